@@ -5,14 +5,16 @@ from unittest.mock import patch
 
 import tasks
 
-from pcquery.engine import beliefs, distil, ratios
-from pcquery.engine.circuit_cnf import to_cnf
-from pcquery.engine.clauses import as_cnf, as_group
-from pcquery.engine.prune_inputs import prune_inputs
-from pcquery.engine.support import Region
+from pcquery.arrow.mask import mask
+from pcquery.concept.options import Options
+from pcquery.engine.circuit.prune_inputs import prune_inputs
+from pcquery.engine.circuit.support import Region
+from pcquery.engine.putput.cnf import to_cnf
+from pcquery.engine.scoring import chances as beliefs
+from pcquery.engine.scoring import ratios
+from pcquery.engine.search import distil
+from pcquery.engine.search.clauses import as_cnf, as_group
 from pcquery.learning import putput
-from pcquery.learning.options import Options
-from pcquery.tables.mask import mask
 
 EXAMPLES = ("5%", "20")
 _weights = beliefs._weights

@@ -14,10 +14,10 @@ from importlib.util import find_spec
 import numpy as np
 from catalogue import SIZES
 
-from pcquery.engine import em
+from pcquery.engine.circuit import em
+from pcquery.engine.circuit.inference import log_likelihood
+from pcquery.engine.circuit.tree import chow_liu
 from pcquery.engine.codes import Domains
-from pcquery.engine.inference import log_likelihood
-from pcquery.engine.tree import chow_liu
 
 STATES = 16
 CIRKIT_BATCH = 8192

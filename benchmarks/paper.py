@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import tasks
 
-from pcquery.engine.circuit_cnf import to_cnf
-from pcquery.engine.clauses import as_group
-from pcquery.engine.prune_inputs import prune_inputs
-from pcquery.engine.standins import selected
-from pcquery.engine.support import Support, covered, node_count
+from pcquery.concept.options import CircuitOptions, Options
+from pcquery.engine.circuit.prune_inputs import prune_inputs
+from pcquery.engine.circuit.support import Support, covered, node_count
+from pcquery.engine.putput.cnf import to_cnf
+from pcquery.engine.scoring.sample import selected
+from pcquery.engine.search.clauses import as_group
 from pcquery.learning import putput
-from pcquery.learning.options import CircuitOptions, Options
 from pcquery.logic.entropy import code_entropy
 
 FLOWS = Options(method="putput")

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import tasks
 from peers import Peers, codes_of
 
-from pcquery.tables.mask import mask
+from pcquery.arrow.mask import mask
 
 CAPS = (1, 2, 4, 8)
 LEAVES = (2, 4, 8, 16, 32)

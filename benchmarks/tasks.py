@@ -19,11 +19,11 @@ import pyarrow.parquet as pq
 from catalogue import Catalogue, selects
 
 import pcquery
-from pcquery.backends.memory import open_source
+from pcquery.concept.options import Options
 from pcquery.engine.codes import Problem
-from pcquery.learning.encoding import fit_encoding
-from pcquery.learning.gathering import gather
-from pcquery.learning.options import Options
+from pcquery.learning.codebook import fit_encoding
+from pcquery.learning.training import gather
+from pcquery.sources.memory import open_source
 
 SUITES = {
     "paper": ["mushroom", "splice", "mnist", "fashion_mnist", "emnist_letters", "fma"],

@@ -11,10 +11,10 @@ from pcquery.errors import PCQueryError, PCQueryWarning
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
     from pcquery.concept.document import load
+    from pcquery.concept.options import CircuitOptions
     from pcquery.database import Database, connect
-    from pcquery.learning.options import CircuitOptions
     from pcquery.learning.pipeline import learn
-    from pcquery.plugin import install
+    from pcquery.plugin.install import install
 
 __all__ = [
     "CircuitOptions",
@@ -29,11 +29,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CircuitOptions": "learning.options",
+    "CircuitOptions": "concept.options",
     "Concept": "concept.concept",
     "Database": "database",
     "connect": "database",
-    "install": "plugin",
+    "install": "plugin.install",
     "learn": "learning.pipeline",
     "load": "concept.document",
 }

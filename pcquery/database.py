@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from pcquery.backends.base import Backend, Forbidden, Relation
 from pcquery.backends.opening import open_backend
-from pcquery.backends.views import View, concept_names
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Origin, Report
 from pcquery.errors import DatabaseError, InputError, PCQueryError
 from pcquery.logic.conditions import Rule
 from pcquery.review.loop import Reviewing
 from pcquery.sqlgen.names import Name
+from pcquery.views.view import View, concept_names
 
 if TYPE_CHECKING:
-    from pcquery.backends.source import SqlSource
+    from pcquery.sources.source import Source
 
 log = logging.getLogger("pcquery")
 
@@ -115,7 +115,7 @@ class Database(Reviewing):
     def _dialect(self) -> str:
         return self._backend.dialect_name
 
-    def _source(self, table: str) -> "SqlSource":
+    def _source(self, table: str) -> "Source":
         return self._opened(self._locate(table))
 
     def _check_view_name(self, name: str, replace: bool) -> None:
@@ -150,7 +150,7 @@ class Database(Reviewing):
 
     def _locate(self, table: str | os.PathLike[str]) -> Relation | str:
         """A table here, or else a file's absolute path."""
-        from pcquery.tables.files import is_table_file
+        from pcquery.files.opening import is_table_file
 
         if not isinstance(table, str | os.PathLike):
             raise InputError(
@@ -164,13 +164,13 @@ class Database(Reviewing):
                     raise
         return os.path.abspath(os.path.expanduser(table))
 
-    def _opened(self, found: Relation | str) -> "SqlSource":
-        from pcquery.backends.memory import open_source
-        from pcquery.backends.source import SqlSource
+    def _opened(self, found: Relation | str) -> "Source":
+        from pcquery.sources.memory import open_source
+        from pcquery.sources.source import Source
 
         if isinstance(found, str):
             return self._files.enter_context(open_source(found, self._encodings.get(found)))
-        return SqlSource.of(self._backend, found)
+        return Source.of(self._backend, found)
 
     def _examples(self, given: Any) -> Any:
         """A table's name as its rows. Anything else, such as a file's path, is for learning to read."""
@@ -187,7 +187,7 @@ class Database(Reviewing):
 
     def _written(self, name: str, predicate: str, table: str | None) -> Concept:
         """A rule by hand. In place of an earlier one, it keeps that one's table, key and examples."""
-        from pcquery.backends.where import parse_where
+        from pcquery.sources.where import parse_where
         from pcquery.sqlgen.reading import selected_table
 
         earlier = None
@@ -247,9 +247,9 @@ class Database(Reviewing):
         return concept
 
     @contextmanager
-    def _viewed(self, found: Relation | str, rule: Rule, view: Name) -> Iterator[tuple["SqlSource", Any]]:
+    def _viewed(self, found: Relation | str, rule: Rule, view: Name) -> Iterator[tuple["Source", Any]]:
         """The rows that a view selects from, and how its SQL names them."""
-        from pcquery.backends.files import file_rows
+        from pcquery.sources.files import file_rows
 
         with ExitStack() as stack:
             rows: Any = found
@@ -272,7 +272,7 @@ class Database(Reviewing):
             yield atomic
 
 
-def _fitted(concept: Concept, source: "SqlSource") -> Concept:
+def _fitted(concept: Concept, source: "Source") -> Concept:
     """The concept as it applies to this table, with the number of rows that it selects now."""
     rule, report = source.fit(concept.rule), concept.report
     [selected] = source.counts([rule])

@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from pcquery.backends.store import TABLE, Store
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import Rule
 from pcquery.logic.wording import printable
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.names import Name, join_name, split_name
+from pcquery.views.store import TABLE, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from pcquery.sqlgen.dialect import Dialect
+    from pcquery.sqlgen.dialects.base import Dialect
     from pcquery.sqlgen.nodes import Node
 
 DRAWS = 2**40  # `Backend.draw` is uniform below this
@@ -115,7 +115,7 @@ class Backend(ABC):
         return self._run(sql)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
-        from pcquery.backends.arrow import from_rows
+        from pcquery.backends.conversion import from_rows
 
         return from_rows(self._rows(sql), schema)
 

@@ -90,7 +90,7 @@ class DuckDB(Backend):
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
-        from pcquery.backends.arrow import conform
+        from pcquery.backends.conversion import conform
 
         return conform(self.connection.sql(sql).to_arrow_table(), schema)
 
@@ -149,9 +149,9 @@ class DuckDB(Backend):
     def columns_of(self, relation: Node) -> list[Stored]:
         import pyarrow as pa
 
-        from pcquery.backends.arrow import field
+        from pcquery.arrow.cells import plain_type
+        from pcquery.backends.conversion import field
         from pcquery.sqlgen.nodes import call, cast
-        from pcquery.tables.cells import plain_type
 
         with self.reporting():
             empty = self.connection.sql(f"FROM {self.text(relation)} LIMIT 0")

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from pcquery.backends.arrow import field
 from pcquery.backends.base import Backend, Relation, Stored
+from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.logic.columns import Column

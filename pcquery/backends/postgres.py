@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.arrow import field
 from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, Relation, Stored
+from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.sqlgen.names import Name

@@ -15,12 +15,12 @@ from pyspark.sql import SparkSession
 from pyspark.sql import types as spark
 from pyspark.sql.pandas.types import to_arrow_type
 
-from pcquery.backends.arrow import conform, field
 from pcquery.backends.base import DRAWS, Backend, Relation, Stored
-from pcquery.backends.store import Entry, Store
+from pcquery.backends.conversion import conform, field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, word
+from pcquery.views.store import Entry, Store
 
 _WRITING = threading.RLock()
 _PORT = 15002

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.arrow import field
 from pcquery.backends.base import SAVEPOINT, Backend, Relation, Stored
+from pcquery.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.names import Name

@@ -12,11 +12,11 @@ from pcquery.logic.conditions import Rule
 from pcquery.logic.wording import cell_text, column_name, counted, literal
 
 if TYPE_CHECKING:
+    from pcquery.review.bound import Row
     from pcquery.review.change import Change
     from pcquery.review.check import Check
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
-    from pcquery.review.subject import Row
 
 _MOST_CELLS = 6
 _MOST_ROWS = 20

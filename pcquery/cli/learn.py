@@ -28,8 +28,8 @@ from pcquery.cli.terminal import (
     show_json,
     without_passwords,
 )
+from pcquery.concept.options import CircuitOptions, Method, Options, Pruning, Search, Threshold
 from pcquery.errors import InputError, PCQueryError, PCQueryWarning
-from pcquery.learning.options import CircuitOptions, Method, Options, Pruning, Search, Threshold
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept

@@ -11,7 +11,7 @@ from pcquery.cli.arguments import encoding_option, json_option, pairs_option
 from pcquery.cli.terminal import command, remark, say, show_json
 
 if TYPE_CHECKING:
-    from pcquery.review.subject import Row
+    from pcquery.review.bound import Row
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "s": None, "skip": None, "": None}
 

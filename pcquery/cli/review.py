@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def _opened(db: str, name: str | None) -> Iterator[tuple["Database", "str | Concept"]]:
     """``DB NAME``, ``DB concept.json``, ``FILE concept.json``, or a concept learned from a file."""
     from pcquery.database import connect
-    from pcquery.tables.files import is_table_file
+    from pcquery.files.opening import is_table_file
 
     concept: str | Concept
     if name is None:
@@ -165,7 +165,7 @@ def export(
         pcquery export shop.duckdb calm --format dbt -o models/calm.sql
         pcquery export shop.duckdb calm --format m3u -o calm.m3u8
     """
-    from pcquery.review.export import dbt_model, smart_playlist
+    from pcquery.export.formats import dbt_model, smart_playlist
 
     check_output(output, db, name)
     if name is None and format != "m3u":

@@ -40,7 +40,7 @@ def shell(db: str, script: str | None) -> None:
     """
     from pcquery.backends.duckdb import DuckDB
     from pcquery.backends.opening import open_backend
-    from pcquery.plugin import install
+    from pcquery.plugin.install import install
 
     text = None if script is None and sys.stdin.isatty() else _read(script or "-")
     with closing(DuckDB.in_memory() if db == ":memory:" else open_backend(db, read_only=False)) as backend:

@@ -42,13 +42,13 @@ class Concept:
 
     def mask(self, data: Any) -> "pa.ChunkedArray":
         """For each row, whether the rule selects it. Never null."""
-        from pcquery.tables.mask import mask
+        from pcquery.arrow.mask import mask
 
         return mask(self.rule, data)
 
     def filter(self, data: Any) -> Any:
         """The selected rows. A table gives a table, and a reader gives a lazy reader."""
-        from pcquery.tables.mask import filtered
+        from pcquery.arrow.mask import filtered
 
         return filtered(self.rule, data)
 
@@ -60,8 +60,8 @@ class Concept:
 
     def _table(self, dialect: str | None = None) -> str:
         """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
+        from pcquery.files.opening import is_table_file
         from pcquery.sqlgen.names import join_name
-        from pcquery.tables.files import is_table_file
 
         table = self.origin.table
         if not table:

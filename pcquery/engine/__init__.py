@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: circuits, their pruning, and the search for clauses."""
+"""Arrays in, arrays out. The engine knows nothing of names, values or SQL."""

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from numba.core import event
 
-from pcquery.engine import em
+from pcquery.engine.circuit import em
+from pcquery.engine.circuit.inference import log_likelihood
 from pcquery.engine.codes import Domains
-from pcquery.engine.forest import forest
-from pcquery.engine.inference import log_likelihood
-from pcquery.engine.neighbours import neighbours
 from pcquery.engine.runtime import Compilation, threads
+from pcquery.engine.scoring.forest import forest
+from pcquery.engine.scoring.neighbours import neighbours
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""The learning pipeline and its options."""
+"""The pipeline from a table and examples to a concept. Nothing else imports the engine."""

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcquery.arrow.mask import mask
 from pcquery.concept.records import Matching, Report
 from pcquery.engine.codes import Problem
-from pcquery.learning.encoding import Encoding
-from pcquery.learning.gathering import Material
+from pcquery.learning.codebook import Encoding
+from pcquery.learning.training import Material
 from pcquery.logic.conditions import OneOf, Rule
 from pcquery.logic.wording import column_name, counted, describe_condition, literal
-from pcquery.tables.mask import mask
 
 FEW_EXAMPLES = 10
 MANY_VALUES = 25

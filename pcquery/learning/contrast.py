@@ -4,16 +4,16 @@ import logging
 
 import numpy as np
 
-from pcquery.engine.beliefs import believe
-from pcquery.engine.clauses import as_cnf
+from pcquery.concept.options import Options
 from pcquery.engine.codes import Problem
-from pcquery.engine.distil import MOST_CONDITIONS, Distiller
-from pcquery.engine.membership import quantiles_among
-from pcquery.engine.search import Groups, size
-from pcquery.engine.threshold import beyond_chance
+from pcquery.engine.putput.threshold import beyond_chance
+from pcquery.engine.scoring.calibration import quantiles_among
+from pcquery.engine.scoring.chances import believe
+from pcquery.engine.search.clauses import as_cnf
+from pcquery.engine.search.climbing import Groups, size
+from pcquery.engine.search.distil import MOST_CONDITIONS, Distiller
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
-from pcquery.learning.options import Options
 from pcquery.logic.wording import counted
 
 log = logging.getLogger("pcquery")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcquery.concept.records import ScoreCurve
-from pcquery.engine.threshold import Scores
+from pcquery.engine.putput.threshold import Scores
 
 _POINTS = 40
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from pcquery.arrow.mask import filtered
+from pcquery.concept.options import Options
 from pcquery.errors import InputError
-from pcquery.learning.gathering import Material
-from pcquery.learning.options import Options
+from pcquery.features.roles import describe_column
+from pcquery.learning.training import Material
 from pcquery.logic.conditions import NoneOf, Rule
 from pcquery.logic.simplify import simplify
 from pcquery.logic.wording import counted
-from pcquery.tables.examples import remember
-from pcquery.tables.mask import filtered
-from pcquery.tables.roles import describe_column
+from pcquery.matching.examples import remember
 
 
 def keeping_out(rules: Sequence[Rule], material: Material, options: Options) -> tuple[int, Rule, list[str]]:

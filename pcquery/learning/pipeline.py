@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcquery.backends.memory import open_source
+from pcquery.arrow.mask import mask
 from pcquery.concept.concept import Concept
+from pcquery.concept.options import CircuitOptions, Options, names
 from pcquery.concept.records import Alternative, Origin, Report
-from pcquery.engine.asking import worth_asking
 from pcquery.engine.codes import Problem
+from pcquery.engine.scoring.asking import worth_asking
 from pcquery.errors import PCQueryWarning
 from pcquery.learning.cautions import cautions, recall_interval
-from pcquery.learning.encoding import Encoding, fit_encoding
+from pcquery.learning.codebook import Encoding, fit_encoding
 from pcquery.learning.fit import Fit
-from pcquery.learning.gathering import Material, gather, sample_size
 from pcquery.learning.negatives import keeping_out
-from pcquery.learning.options import CircuitOptions, Options, names
+from pcquery.learning.training import Material, gather, sample_size
 from pcquery.logic.algebra import close
 from pcquery.logic.conditions import Rule
 from pcquery.logic.simplify import simplify
-from pcquery.tables.examples import remember
-from pcquery.tables.mask import mask
-from pcquery.tables.source import Source
+from pcquery.matching.examples import remember
+from pcquery.sources.memory import open_source
+from pcquery.sources.source import Source
 
 log = logging.getLogger("pcquery")
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.engine import em
-from pcquery.engine.circuit import Circuit, top_down
-from pcquery.engine.circuit_cnf import conditions, selected, shortened, to_cnf
+from pcquery.concept.options import Options
+from pcquery.engine.circuit import em
+from pcquery.engine.circuit.inference import expected_counts, log_likelihood
+from pcquery.engine.circuit.model import Circuit, top_down
+from pcquery.engine.circuit.prune_edges import exhaustive, golden_section, prune_edges
+from pcquery.engine.circuit.prune_inputs import prune_inputs
+from pcquery.engine.circuit.support import Mask, Region, Support, agreement, covered
 from pcquery.engine.codes import CodeClause, Codes, Problem
-from pcquery.engine.inference import expected_counts, log_likelihood
-from pcquery.engine.prune_edges import exhaustive, golden_section, prune_edges
-from pcquery.engine.prune_inputs import prune_inputs
-from pcquery.engine.support import Mask, Region, Support, agreement, covered
-from pcquery.engine.threshold import (
+from pcquery.engine.putput.cnf import conditions, selected, shortened, to_cnf
+from pcquery.engine.putput.threshold import (
     Scores,
     beyond_chance,
     cut_at_elbow,
@@ -24,7 +25,6 @@ from pcquery.engine.threshold import (
 from pcquery.errors import InputError
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
-from pcquery.learning.options import Options
 from pcquery.logic.wording import counted
 
 log = logging.getLogger("pcquery")

@@ -1,1 +1,1 @@
-"""Conditions, clauses, their simplification, aggregated entropy and wording."""
+"""Features, conditions and clauses: their simplification, entropy and wording."""

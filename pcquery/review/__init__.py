@@ -1,1 +1,1 @@
-"""Explain, evaluate, check and report a concept."""
+"""Explain, evaluate, check and refine a concept."""

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pcquery.arrow.cells import Cells, cells
+from pcquery.arrow.mask import condition_mask
 from pcquery.logic.atoms import comparable, constants
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import Condition, HasAny, NoneOf, OneOf, Range
-from pcquery.tables.cells import Cells, cells
-from pcquery.tables.finding import scalars
-from pcquery.tables.mask import condition_mask
+from pcquery.matching.finding import scalars
 
 _BINS = 8
 _MOST_NAMED = 14

@@ -7,9 +7,9 @@ import pyarrow as pa
 from pcquery.concept.concept import Concept
 from pcquery.logic.algebra import failing
 from pcquery.logic.conditions import Rule
+from pcquery.review.bound import Row, Subject
 from pcquery.review.explain import SHOWN
-from pcquery.review.subject import Row, Subject
-from pcquery.tables.source import Source
+from pcquery.sources.source import Source
 
 
 class Change(TypedDict):

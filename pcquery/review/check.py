@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import sqrt
 from typing import Any, Literal, TypedDict
 
+from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.summary import listed
 from pcquery.errors import InputError
@@ -11,9 +12,8 @@ from pcquery.logic.algebra import is_open
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import NoneOf, Rule
 from pcquery.logic.wording import counted, literal
-from pcquery.review.subject import Subject, json_cell
-from pcquery.tables.mask import check_schema, passing
-from pcquery.tables.source import Source
+from pcquery.review.bound import Subject, json_cell
+from pcquery.sources.source import Source
 
 _MOST_UNSEEN = 50
 

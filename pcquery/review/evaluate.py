@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.mask import passing
 from pcquery.errors import InputError
+from pcquery.features.roles import assign_roles
 from pcquery.logic.conditions import Rule
+from pcquery.matching.examples import match_examples
 from pcquery.review.bins import bins, members
+from pcquery.review.bound import Row, Subject
 from pcquery.review.explain import SHOWN
-from pcquery.review.subject import Row, Subject
-from pcquery.tables.examples import match_examples
-from pcquery.tables.mask import passing
-from pcquery.tables.roles import assign_roles
 
 _LOOKED_AT = 5_000  # rows of each kind, among which the worst mistakes are sought
 _MOST_COLUMNS = 60

@@ -5,12 +5,12 @@ from typing import Any, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.mask import passing
 from pcquery.errors import InputError
 from pcquery.logic.algebra import failing
 from pcquery.logic.conditions import Clause, Rule
 from pcquery.logic.wording import describe_clause
-from pcquery.review.subject import Row, Subject
-from pcquery.tables.mask import passing
+from pcquery.review.bound import Row, Subject
 
 SHOWN = 8  # rows of each kind
 _MOST_LEFT_OUT = 100

@@ -13,12 +13,12 @@ from pcquery.concept.concept import Concept
 from pcquery.errors import InputError, PCQueryError
 
 if TYPE_CHECKING:
+    from pcquery.review.bound import Row, Subject
     from pcquery.review.change import Change
     from pcquery.review.check import Check
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
-    from pcquery.review.subject import Row, Subject
-    from pcquery.tables.source import Source
+    from pcquery.sources.source import Source
 
 
 class Reviewing:
@@ -48,8 +48,8 @@ class Reviewing:
 
     def evaluate(self, concept: str | Concept, truth: Any, *, encoding: str | None = None) -> "Evaluation":
         """Precision, recall and F1. `truth` is a SQL predicate, or anything that `positives` may be."""
+        from pcquery.files.opening import is_table_file
         from pcquery.review.evaluate import against_list, against_predicate
-        from pcquery.tables.files import is_table_file
 
         subject = self._subject(concept)
         if isinstance(truth, str) and not (os.path.exists(truth) or is_table_file(truth)):
@@ -126,7 +126,7 @@ class Reviewing:
 
     def report(self, concept: str | Concept, output: str | Path | None = None) -> str:
         """One self-contained HTML page, also written to `output` if that is given."""
-        from pcquery.review.page import page
+        from pcquery.report.page import page
 
         if output is not None:
             check_writable(output)
@@ -145,7 +145,7 @@ class Reviewing:
         fields: Mapping[str, str] | None = None,
     ) -> str:
         """The text of a dbt model of `table`, an m3u of `path_column`, or an nsp that tests `fields`."""
-        from pcquery.review import export
+        from pcquery.export import formats as export
 
         if format == "dbt":
             return export.dbt_model(self._stored(concept), self._dialect, table)
@@ -160,7 +160,7 @@ class Reviewing:
         return concept if isinstance(concept, Concept) else self.concept(concept)
 
     def _subject(self, concept: str | Concept) -> "Subject":
-        from pcquery.review.subject import Subject
+        from pcquery.review.bound import Subject
 
         stored = self._stored(concept)
         if not stored.origin.table:

@@ -8,22 +8,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.cells import cells
+from pcquery.arrow.mask import passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Corrections, Origin, Rows
 from pcquery.concept.summary import matched
 from pcquery.errors import InputError, PCQueryWarning, suggestion
+from pcquery.features.roles import assign_roles, describe_column, resolve
 from pcquery.learning import pipeline
 from pcquery.logic.algebra import negate
 from pcquery.logic.columns import Column, Value
 from pcquery.logic.conditions import HasAny, OneOf, Rule
 from pcquery.logic.simplify import simplify
 from pcquery.logic.wording import counted, literal
+from pcquery.matching.examples import match_examples, remember
+from pcquery.review.bound import Row, Subject
 from pcquery.review.corrections import corrected
-from pcquery.review.subject import Row, Subject
-from pcquery.tables.cells import cells
-from pcquery.tables.examples import match_examples, remember
-from pcquery.tables.mask import passing
-from pcquery.tables.roles import assign_roles, describe_column, resolve
 
 
 @dataclass(frozen=True, kw_only=True)

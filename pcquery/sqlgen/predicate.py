@@ -2,7 +2,7 @@
 
 from pcquery.logic.columns import ISO, Column
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range, Rule
-from pcquery.sqlgen.dialect import Dialect
+from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.nodes import Node, all_of, any_of, is_null, no
 
 

@@ -3,8 +3,8 @@
 from sqlglot import exp
 
 from pcquery.logic.conditions import Rule
-from pcquery.sqlgen.dialect import Dialect
 from pcquery.sqlgen.dialects import dialect_named
+from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.names import Name, split_name
 from pcquery.sqlgen.nodes import Node
 from pcquery.sqlgen.predicate import clause_tests

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pcquery.tables.cells import column_type
+from pcquery.arrow.cells import column_type
 
 FILES = ("duckdb", "sqlite")
 SERVERS = ("postgres", "mysql")

@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 import pytest
 
 import pcquery
+from pcquery.arrow.mask import mask
 from pcquery.concept.records import Origin, Report
 from pcquery.logic.conditions import Rule
 from pcquery.sqlgen.statements import select_sql
-from pcquery.tables.mask import mask
 from tests.backends.engines import BACKENDS
 from tests.sqlgen.hostile import hostile_table, random_rules
 

@@ -12,9 +12,9 @@ import pytest
 
 import pcquery
 from pcquery.backends import duckdb as backend
-from pcquery.backends.memory import open_source
 from pcquery.database import create
 from pcquery.errors import DatabaseError, DocumentError, InputError
+from pcquery.sources.memory import open_source
 from pcquery.sqlgen.names import needs_quotes
 from tests.backends.engines import SLOW, SLOW_IDS, songs
 from tests.sqlgen.hostile import hostile_table

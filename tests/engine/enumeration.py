@@ -4,11 +4,11 @@ from itertools import product
 
 import numpy as np
 
-from pcquery.engine.circuit import Circuit, Edges
+from pcquery.engine.circuit.em import maximise
+from pcquery.engine.circuit.model import Circuit, Edges
+from pcquery.engine.circuit.support import Support
+from pcquery.engine.circuit.tree import spanning_tree
 from pcquery.engine.codes import Domains
-from pcquery.engine.em import maximise
-from pcquery.engine.support import Support
-from pcquery.engine.tree import spanning_tree
 
 
 def random_circuit(sizes, states, seed):

@@ -7,7 +7,7 @@ import pytest
 
 import pcquery
 from pcquery.errors import InputError
-from pcquery.learning import gathering
+from pcquery.learning import training as gathering
 from tests.engine.enumeration import f1
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")

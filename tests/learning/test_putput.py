@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pcquery.engine.circuit_cnf import conditions
+from pcquery.concept.options import CircuitOptions, Options
+from pcquery.engine.circuit.prune_inputs import prune_inputs
+from pcquery.engine.circuit.support import agreement, node_count
 from pcquery.engine.codes import Domains, Problem
-from pcquery.engine.prune_inputs import prune_inputs
-from pcquery.engine.support import agreement, node_count
+from pcquery.engine.putput.cnf import conditions
 from pcquery.errors import InputError
 from pcquery.learning import putput
-from pcquery.learning.options import CircuitOptions, Options
 from tests.engine.enumeration import f1, passes, random_rows
 
 SIZES = [8, 6, 5, 4, 3, 7]

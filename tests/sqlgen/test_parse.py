@@ -1,12 +1,12 @@
 import duckdb
 import pytest
 
+from pcquery.arrow.mask import mask
 from pcquery.errors import InputError
 from pcquery.logic.conditions import NoneOf, OneOf, Range
 from pcquery.logic.simplify import simplify
 from pcquery.sqlgen.parse import parse_rule
 from pcquery.sqlgen.statements import select_sql
-from pcquery.tables.mask import mask
 from tests.sqlgen.hostile import COLUMNS, hostile_table, random_rules
 
 TABLE = hostile_table()

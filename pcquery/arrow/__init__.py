@@ -1,0 +1,1 @@
+"""Rules on Arrow data."""

@@ -1,0 +1,1 @@
+"""Probabilistic circuits: structure, EM, inference and pruning."""

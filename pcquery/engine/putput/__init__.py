@@ -1,0 +1,1 @@
+"""The paper's method: a pruned circuit of the examples, as a CNF."""

@@ -1,0 +1,1 @@
+"""Each row's chance of belonging: the scorers, the box model and calibration."""

@@ -1,0 +1,1 @@
+"""A concept, or its rows, in another tool's format."""

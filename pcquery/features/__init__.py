@@ -1,0 +1,1 @@
+"""Which features to try, and their integer codes."""

@@ -1,0 +1,161 @@
+"""Cells to the integer codes that the engine sees, and sets of codes back to conditions."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.features.cuts import Cuts, axis, choose_cuts
+from pcquery.logic.columns import Column, Value
+from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+
+ALL_VALUES = 256  # a column with no more values than this keeps them all
+COMMON_VALUES = 64  # of any other, the most frequent in the table,
+LIKED_VALUES = 256  # and the most frequent among the examples
+REMEMBERED_VALUES = 5000  # stored with a concept, to close open conditions and to notice new values
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Codes: one for each kept value, then one for all others, then one for missing, as far as they occur."""
+
+    column: Column
+    kept: pa.Array
+    has_other: bool
+    has_missing: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.kept) + self.has_other + self.has_missing
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        codes = pc.index_in(array, self.kept).fill_null(min(len(self.kept), self.size - 1)).to_numpy()
+        return _with_missing(codes, array, self.size - 1)[None]
+
+    def condition(self, codes: int) -> Condition:
+        values = self.kept.to_pylist()
+        taken = sorted(value for code, value in enumerate(values) if codes >> code & 1)
+        refused = sorted(value for code, value in enumerate(values) if not codes >> code & 1)
+        missing = self.has_missing and bool(codes >> self.size - 1 & 1)
+        # IN keeps values never seen out, so NOT IN has to be much shorter to be preferred.
+        others = codes >> len(values) & 1 if self.has_other else len(taken) > 2 * len(refused) + 2
+        if others:
+            return NoneOf(self.column.name, tuple(refused), missing)
+        return OneOf(self.column.name, tuple(taken), missing)
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Codes: the bins in rising order, then one for missing if it occurs."""
+
+    column: Column
+    cuts: Cuts
+    has_missing: bool
+
+    @property
+    def bins(self) -> int:
+        return len(self.cuts.values) + 1
+
+    @property
+    def size(self) -> int:
+        return self.bins + self.has_missing
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        found = np.searchsorted(self.cuts.points, axis(self.column, array.drop_null()), "right")
+        if not array.null_count:
+            return found[None]
+        codes = np.full(len(array), self.size - 1)
+        codes[np.asarray(array.is_valid())] = found
+        return codes[None]
+
+    def condition(self, codes: int) -> Condition:
+        name, missing = self.column.name, self.has_missing and bool(codes >> self.bins & 1)
+        taken = [code for code in range(self.bins) if codes >> code & 1]
+        if len(taken) in (0, self.bins):
+            return (NoneOf if taken else OneOf)(name, (), missing)
+        outside = taken[-1] - taken[0] >= len(taken)
+        run = [code for code in range(self.bins) if code not in taken] if outside else taken
+        low = self.cuts.values[run[0] - 1] if run[0] else None
+        high = self.cuts.values[run[-1]] if run[-1] < self.bins - 1 else None
+        # People write BETWEEN 1980 AND 1999, and x <= 0 rather than x < 1.
+        last = _before(high) if low is not None or high == 1 else None
+        return Range(name, low, high if last is None else last, missing, True, last is not None, outside)
+
+
+@dataclass(frozen=True)
+class Tags:
+    """One variable for each kept tag: 1 where the row has it. A missing cell has no tags."""
+
+    column: Column
+    kept: pa.Array
+    has_missing: bool
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        codes = np.zeros((len(self.kept), len(array)), np.uint16)
+        rows, tags = _tagged(array)
+        found = pc.index_in(tags, self.kept).fill_null(-1).to_numpy()
+        codes[found[found >= 0], rows[found >= 0]] = 1
+        return codes
+
+    def conditions(self, literals: dict[int, int]) -> list[Condition]:
+        """For a clause that takes these codes of these tags."""
+        tags = {
+            codes: [self.kept[tag].as_py() for tag in literals if literals[tag] == codes] for codes in (1, 2)
+        }
+        wanted = [HasAny(self.column.name, tuple(sorted(tags[2])))] if tags[2] else []
+        return [*wanted, *(HasNone(self.column.name, (tag,), self.has_missing) for tag in sorted(tags[1]))]
+
+
+Coder = Categories | Bins | Tags
+
+
+def coder_for(column: Column, table: pa.Array, examples: pa.Array, *, fine: bool) -> Coder | None:
+    """Fit a column's codes to its cells in the table and in the examples. None if it has but one code."""
+    has_missing = bool(table.null_count or examples.null_count)
+    if column.role == "range":
+        points, liked = (axis(column, array.drop_null()) for array in (table, examples))
+        cuts = choose_cuts(column, np.concatenate([points, liked]), liked, fine=fine)
+        size = len(cuts.values) + 1 + has_missing
+        return Bins(replace(column, values=cuts.values, size=size), cuts, has_missing) if size > 1 else None
+    if column.role == "tags":
+        table, examples = _tagged(table)[1], _tagged(examples)[1]
+    kept, seen, count = _vocabulary(table, examples, COMMON_VALUES if column.role == "tags" else ALL_VALUES)
+    if column.role == "tags":
+        return Tags(replace(column, values=seen), kept, has_missing) if count else None
+    column = replace(column, values=seen, size=count + has_missing)
+    return Categories(column, kept, count > len(kept), has_missing) if column.size > 1 else None
+
+
+def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Array, tuple[Value, ...], int]:
+    """The values that get a code, those to remember, and how many there are."""
+    common = _by_frequency(pa.concat_arrays([table, examples]))
+    kept = common
+    if len(common) > whole:
+        kept = pc.unique(pa.concat_arrays([_by_frequency(examples)[:LIKED_VALUES], common[:COMMON_VALUES]]))
+    seen = pc.unique(pa.concat_arrays([kept, common[:REMEMBERED_VALUES]]))
+    return kept.sort(), tuple(seen.sort().to_pylist()), len(common)
+
+
+def _by_frequency(array: pa.Array) -> pa.Array:
+    counts = pa.Table.from_struct_array(pc.value_counts(array.drop_null()))
+    return counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"].combine_chunks()
+
+
+def _tagged(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each tag with the number of its row."""
+    return np.repeat(
+        np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy()
+    ), lists.flatten()
+
+
+def _with_missing(codes: np.ndarray, array: pa.Array, missing: int) -> np.ndarray:
+    return np.where(np.asarray(array.is_null()), missing, codes) if array.null_count else codes
+
+
+def _before(cut: Value | None) -> Value | None:
+    """The last value below a cut, where values come in whole steps."""
+    if isinstance(cut, int):
+        return cut - 1
+    return cut - timedelta(days=1) if isinstance(cut, date) and not isinstance(cut, datetime) else None

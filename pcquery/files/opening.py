@@ -1,0 +1,211 @@
+"""Anything that a user may pass as a table, as Arrow."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from pcquery.errors import InputError
+from pcquery.files import jsonl, layout
+from pcquery.files.delimited import Delimited, table_rows
+from pcquery.files.paths import Format, Name, files_of, format_of, reading
+from pcquery.files.spellings import Spelling
+from pcquery.files.typed import settle, trimming, typed, typed_schema
+from pcquery.files.workbook import sheet_columns
+from pcquery.limits import check_columns
+from pcquery.logic.columns import Column
+
+
+@dataclass(frozen=True)
+class Untyped:
+    """Rows as a file spells them, which can be read again and again."""
+
+    name: str
+    schema: pa.Schema
+    read: Callable[[], Iterable[pa.RecordBatch]]
+    kind: Format
+    delimiter: str = ""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with reading(self.name):
+            yield from self.read()
+
+    def spellings(self, expected: Sequence[Column], names: Iterable[str]) -> dict[str, Spelling]:
+        """How to type these columns, from one pass over all rows."""
+        wanted = set() if self.kind == "ipc" else set(names)
+        texts = [field.name for field in self.schema if field.name in wanted and field.type == pa.string()]
+        chosen = settle(self.batches(), texts, expected, self.name, self.delimiter)
+        return chosen if self.kind == "json" else trimming(texts, expected) | chosen
+
+
+def is_table_file(path: Name) -> bool:
+    """Whether a name is that of a table's file, folder or glob, rather than of a database or a table."""
+    name = os.fspath(path)
+    return "://" not in name and (format_of(name) is not None or os.path.isdir(name) or name.endswith("*"))
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, ds.Dataset | ds.Scanner | Mapping) or hasattr(data, "__arrow_c_stream__")
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether all the rows are at hand: Arrow tables, Python's collections, and pandas or Polars frames."""
+    return (
+        isinstance(data, pa.Table | pa.RecordBatch | Mapping | list)
+        or _is_pandas(data)
+        or hasattr(data, "to_dicts")
+    )
+
+
+def open_table(
+    data: Any, encoding: str | None = None, expected: Sequence[Column] = ()
+) -> pa.Table | ds.Dataset:
+    """A table that can be scanned many times. Parquet and Arrow files stay on disk.
+
+    The columns of a text file that a rule tests are given as `expected`, and keep the rule's types.
+    """
+    if isinstance(data, str | os.PathLike):
+        data = open_file(data, encoding)
+    if isinstance(data, Untyped):
+        data = replace(data, read=list(data.batches()).copy)
+    table = data if isinstance(data, pa.Table | ds.Dataset) else stream(data, encoding, expected).read_all()
+    check_columns(len(table.schema))
+    if len(set(names := table.schema.names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"The table has more than one column named {twice!r}; rename all but one.")
+    return table
+
+
+def stream(
+    data: Any, encoding: str | None = None, expected: Sequence[Column] = (), only_expected: bool = False
+) -> pa.RecordBatchReader:
+    """The rows in order, a batch at a time. With `only_expected`, other columns need not be read."""
+    name = ""
+    if isinstance(data, str | os.PathLike):
+        name, data = os.fspath(data), open_file(data, encoding)
+    wanted = {column.name for column in expected} if only_expected else set()
+    if isinstance(data, Untyped):
+        chosen = data.spellings(expected, wanted or data.schema.names)
+        batches = (typed(batch, chosen) for batch in data.batches())
+        return pa.RecordBatchReader.from_batches(typed_schema(data.schema, chosen), batches)
+    if isinstance(data, ds.Dataset):
+        return _scan(data, _narrowed(data.schema.names, wanted), name or "the dataset")
+    if _is_pandas(data):
+        return _from_pandas(data, wanted, {column.name for column in expected}).to_reader()
+    if isinstance(data, pa.RecordBatchReader):
+        return data
+    if hasattr(data, "collect_batches"):  # a Polars LazyFrame
+        data = data.collect()
+    try:
+        if isinstance(data, Mapping | list):
+            data = pa.table(data) if isinstance(data, Mapping) else pa.Table.from_struct_array(pa.array(data))
+        return data.to_reader() if isinstance(data, ds.Scanner) else pa.RecordBatchReader.from_stream(data)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(
+            f"This {type(data).__name__} cannot be read as a table; pass Arrow data, a pandas or Polars "
+            "frame, a DuckDB relation or a file's path."
+        ) from error
+
+
+def open_file(name: Name, encoding: str | None) -> Untyped | ds.Dataset:
+    kind, paths = files_of(name)
+    with reading(name):
+        if kind in ("parquet", "ipc"):
+            return _dataset(kind, paths, name)
+        parts = [_OPENERS[kind](path, encoding) for path in paths]
+    first = parts[0]
+    for part in parts:
+        if dict(zip(part.schema.names, part.schema.types, strict=True)) != {
+            f.name: f.type for f in first.schema
+        }:
+            raise InputError(
+                f"{part.name!r} has other columns than {first.name!r}; give files that are alike."
+            )
+    if not len(first.schema):
+        raise InputError(f"{first.name!r} is empty; give a file with some rows.")
+
+    def read() -> Iterator[pa.RecordBatch]:
+        return (batch.select(first.schema.names) for part in parts for batch in part.read())
+
+    return replace(first, name=os.fspath(name), read=read)
+
+
+def _text(path: Path, encoding: str | None) -> Untyped:
+    file = Delimited.of(path, encoding)
+    return Untyped(str(path), file.schema, file.batches, "text", file.delimiter)
+
+
+def _json(path: Path, encoding: str | None) -> Untyped:
+    schema = jsonl.schema_of(jsonl.records(path, encoding))
+
+    def read() -> Iterator[pa.RecordBatch]:
+        return (jsonl.batch_of(chunk, schema) for chunk in jsonl.records(path, encoding))
+
+    return Untyped(str(path), schema, read, "json")
+
+
+def _workbook(path: Path, _: str | None) -> Untyped:
+    columns = sheet_columns(path)
+    top = list(zip(*(column[:200].to_pylist() for column in columns), strict=True)) or [()]
+    at = layout.header_row(top)
+    rows = pa.record_batch([column[at + 1 :] for column in columns], names=layout.clean_names(top[at]))
+    return Untyped(str(path), rows.schema, lambda: table_rows([rows], top[at], path), "workbook")
+
+
+_OPENERS = {"text": _text, "json": _json, "workbook": _workbook}
+
+
+def _dataset(kind: Format, paths: list[Path], name: Name) -> Untyped | ds.Dataset:
+    """Files as one dataset, with the columns of them all and of ``year=2024`` folders."""
+    if kind == "ipc" and len(paths) == 1 and pa.input_stream(paths[0]).read(6) != b"ARROW1":
+        schema = pa.ipc.open_stream(pa.input_stream(paths[0])).schema
+        return Untyped(str(paths[0]), schema, lambda: pa.ipc.open_stream(pa.input_stream(paths[0])), "ipc")
+    files = [os.path.abspath(path) for path in paths]
+    root = os.path.abspath(name) if os.path.isdir(name) else os.path.commonpath(map(os.path.dirname, files))
+    options = {"format": kind, "partitioning": "hive", "partition_base_dir": root}
+    dataset = ds.dataset(files, **options)
+    if len(files) == 1:
+        return dataset
+    schemas = [dataset.schema, *(fragment.physical_schema for fragment in dataset.get_fragments())]
+    return ds.dataset(files, pa.unify_schemas(schemas, promote_options="permissive"), **options)
+
+
+def _scan(dataset: ds.Dataset, columns: list[str] | None, name: str) -> pa.RecordBatchReader:
+    scanner = dataset.scanner(columns=columns, batch_readahead=2, fragment_readahead=1, cache_metadata=False)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with reading(name):
+            yield from scanner.to_batches()
+
+    return pa.RecordBatchReader.from_batches(scanner.projected_schema, batches())
+
+
+def _narrowed(names: Sequence[str], wanted: set[str]) -> list[str] | None:
+    """The wanted columns; or all of them if one is absent, so that its nearest name can be suggested."""
+    return [name for name in names if name in wanted] if wanted and wanted <= set(names) else None
+
+
+def _is_pandas(data: Any) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def _from_pandas(frame: Any, wanted: set[str], tested: set[str]) -> pa.Table:
+    """A named index is a column. Mixed values become text, and a tested column of NaN has no type."""
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    names = list(map(str, frame.columns))
+    kept = set(_narrowed(names, wanted) or names)
+    places = [at for at, name in enumerate(names) if name in kept]
+    columns = []
+    for at in places:
+        series = frame.iloc[:, at]
+        try:
+            empty = names[at] in tested and series.dtype == float and series.isna().all()
+            columns.append(pa.nulls(len(series)) if empty else pa.array(series, from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError):
+            columns.append(pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True))
+    return pa.table(columns, names=[names[at] for at in places])

@@ -1,0 +1,151 @@
+"""Columns of text as numbers, dates and lists, judged by every row so that a late value is not misread."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.cells import by_value, can_hold
+from pcquery.errors import InputError
+from pcquery.files.layout import warn
+from pcquery.files.spellings import LENIENT, Spelling, filled, spellings
+from pcquery.logic.columns import Column
+
+_PROBES = 32
+_TRIMMED = Spelling(pa.string(), lambda texts: pc.if_else(pc.equal(texts, ""), None, texts))
+
+
+@dataclass
+class _Evidence:
+    """What the cells so far say about one column."""
+
+    expected: Column | None
+    fitting: list[Spelling] | None = None  # None until a cell has a value
+    marked: str = ""  # a cell with a point or a comma
+    misfit: str = ""  # the cell that ruled out the last spelling, if nearly all others had it
+
+    def add(self, column: pa.Array) -> None:
+        if self.fitting == [] or not len(texts := filled(pc.unique(column)).drop_null()):
+            return
+        if self.fitting is None:
+            self.fitting = spellings(texts[: 8 * _PROBES])
+            if expected := self.expected:
+                self.fitting = [
+                    each for each in (*self.fitting, *LENIENT) if can_hold(pa.field("", each.type), expected)
+                ]
+        before = self.fitting
+        self.fitting = [
+            each for each in before if not any(each.read(part).null_count for part in _probing(texts))
+        ]
+        if self.fitting and not self.marked:
+            self.marked = next(
+                iter(texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))[:1].to_pylist()), ""
+            )
+        if not self.fitting:
+            self._blame(filled(column).drop_null(), before)
+
+    def _blame(self, texts: pa.Array, spellings: list[Spelling]) -> None:
+        closest = min(
+            spellings,
+            key=lambda each: each.read(texts[:_PROBES]).null_count - 0.5 * pa.types.is_floating(each.type),
+        )
+        if self.expected or (
+            pa.types.is_floating(closest.type) and closest.read(texts[:_PROBES]).null_count < 4
+        ):
+            misfits = texts.filter(closest.read(texts).is_null())
+            if self.expected or (len(misfits) <= 0.05 * len(texts) and not misfits[0].as_py().isdigit()):
+                self.misfit = misfits[0].as_py()
+
+    @property
+    def styles(self) -> set[str]:
+        return {each.style for each in self.fitting or () if each.style}
+
+
+def settle(
+    batches: Iterable[pa.RecordBatch],
+    names: Sequence[str],
+    expected: Sequence[Column],
+    file: str,
+    delimiter: str,
+) -> dict[str, Spelling]:
+    """The spelling of each of these columns that is not text. `expected` columns keep their types."""
+    known = {column.name: column for column in expected}
+    textual = {column.name for column in expected if column.type == "text" or column.encoding == "json"}
+    evidence = {name: _Evidence(known.get(name)) for name in names if name not in textual}
+    for batch in batches if evidence else ():
+        for name, each in evidence.items():
+            each.add(batch[name])
+    sure = {style for each in evidence.values() if len(each.styles) == 1 for style in each.styles}
+    chosen = {
+        name: _choose(each, sure, f"Column {name!r} of {file!r}", delimiter)
+        for name, each in evidence.items()
+    }
+    return {name: spelling for name, spelling in chosen.items() if spelling}
+
+
+def trimming(names: Iterable[str], expected: Sequence[Column]) -> dict[str, Spelling]:
+    """Spaces around typed text are slips, unless a rule has learned values with such spaces."""
+    spaced = {each.name for each in expected for value in each.values if str(value) != str(value).strip()}
+    return {name: _TRIMMED for name in names if name not in spaced}
+
+
+def typed(batch: pa.RecordBatch, chosen: Mapping[str, Spelling]) -> pa.RecordBatch:
+    columns = [
+        by_value(column, partial(_read, chosen[name])) if name in chosen else column
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    ]
+    return pa.record_batch(columns, schema=typed_schema(batch.schema, chosen))
+
+
+def typed_schema(schema: pa.Schema, chosen: Mapping[str, Spelling]) -> pa.Schema:
+    return pa.schema(
+        [field.with_type(chosen[field.name].type) if field.name in chosen else field for field in schema]
+    )
+
+
+def _read(spelling: Spelling, texts: pa.Array) -> pa.Array:
+    return spelling.read(pc.utf8_trim_whitespace(texts) if spelling is _TRIMMED else filled(texts))
+
+
+def _probing(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """A few texts first, as they rule out most spellings."""
+    return texts[:_PROBES], texts[_PROBES:]
+
+
+def _choose(evidence: _Evidence, sure: set[str], column: str, delimiter: str) -> Spelling | None:
+    """Where a column reads in two ways, the file's other columns decide, and else its delimiter."""
+    expected, fitting = evidence.expected, evidence.fitting
+    if fitting is None:
+        return Spelling(pa.null(), lambda texts: pa.nulls(len(texts))) if expected else None
+    if not fitting:
+        if expected:
+            raise InputError(
+                f"{column} holds {evidence.misfit[:60]!r}, where the rule needs a {expected.type} value; "
+                "mend that cell, or learn the rule again."
+            )
+        if evidence.misfit:
+            warn(f"{column} is read as text, as {evidence.misfit[:60]!r} is no number; mend that cell.")
+        return None
+    agreeing = [each for each in fitting if each.style in sure]
+    if len(evidence.styles) < 2 or not evidence.marked or not fitting[0].style:
+        return fitting[0]
+    if len({each.style for each in agreeing}) == 1:
+        return agreeing[0]
+    if evidence.styles == {".", ","}:
+        mark = "," if delimiter == ";" and "," in evidence.marked else "."
+        best = next(each for each in fitting if each.style == mark)
+        if delimiter not in (",", "") and (delimiter == ";") != ("," in evidence.marked):
+            value = best.read(pa.array([evidence.marked]))[0]
+            warn(
+                f"{column} has {evidence.marked!r}, which is read as {value}; "
+                "if that is wrong, save it without grouping."
+            )
+        return best
+    if expected:
+        raise InputError(
+            f"{column} has {evidence.marked!r}, which may be day first or month first; "
+            "write it as 2024-02-01."
+        )
+    return None  # roles will leave it out, and say why

@@ -1,0 +1,52 @@
+"""The largest sheet of a workbook, as text to be typed like a CSV file's."""
+
+import zipfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.errors import InputError
+from pcquery.files.layout import warn
+from pcquery.limits import MOST_WORKBOOK_BYTES, check_columns
+
+
+def sheet_rows(path: Path) -> list[tuple[str | None, ...]]:
+    return list(zip(*(column.to_pylist() for column in sheet_columns(path)), strict=True))
+
+
+def sheet_columns(path: Path) -> list[pa.Array]:
+    import fastexcel
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MOST_WORKBOOK_BYTES:
+                raise InputError(
+                    f"{str(path)!r} unpacks to more than the limit of {MOST_WORKBOOK_BYTES >> 30} GiB; "
+                    "save it as CSV."
+                )
+    try:
+        book = fastexcel.read_excel(path)
+        sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names]
+        sheets = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"]
+        if not sheets:
+            return []
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+        check_columns(sheet.width)
+        if len(sheets) > 1:
+            warn(
+                f"Of {str(path)!r}, only the largest sheet, {sheet.name!r}, is read; save another on its own."
+            )
+        numbers = book.load_sheet(sheet.name, header_row=None, dtypes="float").to_arrow()
+        return list(map(_texts, sheet.to_arrow().columns, numbers.columns))
+    except fastexcel.FastExcelError as error:
+        raise InputError(
+            f"{str(path)!r} cannot be read as a workbook; save it again as xlsx or CSV."
+        ) from error
+
+
+def _texts(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    """A sheet's own text for a number is rounded, and its dates all have a time of day."""
+    rounded = pc.match_substring_regex(texts, r"^-?(\d+\.\d{6,}|0)$")
+    texts = pc.coalesce(pc.if_else(rounded, numbers.cast(pa.string()), None), texts)
+    return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d) 00:00:00$|^1899-12-31 (\d\d:)", r"\1\2")

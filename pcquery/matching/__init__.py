@@ -1,0 +1,1 @@
+"""From a list of examples to the rows that it names."""

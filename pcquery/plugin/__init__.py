@@ -1,0 +1,1 @@
+"""pcquery's SQL functions inside DuckDB."""

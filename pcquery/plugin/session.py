@@ -1,0 +1,87 @@
+"""A cursor that sees what a DuckDB caller sees, for a function that runs inside the caller's statement.
+
+Such a function cannot use the calling connection, and a cursor misses its temporary tables and its
+uncommitted rows. So the caller's own statement reads the examples and hashes the table, with SQL
+from `probe_sql`, and the cursor goes on only if it finds the same hash.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pcquery.backends.duckdb import DuckDB
+from pcquery.errors import DatabaseError, InputError
+from pcquery.sqlgen.names import split_name
+
+SETTINGS = (
+    "{'database': current_database(), 'schema': current_schema(), "
+    "'search_path': current_setting('search_path'), 'zone': current_setting('TimeZone')}"
+)
+
+
+def caller_cursor(connection: Any, settings: Mapping[str, str]) -> DuckDB:
+    backend = DuckDB(connection.cursor(), owned=True)
+    backend.rows(f"USE {backend.quoted((settings['database'], settings['schema']))}")
+    if settings["search_path"]:
+        backend.rows(f"SET search_path = {backend.literal(settings['search_path'])}")
+    backend.rows(f"SET SESSION TimeZone = {backend.literal(settings['zone'])}")
+    return backend
+
+
+def probe_sql(backend: DuckDB, table: Any, examples: Mapping[str, Any]) -> str:
+    """A query for one cell, `seen`, with the table's hash and each table of examples as JSON."""
+    from pcquery.limits import MOST_EXAMPLES
+
+    cells = [f"'table': ({_hash_sql(backend, table) if _is_name(backend, table) else 'NULL'})"]
+    for what, name in examples.items():
+        if _is_name(backend, name):
+            rows = f"(FROM {_spelled(backend, name)} LIMIT {MOST_EXAMPLES + 1}) AS pcquery_row"
+            listed = "{'rows': to_json(list(pcquery_row))::VARCHAR, 'type': typeof(list(pcquery_row))}"
+            cells.append(f"'{what}': (SELECT {listed} FROM {rows})")
+    return f"SELECT to_json({{{', '.join(cells)}}}) AS seen"
+
+
+def check_same_rows(backend: DuckDB, table: str, seen: str | None) -> None:
+    if seen is None:
+        return
+    try:
+        backend.locate(table)
+    except InputError:
+        raise DatabaseError(
+            f"{table!r} is temporary or not committed, and pcquery's SQL functions cannot see it; "
+            "copy it into a table, and COMMIT."
+        ) from None
+    if backend.rows(_hash_sql(backend, table)) != [(seen,)]:
+        raise DatabaseError(
+            f"You see other rows in {table!r} than pcquery's SQL functions can, as it has uncommitted "
+            "changes or a temporary table has its name; COMMIT or drop that, and try again."
+        )
+
+
+def passed_rows(backend: DuckDB, seen: Mapping[str, str]) -> Any:
+    """The rows that `probe_sql` passed by value, as Arrow of their own types."""
+    with backend.reporting():
+        kind = backend.connection.sqltype(seen["type"])
+        rows = f"CAST({backend.literal(seen['rows'] or '[]')}::JSON AS {kind})"
+        return backend.connection.sql(f"SELECT unnest({rows}, max_depth := 2)").to_arrow_table()
+
+
+def _is_name(backend: DuckDB, given: Any) -> bool:
+    """Whether this names a table, which may be one that only the caller sees, rather than a file."""
+    from pcquery.files.opening import is_table_file
+
+    if not isinstance(given, str):
+        return False
+    try:
+        return bool(backend.locate(given))
+    except InputError:
+        is_path = os.sep in given or given.lower().endswith((".txt", ".m3u", ".m3u8"))
+        return not (is_path or os.path.exists(given) or is_table_file(given))
+
+
+def _spelled(backend: DuckDB, name: str) -> str:
+    return backend.quoted((name,) if backend.find((name,)) else split_name(name))
+
+
+def _hash_sql(backend: DuckDB, table: str) -> str:
+    return f"SELECT concat(count(*), ' ', sum(hash(*COLUMNS(*)))) FROM {_spelled(backend, table)}"

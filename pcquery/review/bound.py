@@ -1,0 +1,165 @@
+"""A concept beside the table that it selects from, and rows as a person knows them."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import Any, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.cells import cells
+from pcquery.arrow.mask import check_schema, passing
+from pcquery.concept.concept import Concept
+from pcquery.concept.records import Rows
+from pcquery.concept.summary import listed
+from pcquery.errors import InputError
+from pcquery.features.roles import IDENTIFIERS, ROW_NUMBERS, identifying_columns, title_columns
+from pcquery.logic.columns import Column
+from pcquery.logic.conditions import Rule
+from pcquery.logic.wording import literal
+from pcquery.matching.examples import match_examples, remember
+from pcquery.matching.finding import scalars
+from pcquery.sources.source import Source
+from pcquery.sources.where import parse_where
+
+_SAMPLE = 20_000
+
+
+class Row(TypedDict):
+    key: dict[str, Any]
+    title: str  # from the columns that name a row, such as title and artist
+    cells: dict[str, Any]  # of the columns that the rule tests
+    fails: list[int]  # the clauses, counted from 1
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: Source
+    concept: Concept
+
+    def __post_init__(self) -> None:
+        check_schema(self.rule, self.source.schema)
+
+    @property
+    def rule(self) -> Rule:
+        return self.concept.rule
+
+    @property
+    def nothing(self) -> pa.Table:
+        return self.source.schema.empty_table()
+
+    @cached_property
+    def population(self) -> Source:
+        """The rows that learning chose from."""
+        where = self.concept.origin.options.get("where")
+        return self.source.within(parse_where(self.source, where)) if where else self.source
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        return self.source.sample(_SAMPLE)
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        """The key that was given or declared, or else a column that looks like one."""
+        known = self.concept.origin.key or self.source.primary_key
+        if known and set(known) <= set(self.source.schema.names):
+            return known
+        kinds = identifying_columns(self.sample)
+        return tuple(name for name in kinds if kinds[name] in (ROW_NUMBERS, IDENTIFIERS))[:1]
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """A song is known as ``Artist - Title``, so its album is left out."""
+        names = [name for name in title_columns(self.sample) if name not in self.key]
+        names.sort(key=lambda name: "artist" not in name.lower())
+        return [name for name in names if "album" not in name.lower()] if len(names) > 2 else names
+
+    @cached_property
+    def examples(self) -> pa.Table:
+        return self.recall(self.concept.origin.examples)
+
+    def recall(self, rows: Rows) -> pa.Table:
+        """The remembered rows that the table still holds."""
+        if set(rows.columns) <= set(self.source.schema.names):
+            return match_examples(self.source, rows).rows
+        return self.nothing
+
+    def lost(self, rows: Rows) -> list[tuple[Any, ...]]:
+        """The remembered rows that the table no longer holds."""
+        found = self.recall(rows)
+        held = set(remember(found, rows.columns).values) if len(found) else set()
+        return [row for row in rows.values if row not in held]
+
+    def find(self, keys: Sequence[Any]) -> pa.Table:
+        """The rows that a person names one by one, by key or by title. Each must be found."""
+        entries = list(keys)
+        if len(self.key) > 1 and all(isinstance(entry, str) and entry.isprintable() for entry in entries):
+            parts = list(csv.reader(entries, skipinitialspace=True))
+            entries = parts if all(len(part) == len(self.key) for part in parts) else entries
+        matched = match_examples(self.source, entries, self.concept.origin.key, what="row")
+        if missed := matched.matching.missed:
+            raise InputError(f"No row matches {listed([repr(entry) for entry in missed])}; check the key.")
+        if unclear := matched.matching.ambiguous:
+            raise InputError(f"Several rows match {listed([repr(entry) for entry in unclear])}; give a key.")
+        return matched.rows
+
+    def some(self, rule: Rule, count: int) -> pa.Table:
+        """A few of the rows that pass a rule, the same ones each time."""
+        return self.spread(self.source.within(rule).sample(count, key=self.key), count)
+
+    def spread(self, rows: pa.Table, count: int) -> pa.Table:
+        """At most `count` of these rows, from first to last."""
+        places = np.linspace(0, len(rows), min(count, len(rows)), endpoint=False)
+        return self.in_order(rows).take(places.astype(int))
+
+    def in_order(self, rows: pa.Table) -> pa.Table:
+        names = remember(self.nothing, self.key).columns
+        keys = pa.table({name: scalars(rows[name]) for name in names})
+        return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names])) if names else rows
+
+    def without(self, rows: pa.Table, others: pa.Table) -> pa.Table:
+        known = set(remember(others, self.key).values)
+        return rows.filter(
+            pa.array([row not in known for row in remember(rows, self.key).values], pa.bool_())
+        )
+
+    def verdicts(self, rows: pa.Table) -> list[list[bool]]:
+        """For each row, whether it passes each clause."""
+        passed = [passing(self.rule.having((clause,)), rows).to_pylist() for clause in self.rule.clauses]
+        return [[column[number] for column in passed] for number in range(len(rows))]
+
+    def shown(self, rows: pa.Table, also: Sequence[Column] = ()) -> list[Row]:
+        """Rows with the cells that the rule tests, and then those of other columns."""
+        keys = {name: scalars(rows[name]).to_pylist() for name in self.key}
+        titles = [scalars(rows[name]).to_pylist() for name in self.titles]
+        columns = [
+            *self.rule.columns,
+            *(c for c in also if c.name not in {t.name for t in self.rule.columns}),
+        ]
+        tested = {column.name: _values(cells(column, rows[column.name])) for column in columns}
+        return [
+            Row(
+                key={name: json_cell(column[number]) for name, column in keys.items()},
+                title=" - ".join(filter(None, (column[number] for column in titles))),
+                cells={name: json_cell(column[number]) for name, column in tested.items()},
+                fails=[clause for clause, passed in enumerate(verdicts, start=1) if not passed],
+            )
+            for number, verdicts in enumerate(self.verdicts(rows))
+        ]
+
+
+def _values(array: pa.Array) -> list[Any]:
+    """A float32 of 0.7 is shown as 0.7, which is also how a rule compares it."""
+    if array.type == pa.float32():
+        array = array.cast(pa.string()).cast(pa.float64())
+    return scalars(array).to_pylist()
+
+
+def json_cell(cell: Any) -> Any:
+    """Dates, decimals and infinities become text, so that a record is plain JSON."""
+    plain = cell is None or isinstance(cell, str | int | list) or (isinstance(cell, float) and isfinite(cell))
+    return cell if plain else literal(cell)

@@ -1,0 +1,81 @@
+"""Arrow data and files as a `Source`, through a private DuckDB in memory."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type, plain, plain_type, stored_as
+from pcquery.backends.base import Stored
+from pcquery.backends.conversion import field
+from pcquery.backends.duckdb import DuckDB
+from pcquery.errors import InputError
+from pcquery.files.opening import open_table
+from pcquery.logic.columns import Column
+from pcquery.sources.source import Source
+from pcquery.sqlgen.nodes import call, cast, word
+
+# Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.
+_SETTINGS: dict[str, Any] = {"disabled_optimizers": "filter_pushdown", "autoinstall_known_extensions": False}
+_UNREAD = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
+
+
+@contextmanager
+def open_source(data: Any, encoding: str | None = None, expected: Sequence[Column] = ()) -> Iterator[Source]:
+    """`expected` are the columns of a rule, so that a text file is typed as that rule needs."""
+    table = open_table(data, encoding, expected)
+    _check_names(table.schema.names)
+    with duckdb.connect(config=_SETTINGS) as connection:
+        backend = DuckDB(connection, owned=False)
+        with backend.reporting():
+            connection.register("data", scannable(table))
+        stored = {each.name: _stored(each, backend) for each in table.schema}
+        name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
+        yield Source(backend, name, backend.dialect.table(("data",)), stored)
+
+
+def scannable(table: Any) -> Any:
+    """The table with the few Arrow types that DuckDB cannot scan as their nearest."""
+    if not isinstance(table, pa.Table):
+        return table.replace_schema(pa.schema([each.with_type(_scanned(each)) for each in table.schema]))
+    for number, each in enumerate(table.schema):
+        if (kind := _scanned(each)) != each.type:
+            cells = plain(table[number]).cast(kind)
+            table = table.set_column(number, each.name, cells)
+    return table
+
+
+def _scanned(each: pa.Field) -> pa.DataType:
+    if not any(unread(each.type) for unread in _UNREAD):
+        return each.type
+    kind = plain_type(each.type)
+    if pa.types.is_decimal256(kind):
+        return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.float64()
+    return kind
+
+
+def _stored(each: pa.Field, backend: DuckDB) -> Stored:
+    kind, encoding, read = plain_type(_scanned(each)), stored_as(each), backend.dialect.reference(each.name)
+    if pa.types.is_duration(kind):
+        kind, read = pa.duration("us"), call("epoch_us", read)
+    elif pa.types.is_timestamp(kind) and kind.tz:
+        kind = pa.timestamp("us", kind.tz)
+    elif encoding == "uuid":
+        read = cast(read, "VARCHAR")
+    elif column_type(each) is None:  # no rule can test it, so it need not be copied
+        read = word("NULL")
+    return Stored(field(each.name, kind, None if encoding == "native" else encoding), read)
+
+
+def _check_names(names: list[str]) -> None:
+    if not names:
+        raise InputError("The table has no columns; check that it is the right one.")
+    seen: dict[str, str] = {}
+    for name in names:
+        if not name or name.lower() in seen:
+            what = f"columns named {seen[name.lower()]!r} and {name!r}" if name else "a column with no name"
+            raise InputError(f"The table has {what}, which SQL cannot tell apart; rename it.")
+        seen[name.lower()] = name

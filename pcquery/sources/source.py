@@ -1,0 +1,206 @@
+"""What learning and review ask of a table, in any engine."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from pcquery.arrow.cells import column_type, stored_as
+from pcquery.arrow.mask import check_schema
+from pcquery.backends.base import DRAWS, Backend, Relation, Stored
+from pcquery.errors import DatabaseError, InputError
+from pcquery.features.roles import resolve
+from pcquery.logic.columns import Column, Value
+from pcquery.logic.conditions import OneOf, Rule
+from pcquery.sqlgen.names import join_name
+from pcquery.sqlgen.nodes import Node, all_of, any_of, beside, call, compare, member, select, when, word
+from pcquery.sqlgen.predicate import predicate
+from pcquery.sqlgen.reading import named_columns, read_predicate
+
+_NUMBERS = {"integer", "decimal", "float32", "float64"}
+_DRAW = "pcquery_draw"
+_MOST_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows of one table. Its engine does the work, and only bounded results come back.
+
+    Every table that is returned has exactly the columns and types of `schema`.
+    """
+
+    backend: Backend
+    name: str  # as the user gave it, or a file's path; empty for data in memory
+    relation: Node
+    stored: dict[str, Stored]
+    primary_key: tuple[str, ...] = ()
+    filters: tuple[Node, ...] = ()
+    few: bool = False  # likely a handful of rows, so fetching them is cheaper than counting first
+    _counted: list[int] = field(default_factory=list, init=False)
+
+    @classmethod
+    def of(cls, backend: Backend, relation: Relation) -> "Source":
+        stored = {column.field.name: column for column in backend.columns(relation.name)}
+        short = join_name(relation.name[-1:]) if relation.temporary else backend.short(relation.name)
+        return cls(
+            backend, short, backend.dialect.table(relation.name), stored, backend.primary_key(relation.name)
+        )
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([column.field for column in self.stored.values()])
+
+    def fit(self, rule: Rule) -> Rule:
+        """The rule with its columns described as this table stores them, if it has them all."""
+        rule = rule.having(rule.clauses)
+        columns = tuple(map(self._fitted, rule.columns))
+        check_schema(replace(rule, columns=columns), self.typed_for(rule).schema)
+        return replace(rule, columns=columns)
+
+    def typed_for(self, rule: Rule) -> "Source":
+        """The rule's columns alone, so that `mask` can test what is fetched."""
+        if any(column.name not in self.stored for column in rule.columns):
+            return self
+        stored = {each.name: self.backend.read_as(self.stored[each.name], each) for each in rule.columns}
+        return replace(self, stored=stored)
+
+    def test(self, rule: Rule) -> Node:
+        return predicate(self.fit(rule), self.backend.dialect, self.relation.name)
+
+    def within(self, rule: Rule) -> "Source":
+        """The rows that pass a rule. Nothing runs until they are counted or fetched."""
+        return self.where(self.test(rule)) if rule.clauses else self
+
+    def where(self, test: Node, few: bool = False) -> "Source":
+        return replace(self, filters=(*self.filters, test), few=few or self.few)
+
+    def count(self) -> int:
+        if not self._counted:
+            self.counts([])
+        return self._counted[0]
+
+    def counts(self, rules: Sequence[Rule]) -> list[int]:
+        """How many rows pass each rule, in one scan."""
+        cases = [when(self.test(rule), word("1")) for rule in rules]
+        [(total, *counts)] = self.backend.rows(
+            self.query([call("COUNT", each) for each in [exp.Star(), *cases]])
+        )
+        self._counted[:] = [total]
+        return counts
+
+    def sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
+        """Every row, or about `size` uniformly drawn rows and never many more, in no set order.
+
+        The draw hashes the key, or else the row, so row order and thread count do not change it.
+        """
+        if self.few and not self._counted and len(rows := self.head(size + 1)) <= size:
+            self._counted.append(len(rows))
+            return rows
+        if self.count() <= size:
+            return self.head(None)
+        threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
+        draw = self._draw(key or self.primary_key or list(self.stored), seed)
+        kept = self.where(compare(draw, "<", word(str(threshold))))
+        query = kept.query([*self._reads(), self._as(draw, _DRAW)], size + slack + 1)
+        rows = self.backend.arrow(query, self.schema.append(pa.field(_DRAW, pa.int64())))
+        copies = pc.value_counts(rows.columns[-1]).field("counts")
+        lumpy = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MOST_COPIES * len(rows)
+        if lumpy or abs(len(rows) - size) > slack:
+            return self._sample_of_copies(threshold, seed)
+        return rows.remove_column(len(self.stored))
+
+    def head(self, limit: int | None) -> pa.Table:
+        """The rows that the engine comes to first."""
+        return self.backend.arrow(self.query(self._reads(), limit), self.schema)
+
+    def satisfying(self, predicate: str) -> tuple["Source", tuple[str, ...]]:
+        """The rows that pass a user's SQL predicate, and the columns that it names."""
+        test = read_predicate(predicate, self.backend.dialect.name)
+        named = []
+        for name, certain in named_columns(test):
+            if certain or name.casefold() in map(str.casefold, self.stored):
+                named.append(resolve(name, self.schema))
+        source = self.where(exp.Paren(this=test))
+        try:
+            source.count()
+        except DatabaseError as error:
+            raise InputError(f"The condition {predicate!r} does not run; correct it. {error}") from error
+        return source, tuple(dict.fromkeys(named))
+
+    def lookup(self, column: str, values: Sequence[Value], forgiving: bool = False) -> "Source":
+        """The rows that hold one of these values, which have the column's type.
+
+        With `forgiving`, text also matches in another letter case or Unicode form, or with outer
+        spaces. That may let in a few rows more: the caller decides what matches.
+        """
+        stored, dialect = self.stored[column], self.backend.dialect
+        described = self._fitted(Column(column, column_type(stored.field) or "text", "category"))
+        if forgiving and described.type == "text":
+            constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
+            test = member(self.backend.fold(stored.read), constants) if constants else any_of([])
+        else:
+            test = self.test(Rule(((OneOf(column, tuple(values)),),), (described,)))
+        return self.where(test, few=True)
+
+    def distinct(self, column: str, limit: int) -> pa.Table:
+        """The most frequent cells of a column, as ``value`` and ``rows``, the most frequent first."""
+        stored, dialect = self.stored[column], self.backend.dialect
+        group = value = stored.read
+        if column_type(stored.field) == "text":  # a collation would merge different texts
+            described = self._fitted(Column(column, "text", "category"))
+            group = value = dialect.exact(described, dialect.reference(column, self.relation.name))
+        query = self.query([value, call("COUNT", exp.Star())], limit)
+        query.set("group", exp.Group(expressions=[group]))
+        query.set("order", exp.Order(expressions=[word("2 DESC"), word("1")]))
+        return self.backend.arrow(query, pa.schema([stored.field.with_name("value"), ("rows", pa.int64())]))
+
+    def query(self, columns: Sequence[Node], limit: int | None = None) -> Node:
+        return select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
+
+    def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
+        """Equal rows hash alike, and would be drawn all or none: number them, and take every so many."""
+        draw = self._draw(list(self.stored), seed)
+        copy = beside(
+            call("ROW_NUMBER"), "OVER", exp.Paren(this=beside("PARTITION BY", draw, "ORDER BY", draw))
+        )
+        moved = beside(exp.Paren(this=beside(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
+        inner = self.query([*self._reads(), self._as(moved, _DRAW)])
+        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
+        kept = compare(word(_DRAW), "<", word(str(threshold)))
+        return self.backend.arrow(select(names, beside(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
+
+    def _draw(self, names: Sequence[str], seed: int) -> Node:
+        return self.backend.draw([self.stored[name].read for name in names], seed)
+
+    def _reads(self) -> list[Node]:
+        return [self._as(stored.read, f"c{number}") for number, stored in enumerate(self.stored.values())]
+
+    def _as(self, node: Node, name: str) -> Node:
+        return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
+
+    def _fitted(self, column: Column) -> Column:
+        if column.name not in self.stored:
+            return column
+        stored = self.backend.read_as(self.stored[column.name], column).field
+        kind, encoding = column_type(stored), stored_as(stored)
+        changes: dict[str, Any] = {"encoding": encoding}
+        if column.type == "list" and kind == "text" and column.encoding == "json":
+            changes["encoding"] = "json"
+        elif {kind, column.type} <= _NUMBERS:
+            changes["type"] = kind
+        return replace(column, **changes)
+
+    def _spellings(self, text: str) -> list[Node]:
+        """What `Backend.fold` makes of a text in each letter case and Unicode form."""
+        dialect, bare = self.backend.dialect, text.strip()
+        if text.isascii() and bare == text.strip(" "):
+            return [dialect.text(bare.lower())]
+        cases = (text, bare, bare.casefold(), bare.lower(), bare.upper(), bare.title())
+        forms = {unicodedata.normalize(form, case) for form in ("NFC", "NFD", "NFKC") for case in cases}
+        return [self.backend.fold(dialect.text(form)) for form in sorted(forms)]

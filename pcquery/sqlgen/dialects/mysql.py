@@ -1,0 +1,92 @@
+"""The dialect of MySQL and MariaDB."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from pcquery.errors import InputError
+from pcquery.logic.columns import Column, Value
+from pcquery.sqlgen.dialects.base import CONTROL, Dialect, finite, seconds
+from pcquery.sqlgen.nodes import (
+    Node,
+    all_of,
+    any_of,
+    beside,
+    call,
+    cast,
+    compare,
+    string,
+    when,
+    word,
+)
+
+
+class MySQL(Dialect):
+    """Its usual collations ignore case, accents and trailing spaces, so text is compared as bytes."""
+
+    name = "mysql"
+    always_quotes = True
+    nan = "never"
+    single_type = "FLOAT"
+
+    def text(self, value: str) -> Node:
+        """What a backslash means depends on the server's mode, and a view may mangle an emoji."""
+        if CONTROL.search(value) or re.search(r"[\\\U00010000-\U0010ffff]", value):
+            return self.quoted(value)
+        return string(value) if value.isascii() else beside("_utf8mb4", string(value))
+
+    def quoted(self, value: str) -> Node:
+        return word(f"_utf8mb4 X'{value.encode().hex()}'")
+
+    def concatenate(self, pieces: Sequence[Node]) -> Node:
+        return call("CONCAT", *pieces)
+
+    def infinity(self, sign: str) -> Node:
+        raise InputError("The mysql dialect cannot express infinity; choose another dialect.")
+
+    def instant(self, value: datetime) -> Node:
+        return word(seconds(value - datetime(1970, 1, 1, tzinfo=UTC)))
+
+    def duration(self, value: timedelta) -> Node:
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        return beside("TIME", string(f"{'-' * (value < timedelta())}{hours}:{str(rest)[2:]}"))
+
+    def cell(self, column: Column, stored: Node) -> Node:
+        if column.encoding == "mixed":  # with 0000-00-00 among the dates
+            stored = when(compare(call("DAYOFMONTH", stored), ">", word("0")), stored)
+        return (
+            call("UNIX_TIMESTAMP", stored) if column.type == "timestamptz" else super().cell(column, stored)
+        )
+
+    def exact(self, column: Column, stored: Node) -> Node:
+        text = call("CONVERT", beside(stored, "USING utf8mb4"))
+        return beside(text, "COLLATE utf8mb4_bin") if column.separator else cast(text, "BINARY")
+
+    def parse_date(self, column: Column, stored: Node) -> Node:
+        """STR_TO_DATE takes 84 for a year, ignores what follows a date, and lets 30 February by."""
+        shape = self.date_pattern(
+            column, "0?[1-9][0-9]? " * 2 + "[0-9]{4} [a-zA-Z]{3} [a-zA-Z]+ " + "[0-9]+ " * 4 + ".."
+        )
+        pattern = self.date_pattern(column, "%d %m %Y %b %M %H %h %i %s %p")
+        day = call("DATE", call("STR_TO_DATE", self.trim(stored), string(pattern)))
+        return when(
+            beside(self.trim(stored), "REGEXP", string(f"^{shape}$")), beside(day, "+ INTERVAL 0 DAY")
+        )
+
+    def member(self, column: Column, stored: Node, values: Sequence[Value]) -> Node:
+        if column.type in ("time", "duration"):  # IN would compare them as text
+            return any_of(self.compare(column, stored, "=", value) for value in values)
+        return super().member(column, stored, values)
+
+    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
+        return finite(values)
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        is_array = compare(call("JSON_TYPE", stored), "=", string("ARRAY"))
+        return when(call("JSON_VALID", stored), all_of([is_array, self.list_has_any(stored, tags)]))
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        """MariaDB compares the JSON text, in which an accent may or may not be escaped."""
+        spellings = [json.dumps(tag, ensure_ascii=escaped) for tag in tags for escaped in (False, True)]
+        return any_of(call("JSON_CONTAINS", stored, self.text(each)) for each in dict.fromkeys(spellings))

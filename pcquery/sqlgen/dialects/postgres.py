@@ -1,0 +1,63 @@
+"""The dialect of PostgreSQL."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlglot import exp
+
+from pcquery.logic.columns import Column, Value
+from pcquery.sqlgen.dialects.base import Dialect, seconds
+from pcquery.sqlgen.nodes import (
+    Node,
+    beside,
+    call,
+    cast,
+    compare,
+    string,
+    when,
+)
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    nan_types: tuple[str, ...] = ("float32", "float64", "decimal")
+    text_type = "TEXT"
+    double_type = "FLOAT"
+    zoned_type = "TIMESTAMPTZ"
+    splitter: str | None = "regexp_split_to_array"
+
+    def duration(self, value: timedelta) -> Node:
+        return beside("INTERVAL", string(f"{seconds(value)} seconds"))
+
+    def exact(self, column: Column, stored: Node) -> Node:
+        """A locale tells unequal texts apart, but sorts them in its own way."""
+        text = stored if column.encoding == "native" else cast(stored, "TEXT")
+        return beside(text, 'COLLATE "C"') if column.encoding == "collated" or column.date_format else text
+
+    def parse_date(self, column: Column, stored: Node) -> Node:
+        """to_date fails on a cell that does not fit, where a JSON path can give NULL."""
+        pattern = self.date_pattern(column, "DD MM YYYY Mon Month HH24 HH12 MI SS AM")
+        text, path = call("to_jsonb", self.trim(stored)), string(f'$.datetime("{pattern}")')
+        found = call("jsonb_path_query_first", text, path, string("{}"), self.boolean(True))
+        return cast(beside(found, "#>>", string("{}")), "DATE")
+
+    def is_nan(self, stored: Node) -> Node:
+        return compare(stored, "=", cast(string("NaN"), self.double_type))
+
+    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
+        return [value for value in values if not (isinstance(value, str) and "\0" in value)]
+
+    def keeps_null(self, column: Column) -> bool:
+        return column.encoding != "json"
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        is_array = beside(self.trim(cast(stored, "TEXT")), "LIKE", string("[%]"))
+        return when(
+            is_array, call("jsonb_exists_any", cast(stored, "JSONB"), exp.Array(expressions=self.texts(tags)))
+        )
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        return self.overlap(cast(stored, "TEXT[]"), tags)
+
+    def overlap(self, items: Node, tags: Sequence[str]) -> Node:
+        return exp.Paren(this=beside(items, "&&", exp.Array(expressions=self.texts(tags))))

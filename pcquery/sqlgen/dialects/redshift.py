@@ -1,0 +1,19 @@
+"""The dialect of Redshift."""
+
+from pcquery.logic.columns import Column
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.postgres import Postgres
+from pcquery.sqlgen.nodes import Node
+
+
+class Redshift(Postgres):
+    name = "redshift"
+    always_quotes = True
+    nan_types = ("float32", "float64")
+    lacks = ("list",)
+    splitter = None
+    pads = True
+    parse_date = Dialect.parse_date
+
+    def exact(self, column: Column, stored: Node) -> Node:
+        return stored

@@ -1,0 +1,137 @@
+"""The dialect of SQLite."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+
+from sqlglot import exp
+
+from pcquery.logic.columns import Column, Value
+from pcquery.sqlgen.dialects.base import Dialect, as_datetime
+from pcquery.sqlgen.nodes import (
+    Node,
+    all_of,
+    any_of,
+    beside,
+    call,
+    cast,
+    compare,
+    member,
+    select,
+    string,
+    when,
+    word,
+)
+
+_CLOCKED = ("timestamp", "timestamptz", "time")
+
+
+class SQLite(Dialect):
+    """Dates and times are ISO text there, and lists are JSON arrays."""
+
+    name = "sqlite"
+    nan = "never"
+    text_type = "TEXT"
+    single_type = None
+    character = "char"
+    lacks = ("duration",)
+
+    def reference(self, name: str, owner: str | None = None) -> Node:
+        """Unless its table is named, a missing column in quotes is taken for a string."""
+        column = self.identifier(name)
+        hidden = name in ("key", "value", "type", "atom", "id", "parent", "fullkey", "path", "json", "root")
+        return exp.Column(
+            this=column, table=self.identifier(owner) if owner and (column.quoted or hidden) else None
+        )
+
+    def infinity(self, sign: str) -> Node:
+        return word(f"{sign}9e999")
+
+    def moment(self, value: date | time) -> Node:
+        """The shortest start of a text that sorts as this moment, whatever digits the cells have."""
+        text = str(value)
+        if "." in text:
+            return string(text.rstrip("0"))
+        return string(text.removesuffix(" 00:00:00").removesuffix(":00"))
+
+    def instant(self, value: datetime) -> Node:
+        return self.moment(value.astimezone(UTC).replace(tzinfo=None))
+
+    def cell(self, column: Column, stored: Node) -> Node:
+        if column.encoding == "mixed":
+            is_number = member(call("typeof", stored), [string("integer"), string("real")])
+            return when(is_number, stored)
+        if column.type == "timestamp":
+            return call("replace", stored, string("T"), string(" "))
+        if column.type == "timestamptz":  # datetime() moves it to UTC, but would round the fraction
+            rest = call("substr", stored, word("20"))
+            zone = call("ltrim", rest, string(".0123456789"))
+            whole = call("datetime", self.concatenate([call("substr", stored, word("1"), word("19")), zone]))
+            return self.concatenate([whole, call("rtrim", rest, string("Z"))])
+        return super().cell(column, stored)
+
+    def exact(self, column: Column, stored: Node) -> Node:
+        if column.encoding == "collated":
+            return beside(stored, "COLLATE BINARY")
+        if column.date_format or column.encoding == "enum":  # a DATE column would read '1990' as a number
+            return cast(stored, "TEXT")
+        return stored
+
+    def parse_date(self, column: Column, stored: Node) -> Node:
+        """Three numbers only, which are picked out by hand, and kept if they name a real day."""
+        if not (found := re.fullmatch(r"(%[dmY])([-/.])(%[dmY])\2(%[dmY])( .*)?", column.date_format or "")):
+            return super().parse_date(column, stored)
+        parts, rest = {}, stored
+        for code in found.group(1, 3, 4):
+            parts[code] = rest
+            rest = call("substr", rest, beside(call("instr", rest, string(found[2])), "+ 1"))
+        day = call("printf", string("%04d-%02d-%02d"), parts["%Y"], parts["%m"], parts["%d"])
+        is_real = compare(word("pcquery_day"), "=", call("date", word("pcquery_day"), string("+0 days")))
+        inner = exp.Paren(this=select([beside(day, "AS pcquery_day")]))
+        return exp.Paren(this=select([word("pcquery_day")], inner, is_real))
+
+    def compare(self, column: Column, stored: Node, operator: str, value: Value) -> Node:
+        if column.type in _CLOCKED and operator in ("<=", ">"):
+            return super().compare(column, stored, "<" if operator == "<=" else ">=", _next(value))
+        return super().compare(column, stored, operator, value)
+
+    def between(self, column: Column, stored: Node, low: Value, high: Value) -> Node:
+        if column.type not in _CLOCKED:
+            return super().between(column, stored, low, high)
+        return all_of([self.compare(column, stored, ">=", low), self.compare(column, stored, "<=", high)])
+
+    def member(self, column: Column, stored: Node, values: Sequence[Value]) -> Node:
+        if column.type not in _CLOCKED:
+            return super().member(column, stored, values)
+        return any_of(self.between(column, stored, value, value) for value in values)
+
+    def keeps_null(self, column: Column) -> bool:
+        return False
+
+    def or_false(self, test: Node) -> Node:
+        return test
+
+    def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        """There is no split: the quoted text becomes a JSON array."""
+        pieces = call("replace", call("json_quote", text), self.text(separator), string('","'))
+        array = self.concatenate([string("["), pieces, string("]")])
+        return _any_item(array, member(call("trim", word("value")), self.texts(tags)))
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        return _any_item(stored, member(word("value"), self.texts(tags)))
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        is_item = compare(call("typeof", word("key")), "=", string("integer"))
+        test = all_of([is_item, member(word("value"), self.texts(tags))])
+        return _any_item(when(call("json_valid", stored), stored), test)
+
+
+def _any_item(array: Node, test: Node) -> Node:
+    return exp.Exists(this=select([word("1")], call("json_each", array), test))
+
+
+def _next(value: Value) -> Value:
+    step = timedelta(microseconds=1)
+    if isinstance(value, time):
+        return "24" if value == time.max else (datetime.combine(date.min, value) + step).time()
+    return as_datetime(value) + step if isinstance(value, date) else value

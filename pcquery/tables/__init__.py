@@ -1,1 +1,0 @@
-"""Files to Arrow, column roles, integer codes, and matching the examples."""

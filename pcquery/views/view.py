@@ -1,0 +1,165 @@
+"""Our views and their documents, changed together or not at all."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from pcquery.backends.base import Backend, Relation
+from pcquery.concept.concept import Concept
+from pcquery.concept.document import from_json, to_json
+from pcquery.errors import DatabaseError, InputError, suggestion
+from pcquery.logic.wording import describe
+from pcquery.sqlgen.names import Name, split_name
+from pcquery.views.store import TABLE, Entry, Store, bounded
+
+if TYPE_CHECKING:
+    from pcquery.sources.source import Source
+
+_STAGE = "pcquery_staged"
+
+
+@dataclass(frozen=True)
+class View:
+    """A name, with what the catalogue and `pcquery_concepts` hold under it."""
+
+    backend: Backend
+    given: str
+    name: Name  # in full
+    store: Store
+    relation: Relation | None
+    entry: Entry | None
+
+    @classmethod
+    def named(cls, backend: Backend, given: str) -> "View":
+        parts = split_name(given)
+        places = backend.places(parts[:-1]) if len(parts) > 1 else [backend.home()]
+        place = next((found for each in places if (found := backend.schema(each)) is not None), None)
+        if place is None:
+            raise InputError(
+                f"There is no schema for {given!r}; create the schema, or leave dots out of the name."
+            )
+        store = backend.store(backend, place)
+        entry = store.read(parts[-1])
+        name = (*place, entry.name if entry else parts[-1])
+        return cls(backend, given, name, store, backend.find(name), entry)
+
+    def known(self) -> Entry:
+        if self.entry is not None:
+            return self.entry
+        if self.relation is not None:
+            raise InputError(
+                f"pcquery did not make {self.given!r}; name one of its views, which it can list."
+            )
+        names = self.store.names()
+        step = f"it has {', '.join(map(repr, names[:8]))}." if names else "learn one first."
+        raise InputError(
+            f"The database has no concept {self.given!r}; {suggestion(self.name[-1], names, step)}"
+        )
+
+    def concept(self, document: str | None = None) -> Concept:
+        return from_json(document or self.known().document or "", f"The concept {self.given!r}")
+
+    def is_changed(self) -> bool:
+        """Whether something other than the view that we wrote has the name."""
+        if self.relation is None:
+            return False
+        if self.entry is None or self.relation.kind != "view":
+            return True
+        return self.backend.definition(self.relation.name) != self.entry.definition
+
+    def check_ours(self, verb: str) -> None:
+        if self.relation is None or not self.is_changed():
+            return
+        if self.entry is None or self.relation.kind != "view":
+            raise DatabaseError(
+                f"{self.given!r} is a {self.relation.kind} that pcquery did not make, and will not {verb}; "
+                "choose another name."
+            )
+        raise DatabaseError(
+            f"The view {self.given!r} was changed outside pcquery, which will not {verb} it; "
+            "choose another name, or drop it yourself first."
+        )
+
+    def check_free(self, replace: bool) -> None:
+        last = self.name[-1]
+        if last.casefold() in (TABLE, _STAGE) or not last.isprintable():
+            raise InputError(f"A view cannot be named {last!r}; choose another name.")
+        if len(last.encode()) > self.backend.longest_name:
+            raise InputError(f"The name {last!r} is over {self.backend.longest_name} bytes long; shorten it.")
+        self.check_ours("replace")
+        if self.relation is not None and not replace:
+            raise DatabaseError(
+                f"The view {self.given!r} exists already; choose another name, or add --replace."
+            )
+
+    def put(self, concept: Concept, source: "Source", query: str, atomic: bool, undo: bool) -> None:
+        """Within the backend's transaction, which is `atomic` if it rolls back."""
+        entry = self._following(concept, undo)
+        if atomic:
+            entry = replace(entry, definition=self._create(self.name, query, concept, source))
+            self.store.create()
+            self.store.write(entry)
+        else:
+            self._put_in_steps(replace(entry, definition=self._rehearse(query, concept, source)), query)
+        self.backend.put_macro(self.name, concept.rule)
+
+    def drop(self) -> None:
+        entry = self.known()
+        self.check_ours("drop")
+        self.store.write(entry)  # the right to change it is tried first, where a drop cannot be undone
+        self.backend.drop_view(self.name)
+        self.backend.put_macro(self.name, None)
+        self.store.delete(entry.name)
+
+    def _following(self, concept: Concept, undo: bool) -> Entry:
+        document, old = to_json(concept), self.entry
+        entry = Entry(self.name[-1], concept.origin.table, describe(concept.rule), document)
+        if old is None:
+            return entry
+        earlier = old.earlier()
+        history = earlier[1:] if undo else earlier if document == old.document else [old.document, *earlier]
+        return replace(entry, revision=old.revision + 1, history=bounded(history))
+
+    def _create(self, name: Name, query: str, concept: Concept, source: "Source") -> str:
+        from pcquery.views.verify import verify
+
+        self.backend.put_view(name, query, replace=self.backend.find(name) is not None)
+        verify(concept.rule, source, name)
+        return self.backend.definition(name)
+
+    def _rehearse(self, query: str, concept: Concept, source: "Source") -> str:
+        """Try the view under another name, and learn how the engine will spell it."""
+        stage = (*self.name[:-1], self.backend.stage(_STAGE))
+        try:
+            return self._create(stage, query, concept, source)
+        finally:
+            with suppress(DatabaseError):
+                self.backend.drop_view(stage)
+
+    def _put_in_steps(self, entry: Entry, query: str) -> None:
+        """Wherever this stops, `Store.read` finds the entry of the view that stands."""
+        self.store.create()
+        if self.entry is not None:
+            entry = replace(entry, revision=entry.revision + 1)
+        self.store.write(self.entry.awaiting(entry) if self.entry else entry)
+        try:
+            self.backend.put_view(self.name, query, replace=self.relation is not None)
+        except BaseException:
+            with suppress(DatabaseError):
+                self._settle(entry.revision + 1)
+            raise
+        if self.entry is not None:
+            self.store.write(entry)
+
+    def _settle(self, revision: int) -> None:
+        if self.entry is not None and (standing := self.store.read(self.entry.name)):
+            self.store.write(replace(standing, revision=revision))
+        elif self.backend.find(self.name) is None:
+            self.store.delete(self.name[-1])
+
+
+def concept_names(backend: Backend) -> list[str]:
+    home = backend.home()
+    places = [each.name[:-1] for each in backend.relations() if each.name[-1] == TABLE]
+    stores = [backend.store(backend, place) for place in places if place[:-1] == home[:-1]]
+    return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())

@@ -1,0 +1,70 @@
+"""What you read is what runs: plain Python, mask() and the SQL select the same rows."""
+
+from random import Random
+
+import duckdb
+import numpy as np
+import pytest
+
+import pcquery
+from pcquery.arrow.mask import mask
+from pcquery.sqlgen.statements import select_sql
+from tests.arrow.random_tables import KINDS, meaning, random_condition, random_rule, random_table, rule_of
+from tests.logic.naive import accepts
+
+
+@pytest.fixture(scope="module")
+def world():
+    table = random_table(Random(0), 300)
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'America/New_York'")
+        connection.register("given", table.set_column(5, "void", table["void"].cast("string")))
+        connection.execute("CREATE TABLE t AS FROM given")
+        yield table, connection
+
+
+def by_mask(rule, table):
+    return np.flatnonzero(np.asarray(mask(rule, table))).tolist()
+
+
+def by_sql(rule, connection):
+    return [row for (row,) in connection.sql(select_sql(rule, "t")).select("id").order("id").fetchall()]
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_condition_on_every_type(world, name):
+    table, connection = world
+    random, cells = Random(name), [meaning(KINDS[name][0], cell) for cell in table[name].to_pylist()]
+    for _ in range(40):
+        condition = random_condition(random, name)
+        rule = rule_of([[condition]])
+        expected = [row for row, cell in enumerate(cells) if accepts(condition, cell)]
+        assert by_mask(rule, table) == expected, condition
+        assert by_sql(rule, connection) == expected, select_sql(rule, "t")
+
+
+def test_random_rules(world):
+    table, connection = world
+    random = Random(1)
+    for _ in range(150):
+        rule = random_rule(random)
+        assert by_mask(rule, table) == by_sql(rule, connection), select_sql(rule, "t")
+
+
+@pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
+@pytest.mark.parametrize("method", ["contrast", "putput"])
+def test_rules_learned_on_other_rows(world, method):
+    table, connection = world
+    random, tested = Random(2), set()
+    seen = random_table(random, 400)
+    for name in sorted(KINDS.keys() - {"void"}):
+        liked = []
+        while not 20 <= len(liked) <= 250:
+            liked = by_mask(rule_of([[random_condition(random, name)]]), seen)
+        columns = [name, *random.sample(list(KINDS), 2)]
+        rule = pcquery.learn(
+            seen.select(["id", *dict.fromkeys(columns)]), liked[:60], key="id", method=method
+        ).rule
+        tested |= {column.type for column in rule.columns}
+        assert by_mask(rule, table) == by_sql(rule, connection), select_sql(rule, "t")
+    assert tested == {column.type for column, *_ in KINDS.values()}

@@ -1,0 +1,265 @@
+import gzip
+import json
+from datetime import UTC, date, datetime, time, timedelta
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from pcquery.arrow.mask import mask
+from pcquery.errors import InputError, PCQueryWarning
+from pcquery.export.writers import filter_file, write_table
+from pcquery.features.roles import assign_roles
+from pcquery.files.opening import is_table_file, open_table, stream
+from pcquery.logic.columns import ISO, Column
+from pcquery.logic.conditions import OneOf, Range, Rule
+
+pytestmark = pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
+
+CLEAN = "id,name,price,day\n1,Michèle,1.5,2024-02-25\n"
+CLEAN += "2,#1 \u2018Café\u2019 €,,2024-03-01\n3,NA,1200.25,2024-12-31\n"
+ROWS = {
+    "id": [1, 2, 3],
+    "name": ["Michèle", "#1 \u2018Café\u2019 €", "NA"],
+    "price": [1.5, None, 1200.25],
+    "day": [date(2024, 2, 25), date(2024, 3, 1), date(2024, 12, 31)],
+}
+SAVED = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "padded": CLEAN.replace(",", " , "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Songs, as of May\n\n" + CLEAN,
+    "group headings": "Song,Song,Sale,\n" + CLEAN,
+    "padded title": "Songs,,,\n,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
+    "header again": CLEAN.replace("\n3", "\nid,name,price,day\n3"),
+    "trailing delimiter": CLEAN.replace("\n", ",\n").replace("day,", "day"),
+    "stray tabs": CLEAN.replace("id,name", '"\tid",\tname\t'),
+    "na": CLEAN.replace(",,", ",NA,"),
+    "money": CLEAN.replace("1.5", "$1.50").replace("1200.25", '"$1,200.25"'),
+    "day first": CLEAN.replace("2024-02-25", "25.02.2024")
+    .replace("2024-03-01", "1.3.2024")
+    .replace("2024-12-31", "31.12.2024"),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="t.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it(saved, form, encoding):
+    assert open_table(saved(SAVED[form], encoding=encoding)).to_pydict() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["007", "7"], ["007", "7"]),
+        (["12E3", "1"], ["12E3", "1"]),
+        (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
+        (["9007199254740993", "-"], [2**53 + 1, None]),
+        (["1.2.3", "1.10.0"], ["1.2.3", "1.10.0"]),
+        (["-1 days +23:59:55", "-00:00:05"], [timedelta(seconds=-5)] * 2),
+        (["yes", "no"], ["yes", "no"]),
+        (["TRUE", "false"], [True, False]),
+        (["1e-3", "-inf", "NaN"], [0.001, float("-inf"), None]),
+        (["12%", "0.5 %"], [0.12, 0.005]),
+        (["(5)", "\u22122", "+3", "1,234"], [-5, -2, 3, 1234]),
+        (["1984", "1984-04", "1984-04-25"], ["1984", "1984-04", "1984-04-25"]),
+        (["01/02/2024", "03/04/2024"], ["01/02/2024", "03/04/2024"]),
+        (["2/13/2024 1:05 PM"], [datetime(2024, 2, 13, 13, 5)]),
+        (["5 March 2024", "6 Apr 2024"], [date(2024, 3, 5), date(2024, 4, 6)]),
+        (["2024-02-01T10:00:00Z", "2024-02-01 12:00:00+02"], [datetime(2024, 2, 1, 10, tzinfo=UTC)] * 2),
+        (["09:30", "23:59:01"], [time(9, 30), time(23, 59, 1)]),
+        (["26:00:00", "1 day, 0:00:01"], [timedelta(hours=26), timedelta(1, 1)]),
+        (["['a', \"it's\"]", "[]", "[b, c]"], [["a", "it's"], [], ["b", "c"]]),
+        (["two\nlines", 'a "b"', " c "], ["two\nlines", 'a "b"', "c"]),
+        (["3.0", "", "4-", "\uff15"], [3, None, -4, 5]),
+    ],
+)
+def test_cells_are_typed_without_loss(saved, cells, expected):
+    rows = "".join('1,"' + cell.replace('"', '""') + '"\n' for cell in cells)
+    assert open_table(saved("n,x\n" + rows))["x"].to_pylist() == expected
+
+
+def test_late_rows_count_as_much_as_early_ones(saved):
+    text = "n,code,name\n" + f"1,7,{'x' * 150}\n" * 30_000 + "2.6,007,é\n3,1\n"
+    table = open_table(saved(text, encoding="cp1252"))
+    assert len(table) == 30_002
+    assert table[-2:].to_pydict() == {"n": [2.6, 3.0], "code": ["007", "1"], "name": ["é", None]}
+
+
+def test_a_row_that_starts_with_a_hash_is_kept(saved):
+    assert open_table(saved("name,n\n#1 Crush,1\nb,2\n"))["name"].to_pylist() == ["#1 Crush", "b"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_players_export(saved, encoding):
+    text = '\ufeffName\tArtist\tYear\tPlays\r\n"Heroes" (live)\tBowie\t1977\r\n"12 Mix\tÅsa\r\nC\tD\t1\t2\r\n'
+    table = open_table(saved(text, "Library.txt", encoding))
+    assert table["Name"].to_pylist() == ['"Heroes" (live)', '"12 Mix', "C"]
+    assert table["Plays"].to_pylist() == [None, None, 2]
+
+
+def test_an_exportify_file(saved):
+    rows = [
+        f'"{genres}",{day}\n'
+        for genres in ("soul,funk", "funk", "")
+        for day in ("1984", "1984-04", "1984-04-25")
+    ]
+    columns, _ = assign_roles(open_table(saved("\tGenres,Release Date\t\n" + "".join(rows))))
+    assert columns == [
+        Column("Genres", "text", "tags", ","),
+        Column("Release Date", "text", "range", date_format=ISO),
+    ]
+
+
+def test_a_named_encoding_overrules(saved):
+    assert open_table(saved("a,b\nШип,1\n", encoding="cp1251"), "cp1251")["a"].to_pylist() == ["Шип"]
+    with pytest.raises(InputError, match="not all utf-8 text"):
+        open_table(saved(CLEAN, encoding="cp1252"), "utf-8")
+    with pytest.raises(InputError, match="no encoding 'klingon'"):
+        open_table(saved(CLEAN), "klingon")
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "last"),
+    [
+        (CLEAN + "Total,,1201.75,\n", "footer", 3),
+        (CLEAN + "\nExported on Monday\n", "footer", 3),
+        ("a;b\n1.234;x\n", "'1.234', which is read as 1.234", 1.234),
+        ("a,b\n" + "1,x\n" * 50 + "oops,x\n", "'oops' is no number", "oops"),
+        ("1,x,2.5\n2,x,3.5\n3,y,1.5\n", "no header", 3),
+    ],
+)
+def test_what_is_in_doubt_is_said(saved, text, said, last):
+    with pytest.warns(PCQueryWarning, match=said):
+        assert open_table(saved(text))[0][-1].as_py() == last
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("t.csv", "", "is empty"),
+        ("t.csv", "a,b\n1,2\n3,4\n5,6,7\n", "Line 4 .* has 3 cells"),
+        ("t.csv", 'a,b\n1,"x, y"\n2,"z\n3,w\n', "Line 3 .* unclosed quote"),
+        ("t.csv", "," * 10_000 + "a\n", "limit is 10,000"),
+        ("t.csv", "a,b\n1," + "x" * 9_000_000 + "\n", "limit of 4 MiB a row"),
+        ("t.jsonl", '{"a": 1}\n{"a": \n', "Line 2 .* not a JSON object"),
+        ("t.jsonl", '{"a": ' + "[" * 100_000, "Line 1"),
+        ("t.parquet", "a,b\n1,2\n", "Cannot read"),
+        ("t.arrow", "a,b\n1,2\n", "Cannot read"),
+        ("t.xlsx", "a,b\n1,2\n", "workbook"),
+        ("t.csv.gz", "a,b\n1,2\n", "Cannot read"),
+        ("t.docx", "a,b\n1,2\n", "holds no table"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_file_is_refused_with_its_cause(saved, name, text, said):
+    with pytest.raises(InputError, match=said):
+        open_table(saved(text, name))
+
+
+def test_a_mistyped_name_gets_a_suggestion(saved):
+    with pytest.raises(InputError, match=r"did you mean 'songs\.csv'"):
+        open_table(saved(CLEAN, "songs.csv").with_name("song.csv"))
+
+
+def test_a_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
+        book.add_worksheet("notes").write(0, 0, "Exported on Monday")
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "My songs")
+        more = {"code": ["007", 7, 8], "small": [1e-12, 1 / 3, "NA"], "live": [True, False, True]}
+        for at, (name, cells) in enumerate((ROWS | more).items()):
+            sheet.write_column(2, at, [name, *cells])
+    more |= {"code": ["007", "7", "8"], "small": [1e-12, 1 / 3, None]}
+    with pytest.warns(PCQueryWarning, match="largest sheet, 'Sheet2'"):
+        assert open_table(tmp_path / "t.xlsx").to_pydict() == ROWS | more
+
+
+def test_json_takes_late_columns_and_types(saved):
+    rows = [{"n": 1, "day": "2024-02-01", "odd": 1}] * 20_000 + [{"n": 2.5, "tags": ["a"], "odd": "x"}]
+    table = open_table(saved("\n".join(map(json.dumps, rows)), "t.jsonl"))
+    assert table[-2:].to_pydict() == {
+        "n": [1, 2.5],
+        "day": [date(2024, 2, 1), None],
+        "odd": ["1", "x"],
+        "tags": [None, ["a"]],
+    }
+
+
+def test_folders_and_globs_stay_on_disk(tmp_path):
+    for year, columns in (2023, {"a": [1]}), (2024, {"a": [2.5], "b": ["x"]}):
+        (tmp_path / f"year={year}").mkdir()
+        pq.write_table(pa.table(columns), tmp_path / f"year={year}" / "part.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    for name in tmp_path, tmp_path / "*" / "*.parquet":
+        assert is_table_file(name)
+        assert isinstance(dataset := open_table(name), ds.Dataset)
+        assert dataset.to_table().to_pydict() == {"a": [1, 2.5], "year": [2023, 2024], "b": [None, "x"]}
+
+
+def test_brackets_in_a_name_are_no_glob(saved):
+    saved("a,b\n1,1\n", "g1.csv")
+    path = saved("a,b\n2,2\n", "g[1].csv")
+    assert open_table(path)["a"].to_pylist() == [2]
+    assert open_table(path.with_name("g*.csv"))["a"].to_pylist() == [1, 2]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "arrow", "arrows"])
+def test_what_is_written_reads_back(tmp_path, suffix):
+    table = pa.table({"n": [1, None], "x": [0.1, 2.0], "text": ['a,"b"\n\tc', "é"], "tags": [["a"], []]})
+    assert write_table(table.to_reader(max_chunksize=1), tmp_path / f"t.{suffix}") == 2
+    assert stream(tmp_path / f"t.{suffix}").read_all().to_pydict() == table.to_pydict()
+
+
+RULE = Rule(
+    ((OneOf("code", ("7",)),), (Range("price", 2),), (Range("year", "1990"),)),
+    (
+        Column("code", "text", "category"),
+        Column("price", "integer", "range"),
+        Column("year", "text", "range", date_format=ISO),
+    ),
+)
+
+
+def test_the_next_export_is_typed_as_the_rule_needs(saved):
+    assert mask(RULE, saved("code,price,year\n7,2.5,1999\n7,1,1999\n8,3,1999\n")).to_pylist() == [
+        True,
+        False,
+        False,
+    ]
+    assert mask(RULE, saved("code,price,year\n7,,\n")).to_pylist() == [False]
+    with pytest.raises(InputError, match=r"'price'.*'dear'"):
+        mask(RULE, saved("code,price,year\n7,dear,1999\n"))
+
+
+def test_filtering_text_leaves_its_cells_as_they_were(saved, tmp_path):
+    kept = 'code;price;year;other;note\n7;2,50;1999;007;"a;b"\n7;3;2001-01-01;NA;TRUE\n'
+    assert filter_file(RULE, saved(kept + "7;1,5;1999;1;x\n"), tmp_path / "out.csv.gz") == 2
+    assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).decode() == kept
+    filter_file(RULE, tmp_path / "t.csv", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["price"].to_pylist() == [2.5, 3]
+
+
+def test_a_failure_midway_leaves_the_old_output(saved, tmp_path):
+    old = saved("old", "out.csv")
+    with pytest.raises(InputError, match="Line 5"):
+        filter_file(Rule(), saved("a,b\n1,2\n1,2\n1,2\n1,2,3\n"), old)
+    assert old.read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "t.csv"]
