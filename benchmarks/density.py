@@ -32,7 +32,7 @@ REFERENCES = {
 STATES = 12
 PSEUDOCOUNT = 1.0
 EPOCHS_A_ROUND = 10
-MOST_ROUNDS = 20
+MAX_ROUNDS = 20
 
 
 def splits(path):
@@ -47,7 +47,7 @@ def fit(train, valid):
     """EM for as long as it helps the validation rows."""
     domains = Domains.categorical([2] * len(train))
     circuit = em.initial(chow_liu(train, domains), train, domains, STATES, seed=0)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         further = em.train(circuit, train, EPOCHS_A_ROUND, em.uniform_prior(circuit, PSEUDOCOUNT))
         if log_likelihood(further, valid).mean() <= log_likelihood(circuit, valid).mean():
             break

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pcquery.errors import PCQueryError, PCQueryWarning
 
 if TYPE_CHECKING:
-    from pcquery.concept.concept import Concept
-    from pcquery.concept.document import load
+    from pcquery.concept.concept import Concept, load
     from pcquery.concept.options import CircuitOptions
     from pcquery.database import Database, connect
-    from pcquery.learning.pipeline import learn
+    from pcquery.learning.api import learn
     from pcquery.plugin.install import install
 
 __all__ = [
@@ -34,8 +33,8 @@ _HOMES = {
     "Database": "database",
     "connect": "database",
     "install": "plugin.install",
-    "learn": "learning.pipeline",
-    "load": "concept.document",
+    "learn": "learning.api",
+    "load": "concept.concept",
 }
 
 

@@ -1,52 +1,67 @@
-"""A database: learn from its tables, and keep concepts in it as views."""
+"""A database: learn from its tables, keep concepts in it as views, and review them.
 
-import logging
+Opening one should be quick, so each method imports what it needs.
+"""
+
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace as changed
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
 
-from pcquery.backends.base import Backend, Forbidden, Relation
+from pcquery.atomic import check_writable, write_text
+from pcquery.backends.base import Backend
 from pcquery.backends.opening import open_backend
 from pcquery.concept.concept import Concept
-from pcquery.concept.records import Origin, Report
-from pcquery.errors import DatabaseError, InputError, PCQueryError
-from pcquery.logic.conditions import Rule
-from pcquery.review.loop import Reviewing
-from pcquery.sqlgen.names import Name
-from pcquery.views.view import View, concept_names
+from pcquery.concept.options import CircuitOptions, Method, Options
+from pcquery.errors import InputError
+from pcquery.learning.request import GivenExamples, suggesting_options
+from pcquery.logic.features import Role
+from pcquery.sources.tables import Tables
+from pcquery.views.catalog import Views
 
 if TYPE_CHECKING:
-    from pcquery.sources.source import Source
-
-log = logging.getLogger("pcquery")
+    from pcquery.review.bound import BoundConcept, Row
+    from pcquery.review.change import Change
+    from pcquery.review.check import Check
+    from pcquery.review.evaluate import Evaluation
+    from pcquery.review.explain import Explanation, RowExplanation
 
 
 def connect(target: Any, read_only: bool = False) -> "Database":
-    """Open a DuckDB or SQLite file that exists, or a ``postgresql://``, ``mysql://`` or ``sc://`` URL.
+    """Open a database.
 
-    `target` may also be your own connection or SparkSession. That is never closed, and its open
-    transaction is neither committed nor rolled back.
+    Args:
+        target: A DuckDB or SQLite file that exists; a ``postgresql://``, ``mysql://`` or ``sc://`` URL;
+            or your own connection or SparkSession. Yours is never closed, and its open transaction is
+            neither committed nor rolled back.
+        read_only: Refuse every change.
+
+    Returns:
+        The database, which a ``with`` block closes.
+
+    Example:
+        >>> with pcquery.connect("music.duckdb") as music:
+        ...     music.concepts()
+        ['slow']
     """
     return Database(open_backend(target, read_only), read_only)
 
 
-def create(path: str | os.PathLike[str]) -> "Database":
-    """A new DuckDB file."""
-    from pcquery.backends.duckdb import DuckDB
+class Database:
+    """What `connect` returns. Names of tables and views may be qualified by their schema.
 
-    return Database(DuckDB.create(os.fspath(path)))
+    A method's `concept` is a view's name, or a `Concept` learned on a table here. The methods that
+    review one return plain dicts and lists, which docs/review.md describes.
 
-
-class Database(Reviewing):
-    """What `connect` returns. Names of tables and views may be qualified by their schema."""
+    Example:
+        >>> calm = db.create_view("calm", db.learn("songs", liked, key="id"))
+        >>> db.check("calm")["ok"]
+        True
+    """
 
     def __init__(self, backend: Backend, read_only: bool = False) -> None:
-        self._backend = backend
-        self._read_only = read_only
-        self._files = ExitStack()
-        self._encodings: dict[str, str] = {}  # of the files learned from
+        self._tables = Tables(backend)
+        self._views = Views(self._tables, read_only)
 
     def __enter__(self) -> "Database":
         return self
@@ -55,9 +70,14 @@ class Database(Reviewing):
         self.close()
 
     def close(self) -> None:
-        self._files.close()
-        self._backend.close()
+        """Release the files that were read, and the connection unless it is your own.
 
+        Example:
+            >>> db.close()
+        """
+        self._tables.close()
+
+    @suggesting_options
     def learn(
         self,
         table: str | os.PathLike[str],
@@ -66,216 +86,265 @@ class Database(Reviewing):
         positives_where: str | None = None,
         key: str | Sequence[str] | None = None,
         negatives: Any = None,
+        columns: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] = (),
+        roles: Mapping[str, Role] | None = None,
+        where: str | None = None,
+        max_conditions: int | None = None,
+        narrow: bool = False,
+        broad: bool = False,
+        closed: bool = False,
+        method: Method = "contrast",
+        circuit: CircuitOptions | Mapping[str, Any] | None = None,
+        seed: int = 0,
         encoding: str | None = None,
-        **options: Any,
     ) -> Concept:
-        """As `pcquery.learn`, on a table here or a file. Examples may also be a table's name."""
-        from pcquery.learning.pipeline import learn_from
+        """Learn a concept, and change nothing. The arguments and the result are those of `pcquery.learn`.
 
-        found = self._locate(table)
-        if isinstance(found, str) and encoding:
-            self._encodings[found] = encoding
-        source, positives, negatives = (
-            self._opened(found),
-            self._examples(positives),
-            self._examples(negatives),
-        )
-        given = {"positives_where": positives_where, "key": key, "negatives": negatives, "encoding": encoding}
-        return learn_from(source, positives, **given, **options)
+        Args:
+            table: A table or view here, or a file's path.
+            positives: As there, or the name of a table of examples. So may `negatives` be.
+
+        Example:
+            >>> db.learn("songs", "liked", key="id").report.examples
+            40
+        """
+        from pcquery.learning.operations import learn_table
+
+        options = Options.of(
+            columns=columns, exclude=exclude, roles=roles, where=where, max_conditions=max_conditions,
+            narrow=narrow, broad=broad, closed=closed, method=method, circuit=circuit, seed=seed,
+        )  # fmt: skip
+        examples = GivenExamples(positives, positives_where, key, negatives, encoding)
+        return learn_table(self._tables, table, examples, options)
 
     def create_view(
         self, name: str, concept: Concept | str, replace: bool = False, *, table: str | None = None
     ) -> Concept:
-        """Create a view from a concept or a WHERE clause, and return the concept as it was stored.
+        """Create a view, and store its concept with it.
 
-        `table` is needed where the concept was not learned on a table here. Only a view that pcquery
-        made is ever replaced.
+        Args:
+            name: The view's name.
+            concept: A `Concept`, or a WHERE clause in DuckDB's SQL.
+            replace: Replace a view of this name that pcquery made. No other is ever replaced.
+            table: What the view selects from, where the concept was not learned on a table here.
+
+        Returns:
+            The concept as it was stored, with the number of rows that it selects now.
+
+        Example:
+            >>> print(db.create_view("fast", "tempo >= 140", table="songs"))
+            tempo >= 140
         """
         if isinstance(concept, str):
-            concept = self._written(name, concept, table)
-        elif not isinstance(concept, Concept):
+            return self._views.create_from_sql(name, concept, replace, table)
+        if not isinstance(concept, Concept):
             raise InputError(f"A {type(concept).__name__} is not a concept; pass one, or a WHERE clause.")
-        return self._put(name, concept, table, replace=replace)
+        return self._views.create(name, concept, replace, table)
 
     def concept(self, name: str) -> Concept:
-        return View.named(self._backend, name).concept()
+        """Return the concept of the view with this name.
+
+        Example:
+            >>> db.concept("slow").origin.table
+            'songs'
+        """
+        return self._views.concept(name)
 
     def concepts(self) -> list[str]:
-        """The names of the views that pcquery made."""
-        return concept_names(self._backend)
+        """Return the sorted names of the views that pcquery made.
+
+        Example:
+            >>> db.concepts()
+            ['slow']
+        """
+        return self._views.names()
 
     def drop_view(self, name: str) -> None:
-        """Drop a view that pcquery made, with its concept."""
-        with self._writing():
-            View.named(self._backend, name).drop()
+        """Drop the view with this name, and its concept, if pcquery made it.
 
-    # For the commands that inspect and correct
+        Example:
+            >>> db.drop_view("slow")
+            >>> db.concepts()
+            []
+        """
+        self._views.drop(name)
 
-    @property
-    def _dialect(self) -> str:
-        return self._backend.dialect_name
+    @overload
+    def explain(self, concept: str | Concept) -> "Explanation": ...
+    @overload
+    def explain(self, concept: str | Concept, *, row: Any) -> "RowExplanation": ...
+    def explain(self, concept: str | Concept, *, row: Any = None) -> "Explanation | RowExplanation":
+        """Say why rows are in, and why others are out.
 
-    def _source(self, table: str) -> "Source":
-        return self._opened(self._locate(table))
+        Args:
+            row: One row's key or title, to explain that row alone.
 
-    def _check_view_name(self, name: str, replace: bool) -> None:
-        """Refuse before learning what `create_view` would refuse after it."""
-        with suppress(Forbidden):
-            View.named(self._backend, name).check_free(replace)
+        Returns:
+            What each clause does, with sample rows; or, for one row, which clauses it passes.
 
-    def _drift(self, name: str) -> str | None:
-        view = View.named(self._backend, name)
-        if view.relation is None:
-            return f"The view {name!r} is gone; create it again from its concept."
-        if view.is_changed():
-            return f"The view {name!r} was changed outside pcquery; drop it, then create it again."
-        return None
+        Example:
+            >>> [step["rule"] for step in db.explain("slow")["waterfall"]]
+            ['style is one of "jazz", "soul"', 'tempo < 100']
+            >>> db.explain("slow", row=liked[0])["selected"]
+            True
+        """
+        from pcquery.review.explain import explain, explain_row
 
-    def _previous(self, name: str) -> Concept | None:
-        view = View.named(self._backend, name)
-        earlier = view.known().earlier()
-        return view.concept(earlier[0]) if earlier else None
+        bound = self._bound(concept)
+        return explain(bound) if row is None else explain_row(bound, row)
 
-    def _replace(self, name: str, concept: Concept, was: Concept) -> Concept:
-        """Replace a view, unless its concept is no longer the one that was read."""
-        return self._put(name, concept, None, replace=True, was=was)
+    def evaluate(self, concept: str | Concept, truth: Any, *, encoding: str | None = None) -> "Evaluation":
+        """Measure a concept against all the rows that belong.
 
-    def _undo(self, name: str) -> Concept:
-        was, previous = self.concept(name), self._previous(name)
-        if previous is None:
-            raise InputError(f"{name!r} has no earlier version, so there is nothing to undo.")
-        return self._put(name, previous, None, replace=True, was=was, undo=True)
+        Args:
+            truth: Those rows: a SQL predicate, or anything that `positives` may be.
+            encoding: Of a text file, where the guess is wrong.
 
-    # Tables
+        Returns:
+            Precision, recall and F1, with their counts and the worst mistakes.
 
-    def _locate(self, table: str | os.PathLike[str]) -> Relation | str:
-        """A table here, or else a file's absolute path."""
-        from pcquery.files.opening import is_table_file
+        Example:
+            >>> db.evaluate("slow", "style = 'jazz' AND tempo < 100")["recall"]
+            1.0
+        """
+        from pcquery.review.evaluate import evaluate
 
-        if not isinstance(table, str | os.PathLike):
-            raise InputError(
-                f"A {type(table).__name__} is not a table's name; pass data to pcquery.learn instead."
-            )
-        if isinstance(table, str) and not os.path.isabs(table):
-            try:
-                return self._backend.locate(table)
-            except InputError:
-                if not is_table_file(table):
-                    raise
-        return os.path.abspath(os.path.expanduser(table))
+        return evaluate(self._bound(concept), truth, self._tables, encoding)
 
-    def _opened(self, found: Relation | str) -> "Source":
-        from pcquery.sources.memory import open_source
-        from pcquery.sources.source import Source
-
-        if isinstance(found, str):
-            return self._files.enter_context(open_source(found, self._encodings.get(found)))
-        return Source.of(self._backend, found)
-
-    def _examples(self, given: Any) -> Any:
-        """A table's name as its rows. Anything else, such as a file's path, is for learning to read."""
-        if not isinstance(given, str):
-            return given
-        try:
-            return self._opened(self._backend.locate(given))
-        except InputError:
-            if os.path.exists(given) or os.sep in given or "." in given:
-                return given
-            raise
-
-    # Views
-
-    def _written(self, name: str, predicate: str, table: str | None) -> Concept:
-        """A rule by hand. In place of an earlier one, it keeps that one's table, key and examples."""
-        from pcquery.sources.where import parse_where
-        from pcquery.sqlgen.reading import selected_table
-
-        earlier = None
-        with suppress(PCQueryError):
-            earlier = self.concept(name)
-        table = table or selected_table(predicate) or (earlier.origin.table if earlier else None)
-        if not table:
-            raise InputError("A WHERE clause needs a table; name one with --table.")
-        source = self._source(table)
-        if earlier is None or earlier.origin.table != source.name:
-            earlier = Concept(Rule(), Report(), Origin(source.name, source.primary_key))
-        origin = earlier.origin
-        rule = parse_where(
-            source, predicate, [each for each in earlier.rule.columns if each.name in source.stored]
-        )
-        return Concept(rule, Report(), Origin(origin.table, origin.key, origin.examples, origin.negatives))
-
-    def _put(
+    def refine(
         self,
         name: str,
-        concept: Concept,
-        table: str | None,
         *,
-        replace: bool,
-        was: Concept | None = None,
+        remove: Sequence[Any] = (),
+        add: Sequence[Any] = (),
+        never: Mapping[str, Any] | None = None,
+        more: Any = None,
+        not_like: Sequence[Any] = (),
+        relearn: bool = False,
+        ask: "Callable[[Row], bool | None] | None" = None,
+        questions: int = 10,
         undo: bool = False,
-    ) -> Concept:
-        from pcquery.sqlgen.statements import selection, view_sql
+        dry_run: bool = False,
+        force: bool = False,
+        encoding: str | None = None,
+    ) -> "Change":
+        """Correct a view. Corrections outlive relearning.
 
-        if not (table or concept.origin.table):
-            raise InputError("This concept was learned from data with no name; name its table with --table.")
-        found = self._locate(table or concept.origin.table)
-        log.info("Creating the view")
-        try:
-            with self._writing() as atomic:
-                view = View.named(self._backend, name)
-                view.check_free(replace)
-                if was is not None and view.concept() != was:
-                    raise DatabaseError(
-                        f"Someone changed {name!r} meanwhile, and that change stands; try again."
-                    )
-                with self._viewed(found, concept.rule, view.name) as (source, relation):
-                    concept = _fitted(concept, source)
-                    view.put(
-                        concept,
-                        source,
-                        selection(concept.rule, relation, self._backend.dialect),
-                        atomic,
-                        undo,
-                    )
-        except Forbidden as error:
-            if isinstance(found, str):
-                raise
-            source = self._opened(found)
-            sql = view_sql(source.fit(concept.rule), source.name, name, self._dialect)
-            raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
-        return concept
+        Args:
+            name: The view's name.
+            remove: Keys or titles of rows to take out.
+            add: Those of rows to put in, even past a ban.
+            never: For each column, the values or tags to ban, also in later rows.
+            more: Further examples to relearn with.
+            not_like: Keys or titles of rows to relearn with as negatives.
+            relearn: Relearn on the table as it is now.
+            ask: Gets doubtful rows, and says whether each belongs (`None` skips it). Relearning follows.
+            questions: How many rows `ask` gets.
+            undo: Go back one version.
+            dry_run: Work out the change without making it.
+            force: Keep a new rule that is no better than chance.
+            encoding: Of a text file of examples, where the guess is wrong.
 
-    @contextmanager
-    def _viewed(self, found: Relation | str, rule: Rule, view: Name) -> Iterator[tuple["Source", Any]]:
-        """The rows that a view selects from, and how its SQL names them."""
-        from pcquery.sources.files import file_rows
+        Returns:
+            The rule before and after, the rows that enter and leave, and whether it was `saved`.
 
-        with ExitStack() as stack:
-            rows: Any = found
-            if isinstance(found, str):
-                rows = stack.enter_context(
-                    file_rows(self._backend, found, self._encodings.get(found), rule, view)
-                )
-            if not isinstance(rows, Relation):
-                yield rows, rows.relation
-            elif rows.name == view:
-                raise InputError("A view cannot select from itself; give it another name.")
-            else:
-                yield self._opened(rows), self._backend.dialect.table(self._backend.reference(rows, view))
+        Example:
+            >>> change = db.refine("slow", remove=[liked[0]])
+            >>> change["leaving"], change["saved"]
+            (1, True)
+        """
+        from pcquery.review.refine import Refinement, refine_view, several
 
-    @contextmanager
-    def _writing(self) -> Iterator[bool]:
-        if self._read_only:
-            raise Forbidden("The database was opened read-only.")
-        with self._backend.transaction() as atomic:
-            yield atomic
+        request = Refinement(
+            remove=several(remove), add=several(add), not_like=several(not_like),
+            never={column: several(values) for column, values in (never or {}).items()},
+            more=more, relearn=relearn, ask=ask, questions=questions, encoding=encoding,
+            undo=undo, dry_run=dry_run, force=force,
+        )  # fmt: skip
+        return refine_view(self._views, name, request)
 
+    def check(self, concept: str | Concept, *, tolerance: float = 0.5) -> "Check":
+        """Look for lost columns and examples, a changed view, and a jump in size.
 
-def _fitted(concept: Concept, source: "Source") -> Concept:
-    """The concept as it applies to this table, with the number of rows that it selects now."""
-    rule, report = source.fit(concept.rule), concept.report
-    [selected] = source.counts([rule])
-    if (source.name, selected) != (concept.origin.table, report.selected) or not report.rows:
-        report = changed(report, rows=source.count(), selected=selected)
-    return Concept(rule, report, changed(concept.origin, table=source.name))
+        Args:
+            tolerance: The share by which the size may have grown or shrunk.
+
+        Returns:
+            Whether all is `ok`, the `problems`, and the new values that an open condition lets in.
+
+        Example:
+            >>> db.check("slow")["problems"]
+            []
+        """
+        from pcquery.review.check import check
+
+        return check(
+            self._views, self._stored(concept), concept if isinstance(concept, str) else None, tolerance
+        )
+
+    def report(self, concept: str | Concept, output: str | Path | None = None) -> str:
+        """Make one self-contained HTML page about a concept. It holds sample rows of the table.
+
+        Args:
+            output: A file to write it to as well.
+
+        Returns:
+            The page's text.
+
+        Example:
+            >>> "</html>" in db.report("slow", "slow.html")
+            True
+        """
+        from pcquery.report.page import page
+
+        if output is not None:
+            check_writable(output)
+        name = concept if isinstance(concept, str) else ""
+        html = page(self._bound(concept), name, self._tables.backend.dialect_name)
+        if output is not None:
+            write_text(output, html)
+        return html
+
+    def export(
+        self,
+        concept: str | Concept,
+        format: str,
+        *,
+        table: str | None = None,
+        path_column: str | None = None,
+        fields: Mapping[str, str] | None = None,
+    ) -> str:
+        """Write a concept in another tool's format. One that cannot say the rule refuses it.
+
+        Args:
+            format: ``dbt`` for a model, ``m3u`` for a playlist, or ``nsp`` for a Navidrome smart playlist.
+            table: For dbt, the model to select from.
+            path_column: For m3u, the column of paths or links.
+            fields: For nsp, Navidrome's name for each column whose own does not tell.
+
+        Returns:
+            The file's text.
+
+        Example:
+            >>> db.export("slow", "m3u").splitlines()[0]
+            '#EXTM3U'
+        """
+        from pcquery.export import dbt, m3u, navidrome
+
+        if format == "dbt":
+            return dbt.dbt_model(self._stored(concept), self._tables.backend.dialect_name, table)
+        if format == "m3u":
+            return m3u.playlist(self._bound(concept), path_column)
+        if format == "nsp":
+            name = concept if isinstance(concept, str) else "pcquery"
+            return navidrome.smart_playlist(self._stored(concept), name, fields or {})
+        raise InputError(f"There is no format {format!r}; choose dbt, m3u or nsp.")
+
+    def _stored(self, concept: str | Concept) -> Concept:
+        return concept if isinstance(concept, Concept) else self.concept(concept)
+
+    def _bound(self, concept: str | Concept) -> "BoundConcept":
+        from pcquery.review.bound import BoundConcept
+
+        return BoundConcept.of(self._tables, self._stored(concept))

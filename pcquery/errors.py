@@ -1,11 +1,21 @@
 """Expected failures. Each message is one sentence that names the cause and the next step."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class PCQueryError(Exception):
-    """The parent of every failure that pcquery expects."""
+    """The parent of every failure that pcquery expects. Its message says what to do next.
+
+    Example:
+        >>> try:
+        ...     pcquery.learn(songs, liked, key="id", exclude=["temp"])
+        ... except pcquery.PCQueryError as error:
+        ...     print(error)
+        There is no column 'temp'; did you mean 'tempo'?
+    """
 
 
 class InputError(PCQueryError):
@@ -21,7 +31,23 @@ class DocumentError(PCQueryError):
 
 
 class PCQueryWarning(UserWarning):
-    """A result that deserves a second look."""
+    """A result that deserves a second look. Those of learning also stay in `concept.report.warnings`.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=pcquery.PCQueryWarning):
+        ...     guess = pcquery.learn(songs, liked[:5], key="id")
+        >>> "A rule from just 5 examples is a guess; 10 or more make a better one." in guess.report.warnings
+        True
+    """
+
+
+def warn(message: str) -> None:
+    """Issue a `PCQueryWarning` that points at the caller's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pcquery."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PCQueryWarning, stacklevel=level)
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "check the spelling.") -> str:

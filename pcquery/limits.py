@@ -2,30 +2,30 @@
 
 from pcquery.errors import InputError
 
-MOST_COLUMNS = 10_000  # in a table or file
-MOST_VALUES = 1_000_000  # different tags in the sampled rows of one column
-MOST_EXAMPLES = 1_000_000  # entries in a list, or rows that a predicate picks
-MOST_LIST_BYTES = 256 << 20  # of a text file of examples, which is read whole
-MOST_ROW_BYTES = 4 << 20  # of one row of a text file
-MOST_WORKBOOK_BYTES = 2 << 30  # of a workbook once it is unpacked
+MAX_COLUMNS = 10_000  # in a table or file
+MAX_VALUES = 1_000_000  # different tags in the sampled rows of one column
+MAX_EXAMPLES = 1_000_000  # entries in a list, or rows that a predicate picks
+MAX_LIST_BYTES = 256 << 20  # of a text file of examples, which is read whole
+MAX_ROW_BYTES = 4 << 20  # of one row of a text file
+MAX_WORKBOOK_BYTES = 2 << 30  # of a workbook once it is unpacked
 
 
 def check_columns(count: int) -> None:
-    if count > MOST_COLUMNS:
+    if count > MAX_COLUMNS:
         raise InputError(
-            f"The table has {count:,} columns, and the limit is {MOST_COLUMNS:,}; keep those that matter."
+            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}; keep those that matter."
         )
 
 
 def check_values(column: str, count: int) -> None:
-    if count > MOST_VALUES:
+    if count > MAX_VALUES:
         raise InputError(
-            f"Column {column!r} has {count:,} different tags, and the limit is {MOST_VALUES:,}; exclude it."
+            f"Column {column!r} has {count:,} different tags, and the limit is {MAX_VALUES:,}; exclude it."
         )
 
 
 def check_examples(count: int, what: str) -> None:
-    if count > MOST_EXAMPLES:
+    if count > MAX_EXAMPLES:
         raise InputError(
-            f"There are {count:,} {what}s, and the limit is {MOST_EXAMPLES:,}; a few hundred are plenty."
+            f"There are {count:,} {what}s, and the limit is {MAX_EXAMPLES:,}; a few hundred are plenty."
         )

@@ -31,7 +31,9 @@ def beyond(array: pa.Array, bound: Value, *, above: bool, inclusive: bool) -> pa
 
 def among(array: pa.Array, values: tuple[Value, ...]) -> pa.Array:
     """Which cells equal one of the values. Never null."""
-    members = _members(values, array.type)
+    if not values:
+        return pa.repeat(False, len(array))
+    members = _members(tuple(values), array.type)
     return pc.is_in(_counts(array, members.type), members)
 
 

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Rule
-from pcquery.logic.wording import printable
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import printable
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.names import Name, join_name, split_name
-from pcquery.views.store import TABLE, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from pcquery.sqlgen.dialects.base import Dialect
     from pcquery.sqlgen.nodes import Node
 
+CONCEPTS_TABLE = "pcquery_concepts"
 DRAWS = 2**40  # `Backend.draw` is uniform below this
 SAVEPOINT = ("SAVEPOINT pcquery", "RELEASE pcquery", "ROLLBACK TO pcquery", "RELEASE pcquery")
 TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK")
@@ -41,8 +41,8 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A column: the field that it becomes in Arrow, and the expression that fetches it as that."""
+class ColumnReader:
+    """How a column is fetched: the field that it becomes in Arrow, and the SQL that reads it as that."""
 
     field: pa.Field
     read: Node
@@ -53,7 +53,7 @@ class Backend(ABC):
     name_type = text_type = "TEXT"  # of the columns of pcquery_concepts
     longest_name = 255  # of a view, in bytes
     attaches = False  # other databases, for as long as the connection lasts
-    store = Store
+    updates_rows = True  # whether it has UPDATE and DELETE
 
     def __init__(self, connection: Any, owned: bool, secrets: Sequence[str] = ()) -> None:
         self.connection = connection
@@ -108,11 +108,11 @@ class Backend(ABC):
         """Whether this error says that the user may not write."""
 
     @abstractmethod
-    def _run(self, sql: str) -> list[tuple]:
-        """Hand one statement to the driver."""
+    def run(self, sql: str) -> list[tuple]:
+        """Hand one statement to the driver. Callers use `rows`, which reports its errors."""
 
     def _rows(self, sql: str) -> list[tuple]:
-        return self._run(sql)
+        return self.run(sql)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         from pcquery.backends.conversion import from_rows
@@ -127,14 +127,14 @@ class Backend(ABC):
     def between(self, begin: str, commit: str, *undo: str) -> Iterator[None]:
         """A block that ends with `commit` or, on any failure or Ctrl-C, with the statements of `undo`."""
         with self.reporting():
-            self._run(begin)
+            self.run(begin)
             try:
                 yield
-                self._run(commit)
+                self.run(commit)
             except BaseException:
                 with suppress(DatabaseError, *self.errors):
                     for statement in undo:
-                        self._run(statement)
+                        self.run(statement)
                 raise
 
     # The catalogue
@@ -181,7 +181,7 @@ class Backend(ABC):
         if found := self.find(name) or self.find((table,)):
             return found
         known = [self.short(relation.name) for relation in self.relations(name[:-1])]
-        known = [each for each in known if not each.endswith(TABLE)]
+        known = [each for each in known if not each.endswith(CONCEPTS_TABLE)]
         listed = f"it has {', '.join(map(repr, sorted(known)[:8]))}." if known else "it has no tables."
         raise InputError(f"The database has no table {table!r}; {suggestion(table, known, listed)}")
 
@@ -195,12 +195,12 @@ class Backend(ABC):
         return name
 
     @abstractmethod
-    def columns(self, name: Name) -> list[Stored]: ...
+    def columns(self, name: Name) -> list[ColumnReader]: ...
 
     def column_names(self, name: Name) -> list[str]:
         return [column.field.name for column in self.columns(name)]
 
-    def read_as(self, stored: Stored, column: Column) -> Stored:
+    def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         """A column as the type that a rule expects, where this engine keeps that type in another."""
         return stored
 

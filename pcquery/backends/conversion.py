@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 
-def field(name: str, kind: pa.DataType, encoding: str | None = None) -> pa.Field:
-    return pa.field(name, kind, metadata={"pcquery.encoding": encoding} if encoding else None)
+def field(name: str, kind: pa.DataType, storage: str | None = None) -> pa.Field:
+    return pa.field(name, kind, metadata={"pcquery.storage": storage} if storage else None)
 
 
 def from_rows(rows: Sequence[tuple], schema: pa.Schema) -> pa.Table:

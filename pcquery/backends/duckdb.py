@@ -7,14 +7,14 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from pcquery.backends.base import DRAWS, TRANSACTION, Backend, Relation, Stored, first_line
+from pcquery.backends.base import DRAWS, TRANSACTION, Backend, ColumnReader, Relation, first_line
 from pcquery.errors import DatabaseError
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.names import Name
 
 if TYPE_CHECKING:
@@ -52,18 +52,19 @@ class DuckDB(Backend):
                 time.sleep(0.1)
 
     @classmethod
-    def in_memory(cls) -> DuckDB:
-        return cls(duckdb.connect(), owned=True)
+    def in_memory(cls, **settings: Any) -> DuckDB:
+        return cls(duckdb.connect(config=settings), owned=True)
 
     @classmethod
-    def create(cls, path: str) -> DuckDB:
+    def create(cls, file: str | os.PathLike[str]) -> DuckDB:
         """A new file, in a format that DuckDB 1.0 reads too."""
+        path = os.fspath(file)
         if os.path.lexists(path):
             raise DatabaseError(f"{path!r} exists already; choose another name.")
         scratch = cls.in_memory()
         with scratch.connection:
-            file = scratch.literal(os.path.abspath(path))
-            scratch.rows(f"ATTACH {file} AS created (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
+            quoted = scratch.literal(os.path.abspath(path))
+            scratch.rows(f"ATTACH {quoted} AS created (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
         return cls.open(path, read_only=False)
 
     def quoted(self, name: Name) -> str:
@@ -86,13 +87,24 @@ class DuckDB(Backend):
                 raise KeyboardInterrupt from None
             raise
 
-    def _run(self, sql: str) -> list[tuple]:
+    def run(self, sql: str) -> list[tuple]:
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         from pcquery.backends.conversion import conform
 
         return conform(self.connection.sql(sql).to_arrow_table(), schema)
+
+    @contextmanager
+    def registered(self, name: str, data: Any) -> Iterator[None]:
+        """Arrow data under a name that only this connection knows, for the length of the block."""
+        with self.reporting():
+            self.connection.register(name, data)
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(name)
 
     def script(self, text: str, limit: int | None) -> Iterator[tuple[list[str], list[tuple]]]:
         """Run a user's statements in turn, and give the column names and the cells of each result."""
@@ -140,13 +152,13 @@ class DuckDB(Backend):
         )
         return [Relation(row[:3], *row[3:]) for row in listed]
 
-    def columns(self, name: Name) -> list[Stored]:
+    def columns(self, name: Name) -> list[ColumnReader]:
         return self.columns_of(self.dialect.table(name))
 
     def column_names(self, name: Name) -> list[str]:
         return [row[0] for row in self.rows(f"DESCRIBE {self.quoted(name)}")]  # without loading Arrow
 
-    def columns_of(self, relation: Node) -> list[Stored]:
+    def columns_of(self, relation: Node) -> list[ColumnReader]:
         import pyarrow as pa
 
         from pcquery.arrow.cells import plain_type
@@ -161,14 +173,14 @@ class DuckDB(Backend):
         columns = []
         for kind, arrow in zip(kinds, schema, strict=True):
             read, held = self.dialect.reference(arrow.name), plain_type(arrow.type)
-            encoding = "collated" if arrow.name in collated else kind if kind in ("enum", "uuid") else None
+            storage = "collated" if arrow.name in collated else kind if kind in ("enum", "uuid") else None
             if kind in ("enum", "uuid"):
                 read, held = cast(read, "VARCHAR"), pa.string()
             elif kind == "interval":
                 read, held = call("epoch_us", read), pa.duration("us")
             elif kind == "timestamp with time zone":
                 held = pa.timestamp("us", "UTC")
-            columns.append(Stored(field(arrow.name, held, encoding), read))
+            columns.append(ColumnReader(field(arrow.name, held, storage), read))
         return columns
 
     def _collated(self, relation: Node, texts: Sequence[str]) -> set[str]:
@@ -188,9 +200,9 @@ class DuckDB(Backend):
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         """The outer hash mixes the seed in; within one call it would only shift the draws."""
-        from pcquery.sqlgen.nodes import beside, call, word
+        from pcquery.sqlgen.nodes import call, spaced, word
 
-        return beside(
+        return spaced(
             call("hash", call("xor", call("hash", *columns), call("hash", word(str(seed))))), f"% {DRAWS}"
         )
 

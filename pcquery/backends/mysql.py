@@ -9,13 +9,13 @@ import pyarrow as pa
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from pcquery.backends.base import Backend, Relation, Stored
+from pcquery.backends.base import Backend, ColumnReader, Relation
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import Node, beside, call, cast, string, word
+from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
 
 _PATIENCE = 60  # seconds, for another writer to finish
 _DENIED = (1044, 1142, 1143, 1227, 1290, 1792)
@@ -80,7 +80,7 @@ class MySQL(Backend):
     def forbids(self, error: Exception) -> bool:
         return bool(error.args) and error.args[0] in _DENIED
 
-    def _run(self, sql: str) -> list[tuple]:
+    def run(self, sql: str) -> list[tuple]:
         with self.connection.cursor(pymysql.cursors.Cursor) as cursor:
             cursor.execute(sql)
             return list(cursor.fetchall())
@@ -88,14 +88,14 @@ class MySQL(Backend):
     def _rows(self, sql: str) -> list[tuple]:
         """On the caller's connection, a statement of ours must not leave a transaction open."""
         if self.owned or self._in_transaction():
-            return self._run(sql)
+            return self.run(sql)
         try:
-            return self._run(sql)
+            return self.run(sql)
         finally:
             self.connection.commit()
 
     def _in_transaction(self) -> bool:
-        self._run("DO 0")  # the status comes with a reply that has no rows
+        self.run("DO 0")  # the status comes with a reply that has no rows
         return bool(self.connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
 
     @contextmanager
@@ -129,49 +129,51 @@ class MySQL(Backend):
     def _about(self, name: Name) -> str:
         return f"table_schema = {self.literal(name[0])} AND table_name = {self.literal(name[1])}"
 
-    def columns(self, name: Name) -> list[Stored]:
+    def columns(self, name: Name) -> list[ColumnReader]:
         described = self.rows(
             "SELECT column_name, data_type, column_type, numeric_precision, numeric_scale "
             f"FROM information_schema.columns WHERE {self._about(name)} ORDER BY ordinal_position"
         )
         return [self._stored(name, *row) for row in described]
 
-    def _stored(self, table: Name, name: str, kind: str, declared: str, precision: int, scale: int) -> Stored:
+    def _stored(
+        self, table: Name, name: str, kind: str, declared: str, precision: int, scale: int
+    ) -> ColumnReader:
         column = self.dialect.reference(name)
         if kind in _TEXTS:
-            return Stored(field(name, pa.string()), call("CONVERT", beside(column, "USING utf8mb4")))
-        if declared in ("tinyint(1)", "bit(1)") and not self._any(table, beside(column, "NOT IN (0, 1)")):
-            return Stored(field(name, pa.bool_()), beside(column, "+ 0"))
+            return ColumnReader(field(name, pa.string()), call("CONVERT", spaced(column, "USING utf8mb4")))
+        if declared in ("tinyint(1)", "bit(1)") and not self._any(table, spaced(column, "NOT IN (0, 1)")):
+            return ColumnReader(field(name, pa.bool_()), spaced(column, "+ 0"))
         if kind.endswith("int") or kind in ("year", "bit"):
             huge = kind == "bit" or (kind == "bigint" and "unsigned" in declared)
-            return Stored(field(name, pa.uint64() if huge else pa.int64()), beside(column, "+ 0"))
+            return ColumnReader(field(name, pa.uint64() if huge else pa.int64()), spaced(column, "+ 0"))
         if kind == "decimal" and precision <= 38:
-            return Stored(field(name, pa.decimal128(precision, scale)), column)
+            return ColumnReader(field(name, pa.decimal128(precision, scale)), column)
         if kind in ("float", "double", "decimal"):  # a FLOAT is sent with six digits only
-            return Stored(
-                field(name, pa.float32() if kind == "float" else pa.float64()), beside(column, "+ 0e0")
+            return ColumnReader(
+                field(name, pa.float32() if kind == "float" else pa.float64()), spaced(column, "+ 0e0")
             )
         if kind == "time":
-            return Stored(field(name, pa.duration("us")), column)
+            return ColumnReader(field(name, pa.duration("us")), column)
         if kind not in _MOMENTS:
-            return Stored(field(name, pa.binary()), word("NULL"))
-        zeros = self._any(table, beside(call("DAYOFMONTH", column), "= 0"))
-        described = Column(name, "timestamptz" if kind == "timestamp" else "date", "range", encoding="mixed")
+            return ColumnReader(field(name, pa.binary()), word("NULL"))
+        zeros = self._any(table, spaced(call("DAYOFMONTH", column), "= 0"))
+        described = Column(name, "timestamptz" if kind == "timestamp" else "date", "mixed")
         read = self.dialect.cell(described, column)
-        read = cast(beside(read, "* 1000000"), "SIGNED") if kind == "timestamp" else read
-        return Stored(field(name, _MOMENTS[kind], "mixed" if zeros else None), read)
+        read = cast(spaced(read, "* 1000000"), "SIGNED") if kind == "timestamp" else read
+        return ColumnReader(field(name, _MOMENTS[kind], "mixed" if zeros else None), read)
 
     def _any(self, table: Name, test: Node) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quoted(table)} WHERE {self.text(test)} LIMIT 1"))
 
-    def read_as(self, stored: Stored, column: Column) -> Stored:
+    def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         kind = stored.field.type
         if column.type == "list" and kind == pa.string():
-            return Stored(field(column.name, kind, "json"), stored.read)
+            return ColumnReader(field(column.name, kind, "json"), stored.read)
         if column.type == "time" and kind == pa.duration("us"):
-            return Stored(field(column.name, pa.time64("us")), cast(stored.read, "CHAR"))
+            return ColumnReader(field(column.name, pa.time64("us")), cast(stored.read, "CHAR"))
         if {column.type, str(kind)} in ({"boolean", "int64"}, {"integer", "bool"}):
-            return Stored(
+            return ColumnReader(
                 field(column.name, pa.bool_() if column.type == "boolean" else pa.int64()), stored.read
             )
         return stored

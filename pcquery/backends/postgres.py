@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, Relation, Stored
+from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, ColumnReader, Relation
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import Node, beside, call, cast, compare, string, when, word
+from pcquery.sqlgen.nodes import Node, call, cast, compare, spaced, string, when, word
 
 _LOCK = 0x7063_7175_6572_79  # "pcquery"
 _PLAIN = {
@@ -76,7 +76,7 @@ class Postgres(Backend):
     def forbids(self, error: Exception) -> bool:
         return getattr(error, "sqlstate", None) in ("42501", "25006")  # no privilege; read-only
 
-    def _run(self, sql: str) -> list[tuple]:
+    def run(self, sql: str) -> list[tuple]:
         plain = {} if self._adbc else {"row_factory": import_module("psycopg.rows").tuple_row}
         with self.connection.cursor(**plain) as cursor:
             cursor.execute(sql, **({} if self._adbc else {"prepare": False}))
@@ -85,7 +85,7 @@ class Postgres(Backend):
     def _rows(self, sql: str) -> list[tuple]:
         """A failure must not spoil the caller's transaction, nor a query leave one open."""
         with nullcontext() if self.owned and self._idle() else self._atomic():
-            return self._run(sql)
+            return self.run(sql)
 
     def _idle(self) -> bool:
         if self._adbc:
@@ -126,37 +126,39 @@ class Postgres(Backend):
     def _oid(self, name: Name) -> str:
         return f"{self.literal(self.quoted(name))}::regclass"
 
-    def columns(self, name: Name) -> list[Stored]:
+    def columns(self, name: Name) -> list[ColumnReader]:
         return [self._stored(name, *row) for row in self.rows(_COLUMNS.format(self._oid(name)))]
 
     def _stored(
         self, table: Name, name: str, kind: str, group: str, items: str | None, size: int, loose: bool
-    ) -> Stored:
+    ) -> ColumnReader:
         column = self.dialect.reference(name)
         if loose or kind in ("citext", "json", "jsonb"):
-            return Stored(field(name, pa.string(), "collated"), beside(cast(column, "TEXT"), 'COLLATE "C"'))
+            return ColumnReader(
+                field(name, pa.string(), "collated"), spaced(cast(column, "TEXT"), 'COLLATE "C"')
+            )
         if kind in _PLAIN:
-            return Stored(field(name, _PLAIN[kind]), column)
+            return ColumnReader(field(name, _PLAIN[kind]), column)
         if kind in _MOMENTS:  # infinity, as the nearest that Python can hold
             first, last = (cast(string(day), kind) for day in ("0001-01-03", "9999-12-29"))
             read = when(compare(column, "<", first), first, when(compare(column, ">", last), last, column))
-            return Stored(field(name, _MOMENTS[kind]), read)
+            return ColumnReader(field(name, _MOMENTS[kind]), read)
         if kind == "numeric":
             return self._numeric(table, name, size)
         if kind == "interval":  # in comparisons, a year has 360 days
-            epoch, years = (call("EXTRACT", beside(part, "FROM", column)) for part in ("EPOCH", "YEAR"))
-            return Stored(
-                field(name, pa.duration("us")), cast(beside(epoch, "* 1e6 -", years, "* 4536e8"), "BIGINT")
+            epoch, years = (call("EXTRACT", spaced(part, "FROM", column)) for part in ("EPOCH", "YEAR"))
+            return ColumnReader(
+                field(name, pa.duration("us")), cast(spaced(epoch, "* 1e6 -", years, "* 4536e8"), "BIGINT")
             )
         if group == "A" and items in ("S", "E"):
-            return Stored(field(name, pa.list_(pa.string())), cast(column, "TEXT[]"))
+            return ColumnReader(field(name, pa.list_(pa.string())), cast(column, "TEXT[]"))
         if group in ("S", "E", "I") or kind == "uuid":
-            return Stored(
+            return ColumnReader(
                 field(name, pa.string(), "uuid" if kind == "uuid" else "enum"), cast(column, "TEXT")
             )
-        return Stored(field(name, pa.binary()), cast(word("NULL"), "BYTEA"))
+        return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BYTEA"))
 
-    def _numeric(self, table: Name, name: str, size: int) -> Stored:
+    def _numeric(self, table: Name, name: str, size: int) -> ColumnReader:
         """Where no precision was declared, the cells tell it."""
         column = call("NULLIF", self.dialect.reference(name), string("NaN"))
         precision, scale = divmod(size - 4, 2**16)
@@ -168,8 +170,8 @@ class Postgres(Backend):
             )
             precision = 20 + scale if fits else 39
         if not scale <= precision <= 38:
-            return Stored(field(name, pa.float64()), cast(column, "FLOAT"))
-        return Stored(field(name, pa.decimal128(precision, scale)), cast(column, "TEXT"))
+            return ColumnReader(field(name, pa.float64()), cast(column, "FLOAT"))
+        return ColumnReader(field(name, pa.decimal128(precision, scale)), cast(column, "TEXT"))
 
     def primary_key(self, name: Name) -> tuple[str, ...]:
         names = self.rows(

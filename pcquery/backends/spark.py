@@ -15,56 +15,22 @@ from pyspark.sql import SparkSession
 from pyspark.sql import types as spark
 from pyspark.sql.pandas.types import to_arrow_type
 
-from pcquery.backends.base import DRAWS, Backend, Relation, Stored
+from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation
 from pcquery.backends.conversion import conform, field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, word
-from pcquery.views.store import Entry, Store
 
 _WRITING = threading.RLock()
 _PORT = 15002
 _PLAIN = (spark.BooleanType, spark.NumericType, spark.DatetimeType, spark.DayTimeIntervalType)
 
 
-class _Partitions(Store):
-    """A row cannot be updated. Each is a partition, and the next is there before the last is dropped."""
-
-    def exists(self) -> bool:
-        found = super().exists()
-        if found:
-            self.backend.rows(f"REFRESH TABLE {self.table}")
-        return found
-
-    def create(self) -> None:
-        self.backend.rows(
-            f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}) "
-            "USING parquet PARTITIONED BY (name, revision)"
-        )
-
-    def write(self, entry: Entry) -> None:
-        self._insert(entry)
-        self._drop(entry.name, f"revision < {entry.revision}")
-
-    def delete(self, name: str) -> None:
-        self._drop(name, "TRUE")
-
-    def _drop(self, name: str, test: str) -> None:
-        revisions = self.backend.rows(
-            f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
-        )
-        text = self.backend.text(self.backend.dialect.text(name))
-        for (revision,) in sorted(set(revisions)):
-            self.backend.rows(
-                f"ALTER TABLE {self.table} DROP IF EXISTS PARTITION (name = {text}, revision = {revision})"
-            )
-
-
 class Spark(Backend):
     dialect_name = "spark"
     name_type = text_type = "STRING"
     longest_name = 128
-    store = _Partitions
+    updates_rows = False
 
     @classmethod
     def open(cls, url: str, read_only: bool) -> "Spark":
@@ -100,7 +66,7 @@ class Spark(Backend):
     def literal(self, text: str) -> str:
         return f"CAST(unbase64('{b64encode(text.encode()).decode()}') AS STRING)"
 
-    def _run(self, sql: str) -> list[tuple]:
+    def run(self, sql: str) -> list[tuple]:
         return [tuple(row) for row in self.connection.sql(sql).collect()]
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
@@ -140,24 +106,24 @@ class Spark(Backend):
             for _, name, temporary in self.rows(f"SHOW TABLES IN {self.quoted(place)}")
         ]
 
-    def columns(self, name: Name) -> list[Stored]:
+    def columns(self, name: Name) -> list[ColumnReader]:
         with self.reporting():
             return [
                 self._stored(each.name, each.dataType)
                 for each in self.connection.table(self.quoted(name)).schema
             ]
 
-    def _stored(self, name: str, kind: Any) -> Stored:
+    def _stored(self, name: str, kind: Any) -> ColumnReader:
         column = self.dialect.reference(name)
         if isinstance(kind, spark.StringType):
-            return Stored(
+            return ColumnReader(
                 field(name, pa.string(), None if kind.isUTF8BinaryCollation() else "collated"), column
             )
         if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
-            return Stored(field(name, pa.list_(pa.string())), column)
+            return ColumnReader(field(name, pa.list_(pa.string())), column)
         if isinstance(kind, _PLAIN):
-            return Stored(field(name, to_arrow_type(kind, timezone="UTC")), column)
-        return Stored(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
+            return ColumnReader(field(name, to_arrow_type(kind, timezone="UTC")), column)
+        return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         return call("pmod", call("xxhash64", word(str(seed)), *columns), word(str(DRAWS)))

@@ -9,17 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import SAVEPOINT, Backend, Relation, Stored
+from pcquery.backends.base import SAVEPOINT, Backend, ColumnReader, Relation
 from pcquery.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import Node, beside, call, cast, word
+from pcquery.sqlgen.nodes import Node, call, cast, spaced, word
 
 _PATIENCE = 10.0  # seconds, for another writer to finish
-_MOST_ARGUMENTS = 100
+_MAX_ARGUMENTS = 100
 _NUMERIC = ("INT", "REAL", "FLOA", "DOUB", "NUM", "DEC")
-_STAND_INS = {
+_READ_AS = {
     ("boolean", pa.int64()): pa.bool_(),
     ("integer", pa.bool_()): pa.int64(),
     ("float32", pa.float64()): pa.float32(),
@@ -49,7 +49,7 @@ class SQLite(Backend):
     def forbids(self, error: Exception) -> bool:
         return "readonly database" in str(error)
 
-    def _run(self, sql: str) -> list[tuple]:
+    def run(self, sql: str) -> list[tuple]:
         cursor = self.connection.cursor()
         cursor.row_factory = None
         try:
@@ -94,7 +94,7 @@ class SQLite(Backend):
         table = ", ".join(map(self.literal, reversed(name)))
         return self.rows(f"SELECT name, upper(type), pk FROM pragma_table_xinfo({table}) WHERE hidden <> 1")
 
-    def columns(self, name: Name) -> list[Stored]:
+    def columns(self, name: Name) -> list[ColumnReader]:
         described, table = self._described(name), self.quoted(name)
         names = [self.quoted((row[0],)) for row in described]
         [held] = self.rows(
@@ -112,43 +112,45 @@ class SQLite(Backend):
             for row, kinds, collated in zip(described, held, loose, strict=True)
         ]
 
-    def _stored(self, table: str, name: str, declared: str, kinds: set[str], collated: bool) -> Stored:
+    def _stored(self, table: str, name: str, declared: str, kinds: set[str], collated: bool) -> ColumnReader:
         column = self.dialect.reference(name)
         numeric = any(part in declared for part in _NUMERIC)
         if "blob" in kinds:
-            return Stored(field(name, pa.binary()), word("NULL"))
+            return ColumnReader(field(name, pa.binary()), word("NULL"))
         if kinds <= {"integer"} and "BOOL" in declared:
-            return Stored(field(name, pa.bool_()), column)
+            return ColumnReader(field(name, pa.bool_()), column)
         if kinds == {"text"} or not (kinds or numeric):
-            return Stored(field(name, pa.string(), "collated" if collated else None), beside("+", column))
+            return ColumnReader(
+                field(name, pa.string(), "collated" if collated else None), spaced("+", column)
+            )
         real = "real" in kinds or any(part in declared for part in ("REAL", "FLOA", "DOUB"))
         kind = pa.float64() if real else pa.int64()
         if "text" not in kinds:
-            return Stored(field(name, kind), column)
+            return ColumnReader(field(name, kind), column)
         cell = self.text(column)
         [(words, numbers)] = self.rows(
             f"SELECT total(typeof({cell}) = 'text' AND {cell} <> ''), "
             f"total(typeof({cell}) IN ('integer', 'real')) FROM {table}"
         )
         if words > numbers or "DATE" in declared:
-            return Stored(field(name, pa.string(), "enum"), cast(column, "TEXT"))
-        return Stored(
+            return ColumnReader(field(name, pa.string(), "enum"), cast(column, "TEXT"))
+        return ColumnReader(
             field(name, kind, "mixed"),
-            self.dialect.cell(Column(name, "integer", "range", encoding="mixed"), column),
+            self.dialect.cell(Column(name, "integer", "mixed"), column),
         )
 
-    def read_as(self, stored: Stored, column: Column) -> Stored:
+    def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         if column.type == "list" and stored.field.type == pa.string():
-            return Stored(field(column.name, pa.string(), "json"), stored.read)
-        return Stored(
-            stored.field.with_type(_STAND_INS.get((column.type, stored.field.type), stored.field.type)),
+            return ColumnReader(field(column.name, pa.string(), "json"), stored.read)
+        return ColumnReader(
+            stored.field.with_type(_READ_AS.get((column.type, stored.field.type), stored.field.type)),
             stored.read,
         )
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         node = word(str(seed))
-        for start in range(0, len(columns), _MOST_ARGUMENTS):
-            node = call("pcquery_draw", node, *columns[start : start + _MOST_ARGUMENTS])
+        for start in range(0, len(columns), _MAX_ARGUMENTS):
+            node = call("pcquery_draw", node, *columns[start : start + _MAX_ARGUMENTS])
         return node
 
     def fold(self, text: Node) -> Node:

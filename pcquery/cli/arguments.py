@@ -62,7 +62,7 @@ def read_concept(db: str, name: str | None) -> "Concept":
     if name is None:
         if is_database(db):
             raise click.UsageError("Name a concept after the database; `pcquery list DB` shows them.")
-        from pcquery.concept.document import load
+        from pcquery.concept.concept import load
 
         return load(db)
     from pcquery.database import connect

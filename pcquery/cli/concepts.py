@@ -1,7 +1,6 @@
 """The commands that list, show, create, drop and apply concepts."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +15,8 @@ from pcquery.cli.arguments import (
     replace_option,
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
-from pcquery.errors import DocumentError, InputError, PCQueryWarning
-from pcquery.logic.wording import counted
+from pcquery.errors import DocumentError, InputError, warn
+from pcquery.logic.text import counted
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
@@ -54,7 +53,7 @@ def _entry(database: "Database", name: str) -> dict[str, Any]:
     try:
         concept = database.concept(name)
     except DocumentError as error:
-        warnings.warn(str(error), PCQueryWarning, stacklevel=1)
+        warn(str(error))
         return {"name": name, "table": None, "conditions": None, "selected": None}
     return {
         "name": name,
@@ -80,7 +79,7 @@ def show(db: str, name: str | None, as_json: bool) -> None:
     else:
         show_concept(concept, f"Rows of {concept.origin.table or 'the data'} where")
     for warning in concept.report.warnings:
-        warnings.warn(warning, PCQueryWarning, stacklevel=1)
+        warn(warning)
 
 
 @click.command()
@@ -98,10 +97,11 @@ def sql(db: str, name: str | None, dialect: str, table: str | None, view: str | 
         pcquery sql shop.duckdb calm --dialect postgres --view calm
         pcquery sql calm.json --table songs
     """
+    from pcquery.concept.concept import default_table
     from pcquery.sqlgen.statements import view_sql
 
     concept = read_concept(db, name)
-    table = table or concept._table(dialect)
+    table = table or default_table(concept, dialect)
     text = concept.to_sql(table, dialect) if view is None else view_sql(concept.rule, table, view, dialect)
     if as_json:
         show_json({"dialect": dialect, "sql": text})
@@ -137,9 +137,7 @@ def create_view(
     with connect(db) as database:
         concept = database.create_view(name, given, replace=replace, table=table)
     if not concept.report.beyond_chance:
-        warnings.warn(
-            "This rule was no better than chance when it was learned.", PCQueryWarning, stacklevel=1
-        )
+        warn("This rule was no better than chance when it was learned.")
     if as_json:
         show_json(concept_json(concept, name))
     else:

@@ -41,15 +41,14 @@ def demo(file: str | None) -> None:
     """
     import duckdb
 
-    from pcquery.database import create
+    from pcquery.backends.duckdb import DuckDB
 
     if file and os.path.lexists(file):
         raise InputError(f"{file!r} exists, and the demo overwrites nothing; give a new name.")
     names = (f"pcquery-demo{f'-{number}' if number > 1 else ''}.duckdb" for number in count(1))
     path = file or next(name for name in names if not os.path.lexists(name))
     with replacing(path) as scratch:
-        with create(scratch):
-            pass
+        DuckDB.create(scratch).close()
         with duckdb.connect(scratch) as connection:
             _fill(connection, path)
             _learn(connection, path)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
-from pcquery.concept.summary import listed, matched
-from pcquery.logic.conditions import Rule
-from pcquery.logic.wording import cell_text, column_name, counted, literal
+from pcquery.concept.summary import matching_lines
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import cell_text, column_name, counted, listed, literal
 
 if TYPE_CHECKING:
     from pcquery.review.bound import Row
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
 
-_MOST_CELLS = 6
-_MOST_ROWS = 20
+_MAX_CELLS = 6
+_MAX_ROWS = 20
 _WIDEST_CELL = 36
 
 
@@ -33,9 +33,7 @@ def label(row: "Row") -> str:
 
 
 def cells(values: Mapping[str, Any]) -> str:
-    return listed(
-        [f"{column_name(name)} = {literal(cell)}" for name, cell in values.items()], 4 * _MOST_CELLS
-    )
+    return listed([f"{column_name(name)} = {literal(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS)
 
 
 def show_explanation(found: "Explanation", rule: Rule) -> None:
@@ -75,7 +73,7 @@ def show_evaluation(found: "Evaluation", rule: Rule) -> None:
         ("Recall", f"{found['recall']:.3f}  {hits:,} of the {hits + missed:,} true rows are selected"),
         ("F1", f"{found['f1']:.3f}"),
     ]
-    facts(lines + (matched("True rows", Matching(**found["matching"])) if found["matching"] else []))
+    facts(lines + (matching_lines("True rows", Matching(**found["matching"])) if found["matching"] else []))
     _rows(
         f"{extra:,} wrongly selected, the least like the true rows first",
         found["wrongly_selected"],
@@ -128,9 +126,9 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
     """Rows by key and title: with the cells that keep them out of `rule`, or else with all tested cells."""
     if not rows:
         return
-    rows, titled = rows[:_MOST_ROWS], any(row["title"] for row in rows)
+    rows, titled = rows[:_MAX_ROWS], any(row["title"] for row in rows)
     names = list(dict.fromkeys(name for row in rows for name in row["cells"] if name not in row["key"]))[
-        :_MOST_CELLS
+        :_MAX_CELLS
     ]
     lines = []
     for row in rows:
@@ -150,7 +148,8 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
 
 
 def _why_out(row: "Row", rule: Rule) -> str:
-    names = [condition.column for number in row["fails"] for condition in rule.clauses[number - 1]]
+    labels = rule.labels()
+    names = [labels[condition.feature] for number in row["fails"] for condition in rule.clauses[number - 1]]
     clauses = f"clause{'s' * (len(row['fails']) > 1)} {listed([str(number) for number in row['fails']], 8)}"
     deciding = {name: row["cells"][name] for name in names if name not in row["key"]}
     return f"{clauses}: {cells(deciding or row['key'])}"

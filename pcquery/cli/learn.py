@@ -1,9 +1,8 @@
 """``pcquery learn``."""
 
 import os
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -28,23 +27,31 @@ from pcquery.cli.terminal import (
     show_json,
     without_passwords,
 )
-from pcquery.concept.options import CircuitOptions, Method, Options, Pruning, Search, Threshold
-from pcquery.errors import InputError, PCQueryError, PCQueryWarning
+from pcquery.concept.options import (
+    CIRCUIT_OPTION_NAMES,
+    EdgeSearch,
+    Method,
+    Options,
+    Pruning,
+    Threshold,
+)
+from pcquery.errors import InputError
+from pcquery.learning.request import GivenExamples, split_arguments
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
-    from pcquery.database import Database
-
-_KNOBS = tuple(CircuitOptions.__dataclass_fields__)
+    from pcquery.views.catalog import Views
 
 
 class _Sections(click.Command):
-    """Lists the circuit's knobs apart, after what a newcomer needs."""
+    """Lists the circuit's options apart, after what a newcomer needs."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, knobs in ("Options", False), ("For --method putput only", True):
+        for title, for_circuit in ("Options", False), ("For --method putput only", True):
             options = [
-                p for p in self.get_params(ctx) if isinstance(p, click.Option) and (p.name in _KNOBS) == knobs
+                p
+                for p in self.get_params(ctx)
+                if isinstance(p, click.Option) and (p.name in CIRCUIT_OPTION_NAMES) == for_circuit
             ]
             with formatter.section(title):
                 formatter.write_dl([record for p in options if (record := p.get_help_record(ctx))])
@@ -60,7 +67,7 @@ class _Sections(click.Command):
 @click.option("--view", metavar="NAME", help="Create the rule as a view.")
 @replace_option
 @click.option("--force", is_flag=True, help="Create it even if the rule is no better than chance.")
-@click.option("--database", metavar="FILE", help="Where a file's view goes.  [default: beside it]")
+@click.option("--database", metavar="FILE", help="Where a file's view goes.  [default: next to it]")
 @click.option("-o", "--output", metavar="FILE", help="Save the concept as JSON.")
 @json_option
 @columns_option("--columns", help="Use only these columns.")
@@ -85,7 +92,7 @@ class _Sections(click.Command):
 @click.option("--probability", type=float, metavar="P", help="Cut at this probability.")
 @click.option("--rows", type=int, metavar="N", help="Cut at about this many rows.")
 @click.option("--pruning", type=click.Choice(get_args(Pruning)), help="How edges are ranked.")
-@click.option("--search", type=click.Choice(get_args(Search)), help="How many to prune.")
+@click.option("--search", type=click.Choice(get_args(EdgeSearch)), help="How many to prune.")
 def learn(
     db: str,
     table: str | None,
@@ -107,24 +114,28 @@ def learn(
         pcquery learn songs.csv --positives-where "rating = 5" -o calm.json
     """
     _check_usage(db, table, view, database, given)
-    arguments = _arguments(given)
+    examples, options = _arguments(given)
     check_output(output, db, table, given["positives"], given["negatives"])
+    from pcquery.learning.operations import ChanceError, learn_view
+
+    def save(concept: "Concept") -> None:
+        if output:
+            concept.save(output)
+
     if view is None:
-        concept = _saved(_learn(db, table, arguments), output)
+        save(concept := _learn(db, table, examples, options))
         _show(concept, table or db, None, as_json)
     else:
         may_create = table is None
-        db, table = (database or _beside(db), db) if table is None else (db, table)
-        with _writable(db, may_create) as connection:
-            connection._check_view_name(view, replace)
-            concept = _saved(connection.learn(table, **arguments), output)
-            if not (concept.report.beyond_chance or force):
-                _show(concept, table, None, as_json)
-                raise InputError(
-                    "This rule is no better than chance, so no view was made; add examples, or use --force."
+        db, table = (database or _database_for(db), db) if table is None else (db, table)
+        try:
+            with _writable(db, may_create) as views:
+                concept = learn_view(
+                    views, view, table, examples, options, replace=replace, force=force, on_learned=save
                 )
-            _warn_of_corrections(connection, view)
-            concept = connection.create_view(view, concept, replace=replace)
+        except ChanceError as refusal:
+            _show(refusal.concept, table, None, as_json)
+            raise InputError(f"{refusal}; add examples, or use --force.") from None
         _show(concept, table, view, as_json)
     if not as_json:
         _next_steps(db, view, output)
@@ -141,46 +152,35 @@ def _check_usage(
         raise click.UsageError("--database goes with `learn FILE --view NAME`.")
 
 
-def _arguments(given: dict[str, Any]) -> dict[str, Any]:
-    """The library's keyword arguments, with the options checked before anything is opened."""
-    examples = {
-        name: given[name] or None for name in ("positives", "positives_where", "key", "negatives", "encoding")
+def _arguments(given: dict[str, Any]) -> tuple[GivenExamples, Options]:
+    """The library's arguments, with the options checked before anything is opened."""
+    circuit = {name: given[name] for name in CIRCUIT_OPTION_NAMES if given[name] is not None}
+    for name in ("probability", "rows", "elbow"):
+        if name in circuit:
+            circuit.setdefault("threshold", name)
+    arguments = {
+        name: value
+        for name, value in given.items()
+        if name not in CIRCUIT_OPTION_NAMES and value not in ([], "")
     }
-    knobs = {name: given[name] for name in _KNOBS if given[name] is not None}
-    for name in {"probability", "rows"} & knobs.keys():
-        knobs.setdefault("threshold", name)
-    if "elbow" in knobs:
-        knobs.setdefault("threshold", "elbow")
-    options = {name: value for name, value in given.items() if name not in (*examples, *_KNOBS)}
-    options |= {"columns": given["columns"] or None, "roles": dict(given["roles"]), "circuit": knobs}
-    Options.of(options)
-    return examples | options
+    return split_arguments(**arguments, circuit=circuit)
 
 
-def _learn(db: str, table: str | None, arguments: dict[str, Any]) -> "Concept":
-    from pcquery.database import connect
-    from pcquery.learning import pipeline
+def _learn(db: str, table: str | None, examples: GivenExamples, options: Options) -> "Concept":
+    from pcquery.backends.opening import open_backend
+    from pcquery.learning.operations import learn_table
+    from pcquery.learning.pipeline import learn_from
+    from pcquery.sources.memory import open_source
+    from pcquery.sources.tables import Tables
 
     if table is None:
-        return pipeline.learn(db, **arguments)
-    with connect(db, read_only=True) as connection:
-        return connection.learn(table, **arguments)
+        with open_source(db, examples.encoding) as source:
+            return learn_from(source, examples, options)
+    with closing(Tables(open_backend(db, read_only=True))) as tables:
+        return learn_table(tables, table, examples, options)
 
 
-def _saved(concept: "Concept", output: str | None) -> "Concept":
-    if output:
-        concept.save(output)
-    return concept
-
-
-def _warn_of_corrections(connection: "Database", view: str) -> None:
-    with suppress(PCQueryError):
-        if connection.concept(view).origin.uncorrected is not None:
-            message = f"Replacing {view!r} drops its corrections; refine --undo brings them back."
-            warnings.warn(message, PCQueryWarning, stacklevel=1)
-
-
-def _beside(file: str) -> str:
+def _database_for(file: str) -> str:
     """songs.duckdb for songs.csv, for a folder named songs, or for songs/*.parquet."""
     path = Path(file)
     while any(mark in str(path) for mark in "*?[") and not path.exists():
@@ -190,16 +190,19 @@ def _beside(file: str) -> str:
 
 
 @contextmanager
-def _writable(target: str, may_create: bool) -> Iterator["Database"]:
+def _writable(target: str, may_create: bool) -> Iterator["Views"]:
     """A database that is not there yet appears only once it holds the view."""
-    from pcquery.database import connect, create
+    from pcquery.backends.duckdb import DuckDB
+    from pcquery.backends.opening import open_backend
+    from pcquery.sources.tables import Tables
+    from pcquery.views.catalog import Views
 
-    if may_create and "://" not in target and not os.path.exists(target):
-        with replacing(target) as scratch, create(scratch) as connection:
-            yield connection
-    else:
-        with connect(target) as connection:
-            yield connection
+    with ExitStack() as stack:
+        if may_create and "://" not in target and not os.path.exists(target):
+            tables = Tables(DuckDB.create(stack.enter_context(replacing(target))))
+        else:
+            tables = Tables(open_backend(target, read_only=False))
+        yield Views(stack.enter_context(closing(tables)))
 
 
 def _show(concept: "Concept", table: str, view: str | None, as_json: bool) -> None:

@@ -46,8 +46,8 @@ def refine(db: str, name: str, never: list[tuple[str, str]], ask: bool, as_json:
     bans = defaultdict(list)
     for column, value in never:
         bans[column].append(value)
-    wishes = (never, ask, *(given[wish] for wish in ("remove", "add", "more", "not_like", "relearn")))
-    if given["undo"] == any(wishes):
+    corrections = (never, ask, *(given[each] for each in ("remove", "add", "more", "not_like", "relearn")))
+    if given["undo"] == any(corrections):
         raise click.UsageError("Give at least one correction, or else --undo alone.")
     with connect(db, read_only=given["dry_run"]) as database:
         result = database.refine(name, never=bans, ask=_Questions() if ask else None, **given)

@@ -71,7 +71,7 @@ def explain(db: str, name: str | None, row: str | None, as_json: bool) -> None:
         pcquery explain shop.duckdb calm --row 17
     """
     with _opened(db, name) as (database, concept):
-        stored = database._stored(concept)
+        stored = database.concept(concept) if isinstance(concept, str) else concept
         if as_json:
             show_json(database.explain(stored, row=row))
         elif row is None:
@@ -92,7 +92,7 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
         pcquery evaluate shop.duckdb calm --truth "rating >= 4"
     """
     with _opened(db, name) as (database, concept):
-        stored = database._stored(concept)
+        stored = database.concept(concept) if isinstance(concept, str) else concept
         result = database.evaluate(stored, truth, encoding=encoding)
     if as_json:
         show_json(result)
@@ -165,7 +165,8 @@ def export(
         pcquery export shop.duckdb calm --format dbt -o models/calm.sql
         pcquery export shop.duckdb calm --format m3u -o calm.m3u8
     """
-    from pcquery.export.formats import dbt_model, smart_playlist
+    from pcquery.export.dbt import dbt_model
+    from pcquery.export.navidrome import smart_playlist
 
     check_output(output, db, name)
     if name is None and format != "m3u":

@@ -9,7 +9,7 @@ import click
 
 from pcquery.cli.terminal import remark, say, table
 from pcquery.errors import InputError, PCQueryError
-from pcquery.logic.wording import counted
+from pcquery.logic.text import counted
 
 if TYPE_CHECKING:
     from pcquery.backends.duckdb import DuckDB

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcquery.logic.wording import describe, hang, legend, percent, printable
+from pcquery.logic.text import percent, printable
+from pcquery.logic.wording import describe, hang, legend
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
-    from pcquery.logic.conditions import Rule
+    from pcquery.logic.rule import Rule
 
 _UNWRAPPED = 100_000  # columns, when the output is not a terminal
 
@@ -78,7 +79,7 @@ def command(*words: object) -> str:
 
 def show_rule(rule: "Rule") -> None:
     for line in indent(describe(rule), "  ").splitlines():
-        say(_wrapped(line) if sys.stdout.isatty() else line, fg="cyan", bold=True)
+        say(wrapped(line) if sys.stdout.isatty() else line, fg="cyan", bold=True)
     if notes := legend(rule):
         say("\n" + indent("\n".join(notes), "  "), dim=True)
 
@@ -109,10 +110,13 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
         "share": report.share,
         "lift": report.lift,
     }
-    return {"summary": {"view": view, "words": str(concept), **derived}, **to_document(concept)}
+    return {
+        "summary": {"view": view, "words": str(concept), **derived},
+        **to_document(concept, flat_columns=True),
+    }
 
 
-def _wrapped(line: str) -> str:
+def wrapped(line: str) -> str:
     """A line of a rule, broken to fit the terminal, but never inside a quoted value."""
     width, lines = shutil.get_terminal_size().columns, [""]
     for word in re.findall(r"""(?: *(?:"(?:\\.|[^"])*"|`(?:\\.|[^`])*`|\S)+)""", line):

@@ -1,79 +1,123 @@
 """The concept. Printing one needs nothing heavy, so SQL and Arrow load when they are asked for."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pcquery.atomic import write_text
-from pcquery.concept.records import Origin, Report
+from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
+from pcquery.concept.records import ConceptData
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError
-from pcquery.logic.conditions import Clause, Rule
+from pcquery.logic.conditions import Clause
 from pcquery.logic.entropy import aggregated_entropy
-from pcquery.logic.wording import counted, describe
+from pcquery.logic.text import counted
+from pcquery.logic.wording import describe
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 @dataclass(frozen=True, repr=False)
-class Concept:
-    """A rule over a table's columns, with what learning measured and where it came from."""
+class Concept(ConceptData):
+    """A learned rule, with what learning measured (`report`). It is immutable, and prints as the rule.
 
-    rule: Rule
-    report: Report = field(default_factory=Report)
-    origin: Origin = field(default_factory=Origin)
+    `pcquery.learn` and `pcquery.load` return one.
+
+    Example:
+        >>> print(concept)
+            style is one of "jazz", "soul"
+        and tempo < 100
+        >>> concept.report.rows
+        4000
+    """
 
     @property
     def clauses(self) -> tuple[Clause, ...]:
-        """A row is selected when each clause has a condition that it passes."""
+        """The conditions. A row is selected when each clause has a condition that it passes.
+
+        Example:
+            >>> [condition.column for clause in concept.clauses for condition in clause]
+            ['style', 'tempo']
+        """
         return self.rule.clauses
 
     @property
     def entropy(self) -> float:
-        """Aggregated entropy: how hard the rule is to read, in bits."""
+        """Aggregated entropy: how hard the rule is to read, in bits.
+
+        Example:
+            >>> round(concept.entropy, 2)
+            1.65
+        """
         return aggregated_entropy(self.rule)
 
     def to_sql(self, table: str | None = None, dialect: str = "duckdb") -> str:
-        """A SELECT of the concept's rows, by default from the table that it was learned on."""
+        """Write the query for the concept's rows.
+
+        Args:
+            table: The table to select from. By default, the one that the concept was learned on.
+            dialect: Such as ``postgres`` or ``bigquery``. One that cannot say the rule refuses it.
+
+        Returns:
+            A ``SELECT`` statement, with one clause of the rule on each line.
+
+        Example:
+            >>> print(concept.to_sql("songs", dialect="postgres"))
+            SELECT *
+            FROM songs
+            WHERE style IN ('jazz', 'soul')
+              AND tempo < 100
+        """
         from pcquery.sqlgen.statements import select_sql
 
-        return select_sql(self.rule, table or self._table(dialect), dialect)
+        return select_sql(self.rule, table or default_table(self, dialect), dialect)
 
     def mask(self, data: Any) -> "pa.ChunkedArray":
-        """For each row, whether the rule selects it. Never null."""
-        from pcquery.arrow.mask import mask
+        """Test each row.
+
+        Args:
+            data: Arrow data, a pandas or Polars frame, a DuckDB relation, or a file's path.
+
+        Returns:
+            Arrow booleans, one a row and never null: whether the rule selects it.
+
+        Example:
+            >>> concept.mask({"style": ["jazz", "rock", None], "tempo": [80, 80, 80]}).to_pylist()
+            [True, False, False]
+        """
+        from pcquery.concept.applying import mask
 
         return mask(self.rule, data)
 
     def filter(self, data: Any) -> Any:
-        """The selected rows. A table gives a table, and a reader gives a lazy reader."""
-        from pcquery.arrow.mask import filtered
+        """Keep the rows that the rule selects.
+
+        Args:
+            data: As for `mask`.
+
+        Returns:
+            An Arrow table for data in memory, a record batch for one, and else a lazy reader.
+
+        Example:
+            >>> concept.filter({"style": ["jazz", "rock"], "tempo": [80, 80]}).to_pylist()
+            [{'style': 'jazz', 'tempo': 80}]
+        """
+        from pcquery.concept.applying import filtered
 
         return filtered(self.rule, data)
 
-    def save(self, path: str | Path) -> None:
-        """Write the concept as JSON, whole or not at all. `pcquery.load` reads it back."""
-        from pcquery.concept.document import to_json
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the concept as JSON, whole or not at all. `pcquery.load` reads it back.
 
-        write_text(path, to_json(self))
+        Args:
+            path: The file. An earlier one is replaced.
 
-    def _table(self, dialect: str | None = None) -> str:
-        """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
-        from pcquery.files.opening import is_table_file
-        from pcquery.sqlgen.names import join_name
-
-        table = self.origin.table
-        if not table:
-            raise InputError(
-                "This concept was learned from data with no name; name the table to select from."
-            )
-        if not is_table_file(table):
-            return table
-        path = Path(table)
-        if dialect == "duckdb" and path.suffix and path.suffix.lower() != ".xlsx":
-            return join_name((table,))
-        return join_name((path.name.partition(".")[0].strip("*?") or path.parent.name or table,))
+        Example:
+            >>> concept.save("slow.json")
+        """
+        write_text(Path(path), to_json(self))
 
     def __str__(self) -> str:
         return describe(self.rule)
@@ -83,3 +127,46 @@ class Concept:
 
     def _repr_html_(self) -> str:
         return notebook_html(self)
+
+
+def load(path: str | os.PathLike[str]) -> Concept:
+    """Read a concept that `Concept.save` or ``pcquery learn -o`` wrote, in this release or an earlier one.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The concept, equal to the one that was saved.
+
+    Example:
+        >>> concept.save("slow.json")
+        >>> pcquery.load("slow.json") == concept
+        True
+    """
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            text = file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {str(path)!r} ({error.strerror}); check the path.") from None
+    return from_json(text, repr(str(path)))
+
+
+def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:
+    data = read_document(text, name)
+    return Concept(data.rule, data.report, data.origin)
+
+
+def default_table(concept: Concept, dialect: str | None = None) -> str:
+    """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
+    from pcquery.files.opening import is_table_file
+    from pcquery.sqlgen.names import join_name
+
+    table = concept.origin.table
+    if not table:
+        raise InputError("This concept was learned from data with no name; name the table to select from.")
+    if not is_table_file(table):
+        return table
+    path = Path(table)
+    if dialect == "duckdb" and path.suffix and path.suffix.lower() != ".xlsx":
+        return join_name((table,))
+    return join_name((path.name.partition(".")[0].strip("*?") or path.parent.name or table,))

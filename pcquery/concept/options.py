@@ -1,40 +1,57 @@
-"""What a user may ask of learning."""
+"""The options of learning, which a concept stores so that it can be learned again."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 from pcquery.errors import InputError, suggestion
-from pcquery.logic.columns import Role
+from pcquery.logic.features import Role
 
 Method = Literal["contrast", "putput"]
 Threshold = Literal["held-out", "elbow", "probability", "rows"]
 Pruning = Literal["flows", "significance"]
-Search = Literal["golden", "exhaustive"]
+EdgeSearch = Literal["golden", "exhaustive"]
 
-MOST_STATES = 64
-MOST_EPOCHS = 1000
+MAX_STATES = 64
+MAX_EPOCHS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class CircuitOptions:
-    """The knobs of the paper's method, ``method="putput"``. The default method needs none."""
+    """The settings of the paper's method, ``method="putput"``. The default method needs none.
 
-    states: int | None = None  # of each latent variable; chosen from the number of examples
-    epochs: int | None = None  # of EM
-    threshold: Threshold = "held-out"  # how the high-probability region is cut
-    elbow: float = 0.3  # the ratio in the paper's equation 8, for threshold="elbow"
-    probability: float | None = None  # for threshold="probability"
-    rows: int | None = None  # for threshold="rows"
+    Args:
+        states: Of each latent variable. By default it follows the number of examples.
+        epochs: Steps of EM.
+        threshold: How the high-probability region is cut.
+        elbow: The ratio in the paper's equation 8, for ``threshold="elbow"``.
+        probability: The least probability of a row in the region, for ``threshold="probability"``.
+        rows: About how many rows the region holds, for ``threshold="rows"``.
+        pruning: How the circuit's edges are ranked.
+        search: How the number of edges to prune is found.
+
+    Example:
+        >>> circuit = pcquery.CircuitOptions(threshold="rows", rows=300)
+        >>> concept = pcquery.learn(songs, liked, key="id", method="putput", circuit=circuit)
+        >>> concept.report.examples
+        40
+    """
+
+    states: int | None = None
+    epochs: int | None = None
+    threshold: Threshold = "held-out"
+    elbow: float = 0.3
+    probability: float | None = None
+    rows: int | None = None
     pruning: Pruning = "flows"
-    search: Search = "golden"  # for the number of edges to prune
+    search: EdgeSearch = "golden"
 
     def __post_init__(self) -> None:
         _choice("threshold", self.threshold, get_args(Threshold))
         _choice("pruning", self.pruning, get_args(Pruning))
-        _choice("search", self.search, get_args(Search))
-        _whole("states", self.states, 1, MOST_STATES)
-        _whole("epochs", self.epochs, 1, MOST_EPOCHS)
+        _choice("search", self.search, get_args(EdgeSearch))
+        _whole("states", self.states, 1, MAX_STATES)
+        _whole("epochs", self.epochs, 1, MAX_EPOCHS)
         _whole("rows", self.rows, 1)
         if not (isinstance(self.elbow, int | float) and self.elbow > 0):
             raise InputError(f"elbow is {self.elbow!r}; give a ratio above 0, such as the paper's 0.3.")
@@ -49,11 +66,11 @@ class CircuitOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Every option that shapes a rule. Python, the shell and SQL spell them alike."""
+    """Every option that shapes a rule. Python, the shell and SQL spell them alike; see `learn`."""
 
-    columns: Sequence[str] | None = None
-    exclude: Sequence[str] = ()
-    roles: Mapping[str, Role] = field(default_factory=dict)
+    columns: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    roles: dict[str, Role] = field(default_factory=dict, hash=False)
     where: str | None = None
     method: Method = "contrast"
     max_conditions: int | None = None
@@ -82,26 +99,32 @@ class Options:
         return 0.5 if self.narrow else 2.0 if self.broad else 1.0
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        """From keyword arguments or stored JSON. `None` means the default."""
-        known = [option.name for option in fields(cls)]
-        for name in given:
-            if name not in known:
-                raise InputError(f"There is no option {name!r}; {suggestion(name, known)}")
+    def of(cls, **given: Any) -> "Options":
+        """From the looser forms that callers use: lists, one name alone, a dict, and `None` for a default."""
+        check_option_names(given, OPTION_NAMES)
         options = {name: value for name, value in given.items() if value is not None}
         for name in {"columns", "exclude"} & options.keys():
-            options[name] = names(options[name])
-        if isinstance(options.get("circuit"), Mapping):
-            options["circuit"] = CircuitOptions(**options["circuit"])
+            options[name] = column_names(options[name])
+        for name in {"narrow", "broad", "closed"} & options.keys():
+            options[name] = bool(options[name])
+        if isinstance(circuit := options.get("circuit"), Mapping):
+            check_option_names(circuit, CIRCUIT_OPTION_NAMES)
+            options["circuit"] = CircuitOptions(**circuit)
+        options["roles"] = dict(options.get("roles", {}))
         return cls(**options)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
-        }
+
+OPTION_NAMES = tuple(option.name for option in fields(Options))
+CIRCUIT_OPTION_NAMES = tuple(option.name for option in fields(CircuitOptions))
 
 
-def names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+def check_option_names(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f"There is no option {name!r}; {suggestion(name, known)}")
+
+
+def column_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
     """One column's name or several."""
     return () if given is None else (given,) if isinstance(given, str) else tuple(given)
 
@@ -112,6 +135,6 @@ def _choice(name: str, value: object, allowed: Sequence[str]) -> None:
 
 
 def _whole(name: str, value: object, least: int, most: int | None = None) -> None:
-    if value is not None and not (isinstance(value, int) and least <= value <= (most or value)):
+    if value is not None and not (type(value) is int and least <= value <= (most or value)):
         span = f"from {least} to {most}" if most else f"of {least} or more"
         raise InputError(f"{name} cannot be {value!r}; give a whole number {span}.")

@@ -1,10 +1,10 @@
-"""What a concept remembers beside its rule: what was measured, and what relearning needs."""
+"""What a concept holds along with its rule: what was measured, and what relearning needs."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from pcquery.concept.options import Options
 from pcquery.logic.columns import Value
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class ScoreCurve:
     threshold: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What learning measured. Without ground truth there is no precision, so none is claimed."""
 
@@ -95,6 +95,15 @@ class Origin:
     key: tuple[str, ...] = ()
     examples: Rows = field(default_factory=Rows)
     negatives: Rows = field(default_factory=Rows)
-    options: dict[str, Any] = field(default_factory=dict, hash=False)  # JSON values; empty if written by hand
+    options: Options | None = None  # None for a rule written by hand
     uncorrected: Rule | None = None  # the rule before `corrections`, where there are any
     corrections: Corrections = field(default_factory=Corrections)
+
+
+@dataclass(frozen=True, repr=False)
+class ConceptData:
+    """All that is stored of a concept. `Concept` adds what can be done with it."""
+
+    rule: Rule
+    report: Report = field(default_factory=Report)
+    origin: Origin = field(default_factory=Origin)

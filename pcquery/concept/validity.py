@@ -3,16 +3,17 @@
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-from pcquery.concept.concept import Concept
-from pcquery.logic.atoms import constants
-from pcquery.logic.columns import ISO, Column, Value
-from pcquery.logic.conditions import Condition, HasAny, HasNone, Range, Rule
+from pcquery.concept.records import ConceptData
+from pcquery.logic.columns import Value, ValueType
+from pcquery.logic.conditions import Condition, Range
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 
-MOST_CLAUSES = 2_000
-MOST_CONDITIONS = 20_000
+MAX_STORED_CLAUSES = 2_000
+MAX_STORED_CONDITIONS = 20_000
 
 _NUMBER = (int, float, Decimal)
-_CONSTANTS: dict[str, tuple[type, ...]] = {
+_CONSTANTS: dict[ValueType, tuple[type, ...]] = {
     "text": (str,), "list": (str,), "boolean": (bool,),
     "integer": _NUMBER, "float32": _NUMBER, "float64": _NUMBER, "decimal": _NUMBER,
     "date": (date,), "timestamp": (date,), "timestamptz": (date,),
@@ -24,7 +25,7 @@ class DamageError(Exception):
     """What is wrong with a concept, as the middle of a sentence."""
 
 
-def check_concept(concept: Concept) -> None:
+def check_concept(concept: ConceptData) -> None:
     report, origin = concept.report, concept.origin
     corrections = origin.corrections
     others = [origin.uncorrected or Rule(), corrections.bans, *(other.rule for other in report.alternatives)]
@@ -43,45 +44,45 @@ def check_concept(concept: Concept) -> None:
 
 
 def _check_rule(rule: Rule) -> None:
-    if len(rule.clauses) > MOST_CLAUSES or rule.size > MOST_CONDITIONS:
+    if len(rule.clauses) > MAX_STORED_CLAUSES or rule.size > MAX_STORED_CONDITIONS:
         raise DamageError(
-            f"it is past the limit of {MOST_CLAUSES:,} clauses or {MOST_CONDITIONS:,} conditions"
+            f"it is past the limit of {MAX_STORED_CLAUSES:,} clauses or {MAX_STORED_CONDITIONS:,} conditions"
         )
-    columns = {column.name: column for column in rule.columns}
-    if len(columns) < len(rule.columns):
-        raise DamageError("it describes a column twice")
-    for column in rule.columns:
-        if not _is_coherent(column):
-            raise DamageError(f"its description of the column {column.name!r} contradicts itself")
+    features = {feature.name: feature for feature in rule.features}
+    if len(features) < len(rule.features):
+        raise DamageError("it describes a feature twice")
+    for feature in rule.features:
+        if not _is_coherent(feature):
+            raise DamageError(f"its description of {feature.name!r} contradicts itself")
     for condition in rule.conditions():
-        if condition.column not in columns:
-            raise DamageError(f"it tests the column {condition.column!r} without describing it")
-        if not _suits(condition, columns[condition.column]):
-            raise DamageError(f"a condition does not suit the column {condition.column!r}")
+        if condition.feature not in features:
+            raise DamageError(f"it tests {condition.feature!r} without describing it")
+        feature = features[condition.feature]
+        if condition.column != feature.columns[0].name:
+            raise DamageError(f"a condition on {feature.name!r} names another column, {condition.column!r}")
+        if not _suits(condition, feature):
+            raise DamageError(f"a condition does not suit the feature {feature.name!r}")
 
 
-def _is_coherent(column: Column) -> bool:
-    holds_tags = column.type == "list" or (column.type == "text" and bool(column.separator))
-    known = all(_fits(value, column) for value in column.values)
-    return holds_tags == (column.role == "tags") and 0 <= column.size < 2**63 and known
+def _is_coherent(feature: Feature) -> bool:
+    suits_role = (feature.type == "list") == (feature.role == "tags")
+    known = all(_fits(value, feature.type) for value in feature.values)
+    return feature.expression.is_valid and suits_role and 0 <= feature.size < 2**63 and known
 
 
-def _suits(condition: Condition, column: Column) -> bool:
-    named = constants(condition)
-    if isinstance(condition, Range) and condition.outside and len(named) < 2:
+def _suits(condition: Condition, feature: Feature) -> bool:
+    named = condition.constants
+    if isinstance(condition, Range) and ((condition.outside and len(named) < 2) or feature.role == "tags"):
         return False
-    on_tags = isinstance(condition, HasAny | HasNone)
-    if on_tags != (column.role == "tags") and (named or on_tags):
+    if condition.on_tags != (feature.role == "tags") and (named or condition.on_tags):
         return False
-    return all(_fits(value, column) for value in named)
+    return all(_fits(value, feature.type) for value in named)
 
 
-def _fits(value: Value, column: Column) -> bool:
-    kinds = (date,) if column.date_format not in (None, ISO) else _CONSTANTS[column.type]
+def _fits(value: Value, kind: ValueType) -> bool:
+    allowed = _CONSTANTS[kind]
     if isinstance(value, Decimal):
-        return kinds is _NUMBER and not value.is_nan() and abs(value.adjusted()) < 400
-    if isinstance(value, time | datetime) and value.tzinfo and column.type != "timestamptz":
+        return allowed is _NUMBER and not value.is_nan() and abs(value.adjusted()) < 400
+    if isinstance(value, time | datetime) and value.tzinfo and kind != "timestamptz":
         return False
-    return (
-        isinstance(value, kinds) and isinstance(value, bool) == (column.type == "boolean") and value == value
-    )
+    return isinstance(value, allowed) and isinstance(value, bool) == (kind == "boolean") and value == value

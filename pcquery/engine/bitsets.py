@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcquery.engine.codes import Codes
-from pcquery.engine.runtime import kernel
+from pcquery.engine.runtime import helper
 
 Bits = NDArray[np.uint64]  # [..., word]; the bits past the last row are 0
 
@@ -38,10 +38,16 @@ def rows_by_code(codes: Codes, offsets: NDArray[np.int64]) -> Bits:
     )
 
 
-@kernel
+@helper
 def popcount(word: np.uint64) -> np.int64:
-    """For use inside kernels. LLVM knows this idiom, and emits the processor's own instruction."""
+    """How many bits are set. LLVM knows this idiom, and emits the processor's own instruction."""
     word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
     word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
     return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
+
+
+@helper
+def first_row(index: int, word: np.uint64) -> np.int64:
+    """The row of the lowest bit that is set in a set's word number `index`."""
+    return 64 * index + popcount(~word & (word - np.uint64(1)))

@@ -20,18 +20,20 @@ class Domains:
     A variable has `sizes` codes. The first `ordered` of them are bins in rising order, and a clause
     takes one run of bins or all but one run; for a category it is 0. Any code after the bins stands
     for a missing value. A tag is a variable of two codes, 1 where the row has it, and the tags of
-    one column share their number in `columns`.
+    one feature share their number in `features`.
 
     The search for clauses also uses `roundness`, which has an entry a code and is larger the rounder
-    the cut below that bin is, and `others`: each variable's code for all its rare values, or -1.
+    the cut below that bin is; `others`, each variable's code for all its rare values, or -1; and
+    `reading_costs`, the nats that a test of each variable costs for being hard to read.
     """
 
     sizes: NDArray[np.int64]
     ordered: NDArray[np.int64]
-    columns: NDArray[np.int64]
+    features: NDArray[np.int64]
     tags: NDArray[np.bool_]
     roundness: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     others: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    reading_costs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -4,17 +4,21 @@ Navidrome tests its own fields, not a table's columns. It stores an unknown numb
 "at least", and counts a song without a tag as one whose tag "is not" anything.
 """
 
+import json
 from collections.abc import Mapping
 from decimal import Decimal
 from math import ceil, floor, isfinite
-from typing import Any
+from typing import Any, assert_never
 
-from pcquery.errors import InputError
-from pcquery.logic.atoms import constants
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Condition, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.concept.concept import Concept
+from pcquery.errors import InputError, suggestion
+from pcquery.logic.columns import NUMBER_TYPES
+from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
-from pcquery.logic.wording import describe_condition
+from pcquery.logic.wording import describe
 
 Criterion = dict[str, Any]
 
@@ -29,18 +33,38 @@ _ALIASES = {
 }  # fmt: skip
 
 
+def smart_playlist(concept: Concept, name: str, fields: Mapping[str, str]) -> str:
+    """The text of an .nsp file. `fields` names the field of a column whose name does not tell."""
+    tested = [column.name for column in concept.rule.inputs]
+    for column in fields.keys() - set(tested):
+        raise InputError(f"The rule does not test a column {column!r}; {suggestion(column, tested)}")
+    playlist = {
+        "name": name,
+        "comment": " ".join(str(concept).split()),
+        "all": criteria(concept.rule, fields),
+    }
+    return json.dumps(playlist, indent=2, ensure_ascii=False) + "\n"
+
+
 def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
-    """The playlist's ``all`` list. `fields` names the field of a column whose name does not tell."""
+    """The playlist's ``all`` list."""
     if not rule.clauses or not all(rule.clauses):
         raise InputError("A smart playlist needs a condition, and this rule has none; export it as m3u.")
-    named = {column.name: fields.get(column.name, "").lower() or _field(column) for column in rule.columns}
+    named = {feature.name: _field(feature, fields) for feature in rule.features}
     return [
-        _group("any", [_criterion(rule.column(c.column), named[c.column], c) for c in clause])
+        _group("any", [_criterion(rule.feature(c.feature), named[c.feature], c) for c in clause])
         for clause in rule.clauses
     ]
 
 
-def _field(column: Column) -> str:
+def _field(feature: Feature, fields: Mapping[str, str]) -> str:
+    match expression := feature.expression:
+        case StoredColumn() | SplitText() | ParsedDate():  # the last has no criterion, and is refused there
+            column = expression.column
+        case _:
+            assert_never(expression)
+    if given := fields.get(column.name):
+        return given.lower()
     name = "".join(filter(str.isalnum, column.name.lower()))
     for spelling in (name, name.removesuffix("s")):
         if (field := _ALIASES.get(spelling, spelling)) in _NUMBERS | _FLAGS | _TEXTS | _TAGS:
@@ -51,56 +75,43 @@ def _field(column: Column) -> str:
     )
 
 
-def _criterion(column: Column, field: str, condition: Condition) -> Criterion:
+def _criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
     """A field that Navidrome does not have by default is taken to be a custom tag."""
-    named, numeric = constants(condition), column.type in ("integer", "float32", "float64", "decimal")
-    textual = column.role == "tags" or (column.type == "text" and column.role == "category")
+    named, numeric = condition.constants, feature.type in NUMBER_TYPES
+    textual = feature.role == "tags" or (feature.type == "text" and feature.role == "category")
     if numeric and named and field not in _FLAGS | _TEXTS | _TAGS and all(map(isfinite, named)):  # type: ignore[arg-type]
-        return _number(column, field, condition)
-    if column.type == "boolean" and named and field in _FLAGS and not condition.missing:
+        return _number(feature, field, condition)
+    if feature.type == "boolean" and named and field in _FLAGS and not condition.missing:
         return _values(field, condition)
-    if textual and named and field in _TEXTS and column.role != "tags":
+    if textual and named and field in _TEXTS and feature.role != "tags":
         return _values(field, condition)
     if textual and field not in _NUMBERS | _FLAGS | _TEXTS and not isinstance(condition, Range):
         return _tags(field, condition)
-    raise InputError(
-        f"Navidrome's field {field!r} cannot say that {describe_condition(condition)}; export as m3u."
-    )
+    words = describe(Rule.single(condition, feature))
+    raise InputError(f"Navidrome's field {field!r} cannot say that {words}; export as m3u.")
 
 
 def _values(field: str, condition: Condition) -> Criterion:
-    operator, group = ("isNot", "all") if isinstance(condition, NoneOf | HasNone) else ("is", "any")
-    return _group(group, [{operator: {field: _plain(value)}} for value in constants(condition)])
+    operator, group = ("isNot", "all") if condition.excludes else ("is", "any")
+    return _group(group, [{operator: {field: _plain(value)}} for value in condition.constants])
 
 
 def _tags(field: str, condition: Condition) -> Criterion:
-    test = [_values(field, condition)] if constants(condition) else []
-    if isinstance(condition, NoneOf | HasNone):
+    test = [_values(field, condition)] if condition.constants else []
+    if condition.excludes:
         return _group("all", test if condition.missing else [*test, {"isPresent": {field: True}}])
     return _group("any", [*test, {"isMissing": {field: True}}] if condition.missing else test)
 
 
-def _number(column: Column, field: str, condition: Condition) -> Criterion:
-    if isinstance(condition, Range):
-        sides = []
-        for bound, above, inclusive in (
-            (condition.low, True, condition.includes_low),
-            (condition.high, False, condition.includes_high),
-        ):
-            if bound is not None:
-                sides.append(
-                    _bound(
-                        column,
-                        field,
-                        _plain(bound),
-                        above != condition.outside,
-                        inclusive != condition.outside,
-                    )
-                )
-        test = _group("any" if condition.outside else "all", sides)
-    else:
-        test = _values(field, condition)
-    takes_zero = _takes_zero(column, condition)
+def _number(feature: Feature, field: str, condition: Condition) -> Criterion:
+    match condition:
+        case Range():
+            test = _range(feature, field, condition)
+        case OneOf() | NoneOf() | HasAny() | HasNone():
+            test = _values(field, condition)
+        case _:
+            assert_never(condition)
+    takes_zero = _takes_zero(feature, condition)
     if field not in _UNKNOWN_IS_ZERO and condition.missing and not takes_zero:
         raise InputError(f"Navidrome cannot tell a missing {field} from 0, as the rule must; export as m3u.")
     if field not in _UNKNOWN_IS_ZERO or takes_zero == condition.missing:
@@ -112,17 +123,28 @@ def _number(column: Column, field: str, condition: Condition) -> Criterion:
     )
 
 
-def _bound(column: Column, field: str, bound: float, above: bool, inclusive: bool) -> Criterion:
+def _range(feature: Feature, field: str, condition: Range) -> Criterion:
+    outside = condition.outside
+    ends = (condition.low, True, condition.includes_low), (condition.high, False, condition.includes_high)
+    sides = [
+        _bound(feature, field, _plain(bound), above != outside, inclusive != outside)
+        for bound, above, inclusive in ends
+        if bound is not None
+    ]
+    return _group("any" if outside else "all", sides)
+
+
+def _bound(feature: Feature, field: str, bound: float, above: bool, inclusive: bool) -> Criterion:
     operator = "gt" if above else "lt"
     if not inclusive:
         return {operator: {field: bound}}
-    if column.type == "integer":
+    if feature.type == "integer":
         return {operator: {field: ceil(bound) - 1 if above else floor(bound) + 1}}
     return {"any": [{operator: {field: bound}}, {"is": {field: bound}}]}
 
 
-def _takes_zero(column: Column, condition: Condition) -> bool:
-    return bool(simplify(Rule(((condition,), (OneOf(column.name, (0,)),)), (column,))).size)
+def _takes_zero(feature: Feature, condition: Condition) -> bool:
+    return bool(simplify(Rule(((condition,), (OneOf(feature.name, (0,)),)), (feature,))).size)
 
 
 def _plain(value: Any) -> Any:

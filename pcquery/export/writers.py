@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pcquery.arrow.cells import plain
-from pcquery.arrow.mask import check_schema, filtered, kept_rows, passing
+from pcquery.arrow.mask import check_schema, kept_rows, passing
 from pcquery.atomic import replacing
+from pcquery.concept.applying import filtered
 from pcquery.errors import InputError
 from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import Name, format_of, suffix_of
 from pcquery.files.typed import typed, typed_schema
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 
 _ROW_GROUP_BYTES = 32 << 20
 
@@ -29,8 +30,8 @@ def filter_file(rule: Rule, data: Name, path: Name, encoding: str | None = None)
     if not isinstance(file, Untyped):
         return write_table(filtered(rule, data), path)
     if format_of(path) not in ("text", file.kind):
-        return write_table(filtered(rule, stream(file, expected=rule.columns)), path)
-    chosen = file.spellings(rule.columns, (column.name for column in rule.columns))
+        return write_table(filtered(rule, stream(file, expected=rule.features)), path)
+    chosen = file.spellings(rule.features, (column.name for column in rule.inputs))
     check_schema(rule, typed_schema(file.schema, chosen))
     kept = (kept_rows(batch, passing(rule, typed(batch, chosen))) for batch in file.batches())
     same_kind = suffix_of(data) == suffix_of(path)

@@ -1,4 +1,4 @@
-"""Cells to the integer codes that the engine sees, and sets of codes back to conditions."""
+"""A feature's values to the integer codes that the engine sees, and sets of codes back to conditions."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -8,20 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.features.cuts import Cuts, axis, choose_cuts
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Value
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.features import Feature
 
-ALL_VALUES = 256  # a column with no more values than this keeps them all
+ALL_VALUES = 256  # a feature with no more values than this keeps them all
 COMMON_VALUES = 64  # of any other, the most frequent in the table,
 LIKED_VALUES = 256  # and the most frequent among the examples
 REMEMBERED_VALUES = 5000  # stored with a concept, to close open conditions and to notice new values
 
 
 @dataclass(frozen=True)
-class Categories:
+class CategoryCoder:
     """Codes: one for each kept value, then one for all others, then one for missing, as far as they occur."""
 
-    column: Column
+    feature: Feature
     kept: pa.Array
     has_other: bool
     has_missing: bool
@@ -42,15 +43,15 @@ class Categories:
         # IN keeps values never seen out, so NOT IN has to be much shorter to be preferred.
         others = codes >> len(values) & 1 if self.has_other else len(taken) > 2 * len(refused) + 2
         if others:
-            return NoneOf(self.column.name, tuple(refused), missing)
-        return OneOf(self.column.name, tuple(taken), missing)
+            return NoneOf(self.feature.name, tuple(refused), missing)
+        return OneOf(self.feature.name, tuple(taken), missing)
 
 
 @dataclass(frozen=True)
-class Bins:
+class RangeCoder:
     """Codes: the bins in rising order, then one for missing if it occurs."""
 
-    column: Column
+    feature: Feature
     cuts: Cuts
     has_missing: bool
 
@@ -63,7 +64,7 @@ class Bins:
         return self.bins + self.has_missing
 
     def encode(self, array: pa.Array) -> np.ndarray:
-        found = np.searchsorted(self.cuts.points, axis(self.column, array.drop_null()), "right")
+        found = np.searchsorted(self.cuts.points, axis(self.feature, array.drop_null()), "right")
         if not array.null_count:
             return found[None]
         codes = np.full(len(array), self.size - 1)
@@ -71,7 +72,7 @@ class Bins:
         return codes[None]
 
     def condition(self, codes: int) -> Condition:
-        name, missing = self.column.name, self.has_missing and bool(codes >> self.bins & 1)
+        name, missing = self.feature.name, self.has_missing and bool(codes >> self.bins & 1)
         taken = [code for code in range(self.bins) if codes >> code & 1]
         if len(taken) in (0, self.bins):
             return (NoneOf if taken else OneOf)(name, (), missing)
@@ -85,10 +86,10 @@ class Bins:
 
 
 @dataclass(frozen=True)
-class Tags:
+class TagCoder:
     """One variable for each kept tag: 1 where the row has it. A missing cell has no tags."""
 
-    column: Column
+    feature: Feature
     kept: pa.Array
     has_missing: bool
 
@@ -104,28 +105,32 @@ class Tags:
         tags = {
             codes: [self.kept[tag].as_py() for tag in literals if literals[tag] == codes] for codes in (1, 2)
         }
-        wanted = [HasAny(self.column.name, tuple(sorted(tags[2])))] if tags[2] else []
-        return [*wanted, *(HasNone(self.column.name, (tag,), self.has_missing) for tag in sorted(tags[1]))]
+        wanted = [HasAny(self.feature.name, tuple(sorted(tags[2])))] if tags[2] else []
+        return [*wanted, *(HasNone(self.feature.name, (tag,), self.has_missing) for tag in sorted(tags[1]))]
 
 
-Coder = Categories | Bins | Tags
+Coder = CategoryCoder | RangeCoder | TagCoder
 
 
-def coder_for(column: Column, table: pa.Array, examples: pa.Array, *, fine: bool) -> Coder | None:
-    """Fit a column's codes to its cells in the table and in the examples. None if it has but one code."""
+def coder_for(feature: Feature, table: pa.Array, examples: pa.Array, *, fine: bool) -> Coder | None:
+    """Fit a feature's codes to its values in the table and in the examples. None if it has but one code."""
     has_missing = bool(table.null_count or examples.null_count)
-    if column.role == "range":
-        points, liked = (axis(column, array.drop_null()) for array in (table, examples))
-        cuts = choose_cuts(column, np.concatenate([points, liked]), liked, fine=fine)
+    if feature.role == "range":
+        points, liked = (axis(feature, array.drop_null()) for array in (table, examples))
+        cuts = choose_cuts(feature, np.concatenate([points, liked]), liked, fine=fine)
         size = len(cuts.values) + 1 + has_missing
-        return Bins(replace(column, values=cuts.values, size=size), cuts, has_missing) if size > 1 else None
-    if column.role == "tags":
+        return (
+            RangeCoder(replace(feature, values=cuts.values, size=size), cuts, has_missing)
+            if size > 1
+            else None
+        )
+    if feature.role == "tags":
         table, examples = _tagged(table)[1], _tagged(examples)[1]
-    kept, seen, count = _vocabulary(table, examples, COMMON_VALUES if column.role == "tags" else ALL_VALUES)
-    if column.role == "tags":
-        return Tags(replace(column, values=seen), kept, has_missing) if count else None
-    column = replace(column, values=seen, size=count + has_missing)
-    return Categories(column, kept, count > len(kept), has_missing) if column.size > 1 else None
+    kept, seen, count = _vocabulary(table, examples, COMMON_VALUES if feature.role == "tags" else ALL_VALUES)
+    if feature.role == "tags":
+        return TagCoder(replace(feature, values=seen), kept, has_missing) if count else None
+    feature = replace(feature, values=seen, size=count + has_missing)
+    return CategoryCoder(feature, kept, count > len(kept), has_missing) if feature.size > 1 else None
 
 
 def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Array, tuple[Value, ...], int]:

@@ -1,6 +1,6 @@
-"""Where a range may end: short round values, spread over a column's quantiles.
+"""Where a range may end: short round values, spread over a feature's quantiles.
 
-The quantiles split a column into windows, and each window offers the roundest value inside it. So
+The quantiles split a feature into windows, and each window offers the roundest value inside it. So
 a cut that a person would choose, such as 120 or 1990, is on offer wherever the data surround it.
 """
 
@@ -17,9 +17,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.logic.columns import ISO, Column, Value
+from pcquery.logic.columns import Value
+from pcquery.logic.features import Feature
 
-Point = int | float | Fraction  # on a column's axis; times are microseconds
+Point = int | float | Fraction  # on a feature's axis; times are microseconds
 # The first value above a point on ever finer grids, each with its grid's step.
 Ladder = Callable[[Point, Point], Iterator[tuple[Point, float]]]
 
@@ -41,13 +42,13 @@ class Cuts:
     """Rising cuts. A bin holds the values from one cut up to, but without, the next."""
 
     values: tuple[Value, ...]
-    points: np.ndarray  # the same, on the column's axis
+    points: np.ndarray  # the same, on the feature's axis
     steps: np.ndarray  # of the coarsest grid that each lies on: the larger, the rounder
 
 
-def axis(column: Column, cells: pa.Array) -> np.ndarray:
+def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
     """Cells that are not missing, as numbers in the same order."""
-    if column.date_format == ISO:
+    if feature.is_iso_date:
         encoded = cells.dictionary_encode()
         days = np.array([_iso_day(text) for text in encoded.dictionary.to_pylist()], np.int64)
         return days[encoded.indices.to_numpy()]
@@ -61,18 +62,18 @@ def axis(column: Column, cells: pa.Array) -> np.ndarray:
     return values
 
 
-def choose_cuts(column: Column, points: np.ndarray, examples: np.ndarray, *, fine: bool) -> Cuts:
+def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, fine: bool) -> Cuts:
     """Bins of about equal weight. `fine` gives many, and more yet in the tails and around the examples."""
     bins = FINE_BINS if fine else COARSE_BINS
     ordered = np.sort(points[np.isfinite(points)])
-    calendar = column.type in ("date", "timestamp", "timestamptz") or bool(column.date_format)
+    calendar = feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
     if calendar:
         ordered = ordered.clip(_CALENDAR[0], _CALENDAR[1])
     distinct = ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
     sparse = len(distinct) <= (2 * bins if fine else bins)
     edges = distinct if sparse else np.unique(ordered[_ranks(ordered, examples, bins, fine)])
-    ladder = _calendar if calendar else _clock if column.type in ("time", "duration") else _decimals
-    fractional = column.type in ("float32", "float64", "decimal")
+    ladder = _calendar if calendar else _clock if feature.type in ("time", "duration") else _decimals
+    fractional = feature.type in ("float32", "float64", "decimal")
 
     def allowed(cut: Point) -> bool:
         if not fractional:
@@ -89,7 +90,7 @@ def choose_cuts(column: Column, points: np.ndarray, examples: np.ndarray, *, fin
         if cut:
             found.append(cut)
     return Cuts(
-        tuple(_value(column, cut) for cut, _ in found),
+        tuple(_value(feature, cut) for cut, _ in found),
         np.array([float(cut) if fractional else int(cut) for cut, _ in found], points.dtype),
         np.array([step for _, step in found]),
     )
@@ -151,26 +152,26 @@ def _iso_day(text: str) -> int:
     return 0
 
 
-def _value(column: Column, cut: Point) -> Value:
-    if column.type == "decimal":
+def _value(feature: Feature, cut: Point) -> Value:
+    if feature.type == "decimal":
         ratio = Fraction(cut)
         return Decimal(ratio.numerator) / ratio.denominator
-    if column.type in ("float32", "float64"):
+    if feature.type in ("float32", "float64"):
         return float(cut)
-    if column.type == "integer":
+    if feature.type == "integer":
         return int(cut)
     elapsed = timedelta(microseconds=int(cut))
-    if column.type == "duration":
+    if feature.type == "duration":
         return elapsed
     moment = _EPOCH + elapsed
-    if column.date_format == ISO:
+    if feature.is_iso_date:
         return (
             moment.date().isoformat().removesuffix("-01").removesuffix("-01")
             if moment.day == 1
             else moment.date().isoformat()
         )
-    if column.type == "date" or column.date_format:
+    if feature.type == "date":
         return moment.date()
-    if column.type == "time":
+    if feature.type == "time":
         return moment.time()
-    return moment.replace(tzinfo=UTC) if column.type == "timestamptz" else moment
+    return moment.replace(tzinfo=UTC) if feature.type == "timestamptz" else moment

@@ -1,21 +1,22 @@
-"""Which columns a rule may test, and as what."""
+"""Which columns a rule may test, and as which feature."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, cells, column_type, plain, present, stored_as
-from pcquery.errors import InputError, suggestion
+from pcquery.arrow.cells import Cells, column_type, plain, present, storage_of
+from pcquery.arrow.expressions import expression_values
+from pcquery.errors import InputError
 from pcquery.features import texts as text
+from pcquery.features.names import resolve
 from pcquery.features.texts import Texts
 from pcquery.limits import check_columns, check_values
-from pcquery.logic.columns import Column, Role
+from pcquery.logic.columns import Column
+from pcquery.logic.expressions import ParsedDate, SplitText
+from pcquery.logic.features import Feature, Role
 
 ROW_NUMBERS = "row numbers"
 IDENTIFIERS = "identifiers"
@@ -26,7 +27,6 @@ EMPTY = "no values"
 CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
 
-STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
@@ -39,8 +39,8 @@ def assign_roles(
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     roles: Mapping[str, Role] | None = None,
-) -> tuple[list[Column], list[tuple[str, str]]]:
-    """The usable columns in table order, and the others with the reason for leaving each out.
+) -> tuple[list[Feature], list[tuple[str, str]]]:
+    """The features of the usable columns in table order, and why each other column is left out.
 
     A column that `columns` or `roles` asks for is kept even if it looks like titles or row numbers.
     """
@@ -55,15 +55,15 @@ def assign_roles(
     for field, array in zip(schema, sample.columns, strict=True):
         reason = barred.get(field.name) or _unusable(field)
         if not reason:
-            column, reason = _examine(field, array, asked_roles.get(field.name))
+            feature, reason = _examine(field, array, asked_roles.get(field.name))
             if not reason or (field.name in asked and reason not in (EMPTY, CONSTANT)):
-                usable.append(column)
+                usable.append(feature)
                 continue
         left_out.append((field.name, reason))
     return usable, left_out
 
 
-def describe_column(field: pa.Field, array: Cells | None = None, role: Role | None = None) -> Column:
+def feature_for(field: pa.Field, array: Cells | None = None, role: Role | None = None) -> Feature:
     """How to read any column, also one that learning leaves out. `array` is a sample of its cells."""
     if reason := _unusable(field):
         raise InputError(f"Column {field.name!r} holds {reason}, which a rule cannot test; use another.")
@@ -81,35 +81,13 @@ def title_columns(sample: pa.Table, most: int = 3) -> list[str]:
     variety = {}
     for field, array in zip(sample.schema, sample.columns, strict=True):
         if column_type(field) == "text":
-            column, reason = _examine(field, array, None)
+            feature, reason = _examine(field, array, None)
             texts = Texts.of(plain(array))
             many = len(texts.values) > min(max(text.FEW, len(array) / 100), len(array) / 2)
-            if column.role == "category" and reason in ("", NAMES) and many and not text.are_codes(texts):
+            if feature.role == "category" and reason in ("", NAMES) and many and not text.are_codes(texts):
                 variety[field.name] = len(texts.values)
     chosen = sorted(variety, key=lambda name: -variety[name])[:most]
     return [name for name in variety if name in chosen]
-
-
-def resolve(name: str, schema: pa.Schema) -> str:
-    """The column that a person means: the one of that name, or else the only one in another case."""
-    if schema.get_all_field_indices(name):
-        return name
-    alike = [other for other in schema.names if folded(other) == folded(name)]
-    if len(alike) > 1:
-        raise InputError(f"Column {name!r} could be {' or '.join(map(repr, alike))}; spell it exactly.")
-    if not alike:
-        shown = ", ".join(map(repr, schema.names[:12])) + (" and more" if len(schema) > 12 else "")
-        raise InputError(
-            f"There is no column {name!r}; {suggestion(name, schema.names, f'choose from {shown}.')}"
-        )
-    return alike[0]
-
-
-def folded(name: str) -> str:
-    """A name without its letter case, spare spaces, Unicode form and typographer's punctuation."""
-    return " ".join(
-        unicodedata.normalize("NFKC", unicodedata.normalize("NFD", name).casefold()).split()
-    ).translate(STRAIGHT)
 
 
 def _unusable(field: pa.Field) -> str:
@@ -120,11 +98,11 @@ def _unusable(field: pa.Field) -> str:
     return "binary data" if "binary" in str(field.type) else f"values of type {field.type}"
 
 
-def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Column, str]:
+def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Feature, str]:
     """How to read a column, and the reason, if there is one, not to learn from it."""
     kind = column_type(field)
     assert kind is not None
-    column = Column(field.name, kind, "category", encoding=cast(Any, stored_as(field)))
+    column = Column(field.name, kind, storage_of(field))
     if kind == "text":
         return _examine_text(column, plain(array), role)
     natural: Role = "tags" if kind == "list" else "category" if kind == "boolean" else "range"
@@ -133,58 +111,59 @@ def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Column, 
             f"Column {field.name!r} is of type {kind}, so its role cannot be {role}; use {natural}."
         )
     refers = kind == "integer" and _ID_NAME.search(field.name)  # to another table, in no useful order
-    column = replace(column, role=role or ("category" if refers else natural))
-    values = cells(column, array)
+    feature = Feature.stored(column, role or ("category" if refers else natural))
+    values = expression_values(feature.expression, array)
     if values.null_count == len(values):
-        return column, EMPTY
+        return feature, EMPTY
     if kind == "list":
-        return column, _against_tags(column, values)
+        return feature, _against_tags(field.name, values)
     if not values.null_count and not pc.not_equal(values, values[0]).true_count:
-        return column, CONSTANT
-    return column, _against_numbers(field.name, values) if kind in ("integer", "float64", "decimal") else ""
+        return feature, CONSTANT
+    return feature, _against_numbers(field.name, values) if kind in ("integer", "float64", "decimal") else ""
 
 
-def _examine_text(column: Column, array: pa.Array, role: Role | None) -> tuple[Column, str]:
+def _examine_text(column: Column, array: pa.Array, role: Role | None) -> tuple[Feature, str]:
     texts = Texts.of(array)
-    column, doubt = _read_text(column, texts, role)
+    feature, doubt = _read_text(column, texts, role)
     if not texts.rows and array.null_count in (0, len(array)):
-        return column, EMPTY
+        return feature, EMPTY
     if len(texts.values) == 1 and texts.rows == len(array):
-        return column, CONSTANT
-    if doubt or column.role != "category":
-        return column, doubt
+        return feature, CONSTANT
+    if doubt or feature.role != "category":
+        return feature, doubt
     if text.are_paths(texts):
-        return column, PATHS
+        return feature, PATHS
     if text.are_prose(texts):
-        return column, PROSE
+        return feature, PROSE
     if text.seldom_repeat(texts, len(array)):
-        return column, IDENTIFIERS if text.are_codes(texts) else NAMES
-    return column, ""
+        return feature, IDENTIFIERS if text.are_codes(texts) else NAMES
+    return feature, ""
 
 
-def _read_text(column: Column, texts: Texts, role: Role | None) -> tuple[Column, str]:
+def _read_text(column: Column, texts: Texts, role: Role | None) -> tuple[Feature, str]:
     """A text column as dates, tags or categories, and what stands against that."""
-    if role == "category" or (role is None and column.encoding in ("enum", "uuid")):
-        return column, ""
+    categories = Feature.stored(column, "category")
+    if role == "category" or (role is None and column.storage in ("enum", "uuid")):
+        return categories, ""
     formats = [] if role == "tags" else text.date_formats(texts)
     if len(formats) == 1:
-        return replace(column, role="range", date_format=formats[0]), ""
+        return Feature(ParsedDate(column, formats[0]), "range"), ""
     if role == "range":
         held = DAY_OR_MONTH if formats else "text that is not dates; cast it to a number or a date"
         raise InputError(f"Column {column.name!r} cannot be a range, as it holds {held}.")
     if formats:
-        return column, DAY_OR_MONTH
+        return categories, DAY_OR_MONTH
     if text.holds_json_lists(texts):
-        return replace(column, type="list", role="tags", encoding="json"), ""
+        return Feature.stored(Column(column.name, "list", "json"), "tags"), ""
     mark = None if role is None and text.are_paths(texts) else text.separator(texts)
     if role == "tags" and not mark:
         mark = max(",;|", key=lambda mark: texts.share(pc.match_substring(texts.values, mark)))
-    return (replace(column, role="tags", separator=mark) if mark else column), ""
+    return (Feature(SplitText(column, mark), "tags") if mark else categories), ""
 
 
-def _against_tags(column: Column, lists: pa.Array) -> str:
+def _against_tags(name: str, lists: pa.Array) -> str:
     counts = pc.value_counts(lists.flatten()).field("counts").to_numpy()
-    check_values(column.name, len(counts))
+    check_values(name, len(counts))
     if not lists.null_count and (counts == len(lists)).all():
         return CONSTANT if len(counts) else EMPTY
     return IDENTIFIERS if len(counts) > text.FEW and counts.max() == 1 else ""

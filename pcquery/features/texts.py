@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, json_list, split
+from pcquery.arrow.cells import Cells
+from pcquery.arrow.texts import json_list, split
 from pcquery.files.spellings import DAY, day_patterns, plausible_times
-from pcquery.logic.columns import ISO
+from pcquery.logic.expressions import ISO
 
 FEW = 20  # so few different values are categories, whatever they look like
 MOSTLY = 0.9

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pcquery.errors import InputError
+from pcquery.errors import InputError, warn
 from pcquery.files import layout
-from pcquery.limits import MOST_ROW_BYTES, check_columns
+from pcquery.limits import MAX_ROW_BYTES, check_columns
 
 _CHECKED_FOR_QUOTES = 16 << 20
 _LOOKED_AT = 1 << 19
@@ -50,9 +50,7 @@ class Delimited:
         header, start = rows[layout.header_row([row for row, _ in rows])]
         check_columns(len(header))
         if layout.is_data(header, [row for row, line in rows if line > start]):
-            layout.warn(
-                f"{str(path)!r} seems to have no header, so its first row names the columns; add one."
-            )
+            warn(f"{str(path)!r} seems to have no header, so its first row names the columns; add one.")
         return cls(path, encoding, delimiter, quoted, padded, header, start)
 
     @property
@@ -84,7 +82,7 @@ class Delimited:
         reading = pyarrow.csv.ReadOptions(
             column_names=self.schema.names,
             skip_rows=self.start,
-            block_size=MOST_ROW_BYTES,
+            block_size=MAX_ROW_BYTES,
             encoding=self.encoding.removesuffix("-sig"),
         )
         parsing = pyarrow.csv.ParseOptions(
@@ -148,7 +146,7 @@ def _without_footer(batch: pa.RecordBatch, path: Path) -> pa.RecordBatch:
         end -= 1
     if end < len(rows):
         note = next(filter(None, rows[end]))
-        layout.warn(f"The footer of {str(path)!r}, from {note[:60]!r} on, is left out.")
+        warn(f"The footer of {str(path)!r}, from {note[:60]!r} on, is left out.")
     return batch[: len(batch) - len(rows) + end]
 
 
@@ -175,7 +173,7 @@ def _quoting(path: Path, text: str, delimiter: str) -> bool:
 def _broken(path: Path, line: int, error: csv.Error) -> InputError:
     if "limit" in str(error):
         return InputError(
-            f"Line {line} of {str(path)!r} is past the limit of {MOST_ROW_BYTES >> 20} MiB a row; "
+            f"Line {line} of {str(path)!r} is past the limit of {MAX_ROW_BYTES >> 20} MiB a row; "
             "check its quotes, or save the table as Parquet."
         )
     return InputError(

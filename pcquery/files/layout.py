@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
@@ -14,8 +13,8 @@ from typing import Any
 import charset_normalizer
 import pyarrow as pa
 
-from pcquery.errors import InputError, PCQueryWarning
-from pcquery.limits import MOST_ROW_BYTES
+from pcquery.errors import InputError, warn
+from pcquery.limits import MAX_ROW_BYTES
 
 _LOOKED_AT = 1 << 18
 
@@ -58,10 +57,6 @@ def _suggested(path: Path) -> str:
     return best.encoding
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, PCQueryWarning, stacklevel=2)
-
-
 def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(path), encoding=encoding, newline="")
 
@@ -78,7 +73,7 @@ def rows_of(
     lines: Iterable[str], delimiter: str, quoted: bool = True, *, strict: bool = False, padded: bool = False
 ) -> Any:
     """Python's CSV reader over some lines."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     quote = '"' if quoted else None
     return csv.reader(lines, delimiter=delimiter, quotechar=quote, strict=strict, skipinitialspace=padded)
 
@@ -97,15 +92,15 @@ def quoting_fault(text: str, delimiter: str) -> tuple[int, csv.Error] | None:
 
 
 def is_padded(text: str, delimiter: str) -> bool:
-    """Whether the first rows have a space beside nearly every delimiter, as typed tables do."""
+    """Whether the first rows have a space next to nearly every delimiter, as typed tables do."""
     rows = [row for row in islice(rows_of(lines_of(text), delimiter), 20) if len(row) > 1]
-    beside = [
+    spaced = [
         left.endswith(" ") or right.startswith(" ")
         for row in rows
         for left, right in pairwise(row)
         if left and right
     ]
-    return sum(beside) > 0.6 * len(beside)
+    return sum(spaced) > 0.6 * len(spaced)
 
 
 def delimiter_of(text: str) -> str:

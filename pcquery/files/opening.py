@@ -17,7 +17,7 @@ from pcquery.files.spellings import Spelling
 from pcquery.files.typed import settle, trimming, typed, typed_schema
 from pcquery.files.workbook import sheet_columns
 from pcquery.limits import check_columns
-from pcquery.logic.columns import Column
+from pcquery.logic.features import Feature
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Untyped:
         with reading(self.name):
             yield from self.read()
 
-    def spellings(self, expected: Sequence[Column], names: Iterable[str]) -> dict[str, Spelling]:
+    def spellings(self, expected: Sequence[Feature], names: Iterable[str]) -> dict[str, Spelling]:
         """How to type these columns, from one pass over all rows."""
         wanted = set() if self.kind == "ipc" else set(names)
         texts = [field.name for field in self.schema if field.name in wanted and field.type == pa.string()]
@@ -62,11 +62,11 @@ def is_in_memory(data: Any) -> bool:
 
 
 def open_table(
-    data: Any, encoding: str | None = None, expected: Sequence[Column] = ()
+    data: Any, encoding: str | None = None, expected: Sequence[Feature] = ()
 ) -> pa.Table | ds.Dataset:
     """A table that can be scanned many times. Parquet and Arrow files stay on disk.
 
-    The columns of a text file that a rule tests are given as `expected`, and keep the rule's types.
+    `expected` are the features of a rule. The columns that they read from a text file keep their types.
     """
     if isinstance(data, str | os.PathLike):
         data = open_file(data, encoding)
@@ -81,13 +81,14 @@ def open_table(
 
 
 def stream(
-    data: Any, encoding: str | None = None, expected: Sequence[Column] = (), only_expected: bool = False
+    data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), only_expected: bool = False
 ) -> pa.RecordBatchReader:
     """The rows in order, a batch at a time. With `only_expected`, other columns need not be read."""
     name = ""
     if isinstance(data, str | os.PathLike):
         name, data = os.fspath(data), open_file(data, encoding)
-    wanted = {column.name for column in expected} if only_expected else set()
+    tested = {column.name for feature in expected for column in feature.columns}
+    wanted = tested if only_expected else set()
     if isinstance(data, Untyped):
         chosen = data.spellings(expected, wanted or data.schema.names)
         batches = (typed(batch, chosen) for batch in data.batches())
@@ -95,7 +96,7 @@ def stream(
     if isinstance(data, ds.Dataset):
         return _scan(data, _narrowed(data.schema.names, wanted), name or "the dataset")
     if _is_pandas(data):
-        return _from_pandas(data, wanted, {column.name for column in expected}).to_reader()
+        return _from_pandas(data, wanted, tested).to_reader()
     if isinstance(data, pa.RecordBatchReader):
         return data
     if hasattr(data, "collect_batches"):  # a Polars LazyFrame

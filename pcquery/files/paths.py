@@ -39,11 +39,11 @@ def format_of(name: Name) -> Format | None:
 def existing(name: Name) -> Path:
     path = Path(os.path.expanduser(name))
     if not os.path.exists(path):
-        beside = (
+        siblings = (
             os.listdir(path.parent) if os.path.isdir(path.parent) and os.access(path.parent, os.R_OK) else []
         )
         raise InputError(
-            f"There is no file {os.fspath(name)!r}; {suggestion(path.name, beside, 'check the path.')}"
+            f"There is no file {os.fspath(name)!r}; {suggestion(path.name, siblings, 'check the path.')}"
         )
     return path
 

@@ -8,7 +8,8 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import TAGS, by_value, json_list, parse_times
+from pcquery.arrow.cells import TAGS, by_value
+from pcquery.arrow.texts import json_list, parse_times
 
 DAY = r"^(\d{1,4}[-/. ]+\w{1,9}|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{1,4}\b"
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import by_value, can_hold
-from pcquery.errors import InputError
-from pcquery.files.layout import warn
+from pcquery.errors import InputError, warn
 from pcquery.files.spellings import LENIENT, Spelling, filled, spellings
 from pcquery.logic.columns import Column
+from pcquery.logic.features import Feature
 
 _PROBES = 32
 _TRIMMED = Spelling(pa.string(), lambda texts: pc.if_else(pc.equal(texts, ""), None, texts))
@@ -66,13 +66,13 @@ class _Evidence:
 def settle(
     batches: Iterable[pa.RecordBatch],
     names: Sequence[str],
-    expected: Sequence[Column],
+    expected: Sequence[Feature],
     file: str,
     delimiter: str,
 ) -> dict[str, Spelling]:
-    """The spelling of each of these columns that is not text. `expected` columns keep their types."""
-    known = {column.name: column for column in expected}
-    textual = {column.name for column in expected if column.type == "text" or column.encoding == "json"}
+    """The spelling of each of these columns that is not text. Those that `expected` read keep their types."""
+    known = {column.name: column for feature in expected for column in feature.columns}
+    textual = {name for name, column in known.items() if column.type == "text" or column.storage == "json"}
     evidence = {name: _Evidence(known.get(name)) for name in names if name not in textual}
     for batch in batches if evidence else ():
         for name, each in evidence.items():
@@ -85,9 +85,10 @@ def settle(
     return {name: spelling for name, spelling in chosen.items() if spelling}
 
 
-def trimming(names: Iterable[str], expected: Sequence[Column]) -> dict[str, Spelling]:
+def trimming(names: Iterable[str], expected: Sequence[Feature]) -> dict[str, Spelling]:
     """Spaces around typed text are slips, unless a rule has learned values with such spaces."""
-    spaced = {each.name for each in expected for value in each.values if str(value) != str(value).strip()}
+    padded = [each for each in expected if any(str(value) != str(value).strip() for value in each.values)]
+    spaced = {column.name for feature in padded for column in feature.columns}
     return {name: _TRIMMED for name in names if name not in spaced}
 
 

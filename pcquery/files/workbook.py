@@ -6,9 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.errors import InputError
-from pcquery.files.layout import warn
-from pcquery.limits import MOST_WORKBOOK_BYTES, check_columns
+from pcquery.errors import InputError, warn
+from pcquery.limits import MAX_WORKBOOK_BYTES, check_columns
 
 
 def sheet_rows(path: Path) -> list[tuple[str | None, ...]]:
@@ -20,9 +19,9 @@ def sheet_columns(path: Path) -> list[pa.Array]:
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MOST_WORKBOOK_BYTES:
+            if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise InputError(
-                    f"{str(path)!r} unpacks to more than the limit of {MOST_WORKBOOK_BYTES >> 30} GiB; "
+                    f"{str(path)!r} unpacks to more than the limit of {MAX_WORKBOOK_BYTES >> 30} GiB; "
                     "save it as CSV."
                 )
     try:

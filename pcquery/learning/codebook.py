@@ -7,42 +7,48 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.cells import cells
+from pcquery.arrow.expressions import feature_values
 from pcquery.engine.codes import CodeClause, Codes, Domains
 from pcquery.errors import InputError
-from pcquery.features.coders import Bins, Categories, Coder, Tags, coder_for
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Clause, Condition, Rule
+from pcquery.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 
 
 @dataclass(frozen=True)
-class Encoding:
-    """The coders of the usable columns, by name, so that the table's column order does not matter."""
+class Codebook:
+    """The coders of the usable features, sorted by name, so that the table's column order does not matter."""
 
     coders: tuple[Coder, ...]
 
     @cached_property
     def domains(self) -> Domains:
-        widths = [len(coder.kept) if isinstance(coder, Tags) else 1 for coder in self.coders]
-        columns = np.repeat(np.arange(len(widths)), widths)
-        each = [self.coders[column] for column in columns]
-        sizes = np.array([2 if isinstance(coder, Tags) else coder.size for coder in each], np.int64)
+        widths = [len(coder.kept) if isinstance(coder, TagCoder) else 1 for coder in self.coders]
+        owners = np.repeat(np.arange(len(widths)), widths)
+        each = [self.coders[owner] for owner in owners]
+        sizes = np.array([2 if isinstance(coder, TagCoder) else coder.size for coder in each], np.int64)
         roundness = [np.zeros(size) for size in sizes]
         for steps, coder in zip(roundness, each, strict=True):
-            if isinstance(coder, Bins):
+            if isinstance(coder, RangeCoder):
                 steps[1 : coder.bins] = coder.cuts.steps
         return Domains(
             sizes=sizes,
-            ordered=np.array([coder.bins if isinstance(coder, Bins) else 0 for coder in each], np.int64),
-            columns=columns,
-            tags=np.array([isinstance(coder, Tags) for coder in each]),
+            ordered=np.array(
+                [coder.bins if isinstance(coder, RangeCoder) else 0 for coder in each], np.int64
+            ),
+            features=owners,
+            tags=np.array([isinstance(coder, TagCoder) for coder in each]),
             roundness=np.concatenate(roundness),
-            others=np.array([len(c.kept) if isinstance(c, Categories) and c.has_other else -1 for c in each]),
+            reading_costs=np.array([coder.feature.expression.reading_cost for coder in each]),
+            others=np.array(
+                [len(c.kept) if isinstance(c, CategoryCoder) and c.has_other else -1 for c in each]
+            ),
         )
 
     def encode(self, table: pa.Table, seed: int) -> tuple[Codes, np.ndarray]:
         """The rows in a seeded order that depends on their codes alone, and the place that each came from."""
-        parts = [coder.encode(cells(coder.column, table.column(coder.column.name))) for coder in self.coders]
+        parts = [coder.encode(feature_values(coder.feature, table)) for coder in self.coders]
         codes = np.concatenate(parts, dtype=np.uint16, casting="unsafe")
         random = np.random.default_rng(seed)
         digests = np.zeros(len(table), np.uint64)
@@ -54,29 +60,29 @@ class Encoding:
         return codes.take(order, axis=1), order
 
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:
-        columns = tuple(coder.column for coder in self.coders)
-        return Rule(columns=columns).having(tuple(self._clause(clause) for clause in cnf))
+        features = tuple(coder.feature for coder in self.coders)
+        return Rule(features=features).having(tuple(self._clause(clause) for clause in cnf))
 
     def _clause(self, clause: CodeClause) -> Clause:
-        columns = self.domains.columns
+        owners = self.domains.features
         conditions: list[Condition] = []
-        for column in sorted({columns[variable] for variable in clause}):
-            first, coder = int(np.searchsorted(columns, column)), self.coders[column]
-            if isinstance(coder, Tags):
-                conditions += coder.conditions({v - first: clause[v] for v in clause if columns[v] == column})
+        for owner in sorted({owners[variable] for variable in clause}):
+            first, coder = int(np.searchsorted(owners, owner)), self.coders[owner]
+            if isinstance(coder, TagCoder):
+                conditions += coder.conditions({v - first: clause[v] for v in clause if owners[v] == owner})
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
 
 
-def fit_encoding(columns: Sequence[Column], sample: pa.Table, examples: pa.Table, *, fine: bool) -> Encoding:
+def fit_codebook(
+    features: Sequence[Feature], sample: pa.Table, examples: pa.Table, *, fine: bool
+) -> Codebook:
     """`fine` bins suit a search for cuts; a circuit alone, which does not know their order, needs few."""
     coders = [
-        coder_for(
-            column, *(cells(column, rows.column(column.name)) for rows in (sample, examples)), fine=fine
-        )
-        for column in sorted(columns, key=lambda column: column.name)
+        coder_for(feature, feature_values(feature, sample), feature_values(feature, examples), fine=fine)
+        for feature in sorted(features, key=lambda feature: (feature.expression.label, feature.name))
     ]
     if not any(coders):
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
-    return Encoding(tuple(coder for coder in coders if coder))
+    return Codebook(tuple(coder for coder in coders if coder))

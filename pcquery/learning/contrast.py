@@ -5,71 +5,75 @@ import logging
 import numpy as np
 
 from pcquery.concept.options import Options
+from pcquery.concept.records import ScoreCurve
 from pcquery.engine.codes import Problem
-from pcquery.engine.putput.threshold import beyond_chance
-from pcquery.engine.scoring.calibration import quantiles_among
-from pcquery.engine.scoring.chances import believe
+from pcquery.engine.ranks import beyond_chance, quantiles_among
+from pcquery.engine.scoring.chances import Chances, estimate_chances
+from pcquery.engine.scoring.figures import best_cut, fidelity, held_out_recalls
 from pcquery.engine.search.clauses import as_cnf
-from pcquery.engine.search.climbing import Groups, size
-from pcquery.engine.search.distil import MOST_CONDITIONS, Distiller
+from pcquery.engine.search.climbing import Formula, length
+from pcquery.engine.search.distil import MAX_RULE_LENGTH, Distiller
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
-from pcquery.logic.wording import counted
+from pcquery.logic.text import counted
 
 log = logging.getLogger("pcquery")
 
-_CURVE_POINTS = 20_000
+_CURVE_ROWS = 20_000  # evenly spaced rows, from which the report's curve is drawn
+_SHORTER_SHARES = (0.75, 0.5, 0.25)  # of the rule's length, to which alternatives are cut down
+_LONGER_BY = 3  # conditions
 
 
 def fit(problem: Problem, options: Options) -> Fit:
-    beliefs = believe(problem, options.seed)
+    chances = estimate_chances(problem, options.seed)
     log.info("Searching for a short rule")
-    distiller = Distiller.of(beliefs, options.beta, naming=options.max_conditions is None)
+    distiller = Distiller.of(chances.target, options.beta, may_exclude_by_key=options.max_conditions is None)
     free = distiller.best()
-    rule = distiller.within(free, options.max_conditions or size(free))
+    rule = distiller.within(free, options.max_conditions or length(free))
+    others = _alternatives(distiller, rule, options)
+
+    cut = best_cut(
+        chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
+    )
+    achieved, possible = (fidelity(chances, cut, distiller.selected(each)) for each in (rule, free))
+    recall, *recalls = held_out_recalls(chances, [distiller.selected(each) for each in (rule, *others)])
     warnings = []
     if rule != free:
         warnings.append(
             f"The cap of {counted(options.max_conditions or 0, 'condition')} costs fidelity: it is "
-            f"{distiller.fidelity(rule):.2f}, and would be {distiller.fidelity(free):.2f} with {size(free)}."
+            f"{achieved:.2f}, and would be {possible:.2f} with {length(free)}."
         )
-
-    def recall(clauses: Groups) -> float | None:
-        return distiller.recall(clauses) if beliefs.examples > 1 else None
-
-    first = beliefs.examples + beliefs.negatives
-    chances, shares = beliefs.chances[first:], beliefs.space.weights[first:, 1]
-    scores = np.zeros(problem.rows.shape[1])
-    scores[beliefs.places[beliefs.places >= 0]] = chances[beliefs.places >= 0]
-    order = np.argsort(chances)
-    evenly = np.interp(
-        np.linspace(0, 1, min(len(scores), _CURVE_POINTS)), shares[order].cumsum(), chances[order]
-    )
     return Fit(
         cnf=as_cnf(rule, problem.domains),
-        scores=scores,
-        fidelity=distiller.fidelity(rule),
-        recall=recall(rule),
-        beyond_chance=beyond_chance(beliefs.ranks),
-        curve=score_curve(evenly, 1 - quantiles_among(beliefs.held_out, chances, shares), distiller.cut()),
+        fidelity=achieved,
+        recall=recall,
+        beyond_chance=beyond_chance(chances.held_out_ranks),
+        curve=_curve(chances, cut),
         alternatives=[
-            (as_cnf(other, problem.domains), recall(other))
-            for other in _alternatives(distiller, rule, options)
+            (as_cnf(each, problem.domains), found) for each, found in zip(others, recalls, strict=True)
         ],
         warnings=warnings,
     )
 
 
-def _alternatives(distiller: Distiller, rule: Groups, options: Options) -> list[Groups]:
+def _curve(chances: Chances, cut: float) -> ScoreCurve:
+    rows = chances.rows
+    values, shares = chances.values[rows.table], rows.sample.shares
+    order, points = np.argsort(values), np.linspace(0, 1, min(rows.problem.rows.shape[1], _CURVE_ROWS))
+    evenly = np.interp(points, shares[order].cumsum(), values[order])
+    return score_curve(evenly, 1 - quantiles_among(chances.held_out, values, shares), cut)
+
+
+def _alternatives(distiller: Distiller, rule: Formula, options: Options) -> list[Formula]:
     """A few rules from short to long, with the chosen one among them."""
-    found = {size(rule): rule}
+    found = {length(rule): rule}
     shorter = rule
-    for most in sorted({1, size(rule) // 4, size(rule) // 2, size(rule) * 3 // 4}, reverse=True):
-        if 0 < most < size(shorter):
+    for most in (*(int(share * length(rule)) for share in _SHORTER_SHARES), 1):
+        if 0 < most < length(shorter):
             shorter = distiller.shorter(shorter, most)
-            found.setdefault(size(shorter), shorter)
-    most = min(options.max_conditions or MOST_CONDITIONS, size(rule) + 3)
-    if most > size(rule):
+            found.setdefault(length(shorter), shorter)
+    most = min(options.max_conditions or MAX_RULE_LENGTH, length(rule) + _LONGER_BY)
+    if most > length(rule):
         longer = distiller.longer(rule, most)
-        found.setdefault(size(longer), longer)
-    return [found[length] for length in sorted(found) if length]
+        found.setdefault(length(longer), longer)
+    return [found[each] for each in sorted(found) if each]

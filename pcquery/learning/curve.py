@@ -3,12 +3,12 @@
 import numpy as np
 
 from pcquery.concept.records import ScoreCurve
-from pcquery.engine.putput.threshold import Scores
+from pcquery.engine.arrays import Doubles
 
 _POINTS = 40
 
 
-def score_curve(scores: Scores, ranks: Scores, threshold: float) -> ScoreCurve:
+def score_curve(scores: Doubles, ranks: Doubles, threshold: float) -> ScoreCurve:
     """From the rows' scores, and the ranks among them of the held-out examples."""
     counts = np.unique(np.geomspace(1, len(scores), _POINTS).round().astype(int))
     shares = counts / len(scores)

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pcquery.concept.records import ScoreCurve
 from pcquery.engine.codes import CodeClause
 
@@ -12,7 +9,6 @@ from pcquery.engine.codes import CodeClause
 @dataclass(frozen=True)
 class Fit:
     cnf: list[CodeClause]
-    scores: NDArray[np.float64]  # of each of the problem's rows; higher is more like the examples
     fidelity: float | None  # F1 of the rule against the high-probability rows
     recall: float | None  # of the rule, estimated on held-out examples
     beyond_chance: bool

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-from pcquery.arrow.mask import filtered
+from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options
 from pcquery.errors import InputError
-from pcquery.features.roles import describe_column
-from pcquery.learning.training import Material
-from pcquery.logic.conditions import NoneOf, Rule
+from pcquery.features.roles import feature_for
+from pcquery.learning.training import TrainingData
+from pcquery.logic.conditions import NoneOf
+from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
-from pcquery.logic.wording import counted
+from pcquery.logic.text import counted
 from pcquery.matching.examples import remember
 
 
-def keeping_out(rules: Sequence[Rule], material: Material, options: Options) -> tuple[int, Rule, list[str]]:
+def keeping_out(rules: Sequence[Rule], data: TrainingData, options: Options) -> tuple[int, Rule, list[str]]:
     """The first of these rules that fits the cap once it names the negatives that it would select."""
     for place, rule in enumerate(rules):
-        inside = remember(filtered(rule, material.negatives), material.key)
+        inside = remember(filtered(rule, data.negatives), data.key)
         named, notes = rule, []
         if inside.values:
-            columns = tuple(describe_column(material.sample.schema.field(name)) for name in inside.columns)
+            keys = tuple(feature_for(data.sample.schema.field(name)) for name in inside.columns)
             clauses = tuple(
                 tuple(
                     NoneOf(name, (), False) if value is None else NoneOf(name, (value,), True)
@@ -27,7 +28,7 @@ def keeping_out(rules: Sequence[Rule], material: Material, options: Options) -> 
                 )
                 for row in inside.values
             )
-            named = Rule((), columns) & rule & Rule(simplify(Rule(clauses, columns)).clauses)
+            named = Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
             some = counted(len(inside.values), "negative")
             notes = [f"The rule names {some} that it could not tell from the examples."]
         if named.size <= (options.max_conditions or named.size):

@@ -1,20 +1,20 @@
-"""Fetching what learning needs from a source: the examples, a sample, and the columns' roles."""
+"""Fetching what learning needs from a source: the examples, a sample, and the features."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
-from pcquery.arrow.mask import filtered
-from pcquery.concept.options import Options
+from pcquery.concept.applying import filtered
+from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
 from pcquery.errors import InputError
-from pcquery.features.roles import assign_roles, resolve
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Rule
-from pcquery.logic.wording import counted, literal
+from pcquery.features.names import resolve
+from pcquery.features.roles import assign_roles
+from pcquery.learning.request import GivenExamples
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import counted, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.sources.source import Source
 from pcquery.sources.where import parse_where
@@ -27,10 +27,12 @@ log = logging.getLogger("pcquery")
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
+    """All that learning reads from a source, as Arrow."""
+
     source: Source  # narrowed to the population
     population: Rule
-    rows: int
+    rows: int  # in the population
     key: tuple[str, ...]
     named: tuple[str, ...]  # the columns that positives_where tests
     sample: pa.Table
@@ -38,7 +40,7 @@ class Material:
     negatives: pa.Table
     matching: Matching
     negative_matching: Matching | None
-    columns: list[Column]
+    features: list[Feature]
     left_out: list[tuple[str, str]]
     warnings: list[str]
 
@@ -47,19 +49,12 @@ def sample_size(source: Source) -> int:
     return min(SAMPLE_ROWS, SAMPLE_CELLS // len(source.schema))
 
 
-def gather(
-    source: Source,
-    positives: Any,
-    positives_where: str | None,
-    key: Sequence[str],
-    negatives: Any,
-    encoding: str | None,
-    options: Options,
-) -> Material:
+def load_training_data(source: Source, given: GivenExamples, options: Options) -> TrainingData:
+    positives, positives_where, encoding = given.positives, given.positives_where, given.encoding
     if (positives is None) == (positives_where is None):
         raise InputError("Learning needs examples; give either positives or positives_where, and not both.")
     log.info("Reading the table")
-    key = tuple(resolve(name, source.schema) for name in key)
+    key = tuple(resolve(name, source.schema) for name in column_names(given.key))
     population = parse_where(source, options.where) if options.where else Rule()
     narrowed = source.within(population) if options.where else source
     rows = narrowed.count()
@@ -85,18 +80,18 @@ def gather(
     warnings = [f"The where condition leaves out {counted(outside, 'example')}."] if outside else []
 
     disliked, negative_matching = examples.slice(0, 0), None
-    if negatives is not None:
-        found = match_examples(source, negatives, key, what="negative", encoding=encoding)
+    if given.negatives is not None:
+        found = match_examples(source, given.negatives, key, what="negative", encoding=encoding)
         disliked, negative_matching = filtered(population, found.rows), found.matching
         _check_apart(examples, disliked, key)
 
     sample = narrowed.sample(sample_size(source), options.seed, key)
-    columns, left_out = assign_roles(
+    features, left_out = assign_roles(
         sample, key=key, named=named, columns=options.columns, exclude=options.exclude, roles=options.roles
     )
-    return Material(
+    return TrainingData(
         narrowed, population, rows, key, named, sample, examples, disliked,
-        matching, negative_matching, columns, left_out, warnings,
+        matching, negative_matching, features, left_out, warnings,
     )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """Rules as bitmasks.
 
-The constants that a rule mentions cut each column's domain into atoms: single values, the open
+The constants that a rule mentions cut each feature's domain into atoms: single values, the open
 intervals between them or "any other value", and missing. No condition of the rule tells two cells
 of one atom apart, so what holds for the bitmasks holds for every row there could ever be.
 """
@@ -10,16 +10,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, assert_never
 
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Value
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.features import Feature
 
 _FLOAT32_MAX = 3.4028234663852886e38
 
 
 @dataclass(frozen=True)
-class Shape:
+class AtomShape:
     """A variable's atoms. The first `ordered` of them are in rising order."""
 
     size: int
@@ -44,11 +45,11 @@ def runs(mask: int) -> Iterator[int]:
         mask ^= run
 
 
-def comparable(column: Column, value: Value) -> Any:
-    """A constant as the column's cells are compared with it."""
-    if column.type.startswith("float") and isinstance(value, int | float | Decimal):
+def comparable(feature: Feature, value: Value) -> Any:
+    """A constant as the feature's values are compared with it."""
+    if feature.type.startswith("float") and isinstance(value, int | float | Decimal):
         number = float(Decimal(value))
-        is_single = column.type == "float32" and abs(number) <= _FLOAT32_MAX
+        is_single = feature.type == "float32" and abs(number) <= _FLOAT32_MAX
         return struct.unpack("f", struct.pack("f", number))[0] if is_single else number
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
@@ -56,50 +57,49 @@ def comparable(column: Column, value: Value) -> Any:
     return value
 
 
-def constants(condition: Condition) -> tuple[Value, ...]:
-    """The values, bounds or tags that a condition mentions."""
-    if isinstance(condition, Range):
-        return tuple(bound for bound in (condition.low, condition.high) if bound is not None)
-    return condition.tags if isinstance(condition, HasAny | HasNone) else condition.values
-
-
 class Atoms:
-    """One column that holds no tags. In `values`, `None` stands for an interval or for "any other"."""
+    """One feature that holds no tags. In `values`, `None` stands for an interval or for "any other"."""
 
-    def __init__(self, column: Column, conditions: Sequence[Condition]) -> None:
-        self.column = column
-        mentioned = [value for condition in conditions for value in constants(condition)]
-        named = {comparable(column, value): value for value in mentioned}
+    def __init__(self, feature: Feature, conditions: Sequence[Condition]) -> None:
+        self.feature = feature
+        mentioned = [value for condition in conditions for value in condition.constants]
+        named = {comparable(feature, value): value for value in mentioned}
         points = [named[key] for key in sorted(named)]
         ordered = any(isinstance(condition, Range) for condition in conditions)
         self.values: list[Value | None]
         if ordered:
-            self.values = list(_with_intervals(column, points))
+            self.values = list(_with_intervals(feature, points))
         else:
-            self.values = [False, True] if column.type == "boolean" else [*points, None]
+            self.values = [False, True] if feature.type == "boolean" else [*points, None]
         count = len(self.values)
-        other = 0 if ordered or column.type == "boolean" else 1 << (count - 1)
-        self.shape = Shape(count + 1, count if ordered else 0, missing=1 << count, other=other)
-        self._bits = {comparable(column, v): 1 << i for i, v in enumerate(self.values) if v is not None}
+        other = 0 if ordered or feature.type == "boolean" else 1 << (count - 1)
+        self.shape = AtomShape(count + 1, count if ordered else 0, missing=1 << count, other=other)
+        self._bits = {comparable(feature, v): 1 << i for i, v in enumerate(self.values) if v is not None}
         self._points = sum(self._bits.values())
 
     def mask(self, condition: Condition) -> int:
+        """The atoms that a condition accepts."""
         present = self.shape.missing - 1
-        if isinstance(condition, Range):
-            mask = present
-            if condition.low is not None:
-                mask &= -(self._bit(condition.low) << (not condition.includes_low))
-            if condition.high is not None:
-                mask &= (self._bit(condition.high) << condition.includes_high) - 1
-        else:
-            mask = sum({self._bit(value) for value in constants(condition)})
-        if isinstance(condition, NoneOf) or (isinstance(condition, Range) and condition.outside):
+        match condition:
+            case Range():
+                mask = present
+                if condition.low is not None:
+                    mask &= -(self._bit(condition.low) << (not condition.includes_low))
+                if condition.high is not None:
+                    mask &= (self._bit(condition.high) << condition.includes_high) - 1
+            case OneOf() | NoneOf():
+                mask = sum({self._bit(value) for value in condition.values})
+            case HasAny() | HasNone():
+                raise TypeError(f"{self.feature.name!r} holds no tags")
+            case _:
+                assert_never(condition)
+        if condition.excludes:
             mask ^= present
         return mask | (self.shape.missing if condition.missing else 0)
 
     def conditions(self, mask: int) -> list[Condition]:
         """The fewest conditions whose union is these atoms."""
-        name, missing, present = self.column.name, bool(mask & self.shape.missing), self.shape.missing - 1
+        name, missing, present = self.feature.name, bool(mask & self.shape.missing), self.shape.missing - 1
         accepted, refused = mask & present, ~mask & present
         pieces = list(runs(accepted))
         if not refused:
@@ -118,7 +118,7 @@ class Atoms:
         return [*found, OneOf(name, self._named(singles), missing)] if singles else found
 
     def _bit(self, value: Value) -> int:
-        return self._bits[comparable(self.column, value)]
+        return self._bits[comparable(self.feature, value)]
 
     def _named(self, mask: int) -> tuple[Value, ...]:
         return tuple(value for i, value in enumerate(self.values) if mask >> i & 1 and value is not None)
@@ -129,12 +129,12 @@ class Atoms:
         low = padded[first - 1] if padded[first] is None else padded[first]
         high = padded[last + 1] if padded[last] is None else padded[last]
         includes_low = low is None or padded[first] is not None
-        return Range(self.column.name, low, high, missing, includes_low, padded[last] is not None, outside)
+        return Range(self.feature.name, low, high, missing, includes_low, padded[last] is not None, outside)
 
 
-def _with_intervals(column: Column, points: Iterable[Any]) -> Iterator[Value | None]:
+def _with_intervals(feature: Feature, points: Iterable[Any]) -> Iterator[Value | None]:
     """Nothing lies between two whole numbers or days that follow each other."""
-    step = {"integer": 1, "date": timedelta(days=1)}.get(column.type)
+    step = {"integer": 1, "date": timedelta(days=1)}.get(feature.type)
     before: Any = None
     for point in points:
         whole = type(before) is type(point) and type(point) in (int, date)

@@ -7,15 +7,15 @@ suppose that the rest of a clause fails, and see which atoms the other clauses s
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from pcquery.logic.atoms import Shape, runs
+from pcquery.logic.atoms import AtomShape, runs
 
-Bits = dict[int, int]
+BitClause = dict[int, int]
 
 # Conditions looked at in one simplification. Past that it stops where it is, so time stays bounded.
 _EFFORT = 2_000_000
 
 
-def simplify_bits(cnf: Iterable[Bits], shapes: Sequence[Shape]) -> list[Bits]:
+def simplify_bits(cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> list[BitClause]:
     """An equivalent CNF, in the same order. `[]` accepts every row and `[{}]` none."""
     formula = _Formula(cnf, shapes)
     while formula.merge() or formula.shorten() or formula.tidy():
@@ -25,11 +25,11 @@ def simplify_bits(cnf: Iterable[Bits], shapes: Sequence[Shape]) -> list[Bits]:
 
 
 class _Formula:
-    def __init__(self, cnf: Iterable[Bits], shapes: Sequence[Shape]) -> None:
+    def __init__(self, cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> None:
         self.shapes = shapes
         self.full = [shape.full for shape in shapes]
         self.effort = _EFFORT
-        self.clauses: dict[int, Bits] = {}
+        self.clauses: dict[int, BitClause] = {}
         self.mentions: dict[int, list[int]] = defaultdict(list)
         for number, given in enumerate(cnf):
             clause = {v: mask & self.full[v] for v, mask in given.items() if mask & self.full[v]}
@@ -42,7 +42,7 @@ class _Formula:
         """Join clauses that differ in one variable, where that leaves one condition on it."""
         changed = False
         for variable, numbers in self.mentions.items():
-            alike: dict[frozenset[tuple[int, int]], list[Bits]] = defaultdict(list)
+            alike: dict[frozenset[tuple[int, int]], list[BitClause]] = defaultdict(list)
             for number in numbers:
                 clause = self.clauses.get(number, {})
                 if variable not in clause or not self._affords(clause):
@@ -55,7 +55,7 @@ class _Formula:
                     earlier.append(clause)
         return changed
 
-    def _join(self, clause: Bits, variable: int, mask: int) -> bool:
+    def _join(self, clause: BitClause, variable: int, mask: int) -> bool:
         if variable not in clause:
             return True
         shape, both = self.shapes[variable], clause[variable] & mask
@@ -99,7 +99,7 @@ class _Formula:
                     if allowed is not None:
                         yield number, variable, allowed.get(variable, self.full[variable])
 
-    def _allowed(self, number: int, but: int | None = None) -> Bits | None:
+    def _allowed(self, number: int, but: int | None = None) -> BitClause | None:
         """What the other clauses allow of a row that fails this one; `None` if there is no such row."""
         if not self._affords(self.clauses[number]):
             return {}
@@ -120,12 +120,12 @@ class _Formula:
                         pending.append(variable)
         return allowed
 
-    def _affords(self, clause: Bits) -> bool:
+    def _affords(self, clause: BitClause) -> bool:
         self.effort -= len(clause)
         return self.effort > 0
 
     @staticmethod
-    def _live(clause: Bits, allowed: Bits) -> list[tuple[int, int]]:
+    def _live(clause: BitClause, allowed: BitClause) -> list[tuple[int, int]]:
         """Up to two of a clause's conditions that can still hold."""
         live = []
         for variable, mask in clause.items():
@@ -136,13 +136,13 @@ class _Formula:
         return live
 
 
-def _pieces(mask: int, shape: Shape) -> int:
+def _pieces(mask: int, shape: AtomShape) -> int:
     """How many ranges it takes to say a mask, where both ends together count as one."""
     inside = mask & shape.span
     return min(len(list(runs(inside))), len(list(runs(shape.span ^ inside))))
 
 
-def _plainest(mask: int, care: int, shape: Shape) -> int:
+def _plainest(mask: int, care: int, shape: AtomShape) -> int:
     """The mask with the fewest values or bounds that agrees with this one wherever it matters."""
     if shape.ordered:
         for run in (*runs(mask & shape.span), *runs(~mask & shape.span)):

@@ -1,4 +1,4 @@
-"""What a rule knows about the columns that it tests."""
+"""Stored columns, and the types of value that a rule can test."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -6,40 +6,27 @@ from decimal import Decimal
 from typing import Literal
 
 Value = str | bool | int | float | Decimal | date | datetime | time | timedelta
-Role = Literal["category", "range", "tags"]
-ColumnType = Literal[
+
+ValueType = Literal[
     "text", "boolean", "integer", "float32", "float64", "decimal",
     "date", "timestamp", "timestamptz", "time", "duration", "list",
 ]  # fmt: skip
+NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 
-# How the engine stores a column. "collated" is text that it compares loosely, such as NOCASE or
-# citext; "mixed" is a SQLite column of numbers with stray text.
-Encoding = Literal["native", "enum", "uuid", "json", "collated", "mixed"]
-
-ISO = "iso"
+# How an engine stores a column. "json" is a list kept as JSON text; "collated" is text that the engine
+# compares loosely, such as NOCASE or citext; "mixed" is numbers or dates with invalid cells among them.
+Storage = Literal["native", "enum", "uuid", "json", "collated", "mixed"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's stored type, and how its cells are read.
+    """A column of a table.
 
     NULL and NaN are missing. Text is compared exactly, by code point. A float32 is compared with
     its bound rounded to float32, so a cell that shows as 0.7 passes ``>= 0.7``. A zoned timestamp
-    is an instant, with bounds in UTC.
-
-    Tags are the elements of a list, or the pieces of a text between separators with outer spaces
-    removed. An empty list or text has no tags, and is not missing.
-
-    Dates in text are missing where they do not fit `date_format`. Under `ISO`, a cell fits if it
-    starts with a digit, and is compared as text with bounds such as ``'1990'`` or ``'1990-04'``.
-    Any other format is a `strptime` pattern, and its bounds are dates.
+    is an instant, with bounds in UTC. A list holds text, and an empty list is not missing.
     """
 
     name: str
-    type: ColumnType
-    role: Role
-    separator: str | None = None  # text that holds tags
-    date_format: str | None = None  # text that holds dates
-    encoding: Encoding = "native"
-    values: tuple[Value, ...] = ()  # from learning: the categories or tags seen, or a range's cuts
-    size: int = 2  # from learning: how many categories or bins there were; missing counts as one
+    type: ValueType
+    storage: Storage = "native"

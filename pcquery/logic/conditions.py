@@ -1,40 +1,102 @@
-"""The five kinds of condition, and the rule that joins them.
+"""The five kinds of condition.
 
-Every condition says with `missing` whether it accepts a missing value. Sets are sorted tuples.
+Each tests the feature that it names, and says with `missing` whether it accepts a missing value. Sets
+are sorted tuples. Code that treats the kinds differently ends its ``match`` with `assert_never`.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Value
 
 
 @dataclass(frozen=True)
-class OneOf:
+class _OnFeature(ABC):
+    kind: ClassVar[str]  # its tag in a concept's document
+
+    feature: str
+    # The stored column that the feature reads, for programs that show or export a rule. `Rule` sets it.
+    column: str = field(default="", kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "column", self.column or self.feature)
+
+    @property
+    @abstractmethod
+    def constants(self) -> tuple[Value, ...]:
+        """The values, bounds or tags that it mentions."""
+
+    @property
+    @abstractmethod
+    def excludes(self) -> bool:
+        """Whether it describes the values that fail, so that all others pass."""
+
+    @property
+    @abstractmethod
+    def on_tags(self) -> bool:
+        """Whether it tests a list of tags, rather than a single value."""
+
+    @abstractmethod
+    def negated(self) -> "Condition":
+        """The condition that accepts exactly what this one refuses, missing values included."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it lets in categories that were never seen."""
+        return False
+
+
+@dataclass(frozen=True)
+class OneOf(_OnFeature):
     """The value is in a set. With no values and `missing`, this reads "is missing"."""
 
-    column: str
+    kind = "one_of"
+    excludes = on_tags = False
+
     values: tuple[Value, ...]
     missing: bool = False
 
+    @property
+    def constants(self) -> tuple[Value, ...]:
+        return self.values
+
+    def negated(self) -> "NoneOf":
+        return NoneOf(self.feature, self.values, not self.missing)
+
 
 @dataclass(frozen=True)
-class NoneOf:
+class NoneOf(_OnFeature):
     """The value is outside a set, so values never seen pass. With no values: "is not missing"."""
 
-    column: str
+    kind = "none_of"
+    excludes, on_tags = True, False
+
     values: tuple[Value, ...]
     missing: bool = False
 
+    @property
+    def constants(self) -> tuple[Value, ...]:
+        return self.values
+
+    @property
+    def is_open(self) -> bool:
+        return any(not isinstance(value, bool) for value in self.values)
+
+    def negated(self) -> OneOf:
+        return OneOf(self.feature, self.values, not self.missing)
+
 
 @dataclass(frozen=True)
-class Range:
+class Range(_OnFeature):
     """The value lies between two bounds or, with `outside`, beyond either. `None` is an open end.
 
     `outside` needs both bounds, and accepts just the present values that the plain range refuses.
     """
 
-    column: str
+    kind = "range"
+    on_tags = False
+
     low: Value | None = None
     high: Value | None = None
     missing: bool = False
@@ -42,56 +104,60 @@ class Range:
     includes_high: bool = False
     outside: bool = False
 
+    @property
+    def constants(self) -> tuple[Value, ...]:
+        return tuple(bound for bound in (self.low, self.high) if bound is not None)
+
+    @property
+    def excludes(self) -> bool:
+        return self.outside
+
+    def negated(self) -> "Range | OneOf":
+        name, missing = self.feature, not self.missing
+        if self.low is None and self.high is None:
+            return OneOf(name, (), missing)
+        if self.low is None:
+            return Range(name, low=self.high, missing=missing, includes_low=not self.includes_high)
+        if self.high is None:
+            return Range(name, high=self.low, missing=missing, includes_high=not self.includes_low)
+        return replace(self, missing=missing, outside=not self.outside)
+
 
 @dataclass(frozen=True)
-class HasAny:
+class HasAny(_OnFeature):
     """The row has at least one of these tags."""
 
-    column: str
+    kind = "has_any"
+    excludes, on_tags = False, True
+
     tags: tuple[str, ...]
     missing: bool = False
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        return self.tags
+
+    def negated(self) -> "HasNone":
+        return HasNone(self.feature, self.tags, not self.missing)
 
 
 @dataclass(frozen=True)
-class HasNone:
+class HasNone(_OnFeature):
     """The row has none of these tags."""
 
-    column: str
+    kind = "has_none"
+    excludes = on_tags = True
+
     tags: tuple[str, ...]
     missing: bool = False
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        return self.tags
+
+    def negated(self) -> HasAny:
+        return HasAny(self.feature, self.tags, not self.missing)
 
 
 Condition = OneOf | NoneOf | Range | HasAny | HasNone
-Clause = tuple[Condition, ...]
-
-
-@dataclass(frozen=True)
-class Rule:
-    """A conjunction of clauses, each a disjunction, with the columns that they test.
-
-    No clauses accept every row; an empty clause accepts none.
-    """
-
-    clauses: tuple[Clause, ...] = ()
-    columns: tuple[Column, ...] = ()
-
-    def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
-
-    def conditions(self) -> Iterator[Condition]:
-        return (condition for clause in self.clauses for condition in clause)
-
-    @property
-    def size(self) -> int:
-        """The number of conditions."""
-        return sum(len(clause) for clause in self.clauses)
-
-    def having(self, clauses: tuple[Clause, ...]) -> "Rule":
-        """Other clauses over the same columns, keeping the columns that they test."""
-        tested = {condition.column for clause in clauses for condition in clause}
-        return Rule(clauses, tuple(column for column in self.columns if column.name in tested))
-
-    def __and__(self, other: "Rule") -> "Rule":
-        """Both rules at once. Where both describe a column, the right one's description stands."""
-        columns = {column.name: column for column in (*self.columns, *other.columns)}
-        return Rule(self.clauses + other.clauses, tuple(columns.values()))
+Clause = tuple[Condition, ...]  # holds when one of its conditions does

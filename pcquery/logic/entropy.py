@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import fsum, log2
+from typing import assert_never
 
-from pcquery.logic.atoms import comparable, constants
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Clause, Condition, NoneOf, Range, Rule
+from pcquery.logic.atoms import comparable
+from pcquery.logic.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 
 
 def aggregated_entropy(rule: Rule) -> float:
@@ -42,27 +44,31 @@ def _binary_entropy(share: float) -> float:
 def _shares(rule: Rule, clause: Clause) -> dict[Hashable, float]:
     shares: dict[Hashable, float] = defaultdict(float)
     for condition in clause:
-        column = rule.column(condition.column)
-        if column.role == "tags":
-            shares.update({(column.name, tag): 0.5 for tag in constants(condition) or [None]})
+        feature = rule.feature(condition.feature)
+        if feature.role == "tags":
+            shares.update({(feature.name, tag): 0.5 for tag in condition.constants or [None]})
         else:
-            shares[column.name] += _share(column, condition)
+            shares[feature.name] += _share(feature, condition)
     return shares
 
 
-def _share(column: Column, condition: Condition) -> float:
-    """The part of a column's values that a condition accepts."""
-    named = constants(condition)
-    seen = len(column.values) + (column.role == "range")
-    has_missing = condition.missing or not named or 0 < len(column.values) <= seen < column.size
-    if isinstance(condition, Range):
-        bounds = [comparable(column, bound) for bound in named]
-        cuts = sorted({*bounds, *(comparable(column, cut) for cut in column.values)})
-        present = len(cuts) + 1
-        first = 0 if condition.low is None else cuts.index(bounds[0]) + 1
-        last = present if condition.high is None else cuts.index(bounds[-1]) + 1
-        accepted = present - (last - first) if condition.outside else last - first
-    else:
-        present = max(seen, column.size - has_missing, len(named) + (not column.values))
-        accepted = present - len(named) if isinstance(condition, NoneOf) else len(named)
+def _share(feature: Feature, condition: Condition) -> float:
+    """The part of a feature's values that a condition accepts."""
+    named = condition.constants
+    seen = len(feature.values) + (feature.role == "range")
+    has_missing = condition.missing or not named or 0 < len(feature.values) <= seen < feature.size
+    match condition:
+        case Range():
+            bounds = [comparable(feature, bound) for bound in named]
+            cuts = sorted({*bounds, *(comparable(feature, cut) for cut in feature.values)})
+            present = len(cuts) + 1
+            first = 0 if condition.low is None else cuts.index(bounds[0]) + 1
+            last = present if condition.high is None else cuts.index(bounds[-1]) + 1
+            described = last - first
+        case OneOf() | NoneOf() | HasAny() | HasNone():
+            present = max(seen, feature.size - has_missing, len(named) + (not feature.values))
+            described = len(named)
+        case _:
+            assert_never(condition)
+    accepted = present - described if condition.excludes else described
     return (accepted + condition.missing) / (present + has_missing)

@@ -6,12 +6,13 @@ A union of two playlists is a tangle as a CNF, and plain as "either this, or tha
 from dataclasses import dataclass
 
 from pcquery.errors import InputError
-from pcquery.logic.algebra import complement, negate
-from pcquery.logic.conditions import Clause, Rule
+from pcquery.logic.algebra import complement
+from pcquery.logic.conditions import Clause
+from pcquery.logic.rule import Rule
 
-_MOST_ALTERNATIVES = 4
-_MOST_CONDITIONS = 400  # a longer rule is printed as it stands
-_BUDGET = 40  # clauses, on the way to the alternatives
+_MAX_ALTERNATIVES = 4
+_MAX_OUTLINED = 400  # conditions; a longer rule is printed as it stands
+_OUTLINE_BUDGET = 40  # clauses, on the way to the alternatives
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ Part = Clause | Either
 
 def outline(rule: Rule) -> tuple[Part, ...]:
     """Parts that all hold exactly when the rule does."""
-    if rule.size > _MOST_CONDITIONS:
+    if rule.size > _MAX_OUTLINED:
         return rule.clauses
     return min(_unions(rule), _exception(rule) or rule.clauses, key=_size)
 
@@ -49,10 +50,10 @@ def _size(parts: tuple[Part, ...]) -> int:
 
 
 def _linked(clauses: tuple[Clause, ...]) -> list[list[int]]:
-    """The numbers of the clauses, in groups that share no column with each other."""
+    """The numbers of the clauses, in groups that share no feature with each other."""
     groups: list[tuple[set[str], list[int]]] = []
     for number, clause in enumerate(clauses):
-        names, numbers = {condition.column for condition in clause}, [number]
+        names, numbers = {condition.feature for condition in clause}, [number]
         for group in [group for group in groups if group[0] & names]:
             groups.remove(group)
             names, numbers = names | group[0], numbers + group[1]
@@ -65,13 +66,13 @@ def _union(rule: Rule) -> tuple[Part, ...]:
     if len(rule.clauses) < 2 or rule.size == len(rule.clauses):
         return ()
     try:
-        terms = [[negate(c) for c in clause] for clause in complement(rule, _BUDGET).clauses]
+        terms = [[c.negated() for c in clause] for clause in complement(rule, _OUTLINE_BUDGET).clauses]
     except InputError:
         return ()
-    if not 2 <= len(terms) <= _MOST_ALTERNATIVES:
+    if not 2 <= len(terms) <= _MAX_ALTERNATIVES:
         return ()
-    order = list(dict.fromkeys(condition.column for condition in rule.conditions()))
-    terms = [sorted(term, key=lambda condition: order.index(condition.column)) for term in terms]
+    order = list(dict.fromkeys(condition.feature for condition in rule.conditions()))
+    terms = [sorted(term, key=lambda condition: order.index(condition.feature)) for term in terms]
     common = [condition for condition in terms[0] if all(condition in term for term in terms)]
     alternatives = tuple(tuple((c,) for c in term if c not in common) for term in terms)
     return (*((condition,) for condition in common), Either(alternatives)) if all(alternatives) else ()

@@ -1,23 +1,22 @@
-"""Rules in words. Text from a table is quoted and escaped, so it never reads as the rule's own."""
+"""Rules in words."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, time, timedelta
-from decimal import Decimal
+from typing import assert_never
 
-from pcquery.logic.algebra import is_open
-from pcquery.logic.atoms import constants
-from pcquery.logic.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.features import Feature
 from pcquery.logic.outline import Either, Part, outline
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import literal
 
 OPEN = "[open]"
-_WORDS = {"and", "or", "either", "is", "not", "has", "one", "any", "none", "of", "missing", "true", "false"}
 
 
 def describe(rule: Rule) -> str:
     """The whole rule, a line a clause or alternative."""
     if not rule.clauses:
         return "every row"
-    return "\n".join(_all_of(outline(rule)))
+    return "\n".join(_all_of(rule, outline(rule)))
 
 
 def hang(line: str) -> int:
@@ -26,94 +25,49 @@ def hang(line: str) -> int:
 
 
 def legend(rule: Rule) -> list[str]:
-    """What a reader needs to know beside the rule."""
+    """What a reader needs to know along with the rule."""
     notes = ["A missing value passes only where the rule says so."] if rule.size else []
-    if any(map(is_open, rule.conditions())):
+    if any(condition.is_open for condition in rule.conditions()):
         notes.append(f"{OPEN} marks a condition that lets in values never seen before.")
     return notes
 
 
-def describe_clause(clause: Clause) -> str:
-    return " or ".join(map(describe_condition, clause)) or "no row"
+def describe_clause(rule: Rule, clause: Clause) -> str:
+    return " or ".join(describe_condition(rule, condition) for condition in clause) or "no row"
 
 
-def describe_condition(condition: Condition) -> str:
-    name, named = column_name(condition.column), constants(condition)
+def describe_condition(rule: Rule, condition: Condition) -> str:
+    """One condition on a feature of the rule."""
+    name, named = _feature_words(rule, rule.feature(condition.feature)), condition.constants
     if not named:
-        accepts_present = not isinstance(condition, OneOf | HasAny)
+        accepts_present = condition.excludes or isinstance(condition, Range)
         if accepts_present == condition.missing:
             return f"{name} is anything" if accepts_present else f"{name} matches nothing"
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
-    if isinstance(condition, Range):
-        words = _range(name, condition)
-    else:
-        verbs = {
-            OneOf: ("is", "is one of"),
-            NoneOf: ("is not", "is none of"),
-            HasAny: ("has", "has any of"),
-            HasNone: ("does not have", "has none of"),
-        }
-        words = f"{name} {verbs[type(condition)][len(named) > 1]} {', '.join(map(literal, named))}"
-    return words + " (or missing)" * condition.missing + f" {OPEN}" * is_open(condition)
+    values, several = ", ".join(map(literal, named)), len(named) > 1
+    match condition:
+        case OneOf():
+            words = f"{name} {'is one of' if several else 'is'} {values}"
+        case NoneOf():
+            words = f"{name} {'is none of' if several else 'is not'} {values}"
+        case HasAny():
+            words = f"{name} {'has any of' if several else 'has'} {values}"
+        case HasNone():
+            words = f"{name} {'has none of' if several else 'does not have'} {values}"
+        case Range():
+            words = _range(name, condition)
+        case _:
+            assert_never(condition)
+    return words + " (or missing)" * condition.missing + f" {OPEN}" * condition.is_open
 
 
-def printable(text: str) -> str:
-    """Text with line breaks, control characters and invisible marks spelled out."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def column_name(name: str) -> str:
-    return (
-        name
-        if name.isidentifier() and name.isprintable() and name.lower() not in _WORDS
-        else _quoted(name, "`")
+def _feature_words(rule: Rule, feature: Feature) -> str:
+    """A feature's wording, or its full name where another feature of the rule would read the same."""
+    expression = feature.expression
+    shared = any(
+        other.expression.label == expression.label for other in rule.features if other.name != feature.name
     )
-
-
-def literal(value: object) -> str:
-    """A cell or a constant, exactly."""
-    match value:
-        case None:
-            return "missing"
-        case str():
-            return _quoted(value, '"')
-        case bool():
-            return str(value).lower()
-        case float():
-            return repr(float(value)).removesuffix(".0")
-        case Decimal():
-            return f"{value:f}"
-        case datetime() if value.tzinfo:
-            return f"{literal(value.astimezone(UTC).replace(tzinfo=None))} UTC"
-        case datetime() if value.time() == time():
-            return str(value.date())
-        case timedelta() if value < timedelta():
-            return f"-{-value}"
-        case list() | tuple():
-            return f"[{', '.join(map(literal, value))}]"
-    return printable(str(value))
-
-
-def cell_text(cell: object) -> str:
-    """A cell in a table of rows, where text needs no quotes."""
-    if isinstance(cell, list):
-        return ", ".join(map(cell_text, cell)) or "no tags"
-    return printable(cell) if isinstance(cell, str) and cell.strip() else literal(cell)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    """Two or three figures, and never 0% or 100% unless it is exactly so."""
-    if 0.995 <= share < 1:
-        return f"{min(share, 0.999):.1%}"
-    return f"{share:.0%}" if share == 0 or share >= 0.0995 else f"{Decimal(f'{100 * share:.2g}'):f}%"
-
-
-def _quoted(text: str, quote: str) -> str:
-    return quote + printable(text.replace("\\", "\\\\").replace(quote, "\\" + quote)) + quote
+    return feature.name if shared and feature.name != expression.label else expression.wording
 
 
 def _range(name: str, condition: Range) -> str:
@@ -128,21 +82,27 @@ def _range(name: str, condition: Range) -> str:
     return upper if condition.low is None else f"{low} <{from_low} {upper}"
 
 
-def _all_of(parts: Sequence[Part]) -> Iterator[str]:
+def _all_of(rule: Rule, parts: Sequence[Part]) -> Iterator[str]:
     for number, part in enumerate(parts):
-        lines = list(_either(part)) if isinstance(part, Either) else [_bracketed(part, len(parts) > 1)]
+        lines = (
+            list(_either(rule, part))
+            if isinstance(part, Either)
+            else [_bracketed(rule, part, len(parts) > 1)]
+        )
         yield from _hanging("and " if number else "    " * (len(parts) > 1), lines)
 
 
-def _either(part: Either) -> Iterator[str]:
+def _either(rule: Rule, part: Either) -> Iterator[str]:
     for number, parts in enumerate(part.alternatives):
         yield "or" if number else "either"
-        yield from _hanging("    " if len(parts) > 1 else "        ", list(_all_of(parts)))
+        yield from _hanging("    " if len(parts) > 1 else "        ", list(_all_of(rule, parts)))
 
 
-def _bracketed(clause: Clause, among_others: bool) -> str:
+def _bracketed(rule: Rule, clause: Clause, among_others: bool) -> str:
     is_choice = len(clause) > 1 or any(isinstance(c, Range) and c.outside for c in clause)
-    return f"({describe_clause(clause)})" if among_others and is_choice else describe_clause(clause)
+    return (
+        f"({describe_clause(rule, clause)})" if among_others and is_choice else describe_clause(rule, clause)
+    )
 
 
 def _hanging(lead: str, lines: Sequence[str]) -> Iterator[str]:

@@ -14,7 +14,8 @@ import pyarrow as pa
 from pcquery.arrow.cells import column_type, present
 from pcquery.concept.records import Matching, Rows
 from pcquery.errors import InputError
-from pcquery.features.roles import NAMES, PATHS, resolve
+from pcquery.features.names import resolve
+from pcquery.features.roles import NAMES, PATHS
 from pcquery.files.opening import is_table, open_table
 from pcquery.limits import check_examples
 from pcquery.matching.finding import Found, column_of, find, narrowed, scalars, twins

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain_type, present, stored_as
-from pcquery.features.roles import STRAIGHT, folded
+from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain_type, present, storage_of
+from pcquery.features.names import STRAIGHT, folded
 from pcquery.files.spellings import cast_or_null, filled, spellings
 from pcquery.sources.source import Source
 
-_MOST_FETCHED = 200_000
-_MOST_LOOKUPS = 16
+MAX_FETCHED = 200_000
+_MAX_LOOKUPS = 16
 
 
 @dataclass(frozen=True)
@@ -127,15 +127,15 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
         if column.type != TAGS and not column.null_count
     }
     candidates = source
-    for name in sorted(choices, key=lambda name: -len(choices[name]))[:_MOST_LOOKUPS]:
+    for name in sorted(choices, key=lambda name: -len(choices[name]))[:_MAX_LOOKUPS]:
         values = choices[name].to_pylist()
         if choices[name].type != pa.string():
             candidates = candidates.lookup(name, values)
-        elif stored_as(source.schema.field(name)) == "uuid":
+        elif storage_of(source.schema.field(name)) == "uuid":
             candidates = candidates.lookup(name, list(map(folded, values)))
         elif "" not in values:  # an empty cell may stand for a missing one
             candidates = candidates.lookup(name, _retyped(values), forgiving=True)
-    most = _MOST_FETCHED + 4 * len(typed)
+    most = MAX_FETCHED + 4 * len(typed)
     rows = candidates.sample(most)
     if candidates.count() <= most or len(typed) == 1:
         return _pair(typed, rows)

@@ -10,12 +10,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from pcquery.errors import InputError
-from pcquery.features.roles import folded
+from pcquery.features.names import folded
 from pcquery.files import layout
 from pcquery.files.opening import open_table
 from pcquery.files.paths import existing, format_of, reading
 from pcquery.files.workbook import sheet_rows
-from pcquery.limits import MOST_LIST_BYTES, check_examples
+from pcquery.limits import MAX_LIST_BYTES, check_examples
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ def read_list(name: str | os.PathLike[str], columns: Sequence[str], encoding: st
             table = _tabled(rows, columns)
             return _lines(rows, ", ") if table is None else table
         with layout.open_text(path, layout.encoding_of(path, encoding)) as file:
-            text = file.read(MOST_LIST_BYTES + 1).rstrip("\x1a")
-        if len(text) > MOST_LIST_BYTES:
+            text = file.read(MAX_LIST_BYTES + 1).rstrip("\x1a")
+        if len(text) > MAX_LIST_BYTES:
             raise InputError(
-                f"{str(path)!r} is past the limit of {MOST_LIST_BYTES >> 20} MiB for a list; shorten it."
+                f"{str(path)!r} is past the limit of {MAX_LIST_BYTES >> 20} MiB for a list; shorten it."
             )
         check_examples(text.count("\n") - 1, "line")
         lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]

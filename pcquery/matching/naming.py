@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import column_type, plain
 from pcquery.errors import InputError
-from pcquery.features.roles import NAMES, PATHS, folded, identifying_columns, title_columns
+from pcquery.features.names import folded
+from pcquery.features.roles import NAMES, PATHS, identifying_columns, title_columns
 from pcquery.matching.finding import Found, find
 from pcquery.sources.source import Source
 

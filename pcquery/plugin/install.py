@@ -1,30 +1,25 @@
-"""pcquery's SQL functions inside DuckDB.
+"""Adding the SQL functions to a connection.
 
 DuckDB's Python API has scalar functions only. So each function here is a temporary macro, which
-hands its arguments as JSON to one scalar function and unpacks the rows that come back. To add one,
-write a function of a `Database` and the arguments, and list it in `_FUNCTIONS`.
+hands its arguments as JSON to one scalar function and unpacks the rows that come back.
 """
 
 import json
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 
 from pcquery.backends.duckdb import DuckDB
-from pcquery.concept.options import Options
-from pcquery.database import Database
 from pcquery.errors import InputError, PCQueryError
-from pcquery.logic.wording import cell_text, column_name, describe_clause
 from pcquery.plugin import session
-from pcquery.sqlgen.statements import where_sql
+from pcquery.plugin.functions import FUNCTIONS, SqlFunction
 
-Records = list[dict[str, Any]]
-
+_EXAMPLES = ("positives", "negatives")
 # DuckDB frees a function with the connection that registered it, while others can still call it.
 _REGISTERED: list[Callable[..., Any]] = []
 
@@ -32,7 +27,15 @@ _REGISTERED: list[Callable[..., Any]] = []
 def install(connection: Any) -> None:
     """Add pcquery_learn, pcquery_show, pcquery_sql, pcquery_explain and pcquery_drop to a DuckDB connection.
 
-    Nothing is written to the database.
+    Args:
+        connection: An open DuckDB connection. The functions last as long as it does, and nothing is
+            written to the database.
+
+    Example:
+        >>> with duckdb.connect("music.duckdb") as connection:
+        ...     pcquery.install(connection)
+        ...     connection.sql("SELECT rule FROM pcquery_show('slow')").fetchall()
+        [('style is one of "jazz", "soul"',), ('tempo < 100',)]
     """
     if not isinstance(connection, duckdb.DuckDBPyConnection):
         raise InputError(
@@ -46,108 +49,11 @@ def install(connection: Any) -> None:
         text, answer = duckdb.sqltype("VARCHAR"), duckdb.sqltype("STRUCT(error VARCHAR, rows VARCHAR)")
         connection.create_function(f"{prefix}_run", run, [text], answer, side_effects=True)
         connection.create_function(f"{prefix}_probe", probe, [text], text)
-    for name, function in _FUNCTIONS.items():
+    for name, function in FUNCTIONS.items():
         backend.rows(_macro(name, function, prefix))
 
 
-def _learn(db: Database, source: str, view: str | None, replace: Any, force: Any, **given: Any) -> Records:
-    if view is not None:
-        db._check_view_name(view, bool(replace))
-    concept = db.learn(source, **given)
-    report = concept.report
-    if view is not None:
-        if not (report.beyond_chance or force):
-            raise InputError(
-                "No view was made, as this rule is no better than chance; "
-                "give more examples, or add force := true."
-            )
-        concept = db.create_view(view, concept, bool(replace))
-    figures = {name: getattr(report, name) for name in ("selected", "examples", "covered", "recall", "lift")}
-    figures |= {
-        "beyond_chance": report.beyond_chance,
-        "warnings": report.warnings,
-        "entropy": concept.entropy,
-    }
-    return [{"view": view, "rule": str(concept), "sql": concept.to_sql(), **figures}]
-
-
-def _show(db: Database, name: str) -> Records:
-    rule, dialect = db.concept(name).rule, db._backend.dialect
-    return [
-        {"clause": number, "rule": describe_clause(clause), "sql": where_sql(rule.having((clause,)), dialect)}
-        for number, clause in enumerate(rule.clauses, 1)
-    ]
-
-
-def _sql(db: Database, name: str, dialect: str | None) -> Records:
-    return [{"sql": db.concept(name).to_sql(dialect=dialect or "duckdb")}]
-
-
-def _explain(db: Database, name: str, row: Any) -> Records:
-    if row is None:
-        return [dict(step) for step in db.explain(name)["waterfall"]]
-    return [
-        {
-            **verdict,
-            "cells": ", ".join(
-                f"{column_name(key)}: {cell_text(cell)}" for key, cell in verdict["cells"].items()
-            ),
-        }
-        for verdict in db.explain(name, row=row)["clauses"]
-    ]
-
-
-def _drop(db: Database, name: str) -> Records:
-    db.drop_view(name)
-    return [{"dropped": name}]
-
-
-@dataclass(frozen=True)
-class _Function:
-    call: Callable[..., Records]
-    required: str
-    optional: tuple[str, ...]
-    returns: str  # its columns
-    reads: Callable[[Database, str], str] | None = None  # the table that it reads, from the first argument
-    scalar: bool = False
-
-
-_EXAMPLES = ("positives", "negatives")
-_OPTIONS = tuple(option.name for option in fields(Options))
-_FUNCTIONS = {
-    "pcquery_learn": _Function(
-        _learn,
-        "source",
-        (
-            "positives",
-            "key",
-            "view",
-            "positives_where",
-            "negatives",
-            "replace",
-            "force",
-            "encoding",
-            *_OPTIONS,
-        ),
-        "view VARCHAR, rule VARCHAR, selected BIGINT, examples BIGINT, covered BIGINT, recall DOUBLE, "
-        "lift DOUBLE, entropy DOUBLE, beyond_chance BOOLEAN, warnings VARCHAR[], sql VARCHAR",
-        reads=lambda db, source: source,
-    ),
-    "pcquery_show": _Function(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
-    "pcquery_sql": _Function(_sql, "name", ("dialect",), "sql VARCHAR", scalar=True),
-    "pcquery_explain": _Function(
-        _explain,
-        "name",
-        ("row",),
-        "clause INTEGER, rule VARCHAR, rows_left BIGINT, examples_left BIGINT, removes_alone BIGINT, "
-        "passes BOOLEAN, cells VARCHAR",
-        reads=lambda db, name: db.concept(name).origin.table,
-    ),
-    "pcquery_drop": _Function(_drop, "name", (), "dropped VARCHAR"),
-}
-
-
-def _macro(name: str, function: _Function, prefix: str) -> str:
+def _macro(name: str, function: SqlFunction, prefix: str) -> str:
     def request(parameters: tuple[str, ...], seen: str = "NULL") -> str:
         arguments = ", ".join(f"'{each}': \"{each}\"" for each in parameters)
         parts = f"'function': '{name}', 'settings': {session.SETTINGS}, 'arguments': {{{arguments}}}"
@@ -176,25 +82,25 @@ class _Caller:
     def probe(self, text: str) -> str:
         """This runs whenever a statement is bound, so it changes nothing, and leaves refusals to `run`."""
         try:
-            with self._opened(text) as (db, backend, function, request):
+            with self._opened(text) as (backend, function, request):
                 arguments = request["arguments"]
-                table = function.reads and function.reads(db, arguments[function.required])
+                table = function.reads and function.reads(backend, arguments[function.required])
                 return session.probe_sql(backend, table, {what: arguments.get(what) for what in _EXAMPLES})
         except PCQueryError:
             return "SELECT NULL AS seen"
 
     def run(self, text: str) -> dict[str, str | None]:
         try:
-            with self._opened(text) as (db, backend, function, request):
+            with self._opened(text) as (backend, function, request):
                 arguments, seen = request["arguments"], request["seen"] or {}
                 if function.reads:
-                    table = function.reads(db, arguments[function.required])
+                    table = function.reads(backend, arguments[function.required])
                     session.check_same_rows(backend, table, seen.get("table"))
                 for what in {*_EXAMPLES} & arguments.keys():
                     arguments[what] = (
                         session.passed_rows(backend, seen[what]) if what in seen else _keys(arguments[what])
                     )
-                rows = function.call(db, **arguments)
+                rows = function.call(backend, **arguments)
         except PCQueryError as error:
             return {"error": str(error), "rows": None}
         columns = [column.split()[0] for column in function.returns.split(", ")]
@@ -204,9 +110,9 @@ class _Caller:
         }
 
     @contextmanager
-    def _opened(self, text: str) -> Iterator[tuple[Database, DuckDB, _Function, dict[str, Any]]]:
+    def _opened(self, text: str) -> Iterator[tuple[DuckDB, SqlFunction, dict[str, Any]]]:
         request, connection = json.loads(text), self.connection()
-        function = _FUNCTIONS[request["function"]]
+        function = FUNCTIONS[request["function"]]
         if connection is None:
             raise InputError("The connection that had pcquery installed is closed; install it on this one.")
         for name in (function.required, "view"):
@@ -215,9 +121,8 @@ class _Caller:
                 raise InputError(
                     f"The {name} of {request['function']} is {given!r}; give a name in single quotes."
                 )
-        backend = session.caller_cursor(connection, request["settings"])
-        with Database(backend) as db:
-            yield db, backend, function, request
+        with closing(session.caller_cursor(connection, request["settings"])) as backend:
+            yield backend, function, request
 
 
 def _keys(given: Any) -> Any:

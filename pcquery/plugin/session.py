@@ -30,12 +30,12 @@ def caller_cursor(connection: Any, settings: Mapping[str, str]) -> DuckDB:
 
 def probe_sql(backend: DuckDB, table: Any, examples: Mapping[str, Any]) -> str:
     """A query for one cell, `seen`, with the table's hash and each table of examples as JSON."""
-    from pcquery.limits import MOST_EXAMPLES
+    from pcquery.limits import MAX_EXAMPLES
 
     cells = [f"'table': ({_hash_sql(backend, table) if _is_name(backend, table) else 'NULL'})"]
     for what, name in examples.items():
         if _is_name(backend, name):
-            rows = f"(FROM {_spelled(backend, name)} LIMIT {MOST_EXAMPLES + 1}) AS pcquery_row"
+            rows = f"(FROM {_spelled(backend, name)} LIMIT {MAX_EXAMPLES + 1}) AS pcquery_row"
             listed = "{'rows': to_json(list(pcquery_row))::VARCHAR, 'type': typeof(list(pcquery_row))}"
             cells.append(f"'{what}': (SELECT {listed} FROM {rows})")
     return f"SELECT to_json({{{', '.join(cells)}}}) AS seen"

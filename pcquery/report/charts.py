@@ -5,19 +5,19 @@ from math import floor, isfinite, log10
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Report
-from pcquery.logic.wording import percent
+from pcquery.logic.text import percent
 
-Point = tuple[float, float]
+ChartPoint = tuple[float, float]
 Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
 class Chart:
-    line: list[Point]
+    line: list[ChartPoint]
     x_ticks: Ticks
     y_ticks: Ticks
     notes: list[str]  # one a point, where the points are few enough to mark
-    mark: Point | None
+    mark: ChartPoint | None
     mark_label: str
 
 

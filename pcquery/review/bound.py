@@ -1,4 +1,4 @@
-"""A concept beside the table that it selects from, and rows as a person knows them."""
+"""A concept bound to the table that it selects from, and rows as a person knows them."""
 
 import csv
 from collections.abc import Sequence
@@ -11,42 +11,58 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import cells
+from pcquery.arrow.expressions import feature_values
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
+from pcquery.concept.options import Options
 from pcquery.concept.records import Rows
-from pcquery.concept.summary import listed
 from pcquery.errors import InputError
 from pcquery.features.roles import IDENTIFIERS, ROW_NUMBERS, identifying_columns, title_columns
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Rule
-from pcquery.logic.wording import literal
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import listed, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.finding import scalars
 from pcquery.sources.source import Source
+from pcquery.sources.tables import Tables
 from pcquery.sources.where import parse_where
 
-_SAMPLE = 20_000
+_REVIEWED_ROWS = 20_000
 
 
 class Row(TypedDict):
     key: dict[str, Any]
     title: str  # from the columns that name a row, such as title and artist
-    cells: dict[str, Any]  # of the columns that the rule tests
+    cells: dict[str, Any]  # of the features that the rule tests, by their labels
     fails: list[int]  # the clauses, counted from 1
 
 
 @dataclass(frozen=True)
-class Subject:
+class BoundConcept:
+    """A concept with a table that has its columns. What is read from the table is read once."""
+
     source: Source
     concept: Concept
 
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
 
+    @classmethod
+    def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
+        """On the table that it was learned on."""
+        if not concept.origin.table:
+            raise InputError(
+                "This concept was learned from data with no name; create a view of it on a table."
+            )
+        return cls(tables.source(concept.origin.table), concept)
+
     @property
     def rule(self) -> Rule:
         return self.concept.rule
+
+    @property
+    def options(self) -> Options:
+        return self.concept.origin.options or Options()
 
     @property
     def nothing(self) -> pa.Table:
@@ -55,12 +71,12 @@ class Subject:
     @cached_property
     def population(self) -> Source:
         """The rows that learning chose from."""
-        where = self.concept.origin.options.get("where")
+        where = self.options.where
         return self.source.within(parse_where(self.source, where)) if where else self.source
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(_SAMPLE)
+        return self.source.sample(_REVIEWED_ROWS)
 
     @cached_property
     def key(self) -> tuple[str, ...]:
@@ -132,15 +148,15 @@ class Subject:
         passed = [passing(self.rule.having((clause,)), rows).to_pylist() for clause in self.rule.clauses]
         return [[column[number] for column in passed] for number in range(len(rows))]
 
-    def shown(self, rows: pa.Table, also: Sequence[Column] = ()) -> list[Row]:
-        """Rows with the cells that the rule tests, and then those of other columns."""
+    def shown(self, rows: pa.Table, also: Sequence[Feature] = ()) -> list[Row]:
+        """Rows with the cells that the rule tests, and then those of other features."""
         keys = {name: scalars(rows[name]).to_pylist() for name in self.key}
         titles = [scalars(rows[name]).to_pylist() for name in self.titles]
-        columns = [
-            *self.rule.columns,
-            *(c for c in also if c.name not in {t.name for t in self.rule.columns}),
-        ]
-        tested = {column.name: _values(cells(column, rows[column.name])) for column in columns}
+        labels = self.rule.labels()
+        features = {labels[feature.name]: feature for feature in self.rule.features}
+        for feature in also:
+            features.setdefault(feature.expression.label, feature)
+        tested = {label: _values(feature_values(feature, rows)) for label, feature in features.items()}
         return [
             Row(
                 key={name: json_cell(column[number]) for name, column in keys.items()},

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.logic.algebra import failing
-from pcquery.logic.conditions import Rule
-from pcquery.review.bound import Row, Subject
+from pcquery.logic.rule import Rule
+from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.explain import SHOWN
 from pcquery.sources.source import Source
 
@@ -25,7 +25,7 @@ class Change(TypedDict):
 
 
 def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
-    old, new = Subject(source, before), Subject(source, after)
+    old, new = BoundConcept(source, before), BoundConcept(source, after)
     kept = source.within(after.rule).counts([Rule(), before.rule])
     selected_before, (selected, staying) = source.within(before.rule).count(), kept
     return Change(
@@ -41,11 +41,11 @@ def change(source: Source, before: Concept, after: Concept, saved: bool) -> Chan
     )
 
 
-def _only_in(subject: Subject, other: Rule, count: int) -> pa.Table:
+def _only_in(bound: BoundConcept, other: Rule, count: int) -> pa.Table:
     """A few of the `count` selected rows that fail some clause of the other rule."""
-    found, selected = subject.nothing, subject.source.within(subject.rule)
+    found, selected = bound.nothing, bound.source.within(bound.rule)
     for clause in other.clauses:
-        if len(found) < min(count, SHOWN) and clause not in subject.rule.clauses:
-            rows = selected.within(other.having(failing(clause))).sample(SHOWN, key=subject.key)
-            found = pa.concat_tables([found, subject.without(rows, found)])
-    return subject.spread(found, SHOWN)
+        if len(found) < min(count, SHOWN) and clause not in bound.rule.clauses:
+            rows = selected.within(other.having(failing(clause))).sample(SHOWN, key=bound.key)
+            found = pa.concat_tables([found, bound.without(rows, found)])
+    return bound.spread(found, SHOWN)

@@ -1,24 +1,23 @@
 """Whether a concept still means what it did, for CI and cron."""
 
-from collections.abc import Callable
 from math import sqrt
 from typing import Any, Literal, TypedDict
 
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
-from pcquery.concept.summary import listed
-from pcquery.errors import InputError
-from pcquery.logic.algebra import is_open
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import NoneOf, Rule
-from pcquery.logic.wording import counted, literal
-from pcquery.review.bound import Subject, json_cell
+from pcquery.errors import InputError, PCQueryError
+from pcquery.logic.conditions import NoneOf
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import counted, listed, literal
+from pcquery.review.bound import BoundConcept, json_cell
 from pcquery.sources.source import Source
+from pcquery.views.catalog import Views
 
-_MOST_UNSEEN = 50
+_MAX_UNSEEN = 50
 
 
-class Problem(TypedDict):
+class Fault(TypedDict):
     kind: Literal["table", "column", "view", "examples", "size"]
     message: str
 
@@ -31,23 +30,27 @@ class Unseen(TypedDict):
 
 class Check(TypedDict):
     ok: bool
-    problems: list[Problem]
+    problems: list[Fault]
     selected_then: int
     selected: int | None  # unknown where the rule can no longer run
     unseen: list[Unseen]  # no problem by themselves
 
 
-def check(source: Source, concept: Concept, drift: Callable[[], str | None], tolerance: float) -> Check:
-    """`drift` says how the view differs from the one that was written, if it does."""
+def check(views: Views, concept: Concept, view: str | None, tolerance: float) -> Check:
+    """`view` is the name of the concept's view, if it has one."""
     if not tolerance >= 0:
         raise InputError(f"tolerance cannot be {tolerance!r}; give a share such as 0.5.")
+    try:
+        source = views.tables.source(concept.origin.table)
+    except PCQueryError as error:
+        return _failed(concept, [Fault(kind="table", message=str(error))])
     if problems := _columns(source, concept):
-        return failed(concept, problems)
-    subject = Subject(source, concept)
-    rows, selected = subject.population.count(), source.within(concept.rule).count()
-    problems = [Problem(kind="view", message=changed)] if (changed := drift()) else []
-    problems += _examples(subject) + _size(concept, rows, selected, tolerance)
-    unseen = [value for column in concept.rule.columns for value in _unseen(subject, column)]
+        return _failed(concept, problems)
+    bound = BoundConcept(source, concept)
+    rows, selected = bound.population.count(), source.within(concept.rule).count()
+    problems = [Fault(kind="view", message=changed)] if view and (changed := views.drift(view)) else []
+    problems += _examples(bound) + _size(concept, rows, selected, tolerance)
+    unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
     return Check(
         ok=not problems,
         problems=problems,
@@ -57,38 +60,38 @@ def check(source: Source, concept: Concept, drift: Callable[[], str | None], tol
     )
 
 
-def failed(concept: Concept, problems: list[Problem]) -> Check:
+def _failed(concept: Concept, problems: list[Fault]) -> Check:
     return Check(ok=False, problems=problems, selected_then=concept.report.selected, selected=None, unseen=[])
 
 
-def _columns(source: Source, concept: Concept) -> list[Problem]:
+def _columns(source: Source, concept: Concept) -> list[Fault]:
     problems = []
-    for column in concept.rule.columns:
+    for feature in concept.rule.features:
         try:
-            check_schema(Rule(columns=(column,)), source.schema)
+            check_schema(Rule(features=(feature,)), source.schema)
         except InputError as error:
-            problems.append(Problem(kind="column", message=str(error)))
+            problems.append(Fault(kind="column", message=str(error)))
     return problems
 
 
-def _examples(subject: Subject) -> list[Problem]:
-    concept, messages = subject.concept, []
-    gone = subject.lost(concept.origin.examples)
+def _examples(bound: BoundConcept) -> list[Fault]:
+    concept, messages = bound.concept, []
+    gone = bound.lost(concept.origin.examples)
     if gone:
         named = f" ({listed([literal(row[0]) for row in gone], 8)})" if len(gone[0]) == 1 else ""
         messages.append(
             f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
         )
-    left_out = passing(concept.rule, subject.examples).to_pylist().count(False)
+    left_out = passing(concept.rule, bound.examples).to_pylist().count(False)
     if (
         concept.report.examples
         and (more := left_out - (concept.report.examples - concept.report.covered)) > 0
     ):
         messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")
-    return [Problem(kind="examples", message=message) for message in messages]
+    return [Fault(kind="examples", message=message) for message in messages]
 
 
-def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Problem]:
+def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Fault]:
     """A jump is more than noise, and more than the rest of the table grew or shrank."""
     then = concept.report
     if not then.rows:
@@ -104,19 +107,18 @@ def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[
             f"The size jumped from {then.selected:,} of {counted(then.rows, 'row')} to {selected:,} of "
             f"{rows:,}; look at the new rows, then relearn."
         )
-        return [Problem(kind="size", message=message)]
+        return [Fault(kind="size", message=message)]
     return []
 
 
-def _unseen(subject: Subject, column: Column) -> list[Unseen]:
-    """Values that learning never saw, among the selected rows, where a condition on the column is open."""
-    rule = subject.rule
-    if column.role != "category" or not column.values:
+def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
+    """Values that learning never saw, among the selected rows, where a condition on it is open."""
+    rule = bound.rule
+    if feature.role != "category" or not feature.values:
         return []
-    if not any(is_open(c) for c in rule.conditions() if c.column == column.name):
+    if not any(c.is_open for c in rule.conditions() if c.feature == feature.name):
         return []
-    new = rule.having((*rule.clauses, (NoneOf(column.name, tuple(sorted(column.values))),)))
-    found = subject.source.within(new).distinct(column.name, _MOST_UNSEEN).to_pylist()
-    return [
-        Unseen(column=column.name, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found
-    ]
+    column = feature.expression.column.name
+    new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
+    found = bound.source.within(new).distinct(column, _MAX_UNSEEN).to_pylist()
+    return [Unseen(column=column, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found]

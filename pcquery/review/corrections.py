@@ -5,33 +5,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pcquery.concept.records import Corrections, Rows
-from pcquery.errors import InputError
-from pcquery.logic.algebra import either, negate
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Clause, OneOf, Rule
+from pcquery.logic.algebra import either
+from pcquery.logic.conditions import Clause, OneOf
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 
 
-def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Column]) -> Rule:
+def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Feature]) -> Rule:
     """The rule without what was banned or removed, and then with what was added.
 
-    `keys` describes the columns by which the added and removed rows are told.
+    `keys` are the stored columns by which the added and removed rows are told.
     """
-    learned = {column.name: column for column in rule.columns}
-    for ban in corrections.bans.columns:
-        if _reading(learned.get(ban.name, ban)) != _reading(ban):
-            raise InputError(
-                f"The ban on {ban.name!r} reads that column in another way than the new rule does; "
-                f"learn the concept afresh with --role {ban.name}={ban.role}."
-            )
-    known = Rule(columns=tuple(keys)) & corrections.bans & rule
+    known = Rule(features=tuple(keys)) & corrections.bans & rule
     removed = tuple(_leaving_out(corrections.removed))
     kept = simplify(known.having(rule.clauses + corrections.bans.clauses + removed))
     return either(kept, known.having(tuple(_only(corrections.added)))) if corrections.added.values else kept
-
-
-def _reading(column: Column) -> tuple[str | None, str | None]:
-    return column.separator, column.date_format
 
 
 def _branches(rows: Rows, depth: int) -> Iterator[tuple[Clause, OneOf]]:
@@ -41,7 +30,7 @@ def _branches(rows: Rows, depth: int) -> Iterator[tuple[Clause, OneOf]]:
         following[row[:depth]].add(row[depth])
     for start, cells in following.items():
         otherwise = tuple(
-            negate(_among(name, {cell})) for name, cell in zip(rows.columns, start, strict=False)
+            _among(name, {cell}).negated() for name, cell in zip(rows.columns, start, strict=False)
         )
         yield otherwise, _among(rows.columns[depth], cells)
 
@@ -51,7 +40,7 @@ def _only(rows: Rows) -> Iterator[Clause]:
 
 
 def _leaving_out(rows: Rows) -> Iterator[Clause]:
-    return ((*other, negate(among)) for other, among in _branches(rows, len(rows.columns) - 1))
+    return ((*other, among.negated()) for other, among in _branches(rows, len(rows.columns) - 1))
 
 
 def _among(name: str, cells: set[Any]) -> OneOf:

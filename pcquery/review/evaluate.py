@@ -1,5 +1,6 @@
 """A concept against the rows that are known to belong."""
 
+import os
 from dataclasses import asdict
 from typing import Any, TypedDict
 
@@ -8,16 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.mask import passing
-from pcquery.errors import InputError
+from pcquery.errors import InputError, PCQueryError
 from pcquery.features.roles import assign_roles
-from pcquery.logic.conditions import Rule
+from pcquery.files.opening import is_table_file
+from pcquery.logic.rule import Rule
 from pcquery.matching.examples import match_examples
 from pcquery.review.bins import bins, members
-from pcquery.review.bound import Row, Subject
+from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.explain import SHOWN
+from pcquery.sources.tables import Tables
 
-_LOOKED_AT = 5_000  # rows of each kind, among which the worst mistakes are sought
-_MOST_COLUMNS = 60
+_COMPARED_ROWS = 5_000  # rows of each kind, among which the worst mistakes are sought
+_MAX_COMPARED_FEATURES = 60
 
 
 class Evaluation(TypedDict):
@@ -32,23 +35,35 @@ class Evaluation(TypedDict):
     matching: dict[str, Any] | None  # how a list of true rows met the table
 
 
-def against_predicate(subject: Subject, predicate: str) -> Evaluation:
-    truth, _ = subject.source.satisfying(predicate)
-    total, hits = truth.counts([Rule(), subject.rule])
+def evaluate(bound: BoundConcept, truth: Any, tables: Tables, encoding: str | None) -> Evaluation:
+    """`truth` is a list of rows in any form. Text that names no file or table is a predicate."""
+    if isinstance(truth, str) and not (os.path.exists(truth) or is_table_file(truth)):
+        try:
+            truth = tables.source(truth)
+        except PCQueryError:
+            if truth.isidentifier() and truth.lower() not in map(str.lower, bound.source.schema.names):
+                raise
+            return _against_predicate(bound, truth)
+    return _against_list(bound, truth, encoding)
+
+
+def _against_predicate(bound: BoundConcept, predicate: str) -> Evaluation:
+    truth, _ = bound.source.satisfying(predicate)
+    total, hits = truth.counts([Rule(), bound.rule])
     if not total:
         raise InputError(f"No row passes {predicate!r}, so there is nothing to compare with; check it.")
     # Draws hash the key, so this one holds every true row of the smaller draw that `_evaluate` makes.
-    found = truth.within(subject.rule).sample(2 * _LOOKED_AT, key=subject.key)
-    return _evaluate(subject, total, hits, truth.sample(_LOOKED_AT, key=subject.key), found)
+    found = truth.within(bound.rule).sample(2 * _COMPARED_ROWS, key=bound.key)
+    return _evaluate(bound, total, hits, truth.sample(_COMPARED_ROWS, key=bound.key), found)
 
 
-def against_list(subject: Subject, given: Any, encoding: str | None = None) -> Evaluation:
+def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Evaluation:
     matched = match_examples(
-        subject.source, given, subject.concept.origin.key, what="true row", encoding=encoding
+        bound.source, given, bound.concept.origin.key, what="true row", encoding=encoding
     )
-    found = matched.rows.filter(passing(subject.rule, matched.rows))
+    found = matched.rows.filter(passing(bound.rule, matched.rows))
     result = _evaluate(
-        subject, len(matched.rows), len(found), subject.spread(matched.rows, _LOOKED_AT), found
+        bound, len(matched.rows), len(found), bound.spread(matched.rows, _COMPARED_ROWS), found
     )
     result["matching"] = {
         name: list(value) if isinstance(value, tuple) else value
@@ -57,13 +72,13 @@ def against_list(subject: Subject, given: Any, encoding: str | None = None) -> E
     return result
 
 
-def _evaluate(subject: Subject, total: int, hits: int, truth: pa.Table, found: pa.Table) -> Evaluation:
+def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found: pa.Table) -> Evaluation:
     """From the counts of true rows and of those selected, and samples of both."""
-    chosen = subject.source.within(subject.rule)
+    chosen = bound.source.within(bound.rule)
     selected = chosen.count()
-    wrong = subject.in_order(subject.without(chosen.sample(_LOOKED_AT, key=subject.key), found))
-    missed = subject.in_order(truth.filter(pc.invert(passing(subject.rule, truth))))
-    failures = [verdicts.count(False) for verdicts in subject.verdicts(missed)]
+    wrong = bound.in_order(bound.without(chosen.sample(_COMPARED_ROWS, key=bound.key), found))
+    missed = bound.in_order(truth.filter(pc.invert(passing(bound.rule, truth))))
+    failures = [verdicts.count(False) for verdicts in bound.verdicts(missed)]
     return Evaluation(
         precision=hits / selected if selected else 0.0,
         recall=hits / total,
@@ -71,8 +86,8 @@ def _evaluate(subject: Subject, total: int, hits: int, truth: pa.Table, found: p
         true_positives=hits,
         false_positives=selected - hits,
         false_negatives=total - hits,
-        wrongly_selected=subject.shown(_worst(wrong, _surprise(subject, wrong, truth))),
-        missed=subject.shown(_worst(missed, np.array(failures))),
+        wrongly_selected=bound.shown(_worst(wrong, _surprise(bound, wrong, truth))),
+        missed=bound.shown(_worst(missed, np.array(failures))),
         matching=None,
     )
 
@@ -81,11 +96,11 @@ def _worst(rows: pa.Table, badness: np.ndarray) -> pa.Table:
     return rows.take(np.argsort(-badness, kind="stable")[:SHOWN])
 
 
-def _surprise(subject: Subject, rows: pa.Table, truth: pa.Table) -> np.ndarray:
+def _surprise(bound: BoundConcept, rows: pa.Table, truth: pa.Table) -> np.ndarray:
     """How much rarer each row's cells are among the true rows than in the table, summed over columns."""
     surprise = np.zeros(len(rows))
-    for column in assign_roles(subject.sample, key=subject.key)[0][:_MOST_COLUMNS]:
-        within = bins(column, subject.sample)
-        usual, true, own = (members(column, within, t[column.name]) for t in (subject.sample, truth, rows))
+    for feature in assign_roles(bound.sample, key=bound.key)[0][:_MAX_COMPARED_FEATURES]:
+        within = bins(feature, bound.sample)
+        usual, true, own = (members(feature, within, each) for each in (bound.sample, truth, rows))
         surprise += np.log((usual.mean(axis=1) + 0.01) / (true.mean(axis=1) + 0.01)) @ own
     return surprise

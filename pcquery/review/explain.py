@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from pcquery.arrow.mask import passing
 from pcquery.errors import InputError
 from pcquery.logic.algebra import failing
-from pcquery.logic.conditions import Clause, Rule
+from pcquery.logic.conditions import Clause
+from pcquery.logic.rule import Rule
 from pcquery.logic.wording import describe_clause
-from pcquery.review.bound import Row, Subject
+from pcquery.review.bound import BoundConcept, Row
 
 SHOWN = 8  # rows of each kind
-_MOST_LEFT_OUT = 100
+_MAX_LEFT_OUT = 100
 
 
 class Step(TypedDict):
@@ -50,36 +51,36 @@ class RowExplanation(TypedDict):
     clauses: list[Verdict]
 
 
-def explain(subject: Subject) -> Explanation:
-    rule, examples = subject.rule, subject.examples
-    rows, selected = subject.source.counts([Rule(), rule])
-    steps = waterfall(subject)
+def explain(bound: BoundConcept) -> Explanation:
+    rule, examples = bound.rule, bound.examples
+    rows, selected = bound.source.counts([Rule(), rule])
+    steps = waterfall(bound)
     left_out = examples.filter(pc.invert(passing(rule, examples)))
-    members = subject.source.within(rule).sample(SHOWN + len(examples), key=subject.key)
+    members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
     return Explanation(
-        rule=str(subject.concept),
+        rule=str(bound.concept),
         rows=rows,
         selected=selected,
         examples=len(examples),
         covered=len(examples) - len(left_out),
         waterfall=steps,
-        new_members=subject.shown(subject.spread(subject.without(members, examples), SHOWN)),
-        near_misses=_near_misses(subject, steps),
-        examples_left_out=subject.shown(subject.in_order(left_out).slice(0, _MOST_LEFT_OUT)),
+        new_members=bound.shown(bound.spread(bound.without(members, examples), SHOWN)),
+        near_misses=_near_misses(bound, steps),
+        examples_left_out=bound.shown(bound.in_order(left_out).slice(0, _MAX_LEFT_OUT)),
     )
 
 
-def waterfall(subject: Subject) -> list[Step]:
-    rule, steps = subject.rule, []
-    examples = subject.examples
+def waterfall(bound: BoundConcept) -> list[Step]:
+    rule, steps = bound.rule, []
+    examples = bound.examples
     for number, clause in enumerate(rule.clauses):
         asked = [rule.clauses[: number + 1], _failing_only(rule, number), failing(clause)]
-        left, alone, fails = subject.source.counts([rule.having(clauses) for clauses in asked])
+        left, alone, fails = bound.source.counts([rule.having(clauses) for clauses in asked])
         examples = examples.filter(passing(rule.having((clause,)), examples))
         steps.append(
             Step(
                 clause=number + 1,
-                rule=describe_clause(clause),
+                rule=describe_clause(rule, clause),
                 rows_left=left,
                 examples_left=len(examples),
                 removes_alone=alone,
@@ -89,19 +90,20 @@ def waterfall(subject: Subject) -> list[Step]:
     return steps
 
 
-def explain_row(subject: Subject, key: Any) -> RowExplanation:
-    rows = subject.find([key])
+def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
+    rows = bound.find([key])
     if len(rows) > 1:
         raise InputError(f"{len(rows):,} rows match {key!r}; give a key that names one.")
-    (row,) = subject.shown(rows)
+    (row,) = bound.shown(rows)
+    labels = bound.rule.labels()
     clauses = [
         Verdict(
             clause=number,
-            rule=describe_clause(clause),
+            rule=describe_clause(bound.rule, clause),
             passes=number not in row["fails"],
-            cells={condition.column: row["cells"][condition.column] for condition in clause},
+            cells={label: row["cells"][label] for label in (labels[each.feature] for each in clause)},
         )
-        for number, clause in enumerate(subject.rule.clauses, start=1)
+        for number, clause in enumerate(bound.rule.clauses, start=1)
     ]
     return RowExplanation(row=row, selected=not row["fails"], clauses=clauses)
 
@@ -110,12 +112,12 @@ def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:
     return (*rule.clauses[:number], *failing(rule.clauses[number]), *rule.clauses[number + 1 :])
 
 
-def _near_misses(subject: Subject, steps: list[Step]) -> list[Row]:
+def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
     """A few for each of the clauses that alone keep the most rows out."""
     deciding = sorted(
         (step for step in steps if step["removes_alone"]), key=lambda step: -step["removes_alone"]
     )
     numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
-    rules = [subject.rule.having(_failing_only(subject.rule, number)) for number in numbers]
-    found = [subject.some(rule, SHOWN // len(rules)) for rule in rules]
-    return subject.shown(pa.concat_tables(found)) if found else []
+    rules = [bound.rule.having(_failing_only(bound.rule, number)) for number in numbers]
+    found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
+    return bound.shown(pa.concat_tables(found)) if found else []

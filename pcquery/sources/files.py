@@ -10,16 +10,15 @@ from pathlib import Path
 import pyarrow.dataset as ds
 from sqlglot import exp
 
-from pcquery.backends.base import Backend, Relation
+from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation
 from pcquery.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError
 from pcquery.files.opening import open_table
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 from pcquery.sources.memory import scannable
 from pcquery.sources.source import Source
 from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import Node, beside, call, string
-from pcquery.views.store import TABLE
+from pcquery.sqlgen.nodes import Node, call, spaced, string
 
 _ROWS = "pcquery_file"
 
@@ -33,20 +32,15 @@ def file_rows(
         raise DatabaseError(
             f"Only DuckDB can hold a view of a file; load {path!r} into a table, and name that table."
         )
-    table = open_table(path, encoding, expected=rule.columns)
+    table = open_table(path, encoding, expected=rule.features)
     if isinstance(table, ds.FileSystemDataset) and isinstance(table.format, ds.ParquetFileFormat):
         relation = _parquet(path, table.files)
         stored = {column.field.name: column for column in backend.columns_of(relation)}
-        if all(column.name in stored for column in rule.columns):
+        if all(column.name in stored for column in rule.inputs):
             yield Source(backend, path, relation, stored)
             return
-    with backend.reporting():
-        backend.connection.register(_ROWS, scannable(table))
-    try:
+    with backend.registered(_ROWS, scannable(table)):
         name, is_new = _import(backend, view, Path(path).name.split(".")[0].strip("*?") or "imported")
-    finally:
-        with suppress(DatabaseError), backend.reporting():
-            backend.connection.unregister(_ROWS)
     try:
         yield Relation(name, "table")
     except BaseException:
@@ -71,7 +65,7 @@ def _parquet(path: str, files: list[str]) -> Node:
         "can_have_nan = true",
         "hive_partitioning = false" if os.path.isfile(path) else "union_by_name = true",
     ]
-    return exp.Table(this=call("read_parquet", where, *map(beside, options)))
+    return exp.Table(this=call("read_parquet", where, *map(spaced, options)))
 
 
 def _import(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:
@@ -79,7 +73,7 @@ def _import(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:
     for number in count(1):
         name = (*view[:-1], stem if number == 1 else f"{stem}_{number}")
         taken = backend.find(name)
-        if taken is None and name[-1].casefold() not in (view[-1].casefold(), TABLE):
+        if taken is None and name[-1].casefold() not in (view[-1].casefold(), CONCEPTS_TABLE):
             break
         if taken and taken.kind == "table" and _holds_file(backend, taken.name):
             return taken.name, False

@@ -2,19 +2,18 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type, plain, plain_type, stored_as
-from pcquery.backends.base import Stored
+from pcquery.arrow.cells import column_type, plain, plain_type, storage_of
+from pcquery.backends.base import ColumnReader
 from pcquery.backends.conversion import field
 from pcquery.backends.duckdb import DuckDB
 from pcquery.errors import InputError
 from pcquery.files.opening import open_table
-from pcquery.logic.columns import Column
+from pcquery.logic.features import Feature
 from pcquery.sources.source import Source
 from pcquery.sqlgen.nodes import call, cast, word
 
@@ -24,14 +23,11 @@ _UNREAD = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_enco
 
 
 @contextmanager
-def open_source(data: Any, encoding: str | None = None, expected: Sequence[Column] = ()) -> Iterator[Source]:
-    """`expected` are the columns of a rule, so that a text file is typed as that rule needs."""
+def open_source(data: Any, encoding: str | None = None, expected: Sequence[Feature] = ()) -> Iterator[Source]:
+    """`expected` are the features of a rule, so that a text file is typed as that rule needs."""
     table = open_table(data, encoding, expected)
     _check_names(table.schema.names)
-    with duckdb.connect(config=_SETTINGS) as connection:
-        backend = DuckDB(connection, owned=False)
-        with backend.reporting():
-            connection.register("data", scannable(table))
+    with closing(DuckDB.in_memory(**_SETTINGS)) as backend, backend.registered("data", scannable(table)):
         stored = {each.name: _stored(each, backend) for each in table.schema}
         name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
         yield Source(backend, name, backend.dialect.table(("data",)), stored)
@@ -57,17 +53,17 @@ def _scanned(each: pa.Field) -> pa.DataType:
     return kind
 
 
-def _stored(each: pa.Field, backend: DuckDB) -> Stored:
-    kind, encoding, read = plain_type(_scanned(each)), stored_as(each), backend.dialect.reference(each.name)
+def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
+    kind, storage, read = plain_type(_scanned(each)), storage_of(each), backend.dialect.reference(each.name)
     if pa.types.is_duration(kind):
         kind, read = pa.duration("us"), call("epoch_us", read)
     elif pa.types.is_timestamp(kind) and kind.tz:
         kind = pa.timestamp("us", kind.tz)
-    elif encoding == "uuid":
+    elif storage == "uuid":
         read = cast(read, "VARCHAR")
     elif column_type(each) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")
-    return Stored(field(each.name, kind, None if encoding == "native" else encoding), read)
+    return ColumnReader(field(each.name, kind, None if storage == "native" else storage), read)
 
 
 def _check_names(names: list[str]) -> None:

@@ -5,27 +5,27 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type, stored_as
+from pcquery.arrow.cells import column_type, storage_of
 from pcquery.arrow.mask import check_schema
-from pcquery.backends.base import DRAWS, Backend, Relation, Stored
+from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation
 from pcquery.errors import DatabaseError, InputError
-from pcquery.features.roles import resolve
-from pcquery.logic.columns import Column, Value
-from pcquery.logic.conditions import OneOf, Rule
+from pcquery.features.names import resolve
+from pcquery.logic.columns import NUMBER_TYPES, Column, Value
+from pcquery.logic.conditions import OneOf
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.names import join_name
-from pcquery.sqlgen.nodes import Node, all_of, any_of, beside, call, compare, member, select, when, word
+from pcquery.sqlgen.nodes import Node, all_of, any_of, call, compare, member, select, spaced, when, word
 from pcquery.sqlgen.predicate import predicate
 from pcquery.sqlgen.reading import named_columns, read_predicate
 
-_NUMBERS = {"integer", "decimal", "float32", "float64"}
 _DRAW = "pcquery_draw"
-_MOST_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
+_MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Source:
     backend: Backend
     name: str  # as the user gave it, or a file's path; empty for data in memory
     relation: Node
-    stored: dict[str, Stored]
+    stored: dict[str, ColumnReader]
     primary_key: tuple[str, ...] = ()
     filters: tuple[Node, ...] = ()
     few: bool = False  # likely a handful of rows, so fetching them is cheaper than counting first
@@ -59,15 +59,18 @@ class Source:
     def fit(self, rule: Rule) -> Rule:
         """The rule with its columns described as this table stores them, if it has them all."""
         rule = rule.having(rule.clauses)
-        columns = tuple(map(self._fitted, rule.columns))
-        check_schema(replace(rule, columns=columns), self.typed_for(rule).schema)
-        return replace(rule, columns=columns)
+        features = (
+            replace(each, expression=each.expression.with_columns(self._fitted)) for each in rule.features
+        )
+        fitted = Rule(rule.clauses, tuple(features))
+        check_schema(fitted, self.typed_for(rule).schema)
+        return fitted
 
     def typed_for(self, rule: Rule) -> "Source":
         """The rule's columns alone, so that `mask` can test what is fetched."""
-        if any(column.name not in self.stored for column in rule.columns):
+        if any(column.name not in self.stored for column in rule.inputs):
             return self
-        stored = {each.name: self.backend.read_as(self.stored[each.name], each) for each in rule.columns}
+        stored = {each.name: self.backend.read_as(self.stored[each.name], each) for each in rule.inputs}
         return replace(self, stored=stored)
 
     def test(self, rule: Rule) -> Node:
@@ -110,7 +113,7 @@ class Source:
         query = kept.query([*self._reads(), self._as(draw, _DRAW)], size + slack + 1)
         rows = self.backend.arrow(query, self.schema.append(pa.field(_DRAW, pa.int64())))
         copies = pc.value_counts(rows.columns[-1]).field("counts")
-        lumpy = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MOST_COPIES * len(rows)
+        lumpy = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
         if lumpy or abs(len(rows) - size) > slack:
             return self._sample_of_copies(threshold, seed)
         return rows.remove_column(len(self.stored))
@@ -140,12 +143,12 @@ class Source:
         spaces. That may let in a few rows more: the caller decides what matches.
         """
         stored, dialect = self.stored[column], self.backend.dialect
-        described = self._fitted(Column(column, column_type(stored.field) or "text", "category"))
+        described = self._fitted(Column(column, column_type(stored.field) or "text"))
         if forgiving and described.type == "text":
             constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
             test = member(self.backend.fold(stored.read), constants) if constants else any_of([])
         else:
-            test = self.test(Rule(((OneOf(column, tuple(values)),),), (described,)))
+            test = self.test(Rule.single(OneOf(column, tuple(values)), Feature.stored(described, "category")))
         return self.where(test, few=True)
 
     def distinct(self, column: str, limit: int) -> pa.Table:
@@ -153,8 +156,8 @@ class Source:
         stored, dialect = self.stored[column], self.backend.dialect
         group = value = stored.read
         if column_type(stored.field) == "text":  # a collation would merge different texts
-            described = self._fitted(Column(column, "text", "category"))
-            group = value = dialect.exact(described, dialect.reference(column, self.relation.name))
+            described = self._fitted(Column(column, "text"))
+            group = value = dialect.cell(described, dialect.reference(column, self.relation.name))
         query = self.query([value, call("COUNT", exp.Star())], limit)
         query.set("group", exp.Group(expressions=[group]))
         query.set("order", exp.Order(expressions=[word("2 DESC"), word("1")]))
@@ -166,14 +169,14 @@ class Source:
     def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
         """Equal rows hash alike, and would be drawn all or none: number them, and take every so many."""
         draw = self._draw(list(self.stored), seed)
-        copy = beside(
-            call("ROW_NUMBER"), "OVER", exp.Paren(this=beside("PARTITION BY", draw, "ORDER BY", draw))
+        copy = spaced(
+            call("ROW_NUMBER"), "OVER", exp.Paren(this=spaced("PARTITION BY", draw, "ORDER BY", draw))
         )
-        moved = beside(exp.Paren(this=beside(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
+        moved = spaced(exp.Paren(this=spaced(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
         inner = self.query([*self._reads(), self._as(moved, _DRAW)])
         names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
         kept = compare(word(_DRAW), "<", word(str(threshold)))
-        return self.backend.arrow(select(names, beside(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
+        return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
 
     def _draw(self, names: Sequence[str], seed: int) -> Node:
         return self.backend.draw([self.stored[name].read for name in names], seed)
@@ -188,13 +191,12 @@ class Source:
         if column.name not in self.stored:
             return column
         stored = self.backend.read_as(self.stored[column.name], column).field
-        kind, encoding = column_type(stored), stored_as(stored)
-        changes: dict[str, Any] = {"encoding": encoding}
-        if column.type == "list" and kind == "text" and column.encoding == "json":
-            changes["encoding"] = "json"
-        elif {kind, column.type} <= _NUMBERS:
-            changes["type"] = kind
-        return replace(column, **changes)
+        kind = column_type(stored)
+        if kind == "text" and column.storage == "json":
+            return column
+        if kind is not None and {kind, column.type} <= NUMBER_TYPES:
+            return Column(column.name, kind, storage_of(stored))
+        return replace(column, storage=storage_of(stored))
 
     def _spellings(self, text: str) -> list[Node]:
         """What `Backend.fold` makes of a text in each letter case and Unicode form."""

@@ -1,4 +1,4 @@
-"""The constants of a hand-written condition, as values of the column that they are compared with."""
+"""The constants of a hand-written condition, as values of the feature that they are compared with."""
 
 import math
 import re
@@ -10,22 +10,23 @@ from typing import Any
 from sqlglot import exp
 
 from pcquery.errors import InputError
-from pcquery.logic.columns import ISO, Column, Value
+from pcquery.logic.columns import Value
+from pcquery.logic.features import Feature
 from pcquery.sqlgen.nodes import Node
 
 _UNITS = {"millisecond": "0.001", "second": "1", "minute": "60", "hour": "3600", "day": "86400"}
 
 
-def read_value(node: Node, column: Column) -> Value:
+def read_value(node: Node, feature: Feature) -> Value:
     constant = read_constant(node)
-    kind = "iso" if column.date_format == ISO else "date" if column.date_format else column.type
+    kind = "iso" if feature.is_iso_date else feature.type
     try:
         return _READERS[kind](constant)
     except (ValueError, TypeError, ArithmeticError, KeyError):
-        held = "dates" if column.date_format else f"{column.type} values"
+        held = "dates" if kind == "iso" else f"{kind} values"
         step = "put it in single quotes" if kind == "text" else "correct it"
         raise InputError(
-            f"Column {column.name!r} holds {held}, and {node.sql('duckdb')!r} is none; {step}."
+            f"Column {feature.expression.label!r} holds {held}, and {node.sql('duckdb')!r} is none; {step}."
         ) from None
 
 

@@ -25,14 +25,14 @@ def call(function: str, *arguments: Node) -> Node:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
-def beside(*parts: Node | str) -> Node:
+def spaced(*parts: Node | str) -> Node:
     """Nodes and keywords with spaces between, as in ``DATE '2024-01-01'``."""
     nodes = [word(part) if isinstance(part, str) else part for part in parts]
     return reduce(lambda left, right: exp.Introducer(this=left, expression=right), nodes)
 
 
 def cast(node: Node, kind: str) -> Node:
-    return call("CAST", beside(node, "AS", kind))
+    return call("CAST", spaced(node, "AS", kind))
 
 
 def compare(left: Node, operator: str, right: Node) -> Node:
@@ -60,10 +60,10 @@ def no(test: Node) -> Node:
     if isinstance(test, exp.EQ):
         return compare(test.this, "<>", test.expression)
     if isinstance(test, exp.Is):
-        return beside(test.this, "IS NOT NULL")
+        return spaced(test.this, "IS NOT NULL")
     if isinstance(test, exp.In | exp.Between):
         negated = isinstance(test.this, exp.Introducer) and test.this.expression == word("NOT")
-        return type(test)(**{**test.args, "this": test.this.this if negated else beside(test.this, "NOT")})
+        return type(test)(**{**test.args, "this": test.this.this if negated else spaced(test.this, "NOT")})
     return test.this if isinstance(test, exp.Not) else exp.Not(this=bracketed(test))
 
 

@@ -8,12 +8,14 @@ import sqlglot
 from sqlglot import exp
 
 from pcquery.errors import InputError, suggestion
-from pcquery.logic.algebra import either, negate
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Condition, HasAny, NoneOf, OneOf, Range, Rule
+from pcquery.logic.algebra import either
+from pcquery.logic.conditions import Condition, HasAny, NoneOf, OneOf, Range
+from pcquery.logic.features import Feature
+from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.sqlgen.constants import read_constant, read_value
 from pcquery.sqlgen.dialects import dialect_named
+from pcquery.sqlgen.expressions import sql_operand
 from pcquery.sqlgen.nodes import COMPARISONS, Node, no
 from pcquery.sqlgen.reading import read_predicate
 
@@ -23,15 +25,20 @@ _NULL_SAFE = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is)
 _ALL, _NONE = Rule(), Rule(((),))
 
 
-def parse_rule(predicate: str, columns: Sequence[Column]) -> Rule:
-    """The clause is in DuckDB's SQL. As everywhere, NaN counts as missing."""
-    return simplify(_Reader(columns).where(read_predicate(predicate, "duckdb"), True))
+def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
+    """The clause is in DuckDB's SQL. As everywhere, NaN counts as missing.
+
+    A test of a column becomes a condition on the first of that column's `features` that it fits.
+    """
+    return simplify(_Reader(features).where(read_predicate(predicate, "duckdb"), True))
 
 
 class _Reader:
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = {column.name: column for column in columns}
+    def __init__(self, features: Sequence[Feature]) -> None:
         self.dialect = dialect_named("duckdb")
+        self.features: dict[str, list[Feature]] = {}  # by the name of their column
+        for feature in features:
+            self.features.setdefault(feature.expression.column.name, []).append(feature)
 
     def where(self, node: Node, outcome: bool) -> Rule:
         """The rows for which a test has this outcome. For the rows in neither, it is NULL."""
@@ -45,11 +52,20 @@ class _Reader:
             return self.where(exp.Is(this=node.this, expression=node.expression), not outcome)
         if not node.find(exp.Column):
             return _ALL if _truth(node) == outcome else _NONE
-        column = self._column(node)
-        if (stray := self._is_stray(node, column)) is not None:
-            condition: Condition = OneOf(column.name, (), missing=True)
-            return _rule(condition if stray == outcome else negate(condition), column)
-        condition = self._condition(node, column)
+        refusals = []
+        for feature in self.features[self._column(node)]:
+            try:
+                return _rule(self._test(node, feature, outcome), feature)
+            except InputError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _test(self, node: Node, feature: Feature, outcome: bool) -> Condition:
+        """The values of a feature for which a test of its column has this outcome."""
+        if (invalid := self._is_invalid(node, feature)) is not None:
+            missing = OneOf(feature.name, (), missing=True)
+            return missing if invalid == outcome else missing.negated()
+        condition = self._condition(node, feature)
         if (
             isinstance(node, exp.In)
             and not outcome
@@ -60,58 +76,60 @@ class _Reader:
             )
         if outcome == isinstance(node, exp.NullSafeNEQ):
             condition = (
-                negate(condition) if isinstance(node, (*_NULL_SAFE, exp.Coalesce)) else _opposite(condition)
+                condition.negated() if isinstance(node, (*_NULL_SAFE, exp.Coalesce)) else _opposite(condition)
             )
-        return _rule(condition, column)
+        return condition
 
-    def _column(self, node: Node) -> Column:
-        names = {column.name for column in node.find_all(exp.Column)}
-        columns = {self._named(name) for name in sorted(names)}
-        if len(columns) > 1 or node.find(exp.Select):
+    def _column(self, node: Node) -> str:
+        """The name of the one column that a test reads."""
+        names = {self._named(name) for name in sorted({column.name for column in node.find_all(exp.Column)})}
+        if len(names) > 1 or node.find(exp.Select):
             raise _unsupported(node)
-        return columns.pop()
+        return names.pop()
 
-    def _named(self, name: str) -> Column:
-        alike = [known for known in self.columns if known.casefold() == name.casefold()]
-        if name not in self.columns and len(alike) != 1:
-            step = suggestion(name, self.columns, "check the spelling, and put text in single quotes.")
+    def _named(self, name: str) -> str:
+        alike = [known for known in self.features if known.casefold() == name.casefold()]
+        if name not in self.features and len(alike) != 1:
+            step = suggestion(name, self.features, "check the spelling, and put text in single quotes.")
             raise InputError(f"There is no column {name!r} that a rule can test; {step}")
-        return self.columns[name if name in self.columns else alike[0]]
+        return name if name in self.features else alike[0]
 
-    def _condition(self, node: Node, column: Column) -> Condition:
-        """The cells for which a test of one column is true."""
-        name = column.name
-        if isinstance(node, exp.Column) and column.type == "boolean":
+    def _condition(self, node: Node, feature: Feature) -> Condition:
+        """The values for which a test is true."""
+        name = feature.name
+        if isinstance(node, exp.Column) and feature.type == "boolean":
             return OneOf(name, (True,))
         if isinstance(node, exp.ArrayContains | exp.ArrayOverlaps | exp.Coalesce) or node.args.get("field"):
-            return self._tags(node, column)
+            return self._tags(node, feature)
         if type(node) not in (exp.In, exp.Between, *_NULL_SAFE, *_OPERATORS):
             raise _unsupported(node)
         cell, other, operator = node.this, node.args.get("expression"), _OPERATORS.get(type(node), "=")
         if other is not None and other.find(exp.Column):
             cell, other, operator = other, cell, _MIRRORED.get(operator, operator)
-        if not self._is_cell(cell, column):
+        if not self._is_value(cell, feature):
             raise _unsupported(node)
         if isinstance(other, exp.Null) and isinstance(node, _NULL_SAFE):
             return OneOf(name, (), missing=True)
-        if column.role == "tags":
-            raise InputError(f"Column {name!r} holds tags; test it as in {self._tags_example(column)}.")
+        if feature.role == "tags":
+            raise self._needs_tag_test(feature)
         if isinstance(node, exp.In):
-            values = {read_value(each, column) for each in node.expressions if not isinstance(each, exp.Null)}
+            values = {
+                read_value(each, feature) for each in node.expressions if not isinstance(each, exp.Null)
+            }
             return OneOf(name, tuple(sorted(values)))
         if isinstance(node, exp.Between):
-            low, high = (read_value(node.args[end], column) for end in ("low", "high"))
+            low, high = (read_value(node.args[end], feature) for end in ("low", "high"))
             return Range(name, low, high, includes_high=True)
-        value = read_value(other, column)
+        value = read_value(other, feature)
         if operator in ("=", "<>"):
             return (OneOf if operator == "=" else NoneOf)(name, (value,))
         if operator in (">", ">="):
             return Range(name, low=value, includes_low=operator == ">=")
         return Range(name, high=value, includes_high=operator == "<=")
 
-    def _tags(self, node: Node, column: Column) -> Condition:
+    def _tags(self, node: Node, feature: Feature) -> Condition:
         test = node.find(exp.ArrayOverlaps) if isinstance(node, exp.Coalesce) else node
-        if test is None or column.role != "tags":
+        if test is None or feature.role != "tags":
             raise _unsupported(node)
         items, wanted = (
             (test.args["field"], test.this) if isinstance(test, exp.In) else (test.this, test.expression)
@@ -122,29 +140,28 @@ class _Reader:
         ]
         if not all(isinstance(tag, str) for tag in tags):
             raise _unsupported(node)
-        ours = self.dialect.has_any(column, self.dialect.reference(column.name), [str(tag) for tag in tags])
-        if not (isinstance(items, exp.Column) or self._same(node, ours)):
-            raise InputError(
-                f"Column {column.name!r} holds tags; test it as in {self._tags_example(column)}."
-            )
-        return HasAny(column.name, tuple(sorted(set(map(str, tags)))))
+        named = list(map(str, tags))
+        ours = sql_operand(feature.expression, self.dialect).has_any(named)
+        if not (isinstance(items, exp.Column) or (ours is not None and self._same(node, ours))):
+            raise self._needs_tag_test(feature)
+        return HasAny(feature.name, tuple(sorted(set(named))))
 
-    def _tags_example(self, column: Column) -> str:
-        return f"list_has_any({self.dialect.sql(self.dialect.identifier(column.name))}, ['a', 'b'])"
+    def _needs_tag_test(self, feature: Feature) -> InputError:
+        name = feature.expression.column.name
+        example = f"list_has_any({self.dialect.sql(self.dialect.identifier(name))}, ['a', 'b'])"
+        return InputError(f"Column {name!r} holds tags; test it as in {example}.")
 
-    def _is_cell(self, node: Node, column: Column) -> bool:
-        ours = self.dialect.cell(column, self.dialect.reference(column.name))
+    def _is_value(self, node: Node, feature: Feature) -> bool:
+        """Whether this is the bare column, or our own SQL for the feature."""
+        ours = sql_operand(feature.expression, self.dialect).value
         return isinstance(node.unnest(), exp.Column) or self._same(node, ours)
 
-    def _is_stray(self, node: Node, column: Column) -> bool | None:
-        """True for our own test for NaN or for text that is no date, and False for its negation."""
+    def _is_invalid(self, node: Node, feature: Feature) -> bool | None:
+        """True for a test for NaN, False for our own test that a text is a date, and else None."""
         if isinstance(node, exp.IsNan) and isinstance(node.this, exp.Column):
             return True
-        if not column.date_format:
-            return None
-        stray = self.dialect.stray(column, self.dialect.reference(column.name))
-        present = stray and self._reread(no(stray))
-        return False if present and self._reread(node) == present else None
+        invalid = sql_operand(feature.expression, self.dialect).invalid
+        return False if invalid is not None and self._same(node, no(invalid)) else None
 
     def _same(self, typed: Node, ours: Node) -> bool:
         return self._reread(typed) == self._reread(ours)
@@ -157,17 +174,19 @@ class _Reader:
         return tree.sql("duckdb", comments=False)
 
 
-def _rule(condition: Condition, column: Column) -> Rule:
-    if isinstance(condition, Range) and column.role != "range":
-        if column.type in ("text", "boolean"):
-            raise InputError(f"Column {column.name!r} holds categories, which have no order; use = or IN.")
-        column = replace(column, role="range", values=())
-    return Rule(((condition,),), (column,))
+def _rule(condition: Condition, feature: Feature) -> Rule:
+    if isinstance(condition, Range) and feature.role != "range":
+        if feature.type in ("text", "boolean"):
+            raise InputError(
+                f"Column {feature.expression.label!r} holds categories, which have no order; use = or IN."
+            )
+        feature = replace(feature, role="range", values=())
+    return Rule.single(condition, feature)
 
 
 def _opposite(condition: Condition) -> Condition:
     """A comparison is neither true nor false for a missing cell."""
-    return replace(negate(condition), missing=False)
+    return replace(condition.negated(), missing=False)
 
 
 def _truth(node: Node) -> bool:

@@ -1,8 +1,11 @@
 """A rule as a sqlglot tree that is true for exactly the rows that `mask` accepts."""
 
-from pcquery.logic.columns import ISO, Column
-from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from typing import assert_never
+
+from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.expressions import SqlOperand, sql_operand
 from pcquery.sqlgen.nodes import Node, all_of, any_of, is_null, no
 
 
@@ -12,70 +15,62 @@ def predicate(rule: Rule, dialect: Dialect, owner: str | None = None) -> Node:
 
 
 def clause_tests(rule: Rule, dialect: Dialect, owner: str | None = None) -> list[Node]:
-    columns = {column.name: column for column in rule.columns}
+    expressions = {feature.name: feature.expression for feature in rule.features}
 
     def test(condition: Condition) -> Node:
-        return _condition(
-            condition, columns[condition.column], dialect.reference(condition.column, owner), dialect
-        )
+        return _condition(condition, sql_operand(expressions[condition.feature], dialect, owner), dialect)
 
     return [any_of(map(test, clause)) for clause in rule.clauses]
 
 
-def _condition(condition: Condition, column: Column, stored: Node, dialect: Dialect) -> Node:
-    if column.type in dialect.lacks:
-        raise dialect.refusal(f"a {column.type}", column)
-    test = _test(condition, column, stored, dialect)
-    null, stray = is_null(dialect.nullable(column, stored)), dialect.stray(column, stored)
-    strays = [] if stray is None else [stray]
+def _condition(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node:
+    test, null = _test(condition, operand, dialect), is_null(operand.nullable)
+    invalid = [] if operand.invalid is None else [operand.invalid]
     if condition.missing:
-        return all_of([]) if test is True else any_of([*([] if test is False else [test]), null, *strays])
+        return all_of([]) if test is True else any_of([*([] if test is False else [test]), null, *invalid])
     if isinstance(test, bool):
-        return all_of([no(null), *map(no, strays)]) if test else any_of([])
-    if isinstance(condition, HasNone) and not dialect.keeps_null(column):
+        return all_of([no(null), *map(no, invalid)]) if test else any_of([])
+    if condition.on_tags and condition.excludes and not operand.has_any_keeps_null:
         return all_of([test, no(null)])
-    return all_of([test, *map(no, strays)]) if _lets_strays_in(condition, column, dialect) else test
+    return all_of([test, *map(no, invalid)]) if _lets_invalid_in(condition, operand) else test
 
 
-def _test(condition: Condition, column: Column, stored: Node, dialect: Dialect) -> Node | bool:
-    """The test for cells that are not missing, or the answer if it is the same for all."""
-    found: Node | bool
+def _test(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node | bool:
+    """The test for values that are not missing, or the answer if it is the same for all."""
     match condition:
         case Range():
-            return _range(condition, column, stored, dialect)
+            return _range(condition, operand, dialect)
         case OneOf() | NoneOf():
             values = dialect.possible(condition.values)
-            found = dialect.member(column, stored, values) if values else False
+            found = dialect.member(operand.type, operand.value, values) if values else None
         case HasAny() | HasNone():
-            tags = [str(tag) for tag in dialect.possible(condition.tags) if _is_tag(str(tag), column)]
-            found = dialect.has_any(column, stored, tags) if tags else False
-    if isinstance(condition, OneOf | HasAny):
-        return found
-    return True if found is False else no(found)
+            tags = list(map(str, dialect.possible(condition.tags)))
+            found = operand.has_any(tags) if tags else None
+        case _:
+            assert_never(condition)
+    if found is None:
+        return condition.excludes
+    return no(found) if condition.excludes else found
 
 
-def _is_tag(text: str, column: Column) -> bool:
-    return not column.separator or (text == text.strip(" ") != "" and column.separator not in text)
-
-
-def _range(condition: Range, column: Column, stored: Node, dialect: Dialect) -> Node | bool:
+def _range(condition: Range, operand: SqlOperand, dialect: Dialect) -> Node | bool:
     low, high = condition.low, condition.high
     if low is not None and high is not None and condition.includes_low and condition.includes_high:
-        inside = dialect.between(column, stored, low, high)
+        inside = dialect.between(operand.type, operand.value, low, high)
         return no(inside) if condition.outside else inside
     if condition.outside:
         operators = "<" if condition.includes_low else "<=", ">" if condition.includes_high else ">="
     else:
         operators = ">=" if condition.includes_low else ">", "<=" if condition.includes_high else "<"
     ends = [(operator, end) for operator, end in zip(operators, (low, high), strict=True) if end is not None]
-    sides = [dialect.compare(column, stored, operator, end) for operator, end in ends]
+    sides = [dialect.compare(operand.type, operand.value, operator, end) for operator, end in ends]
     return (any_of if condition.outside else all_of)(sides) if sides else True
 
 
-def _lets_strays_in(condition: Condition, column: Column, dialect: Dialect) -> bool:
+def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
     """Whether NaN, or text that is no date, would pass the test unless it is kept out."""
-    if not isinstance(condition, Range) or condition.outside:
-        return not isinstance(condition, OneOf)
-    if column.date_format:
-        return condition.low is None or (column.date_format == ISO and condition.high is None)
-    return condition.high is None and dialect.nan == "greatest"
+    if isinstance(condition, Range) and not condition.outside:
+        return (condition.low is None and operand.invalid_sorts_low) or (
+            condition.high is None and operand.invalid_sorts_high
+        )
+    return condition.excludes

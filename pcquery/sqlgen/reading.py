@@ -10,7 +10,7 @@ from pcquery.errors import InputError
 from pcquery.sqlgen.names import join_name
 from pcquery.sqlgen.nodes import Node
 
-MOST_CHARACTERS = 2_000_000
+MAX_CHARACTERS = 2_000_000
 _UNNAMED = "pcquery_rows"
 
 
@@ -18,8 +18,8 @@ def read_predicate(text: str, dialect: str) -> Node:
     """One condition. It may come after WHERE, or in a whole ``SELECT * FROM t WHERE ...``."""
     if not isinstance(text, str) or not text.strip():
         raise InputError("The condition is empty; write one such as rating >= 4.")
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"The condition has more than {MOST_CHARACTERS:,} characters; shorten it.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"The condition has more than {MAX_CHARACTERS:,} characters; shorten it.")
     tree = _statement(text, dialect)
     if isinstance(tree, exp.Create):
         tree = tree.expression

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.names import Name, split_name

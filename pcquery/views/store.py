@@ -6,17 +6,13 @@ accept NULL, and must keep these.
 
 import json
 from dataclasses import asdict, dataclass, fields, replace
-from typing import TYPE_CHECKING
 
+from pcquery.backends.base import CONCEPTS_TABLE, Backend
 from pcquery.errors import DatabaseError, DocumentError
 from pcquery.sqlgen.names import Name
 
-if TYPE_CHECKING:
-    from pcquery.backends.base import Backend
-
-TABLE = "pcquery_concepts"
-MOST_VERSIONS = 20
-_MOST_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size
+MAX_VERSIONS = 20
+_MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,9 @@ class Entry:
         except (TypeError, ValueError, RecursionError):
             documents = None
         if not (isinstance(documents, list) and all(isinstance(each, str) for each in documents)):
-            raise DocumentError(f"The history of {self.name!r} is damaged; set it to '[]' in {TABLE}.")
+            raise DocumentError(
+                f"The history of {self.name!r} is damaged; set it to '[]' in {CONCEPTS_TABLE}."
+            )
         return documents
 
     def awaiting(self, following: "Entry") -> "Entry":
@@ -47,23 +45,23 @@ _COLUMNS = [column.name for column in fields(Entry)]
 
 
 def bounded(documents: list[str]) -> str:
-    kept = documents[:MOST_VERSIONS]
-    while len(kept) > 1 and sum(map(len, kept)) > _MOST_HISTORY:
+    kept = documents[:MAX_VERSIONS]
+    while len(kept) > 1 and sum(map(len, kept)) > _MAX_HISTORY:
         kept.pop()
     return json.dumps(kept)
 
 
 class Store:
-    def __init__(self, backend: "Backend", place: Name) -> None:
+    def __init__(self, backend: Backend, place: Name) -> None:
         self.backend = backend
-        self.name = (*place, TABLE)
+        self.name = (*place, CONCEPTS_TABLE)
         self.table = backend.quoted(self.name)
 
     def exists(self) -> bool:
         if self.backend.find(self.name) is None:
             return False
         if not set(_COLUMNS) <= set(self.backend.column_names(self.name)):
-            raise DatabaseError(f"The table {TABLE} was not made by pcquery; give it another name.")
+            raise DatabaseError(f"The table {CONCEPTS_TABLE} was not made by pcquery; give it another name.")
         return True
 
     def names(self) -> list[str]:
@@ -92,7 +90,7 @@ class Store:
             )
         except (TypeError, ValueError, AttributeError):
             raise DocumentError(
-                f"The row of {name!r} is damaged; set its pending to NULL in {TABLE}."
+                f"The row of {name!r} is damaged; set its pending to NULL in {CONCEPTS_TABLE}."
             ) from None
         view = self.backend.find((*self.name[:-1], entry.name))
         live = self.backend.definition(view.name) if view and view.kind == "view" else None
@@ -131,3 +129,41 @@ class Store:
 
     def _cell(self, cell: str | int | None) -> str:
         return "NULL" if cell is None else self.backend.literal(cell) if isinstance(cell, str) else str(cell)
+
+
+class _PartitionedStore(Store):
+    """Spark cannot update a row. So each is a partition, and the next is there before the last goes."""
+
+    def exists(self) -> bool:
+        found = super().exists()
+        if found:
+            self.backend.rows(f"REFRESH TABLE {self.table}")
+        return found
+
+    def create(self) -> None:
+        self.backend.rows(
+            f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}) "
+            "USING parquet PARTITIONED BY (name, revision)"
+        )
+
+    def write(self, entry: Entry) -> None:
+        self._insert(entry)
+        self._drop(entry.name, f"revision < {entry.revision}")
+
+    def delete(self, name: str) -> None:
+        self._drop(name, "TRUE")
+
+    def _drop(self, name: str, test: str) -> None:
+        revisions = self.backend.rows(
+            f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
+        )
+        text = self.backend.text(self.backend.dialect.text(name))
+        for (revision,) in sorted(set(revisions)):
+            self.backend.rows(
+                f"ALTER TABLE {self.table} DROP IF EXISTS PARTITION (name = {text}, revision = {revision})"
+            )
+
+
+def store_in(backend: Backend, place: Name) -> Store:
+    """The table of concepts in a schema, whether or not it exists yet."""
+    return (Store if backend.updates_rows else _PartitionedStore)(backend, place)

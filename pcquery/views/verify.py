@@ -5,14 +5,14 @@ from dataclasses import replace
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.errors import DatabaseError
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 from pcquery.sources.source import Source
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import call, compare, select, when, word
 
-SAMPLE = 5_000  # rows inside the view, and as many outside
+_VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 
 
 def verify(rule: Rule, source: Source, view: Name) -> None:
@@ -23,13 +23,13 @@ def verify(rule: Rule, source: Source, view: Name) -> None:
     sizes = [exp.Paren(this=each.query(count)) for each in (inside, table.within(rule))]
     [(in_view, passing)] = source.backend.rows(select(sizes))
     agrees = in_view == passing
-    if agrees and rule.columns:
+    if agrees and rule.features:
         passes = when(table.test(rule), word("1"), word("0"))
         outside = table.where(compare(passes, "=", word("0")))
-        let_in, kept_out = (mask(rule, each.head(SAMPLE)) for each in (inside, outside))
+        let_in, kept_out = (mask(rule, each.head(_VERIFIED_ROWS)) for each in (inside, outside))
         agrees = pc.all(let_in, min_count=0).as_py() and not pc.any(kept_out, min_count=0).as_py()
     if not agrees:
         raise DatabaseError(
             "The view would not select the rows that its rule describes, so nothing was changed; "
-            f"look for an unusual type or collation in {', '.join(repr(each.name) for each in rule.columns)}."
+            f"look for an unusual type or collation in {', '.join(repr(each.name) for each in rule.inputs)}."
         )

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pcquery.backends.base import Backend, Relation
-from pcquery.concept.concept import Concept
-from pcquery.concept.document import from_json, to_json
+from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation
+from pcquery.concept.concept import Concept, from_json
+from pcquery.concept.document import to_json
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.logic.wording import describe
 from pcquery.sqlgen.names import Name, split_name
-from pcquery.views.store import TABLE, Entry, Store, bounded
+from pcquery.views.store import Entry, Store, bounded, store_in
 
 if TYPE_CHECKING:
     from pcquery.sources.source import Source
@@ -38,7 +38,7 @@ class View:
             raise InputError(
                 f"There is no schema for {given!r}; create the schema, or leave dots out of the name."
             )
-        store = backend.store(backend, place)
+        store = store_in(backend, place)
         entry = store.read(parts[-1])
         name = (*place, entry.name if entry else parts[-1])
         return cls(backend, given, name, store, backend.find(name), entry)
@@ -82,7 +82,7 @@ class View:
 
     def check_free(self, replace: bool) -> None:
         last = self.name[-1]
-        if last.casefold() in (TABLE, _STAGE) or not last.isprintable():
+        if last.casefold() in (CONCEPTS_TABLE, _STAGE) or not last.isprintable():
             raise InputError(f"A view cannot be named {last!r}; choose another name.")
         if len(last.encode()) > self.backend.longest_name:
             raise InputError(f"The name {last!r} is over {self.backend.longest_name} bytes long; shorten it.")
@@ -156,10 +156,3 @@ class View:
             self.store.write(replace(standing, revision=revision))
         elif self.backend.find(self.name) is None:
             self.store.delete(self.name[-1])
-
-
-def concept_names(backend: Backend) -> list[str]:
-    home = backend.home()
-    places = [each.name[:-1] for each in backend.relations() if each.name[-1] == TABLE]
-    stores = [backend.store(backend, place) for place in places if place[:-1] == home[:-1]]
-    return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())

@@ -8,8 +8,9 @@ from math import inf, nan
 import numpy as np
 import pyarrow as pa
 
-from pcquery.logic.columns import ISO, Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.expressions import ISO, ParsedDate, SplitText
+from tests.rules import feature, on_columns
 
 WORDS = ["a", "A", "a ", "", "O'Neil", "x\\y", "é", "e\u0301", "%", "never seen"]
 TAGS = ["rap", "trap", "Rap", "r.p", "hip hop", "it's"]
@@ -31,7 +32,7 @@ def zoned(moments):
 
 
 def kind(name, arrow_type, cells, constants, type, role, **how):
-    return name, (Column(name, type, role, **how), arrow_type, [*cells, None], constants)
+    return name, (feature(name, type, role, **how), arrow_type, [*cells, None], constants)
 
 
 KINDS = dict(
@@ -60,7 +61,7 @@ KINDS = dict(
         kind("list view", pa.list_view(pa.string()), LISTS, TAGS, "list", "tags"),
         kind("pair", pa.list_(pa.string(), 2), LISTS[3:5], TAGS, "list", "tags"),
         kind("joined", pa.string(), JOINED, TAGS, "text", "tags", separator=","),
-        kind("json", pa.string(), list(map(json.dumps, LISTS)), TAGS, "list", "tags", encoding="json"),
+        kind("json", pa.string(), list(map(json.dumps, LISTS)), TAGS, "list", "tags", storage="json"),
         kind("iso", pa.string(), ["1984", "1984-04", "1984-04-25", "2001-01-01T10:00", "", "n/a", " 1999"],
              ["1984", "1984-04", "1990"], "text", "range", date_format=ISO),
         kind("dmy", pa.string(), ["25/04/1984", "2/3/2024", "29/02/2024", "31/02/2024", "1/2/84",  ""],
@@ -81,12 +82,12 @@ def random_table(random, rows):
 
 
 def random_condition(random, name):
-    column, _, _, constants = KINDS[name]
+    tested, _, _, constants = KINDS[name]
     missing = random.random() < 0.4
     some = tuple(sorted(random.sample(constants, random.choice([0, 1, 1, 2, 2]))))
-    if column.role == "tags":
+    if tested.role == "tags":
         return random.choice([HasAny, HasNone])(name, some, missing)
-    if column.role == "category" or random.random() < 0.25:
+    if tested.role == "category" or random.random() < 0.25:
         return random.choice([OneOf, NoneOf])(name, some, missing)
     low, high = sorted(random.sample(constants, 2))
     low, high, outside = random.choice([(low, None, 0), (None, high, 0), (low, high, 0), (low, high, 1)])
@@ -94,7 +95,7 @@ def random_condition(random, name):
 
 
 def rule_of(clauses):
-    return Rule(columns=tuple(column for column, *_ in KINDS.values())).having(tuple(map(tuple, clauses)))
+    return on_columns(clauses, [each for each, *_ in KINDS.values()])
 
 
 def random_rule(random):
@@ -104,19 +105,20 @@ def random_rule(random):
     )
 
 
-def meaning(column, cell):
-    """A stored cell as a rule reads it; None if it is missing."""
+def meaning(expression, cell):
+    """A stored cell as an expression reads it; None if it is missing."""
     if cell is None or cell != cell:
         return None
-    if column.separator:
-        return [piece.strip(" ") for piece in cell.split(column.separator)]
-    if column.encoding == "json":
+    match expression:
+        case SplitText():
+            return [piece.strip(" ") for piece in cell.split(expression.separator)]
+        case ParsedDate(format="iso"):
+            return cell if cell[:1].isdigit() else None
+        case ParsedDate():
+            try:
+                return datetime.strptime(cell, expression.format).date()
+            except ValueError:
+                return None
+    if expression.column.storage == "json":
         return json.loads(cell)
-    if column.date_format == ISO:
-        return cell if cell[:1].isdigit() else None
-    if column.date_format:
-        try:
-            return datetime.strptime(cell, column.date_format).date()
-        except ValueError:
-            return None
-    return np.float32(cell) if column.type == "float32" else cell
+    return np.float32(cell) if expression.type == "float32" else cell

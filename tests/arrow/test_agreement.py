@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pcquery
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.sqlgen.statements import select_sql
 from tests.arrow.random_tables import KINDS, meaning, random_condition, random_rule, random_table, rule_of
 from tests.logic.naive import accepts
@@ -34,7 +34,10 @@ def by_sql(rule, connection):
 @pytest.mark.parametrize("name", KINDS)
 def test_every_condition_on_every_type(world, name):
     table, connection = world
-    random, cells = Random(name), [meaning(KINDS[name][0], cell) for cell in table[name].to_pylist()]
+    random, cells = (
+        Random(name),
+        [meaning(KINDS[name][0].expression, cell) for cell in table[name].to_pylist()],
+    )
     for _ in range(40):
         condition = random_condition(random, name)
         rule = rule_of([[condition]])
@@ -65,6 +68,6 @@ def test_rules_learned_on_other_rows(world, method):
         rule = pcquery.learn(
             seen.select(["id", *dict.fromkeys(columns)]), liked[:60], key="id", method=method
         ).rule
-        tested |= {column.type for column in rule.columns}
+        tested |= {each.type for each in rule.features}
         assert by_mask(rule, table) == by_sql(rule, connection), select_sql(rule, "t")
-    assert tested == {column.type for column, *_ in KINDS.values()}
+    assert tested == {each.type for each, *_ in KINDS.values()}

@@ -7,6 +7,7 @@ import json
 import os
 import sqlite3
 import uuid
+from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
 from random import Random
@@ -18,6 +19,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from pcquery.arrow.cells import column_type
+from pcquery.backends.opening import open_backend
+from pcquery.sources.tables import Tables
+from pcquery.views.catalog import Views
 
 FILES = ("duckdb", "sqlite")
 SERVERS = ("postgres", "mysql")
@@ -210,3 +214,10 @@ SLOW = "genre IN ('jazz', 'soul') AND tempo < 100"
 SLOW_IDS = [
     row["id"] for row in songs().to_pylist() if row["genre"] in ("jazz", "soul") and row["tempo"] < 100
 ]
+
+
+@contextmanager
+def opened(target):
+    """The views of a database, with its tables and backend: what `Database` is made of."""
+    with closing(Tables(open_backend(target, read_only=False))) as tables:
+        yield Views(tables)

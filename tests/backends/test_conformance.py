@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 import pytest
 
 import pcquery
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.concept.records import Origin, Report
-from pcquery.logic.conditions import Rule
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.statements import select_sql
-from tests.backends.engines import BACKENDS
+from tests.backends.engines import BACKENDS, opened
 from tests.sqlgen.hostile import hostile_table, random_rules
 
 RULES = random_rules()
@@ -42,7 +42,7 @@ def stored_by(engine):
 
 def rules_for(engine, table):
     """SQLite keeps a decimal as a double, so it cannot tell the longest ones apart."""
-    rules = [rule for rule in RULES if {column.name for column in rule.columns} <= {*table.column_names}]
+    rules = [rule for rule in RULES if {column.name for column in rule.inputs} <= {*table.column_names}]
     return [rule for rule in rules if not (engine == "sqlite" and "1234567890123456" in str(rule.clauses))]
 
 
@@ -71,10 +71,10 @@ def test_sql_selects_the_rows_of_mask(engine):
 def test_a_source_returns_cells_that_agree_with_its_counts(engine):
     engine.load("hostile", table := stored_by(engine.name))
     rules = rules_for(engine.name, table)[::3]
-    with pcquery.connect(engine.target) as db:
-        source = db._source("hostile")
+    with opened(engine.target) as views:
+        source = views.tables.source("hostile")
         counts = source.counts(rules)
-        every_column = Rule(columns=tuple({column for rule in rules for column in rule.columns}))
+        every_column = Rule(features=tuple({each for rule in rules for each in rule.features}))
         fetched = source.typed_for(every_column).sample(1000)
         assert counts == [len(expected(rule, table)) for rule in rules]
         assert counts == [mask(source.fit(rule), fetched).combine_chunks().true_count for rule in rules]
@@ -91,11 +91,11 @@ def test_a_view_keeps_every_hostile_constant(engine):
         for rule in rules_for(engine.name, table)
         if rule.size == 1 and 0 < len(expected(rule, table)) < 30
     ]
-    one_a_column = {rule.columns: rule for rule in rules}.values()
-    words = [rule for rule in rules if rule.columns[0].name == "select"]
-    with pcquery.connect(engine.target) as db:
+    one_a_column = {rule.features: rule for rule in rules}.values()
+    words = [rule for rule in rules if rule.inputs[0].name == "select"]
+    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
         for number, rule in enumerate([*one_a_column, *words][:: 5 if engine.name == "spark" else 1]):
             concept = pcquery.Concept(rule, Report(), Origin("hostile"))
             stored = db.create_view(f"v{number}", concept)
             assert db.concept(f"v{number}") == stored
-            assert db._source(f"v{number}").count() == len(expected(rule, table))
+            assert views.tables.source(f"v{number}").count() == len(expected(rule, table))

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pcquery
-from pcquery.backends import duckdb as backend
-from pcquery.database import create
+from pcquery.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, DocumentError, InputError
 from pcquery.sources.memory import open_source
 from pcquery.sqlgen.names import needs_quotes
@@ -24,7 +23,7 @@ lite = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
 
 
 def test_a_mistyped_path_creates_nothing(tmp_path):
-    create(tmp_path / "shop.duckdb").close()
+    DuckDB.create(tmp_path / "shop.duckdb").close()
     (tmp_path / "notes.txt").write_text("not a database")
     with pytest.raises(DatabaseError, match=r"did you mean 'shop\.duckdb'"):
         pcquery.connect(tmp_path / "shpo.duckdb")
@@ -40,34 +39,33 @@ def test_a_mistyped_path_creates_nothing(tmp_path):
 
 def test_a_new_file_is_in_the_first_stable_format(tmp_path):
     pq.write_table(songs(), tmp_path / "songs.parquet")
-    with create(tmp_path / "new.duckdb") as db:
+    with pcquery.Database(DuckDB.create(tmp_path / "new.duckdb")) as db:
         db.create_view("slow", SLOW, table=str(tmp_path / "songs.parquet"))
     assert int.from_bytes((tmp_path / "new.duckdb").read_bytes()[12:20], "little") == 64
 
 
 @duck
-def test_reading_a_concept_loads_nothing_heavy(shop):
-    with pcquery.connect(shop.target) as db:
+def test_reading_a_concept_loads_nothing_heavy(stocked):
+    with pcquery.connect(stocked.target) as db:
         db.create_view("it's", SLOW, table="songs")
     code = "import sys, pcquery; pcquery.connect(sys.argv[1]).concept(sys.argv[2]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, shop.target, "it's"], text=True).split()
+    loaded = subprocess.check_output([sys.executable, "-c", code, stocked.target, "it's"], text=True).split()
     assert not {"sqlglot", "pyarrow", "numba"} & {*loaded}
 
 
 @duck
-def test_a_locked_file(shop, monkeypatch):
-    monkeypatch.setattr(backend, "_PATIENCE", 0)
+def test_a_locked_file(stocked):
     holding = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", holding, shop.target], stdin=-1, stdout=-1) as holder:
+    with subprocess.Popen([sys.executable, "-c", holding, stocked.target], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()
         with pytest.raises(DatabaseError, match=f"locked by another program .PID {holder.pid}"):
-            pcquery.connect(shop.target)
+            pcquery.connect(stocked.target)
         holder.communicate(b"\n")
 
 
 @duck
-def test_unknown_names_and_damaged_documents(shop):
-    with pcquery.connect(shop.target) as db:
+def test_unknown_names_and_damaged_documents(stocked):
+    with pcquery.connect(stocked.target) as db:
         db.create_view("slow", SLOW, table="songs")
         with pytest.raises(InputError, match="did you mean 'songs'"):
             db.learn("song", [1])
@@ -77,7 +75,7 @@ def test_unknown_names_and_damaged_documents(shop):
             db.concept("slwo")
         with pytest.raises(InputError, match="select from itself"):
             db.create_view("slow", SLOW, replace=True, table="slow")
-        shop.run("UPDATE pcquery_concepts SET document = '{'")
+        stocked.run("UPDATE pcquery_concepts SET document = '{'")
         with pytest.raises(DocumentError):
             db.concept("slow")
         db.drop_view("SLOW")
@@ -85,13 +83,13 @@ def test_unknown_names_and_damaged_documents(shop):
 
 
 @duck
-def test_a_view_and_its_macro_survive_a_move(shop, tmp_path):
-    shop.run("CREATE MACRO is_mine(x) AS 42")
-    with pcquery.connect(shop.target) as db:
+def test_a_view_and_its_macro_survive_a_move(stocked, tmp_path):
+    stocked.run("CREATE MACRO is_mine(x) AS 42")
+    with pcquery.connect(stocked.target) as db:
         for name in ("slow", "mine", "gone"):
             db.create_view(name, SLOW, table="songs")
         db.drop_view("gone")
-    os.rename(shop.target, moved := tmp_path / "moved.duckdb")
+    os.rename(stocked.target, moved := tmp_path / "moved.duckdb")
     with duckdb.connect() as other:
         other.execute(f"ATTACH '{moved}' AS m")
         counts = (

@@ -9,7 +9,7 @@ import pytest
 import pcquery
 from pcquery.backends.urls import guarded
 from pcquery.errors import DatabaseError, InputError
-from tests.backends.engines import SERVERS, SLOW, SLOW_IDS
+from tests.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
 
 servers = pytest.mark.parametrize("engine", SERVERS, indirect=True)
 postgres = pytest.mark.parametrize("engine", ["postgres"], indirect=True)
@@ -22,17 +22,22 @@ def as_user(engine, user, password):
 
 
 @servers
-def test_a_reader_gets_the_sql_to_hand_on(shop):
-    name = f"reader_{shop.database}"
-    user = name if shop.name == "postgres" else f"{name}@'127.0.0.1'"
-    shop.run(f"CREATE USER {user} {'PASSWORD' if shop.name == 'postgres' else 'IDENTIFIED BY'} 'p@ss/w:rd#1'")
-    shop.run(f"GRANT SELECT ON songs TO {user}")
-    with pcquery.connect(as_user(shop, name, "p@ss/w:rd#1")) as db, pytest.raises(DatabaseError) as refusal:
+def test_a_reader_gets_the_sql_to_hand_on(stocked):
+    name = f"reader_{stocked.database}"
+    user = name if stocked.name == "postgres" else f"{name}@'127.0.0.1'"
+    stocked.run(
+        f"CREATE USER {user} {'PASSWORD' if stocked.name == 'postgres' else 'IDENTIFIED BY'} 'p@ss/w:rd#1'"
+    )
+    stocked.run(f"GRANT SELECT ON songs TO {user}")
+    with (
+        pcquery.connect(as_user(stocked, name, "p@ss/w:rd#1")) as db,
+        pytest.raises(DatabaseError) as refusal,
+    ):
         db.create_view("slow", SLOW, table="songs")
-    shop.run(str(refusal.value).partition("\n\n")[2])
-    assert shop.ids("slow") == SLOW_IDS
-    shop.run(f"REVOKE SELECT ON songs FROM {user}")
-    shop.run(f"DROP USER {user}")
+    stocked.run(str(refusal.value).partition("\n\n")[2])
+    assert stocked.ids("slow") == SLOW_IDS
+    stocked.run(f"REVOKE SELECT ON songs FROM {user}")
+    stocked.run(f"DROP USER {user}")
 
 
 @servers
@@ -70,36 +75,40 @@ def test_other_addresses_are_refused_without_being_repeated():
 
 
 @servers
-def test_no_transaction_is_left_open_on_the_callers_connection(shop):
-    connection = shop.connect(autocommit=False)
-    with pcquery.connect(connection) as db:
+def test_no_transaction_is_left_open_on_the_callers_connection(stocked):
+    connection = stocked.connect(autocommit=False)
+    with opened(connection) as views, pcquery.Database(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
-        shop.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70)")
-        assert db._source("slow").count() == len(SLOW_IDS) + 1
+        stocked.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70)")
+        assert views.tables.source("slow").count() == len(SLOW_IDS) + 1
     connection.rollback()
-    assert shop.run("SELECT name FROM pcquery_concepts") == [("slow",)]
+    assert stocked.run("SELECT name FROM pcquery_concepts") == [("slow",)]
     connection.close()
 
 
 @mysql
-def test_mysql_does_not_commit_for_the_caller(shop):
-    connection = shop.connect(autocommit=False)
+def test_mysql_does_not_commit_for_the_caller(stocked):
+    connection = stocked.connect(autocommit=False)
     connection.cursor().execute("DELETE FROM songs WHERE id > 5")
     with pytest.raises(DatabaseError, match="would commit"):
         pcquery.connect(connection).create_view("slow", SLOW, table="songs")
     connection.close()
-    assert len(shop.ids("songs")) == 1200
+    assert len(stocked.ids("songs")) == 1200
 
 
 @postgres
 @pytest.mark.parametrize("autocommit", [False, True])
-def test_postgres_over_adbc(shop, autocommit):
+def test_postgres_over_adbc(stocked, autocommit):
     from adbc_driver_postgresql import dbapi
 
-    with dbapi.connect(shop.target, autocommit=autocommit) as connection, pcquery.connect(connection) as db:
+    with (
+        dbapi.connect(stocked.target, autocommit=autocommit) as connection,
+        opened(connection) as views,
+        pcquery.Database(views.backend) as db,
+    ):
         assert db.create_view("slow", db.learn("songs", SLOW_IDS[::2], key="id")).report.covered > 50
         db.create_view("slow", SLOW, replace=True)
-        assert (shop.ids("slow"), db._drift("slow")) == (SLOW_IDS, None)
+        assert (stocked.ids("slow"), views.drift("slow")) == (SLOW_IDS, None)
 
 
 @postgres
@@ -112,10 +121,10 @@ def test_postgres_types(engine):
         "(2, 'dark', 'b', 'jazz', NULL, 'NaN', '2020-01-01', '1 day', '[\"y\"]', NULL)"
     )
     tests = ["m IN ('calm', 'new')", "c = 'a'", "ci = 'Jazz'", "u <> 'x'", "n > 1", "d > '2021-01-01'"]
-    with pcquery.connect(engine.target) as db:
-        first = db._source("t").sample(5).to_pylist()[0]
+    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+        first = views.tables.source("t").sample(5).to_pylist()[0]
         assert (first["n"], first["i"], first["c"]) == (Decimal("1.25"), timedelta(days=360), "a")
-        assert db._source("t").primary_key == ("id",)
+        assert views.tables.source("t").primary_key == ("id",)
         for test in (*tests, "i > INTERVAL 359 DAYS", "list_contains(j, 'x')"):
             db.create_view("v", test, replace=True, table="t")
             assert engine.ids("v") == [1]
@@ -131,8 +140,8 @@ def test_mysql_types(engine):
         "INSERT IGNORE INTO t VALUES (1, 'calm', 'é', '2020-01-01', 1, 1999, 16777216, 'x'), "
         "(2, 'dark', 'e', '0000-00-00', 0, 2001, 16777200, NULL)"
     )
-    with pcquery.connect(engine.target) as db:
-        assert db._source("t").primary_key == ("id",)
+    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+        assert views.tables.source("t").primary_key == ("id",)
         for test in ("m IN ('calm', 'new')", "l = 'é'", "d < '2021-01-01'", "b", "y < 2000", "f > 16777210"):
             db.create_view("v", test, replace=True, table="t")
             assert engine.ids("v") == [1]

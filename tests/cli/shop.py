@@ -42,7 +42,7 @@ def ids(relation):
 
 
 @pytest.fixture(scope="session")
-def _stocked(tmp_path_factory):
+def shop_template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     (folder / "liked.txt").write_text("".join(f"{key}\n" for key in LIKED))
     with duckdb.connect(folder / "shop.duckdb") as connection:
@@ -63,8 +63,8 @@ def _stocked(tmp_path_factory):
 
 
 @pytest.fixture
-def shop(_stocked, tmp_path, monkeypatch):
+def shop(shop_template, tmp_path, monkeypatch):
     """Work beside liked.txt and shop.duckdb, which has songs, a learned view calm and a written one, hand."""
-    shutil.copytree(_stocked, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(shop_template, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path

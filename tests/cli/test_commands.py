@@ -185,7 +185,7 @@ def test_a_mistake_gets_one_sentence_and_changes_nothing(shop, words, cause):
     ],
 )
 def test_what_can_be_known_early_is_refused_before_learning(shop, monkeypatch, words, cause):
-    monkeypatch.setattr(pipeline, "gather", lambda *_: pytest.fail("learning started"))
+    monkeypatch.setattr(pipeline, "load_training_data", lambda *_: pytest.fail("learning started"))
     assert cause in refusal(*LEARN, *words)
 
 
@@ -210,7 +210,7 @@ def test_ctrl_c_leaves_nothing_behind_even_where_a_library_hides_it(shop, monkey
         except KeyboardInterrupt:
             raise RuntimeError("Query interrupted") from None
 
-    monkeypatch.setattr(pipeline, "gather", interrupted)
+    monkeypatch.setattr(pipeline, "load_training_data", interrupted)
     before = snapshot()
     assert "Interrupted" in run(*words, status=130).stderr
     assert snapshot() == before
@@ -235,7 +235,7 @@ def test_text_from_a_table_cannot_drive_the_terminal(shop):
 
 def test_a_terminal_wraps_a_long_rule_between_values(monkeypatch):
     monkeypatch.setenv("COLUMNS", "32")
-    assert terminal._wrapped(r'and x is one of "a b c", "d \" e f g", "h"').splitlines() == [
+    assert terminal.wrapped(r'and x is one of "a b c", "d \" e f g", "h"').splitlines() == [
         'and x is one of "a b c",',
         r'      "d \" e f g", "h"',
     ]

@@ -1,14 +1,16 @@
-"""A concept with every kind of condition, value and record. fixtures/concept-v1.json is its document."""
+"""A concept with every kind of condition, value and record. fixtures/ has its document in each format."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from pcquery.concept.concept import Concept
+from pcquery.concept.options import Options
 from pcquery.concept.records import Alternative, Corrections, Matching, Origin, Report, Rows, ScoreCurve
-from pcquery.logic.columns import ISO, Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.expressions import ISO
+from tests.rules import feature, on_columns
 
-RULE = Rule(
+RULE = on_columns(
     (
         (OneOf("style", ('O\'Neil "x" \\', "jazz", "Michèle")), NoneOf("id", (2**63 - 1,), missing=True)),
         (OneOf("live", (False,)), Range("gain", -0.1, float("inf"), includes_high=True)),
@@ -19,19 +21,19 @@ RULE = Rule(
         (HasAny("moods", ("calm", "smoky")), HasNone("genres", ("christmas",), missing=True)),
     ),
     (
-        Column("style", "text", "category", encoding="enum", values=("jazz", "pop"), size=3),
-        Column("id", "integer", "category"),
-        Column("live", "boolean", "category", values=(False, True)),
-        Column("gain", "float32", "range", values=(-0.1, 1.0), size=3),
-        Column("price", "decimal", "range"),
-        Column("day", "text", "range", date_format="%d/%m/%Y"),
-        Column("released", "text", "range", date_format=ISO),
-        Column("at", "timestamp", "range"),
-        Column("seen", "timestamptz", "range"),
-        Column("hour", "time", "range"),
-        Column("lag", "duration", "range"),
-        Column("moods", "list", "tags"),
-        Column("genres", "text", "tags", separator=","),
+        feature("style", "text", "category", storage="enum", values=("jazz", "pop"), size=3),
+        feature("id", "integer", "category"),
+        feature("live", "boolean", "category", values=(False, True)),
+        feature("gain", "float32", "range", values=(-0.1, 1.0), size=3),
+        feature("price", "decimal", "range"),
+        feature("day", "text", "range", date_format="%d/%m/%Y"),
+        feature("released", "text", "range", date_format=ISO),
+        feature("at", "timestamp", "range"),
+        feature("seen", "timestamptz", "range"),
+        feature("hour", "time", "range"),
+        feature("lag", "duration", "range"),
+        feature("moods", "list", "tags"),
+        feature("genres", "text", "tags", separator=","),
     ),
 )
 SHORT = RULE.having(RULE.clauses[-1:])
@@ -58,7 +60,7 @@ CONCEPT = Concept(
         key=("id",),
         examples=Rows(("id",), ((1,), (2,), (3,))),
         negatives=Rows(("id", "day"), ((4, None),)),
-        options={"exclude": ["path"], "seed": 0},
+        options=Options(exclude=("path",)),
         uncorrected=SHORT,
         corrections=Corrections(Rows(("id",), ((5,),)), Rows(("id",), ((6,),)), SHORT),
     ),

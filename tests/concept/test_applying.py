@@ -7,15 +7,16 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
 
-from pcquery.arrow.mask import filtered, mask
+from pcquery.concept.applying import filtered, mask
 from pcquery.errors import InputError
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, OneOf, Range
+from pcquery.logic.rule import Rule
+from tests.rules import feature, on_columns
 
 SONGS = pa.table({"style": ["jazz", "rock", "jazz", None], "bpm": [130, 140, None, 150], "n": [1, 2, 3, 4]})
 FAST_JAZZ = Rule(
     ((OneOf("style", ("jazz",), missing=True),), (Range("bpm", 120),)),
-    (Column("style", "text", "category"), Column("bpm", "integer", "range")),
+    (feature("style", "text", "category"), feature("bpm", "integer", "range")),
 )
 FORMS = {
     "table": lambda table: table,
@@ -103,15 +104,15 @@ def test_what_is_no_table_is_refused():
     ],
 )
 def test_tags_are_tested_whole(cells, clauses, expected):
-    column = Column("g", "text", "tags", ";") if isinstance(cells[0], str) else Column("g", "list", "tags")
-    rule = Rule(tuple((condition,) for condition in clauses), (column,))
+    column = feature("g", "text", "tags", ";") if isinstance(cells[0], str) else feature("g", "list", "tags")
+    rule = on_columns([[condition] for condition in clauses], [column])
     assert mask(rule, pa.table({"g": cells})).to_pylist() == expected
 
 
 @pytest.mark.parametrize("others", [0, 200])
 def test_few_tags_and_many_mean_the_same(others):
     tags = ("r.p", " x", "a,b", "", *(f"tag {n}" for n in range(others)))
-    rule = Rule(((HasAny("g", tags),),), (Column("g", "text", "tags", ","),))
+    rule = on_columns(((HasAny("g", tags),),), (feature("g", "text", "tags", ","),))
     cells = ["a, r.p ", "rap", "a, x", "a,b", ",", "r.p\n", None]
     assert mask(rule, pa.table({"g": cells})).to_pylist() == [True] + [False] * 6
 

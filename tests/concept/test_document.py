@@ -8,7 +8,9 @@ import pytest
 import pcquery
 from pcquery.atomic import replacing
 from pcquery.concept import document
-from pcquery.concept.document import from_json, to_json
+from pcquery.concept.concept import from_json
+from pcquery.concept.document import to_json
+from pcquery.concept.options import Options
 from pcquery.concept.summary import figures, provenance
 from pcquery.errors import DocumentError, InputError
 from tests.concept.every_kind import CONCEPT, RULE
@@ -26,6 +28,41 @@ def test_every_value_comes_back_with_its_type(tmp_path):
 def test_each_format_version_has_a_fixture_that_still_opens():
     for version in range(1, document.VERSION + 1):
         assert pcquery.load(FIXTURES / f"concept-v{version}.json") == CONCEPT
+
+
+def test_the_fixture_of_this_format_is_what_is_written():
+    assert to_json(CONCEPT) == (FIXTURES / f"concept-v{document.VERSION}.json").read_text(encoding="utf-8")
+
+
+def test_format_1_keeps_its_meaning_and_its_columns():
+    old = json.loads((FIXTURES / "concept-v1.json").read_text(encoding="utf-8"))
+    concept = from_json(json.dumps(old))
+    assert [[c.column for c in clause] for clause in concept.clauses] == [
+        [c["column"] for c in clause] for clause in old["rule"]["clauses"]
+    ]
+    printed = document.to_document(concept, flat_columns=True)
+    assert printed["rule"]["columns"] == old["rule"]["columns"]
+    assert from_json(json.dumps(printed)) == concept
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"), [({}, None), ({"narrow": 1, "where": None}, Options(narrow=True))]
+)
+def test_format_1_held_options_as_they_were_given(stored, options):
+    old = json.loads((FIXTURES / "concept-v1.json").read_text(encoding="utf-8"))
+    old["origin"]["options"] = stored
+    concept = from_json(json.dumps(old))
+    assert concept.origin.options == options
+    assert from_json(to_json(concept)) == concept
+
+
+def test_a_field_that_came_later_may_be_absent_and_one_that_decides_may_not():
+    whole = json.loads(to_json(CONCEPT))
+    del whole["origin"]["options"]["closed"], whole["report"]["fidelity"]
+    assert from_json(json.dumps(whole)).origin == CONCEPT.origin
+    del whole["rule"]["clauses"][0][0]["missing"]
+    with pytest.raises(DocumentError, match="required field 'missing'"):
+        from_json(json.dumps(whole))
 
 
 def test_a_newer_version_is_refused_by_name():
@@ -47,12 +84,18 @@ def test_a_file_saved_by_a_windows_editor_opens(tmp_path):
         (b"\x80\x04\x95pickle", "not valid JSON"),
         ("[1, 2]", "does not say"),
         ("[" * 100_000, "nested too deeply"),
-        (to_json(CONCEPT).replace('"seed": 0', '"seed": ' + "[" * 50 + "]" * 50), "nested too deeply"),
-        (to_json(CONCEPT).replace('"version": 1', '"version": true'), "no version"),
+        (
+            to_json(CONCEPT).replace('"seed": 0', '"seed": [[0]]'),
+            r"Expected 'int', got 'array'.*options\.seed",
+        ),
+        (to_json(CONCEPT).replace('"seed": 0', '"seed": -1'), "seed cannot be -1"),
+        (to_json(CONCEPT).replace('"kind": "split"', '"kind": "spilt"'), "'spilt'"),
+        (to_json(CONCEPT).replace('"version": 2', '"version": true'), "no version"),
         (to_json(CONCEPT).replace('"outside"', '"outsde"'), "unknown field 'outsde'"),
-        (to_json(CONCEPT).replace('"column": "live"', '"column": "dead"'), "'dead' without describing"),
-        (to_json(CONCEPT).replace('"low": -0.1', '"low": "-0.1"'), "does not suit the column 'gain'"),
-        (to_json(CONCEPT).replace('"low": -0.1', '"low": NaN'), "does not suit the column 'gain'"),
+        (to_json(CONCEPT).replace('"feature": "live"', '"feature": "dead"'), "'dead' without describing"),
+        (to_json(CONCEPT).replace('"column": "live"', '"column": "dead"'), "names another column, 'dead'"),
+        (to_json(CONCEPT).replace('"low": -0.1', '"low": "-0.1"'), "does not suit the feature 'gain'"),
+        (to_json(CONCEPT).replace('"low": -0.1', '"low": NaN'), "does not suit the feature 'gain'"),
         (to_json(CONCEPT).replace("1990-04-25", "1990-04-31"), "cannot be read"),
         (to_json(CONCEPT).replace("jazz", "\\ud800"), "cannot be read"),
         (to_json(CONCEPT).replace('"recall": 0.6', '"recall": 6'), "out of range"),
@@ -70,7 +113,7 @@ def test_limits_hold_for_reading_and_writing(tmp_path, monkeypatch):
     with pytest.raises(DocumentError, match="limit of 2,000 clauses"):
         long.save(tmp_path / "long.json")
     CONCEPT.save(tmp_path / "c.json")
-    monkeypatch.setattr(document, "MOST_BYTES", 1000)
+    monkeypatch.setattr(document, "MAX_DOCUMENT_BYTES", 1000)
     with pytest.raises(DocumentError, match="too large"):
         pcquery.load(tmp_path / "c.json")
     assert [path.name for path in tmp_path.iterdir()] == ["c.json"]
@@ -83,9 +126,9 @@ def places(node, path=()):
         yield from places(child, (*path, name))
 
 
-def test_any_one_change_is_refused_or_gives_a_concept_that_prints():
-    short = replace(CONCEPT, rule=RULE.having(RULE.clauses[:3]))
-    whole, refused = json.loads(to_json(short)), 0
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_one_change_is_refused_or_gives_a_concept_that_prints(version):
+    whole, refused = json.loads((FIXTURES / f"concept-v{version}.json").read_text(encoding="utf-8")), 0
     for number, (*parents, name) in enumerate(list(places(whole))[1:]):
         for junk in (None, "x", -1, 10**400, [], {}, True, 0.5)[number % 2 :: 2]:
             node = changed = copy.deepcopy(whole)

@@ -1,7 +1,9 @@
 """Small random circuits, and what they mean by enumeration of every hidden and visible state."""
 
+from functools import cache
 from itertools import product
 
+import numba
 import numpy as np
 
 from pcquery.engine.circuit.em import maximise
@@ -80,3 +82,9 @@ def passes(cnf, codes):
 
 def f1(selected, truth):
     return 2 * (selected & truth).sum() / (selected.sum() + truth.sum())
+
+
+@cache
+def compiled(helper):
+    """A part of kernels, with a way in from Python."""
+    return numba.njit(helper.py_func)

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pcquery.arrow.mask import mask
-from pcquery.features.roles import describe_column
-from pcquery.learning.codebook import fit_encoding
+from pcquery.concept.applying import mask
+from pcquery.features.roles import feature_for
+from pcquery.learning.codebook import fit_codebook
 from tests.engine.enumeration import passes
 
 RANDOM = np.random.default_rng(0)
@@ -23,26 +23,26 @@ TABLE = pa.table(
 )
 
 
-def encoding_of(name):
-    return fit_encoding([describe_column(TABLE.schema.field(name))], TABLE, TABLE[:30], fine=True)
+def codebook_of(name):
+    return fit_codebook([feature_for(TABLE.schema.field(name))], TABLE, TABLE[:30], fine=True)
 
 
 @pytest.mark.parametrize(("name", "cut"), [("bpm", 120), ("level", 1.0), ("day", date(1990, 1, 1))])
 def test_a_round_cut_is_on_offer(name, cut):
-    assert cut in encoding_of(name).coders[0].cuts.values
+    assert cut in codebook_of(name).coders[0].cuts.values
 
 
 def test_cuts_among_few_values_lie_between_them():
-    cuts, values = encoding_of("stars").coders[0].cuts.values, np.unique(TABLE["stars"])
+    cuts, values = codebook_of("stars").coders[0].cuts.values, np.unique(TABLE["stars"])
     assert all(low < cut < high for low, cut, high in zip(values[:-1], cuts, values[1:], strict=True))
     assert max(len(repr(cut)) for cut in cuts) <= 4
 
 
 @pytest.mark.parametrize("name", TABLE.column_names)
 def test_codes_and_cells_agree(name):
-    encoding, random = encoding_of(name), np.random.default_rng(0)
-    (codes, order), [size] = encoding.encode(TABLE, 0), encoding.domains.sizes.tolist()
+    codebook, random = codebook_of(name), np.random.default_rng(0)
+    (codes, order), [size] = codebook.encode(TABLE, 0), codebook.domains.sizes.tolist()
     for _ in range(15):
         low, high = sorted(random.choice(size + 1, 2, replace=False).tolist())
         cnf = [{0: ((1 << high) - (1 << low)) ^ ((1 << size) - 1) * int(random.integers(2))}]
-        assert np.array_equal(np.asarray(mask(encoding.decode(cnf), TABLE))[order], passes(cnf, codes))
+        assert np.array_equal(np.asarray(mask(codebook.decode(cnf), TABLE))[order], passes(cnf, codes))

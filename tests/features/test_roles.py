@@ -7,7 +7,9 @@ import pytest
 
 from pcquery.errors import InputError
 from pcquery.features import roles
-from pcquery.features.roles import assign_roles, describe_column, resolve, title_columns
+from pcquery.features.names import resolve
+from pcquery.features.roles import assign_roles, feature_for, title_columns
+from pcquery.logic.flat import FlatColumn
 
 N = 600
 random = Random(0)
@@ -80,7 +82,7 @@ TABLE = pa.table({name: pa.array(cells) for name, (cells, *_) in (USED | LEFT_OU
 
 def test_each_column_gets_the_role_that_a_person_would_give():
     used, left_out = assign_roles(TABLE)
-    assert {c.name: (c.role, c.separator or c.date_format) for c in used} == {
+    assert {c.name: (c.role, c.separator or c.date_format) for c in map(FlatColumn.of, used)} == {
         n: u[1:] for n, u in USED.items()
     }
     assert dict(left_out) == {name: reason for name, (_, reason) in LEFT_OUT.items()}
@@ -102,7 +104,7 @@ def test_options_overrule():
         roles={"commas": "category", "artists": "tags", "milliseconds": "category"},
     )
     expected = {"commas": "category", "artists": "tags", "milliseconds": "category", "title": "category"}
-    assert {column.name: column.role for column in used} == expected
+    assert {each.expression.column.name: each.role for each in used} == expected
     reasons = [dict(left_out)[name] for name in ("n", "years", "bars", "same", "json")]
     assert reasons == ["the key", "named in positives_where", "excluded", "constant", "not asked for"]
 
@@ -114,10 +116,10 @@ def test_an_impossible_role_is_refused(name, role):
 
 
 def test_a_column_that_is_left_out_can_still_be_described():
-    assert describe_column(TABLE.field("n")).role == "range"
-    assert describe_column(TABLE.field("bars"), TABLE["bars"]).separator == "|"
+    assert feature_for(TABLE.field("n")).role == "range"
+    assert feature_for(TABLE.field("bars"), TABLE["bars"]).expression.separator == "|"
     with pytest.raises(InputError, match="'cover' holds binary"):
-        describe_column(TABLE.field("cover"))
+        feature_for(TABLE.field("cover"))
 
 
 def test_rows_are_shown_by_their_names():

@@ -8,13 +8,15 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.errors import InputError, PCQueryWarning
 from pcquery.export.writers import filter_file, write_table
 from pcquery.features.roles import assign_roles
 from pcquery.files.opening import is_table_file, open_table, stream
-from pcquery.logic.columns import ISO, Column
-from pcquery.logic.conditions import OneOf, Range, Rule
+from pcquery.logic.conditions import OneOf, Range
+from pcquery.logic.expressions import ISO
+from pcquery.logic.rule import Rule
+from tests.rules import feature, on_columns
 
 pytestmark = pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
 
@@ -123,8 +125,8 @@ def test_an_exportify_file(saved):
     ]
     columns, _ = assign_roles(open_table(saved("\tGenres,Release Date\t\n" + "".join(rows))))
     assert columns == [
-        Column("Genres", "text", "tags", ","),
-        Column("Release Date", "text", "range", date_format=ISO),
+        feature("Genres", "text", "tags", ","),
+        feature("Release Date", "text", "range", date_format=ISO),
     ]
 
 
@@ -228,12 +230,12 @@ def test_what_is_written_reads_back(tmp_path, suffix):
     assert stream(tmp_path / f"t.{suffix}").read_all().to_pydict() == table.to_pydict()
 
 
-RULE = Rule(
+RULE = on_columns(
     ((OneOf("code", ("7",)),), (Range("price", 2),), (Range("year", "1990"),)),
     (
-        Column("code", "text", "category"),
-        Column("price", "integer", "range"),
-        Column("year", "text", "range", date_format=ISO),
+        feature("code", "text", "category"),
+        feature("price", "integer", "range"),
+        feature("year", "text", "range", date_format=ISO),
     ),
 )
 

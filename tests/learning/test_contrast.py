@@ -7,7 +7,7 @@ import pytest
 
 import pcquery
 from pcquery.errors import InputError
-from pcquery.learning import training as gathering
+from pcquery.learning import training as training
 from tests.engine.enumeration import f1
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
@@ -139,7 +139,7 @@ def test_very_few_examples_still_give_a_rule(count):
 
 
 def test_a_concept_too_rare_for_the_sample_is_not_lost(monkeypatch):
-    monkeypatch.setattr(gathering, "SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(training, "SAMPLE_ROWS", 3000)
     codes = np.random.default_rng(0).integers(0, 10, (6, 600_000))
     table = pa.table({"id": np.arange(600_000), **{f"c{n}": column for n, column in enumerate(codes)}})
     truth = (codes[:3] == 4).all(axis=0) & (codes[3] < 3)

@@ -62,7 +62,8 @@ def test_both_of_two_tags_in_text():
 def test_a_tag_is_no_substring():
     table = table_of(genres=lambda random: ",".join(tags("rap", "trap", "pop", "k-pop", "soul")(random)))
     concept = learned(table, lambda row: "rap" in row["genres"].split(","))
-    assert concept.rule.clauses == ((HasAny("genres", ("rap",)),),)
+    [[condition]] = concept.clauses
+    assert (type(condition), condition.column, condition.tags) == (HasAny, "genres", ("rap",))
     assert selected(concept, table) == truth(table, lambda row: "rap" in row["genres"].split(","))
 
 
@@ -130,7 +131,7 @@ def test_three_examples_give_a_warning_and_sane_figures():
 def test_row_numbers_and_paths_are_left_out_and_named():
     concept = pcquery.learn(SONGS, SONGS[:10])
     assert {"id", "path"} <= dict(concept.report.left_out).keys()
-    assert not {"id", "path"} & {column.name for column in concept.rule.columns}
+    assert not {"id", "path"} & {column.name for column in concept.rule.inputs}
 
 
 @pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")

@@ -7,6 +7,7 @@ from pcquery.concept.options import CircuitOptions, Options
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import agreement, node_count
 from pcquery.engine.codes import Domains, Problem
+from pcquery.engine.putput import method
 from pcquery.engine.putput.cnf import conditions
 from pcquery.errors import InputError
 from pcquery.learning import putput
@@ -25,6 +26,9 @@ def options(**circuit):
     return Options(method="putput", circuit=CircuitOptions(**circuit))
 
 
+SETTINGS = putput.settings_of(options())
+
+
 @pytest.mark.parametrize("pruning", ["flows", "significance"])
 @pytest.mark.parametrize("search", ["golden", "exhaustive"])
 def test_a_planted_concept_is_found(pruning, search):
@@ -34,7 +38,6 @@ def test_a_planted_concept_is_found(pruning, search):
     assert fit.recall > 0.8
     assert fit.fidelity > 0.8
     assert not fit.warnings
-    assert len(fit.scores) == 3000
     assert fit.curve.scores[0] >= fit.curve.threshold >= fit.curve.scores[-1]
     assert fit.curve.shares[-1] == fit.curve.recalls[-1] == 1
 
@@ -56,7 +59,8 @@ def test_recall_is_never_above_what_the_rule_covers(start):
 def test_about_so_many_rows_of_the_whole_table():
     sampled = replace(problem(), table_rows=30_000)
     fit = putput.fit(sampled, options(threshold="rows", rows=2000))
-    assert (fit.scores >= fit.curve.threshold).sum() == pytest.approx(200, abs=5)
+    scores = method.fit_model(sampled, sampled.examples, SETTINGS).scores
+    assert (scores >= fit.curve.threshold).sum() == pytest.approx(200, abs=5)
 
 
 def test_a_given_probability():
@@ -85,8 +89,8 @@ def test_narrow_selects_fewer_rows_than_broad():
 def test_known_negatives_leave_the_region():
     unwanted = TRUTH & (ROWS[4] == 0)
     given = replace(problem(TRUTH & ~unwanted), negatives=ROWS[:, unwanted])
-    model = putput.fit_model(given, given.examples, options())
-    region = putput.high_probability_region(model, -np.inf, given, options())
+    model = method.fit_model(given, given.examples, SETTINGS)
+    region = method.high_probability_region(model, -np.inf, given, SETTINGS)
     assert np.array_equal(region.inside, ~unwanted)
 
 
@@ -103,16 +107,16 @@ def test_a_table_of_784_columns_gives_a_short_rule():
     kinds = random.integers(0, 4, 600)
     rows = ((random.random((784, 4)) < 0.3)[:, kinds] ^ (random.random((784, 600)) < 0.02)).astype(np.uint16)
     fit = putput.fit(problem(kinds == 0, 40, rows, [2] * 784), options())
-    assert conditions(fit.cnf) <= putput.BUDGET
+    assert conditions(fit.cnf) <= method.MAX_CNF_LENGTH
     assert f1(passes(fit.cnf, rows), kinds == 0) > 0.8
 
 
 def test_step_two_keeps_the_f1_of_step_one_in_a_smaller_circuit():
     given = problem()
-    model = putput.fit_model(given, given.examples, options())
-    cut = putput.threshold(model, putput.ranks_of(putput.fit_folds(given, options())), given, options())
-    region = putput.high_probability_region(model, cut, given, options())
-    first = putput.step_one(model, region, options())
+    model = method.fit_model(given, given.examples, SETTINGS)
+    cut = method.threshold(model, method.ranks_of(method.fit_folds(given, SETTINGS)), given, SETTINGS)
+    region = method.high_probability_region(model, cut, given, SETTINGS)
+    first = method.step_one(model, region, SETTINGS)
     second = prune_inputs(first, region)
     assert agreement(second, region) >= agreement(first, region) > 0.5
     assert node_count(second) < node_count(first)

@@ -2,16 +2,17 @@
 
 from itertools import combinations, product
 
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.outline import Either
+from pcquery.logic.rule import Rule
+from tests.rules import feature
 
-COLUMNS = (
-    Column("style", "text", "category", values=("a", "b", "c"), size=3),
-    Column("live", "boolean", "category", values=(False, True)),
-    Column("tempo", "float64", "range"),
-    Column("stars", "integer", "range"),
-    Column("tags", "list", "tags"),
+FEATURES = (
+    feature("style", "text", "category", values=("a", "b", "c"), size=3),
+    feature("live", "boolean", "category", values=(False, True)),
+    feature("tempo", "float64", "range"),
+    feature("stars", "integer", "range"),
+    feature("tags", "list", "tags"),
 )
 CELLS = {
     "style": [None, "a", "b", "c", "never seen"],
@@ -47,7 +48,7 @@ def holds(parts, row):
     return all(
         any(holds(alternative, row) for alternative in part.alternatives)
         if isinstance(part, Either)
-        else any(accepts(condition, row[condition.column]) for condition in part)
+        else any(accepts(condition, row[condition.feature]) for condition in part)
         for part in parts
     )
 
@@ -71,7 +72,7 @@ def random_condition(random, name):
 
 
 def random_rule(random, names, clauses=4, width=3):
-    return Rule(columns=COLUMNS).having(
+    return Rule(features=FEATURES).having(
         tuple(
             tuple(random_condition(random, random.choice(names)) for _ in range(random.randint(1, width)))
             for _ in range(random.randint(1, clauses))
@@ -80,4 +81,4 @@ def random_rule(random, names, clauses=4, width=3):
 
 
 def rule_of(*clauses):
-    return Rule(columns=COLUMNS).having(tuple(tuple(clause) for clause in clauses))
+    return Rule(features=FEATURES).having(tuple(tuple(clause) for clause in clauses))

@@ -4,12 +4,13 @@ from random import Random
 import pytest
 
 from pcquery.errors import InputError
-from pcquery.logic.algebra import close, complement, either, negate
+from pcquery.logic.algebra import close, complement, either
 from pcquery.logic.atoms import runs
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify, simplify_codes
 from tests.logic.naive import CELLS, accepts, every_row, holds, random_condition, random_rule, rule_of
+from tests.rules import feature
 
 CALM = OneOf("style", ("a",))
 
@@ -43,7 +44,7 @@ def test_either_and_complement_mean_or_and_not():
 def test_a_negated_condition_takes_every_other_cell():
     for random, names, _ in worlds(300):
         condition = random_condition(random, names[0])
-        assert all(accepts(negate(condition), cell) != accepts(condition, cell) for cell in CELLS[names[0]])
+        assert all(accepts(condition.negated(), cell) != accepts(condition, cell) for cell in CELLS[names[0]])
 
 
 @pytest.mark.parametrize(
@@ -65,8 +66,8 @@ def test_a_negated_condition_takes_every_other_cell():
         ([[HasAny("tags", ("x",)), HasAny("tags", ("y",))]], [[HasAny("tags", ("x", "y"))]]),
         ([[HasAny("tags", ("x",))], [HasAny("tags", ("y",))]],) * 2,
         ([[OneOf("style", ("a", "b", "c"))]],) * 2,  # all that were seen, but not all there will be
-        ([[CALM], [negate(CALM)]], [[]]),
-        ([[CALM, negate(CALM)]], []),
+        ([[CALM], [CALM.negated()]], [[]]),
+        ([[CALM, CALM.negated()]], []),
     ],
 )
 def test_known_simplifications(given, expected):
@@ -74,7 +75,7 @@ def test_known_simplifications(given, expected):
 
 
 def test_constants_that_float32_cannot_tell_apart_are_one_value():
-    column = Column("x", "float32", "range")
+    column = feature("x", "float32", "range")
     assert simplify(Rule(((OneOf("x", (0.7,)),), (OneOf("x", (0.7000000001,)),)), (column,))).size == 1
 
 

@@ -6,12 +6,14 @@ from random import Random
 import pytest
 
 from pcquery.logic.algebra import either
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.entropy import aggregated_entropy, code_entropy
 from pcquery.logic.outline import Either, outline
-from pcquery.logic.wording import describe, describe_condition, percent
+from pcquery.logic.rule import Rule
+from pcquery.logic.text import percent
+from pcquery.logic.wording import describe
 from tests.logic.naive import CELLS, every_row, holds, random_rule, rule_of
+from tests.rules import feature
 
 
 @pytest.mark.parametrize(
@@ -36,7 +38,7 @@ from tests.logic.naive import CELLS, every_row, holds, random_rule, rule_of
     ],
 )
 def test_conditions_in_words(condition, words):
-    assert describe_condition(condition) == words
+    assert describe(Rule.single(condition, feature(condition.feature, "text", "category"))) == words
 
 
 def test_a_rule_is_a_line_a_clause():
@@ -77,7 +79,7 @@ def test_what_is_printed_is_equivalent():
 
 def test_the_papers_example_of_aggregated_entropy():
     columns = tuple(
-        Column(name, "integer", "category", values=(*range(n),), size=n)
+        feature(name, "integer", "category", values=(*range(n),), size=n)
         for name, n in zip("ABX", (5, 6, 7), strict=True)
     )
     clauses = ((OneOf("A", (1, 2, 3)),), (OneOf("A", (1,)), OneOf("B", (1, 2))), (OneOf("X", (1, 2, 3)),))
@@ -86,7 +88,7 @@ def test_the_papers_example_of_aggregated_entropy():
 
 
 def test_entropy_counts_bins_missing_and_tags():
-    columns = (Column("x", "integer", "range", values=(10, 20), size=4), Column("t", "list", "tags"))
+    columns = (feature("x", "integer", "range", values=(10, 20), size=4), feature("t", "list", "tags"))
     for condition in (Range("x", 10), Range("x", high=10, missing=True), Range("x", 10, 20, outside=True)):
         assert aggregated_entropy(Rule(((condition,),), columns)) == 1
     assert aggregated_entropy(Rule(((HasAny("t", ("a", "b")),), (HasNone("t", ("c",)),)), columns)) == 3

@@ -136,7 +136,7 @@ def test_the_key_is_inferred_unless_two_columns_fit(source):
 
 
 def test_a_table_without_a_key(monkeypatch):
-    monkeypatch.setattr(finding, "_MOST_FETCHED", 100)
+    monkeypatch.setattr(finding, "MAX_FETCHED", 100)
     table = pa.table({"a": ["x", "x", None, "y"] * 50, "b": [1.5, 1.5, 2.0, float("nan")] * 50})
     with open_source(table) as source:
         matched = match_examples(source, table[:4])
@@ -161,7 +161,7 @@ def test_thousands_of_keys():
         ([True, False, True], "id", "true and false"),
         ("no such.txt", "id", "no file 'no such.txt'"),
         (pa.table({"x": [0.5], "y": [0.5]}), "id", "share no column"),
-        (range(limits.MOST_EXAMPLES + 1), "id", "limit is 1,000,000"),
+        (range(limits.MAX_EXAMPLES + 1), "id", "limit is 1,000,000"),
     ],
 )
 def test_refusals(source, given, key, said):

@@ -7,7 +7,7 @@ import pcquery
 from pcquery.concept.records import Corrections, Rows
 from pcquery.review.corrections import corrected
 from tests.cli.shop import LIKED, SONGS, as_json, ids, refusal, run, sql
-from tests.logic.naive import CELLS, COLUMNS, every_row, holds, random_rule
+from tests.logic.naive import CELLS, FEATURES, every_row, holds, random_rule
 
 REFINE = ("refine", "shop.duckdb", "calm")
 
@@ -26,7 +26,7 @@ def test_corrections_mean_what_they_say_for_any_key():
             Rows(key, tuple({tuple(random.choice(CELLS[name]) for name in key) for _ in range(count)}))
             for count in (random.randint(0, 3), random.randint(0, 3))
         )
-        result = corrected(rule, Corrections(added, removed, bans), COLUMNS)
+        result = corrected(rule, Corrections(added, removed, bans), FEATURES)
         for row in every_row(["tags", "style", "stars", "live"]):
             own = tuple(row[name] for name in key)
             kept = holds(rule.clauses + bans.clauses, row) and own not in removed.values

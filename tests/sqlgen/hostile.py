@@ -8,8 +8,10 @@ from random import Random
 
 import pyarrow as pa
 
-from pcquery.logic.columns import ISO, Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.expressions import ISO
+from pcquery.logic.rule import Rule
+from tests.rules import feature
 
 WORDS = ["a", "A", "a ", " a", "á", "a\u0301", "", "O'Neil", 'say "hi"', "x\\y", "x\\", "${x}",
          "%", "%s", "?", "_", "😀", "😁", "line\nbreak", "\x1b[31m", "\x85", "0", "NULL",
@@ -76,36 +78,38 @@ NAMED_DAYS = [
     "Smarch 1, 2024",
 ]
 
-# Each column with its Arrow type, its cells, and the constants that rules compare it with.
+# Each feature with its Arrow type, its cells, and the constants that rules compare it with.
 KINDS = [
-    (Column("select", "text", "category"), pa.string(), WORDS, WORDS[:-1]),
-    (Column("Odd \"name\" `x` 'y'.z", "text", "category"), pa.string(), WORDS[:5], WORDS),
-    (Column("${x}", "boolean", "category"), pa.bool_(), [True, False], [False, True]),
-    (Column("order", "integer", "range"), pa.int64(), WHOLE, WHOLE[::2]),
-    (Column("single", "float32", "range"), pa.float32(), REALS, CUTS),
-    (Column("double", "float64", "range"), pa.float64(), REALS, CUTS),
-    (Column("cents", "decimal", "range"), pa.decimal128(18, 2), CENTS, [*CENTS, Decimal("0.105")]),
-    (Column("date", "date", "range"), pa.date32(), DAYS, DAYS),
-    (Column("moment", "timestamp", "range"), pa.timestamp("us"), MOMENTS, MOMENTS),
-    (Column("zoned", "timestamptz", "range"), pa.timestamp("us", "America/New_York"), INSTANTS, INSTANTS),
-    (Column("clock", "time", "range"), pa.time64("us"), CLOCKS, CLOCKS),
-    (Column("span", "duration", "range"), pa.duration("us"), SPANS, SPANS),
-    (Column("value", "list", "tags"), pa.list_(pa.string()), LISTS, TAGS),
-    (Column("key", "text", "tags", separator=","), pa.string(), JOINED, TAGS),
-    (Column("piped", "text", "tags", separator="|"), pa.string(), PIPED, TAGS),
-    (Column("json", "list", "tags", encoding="json"), pa.string(), JSON, TAGS),
-    (Column("iso", "text", "range", date_format=ISO), pa.string(), ISO_DAYS, ["1984", "1984-04", "1990"]),
-    (Column("day_first", "text", "range", date_format="%d/%m/%Y"), pa.string(), DAY_FIRST, DAYS),
-    (Column("named_day", "text", "range", date_format="%b %d, %Y"), pa.string(), NAMED_DAYS, DAYS),
+    (feature("select", "text", "category"), pa.string(), WORDS, WORDS[:-1]),
+    (feature("Odd \"name\" `x` 'y'.z", "text", "category"), pa.string(), WORDS[:5], WORDS),
+    (feature("${x}", "boolean", "category"), pa.bool_(), [True, False], [False, True]),
+    (feature("order", "integer", "range"), pa.int64(), WHOLE, WHOLE[::2]),
+    (feature("single", "float32", "range"), pa.float32(), REALS, CUTS),
+    (feature("double", "float64", "range"), pa.float64(), REALS, CUTS),
+    (feature("cents", "decimal", "range"), pa.decimal128(18, 2), CENTS, [*CENTS, Decimal("0.105")]),
+    (feature("date", "date", "range"), pa.date32(), DAYS, DAYS),
+    (feature("moment", "timestamp", "range"), pa.timestamp("us"), MOMENTS, MOMENTS),
+    (feature("zoned", "timestamptz", "range"), pa.timestamp("us", "America/New_York"), INSTANTS, INSTANTS),
+    (feature("clock", "time", "range"), pa.time64("us"), CLOCKS, CLOCKS),
+    (feature("span", "duration", "range"), pa.duration("us"), SPANS, SPANS),
+    (feature("value", "list", "tags"), pa.list_(pa.string()), LISTS, TAGS),
+    (feature("key", "text", "tags", separator=","), pa.string(), JOINED, TAGS),
+    (feature("piped", "text", "tags", separator="|"), pa.string(), PIPED, TAGS),
+    (feature("json", "list", "tags", storage="json"), pa.string(), JSON, TAGS),
+    (feature("iso", "text", "range", date_format=ISO), pa.string(), ISO_DAYS, ["1984", "1984-04", "1990"]),
+    (feature("day_first", "text", "range", date_format="%d/%m/%Y"), pa.string(), DAY_FIRST, DAYS),
+    (feature("named_day", "text", "range", date_format="%b %d, %Y"), pa.string(), NAMED_DAYS, DAYS),
 ]  # fmt: skip
-COLUMNS = tuple(kind[0] for kind in KINDS)
+FEATURES = tuple(kind[0] for kind in KINDS)
 
 
 def hostile_table(rows=60):
     """Every cell of every column occurs."""
     random, arrays = Random(0), {"id": pa.array(range(rows), pa.int32())}
-    for column, kind, cells, _ in KINDS:
-        arrays[column.name] = pa.array(random.sample(([*cells, None] * rows)[:rows], rows), kind)
+    for each, kind, cells, _ in KINDS:
+        arrays[each.expression.column.name] = pa.array(
+            random.sample(([*cells, None] * rows)[:rows], rows), kind
+        )
     return pa.table(arrays)
 
 
@@ -116,17 +120,17 @@ def random_rules(singles=8, mixed=40):
     for _ in range(mixed):
         clauses = [random.sample(KINDS, random.randint(1, 3)) for _ in range(random.randint(1, 3))]
         rules.append([[_condition(random, kind) for kind in clause] for clause in clauses])
-    return [Rule(columns=COLUMNS).having(tuple(map(tuple, clauses))) for clauses in [[], [[]], *rules]]
+    return [Rule(features=FEATURES).having(tuple(map(tuple, clauses))) for clauses in [[], [[]], *rules]]
 
 
 def _condition(random, kind):
-    column, _, _, constants = kind
+    tested, _, _, constants = kind
     missing, count = random.random() < 0.4, random.choice([0, 1, 1, 2, 3, len(constants) // 2])
     some = tuple(sorted(random.sample(constants, min(count, len(constants)))))
-    if column.role == "tags":
-        return random.choice([HasAny, HasNone])(column.name, some, missing)
-    if column.role == "category" or random.random() < 0.2:
-        return random.choice([OneOf, NoneOf])(column.name, some, missing)
+    if tested.role == "tags":
+        return random.choice([HasAny, HasNone])(tested.name, some, missing)
+    if tested.role == "category" or random.random() < 0.2:
+        return random.choice([OneOf, NoneOf])(tested.name, some, missing)
     low, high = sorted(random.sample(constants, 2))
     low, high, outside = random.choice([(low, None, 0), (None, high, 0), (low, high, 0), (low, high, 1)])
-    return Range(column.name, low, high, missing, random.random() < 0.5, random.random() < 0.5, bool(outside))
+    return Range(tested.name, low, high, missing, random.random() < 0.5, random.random() < 0.5, bool(outside))

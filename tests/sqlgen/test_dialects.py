@@ -9,15 +9,16 @@ import sqlglot
 from sqlglot import exp
 
 from pcquery.errors import InputError
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range, Rule
+from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.rule import Rule
 from pcquery.sqlgen.dialects import DIALECTS
 from pcquery.sqlgen.names import join_name, split_name
 from pcquery.sqlgen.statements import select_sql, view_sql
-from tests.sqlgen.hostile import COLUMNS, random_rules
+from tests.rules import feature, on_columns
+from tests.sqlgen.hostile import FEATURES, random_rules
 
 EXPECTED = Path(__file__).parents[2] / "sql" / "dialects"
-EVERYDAY = Rule(
+EVERYDAY = on_columns(
     (
         (OneOf("genre", ("jazz", "rock 'n' roll")),),
         (NoneOf("Record Label", ("Acme", "Motörhead"), missing=True),),
@@ -30,15 +31,15 @@ EVERYDAY = Rule(
         (HasNone("moods", ("christmas",)),),
     ),
     (
-        Column("genre", "text", "category"),
-        Column("Record Label", "text", "category"),
-        Column("year", "integer", "range"),
-        Column("remastered", "boolean", "category"),
-        Column("tempo", "float64", "range"),
-        Column("energy", "float32", "range"),
-        Column("released", "date", "range"),
-        Column("played", "timestamptz", "range"),
-        Column("moods", "text", "tags", separator=","),
+        feature("genre", "text", "category"),
+        feature("Record Label", "text", "category"),
+        feature("year", "integer", "range"),
+        feature("remastered", "boolean", "category"),
+        feature("tempo", "float64", "range"),
+        feature("energy", "float32", "range"),
+        feature("released", "date", "range"),
+        feature("played", "timestamptz", "range"),
+        feature("moods", "text", "tags", separator=","),
     ),
 )
 
@@ -71,7 +72,7 @@ def test_hostile_rules_parse_and_are_safe_to_print(dialect):
     ],
 )
 def test_what_a_dialect_cannot_express_is_refused_by_name(dialect, name, what):
-    rule = Rule(columns=COLUMNS).having(((NoneOf(name, ()),),))
+    rule = on_columns([[NoneOf(name, ())]], FEATURES)
     with pytest.raises(InputError, match=f"{dialect} dialect cannot express .*{what}.*'{name}'"):
         select_sql(rule, "t", dialect)
 

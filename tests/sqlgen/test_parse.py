@@ -1,20 +1,20 @@
 import duckdb
 import pytest
 
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.errors import InputError
 from pcquery.logic.conditions import NoneOf, OneOf, Range
 from pcquery.logic.simplify import simplify
 from pcquery.sqlgen.parse import parse_rule
 from pcquery.sqlgen.statements import select_sql
-from tests.sqlgen.hostile import COLUMNS, hostile_table, random_rules
+from tests.sqlgen.hostile import FEATURES, hostile_table, random_rules
 
 TABLE = hostile_table()
 
 
 def test_our_own_sql_reads_back():
     for rule in random_rules():
-        read = parse_rule(select_sql(rule, "t"), COLUMNS)
+        read = parse_rule(select_sql(rule, "t"), FEATURES)
         assert mask(read, TABLE) == mask(rule, TABLE)
         assert read.clauses == simplify(rule).clauses
 
@@ -41,14 +41,14 @@ def test_a_clause_by_hand_means_what_it_does_in_sql(predicate):
     with duckdb.connect() as connection:
         connection.from_arrow(TABLE).create("t")
         expected = [row[0] for row in connection.sql(f"SELECT id FROM t WHERE {predicate}").fetchall()]
-    assert TABLE["id"].filter(mask(parse_rule(predicate, COLUMNS), TABLE)).to_pylist() == expected
+    assert TABLE["id"].filter(mask(parse_rule(predicate, FEATURES), TABLE)).to_pylist() == expected
 
 
 @pytest.mark.parametrize(
     "lead", ["", "WHERE ", "select * from songs where ", "CREATE VIEW v AS SELECT * FROM t WHERE "]
 )
 def test_a_whole_statement(lead):
-    rule = parse_rule(f"""{lead}"order" >= 1 AND "order" < 5 AND "select" <> 'a' AND "${{x}}";""", COLUMNS)
+    rule = parse_rule(f"""{lead}"order" >= 1 AND "order" < 5 AND "select" <> 'a' AND "${{x}}";""", FEATURES)
     assert rule.clauses == ((Range("order", 1, 5),), (NoneOf("select", ("a",)),), (OneOf("${x}", (True,)),))
 
 
@@ -77,4 +77,4 @@ def test_a_whole_statement(lead):
 )
 def test_refusals(predicate, reason):
     with pytest.raises(InputError, match=reason):
-        parse_rule(predicate, COLUMNS)
+        parse_rule(predicate, FEATURES)

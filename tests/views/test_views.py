@@ -11,7 +11,7 @@ import pcquery
 from pcquery.errors import DatabaseError, InputError
 from pcquery.views import verify
 from pcquery.views.store import Store
-from tests.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, songs
+from tests.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, opened, songs
 
 ROCK, ROCK_IDS = "genre = 'rock'", list(range(2, 1200, 6))
 not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
@@ -21,32 +21,32 @@ def state(engine):
     return engine.ids("slow"), engine.run("SELECT name, document, history, pending FROM pcquery_concepts")
 
 
-def test_learn_view_insert_replace_and_drop(shop):
-    shop.load("liked", pa.table({"id": SLOW_IDS[::2]}))
-    with pcquery.connect(shop.target) as db:
+def test_learn_view_insert_replace_and_drop(stocked):
+    stocked.load("liked", pa.table({"id": SLOW_IDS[::2]}))
+    with pcquery.connect(stocked.target) as db:
         concept = db.learn("songs", positives="liked", key="id")
         assert concept.to_sql() == pcquery.learn(songs(), SLOW_IDS[::2], key="id").to_sql("songs")
         assert db.create_view("slow", concept) == concept == db.concept("slow")
         assert db.concepts() == ["slow"]
     selected = concept.filter(songs())["id"].to_pylist()
-    assert shop.ids("slow") == selected
+    assert stocked.ids("slow") == selected
     assert len({*selected} ^ {*SLOW_IDS}) < len(SLOW_IDS) / 5
 
-    shop.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70), (5001, NULL, NULL, 70)")
-    assert shop.ids("slow") == [*selected, 5000]
-    [(table, words, document)] = shop.run("SELECT table_name, rule, document FROM pcquery_concepts")
+    stocked.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70), (5001, NULL, NULL, 70)")
+    assert stocked.ids("slow") == [*selected, 5000]
+    [(table, words, document)] = stocked.run("SELECT table_name, rule, document FROM pcquery_concepts")
     assert (table, words, json.loads(document)["format"]) == ("songs", str(concept), "pcquery-concept")
 
-    with pcquery.connect(shop.target) as db:
+    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         with pytest.raises(DatabaseError, match="exists already"):
             db.create_view("slow", ROCK)
         db.create_view("slow", ROCK, replace=True)
-        assert shop.ids("slow") == ROCK_IDS
-        assert (db._previous("slow"), db._drift("slow")) == (concept, None)
-        assert shop.run("SELECT count(*) FROM pcquery_concepts") == [(1,)]
+        assert stocked.ids("slow") == ROCK_IDS
+        assert (views.previous("slow"), views.drift("slow")) == (concept, None)
+        assert stocked.run("SELECT count(*) FROM pcquery_concepts") == [(1,)]
         db.drop_view("slow")
         assert db.concepts() == []
-        assert sorted(each.name[-1] for each in db._backend.relations()) == [
+        assert sorted(each.name[-1] for each in views.backend.relations()) == [
             "liked",
             "pcquery_concepts",
             "songs",
@@ -54,17 +54,20 @@ def test_learn_view_insert_replace_and_drop(shop):
 
 
 @pytest.mark.parametrize("engine", ["spark"], indirect=True)
-def test_spark_connect(shop):
-    url = f"sc://127.0.0.1:{shop.target.conf.get('spark.connect.grpc.binding.port')}"
-    table, view = f"{shop.database}.songs", f"{shop.database}.slow"
+def test_spark_connect(stocked):
+    url = f"sc://127.0.0.1:{stocked.target.conf.get('spark.connect.grpc.binding.port')}"
+    table, view = f"{stocked.database}.songs", f"{stocked.database}.slow"
     arguments = ["learn", url, table, "--positives-where", f"id IN {tuple(SLOW_IDS[::2])}", "--view", view]
     subprocess.run([sys.executable, "-c", "from pcquery.cli import main; main()", *arguments], check=True)
-    assert shop.ids("slow") == pcquery.connect(shop.target).concept("slow").filter(songs())["id"].to_pylist()
+    assert (
+        stocked.ids("slow")
+        == pcquery.connect(stocked.target).concept("slow").filter(songs())["id"].to_pylist()
+    )
 
 
-def test_sampling_and_lookups_run_in_the_engine(shop):
-    with pcquery.connect(shop.target) as db:
-        source = db._source("songs")
+def test_sampling_and_lookups_run_in_the_engine(stocked):
+    with opened(stocked.target) as views:
+        source = views.tables.source("songs")
         drawn = [
             sorted(source.sample(300, seed, key)["id"].to_pylist())
             for seed, key in [(0, ["id"]), (1, ()), (1, ())]
@@ -76,21 +79,23 @@ def test_sampling_and_lookups_run_in_the_engine(shop):
         assert sorted(source.lookup("id", [3, 7, -1]).sample(10)["id"].to_pylist()) == [3, 7]
         matching, named = source.satisfying("TEMPO > 0 AND id IN (SELECT id FROM songs WHERE id < 10)")
         assert (matching.count(), named) == (10, ("tempo", "id"))
-        shop.run("CREATE VIEW genres AS SELECT genre FROM songs")
-        equal_rows = db._source("genres").sample(120)["genre"].value_counts().field("counts").to_pylist()
+        stocked.run("CREATE VIEW genres AS SELECT genre FROM songs")
+        equal_rows = (
+            views.tables.source("genres").sample(120)["genre"].value_counts().field("counts").to_pylist()
+        )
         assert equal_rows == [20] * 6
 
 
-def test_names_with_a_schema(shop):
-    other = {"sqlite": "main", "mysql": getattr(shop, "database", "")}.get(shop.name, "elsewhere")
+def test_names_with_a_schema(stocked):
+    other = {"sqlite": "main", "mysql": getattr(stocked, "database", "")}.get(stocked.name, "elsewhere")
     if other == "elsewhere":
-        shop.run("CREATE SCHEMA elsewhere")
-    shop.load(f"{other}.tunes", songs(60))
-    with pcquery.connect(shop.target) as db:
+        stocked.run("CREATE SCHEMA elsewhere")
+    stocked.load(f"{other}.tunes", songs(60))
+    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         for view in (f"{other}.rock", "rock2"):
             db.create_view(view, ROCK, table=f"{other}.tunes")
-            assert shop.ids(view) == ROCK_IDS[:10]
-            assert db._source(db.concept(view).origin.table).count() == 60
+            assert stocked.ids(view) == ROCK_IDS[:10]
+            assert views.tables.source(db.concept(view).origin.table).count() == 60
         db.drop_view(f"{other}.rock")
         assert db.concepts() == ["rock2"]
         with pytest.raises(InputError, match="no schema"):
@@ -99,13 +104,13 @@ def test_names_with_a_schema(shop):
 
 @pytest.mark.parametrize("fault", ["mismatch", "view", "document", "interrupt"])
 @not_spark
-def test_a_failed_replace_leaves_the_earlier_view_and_document(shop, fault, monkeypatch):
+def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, monkeypatch):
     def fail(*arguments):
         raise KeyboardInterrupt if fault == "interrupt" else DatabaseError("broken")
 
-    with pcquery.connect(shop.target) as db:
+    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
-        before, kind = state(shop), type(db._backend)
+        before, kind = state(stocked), type(views.backend)
         put_view = kind.put_view
         if fault == "mismatch":
             monkeypatch.setattr(verify, "mask", lambda rule, rows: pa.repeat(True, len(rows)))
@@ -118,55 +123,57 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(shop, fault, monk
         for name in ("slow", "fresh")[: 1 + (fault in ("mismatch", "document"))]:
             with pytest.raises((DatabaseError, KeyboardInterrupt)):
                 db.create_view(name, ROCK, replace=True, table="songs")
-        assert state(shop) == before
-        assert sorted(each.name[-1] for each in db._backend.relations()) == [
+        assert state(stocked) == before
+        assert sorted(each.name[-1] for each in views.backend.relations()) == [
             "pcquery_concepts",
             "slow",
             "songs",
         ]
 
 
-def test_what_pcquery_did_not_make_is_left_alone(shop):
-    shop.run("CREATE VIEW mine AS SELECT * FROM songs WHERE id = 1")
-    with pcquery.connect(shop.target) as db:
+def test_what_pcquery_did_not_make_is_left_alone(stocked):
+    stocked.run("CREATE VIEW mine AS SELECT * FROM songs WHERE id = 1")
+    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
-        shop.run("DROP VIEW slow")
-        assert "gone" in db._drift("slow")
-        shop.run("CREATE VIEW slow AS SELECT * FROM songs WHERE id = 1")
-        assert "changed outside" in db._drift("slow")
+        stocked.run("DROP VIEW slow")
+        assert "gone" in views.drift("slow")
+        stocked.run("CREATE VIEW slow AS SELECT * FROM songs WHERE id = 1")
+        assert "changed outside" in views.drift("slow")
         for name in ("mine", "slow", "songs"):
             with pytest.raises(DatabaseError, match="will not replace"):
                 db.create_view(name, ROCK, replace=True, table="songs")
             with pytest.raises(pcquery.PCQueryError, match=r"did not make|will not drop"):
                 db.drop_view(name)
-        assert shop.ids("mine") == shop.ids("slow") == [1]
+        assert stocked.ids("mine") == stocked.ids("slow") == [1]
 
 
 @not_spark
-def test_undo_walks_back_and_a_stale_change_is_refused(shop):
-    with pcquery.connect(shop.target) as db:
+def test_undo_walks_back_and_a_stale_change_is_refused(stocked):
+    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         first, second, _ = (
             db.create_view("v", f"tempo < {cut}", True, table="songs") for cut in (70, 80, 90)
         )
         with pytest.raises(DatabaseError, match="meanwhile"):
-            db._replace("v", first, was=second)
-        assert [db._undo("v"), db._undo("v"), db._previous("v")] == [second, first, None]
+            views.update("v", first, was=second)
+        assert [views.undo("v"), views.undo("v")] == [second, first]
+        with pytest.raises(InputError, match="nothing to undo"):
+            views.undo("v")
 
 
 @not_spark
-def test_a_view_moves_to_a_table_with_other_columns(shop):
-    shop.load("tunes", songs(60).select(["genre", "id"]))
-    with pcquery.connect(shop.target) as db:
+def test_a_view_moves_to_a_table_with_other_columns(stocked):
+    stocked.load("tunes", songs(60).select(["genre", "id"]))
+    with pcquery.connect(stocked.target) as db:
         concept = db.create_view("slow", SLOW, table="songs")
         with pytest.raises(InputError, match="'tempo'"):
             db.create_view("slow", concept, replace=True, table="tunes")
         assert db.create_view("slow", ROCK, replace=True, table="tunes").report.selected == 10
-    assert shop.ids("slow") == ROCK_IDS[:10]
+    assert stocked.ids("slow") == ROCK_IDS[:10]
 
 
 @pytest.mark.parametrize("engine", [*FILES, "postgres"], indirect=True)
-def test_the_callers_transaction_is_theirs_to_end(shop):
-    connection = shop.connect()
+def test_the_callers_transaction_is_theirs_to_end(stocked):
+    connection = stocked.connect()
     connection.execute("BEGIN")
     connection.execute("INSERT INTO songs VALUES (5000, 'rock', 'calm', 70)")
     with pcquery.connect(connection) as db:
@@ -177,12 +184,12 @@ def test_the_callers_transaction_is_theirs_to_end(shop):
     connection.execute("ROLLBACK")
     assert pcquery.connect(connection).concepts() == []
     connection.close()
-    assert len(shop.ids("songs")) == 1200
+    assert len(stocked.ids("songs")) == 1200
 
 
 @pytest.mark.parametrize("engine", [*FILES, "postgres"], indirect=True)
-def test_a_view_of_a_temporary_table_is_refused(shop):
-    connection = shop.connect()
+def test_a_view_of_a_temporary_table_is_refused(stocked):
+    connection = stocked.connect()
     connection.execute("CREATE TEMPORARY TABLE passing AS SELECT * FROM songs")
     with pytest.raises(DatabaseError, match="would not outlive"):
         pcquery.connect(connection).create_view("rock", ROCK, table="passing")
@@ -190,8 +197,8 @@ def test_a_view_of_a_temporary_table_is_refused(shop):
 
 
 @not_spark
-def test_without_the_right_to_write_the_sql_is_handed_on(shop):
-    with pcquery.connect(shop.target, read_only=True) as db, pytest.raises(DatabaseError) as refusal:
+def test_without_the_right_to_write_the_sql_is_handed_on(stocked):
+    with pcquery.connect(stocked.target, read_only=True) as db, pytest.raises(DatabaseError) as refusal:
         db.create_view("slow", SLOW, table="songs")
-    shop.run(str(refusal.value).partition("\n\n")[2])
-    assert shop.ids("slow") == SLOW_IDS
+    stocked.run(str(refusal.value).partition("\n\n")[2])
+    assert stocked.ids("slow") == SLOW_IDS

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 import pcquery
-from tests.backends.engines import FILES, SERVERS, songs
+from tests.backends.engines import FILES, SERVERS, opened, songs
 
 pytestmark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
 processes = multiprocessing.get_context("forkserver")
@@ -17,8 +17,8 @@ WRITES = ("CREATE", "DROP", "INSERT", "UPDATE", "DELETE", "COMMIT")
 
 
 def replace_until_killed(target, predicate, fatal):
-    with pcquery.connect(target) as db:
-        run, writes = db._backend._run, count(1)
+    with opened(target) as views, pcquery.Database(views.backend) as db:
+        run, writes = views.backend.run, count(1)
 
         def run_then_die(sql):
             rows = run(sql)
@@ -26,7 +26,7 @@ def replace_until_killed(target, predicate, fatal):
                 os.kill(os.getpid(), signal.SIGKILL)
             return rows
 
-        db._backend._run = run_then_die
+        views.backend.run = run_then_die
         db.create_view("v", predicate, replace=True)
 
 
@@ -48,40 +48,42 @@ def write(target, writer, start):
 
 
 def agrees(engine, name):
-    with pcquery.connect(engine.target) as db:
-        concept, drift = db.concept(name), db._drift(name)
+    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+        concept, drift = db.concept(name), views.drift(name)
     return drift is None and engine.ids(name) == concept.filter(songs())["id"].to_pylist()
 
 
-def test_a_kill_after_any_write_leaves_one_view_with_its_own_document(shop):
-    with pcquery.connect(shop.target) as db:
+def test_a_kill_after_any_write_leaves_one_view_with_its_own_document(stocked):
+    with pcquery.connect(stocked.target) as db:
         db.create_view("v", "tempo < 70", table="songs")
     for fatal in range(1, 20):
         process = processes.Process(
-            target=replace_until_killed, args=(shop.target, f"tempo < {70 + fatal}", fatal)
+            target=replace_until_killed, args=(stocked.target, f"tempo < {70 + fatal}", fatal)
         )
         process.start()
         process.join()
-        assert agrees(shop, "v")
+        assert agrees(stocked, "v")
         if process.exitcode != -signal.SIGKILL:
             break
     assert process.exitcode == 0
     assert fatal > 3
 
 
-def test_two_writers_lose_nothing(shop):
+def test_two_writers_lose_nothing(stocked):
     start = processes.Barrier(2)
-    writers = [processes.Process(target=write, args=(shop.target, writer, start)) for writer in range(2)]
+    writers = [processes.Process(target=write, args=(stocked.target, writer, start)) for writer in range(2)]
     for process in writers:
         process.start()
     for process in writers:
         process.join()
     assert [process.exitcode for process in writers] == [0, 0]
-    with pcquery.connect(shop.target) as db:
+    with pcquery.connect(stocked.target) as db:
         names = db.concepts()
     assert len(names) == 7
-    assert all(agrees(shop, name) for name in names)
+    assert all(agrees(stocked, name) for name in names)
     assert (
-        shop.run("SELECT history FROM pcquery_concepts WHERE name = 'shared'")[0][0].count("pcquery-concept")
+        stocked.run("SELECT history FROM pcquery_concepts WHERE name = 'shared'")[0][0].count(
+            "pcquery-concept"
+        )
         == 5
     )

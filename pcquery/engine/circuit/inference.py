@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcquery.engine.circuit.model import Circuit, Edges
-from pcquery.engine.circuit.passes import BLOCK, GROUP, Layout, Scratch, up_and_down, upward
+from pcquery.engine.circuit.passes import BLOCK, GROUP, BlockValues, FlatCircuit, up_and_down, upward
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import spread
 
 _CACHE_LINE = 64
-_MOST_TASKS = 16
+_MAX_TASKS = 16
 _LEAST_CELLS_A_TASK = 100_000
 
 
@@ -45,7 +45,7 @@ def expected_counts(circuit: Circuit, codes: Codes, weights: NDArray[np.floating
     return _counts(circuit, reduce(add, spread(run, _tasks(codes))))
 
 
-def _layout(circuit: Circuit) -> Layout:
+def _layout(circuit: Circuit) -> FlatCircuit:
     tree, weights, states = circuit.tree, circuit.weights, circuit.states
     padded = GROUP * -(-states // GROUP)
     transitions = np.zeros((len(tree.order), padded, padded), np.float32)
@@ -55,7 +55,9 @@ def _layout(circuit: Circuit) -> Layout:
     for leaves, codes in _leaves_by_size(circuit):
         lookup[codes, :states] = weights.emissions[codes] @ weights.transitions[leaves].mT
     transposed = transitions.mT.copy()
-    return Layout(tree.order, tree.parents, tree.leaves, circuit.offsets, transitions, transposed, lookup)
+    return FlatCircuit(
+        tree.order, tree.parents, tree.leaves, circuit.offsets, transitions, transposed, lookup
+    )
 
 
 def _counts(circuit: Circuit, sums: Edges) -> Edges:
@@ -77,10 +79,12 @@ def _leaves_by_size(circuit: Circuit) -> Iterator[tuple[NDArray[np.int64], NDArr
         yield leaves, circuit.offsets[leaves, None] + np.arange(size)
 
 
-def _scratch(layout: Layout, messages: int) -> Scratch:
+def _scratch(layout: FlatCircuit, messages: int) -> BlockValues:
     variables, states, _ = layout.transitions.shape
     slot = (states // GROUP, GROUP * BLOCK)
-    return Scratch(_aligned(variables + 1, *slot), _aligned(messages, *slot), _aligned(BLOCK), np.ones(BLOCK))
+    return BlockValues(
+        _aligned(variables + 1, *slot), _aligned(messages, *slot), _aligned(BLOCK), np.ones(BLOCK)
+    )
 
 
 def _aligned(*shape: int) -> NDArray[np.float32]:
@@ -93,5 +97,5 @@ def _aligned(*shape: int) -> NDArray[np.float32]:
 def _tasks(codes: Codes) -> list[range]:
     """Whole blocks of rows. The split follows the table alone, so sums never depend on the threads."""
     variables, rows = codes.shape
-    step = BLOCK * -(-max(rows // _MOST_TASKS + 1, _LEAST_CELLS_A_TASK // variables) // BLOCK)
+    step = BLOCK * -(-max(rows // _MAX_TASKS + 1, _LEAST_CELLS_A_TASK // variables) // BLOCK)
     return [range(first, min(first + step, rows)) for first in range(0, max(rows, 1), step)]

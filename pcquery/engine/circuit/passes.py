@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Doubles, Ints
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import helper, kernel
 
@@ -18,56 +19,65 @@ BLOCK = 128
 GROUP = 4
 
 Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Indices = NDArray[np.int64]
+
 
 _A, _B, _C, _D = 0, BLOCK, 2 * BLOCK, 3 * BLOCK
 _TINY = np.float32(1e-30)
 _FACTORS_A_LOGARITHM = 8  # so many float32 factors always fit a float64
 
 
-class Layout(NamedTuple):
+class FlatCircuit(NamedTuple):
     """A circuit as the kernels read it, with its states padded to whole groups."""
 
-    order: Indices
-    parents: Indices
+    order: Ints
+    parents: Ints
     leaves: NDArray[np.bool_]
-    offsets: Indices
+    offsets: Ints
     transitions: Floats
     transposed: Floats
     lookup: Floats  # the emissions; a leaf's have its transitions folded in, and so are its message
 
 
-class Scratch(NamedTuple):
+class BlockValues(NamedTuple):
     """The node values of one block, as [slot, group, state in the group * BLOCK + row]."""
 
-    beliefs: Floats  # the products of each variable, and last those of the root's parent
+    products: Floats  # the products of each variable, and last those of the root's parent
     messages: Floats  # the sums of each variable and a spare; one slot serves where no flows are wanted
     totals: Floats
     scales: Doubles  # all ones between blocks
 
 
 @kernel
-def upward(layout: Layout, codes: Codes, first: int, last: int, scratch: Scratch, out: Doubles) -> None:
-    """Add the log-likelihoods of rows `first` to `last` to `out`. The last block stays in `scratch`."""
+def upward(
+    layout: FlatCircuit, codes: Codes, first: int, last: int, scratch: BlockValues, out: Doubles
+) -> None:
+    """Add the log-likelihood of each of the rows `first` to `last` to its entry of `out`."""
+    _upward(layout, codes, first, last, scratch, out)
+
+
+@helper
+def _upward(
+    layout: FlatCircuit, codes: Codes, first: int, last: int, scratch: BlockValues, out: Doubles
+) -> None:
+    """As `upward`. The node values of the last block stay in `scratch`."""
     order, parents, leaves, offsets, transitions, _, lookup = layout
-    beliefs, messages, totals, scales = scratch
+    products, messages, totals, scales = scratch
     for start in range(first, last, BLOCK):
         rows = BLOCK if last - start > BLOCK else last - start
         for variable in range(len(order)):
             if not leaves[variable]:
-                _gather(lookup, offsets[variable], codes, variable, start, rows, beliefs, variable)
-        for group in range(beliefs.shape[1]):
+                _gather(lookup, offsets[variable], codes, variable, start, rows, products, variable)
+        for group in range(products.shape[1]):
             for cell in range(GROUP * BLOCK):
-                beliefs[-1, group, cell] = group == 0 and cell < BLOCK
+                products[-1, group, cell] = group == 0 and cell < BLOCK
         for step in range(len(order) - 1, -1, -1):
             variable = order[step]
             slot = variable % len(messages)
             if leaves[variable]:
                 _gather(lookup, offsets[variable], codes, variable, start, rows, messages, slot)
             else:
-                _product(transitions, variable, beliefs, variable, messages, slot)
-            _absorb(messages, slot, beliefs, parents[variable], totals)
+                _product(transitions, variable, products, variable, messages, slot)
+            _absorb(messages, slot, products, parents[variable], totals)
             for row in range(BLOCK):
                 scales[row] *= totals[row]
             if step % _FACTORS_A_LOGARITHM == 0:
@@ -79,42 +89,42 @@ def upward(layout: Layout, codes: Codes, first: int, last: int, scratch: Scratch
 
 @kernel
 def up_and_down(
-    layout: Layout,
+    layout: FlatCircuit,
     codes: Codes,
     weights: Floats,
     first: int,
     last: int,
-    scratch: Scratch,
+    scratch: BlockValues,
     likelihoods: Doubles,
     by_transition: Doubles,
     by_code: Doubles,
 ) -> None:
-    """Add up the flows of rows `first` to `last`.
+    """Add the flows of rows `first` to `last`, each times its weight, to `by_transition` and `by_code`.
 
     `by_transition` lacks the factor of the edge's own weight. A leaf adds to `by_code` alone, by the
     state of its parent, and lacks the factors of both its transition and its emission.
     """
     order, parents, leaves, offsets, _, transposed, _ = layout
-    beliefs, messages, _, _ = scratch
+    products, messages, _, _ = scratch
     spare = len(order)
     for start in range(first, last, BLOCK):
         rows = BLOCK if last - start > BLOCK else last - start
-        upward(layout, codes, start, start + rows, scratch, likelihoods)
+        _upward(layout, codes, start, start + rows, scratch, likelihoods)
         for row in range(BLOCK):
-            beliefs[-1, 0, row] *= weights[start + row] if row < rows else 0
+            products[-1, 0, row] *= weights[start + row] if row < rows else 0
         for variable in order:
             parent = parents[variable]
-            for group in range(beliefs.shape[1]):
+            for group in range(products.shape[1]):
                 for cell in range(GROUP * BLOCK):
                     message = messages[variable, group, cell]
-                    messages[variable, group, cell] = beliefs[parent, group, cell] / (message + _TINY)
+                    messages[variable, group, cell] = products[parent, group, cell] / (message + _TINY)
             if not leaves[variable]:
-                _outer(messages, beliefs, variable, by_transition)
+                _outer(messages, products, variable, by_transition)
                 _product(transposed, variable, messages, variable, messages, spare)
-                for group in range(beliefs.shape[1]):
+                for group in range(products.shape[1]):
                     for cell in range(GROUP * BLOCK):
-                        beliefs[variable, group, cell] *= messages[spare, group, cell]
-            flows = messages if leaves[variable] else beliefs
+                        products[variable, group, cell] *= messages[spare, group, cell]
+            flows = messages if leaves[variable] else products
             _scatter(flows, offsets[variable], codes, variable, start, rows, by_code)
 
 
@@ -122,6 +132,7 @@ def up_and_down(
 def _gather(
     lookup: Floats, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Floats, slot: int
 ) -> None:
+    """out[slot] = the row of `lookup` for each row's code"""
     for group in range(out.shape[1]):
         state = np.uint64(GROUP * group)
         for row in range(rows):
@@ -136,6 +147,7 @@ def _gather(
 def _scatter(
     flows: Floats, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Doubles
 ) -> None:
+    """Add each row's flows to the row of `out` for its code."""
     for row in range(rows):
         code = np.uint64(offset + codes[variable, np.uint64(start + row)])
         for group in range(flows.shape[1]):
@@ -168,6 +180,7 @@ def _product(matrices: Floats, variable: int, values: Floats, source: int, out: 
 
 @helper
 def _four(matrices: Floats, variable: int, row: int, group: int) -> tuple[float, float, float, float]:
+    """One group's weights in a row of a matrix."""
     at = GROUP * group
     return (
         matrices[variable, row, at],
@@ -197,20 +210,20 @@ def _outer(left: Floats, right: Floats, variable: int, out: Doubles) -> None:
 
 
 @helper
-def _absorb(messages: Floats, slot: int, beliefs: Floats, parent: int, totals: Floats) -> None:
-    """Multiply a message into the parent's belief, and divide each row of that by its total."""
+def _absorb(messages: Floats, slot: int, products: Floats, parent: int, totals: Floats) -> None:
+    """Multiply a message into the parent's product, and divide each row of that by its total."""
     for row in range(BLOCK):
         totals[row] = 0
-    for group in range(beliefs.shape[1]):
+    for group in range(products.shape[1]):
         for cell in range(GROUP * BLOCK):
-            beliefs[parent, group, cell] *= messages[slot, group, cell]
+            products[parent, group, cell] *= messages[slot, group, cell]
         for row in range(BLOCK):
-            totals[row] += beliefs[parent, group, _A + row] + beliefs[parent, group, _B + row]
-            totals[row] += beliefs[parent, group, _C + row] + beliefs[parent, group, _D + row]
-    for group in range(beliefs.shape[1]):
+            totals[row] += products[parent, group, _A + row] + products[parent, group, _B + row]
+            totals[row] += products[parent, group, _C + row] + products[parent, group, _D + row]
+    for group in range(products.shape[1]):
         for row in range(BLOCK):
             inverse = np.float32(1) / (totals[row] + _TINY)
-            beliefs[parent, group, _A + row] *= inverse
-            beliefs[parent, group, _B + row] *= inverse
-            beliefs[parent, group, _C + row] *= inverse
-            beliefs[parent, group, _D + row] *= inverse
+            products[parent, group, _A + row] *= inverse
+            products[parent, group, _B + row] *= inverse
+            products[parent, group, _C + row] *= inverse
+            products[parent, group, _D + row] *= inverse

@@ -9,14 +9,16 @@ from pcquery.engine.circuit.model import Circuit, Edges
 from pcquery.engine.circuit.support import Region, Support
 from pcquery.engine.codes import Codes
 
-Search = Callable[[NDArray[np.float64]], int]  # from the score for each number of edges pruned, a number
+CountChooser = Callable[
+    [NDArray[np.float64]], int
+]  # from the score for each number of edges pruned, a number
 
 _GOLDEN = (5**0.5 - 1) / 2
-_GRID = 17
+_COARSE_POINTS = 17  # tried first, since the scores may have a low second peak
 
 
-def prune_edges(circuit: Circuit, scores: Edges, region: Region, search: Search) -> Support:
-    """Prune the edges in order of their scores, as far as the search finds best for the region."""
+def prune_edges(circuit: Circuit, scores: Edges, region: Region, choose: CountChooser) -> Support:
+    """Prune the edges in order of their scores, as many as `choose` finds best for the region."""
     flat = np.concatenate([scores.transitions.ravel(), scores.emissions.ravel()])
     turns = np.empty(len(flat), np.int32)
     turns[np.argsort(flat, kind="stable")] = np.arange(len(flat))
@@ -26,7 +28,7 @@ def prune_edges(circuit: Circuit, scores: Edges, region: Region, search: Search)
     leaving = np.stack(
         [np.bincount(rows, minlength=len(flat)) for rows in (last[region.inside], last)], axis=1
     )
-    pruned = search(region.f_score(leaving[::-1].cumsum(axis=0)[::-1]))
+    pruned = choose(region.f_score(leaving[::-1].cumsum(axis=0)[::-1]))
     tested = np.ones(transitions.shape[:2], bool)
     return Support(circuit.tree, circuit.offsets, transitions >= pruned, emissions >= pruned, tested)
 
@@ -42,9 +44,9 @@ def golden_section(scores: NDArray[np.float64]) -> int:
     They are flat at both ends: at 0 where every row is lost, and above 0 where none is yet. So a tie
     at 0 looks to the left, and any other to the right.
     """
-    grid = np.linspace(0, len(scores) - 1, _GRID).round().astype(int)
+    grid = np.linspace(0, len(scores) - 1, _COARSE_POINTS).round().astype(int)
     best = exhaustive(scores[grid])
-    low, high = int(grid[max(best - 1, 0)]), int(grid[min(best + 1, _GRID - 1)])
+    low, high = int(grid[max(best - 1, 0)]), int(grid[min(best + 1, _COARSE_POINTS - 1)])
     while high - low > 4:
         step = round((high - low) * _GOLDEN)
         left, right = high - step, low + step

@@ -9,16 +9,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Flags
 from pcquery.engine.bitsets import ALL, Bits
-from pcquery.engine.circuit.support import (
-    Mask,
-    Region,
-    Support,
-    agreement,
-    emitted,
-    subtree_rows,
-    union_where,
-)
+from pcquery.engine.circuit.support import Region, Support, agreement, emitted, subtree_rows, union_where
 
 
 def prune_inputs(support: Support, region: Region) -> Support:
@@ -81,7 +74,7 @@ def _prune_variable(support: Support, variable: int, rest: Bits, region: Region,
 
 
 def _prune_test(
-    kept: Mask, others: NDArray[np.int64], alone: NDArray[np.int64], region: Region, bound: float | None
+    kept: Flags, others: NDArray[np.int64], alone: NDArray[np.int64], region: Region, bound: float | None
 ) -> bool:
     """Prune one emission's indicators in place, and tell whether its product still needs it.
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Flags
 from pcquery.engine.bitsets import ALL, Bits, count, pack, rows_by_code
 from pcquery.engine.circuit.tree import Tree
 from pcquery.engine.codes import Codes
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,9 @@ class Support:
 
     tree: Tree
     offsets: NDArray[np.int64]
-    transitions: Mask  # [variable, parent's state, state]
-    emissions: Mask  # [offset of the variable + code, state]; all true where not `tested`
-    tested: Mask  # [variable, state]: whether the product still has its emission
+    transitions: Flags  # [variable, parent's state, state]
+    emissions: Flags  # [offset of the variable + code, state]; all true where not `tested`
+    tested: Flags  # [variable, state]: whether the product still has its emission
 
     def codes(self, variable: int) -> slice:
         """The variable's rows of `emissions`."""
@@ -33,14 +32,14 @@ class Region:
 
     codes: Codes
     offsets: NDArray[np.int64]
-    inside: Mask
+    inside: Flags
     beta: float  # how many times recall outweighs precision; 1 is the paper's F1
     by_code: Bits
     inside_bits: Bits
     size: int
 
     @classmethod
-    def of(cls, codes: Codes, offsets: NDArray[np.int64], inside: Mask, beta: float = 1.0) -> "Region":
+    def of(cls, codes: Codes, offsets: NDArray[np.int64], inside: Flags, beta: float = 1.0) -> "Region":
         return cls(
             codes, offsets, inside, beta, rows_by_code(codes, offsets), pack(inside), int(inside.sum())
         )
@@ -59,7 +58,7 @@ class Region:
         return (1 + weight) * tally[..., 0] / (weight * max(self.size, 1) + tally[..., 1])
 
 
-def union_where(chosen: Mask, sets: Bits) -> Bits:
+def union_where(chosen: Flags, sets: Bits) -> Bits:
     """For each row of `chosen`, the union of the sets that it marks: one layer of sums."""
     stacked = np.broadcast_to(sets, (len(chosen), *sets.shape))
     return np.bitwise_or.reduce(stacked, axis=1, where=chosen[:, :, None])
@@ -92,7 +91,7 @@ def agreement(support: Support, region: Region) -> float:
     return float(region.f_score(region.tally(covered(support, region.by_code))))
 
 
-def live_products(support: Support) -> Mask:
+def live_products(support: Support) -> Flags:
     """The products that the root still reaches, by [variable, state], once constants are folded away."""
     tree = support.tree
     possible = np.logical_or.reduceat(support.emissions, support.offsets[:-1])

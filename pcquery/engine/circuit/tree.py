@@ -10,7 +10,7 @@ from pcquery.engine.codes import Codes, Domains
 from pcquery.engine.runtime import kernel, spread
 
 # Intersecting bitsets costs in proportion to the cells of a pair's table, and a scan of the rows does not.
-_MOST_CELLS_BY_BITSETS = 256
+_MAX_CELLS_BY_BITSETS = 256
 _VARIABLES_A_TASK = 16
 
 
@@ -92,11 +92,15 @@ def _joint_entropies(
     table: NDArray[np.int32],
     entropies: NDArray[np.float64],
 ) -> None:
-    """Of `variable` with each earlier one. `table` is scratch space, all zeros before and after."""
+    """Add the joint entropy of `variable` with each earlier one to `entropies`.
+
+    `bits` holds the rows of each code, and `surprise` the term -p log p for each count of rows.
+    `table` is scratch space, all zeros before and after.
+    """
     for other in range(variable):
         width = offsets[other + 1] - offsets[other]
         cells = (offsets[variable + 1] - offsets[variable]) * width
-        if cells <= _MOST_CELLS_BY_BITSETS:
+        if cells <= _MAX_CELLS_BY_BITSETS:
             for mine in range(offsets[variable], offsets[variable + 1]):
                 for theirs in range(offsets[other], offsets[other + 1]):
                     shared = 0

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Flags
 from pcquery.engine.bitsets import Bits, pack, unpack
-from pcquery.engine.circuit.support import Mask, Region, Support, covered, live_products
+from pcquery.engine.circuit.support import Region, Support, covered, live_products
 from pcquery.engine.codes import CodeClause, Domains
 from pcquery.engine.putput.cover import boxes
 from pcquery.logic.simplify import simplify_codes
@@ -113,5 +114,5 @@ def _only(sets: Bits) -> Bits:
     return sets & ~twice
 
 
-def _bitmask(codes: Mask) -> int:
+def _bitmask(codes: Flags) -> int:
     return sum(1 << code for code in np.flatnonzero(codes).tolist())

@@ -10,16 +10,16 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Flags
 from pcquery.engine.bitsets import Bits, count, pack, rows_by_code
-from pcquery.engine.circuit.support import Mask
 from pcquery.engine.codes import Codes, Domains
 
-Box = dict[int, Mask]
+Box = dict[int, Flags]
 
 
-def boxes(codes: Codes, domains: Domains, accepted: Mask) -> Iterator[Box]:
+def boxes(codes: Codes, domains: Domains, accepted: Flags) -> Iterator[Box]:
     """Boxes until every rejected row is in one. No rejected row may equal an accepted one."""
-    table = _Table(codes, domains, accepted)
+    table = _Cover(codes, domains, accepted)
     uncovered = pack(~accepted)
     while uncovered.any():
         box = table.widened(table.grown(uncovered), uncovered)
@@ -27,8 +27,8 @@ def boxes(codes: Codes, domains: Domains, accepted: Mask) -> Iterator[Box]:
         yield box
 
 
-class _Table:
-    def __init__(self, codes: Codes, domains: Domains, accepted: Mask) -> None:
+class _Cover:
+    def __init__(self, codes: Codes, domains: Domains, accepted: Flags) -> None:
         self.domains = domains
         self.by_code = rows_by_code(codes, domains.offsets)
         self.by_variable = np.split(self.by_code, domains.offsets[1:-1])
@@ -76,7 +76,7 @@ class _Table:
             box[variable] = free
         return box
 
-    def _options(self, variable: int, tallies: NDArray[np.int64], box: Box) -> Mask:
+    def _options(self, variable: int, tallies: NDArray[np.int64], box: Box) -> Flags:
         """The sets of codes worth trying: every range, or each number of the purest categories."""
         size, bins = len(tallies), int(self.domains.ordered[variable])
         if bins:
@@ -87,7 +87,7 @@ class _Table:
 
 
 @cache
-def _ranges(bins: int, size: int) -> Mask:
+def _ranges(bins: int, size: int) -> Flags:
     """Every run of bins and all but every run, with and without the missing value."""
     low, high = np.triu_indices(bins + 1)
     codes = np.arange(size)

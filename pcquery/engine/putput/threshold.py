@@ -1,49 +1,32 @@
 """Where to cut a score, so that the rows above it are the high-probability region."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Scores = NDArray[np.float64]
+from pcquery.engine.arrays import Doubles
 
-_CUTS = 200
+_SHARES_TRIED = 200
 _SMOOTHING = 0.15  # of held-out recall, in units of the log of the share
 
 
-def ranks_among(scores: Scores, row_scores: Scores) -> Scores:
-    """For each score, the share of the rows that beat it, with ties counted half. Never 0 or 1."""
-    ordered = np.sort(row_scores)
-    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
-    return 1 - (below + 1) / (2 * len(ordered) + 2)
-
-
-def held_out_share(ranks: Scores, beta: float = 1.0) -> float:
+def held_out_share(ranks: Doubles, beta: float = 1.0) -> float:
     """The share of the rows to keep, from the ranks of examples under models fitted without them.
 
     With r the share of the examples within the best share q of the rows, precision is proportional
     to r/q, so r²/q stands in for F1 with no class prior (Lee and Liu). Recall counts `beta` times.
     """
-    shares = np.geomspace(ranks.min(), 1, _CUTS)
+    shares = np.geomspace(ranks.min(), 1, _SHARES_TRIED)
     gaps = np.log(ranks) - np.log(shares)[:, None]
     recalls = (1 / (1 + np.exp(gaps / _SMOOTHING))).mean(axis=1)
     # One example's worth comes off, or a single lucky rank would win at a tiny share.
     return float(shares[np.argmax(recalls * np.maximum(recalls - 1 / len(ranks), 0) ** beta / shares)])
 
 
-def beyond_chance(ranks: Scores) -> bool:
-    """Whether held-out examples rank higher than random rows would, at the 5% level.
-
-    This is Fisher's sum of log ranks. Its variance is doubled, since two examples that happen to be
-    alike each raise the other.
-    """
-    return len(ranks) > 1 and bool((-np.log(ranks).mean() - 1) * np.sqrt(len(ranks) / 2) > 1.645)
-
-
-def cut_at_share(scores: Scores, share: float) -> float:
+def cut_at_share(scores: Doubles, share: float) -> float:
     """The score that about this share of the rows reach, and at least one."""
     return float(np.sort(scores)[-np.clip(round(share * len(scores)), 1, len(scores))])
 
 
-def cut_at_elbow(log_likelihoods: Scores, ratio: float) -> float:
+def cut_at_elbow(log_likelihoods: Doubles, ratio: float) -> float:
     """Equation 8: the first row after which probability drops by at least `ratio` times the drop before.
 
     Rows of equal probability count as one, as the equation would divide by zero. With no such row,

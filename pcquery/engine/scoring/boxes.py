@@ -1,7 +1,7 @@
-"""The concept as a few boxes, fitted to the examples themselves by description length.
+"""The box model: the concept as a union of a few boxes, fitted to the examples by description length.
 
-The space's first rows are the examples. A box that selects a share q of the table and holds a share
-r of n examples explains them by n·KL(r ‖ q) nats, and has to pay for its own description.
+A box is an AND of conditions. One that selects a share q of the table and holds a share r of n
+examples explains them by n·KL(r ‖ q) nats, and has to pay for its own description.
 """
 
 import math
@@ -10,111 +10,124 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcquery.engine.arrays import Doubles, Flags, Ints
+from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import spread
 from pcquery.engine.scoring.gibbs import average_boxes
-from pcquery.engine.search.climbing import Groups, Search
-from pcquery.engine.search.scan import Doubles, Flags, Goal
-from pcquery.engine.search.space import Space
+from pcquery.engine.search.climbing import Formula, LocalSearch
+from pcquery.engine.search.objective import Objective
+from pcquery.engine.search.space import SearchSpace
 
-MOST_BOXES = 4
-_MOST_TESTS = 16
+_MAX_BOXES = 4  # more do not read as one rule
+_MAX_TESTS = 16  # in all the boxes
+_DESCRIPTION_PRICE = 0.7  # of a description's full length, since many near-equal rules share the evidence
+_MIN_BOX_EXAMPLES = 3  # that a box is started from; any two rows have something in common
+
+# The best boxes hug the examples, so Gibbs chains from several starts are averaged.
 _SWEEPS = 120
-_THRIFT = 0.7  # of a description's full length, as many near-equal rules share the evidence
-_FEWEST = 3  # examples that a box is started from
-_DOUBT = 4.0  # nats by which a worse start's weight falls by e
+_REFIT_SWEEPS = 30  # a fold's model only has to say how well boxes predict
+_START_TEMPERATURE = 4.0  # nats by which a worse start's weight falls by e; its chain may yet catch up
+_MIN_START_WEIGHT = 0.02  # a lighter chain would not show in the average
+
+# Splitting examples in two: power iteration for a main direction, then 2-means along it.
+_DIRECTIONS = 2
+_POWER_STEPS = 12
+_MEANS_STEPS = 3
 
 
 @dataclass(frozen=True)
 class BoxFit:
-    boxes: Groups  # the best description
-    chances: Doubles  # of each row, averaged over descriptions
-    ratios: Doubles
-    split: bool  # whether any description that starts from two boxes counts
+    boxes: Formula  # the best description
+    chances: Doubles  # that each row belongs, averaged over descriptions
+    density_ratios: Doubles  # how much likelier each is to be an example than the average row
+    is_union: bool  # whether any start with several boxes counts
 
 
 @dataclass(frozen=True)
 class BoxFitter:
-    space: Space
-    traits: Doubles  # [example, trait]: what examples may have in common
-    floor: float
+    """The space's first rows are the examples. Each method takes flags for those to fit to."""
+
+    space: SearchSpace
+    traits: Doubles  # [example, trait]; see `shared_traits`
+    floor: float  # see `Objective`
     seed: int
 
-    def fit(self, used: Flags) -> BoxFit:
-        """From these of the examples."""
+    def fit(self, used: Flags, single: Formula) -> BoxFit:
+        """`single` is the best single box of these examples."""
         search = self._search(used)
-        single = search.climb(opening=False)
         starts = [single, *self._splits(search, used, single)]
         best = max(map(search.climb, starts), key=search.value)
-        while 1 < len(best) < MOST_BOXES:
+        while 1 < len(best) < _MAX_BOXES:
             finer = max(map(search.climb, self._splits(search, used, best)), key=search.value, default=best)
             if search.value(finer) <= search.value(best):
                 break
             best = finer
-        return self._averaged(search, [*starts, best], _SWEEPS)
+        return self._averaged(search, starts, best, _SWEEPS)
 
-    def refit(self, used: Flags, whole: BoxFit) -> BoxFit:
+    def refit(self, used: Flags, full: BoxFit) -> BoxFit:
         """Afresh from fewer examples, and quickly: two boxes at most, and one if more came to nothing."""
         search = self._search(used)
         single = search.climb(opening=False)
-        starts = [single, *(self._splits(search, used, single) if whole.split else ())]
+        starts = [single, *(self._splits(search, used, single) if full.is_union else ())]
         best = max((search.climb(start, opening=False) for start in starts), key=search.value)
-        return self._averaged(search, [*starts, best], _SWEEPS // 4)
+        return self._averaged(search, starts, best, _REFIT_SWEEPS)
 
-    def single(self, used: Flags) -> Groups:
+    def single(self, used: Flags) -> Formula:
+        """The best single box, or nothing if none pays."""
         return self._search(used).climb(opening=False)
 
-    def _averaged(self, search: Search, rules: list[Groups], sweeps: int) -> BoxFit:
-        """A chain from each rule that is not far behind the best, which comes last."""
-        starts = list(dict.fromkeys(rules))
+    def _averaged(self, search: LocalSearch, others: list[Formula], best: Formula, sweeps: int) -> BoxFit:
+        """A chain from the best rule, and from each other that is not far behind."""
+        starts = list(dict.fromkeys([*others, best]))
         values = np.array([search.value(start) for start in starts])
-        weights = np.exp((values - values.max()) / _DOUBT)
-        kept = [(number, start) for number, start in enumerate(starts) if weights[number] >= 0.02]
+        weights = np.exp((values - values.max()) / _START_TEMPERATURE)
+        kept = np.flatnonzero(weights >= _MIN_START_WEIGHT).tolist()
 
-        def chain(numbered: tuple[int, Groups]) -> tuple[Doubles, Doubles]:
-            number, start = numbered
-            return average_boxes(search.space, start, search.goal, sweeps, self.seed + number)
+        def chain(number: int) -> tuple[Doubles, Doubles]:
+            return average_boxes(search.space, starts[number], search.objective, sweeps, self.seed + number)
 
-        chances, ratios = np.average(spread(chain, kept), axis=0, weights=weights[weights >= 0.02])
-        return BoxFit(rules[-1], chances, ratios, any(len(start) > 1 for _, start in kept))
+        chances, ratios = np.average(spread(chain, kept), axis=0, weights=weights[kept])
+        return BoxFit(best, chances, ratios, any(len(starts[number]) > 1 for number in kept))
 
-    def _search(self, used: Flags) -> Search:
+    def _search(self, used: Flags) -> LocalSearch:
         weights = self.space.weights.copy()
-        weights[: len(used), 0] = used / used.sum()
-        price = _THRIFT * (math.log(self.space.domains.columns[-1] + 1) + 1)
-        goal = Goal(float(used.sum()), 0.0, self.floor, _THRIFT)
-        return Search(self.space.weighted(weights), goal, price, _MOST_TESTS, boxes=True)
+        weights["positive"][: len(used)] = used / used.sum()
+        naming_a_feature = math.log(self.space.domains.features[-1] + 1) + 1
+        objective = Objective(float(used.sum()), 0.0, self.floor, _DESCRIPTION_PRICE)
+        price = _DESCRIPTION_PRICE * naming_a_feature
+        return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
-    def _splits(self, search: Search, used: Flags, boxes: Groups) -> Iterator[Groups]:
+    def _splits(self, search: LocalSearch, used: Flags, boxes: Formula) -> Iterator[Formula]:
         """The rule with one box made two, each fitted to a part of the examples that only it could hold."""
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]
             own = used & ~self.space.flags(search.rows(rest))[: len(used)]
-            for half in halves(self.traits[own]) if own.sum() >= 2 * _FEWEST else ():
+            for half in _halves(self.traits[own]) if own.sum() >= 2 * _MIN_BOX_EXAMPLES else ():
                 part = own.copy()
                 part[own] = half
-                if min(half.sum(), (~half).sum()) >= _FEWEST:
+                if min(half.sum(), (~half).sum()) >= _MIN_BOX_EXAMPLES:
                     yield rest + self.single(part) + self.single(own & ~part)
 
 
-def traits(examples: np.ndarray, shares: Doubles, offsets: np.ndarray) -> Doubles:
-    """A column for each code that examples share, weighted by how rare it is in the table."""
+def shared_traits(examples: Codes, shares: Doubles, offsets: Ints) -> Doubles:
+    """An indicator for each code that examples share, weighted by how rare it is in the table."""
     codes = examples + offsets[:-1, None]
     shared = np.flatnonzero(np.bincount(codes.ravel(), minlength=len(shares)) > 1)
     owners = np.searchsorted(offsets, shared, "right") - 1
     return np.equal(codes[owners].T, shared) * np.sqrt(-np.log(shares[shared]))
 
 
-def halves(points: Doubles) -> Iterator[Flags]:
-    """Two ways to part the points: between the two clusters along each of their two main directions."""
+def _halves(points: Doubles) -> Iterator[Flags]:
+    """Ways to part the points: between the two clusters along each of their main directions."""
     points = points - points.mean(axis=0)
     random = np.random.default_rng(0)
-    for _ in range(2):
+    for _ in range(_DIRECTIONS):
         along = random.normal(size=len(points))
-        for _ in range(12):
+        for _ in range(_POWER_STEPS):  # einsum, since BLAS would make sums depend on the thread count
             along = np.einsum("ij,j", points, np.einsum("ij,i", points, along))
             along /= np.sqrt((along**2).sum()) + 1e-12
         half = along > 0
-        for _ in range(3):
+        for _ in range(_MEANS_STEPS):
             if half.any() and not half.all():
                 half = along > (along[half].mean() + along[~half].mean()) / 2
         yield half

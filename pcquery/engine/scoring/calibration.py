@@ -5,69 +5,66 @@ rank. Each such curve also says how examples drawn from the concept would rank, 
 examples tell likely curves from unlikely ones. No share of positives has to be given.
 """
 
-from statistics import NormalDist
+from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.engine.putput.threshold import Scores
+from pcquery.engine.arrays import Doubles, Ints
+from pcquery.engine.ranks import NORMAL_GRID, SHARE_BELOW
 
-_GRID = np.linspace(-5.5, 5.5, 221)  # normal scores
-_BELOW = np.array([NormalDist().cdf(place) for place in _GRID])
-_TABLE = np.gradient(_BELOW) / np.gradient(_BELOW).sum()
-_SLOPES, _MIDDLES = (axis.ravel() for axis in np.meshgrid(np.geomspace(1, 25, 14), np.linspace(-0.6, 5, 76)))
-# Tails heavier than a logistic's, so that one odd example does not widen the concept.
-_CURVES = 1 / (1 + np.exp(-2 * np.arcsinh(_SLOPES[:, None] * (_GRID - _MIDDLES[:, None]) / 2)))
-_SHARES = (_CURVES * _TABLE).sum(axis=1)
-_RATIOS = 0.98 * _CURVES / _SHARES[:, None] + 0.02  # one example in fifty may be any row at all
+# The curves that are tried, over normal scores: from gentle to a step, and from most of the table to a
+# few rows in ten million.
+_SLOPES = np.geomspace(1, 25, 14)
+_MIDPOINTS = np.linspace(-0.6, 5, 76)
+
+# The prior over them. Slopes are log-normal, and a smaller concept is a little likelier than a larger one.
+_TYPICAL_SLOPE = 2.5
+_LOG_SLOPE_SPREAD = 0.6
+_SMALLNESS_EXPONENT = 0.3
+_TOO_SMALL_PENALTY = 30  # nats, times the squared log of how far a concept is below its least possible size
+
+_NOISE_SHARE = 0.02  # of the examples, which may be any row at all
+_NEGATIVE_RELIABILITY = 0.8  # a known negative may well have been picked for looking like a member
+_MAX_NEGATIVES = 200  # more are no independent evidence
+
+_slopes, _midpoints = (axis.ravel() for axis in np.meshgrid(_SLOPES, _MIDPOINTS))
+_table = np.gradient(SHARE_BELOW) / np.gradient(SHARE_BELOW).sum()
+# Each is [curve, point of the grid]. The tails are heavier than a logistic's, so that one odd example
+# does not widen the concept.
+_CURVES = 1 / (1 + np.exp(-2 * np.arcsinh(_slopes[:, None] * (NORMAL_GRID - _midpoints[:, None]) / 2)))
+_CONCEPT_SHARES = (_CURVES * _table).sum(axis=1)
+_RATIOS = (1 - _NOISE_SHARE) * _CURVES / _CONCEPT_SHARES[:, None] + _NOISE_SHARE
 _LOG_RATIOS = np.log(_RATIOS)
-_LOG_PRIOR = -0.5 * (np.log(_SLOPES / 2.5) / 0.6) ** 2 - 0.3 * np.log(_SHARES)
+_LOG_PRIOR = -0.5 * (np.log(_slopes / _TYPICAL_SLOPE) / _LOG_SLOPE_SPREAD) ** 2
+_LOG_PRIOR -= _SMALLNESS_EXPONENT * np.log(_CONCEPT_SHARES)
 
 
-def normal_scores(quantiles: Scores) -> Scores:
-    return np.interp(quantiles, _BELOW, _GRID)
+@dataclass(frozen=True)
+class Calibration:
+    """The posterior mean of the curves, at each point of `NORMAL_GRID`."""
+
+    curve: Doubles
+    ratios: Doubles
+
+    @classmethod
+    def of(cls, held_out: Doubles, negatives: Doubles, least_share: float) -> "Calibration":
+        """From the examples' and negatives' normal scores, and the concept's least share of the table."""
+        counts = np.bincount(_grid_points(held_out), minlength=len(NORMAL_GRID))
+        evidence = (_LOG_RATIOS * counts).sum(axis=1) + _LOG_PRIOR
+        refused = _CURVES[:, _grid_points(negatives[:_MAX_NEGATIVES])]
+        evidence += np.log1p(-_NEGATIVE_RELIABILITY * refused).sum(axis=1)
+        evidence -= _TOO_SMALL_PENALTY * np.maximum(np.log(least_share / _CONCEPT_SHARES), 0) ** 2
+        posterior = np.exp(evidence - evidence.max())[:, None]
+        return cls(*((posterior * each).sum(axis=0) / posterior.sum() for each in (_CURVES, _RATIOS)))
+
+    def chances(self, normal: Doubles) -> Doubles:
+        """That rows with these normal scores belong."""
+        return np.interp(normal, NORMAL_GRID, self.curve)
+
+    def density_ratios(self, normal: Doubles) -> Doubles:
+        """How much likelier such rows are to be drawn as examples than the average row."""
+        return np.interp(normal, NORMAL_GRID, self.ratios)
 
 
-def share_above(normal: Scores) -> Scores:
-    return 1 - np.interp(normal, _GRID, _BELOW)
-
-
-def quantiles(scores: Scores, shares: Scores) -> Scores:
-    """The share of the table that each score beats, with ties counted half. Never 0 or 1.
-
-    Each row stands for its share of the table, which may be none.
-    """
-    order = np.argsort(scores)
-    ordered, margin = scores[order], shares[shares > 0].min() / 2
-    levels = np.empty(len(scores), np.int64)
-    levels[order] = np.r_[0, (ordered[1:] != ordered[:-1]).cumsum()]
-    tied = np.bincount(levels, shares)
-    return ((tied.cumsum() - tied / 2 + margin) / (tied.sum() + 2 * margin))[levels]
-
-
-def quantiles_among(new: Scores, scores: Scores, shares: Scores) -> Scores:
-    return quantiles(np.r_[new, scores], np.r_[np.zeros(len(new)), shares])[: len(new)]
-
-
-def membership(
-    rows: Scores, held_out: Scores, negatives: Scores, least_share: float
-) -> tuple[Scores, Scores]:
-    """Each row's chance of belonging, and how much likelier that makes each held-out example.
-
-    All three come as normal scores. The concept is taken to hold at least `least_share` of the table.
-    """
-    places, refused = (
-        np.rint(np.interp(z, _GRID, np.arange(len(_GRID)))).astype(int) for z in (held_out, negatives)
-    )
-    evidence = (_LOG_RATIOS * np.bincount(places, minlength=len(_GRID))).sum(axis=1) + _LOG_PRIOR
-    evidence += np.log1p(-0.8 * _CURVES[:, refused[:200]]).sum(axis=1)
-    evidence -= 30 * np.maximum(np.log(least_share / _SHARES), 0) ** 2
-    belief = np.exp(evidence - evidence.max())[:, None]
-    curve, ratios = ((belief * each).sum(axis=0) / belief.sum() for each in (_CURVES, _RATIOS))
-    return np.interp(rows, _GRID, curve), np.interp(held_out, _GRID, ratios)
-
-
-def best_cut(chances: Scores, shares: Scores, prior: float) -> float:
-    """The least chance that a row needs, for the best expected F1 with a concept of share `prior`."""
-    order = np.argsort(-chances, kind="stable")
-    expected = (chances * shares)[order].cumsum() / (prior + shares[order].cumsum())
-    return float(chances[order[expected.argmax()]])
+def _grid_points(normal: Doubles) -> Ints:
+    return np.rint(np.interp(normal, NORMAL_GRID, np.arange(len(NORMAL_GRID)))).astype(np.int64)

@@ -1,150 +1,113 @@
-"""Each row's chance of belonging to the concept, from two accounts of the examples.
+"""Each row's chance of belonging to the concept, in stages. docs/method.md explains them.
 
-A vague concept is a smooth score: circuits of the examples against circuits of the table, and a
-forest. A crisp one is a few boxes. Held-out examples decide how far to trust each account.
-
-Everything is judged once from all the examples, and once without each fold of them. Arrays hold
-these judgements one under the other, as [1 + fold, row].
+A crisp concept is a few boxes, and a vague one is a score. Both models are fitted, and are mixed
+by their likelihood on held-out examples.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.engine.codes import Codes, Problem
-from pcquery.engine.scoring import ratios
-from pcquery.engine.scoring.boxes import BoxFit, BoxFitter, traits
-from pcquery.engine.scoring.calibration import membership, normal_scores, quantiles, share_above
-from pcquery.engine.scoring.forest import forest
-from pcquery.engine.scoring.neighbours import leaning, neighbours
-from pcquery.engine.scoring.sample import StandIns
-from pcquery.engine.search.climbing import Groups
-from pcquery.engine.search.scan import Doubles, Flags, Ints
-from pcquery.engine.search.space import Space, code_costs
-from pcquery.engine.warmup import warming_up
+from pcquery.engine.arrays import Doubles
+from pcquery.engine.codes import Problem
+from pcquery.engine.ranks import share_above
+from pcquery.engine.runtime import side_by_side
+from pcquery.engine.scoring.calibration import Calibration
+from pcquery.engine.scoring.folds import CrossValidated
+from pcquery.engine.scoring.rows import ScoredRows, choose_rows
+from pcquery.engine.scoring.scorers import SCORERS, Scorer, blend, normalised, smooth
+from pcquery.engine.scoring.warmup import warming_up
+from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.distil import Target
 
 log = logging.getLogger("pcquery")
 
-MOST_EXAMPLES = 2000
-_NEGATIVE = 4.0  # nats lost for each known negative in a box
+# The concept is taken to hold at least twice as many rows as there are examples, up to half the table.
+_MIN_ROWS_PER_EXAMPLE = 2
+_MAX_LEAST_SHARE = 0.5
+
+_MIXING_WEIGHTS = np.linspace(0.025, 0.975, 20)  # of the box model, each as likely beforehand
+_SHARPENING = 2  # a mixture predicts best by hedging, but a rule is better off with the likelier model
 
 
 @dataclass(frozen=True)
-class Beliefs:
-    space: Space  # the examples, the negatives, then rows that together stand for the table
-    examples: int
-    negatives: int
-    chances: Doubles  # of each row of the space
+class ModelFit:
+    """What one of the two models says."""
+
+    chances: CrossValidated
+    held_out_ratios: Doubles  # how much likelier it found each held-out example than the average row
+
+
+@dataclass(frozen=True)
+class Chances:
+    rows: ScoredRows
+    values: Doubles  # of each of the rows
     held_out: Doubles  # each example's chance, had it not been one
-    boxes: Groups
-    crispness: float  # the trust in the boxes, from 0 to 1
-    ranks: Doubles  # of the held-out examples by the smooth score: the share of the table above them
-    places: Ints  # of the space's last rows among the sample's rows, or -1
+    held_out_ranks: Doubles  # the share of the table that the score model puts above each
+    boxes: Formula  # the box model's best rule
+    box_weight: float
+
+    @property
+    def target(self) -> Target:
+        rows = self.rows
+        return Target(rows.space, self.values, rows.examples, rows.negatives, self.boxes, self.box_weight)
+
+    def of_sample(self) -> Doubles:
+        """Of each row of the uniform sample. One that was thinned out gets 0."""
+        places, chances = self.rows.sample.places, np.zeros(self.rows.problem.rows.shape[1])
+        chances[places[places >= 0]] = self.values[self.rows.table][places >= 0]
+        return chances
 
 
-def believe(known: Problem, seed: int) -> Beliefs:
-    log.info("Searching for a crisp description")
-    domains, examples = known.domains, np.ascontiguousarray(known.examples[:, :MOST_EXAMPLES])
-    n, count = examples.shape[1], known.negatives.shape[1]
-    outs = _folds(n, 10 if n <= 60 else 6)
-    subsets = [examples, *(examples.compress(~out, axis=1) for out in outs)]
-    shares = ratios.code_shares(known.rows, domains)
-    coarse = ratios.Coarse.of(shares, domains)
-    by_code = [ratios.factorised(subset, shares, domains) for subset in subsets]
-    with warming_up():
-        rows, fitter = _box_fitter(known, examples, shares, coarse, by_code[0], seed)
-        crisp = _crisp(fitter, n, len(outs))
+def estimate_chances(problem: Problem, seed: int) -> Chances:
+    log.info("Fitting the models")
+    with warming_up() as compiled:
+        rows = choose_rows(problem, seed)
 
-    log.info("Fitting the circuits")
-    scored, stands_for = fitter.space.codes, np.r_[np.zeros(n + count), rows.shares]
+        def score_model() -> tuple[ModelFit, Doubles]:
+            compiled()
+            return fit_score_model(rows)
 
-    def normal(judgements: Doubles) -> Doubles:
-        return np.array([normal_scores(quantiles(each, stands_for)) for each in judgements])
+        (by_boxes, boxes), (by_score, ranks) = side_by_side(lambda: fit_box_model(rows), score_model)
+    weight = box_weight(by_boxes, by_score)
+    chances = by_score.chances.mixed(by_boxes.chances, weight)
+    return Chances(rows, chances.full, rows.folds.held_out(chances), ranks, boxes, weight)
 
-    def held_out(judgements: Doubles) -> Doubles:
-        return judgements[1 + np.arange(n) % len(outs), np.arange(n)] if outs else np.zeros(0)
 
-    votes = forest(known.rows, subsets[1:] or subsets, known.negatives, scored, domains, seed)
-    scores = (
-        ratios.summed(np.array(by_code), scored, domains),
-        ratios.hidden_tree(known.rows, subsets, scored, coarse, seed),
-        np.array([votes.mean(axis=0), *votes[: len(outs)]]),
+def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Formula]:
+    """The model, and its best rule."""
+    fitter, folds = rows.box_fitter, rows.folds
+    full = fitter.fit(np.ones(rows.examples.stop, bool), rows.single_box)
+    refits = [fitter.refit(used, full) for used in folds.box_training_sets()]
+    fits = [full, *(refits[fold % len(refits)] for fold in range(folds.count))]
+    ratios = folds.held_out(CrossValidated.of(fit.density_ratios for fit in fits))
+    return ModelFit(CrossValidated.of(fit.chances for fit in fits), ratios), full.boxes
+
+
+def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> tuple[ModelFit, Doubles]:
+    """The model, and the ranks of the held-out examples.
+
+    The ranks are taken before smoothing, which is itself chosen for raising them.
+    """
+    problem, blended = rows.problem, blend(rows, scorers)
+    plain = normalised(rows, blended)
+    scores = smooth(rows, blended, plain)
+    held_out = rows.folds.held_out(scores)
+    least_share = min(
+        _MIN_ROWS_PER_EXAMPLE * problem.examples.shape[1] / problem.table_rows, _MAX_LEAST_SHARE
     )
-    mean = np.average([normal(each) for each in scores], axis=0, weights=_weights(n))
-    blend = normal(mean)
-    ranks = share_above(held_out(blend))
-    if lean := _lean(n):
-        leant = normal(leaning(mean, neighbours(coarse(scored), n + count), lean))
-        blend = normal(blend + _support(held_out(leant) - held_out(blend)) * (leant - blend))
-    least = min(2 * known.examples.shape[1] / known.table_rows, 0.5)
-    smooth, smooth_ratios = membership(blend, held_out(blend), blend[0, n : n + count], least)
+    calibration = Calibration.of(held_out, scores.full[rows.negatives], least_share)
+    model = ModelFit(scores.map(calibration.chances), calibration.density_ratios(held_out))
+    return model, share_above(rows.folds.held_out(plain))
 
-    trust = _crispness(held_out(np.array([fit.ratios for fit in crisp])), smooth_ratios)
-    chances = trust * np.array([fit.chances for fit in crisp]) + (1 - trust) * smooth
-    return Beliefs(
-        fitter.space, n, count, chances[0], held_out(chances), crisp[0].boxes, trust, ranks, rows.places
+
+def box_weight(by_boxes: ModelFit, by_score: ModelFit) -> float:
+    """The box model's weight: its posterior mean in the mixture of the two, given the held-out examples."""
+    weights = _MIXING_WEIGHTS[:, None]
+    evidence = np.log(weights * by_boxes.held_out_ratios + (1 - weights) * by_score.held_out_ratios).sum(
+        axis=1
     )
-
-
-def _folds(count: int, most: int) -> list[Flags]:
-    """Which examples each fold holds out. A lone example cannot be held out."""
-    return [np.arange(count) % most == fold for fold in range(min(most, count) if count > 1 else 0)]
-
-
-def _weights(examples: int) -> tuple[float, float, float]:
-    """Of the factorised circuit, the hidden tree and the forest, which needs more examples than they do."""
-    return 1.0, 0.7, min(examples / 15, 1.5)
-
-
-def _lean(examples: int) -> float:
-    """How far a score leans on the row's neighbours. Many examples need no such help."""
-    return 32 / (40 + examples) if examples <= 100 else 0.0
-
-
-def _support(gains: Doubles) -> float:
-    """From 0 to 1: how surely a change raises the held-out examples."""
-    return float(1 / (1 + np.exp(-2 * gains.sum() / np.sqrt((gains**2).sum() + 1e-9))))
-
-
-def _box_fitter(
-    known: Problem, examples: Codes, shares: Doubles, coarse: ratios.Coarse, by_code: Doubles, seed: int
-) -> tuple[StandIns, BoxFitter]:
-    domains, n, count = known.domains, examples.shape[1], known.negatives.shape[1]
-    costs, unsampled = code_costs(domains, shares), max(0, 1 - known.rows.shape[1] / known.table_rows)
-    coarse_shares = ratios.code_shares(coarse(known.rows[:, :5000]), coarse.domains)
-    features = traits(coarse(examples), coarse_shares, coarse.domains.offsets)
-
-    def fitter_on(all_rows: StandIns) -> tuple[StandIns, BoxFitter]:
-        rows = all_rows.thinned(ratios.summed(by_code, all_rows.codes, domains), seed)
-        codes = np.concatenate([examples, known.negatives, rows.codes], axis=1)
-        weights = np.zeros((codes.shape[1], 3))
-        weights[:n, 1] = unsampled / known.table_rows  # the examples are rows of the table too
-        weights[n + count :, 1], weights[n : n + count, 2] = rows.shares, _NEGATIVE
-        return rows, BoxFitter(Space(codes, weights, domains, costs), features, rows.shares.min() / 2, seed)
-
-    uniform = StandIns.uniform(known.rows)
-    rows, fitter = fitter_on(uniform)
-    if unsampled and (boxes := fitter.single(np.ones(n, bool))):
-        closer = uniform.zoomed(boxes[0], known)
-        if closer is not uniform:
-            return fitter_on(closer)
-    return rows, fitter
-
-
-def _crisp(fitter: BoxFitter, n: int, folds: int) -> list[BoxFit]:
-    """Boxes are slow to fit, so one fit leaves out several folds and serves them all."""
-    whole = fitter.fit(np.ones(n, bool))
-    groups = _folds(n, 5 if n <= 60 else 3 if n <= 200 else 2)
-    fits = [fitter.refit(~out, whole) for out in groups]
-    return [whole, *(fits[fold % len(groups)] for fold in range(folds))]
-
-
-def _crispness(crisp_ratios: Doubles, smooth_ratios: Doubles) -> float:
-    """The boxes' weight in the mixture that best predicts the held-out examples."""
-    weights = np.linspace(0.025, 0.975, 20)
-    evidence = np.log(weights[:, None] * crisp_ratios + (1 - weights[:, None]) * smooth_ratios).sum(axis=1)
-    belief = np.exp(evidence - evidence.max())
-    weight = (belief * weights).sum() / belief.sum()
-    # A mixture predicts best by hedging, but a rule is better off with the likelier account.
-    return float(weight**2 / (weight**2 + (1 - weight) ** 2))
+    mean = np.average(_MIXING_WEIGHTS, weights=np.exp(evidence - evidence.max()))
+    return float(mean**_SHARPENING / (mean**_SHARPENING + (1 - mean) ** _SHARPENING))

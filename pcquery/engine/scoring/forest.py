@@ -1,6 +1,6 @@
-"""A mixture of random trees that each tell some of the examples from a few hundred other rows.
+"""Extremely randomised trees, each of which tells some of the examples from a few hundred other rows.
 
-It sees what the smooth circuits blur: sharp edges, and columns that matter only together.
+They see what circuits blur: sharp edges, and columns that matter only together.
 """
 
 import math
@@ -8,159 +8,199 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcquery.engine.arrays import Doubles, Flags, Ints
 from pcquery.engine.codes import Codes, Domains
 from pcquery.engine.runtime import helper, kernel, spread
-from pcquery.engine.search.scan import Doubles, Flags, Ints
 
-_TREES = 32  # for each subset
-_EXAMPLES = 256  # that a tree is grown on, at most
-_BAG = 0.9
-_ROWS = 400
-_ZERO = np.int64(0)  # a plain 0 would be compiled for apart
-_FEWEST_ROWS = 8  # in a node that is split
+_TREES = 32  # for each training set; the score from all the examples is the mean of all their trees
+_MAX_BAG_EXAMPLES = 256  # more would cost time, and tell a tree of this size little more
+_BAG_SHARE = 0.9  # of the examples, so that trees differ
+_BAG_ROWS = 400  # of the table, which together weigh as much as the examples in the bag
+_POOL_ROWS = 16 * _BAG_ROWS  # from which those are drawn
+
+# A node is split only if it holds this many of the table's rows, and this much of their weight for each
+# example. A purer node would be split on the unlabeled members of the concept.
+_MIN_NODE_ROWS = 8
+_MIN_IMPURITY = 0.03
+_DRAWS_PER_TRY = 3  # a drawn split that leaves one side empty is drawn again, so many times on average
+SET_DISCOUNT = 0.6  # on the gain of a set of values, which was fitted, where a cut was only drawn
+_LONE_VALUE_CHANCE = 0.5  # that a value of just one example goes with the examples
+
+# A node that waits to be split: its stretches of the bag and of the scored rows.
+NODE = np.dtype((np.record, [(name, "i8") for name in ("bag_start", "bag_stop", "start", "stop")]))
 
 
-class Shape(NamedTuple):
-    sizes: Ints
+class TreeData(NamedTuple):
+    """The rows that a tree is grown on or scores."""
+
+    codes: Codes
+    positive: Doubles  # each row's weight as an example
+    other: Doubles  # and as a row of the table, or a known negative
+    row_weight: float  # of one row of the table
+    sizes: Ints  # these three as in `Domains`
     ordered: Ints
     others: Ints
-    tries: int  # random splits to choose from
 
 
-def forest(
-    sample: Codes, subsets: list[Codes], negatives: Codes, rows: Codes, domains: Domains, seed: int
+class TreeScratch(NamedTuple):
+    positive: Doubles  # a node's weights by code
+    other: Doubles
+    left: Flags  # the codes that go left under the split on trial
+    best_left: Flags  # and under the best so far
+    stack: np.ndarray  # of dtype NODE
+
+    @classmethod
+    def of(cls, codes: int, bag: int) -> "TreeScratch":
+        return cls(
+            np.zeros(codes),
+            np.zeros(codes),
+            np.zeros(codes, bool),
+            np.zeros(codes, bool),
+            np.zeros(bag + 1, NODE),
+        )
+
+
+def forest_scores(
+    sample: Codes, training_sets: list[Codes], negatives: Codes, rows: Codes, domains: Domains, seed: int
 ) -> Doubles:
-    """The mean purity of the leaves that `rows` reach, in trees grown on each subset of the examples."""
-    shape = Shape(domains.sizes, domains.ordered, domains.others, round(len(domains) ** 0.5))
-    sample = sample[:, : 16 * _ROWS]
+    """The mean purity of the leaves that `rows` reach, as [training set, row]."""
+    pool, tries = sample[:, :_POOL_ROWS], round(math.sqrt(len(domains)))
 
     def grow(task: tuple[Codes, np.random.Generator]) -> Doubles:
         examples, random = task
-        codes = np.concatenate([rows, examples, sample, negatives], axis=1)
-        liked, other, refused = np.cumsum([part.shape[1] for part in (rows, examples, sample)])
-        grown_on = min(math.ceil(_BAG * examples.shape[1]), _EXAMPLES)
-        unit, weights, votes = grown_on / _ROWS, np.zeros((codes.shape[1], 2)), np.zeros(liked)
-        weights[liked:other, 0], weights[other:refused, 1], weights[refused:, 1] = 1, unit, 1
+        codes = np.concatenate([rows, examples, pool, negatives], axis=1)
+        first_example, first_other, first_negative = np.cumsum(
+            [each.shape[1] for each in (rows, examples, pool)]
+        )
+        bagged = min(math.ceil(_BAG_SHARE * examples.shape[1]), _MAX_BAG_EXAMPLES)
+        positive, other = np.zeros((2, codes.shape[1]))
+        positive[first_example:first_other] = other[first_negative:] = 1
+        other[first_other:first_negative] = row_weight = bagged / _BAG_ROWS
+        data = TreeData(codes, positive, other, row_weight, domains.sizes, domains.ordered, domains.others)
+        scratch, votes = TreeScratch.of(domains.sizes.max(), 2 * bagged + _BAG_ROWS), np.zeros(rows.shape[1])
         for _ in range(_TREES):
-            bag = np.r_[
-                liked + random.permutation(examples.shape[1])[:grown_on],
-                random.integers(other, refused, _ROWS),
-                refused + random.permutation(negatives.shape[1])[:grown_on],
-            ]
-            _tree(
-                codes,
-                weights,
-                shape,
+            bag = np.concatenate([
+                first_example + random.permutation(examples.shape[1])[:bagged],
+                random.integers(first_other, first_negative, _BAG_ROWS),
+                first_negative + random.permutation(negatives.shape[1])[:bagged],
+            ])  # fmt: skip
+            grow_tree(
+                data,
                 bag,
-                np.arange(liked),
-                unit,
+                np.arange(len(votes), dtype=np.uint32),
+                tries,
                 random.integers(2**31),
-                _room(shape, bag),
+                scratch,
                 votes,
             )
         return votes / _TREES
 
-    return np.array(spread(grow, zip(subsets, np.random.default_rng(seed).spawn(len(subsets)), strict=True)))
-
-
-def _room(shape: Shape, bag: Ints) -> tuple[Doubles, Flags, Ints]:
-    widest = shape.sizes.max()
-    return np.zeros((widest, 2)), np.zeros((2, widest), bool), np.zeros((len(bag) + 1, 4), np.int64)
+    generators = np.random.default_rng(seed).spawn(len(training_sets))
+    return np.array(spread(grow, zip(training_sets, generators, strict=True)))
 
 
 @kernel
-def _tree(
-    codes: Codes,
-    weights: Doubles,
-    shape: Shape,
-    bag: Ints,
-    scored: Ints,
-    unit: float,
-    seed: int,
-    room: tuple[Doubles, Flags, Ints],
-    votes: Doubles,
+def grow_tree(
+    data: TreeData, bag: Ints, scored: np.ndarray, tries: int, seed: int, scratch: TreeScratch, votes: Doubles
 ) -> None:
-    """Grow a tree on the rows in `bag`, and add its vote for each row in `scored`. Both get reordered."""
+    """Grow a tree on the rows in `bag`, and add its leaf's purity to the vote of each row in `scored`.
+
+    Each split is the best of `tries` random ones. Both lists of rows get reordered.
+    """
     np.random.seed(seed)
-    masses, sides, waiting = room
-    depth = _put(waiting, _ZERO, _ZERO, len(bag), _ZERO, len(scored))
+    zero = np.int64(0)  # a plain 0 would be compiled for apart
+    depth = _push(scratch.stack, zero, zero, len(bag), zero, len(scored))
     while depth:
         depth -= 1
-        start, stop, first, last = waiting[depth, 0], waiting[depth, 1], waiting[depth, 2], waiting[depth, 3]
-        liked = rest = 0.0
-        for row in bag[start:stop]:
-            liked, rest = liked + weights[row, 0], rest + weights[row, 1]
-        best, variable, side, tries = 1e-9, -1, 0, 0
-        if liked > 0 and rest > max(0.03 * liked, _FEWEST_ROWS * unit):
-            for _ in range(3 * shape.tries):
-                tried = int(np.random.random() * len(codes))
-                gain = _split(
-                    codes[tried], weights, shape, tried, bag[start:stop], liked, rest, masses, sides[1 - side]
-                )
-                if gain > best:
-                    best, variable, side = gain, tried, 1 - side
-                tries += gain >= 0
-                if tries == shape.tries:
-                    break
+        node = scratch.stack[depth]
+        bag_start, bag_stop, start, stop = node.bag_start, node.bag_stop, node.start, node.stop
+        members, positive, other = bag[bag_start:bag_stop], 0.0, 0.0
+        for row in members:
+            positive, other = positive + data.positive[row], other + data.other[row]
+        variable = -1
+        if positive > 0 and other > max(_MIN_IMPURITY * positive, _MIN_NODE_ROWS * data.row_weight):
+            variable = _best_split(data, members, positive, other, tries, scratch)
         if variable >= 0:
-            middle = start + _partition(codes[variable], sides[side], bag[start:stop])
-            between = first + _partition(codes[variable], sides[side], scored[first:last])
-            depth = _put(waiting, depth, start, middle, first, between)
-            depth = _put(waiting, depth, middle, stop, between, last)
-        elif liked > 0:
-            for row in scored[first:last]:
-                votes[row] += liked / (liked + rest + unit)
+            bag_middle = bag_start + partition(data.codes[variable], scratch.best_left, members)
+            middle = start + partition(data.codes[variable], scratch.best_left, scored[start:stop])
+            depth = _push(scratch.stack, depth, bag_start, bag_middle, start, middle)
+            depth = _push(scratch.stack, depth, bag_middle, bag_stop, middle, stop)
+        elif positive > 0:
+            for row in scored[start:stop]:
+                votes[row] += positive / (positive + other + data.row_weight)
 
 
 @helper
-def _put(waiting: Ints, depth: int, start: int, stop: int, first: int, last: int) -> int:
-    """Put a node on the stack, as its stretches of the bag and of the scored rows."""
-    waiting[depth, 0], waiting[depth, 1], waiting[depth, 2], waiting[depth, 3] = start, stop, first, last
+def _push(stack: np.ndarray, depth: int, bag_start: int, bag_stop: int, start: int, stop: int) -> int:
+    node = stack[depth]
+    node.bag_start, node.bag_stop, node.start, node.stop = bag_start, bag_stop, start, stop
     return depth + 1
 
 
 @helper
-def _split(
-    codes: Codes,
-    weights: Doubles,
-    shape: Shape,
-    variable: int,
-    rows: Ints,
-    liked: float,
-    rest: float,
-    masses: Doubles,
-    left: Flags,
-) -> float:
-    """Draw the codes that go `left`. Gives the fall in Gini impurity, or -1 if one side is empty."""
-    size, a, b = shape.sizes[variable], 0.0, 0.0
-    for code in range(size):
-        masses[code, 0] = masses[code, 1] = 0.0
-    for row in rows:
-        masses[codes[row], 0] += weights[row, 0]
-        masses[codes[row], 1] += weights[row, 1]
-    cut = codes[rows[int(np.random.random() * len(rows))]] + np.random.random() * 2
-    cut = max(1, int(cut + codes[rows[int(np.random.random() * len(rows))]]) // 2)
-    is_set = size > 2 and not shape.ordered[variable]
-    for code in range(size):
-        if not is_set:
-            left[code] = code < cut
-        elif masses[code, 0] * rest <= masses[code, 1] * liked or code == shape.others[variable]:
-            left[code] = False
-        else:  # one example alone is weak evidence for a value, and none for one of thousands
-            left[code] = masses[code, 0] > 1 or (shape.others[variable] < 0 and np.random.random() < 0.5)
-        a, b = a + left[code] * masses[code, 0], b + left[code] * masses[code, 1]
-    if min(a + b, liked + rest - a - b) < 1e-9:
-        return -1.0
-    gain = liked * rest / (liked + rest) - a * b / (a + b) - (liked - a) * (rest - b) / (liked + rest - a - b)
-    return max(gain, 0.0) * (0.6 if is_set else 1.0)  # a set was fitted, where a cut was only drawn
+def _best_split(
+    data: TreeData, rows: Ints, positive: float, other: float, tries: int, scratch: TreeScratch
+) -> int:
+    """The variable of the best of a few random splits, or -1. Its codes go into `scratch.best_left`."""
+    best, best_variable, tried = 1e-9, -1, 0
+    for _ in range(_DRAWS_PER_TRY * tries):
+        variable = int(np.random.random() * len(data.codes))
+        gain = draw_split(data, variable, rows, positive, other, scratch)
+        if gain > best:
+            best, best_variable = gain, variable
+            for code in range(data.sizes[variable]):
+                scratch.best_left[code] = scratch.left[code]
+        tried += gain >= 0
+        if tried == tries:
+            break
+    return best_variable
 
 
 @helper
-def _partition(codes: Codes, left: Flags, rows: Ints) -> int:
+def draw_split(
+    data: TreeData, variable: int, rows: Ints, positive: float, other: float, scratch: TreeScratch
+) -> float:
+    """Draw the codes that go into `scratch.left`. Gives the fall in Gini impurity, or -1 if a side is empty.
+
+    `positive` and `other` are the weights of all these rows.
+    """
+    codes, size, left = data.codes[variable], data.sizes[variable], scratch.left
+    for code in range(size):
+        scratch.positive[code] = scratch.other[code] = 0.0
+    for row in rows:
+        scratch.positive[codes[row]] += data.positive[row]
+        scratch.other[codes[row]] += data.other[row]
+    cut = codes[rows[int(np.random.random() * len(rows))]] + np.random.random() * 2
+    cut = max(1, int(cut + codes[rows[int(np.random.random() * len(rows))]]) // 2)  # between two random rows
+    is_set, rare = size > 2 and not data.ordered[variable], data.others[variable]
+    left_positive = left_other = 0.0
+    for code in range(size):
+        if not is_set:
+            left[code] = code < cut
+        elif scratch.positive[code] * other <= scratch.other[code] * positive or code == rare:
+            left[code] = False
+        else:  # one example alone is weak evidence for a value, and none for one of thousands
+            left[code] = scratch.positive[code] > 1 or (rare < 0 and np.random.random() < _LONE_VALUE_CHANCE)
+        left_positive += left[code] * scratch.positive[code]
+        left_other += left[code] * scratch.other[code]
+    right_positive, right_other = positive - left_positive, other - left_other
+    if min(left_positive + left_other, right_positive + right_other) < 1e-9:
+        return -1.0
+    gain = _gini(positive, other) - _gini(left_positive, left_other) - _gini(right_positive, right_other)
+    return max(gain, 0.0) * (SET_DISCOUNT if is_set else 1.0)
+
+
+@helper
+def _gini(positive: float, other: float) -> float:
+    return positive * other / (positive + other)
+
+
+@helper
+def partition(codes: Codes, left: Flags, rows: np.ndarray) -> int:
     """Move the rows whose code goes left to the front, and count them."""
-    count = 0
+    count = np.uint64(0)
     for place in range(len(rows)):
         row = rows[place]
         rows[place], rows[count] = rows[count], row
-        count += left[codes[row]]
-    return count
+        count += np.uint64(left[codes[row]])
+    return int(np.int64(count))

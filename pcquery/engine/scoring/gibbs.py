@@ -11,39 +11,71 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.engine.bitsets import Bits, pack, popcount
+from pcquery.engine.arrays import Doubles, Flags, Ints
+from pcquery.engine.bitsets import Bits, first_row, pack
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import helper, kernel
-from pcquery.engine.search.climbing import Groups
-from pcquery.engine.search.scan import Doubles, Flags, Goal, Ints
-from pcquery.engine.search.space import Space, members, passing
+from pcquery.engine.scoring.posterior import Gains, draw_range, draw_set
+from pcquery.engine.scoring.variates import gamma
+from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.objective import Objective, Weights, summed_weights
+from pcquery.engine.search.space import SearchSpace, members, passing
 
-_NONE = np.int64(-1)  # a plain -1 would be compiled for apart
-_VISITS = 24  # unused variables that a box considers in a sweep
-_STRAYS = 0.3  # the prior count of examples outside the boxes
-_SET_SIZES = (1.0, 3.0, 8.0, -1.5)  # a set is expected to hold so many values, or all but so many
-_DISCOUNT = 2.0  # nats off the cost of naming a column: soft edges are better than too few
+_CANDIDATE_VARIABLES = 24  # unused ones that a box considers in a sweep, so that a wide table is no slower
+_BURN_IN = 0.1  # the share of the sweeps that is not counted
+# The prior counts of examples inside and outside the boxes, and the least rate outside: some are wrong.
+_PRIOR_INSIDE = 0.5
+_PRIOR_OUTSIDE = 0.3
+_MIN_OUTSIDE_RATE = 1e-3
+# A test costs the log of the number of variables, less a discount: soft edges are better than too few.
+_TEST_DISCOUNT = 2.0
+_MIN_TEST_PRICE = 0.5
+
+NO_INDEX = np.int64(-1)  # a plain -1 would be compiled for apart
 
 
-class Table(NamedTuple):
+class ChainRows(NamedTuple):
+    """The rows that a chain runs on. The fields are those of `SearchSpace` and `Domains`."""
+
     codes: Codes
     by_code: Bits
-    weights: Doubles  # [row, 3]: examples, share of the table, penalty
+    weights: Weights  # an example's positive weight is 1
     offsets: Ints
     ordered: Ints
     others: Ints
     costs: Doubles
+    reading_costs: Doubles
     variables: Ints  # all but the tags
 
+    @classmethod
+    def of(cls, space: SearchSpace, examples: float) -> "ChainRows":
+        domains, weights = space.domains, space.weights.copy()
+        weights["positive"] *= examples
+        return cls(
+            space.codes, space.by_code, weights, domains.offsets, domains.ordered, domains.others,
+            space.costs, domains.reading_costs, np.flatnonzero(~domains.tags),
+        )  # fmt: skip
 
-class Boxes(NamedTuple):
+
+class ChainBoxes(NamedTuple):
+    """The state of a chain."""
+
     tagged: Bits  # [box]: the rows that pass its tests on tags, which are not drawn anew
     tested: Flags  # [box, variable]
-    passes: Bits  # [box, variable]
+    passes: Bits  # [box, variable]: the rows that pass that test
     rows: Bits  # [box]
 
 
-def average_boxes(space: Space, start: Groups, goal: Goal, sweeps: int, seed: int) -> tuple[Doubles, Doubles]:
+class ChainSums(NamedTuple):
+    """For each row, over the draws in which it is in a box."""
+
+    draws: Doubles
+    density_ratios: Doubles
+
+
+def average_boxes(
+    space: SearchSpace, start: Formula, objective: Objective, sweeps: int, seed: int
+) -> tuple[Doubles, Doubles]:
     """Each row's chance of being in a box, and how much likelier that makes it as an example."""
     domains, count = space.domains, space.codes.shape[1]
     start = start or ((),)
@@ -58,93 +90,84 @@ def average_boxes(space: Space, start: Groups, goal: Goal, sweeps: int, seed: in
                 codes = domains.offsets[test.variable] + np.array(members(test.codes))
                 tested[box, test.variable] = True
                 passes[box, test.variable] = np.bitwise_or.reduce(space.by_code[codes])
-    weights = space.weights * [goal.examples, 1, 1]
-    table = Table(
-        space.codes, space.by_code, weights, domains.offsets, domains.ordered, domains.others,
-        space.costs, np.flatnonzero(~domains.tags),
-    )  # fmt: skip
-    boxes = Boxes(pack(tagged), tested, passes, pack(tagged))
-    sums = np.zeros((count + 1, 2))
-    scratch = (
-        *pack(np.zeros((2, count), bool)),
-        np.zeros((3, len(space.costs))),
-        np.zeros(len(space.costs), bool),
+    rows, boxes = (
+        ChainRows.of(space, objective.examples),
+        ChainBoxes(pack(tagged), tested, passes, pack(tagged)),
     )
-    _chain(table, boxes, goal.examples, goal.floor, sweeps, seed, scratch, sums)
-    return sums[:-1, 0] / sums[-1, 0], (sums[:-1, 1] + sums[-1, 1]) / sums[-1, 0]
+    size, sums = len(space.costs) + 1, ChainSums(np.zeros(count), np.zeros(count))
+    gains = Gains(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size, bool))
+    draws, outside = _chain(
+        rows, boxes, objective, sweeps, seed, gains, pack(tagged[0]), pack(tagged[0]), sums
+    )
+    return sums.draws / draws, (sums.density_ratios + outside) / draws
 
 
 @kernel
 def _chain(
-    table: Table,
-    boxes: Boxes,
-    examples: float,
-    floor: float,
+    rows: ChainRows,
+    boxes: ChainBoxes,
+    objective: Objective,
     sweeps: int,
     seed: int,
-    room: tuple[Bits, Bits, Doubles, Flags],
-    sums: Doubles,
-) -> None:
-    """Adds 1 and the density ratio to the rows of each draw, and to the last entry what holds for all."""
+    gains: Gains,
+    elsewhere: Bits,
+    within: Bits,
+    sums: ChainSums,
+) -> tuple[int, float]:
+    """Run a chain from `boxes`, and add each draw to `sums`. `gains` and the two sets are scratch space.
+
+    Gives the number of draws, and the sum of the density ratio that every row has, in a box or not.
+    """
     np.random.seed(seed)
-    words, choices = table.by_code.shape[1], len(table.variables)
-    elsewhere, within, scratch, chosen = room
-    price = max(math.log(choices + 1.0) - _DISCOUNT, 0.5)
+    choices, draws, background = len(rows.variables), 0, 0.0
+    price = max(math.log(choices + 1.0) - _TEST_DISCOUNT, _MIN_TEST_PRICE)
     for box in range(len(boxes.rows)):
-        _passing_others(boxes, box, _NONE, boxes.rows[box])
+        passing_other_tests(boxes, box, NO_INDEX, boxes.rows[box])
     for sweep in range(sweeps):
-        _in_others(boxes, _NONE, elsewhere)
-        inside, share = 0.0, floor
-        for index in range(words):
-            word = elsewhere[index]
-            while word:
-                row = 64 * index + popcount(~word & (word - np.uint64(1)))
-                word &= word - np.uint64(1)
-                inside, share = inside + table.weights[row, 0], share + table.weights[row, 1]
-        outside = max(examples - inside, 0.0) + _STRAYS
-        if sweep >= sweeps // 10:
-            stray = outside / (examples + 1 + _STRAYS)
-            sums[-1, 0], sums[-1, 1] = sums[-1, 0] + 1, sums[-1, 1] + stray
-            for row in range(len(sums) - 1):
-                if elsewhere[row // 64] >> np.uint64(row % 64) & np.uint64(1):
-                    sums[row, 0], sums[row, 1] = sums[row, 0] + 1, sums[row, 1] + (1 - stray) / share
-        high = _gamma(inside + 0.5) / share
-        low = min(max(_gamma(outside) / (2 - share), 1e-3), high / 2)
+        in_other_boxes(boxes, NO_INDEX, elsewhere)
+        mass = summed_weights(rows.weights, elsewhere)
+        share, outside = (
+            mass.table + objective.floor,
+            max(objective.examples - mass.positive, 0.0) + _PRIOR_OUTSIDE,
+        )
+        if sweep >= int(sweeps * _BURN_IN):
+            stray = outside / (objective.examples + 1 + _PRIOR_OUTSIDE)
+            draws, background = draws + 1, background + stray
+            _add_draw(elsewhere, (1 - stray) / share, sums)
+        inside_rate = gamma(mass.positive + _PRIOR_INSIDE) / share
+        outside_rate = min(max(gamma(outside) / (2 - share), _MIN_OUTSIDE_RATE), inside_rate / 2)
+        reward, rent = math.log(inside_rate / outside_rate), inside_rate - outside_rate
         for box in range(len(boxes.rows)):
-            _in_others(boxes, box, elsewhere)
-            for variable in table.variables:
-                if boxes.tested[box, variable] or np.random.random() * choices < _VISITS:
-                    _passing_others(boxes, box, variable, within)
-                    _gains(table, variable, within, elsewhere, math.log(high / low), high - low, scratch)
-                    draw = (
-                        _draw_range(table, variable, scratch[0], price, chosen)
-                        if table.ordered[variable]
-                        else _draw_set(table, variable, scratch, price, chosen)
-                    )
-                    if draw or boxes.tested[box, variable]:
-                        _set_test(table, boxes, box, variable, draw, chosen)
+            in_other_boxes(boxes, box, elsewhere)
+            for variable in rows.variables:
+                if boxes.tested[box, variable] or np.random.random() * choices < _CANDIDATE_VARIABLES:
+                    passing_other_tests(boxes, box, variable, within)
+                    code_gains(rows, variable, within, elsewhere, reward, rent, gains)
+                    first, bins = rows.offsets[variable], rows.ordered[variable]
+                    size, cost = rows.offsets[variable + 1] - first, price + rows.reading_costs[variable]
+                    if bins:
+                        tested = draw_range(gains, bins, size, rows.costs[first:], cost)
+                    else:
+                        tested = draw_set(gains, size, rows.others[variable], cost)
+                    if tested or boxes.tested[box, variable]:
+                        set_test(rows, boxes, box, variable, tested, gains.chosen)
+    return draws, background
 
 
 @helper
-def _gamma(shape: float) -> float:
-    """A gamma variate, by Wilson and Hilferty's cube of a normal one, boosted for small shapes."""
-    normal = math.sqrt(-2 * math.log(1 - np.random.random())) * math.cos(2 * math.pi * np.random.random())
-    ninth = 1 / (9 * (shape + 1))
-    return (
-        (shape + 1)
-        * max(1 - ninth + normal * math.sqrt(ninth), 0.05) ** 3
-        * (1 - np.random.random()) ** (1 / shape)
-    )
+def _add_draw(inside: Bits, density_ratio: float, sums: ChainSums) -> None:
+    for index in range(len(inside)):
+        word = inside[index]
+        while word:
+            row = first_row(index, word)
+            word &= word - np.uint64(1)
+            sums.draws[row] += 1
+            sums.density_ratios[row] += density_ratio
 
 
 @helper
-def _gumbel() -> float:
-    """Adding this to log weights and taking the largest draws one in proportion to its weight."""
-    return -math.log(1e-300 - math.log(1 - np.random.random()))
-
-
-@helper
-def _in_others(boxes: Boxes, box: int, out: Bits) -> None:
+def in_other_boxes(boxes: ChainBoxes, box: int, out: Bits) -> None:
+    """Put the rows of all the boxes but this one into `out`."""
     for index in range(len(out)):
         out[index] = 0
         for other in range(len(boxes.rows)):
@@ -153,8 +176,8 @@ def _in_others(boxes: Boxes, box: int, out: Bits) -> None:
 
 
 @helper
-def _passing_others(boxes: Boxes, box: int, variable: int, out: Bits) -> None:
-    """The rows that pass a box's tests on all other variables."""
+def passing_other_tests(boxes: ChainBoxes, box: int, variable: int, out: Bits) -> None:
+    """Put the rows that pass a box's tests of all the variables but this one into `out`."""
     untested = variable >= 0 and not boxes.tested[box, variable]
     for index in range(len(out)):
         out[index] = boxes.rows[box, index] if untested else boxes.tagged[box, index]
@@ -165,90 +188,36 @@ def _passing_others(boxes: Boxes, box: int, variable: int, out: Bits) -> None:
 
 
 @helper
-def _set_test(table: Table, boxes: Boxes, box: int, variable: int, tested: bool, chosen: Flags) -> None:
+def set_test(
+    rows: ChainRows, boxes: ChainBoxes, box: int, variable: int, tested: bool, chosen: Flags
+) -> None:
+    """Give a box a test for the `chosen` codes of a variable, or none, and work out its rows again."""
     boxes.tested[box, variable] = tested
-    passes, first = boxes.passes[box, variable], table.offsets[variable]
-    for index in range(len(passes)):
-        passes[index] = 0
-    for code in range(table.offsets[variable + 1] - first if tested else 0):
+    first = rows.offsets[variable]
+    for index in range(boxes.passes.shape[2]):
+        boxes.passes[box, variable, index] = 0
+    for code in range(rows.offsets[variable + 1] - first if tested else 0):
         if chosen[code]:
-            for index in range(len(passes)):
-                passes[index] |= table.by_code[first + code, index]
-    _passing_others(boxes, box, _NONE, boxes.rows[box])
+            for index in range(boxes.passes.shape[2]):
+                boxes.passes[box, variable, index] |= rows.by_code[first + code, index]
+    passing_other_tests(boxes, box, NO_INDEX, boxes.rows[box])
 
 
 @helper
-def _gains(
-    table: Table, variable: int, within: Bits, elsewhere: Bits, reward: float, rent: float, out: Doubles
+def code_gains(
+    rows: ChainRows, variable: int, within: Bits, elsewhere: Bits, reward: float, rent: float, out: Gains
 ) -> None:
-    """For each code, the log-likelihood that taking it adds, and the share of the table that it brings."""
-    for code in range(table.offsets[variable + 1] - table.offsets[variable]):
-        out[0, code] = out[1, code] = 0.0
+    """Sum, by code, over the rows `within` that are not `elsewhere`.
+
+    A box gains `reward` for each example that it takes, and pays `rent` for each share of the table.
+    """
+    for code in range(rows.offsets[variable + 1] - rows.offsets[variable]):
+        out.gain[code] = out.share[code] = 0.0
     for index in range(len(within)):
         word = within[index] & ~elsewhere[index]
         while word:
-            row = 64 * index + popcount(~word & (word - np.uint64(1)))
+            row = first_row(index, word)
             word &= word - np.uint64(1)
-            code, share = table.codes[variable, row], table.weights[row, 1]
-            out[0, code] += reward * table.weights[row, 0] - rent * share - table.weights[row, 2]
-            out[1, code] += share
-
-
-@helper
-def _draw_range(table: Table, variable: int, gains: Doubles, price: float, chosen: Flags) -> bool:
-    """Draw a run of bins into `chosen`, or give False for no test at all."""
-    first, bins = table.offsets[variable], table.ordered[variable]
-    size, best = table.offsets[variable + 1] - first, price + _gumbel()
-    for code in range(size):
-        best += gains[code]
-    chosen[bins] = size > bins and gains[bins] > 0
-    start = stop = 0
-    for low in range(bins):
-        gain = (gains[bins] if chosen[bins] else 0.0) - table.costs[first + low] - 1
-        for high in range(low + 1, bins + 1):
-            gain += gains[high - 1]
-            value = gain - (table.costs[first + high] if high < bins else 0.0)
-            if value > best - 6 and high - low + chosen[bins] < size:
-                value += _gumbel()
-                if value > best:
-                    best, start, stop = value, low, high
-    for code in range(bins):
-        chosen[code] = start <= code < stop
-    return stop > 0
-
-
-@helper
-def _draw_set(table: Table, variable: int, scratch: Doubles, price: float, chosen: Flags) -> bool:
-    """Draw a set of values into `chosen`, or give False for no test at all.
-
-    A value is likelier to be named the more common it is among the rows that pass the other tests.
-    """
-    gains, shares, ratios = scratch[0], scratch[1], scratch[2]
-    size, other = table.offsets[variable + 1] - table.offsets[variable], table.others[variable]
-    best, whole = price + _gumbel(), 1e-12
-    for code in range(size):
-        best, whole = best + gains[code], whole + shares[code]
-    certain = 0.0  # the part of large gains that `exp` cannot hold
-    for code in range(size):
-        usual = size * shares[code] / whole + 0.02
-        shares[code] = usual * math.sqrt(usual) * (code != other)
-        ratios[code] = math.exp(min(gains[code], 30.0))
-        certain += max(gains[code] - 30.0, 0.0) * (code != other)
-    drawn, evenly = 0.0, False
-    for expected in _SET_SIZES:
-        if expected < 0 and other >= 0:
-            continue
-        named = min(expected, size / 2) if expected > 0 else max(size + expected, size / 2)
-        odds = named / (size - named) * (0.05 if other >= 0 else 1.0)
-        value, product = certain - math.log(len(_SET_SIZES)) + _gumbel(), 1.0
-        for code in range(size):
-            prior = odds * shares[code] if expected > 0 else odds
-            product *= (1 + prior * ratios[code]) / (1 + prior)
-            if not 1e-200 < product < 1e200:
-                value, product = value + math.log(product), 1.0
-        if value + math.log(product) > best:
-            best, drawn, evenly = value + math.log(product), odds, expected < 0
-    for code in range(size if drawn else 0):
-        odds = drawn * (1.0 if evenly else shares[code]) * ratios[code]
-        chosen[code] = np.random.random() * (1 + odds) < odds
-    return drawn > 0
+            code, weight = rows.codes[variable, row], rows.weights[row]
+            out.gain[code] += reward * weight.positive - rent * weight.table - weight.negative
+            out.share[code] += weight.table

@@ -1,71 +1,103 @@
-"""Rows that are much alike tend to belong together, so each row's score leans on its neighbours'."""
+"""Rows that are much alike tend to belong together, so each row's score is smoothed with its neighbours'."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Doubles, Ints
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import kernel, spread
-from pcquery.engine.search.scan import Doubles, Ints
 
 NEIGHBOURS = 10
-_CANDIDATES = 4000
-_ROUNDS = 4
+ROUNDS = 4  # of smoothing, each of which reaches one neighbour further
+_CANDIDATES = 4000  # rows among which neighbours are sought; the time is in proportion
 _ROWS_A_TASK = 512
 
+# The neighbours' weight in a score falls with the examples, from 0.53 at 20. Past 100 it gains nothing.
+_WEIGHT_SCALE = 32
+_WEIGHT_DAMPING = 40
+_MAX_SMOOTHED_EXAMPLES = 100
 
-def neighbours(codes: Codes, first: int) -> Ints:
+
+class Candidates(NamedTuple):
+    """The rows that may be neighbours."""
+
+    codes: Codes
+    usual: Doubles  # how many codes each is expected to share with a random row
+    scales: Doubles  # one over the length of each, as centred indicators
+
+
+def neighbour_weight(examples: int) -> float:
+    return _WEIGHT_SCALE / (_WEIGHT_DAMPING + examples) if examples <= _MAX_SMOOTHED_EXAMPLES else 0.0
+
+
+def nearest_neighbours(codes: Codes, first: int) -> Ints:
     """For each row, the most alike of the rows from `first` on, by the cosine of centred indicators."""
     count = codes.shape[1]
-    candidates = np.arange(first, count, -(-(count - first) // _CANDIDATES))
+    places = np.arange(first, count, -(-(count - first) // _CANDIDATES))
     usual, mean = np.zeros(count), 0.0  # the matches to expect of each row with a random one, and of two
     for column in codes:
         shares = np.bincount(column) / count
         usual, mean = usual + shares[column], mean + (shares**2).sum()
     scales = 1 / np.sqrt(np.maximum(len(codes) - 2 * usual + mean, 1e-6))
-    others = codes.take(candidates, axis=1)
-    found = np.zeros((count, min(NEIGHBOURS, len(candidates))), np.int64)
+    candidates = Candidates(codes.take(places, axis=1), usual[places], scales[places])
+    found = np.zeros((count, min(NEIGHBOURS, len(places))), np.int64)
 
     def fill(start: int) -> None:
-        rows, matches = slice(start, start + _ROWS_A_TASK), np.zeros(len(candidates), np.uint16)
-        _nearest(
-            codes[:, rows].copy(), usual[rows] - mean, others, usual[candidates], scales[candidates],
-            matches, np.zeros(found.shape[1]), found[rows],
-        )  # fmt: skip
+        rows = slice(start, start + _ROWS_A_TASK)
+        matches, likeness = np.zeros(len(places), np.uint16), np.zeros(found.shape[1])
+        _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, matches, likeness, found[rows])
 
     spread(fill, range(0, count, _ROWS_A_TASK))
-    return candidates[found]
+    return places[found]
 
 
-def leaning(scores: Doubles, near: Ints, weight: float) -> Doubles:
-    """Scores, as [judgement, row], of which `weight` is the neighbours' mean, and so on outward."""
-    own = leant = np.ascontiguousarray(scores.T)
-    for _ in range(_ROUNDS):
-        leant = (1 - weight) * own + weight * leant.take(near.T, axis=0).mean(axis=0)
-    return leant.T
+def smoothed(scores: Doubles, near: Ints, weight: float) -> Doubles:
+    """Scores, as [model, row], of which `weight` is the neighbours' mean, and so on outward."""
+    own = result = np.ascontiguousarray(scores.T)
+    for _ in range(ROUNDS):
+        before, result = result, np.empty_like(own)
+        _smooth_once(own, before, near, weight, result)
+    return result.T
+
+
+@kernel
+def _smooth_once(own: Doubles, before: Doubles, near: Ints, weight: float, out: Doubles) -> None:
+    """Mix each row's `own` scores with the mean of its neighbours' in `before`. All are [row, model]."""
+    for row in range(len(own)):
+        for model in range(own.shape[1]):
+            total = 0.0
+            for place in range(near.shape[1]):
+                total += before[np.uint64(near[row, place]), model]
+            out[row, model] = (1 - weight) * own[row, model] + weight * total / near.shape[1]
 
 
 @kernel
 def _nearest(
     codes: Codes,
     own: Doubles,
-    others: Codes,
-    usual: Doubles,
-    scales: Doubles,
+    candidates: Candidates,
     matches: NDArray[np.uint16],
     best: Doubles,
     found: Ints,
 ) -> None:
-    """The places among `others` of each row's best, in order. `matches` and `best` are scratch space."""
+    """Put the places of each row's most alike candidates into `found`, the best first.
+
+    `own` is how many more matches than usual each row has with a random one. `matches` and `best` are
+    scratch space.
+    """
+    others, usual, scales = candidates
     for row in range(len(found)):
         for other in range(len(matches)):
             matches[other] = 0
         for variable in range(len(codes)):
-            code, column = codes[variable, row], others[variable]
+            code = codes[variable, row]
             for other in range(len(matches)):
-                matches[other] += column[other] == code
+                matches[other] += others[variable, other] == code
         for place in range(len(best)):
-            best[place] = -1e9
-        least, mine = -1e9, own[row]
+            best[place] = -np.inf
+        least, mine = -np.inf, own[row]
         for other in range(len(matches)):
             likeness = (matches[other] - mine - usual[other]) * scales[other]
             if likeness > least:

@@ -1,4 +1,4 @@
-"""A few thousand weighted rows that stand in for the table, with all the detail where the concept is."""
+"""A weighted sample: a few thousand rows that stand for the table, most of them near the concept."""
 
 import logging
 from dataclasses import dataclass
@@ -6,65 +6,58 @@ from itertools import combinations
 
 import numpy as np
 
-from pcquery.engine.codes import Codes, Domains, Problem
-from pcquery.engine.search.clauses import as_cnf
-from pcquery.engine.search.climbing import Group, Groups
-from pcquery.engine.search.scan import Doubles, Flags, Ints
-from pcquery.engine.search.space import passing
+from pcquery.engine.arrays import Doubles, Flags, Ints
+from pcquery.engine.codes import Codes, Problem
+from pcquery.engine.search.clauses import as_cnf, rows_passing
+from pcquery.engine.search.climbing import Term
 
 log = logging.getLogger("pcquery")
 
-_TOP_ROWS = 3000  # are all kept; of the rest, ever fewer as their score falls
-_FEW_ROWS = 200  # of the sample inside a box call for a closer look at the table
+_TOP_ROWS = 3000  # are all kept, and the k-th best row with probability 3000/k: about 11,000 of 50,000
+_MIN_ROWS_IN_BOX = 200  # with fewer sampled rows in the examples' box, its edges cannot be placed
 
 
 @dataclass(frozen=True)
-class StandIns:
+class WeightedSample:
     codes: Codes
-    shares: Doubles  # of the table, that each stands for
-    places: Ints  # in the sample, or -1
+    shares: Doubles  # of the table, that each row stands for
+    places: Ints  # in the uniform sample, or -1 for a row that was fetched later
 
     @classmethod
-    def uniform(cls, sample: Codes) -> "StandIns":
+    def uniform(cls, sample: Codes) -> "WeightedSample":
         count = sample.shape[1]
         return cls(sample, np.full(count, 1 / count), np.arange(count))
 
-    def thinned(self, scores: Doubles, seed: int) -> "StandIns":
-        """Fewer rows: one that is kept by luck also stands for its like."""
+    def thinned(self, scores: Doubles, seed: int) -> "WeightedSample":
+        """Importance sampling: rows of low score are kept seldom, and then stand for more."""
         kept = np.empty(len(scores))
         kept[np.argsort(-scores, kind="stable")] = np.minimum(1, _TOP_ROWS / np.arange(1, len(scores) + 1))
         drawn, shares = np.random.default_rng(seed).random(len(scores)) < kept, self.shares / kept
-        return StandIns(self.codes, shares / shares[drawn].sum(), self.places)._taking(drawn)
+        return WeightedSample(self.codes, shares / shares[drawn].sum(), self.places).taking(drawn)
 
-    def zoomed(self, box: Group, known: Problem) -> "StandIns":
+    def stratified(self, box: Term, problem: Problem) -> "WeightedSample":
         """Where a box is too rare for the sample, fetch the rows that just miss it, and then those in it."""
-        rows, inside = self, tuple((test,) for test in box)
-        if not known.rows_within or selected(inside, self.codes, known.domains).sum() >= _FEW_ROWS:
+        rows, inside, domains = self, tuple((test,) for test in box), problem.domains
+        if not problem.rows_within or rows_passing(inside, self.codes, domains).sum() >= _MIN_ROWS_IN_BOX:
             return rows
         log.info("Looking closer at the rows near the examples")
-        for region in [tuple(combinations(box, 2))] * (len(box) > 1) + [inside]:
-            codes, count = known.rows_within(as_cnf(region, known.domains))
-            rest = rows._taking(~selected(region, rows.codes, known.domains))
+        for stratum in [tuple(combinations(box, 2))] * (len(box) > 1) + [inside]:
+            codes, count = problem.rows_within(as_cnf(stratum, domains))
+            rest = rows.taking(~rows_passing(stratum, rows.codes, domains))
             if codes.shape[1] and len(rest.shares):
-                rows = rest._beside(codes, count / known.table_rows)
+                rows = rest.with_stratum(codes, count / problem.table_rows)
             if codes.shape[1] >= count:
                 break
         return rows
 
-    def _taking(self, kept: Flags) -> "StandIns":
-        return StandIns(self.codes.compress(kept, axis=1), self.shares[kept], self.places[kept])
+    def taking(self, kept: Flags) -> "WeightedSample":
+        return WeightedSample(self.codes.compress(kept, axis=1), self.shares[kept], self.places[kept])
 
-    def _beside(self, codes: Codes, share: float) -> "StandIns":
+    def with_stratum(self, codes: Codes, share: float) -> "WeightedSample":
+        """With more rows, which together stand for this share of the table."""
         count = codes.shape[1]
-        return StandIns(
+        return WeightedSample(
             np.concatenate([self.codes, codes], axis=1),
             np.r_[self.shares * (1 - share) / self.shares.sum(), np.full(count, share / count)],
             np.r_[self.places, np.full(count, -1)],
         )
-
-
-def selected(clauses: Groups, codes: Codes, domains: Domains) -> Flags:
-    rows = np.ones(codes.shape[1], bool)
-    for clause in clauses:
-        rows &= np.any([passing(test, codes, domains) for test in clause], axis=0)
-    return rows

@@ -5,15 +5,14 @@ from itertools import product
 
 import numpy as np
 
-from pcquery.engine.codes import CodeClause, Domains
-from pcquery.engine.search.climbing import Group, Groups
-from pcquery.engine.search.space import Test, members
-from pcquery.logic.simplify import simplify_codes
+from pcquery.engine.arrays import Flags
+from pcquery.engine.codes import CodeClause, Codes, Domains
+from pcquery.engine.search.climbing import Formula, Term
+from pcquery.engine.search.space import CodeTest, members, passing
+from pcquery.logic.simplify import HAS_TAG, LACKS_TAG, simplify_codes
 
-_LACKS, _HAS = 0b01, 0b10
 
-
-def as_cnf(clauses: Groups, domains: Domains) -> list[CodeClause]:
+def as_cnf(clauses: Formula, domains: Domains) -> list[CodeClause]:
     """An equivalent CNF, in which a clause takes one run of a variable's bins or all but one."""
     cnf = []
     for clause in clauses:
@@ -27,20 +26,20 @@ def as_cnf(clauses: Groups, domains: Domains) -> list[CodeClause]:
     return cnf
 
 
-def union_as_clauses(boxes: Groups, domains: Domains) -> Groups:
+def union_as_clauses(boxes: Formula, domains: Domains) -> Formula:
     """An OR of ANDs as an AND of ORs that selects the same rows, also of those yet to come."""
     if len(boxes) == 1:
         return tuple((test,) for test in boxes[0])
     cnf = simplify_codes(as_cnf(tuple(product(*boxes)), domains), domains.sizes, domains.ordered)
-    return tuple(as_group(clause, domains) for clause in cnf)
+    return tuple(as_term(clause, domains) for clause in cnf)
 
 
-def _literals(test: Test, domains: Domains) -> list[CodeClause]:
+def _literals(test: CodeTest, domains: Domains) -> list[CodeClause]:
     """One test as a CNF."""
     if not domains.tags[test.variable]:
         return [{test.variable: test.codes}]
     tags = [test.variable + tag for tag in members(test.codes)]
-    return [{tag: _LACKS} for tag in tags] if test.lacking else [dict.fromkeys(tags, _HAS)]
+    return [{tag: LACKS_TAG} for tag in tags] if test.lacking else [dict.fromkeys(tags, HAS_TAG)]
 
 
 def _runs(codes: int, bins: int) -> Iterator[int]:
@@ -55,15 +54,23 @@ def _runs(codes: int, bins: int) -> Iterator[int]:
             yield codes | every & ~((1 << high) - (1 << low))
 
 
-def as_group(clause: CodeClause, domains: Domains) -> Group:
-    tests: list[Test] = []
+def as_term(clause: CodeClause, domains: Domains) -> Term:
+    """A clause as tests, with the wanted tags of each feature in one."""
+    tests: list[CodeTest] = []
     wanted: dict[int, int] = {}
     for variable, codes in clause.items():
-        first = int(np.searchsorted(domains.columns, domains.columns[variable]))
+        first = int(np.searchsorted(domains.features, domains.features[variable]))
         if not domains.tags[variable]:
-            tests.append(Test(variable, codes))
-        elif codes == _LACKS:
-            tests.append(Test(first, 1 << variable - first, lacking=True))
+            tests.append(CodeTest(variable, codes))
+        elif codes == LACKS_TAG:
+            tests.append(CodeTest(first, 1 << variable - first, lacking=True))
         else:
             wanted[first] = wanted.get(first, 0) | 1 << variable - first
-    return (*tests, *(Test(first, tags) for first, tags in wanted.items()))
+    return (*tests, *(CodeTest(first, tags) for first, tags in wanted.items()))
+
+
+def rows_passing(clauses: Formula, codes: Codes, domains: Domains) -> Flags:
+    rows = np.ones(codes.shape[1], bool)
+    for clause in clauses:
+        rows &= np.any([passing(test, codes, domains) for test in clause], axis=0)
+    return rows

@@ -5,138 +5,148 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_, or_
 
-from pcquery.engine.search.scan import Goal, worth
-from pcquery.engine.search.space import RowSet, Space, Test
+from pcquery.engine.search.objective import Objective
+from pcquery.engine.search.space import CodeTest, RowSet, SearchSpace
 
-Group = tuple[Test, ...]
-Groups = tuple[Group, ...]
+Term = tuple[CodeTest, ...]  # a clause, or a box
+Formula = tuple[Term, ...]
 
-_GAIN = 1e-7  # less is rounding
+_MIN_GAIN = 1e-7  # less is rounding
+# A term's first test seldom pays alone. So tests that go too far are tried too, for others to soften:
+# the best few for a concept that is this many times smaller.
+_BOLDNESS = 8
+_BOLD_STARTS = 2
 
 
-def size(groups: Groups) -> int:
-    return sum(map(len, groups))
+def length(terms: Formula) -> int:
+    """The number of conditions."""
+    return sum(map(len, terms))
 
 
-def _with(groups: Groups, place: int, group: Group) -> Groups:
-    """With another group at a place, which may be past the end. An empty group is dropped."""
-    return groups[:place] + ((group,) if group else ()) + groups[place + 1 :]
+def _with(terms: Formula, place: int, term: Term) -> Formula:
+    """With another term at a place, which may be past the end. An empty term is dropped."""
+    return terms[:place] + ((term,) if term else ()) + terms[place + 1 :]
 
 
 @dataclass
-class Search:
-    space: Space
-    goal: Goal
-    price: float  # of a condition, beside its details
-    most: int  # conditions
-    boxes: bool = False
+class LocalSearch:
+    space: SearchSpace
+    objective: Objective
+    price: float  # of a condition, apart from its details
+    max_length: int
+    boxes: bool = False  # whether terms are boxes, rather than clauses
     _fits: dict[RowSet, float] = field(default_factory=dict, init=False)
-    _values: dict[Groups, float] = field(default_factory=dict, init=False)
-    _rows: dict[Group, RowSet] = field(default_factory=dict, init=False)
-    _found: dict[tuple[RowSet, RowSet, frozenset[int], Goal, int], list[Test]] = field(default_factory=dict)
+    _values: dict[Formula, float] = field(default_factory=dict, init=False)
+    _rows: dict[Term, RowSet] = field(default_factory=dict, init=False)
+    _found: dict[tuple[RowSet, RowSet, Objective, frozenset[int], int], list[CodeTest]] = field(
+        default_factory=dict
+    )
 
-    def rows(self, groups: Groups) -> RowSet:
+    def rows(self, terms: Formula) -> RowSet:
         """The rows that a rule selects."""
-        each = map(self._group_rows, groups)
+        each = map(self._term_rows, terms)
         return reduce(or_, each, 0) if self.boxes else reduce(and_, each, self.space.everything)
 
-    def fit(self, groups: Groups) -> float:
-        rows = self.rows(groups)
+    def fit(self, terms: Formula) -> float:
+        """The utility of the rows that a rule selects."""
+        rows = self.rows(terms)
         if rows not in self._fits:
-            self._fits[rows] = worth(self.goal, *self.space.mass(rows))
+            self._fits[rows] = self.space.utility(self.objective, rows)
         return self._fits[rows]
 
-    def value(self, groups: Groups) -> float:
-        if groups not in self._values:
-            details = sum(self.space.detail(test) for group in groups for test in group)
-            self._values[groups] = self.fit(groups) - self.price * size(groups) - self.goal.detail * details
-        return self._values[groups]
+    def value(self, terms: Formula) -> float:
+        """Its fit, less the price of its conditions and their details."""
+        if terms not in self._values:
+            details = sum(self.space.detail(test) for term in terms for test in term)
+            self._values[terms] = (
+                self.fit(terms) - self.price * length(terms) - self.objective.detail_price * details
+            )
+        return self._values[terms]
 
-    def climb(self, groups: Groups = (), *, opening: bool = True) -> Groups:
+    def climb(self, terms: Formula = (), *, opening: bool = True) -> Formula:
         """Add what pays most for its length, and mend the rest, until nothing pays.
 
-        Without `opening`, no group is added.
+        Without `opening`, no term is added.
         """
-        groups = self.mend(groups)
+        terms = self.mend(terms)
         while True:
-            here, length = self.value(groups), size(groups)
-            longer = [rule for rule in self._longer(groups, opening) if size(rule) <= self.most]
+            here, before = self.value(terms), length(terms)
+            longer = [rule for rule in self._longer(terms, opening) if length(rule) <= self.max_length]
             best = max(
-                longer, key=lambda rule: (self.value(rule) - here) / (size(rule) - length), default=groups
+                longer, key=lambda rule: (self.value(rule) - here) / (length(rule) - before), default=terms
             )
             best = self.mend(best)
-            if self.value(best) <= here + _GAIN:
-                return groups
-            groups = best
+            if self.value(best) <= here + _MIN_GAIN:
+                return terms
+            terms = best
 
-    def mend(self, groups: Groups) -> Groups:
-        """Replace or drop single tests, and drop whole groups, while that pays or the rule is too long."""
-        while size(groups) > self.most:
-            groups = self.shortened(groups)
+    def mend(self, terms: Formula) -> Formula:
+        """Replace or drop single tests, and drop whole terms, while that pays or the rule is too long."""
+        while length(terms) > self.max_length:
+            terms = self.shortened(terms)
         before = None
-        while groups != before:
-            before = groups
-            for place in reversed(range(len(groups))):
-                count = len(groups)
-                for test in groups[place]:
-                    rest = tuple(other for other in groups[place] if other != test)
-                    swaps = [(*rest, new) for new in self._best(groups, place, rest) if new != test]
-                    rivals = [_with(groups, place, group) for group in (*swaps, rest, ())]
+        while terms != before:
+            before = terms
+            for place in reversed(range(len(terms))):
+                count = len(terms)
+                for test in terms[place]:
+                    rest = tuple(other for other in terms[place] if other != test)
+                    swaps = [(*rest, new) for new in self._best(terms, place, rest) if new != test]
+                    rivals = [_with(terms, place, term) for term in (*swaps, rest, ())]
                     best = max(rivals, key=self.value)
-                    if self.value(best) > self.value(groups) + _GAIN:
-                        groups = best
-                    if len(groups) < count:
+                    if self.value(best) > self.value(terms) + _MIN_GAIN:
+                        terms = best
+                    if len(terms) < count:
                         break
-        return groups
+        return terms
 
-    def shortened(self, groups: Groups) -> Groups:
-        """Without the test or group that is worth least for its length."""
+    def shortened(self, terms: Formula) -> Formula:
+        """Without the test or term that is worth least for its length."""
         shorter = [
-            _with(groups, place, rest)
-            for place, group in enumerate(groups)
-            for rest in ((), *(group[:index] + group[index + 1 :] for index in range(len(group))))
+            _with(terms, place, rest)
+            for place, term in enumerate(terms)
+            for rest in ((), *(term[:index] + term[index + 1 :] for index in range(len(term))))
         ]
         return max(
-            shorter, key=lambda rule: (self.value(rule) - self.value(groups)) / (size(groups) - size(rule))
+            shorter, key=lambda rule: (self.value(rule) - self.value(terms)) / (length(terms) - length(rule))
         )
 
-    def _longer(self, groups: Groups, opening: bool) -> Iterator[Groups]:
-        for place, group in enumerate(groups):
-            for test in self._best(groups, place, group):
-                yield _with(groups, place, (*group, test))
-        if opening or not groups:
-            # A group's first test seldom pays alone: take one that goes too far, and let others soften it.
-            bold = self.goal._replace(prior=self.goal.prior / 8)
+    def _longer(self, terms: Formula, opening: bool) -> Iterator[Formula]:
+        for place, term in enumerate(terms):
+            for test in self._best(terms, place, term):
+                yield _with(terms, place, (*term, test))
+        if opening or not terms:
+            bold = self.objective._replace(concept_share=self.objective.concept_share / _BOLDNESS)
             for test in dict.fromkeys(
-                self._best(groups, len(groups), ()) + self._best(groups, len(groups), (), bold, 2)
+                self._best(terms, len(terms), ()) + self._best(terms, len(terms), (), bold, _BOLD_STARTS)
             ):
-                yield (*groups, (test,))
-                yield (*groups, self._completed(groups, test))
+                yield (*terms, (test,))
+                yield (*terms, self._completed(terms, test))
 
-    def _completed(self, groups: Groups, test: Test) -> Group:
-        """A new group that starts with a test, and grows while that pays."""
-        group: Group = (test,)
-        while size(groups) + len(group) < self.most and (more := self._best(groups, len(groups), group)):
-            if self.value((*groups, (*group, *more))) <= self.value((*groups, group)):
+    def _completed(self, terms: Formula, test: CodeTest) -> Term:
+        """A new term that starts with a test, and grows while that pays."""
+        term: Term = (test,)
+        while length(terms) + len(term) < self.max_length and (more := self._best(terms, len(terms), term)):
+            if self.value((*terms, (*term, *more))) <= self.value((*terms, term)):
                 break
-            group = (*group, *more)
-        return group
+            term = (*term, *more)
+        return term
 
     def _best(
-        self, groups: Groups, place: int, group: Group, goal: Goal | None = None, count: int = 1
-    ) -> list[Test]:
-        """The best tests to add to `group`, which stands in for the group at `place`."""
-        others, own = self.rows(_with(groups, place, ())), self._group_rows(group)
-        active, base = (own & ~others, others) if self.boxes else (others & ~own, others & own)
-        question = (active, base, frozenset(test.variable for test in group), goal or self.goal, count)
+        self, terms: Formula, place: int, term: Term, objective: Objective | None = None, count: int = 1
+    ) -> list[CodeTest]:
+        """The best tests to add to `term`, which takes the place of the term at `place`."""
+        others, own = self.rows(_with(terms, place, ())), self._term_rows(term)
+        active, selected = (own & ~others, others) if self.boxes else (others & ~own, others & own)
+        question = (active, selected, objective or self.objective, frozenset(t.variable for t in term), count)
         if question not in self._found:
-            self._found[question] = self.space.best(active, base, question[3], question[2], count)
+            self._found[question] = self.space.best(*question)
         return self._found[question]
 
-    def _group_rows(self, group: Group) -> RowSet:
-        if group not in self._rows:
-            each = map(self.space.rows, group)
-            self._rows[group] = (
+    def _term_rows(self, term: Term) -> RowSet:
+        if term not in self._rows:
+            each = map(self.space.rows, term)
+            self._rows[term] = (
                 reduce(and_, each, self.space.everything) if self.boxes else reduce(or_, each, 0)
             )
-        return self._rows[group]
+        return self._rows[term]

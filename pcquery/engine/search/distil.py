@@ -3,129 +3,139 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from pcquery.engine.scoring.calibration import best_cut, quantiles_among
-from pcquery.engine.scoring.chances import Beliefs
+from pcquery.engine.arrays import Doubles, Flags
 from pcquery.engine.search.clauses import as_cnf, union_as_clauses
-from pcquery.engine.search.climbing import Groups, Search, size
-from pcquery.engine.search.scan import Flags, Goal
+from pcquery.engine.search.climbing import Formula, LocalSearch, length
+from pcquery.engine.search.objective import Objective
+from pcquery.engine.search.space import SearchSpace
 from pcquery.logic.entropy import code_entropy
 
-MOST_CONDITIONS = 20
-_MOST_IN_A_UNION = 36  # as a CNF; it is printed as its few boxes
+MAX_RULE_LENGTH = 20  # conditions; nobody checks a longer rule
+_MAX_UNION_LENGTH = 36  # as a CNF, which may be longer since it is printed as its few boxes
+_MAX_BOX_TESTS = 16  # in all the boxes of a union
+_MAX_UNION_CLAUSES = 300  # before simplifying; more would take long, and never come out short enough
 
 # Prices, as shares of the expected F1.
-_CONDITION = 0.0012
-_DETAIL = 0.0002  # a nat of values or cuts
-_ENTROPY = 0.00005  # a bit of aggregated entropy
-_NEGATIVE = 0.01  # one that is dearer to keep out gets named instead
-_UNNAMED_NEGATIVE = 0.1
-_PLAINNESS = 0.04  # what the examples' own best description may lose and still win, if wholly trusted
+_CONDITION_PRICE = 0.0012
+_DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts
+_ENTROPY_PRICE = 0.00005  # for a bit of aggregated entropy; it decides between rules that are otherwise level
+_BOX_TEST_PRICE = 2 * _CONDITION_PRICE  # a box's test comes back in several clauses
+_REPEAT_PRICE = (
+    _CONDITION_PRICE / 2
+)  # for a condition that a union's CNF repeats, and its printed form does not
+_BARGAIN_PRICE = _CONDITION_PRICE / 5  # for the longer alternative, whose further conditions nearly pay
+_PLAINNESS_BONUS = 0.04  # for the box model's own rule if wholly trusted, so a plain concept comes back plain
+
+# The penalty for selecting a known negative. One that is dearer to keep out gets excluded by its key.
+_NEGATIVE_PENALTY = 0.01
+_UNLISTED_NEGATIVE_PENALTY = 0.1  # where it cannot be
+_FULLY_PENALISED = 20  # negatives; more than this share their penalties, or they would outweigh the examples
+
+# Many examples show detail that the chances blur, so they get a share of the positive weight themselves:
+# none up to the first number, and half at 400.
+_OWN_WEIGHT_FROM = 50
+_OWN_WEIGHT_DAMPING = 300
+_EXAMPLE_DETAIL_PRICE = 0.35  # of one example's weight, for a nat, so that a lone example pays for no value
+
+# Examples show where members lie, but not that every row there is one. So the concept is taken to be
+# smaller than the chances add up to, by a factor that rises with the examples: 0.71 at 20, 0.88 at 200.
+_PURITY_LIMIT = 0.95
+_PURITY_EXPONENT = 0.6
+_PURITY_DAMPING = 2
 
 
-def _own_weight(examples: int) -> float:
-    """Many examples show more than the chances do, so they also count for themselves."""
-    return max(examples - 50, 0) / (examples + 300)
+@dataclass(frozen=True)
+class Target:
+    """What a rule should reproduce."""
+
+    space: SearchSpace
+    chances: Doubles  # of each row of the space
+    examples: slice  # of the rows
+    negatives: slice
+    boxes: Formula  # the box model's best rule
+    box_weight: float  # how far the box model is trusted, from 0 to 1
+
+
+def own_weight(examples: int) -> float:
+    """The share of the positive weight that the examples get themselves."""
+    return max(examples - _OWN_WEIGHT_FROM, 0) / (examples + _OWN_WEIGHT_DAMPING)
 
 
 @dataclass(frozen=True)
 class Distiller:
-    beliefs: Beliefs
-    search: Search
+    target: Target
+    search: LocalSearch
 
     @classmethod
-    def of(cls, beliefs: Beliefs, beta: float, *, naming: bool = True) -> "Distiller":
-        """Recall counts `beta` times as much as precision. `naming` a negative may be no way out."""
-        n, count, weights = beliefs.examples, beliefs.negatives, beliefs.space.weights.copy()
-        expected = beliefs.chances * weights[:, 1]
-        own = _own_weight(n)
-        weights[:, 0] = (1 - own) * expected / expected.sum()
-        weights[:n, 0] += own / n
-        weights[n : n + count, 2] = (_NEGATIVE if naming else _UNNAMED_NEGATIVE) * min(1, 20 / max(count, 1))
-        # Examples show where members lie, but not that all rows there are members.
-        precision = 0.95 * n**0.6 / (n**0.6 + 2)
-        prior = expected.sum() * (precision + (1 - precision) * beliefs.crispness) * beta**2
-        goal = Goal(1.0, float(prior), 0.0, _DETAIL + 0.35 * own / n)  # so one example pays for no value
-        return cls(beliefs, Search(beliefs.space.weighted(weights), goal, _CONDITION, MOST_CONDITIONS))
+    def of(cls, target: Target, beta: float, *, may_exclude_by_key: bool = True) -> "Distiller":
+        """Recall counts `beta` times as much as precision.
 
-    def best(self) -> Groups:
-        """The best of a few searches: from nothing, and from the crisp account as boxes and as clauses."""
-        beliefs, search = self.beliefs, self.search
-        found = {search.climb(): 0.0}
-        if beliefs.boxes:
-            boxes = replace(search, boxes=True, price=2 * _CONDITION, most=16).climb(
-                beliefs.boxes, opening=False
-            )
-            for union, bonus in ((boxes, 0.0), (beliefs.boxes, _PLAINNESS * beliefs.crispness**2)):
-                if union and math.prod(map(len, union)) <= 300:
-                    clauses = union_as_clauses(union, beliefs.space.domains)
-                    if size(clauses) <= _MOST_IN_A_UNION:
-                        found[clauses] = bonus + self._cost(clauses) - self._union_cost(union, clauses)
-                        if union is boxes:
-                            found.setdefault(search.climb(clauses), 0.0)
-        return max(found, key=lambda rule: search.fit(rule) - self._cost(rule) + found[rule])
+        If `may_exclude_by_key` is false, a known negative can be kept out only by a condition, so it
+        weighs more.
+        """
+        weights = target.space.weights.copy()
+        n, negatives = len(weights[target.examples]), len(weights[target.negatives])
+        expected, own = target.chances * weights["table"], own_weight(n)
+        weights["positive"] = (1 - own) * expected / expected.sum()
+        weights["positive"][target.examples] += own / n
+        penalty = _NEGATIVE_PENALTY if may_exclude_by_key else _UNLISTED_NEGATIVE_PENALTY
+        weights["negative"][target.negatives] = penalty * min(1, _FULLY_PENALISED / max(negatives, 1))
 
-    def within(self, rule: Groups, most: int) -> Groups:
+        purity = _PURITY_LIMIT * n**_PURITY_EXPONENT / (n**_PURITY_EXPONENT + _PURITY_DAMPING)
+        purity += (1 - purity) * target.box_weight  # a box holds members only
+        objective = Objective(
+            examples=1.0,
+            concept_share=float(expected.sum() * purity * beta**2),
+            floor=0.0,
+            detail_price=_DETAIL_PRICE + _EXAMPLE_DETAIL_PRICE * own / n,
+        )
+        return cls(
+            target, LocalSearch(target.space.weighted(weights), objective, _CONDITION_PRICE, MAX_RULE_LENGTH)
+        )
+
+    def best(self) -> Formula:
+        """The best of a few searches: from nothing, and from the box model's rule as boxes and as clauses."""
+        target, search = self.target, self.search
+        bonuses = {search.climb(): 0.0}
+        if target.boxes:
+            among_boxes = replace(search, boxes=True, price=_BOX_TEST_PRICE, max_length=_MAX_BOX_TESTS)
+            refined = among_boxes.climb(target.boxes, opening=False)
+            for union, bonus in ((refined, 0.0), (target.boxes, _PLAINNESS_BONUS * target.box_weight**2)):
+                if (clauses := self._as_clauses(union)) is not None:
+                    bonuses[clauses] = bonus + self._cost(clauses) - self._union_cost(union, clauses)
+                    if union is refined:
+                        bonuses.setdefault(search.climb(clauses), 0.0)
+        return max(bonuses, key=lambda rule: search.fit(rule) - self._cost(rule) + bonuses[rule])
+
+    def within(self, rule: Formula, max_length: int) -> Formula:
         """The best rule of at most so many conditions: this one cut down, or a new one."""
-        if size(rule) <= most:
+        if length(rule) <= max_length:
             return rule
-        return max(self.shorter(rule, most), self.shorter((), most), key=self.search.value)
+        return max(self.shorter(rule, max_length), self.shorter((), max_length), key=self.search.value)
 
-    def shorter(self, rule: Groups, most: int) -> Groups:
-        return replace(self.search, most=most).climb(rule)
+    def shorter(self, rule: Formula, max_length: int) -> Formula:
+        return replace(self.search, max_length=max_length).climb(rule)
 
-    def longer(self, rule: Groups, most: int) -> Groups:
+    def longer(self, rule: Formula, max_length: int) -> Formula:
         """The rule with the further conditions that nearly pay."""
-        return replace(self.search, price=_CONDITION / 5, most=most).climb(rule)
+        return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
 
-    def selected(self, rule: Groups) -> Flags:
+    def selected(self, rule: Formula) -> Flags:
         return self.search.space.flags(self.search.rows(rule))
 
-    def cut(self) -> float:
-        """The least chance in the high-probability region."""
-        return best_cut(self.beliefs.chances, self.search.space.weights[:, 1], self.search.goal.prior)
+    def _as_clauses(self, union: Formula) -> Formula | None:
+        """A union of boxes as a CNF, unless that is too long."""
+        if not union or math.prod(map(len, union)) > _MAX_UNION_CLAUSES:
+            return None
+        clauses = union_as_clauses(union, self.search.space.domains)
+        return clauses if length(clauses) <= _MAX_UNION_LENGTH else None
 
-    def fidelity(self, rule: Groups) -> float:
-        """F1 against the high-probability region."""
-        shares, region, selected = (
-            self.search.space.weights[:, 1],
-            self.beliefs.chances >= self.cut(),
-            self.selected(rule),
-        )
-        return min(
-            1.0,
-            float(
-                2 * shares[region & selected].sum() / (shares[region].sum() + shares[selected].sum() + 1e-300)
-            ),
-        )
-
-    def recall(self, rule: Groups) -> float:
-        """A held-out example counts as selected as often as are the rows that get the chance that it got.
-
-        No rule is credited with more than it covers.
-        """
-        beliefs, selected = self.beliefs, self.selected(rule)
-        first = beliefs.examples + beliefs.negatives
-        chances = beliefs.chances[first:]
-        expected = chances * self.search.space.weights[first:, 1] + 1e-300
-        order = np.argsort(chances, kind="stable")
-        below, hits = (
-            np.r_[0, mass[order].cumsum()] / expected.sum()
-            for mass in (expected, expected * selected[first:])
-        )
-        places = quantiles_among(beliefs.held_out, chances, expected)
-        low, high = np.maximum(places - 0.02, 0), np.minimum(places + 0.02, 1)
-        found = (np.interp(high, below, hits) - np.interp(low, below, hits)) / (high - low)
-        return float(np.clip(found.mean(), 0, selected[: beliefs.examples].mean()))
-
-    def _cost(self, clauses: Groups) -> float:
+    def _cost(self, clauses: Formula) -> float:
         domains = self.search.space.domains
         entropy = code_entropy(as_cnf(clauses, domains), domains.sizes)
-        return self.search.fit(clauses) - self.search.value(clauses) + _ENTROPY * entropy
+        return self.search.fit(clauses) - self.search.value(clauses) + _ENTROPY_PRICE * entropy
 
-    def _union_cost(self, boxes: Groups, clauses: Groups) -> float:
+    def _union_cost(self, boxes: Formula, clauses: Formula) -> float:
         """A union is read as its boxes, so the conditions that its CNF repeats cost less."""
-        return self._cost(tuple((test,) for box in boxes for test in box)) + 0.5 * _CONDITION * max(
-            size(clauses) - size(boxes), 0
-        )
+        repeats = max(length(clauses) - length(boxes), 0)
+        return self._cost(tuple((test,) for box in boxes for test in box)) + _REPEAT_PRICE * repeats

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Collection
 from copy import copy
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.engine.bitsets import Bits, rows_by_code
+from pcquery.engine.arrays import Doubles, Flags
+from pcquery.engine.bitsets import Bits, rows_by_code, unpack
 from pcquery.engine.codes import Codes, Domains
 from pcquery.engine.search import scan
-from pcquery.engine.search.scan import Doubles, Goal, Sparse
+from pcquery.engine.search.objective import MISSING_COST, OPEN_COST, WEIGHT, Objective, Weights, set_cost
 
 RowSet = int  # a bit a row
 
+_ROWS_FOR_MODE = 1000  # enough to find a variable's most common code, which only speed depends on
 
-class Test(NamedTuple):
+
+class CodeTest(NamedTuple):
     """A condition: a variable has one of some codes.
 
-    On tags, `variable` is the column's first, and `codes` are the tags counted from it: the row has
+    On tags, `variable` is the feature's first, and `codes` are the tags counted from it: the row has
     one of them or, if `lacking`, none.
     """
 
@@ -28,14 +32,16 @@ class Test(NamedTuple):
 
 
 def members(bits: int) -> list[int]:
-    return [place for place in range(bits.bit_length()) if bits >> place & 1]
+    """The places of the bits that are set."""
+    return [place for place, digit in enumerate(reversed(f"{bits:b}")) if digit == "1"]
 
 
 def as_int(flags: np.ndarray) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def passing(test: Test, codes: Codes, domains: Domains) -> np.ndarray:
+def passing(test: CodeTest, codes: Codes, domains: Domains) -> Flags:
+    """Which rows pass a test."""
     if domains.tags[test.variable]:
         return codes[test.variable + np.array(members(test.codes))].any(axis=0) != test.lacking
     taken = np.zeros(domains.sizes[test.variable], bool)
@@ -54,7 +60,7 @@ def code_costs(domains: Domains, shares: Doubles) -> Doubles:
         zip(offsets, domains.sizes, domains.ordered, strict=False)
     ):
         if domains.tags[variable]:
-            fellows = offsets[:-1][domains.columns == domains.columns[variable]] + 1
+            fellows = offsets[:-1][domains.features == domains.features[variable]] + 1
             costs[first + 1] = math.log(2 * shares[fellows].sum() / shares[first + 1])
         elif bins > 2:
             steps = domains.roundness[first + 1 : first + bins]
@@ -65,118 +71,116 @@ def code_costs(domains: Domains, shares: Doubles) -> Doubles:
     return costs
 
 
-class Space:
-    def __init__(self, codes: Codes, weights: Doubles, domains: Domains, costs: Doubles) -> None:
-        self.codes, self.domains, self.costs = codes, domains, costs
+class SearchSpace:
+    """Weighted rows, indexed so that the best test of each variable is found in one pass."""
+
+    def __init__(self, codes: Codes, weights: Weights, domains: Domains, costs: Doubles) -> None:
+        self.codes, self.weights, self.domains, self.costs = codes, weights, domains, costs
         self.everything: RowSet = (1 << codes.shape[1]) - 1
-        self._offsets = offsets = domains.offsets
+        offsets = domains.offsets
         self.by_code = rows_by_code(codes, offsets)
-        self._plain = np.flatnonzero(~domains.tags)
-        self._tags = {}  # by each tag column's first variable, the rows that have each tag
-        for column in np.unique(domains.columns[domains.tags]):
-            variables = np.flatnonzero(domains.columns == column)
+        self._tags = {}  # by each feature's first variable, the rows that have each of its tags
+        for feature in np.unique(domains.features[domains.tags]):
+            variables = np.flatnonzero(domains.features == feature)
             self._tags[int(variables[0])] = self.by_code[offsets[variables] + 1]
-        common = np.array([np.bincount(variable[:1000]).argmax() for variable in codes]) * ~domains.tags
+        common = np.array([np.bincount(each[:_ROWS_FOR_MODE]).argmax() for each in codes]) * ~domains.tags
         rare = (codes != common[:, None].astype(np.uint16)).T
         entries = (codes.T + offsets[:-1].astype(np.uint32))[rare]
-        self._table = Sparse(
-            np.r_[0, rare.sum(axis=1).cumsum()], entries, weights, offsets, offsets[:-1] + common
+        self._sparse = scan.SparseRows(np.r_[0, rare.sum(axis=1).cumsum()], entries)
+        self._variables = scan.Variables(
+            np.flatnonzero(~domains.tags),
+            offsets,
+            domains.ordered,
+            domains.others,
+            offsets[:-1] + common,
+            costs,
         )
-        self._rows: dict[Test, RowSet] = {}
-        self._details: dict[Test, float] = {}
+        self._rows: dict[CodeTest, RowSet] = {}
+        self._details: dict[CodeTest, float] = {}
 
-    @property
-    def weights(self) -> Doubles:
-        return self._table.weights
-
-    def weighted(self, weights: Doubles) -> "Space":
+    def weighted(self, weights: Weights) -> "SearchSpace":
         """The same rows under other weights."""
         other = copy(self)
-        other._table = self._table._replace(weights=weights)
+        other.weights = weights
         return other
 
-    def rows(self, test: Test) -> RowSet:
+    def rows(self, test: CodeTest) -> RowSet:
         if test not in self._rows:
             self._rows[test] = as_int(passing(test, self.codes, self.domains))
         return self._rows[test]
 
-    def mass(self, rows: RowSet) -> tuple[float, float, float]:
-        return scan.total(self.weights, self._words(rows))
+    def utility(self, objective: Objective, rows: RowSet) -> float:
+        return scan.utility_of(objective, self.weights, self._words(rows))
 
-    def flags(self, rows: RowSet) -> np.ndarray:
-        return (
-            np.unpackbits(self._words(rows).view(np.uint8), count=self.codes.shape[1], bitorder="little") == 1
-        )
+    def flags(self, rows: RowSet) -> Flags:
+        return unpack(self._words(rows), self.codes.shape[1])
 
-    def detail(self, test: Test) -> float:
-        """In nats, what a test costs beyond naming its column. The kernels count alike."""
+    def detail(self, test: CodeTest) -> float:
+        """In nats, what a test costs beyond naming a stored column. The kernels count alike."""
         if test not in self._details:
-            self._details[test] = self._detail(test)
+            self._details[test] = self._detail(test) + self.domains.reading_costs[test.variable]
         return self._details[test]
 
     def best(
-        self, active: RowSet, base: RowSet, goal: Goal, taken: Collection[int], count: int = 1
-    ) -> list[Test]:
-        """The best tests, one a column, for a rule that selects `base` and the `active` rows that pass.
+        self, active: RowSet, selected: RowSet, objective: Objective, taken: Collection[int], count: int = 1
+    ) -> list[CodeTest]:
+        """The best tests, one a feature, for a rule of the `selected` rows and the `active` ones that pass.
 
         The variables in `taken` are not used.
         """
-        domains, words = self.domains, self._words(active)
-        masses = np.zeros((len(self.costs), 3))
-        scan.tally(self._table, words, 1.0, masses)
-        whole, start = np.array(scan.total(self.weights, words)), np.array(self.mass(base))
-        chosen, values = np.zeros(len(self.costs), bool), np.full(len(domains), -np.inf)
-        scratch = np.zeros(len(chosen), np.int64), np.zeros(len(chosen)), chosen.copy()
-        scan.best_conditions(
-            self._table, masses, whole, start, goal,
-            self._plain, domains.ordered, domains.others, self.costs, chosen, values, scratch,
-        )  # fmt: skip
-        on_tags, picked = {}, np.zeros(scan.MOST_TAGS, np.int64)
-        for variable, tagged in self._tags.items():
-            for lacking in (False, True):
-                value, length = scan.best_tags(
-                    self._table, masses.copy(), start + lacking * whole, 1.0 - 2 * lacking, goal,
-                    words.copy(), words.copy(), tagged, self._offsets[variable], self.costs, picked,
-                )  # fmt: skip
-                if value > values[variable]:
-                    values[variable] = value
-                    on_tags[variable] = Test(
-                        variable, sum(1 << tag for tag in picked[:length].tolist()), lacking
-                    )
+        domains, words, size = self.domains, self._words(active), len(self.costs)
+        masses = (scan.mass_of(self.weights, rows) for rows in (self._words(selected), words))
+        choice = scan.Choice(objective, next(masses), next(masses), np.zeros(size, WEIGHT))
+        scan.histogram(self._sparse, self.weights, words, choice.by_code)
+        chosen, values = np.zeros(size, bool), np.full(len(domains), -np.inf)
+        scratch = scan.SetScratch(np.zeros(size, np.int64), np.zeros(size), np.zeros(size, bool))
+        scan.best_conditions(choice, self._variables, scratch, chosen, values)
+        on_tags = {}
+        for variable in self._tags.keys() - taken:
+            values[variable], on_tags[variable] = self._best_tags(choice, words, variable)
+        values -= objective.detail_price * domains.reading_costs
         values[list(taken)] = -np.inf
         leaders = (
             [int(values.argmax())] if count == 1 else np.argsort(-values, kind="stable")[:count].tolist()
         )
         return [
             on_tags.get(variable)
-            or Test(variable, as_int(chosen[self._offsets[variable] : self._offsets[variable + 1]]))
+            or CodeTest(variable, as_int(chosen[domains.offsets[variable] : domains.offsets[variable + 1]]))
             for variable in leaders
             if values[variable] > -np.inf
         ]
 
+    def _best_tags(self, choice: scan.Choice, active: Bits, variable: int) -> tuple[float, CodeTest]:
+        """The better of "has any of" and "has none of", for the tags that start at a variable."""
+        found, picked = [], np.zeros(scan.MAX_TAGS_IN_CONDITION, np.int64)
+        for lacking in (False, True):
+            value, count = scan.best_tags(
+                choice._replace(by_code=choice.by_code.copy()), self._sparse, self.weights, lacking,
+                self.domains.offsets[variable], self._tags[variable], self.costs,
+                active.copy(), active.copy(), picked,
+            )  # fmt: skip
+            found.append(
+                (value, CodeTest(variable, sum(1 << tag for tag in picked[:count].tolist()), lacking))
+            )
+        return max(found, key=itemgetter(0))
+
     def _words(self, rows: RowSet) -> Bits:
         return np.frombuffer(bytearray(rows.to_bytes(-(-self.codes.shape[1] // 64) * 8, "little")), np.uint64)
 
-    def _detail(self, test: Test) -> float:
+    def _detail(self, test: CodeTest) -> float:
         domains, variable, codes = self.domains, test.variable, members(test.codes)
-        first, size, bins = (
-            self._offsets[variable],
-            int(domains.sizes[variable]),
-            int(domains.ordered[variable]),
-        )
-        costs = self.costs[first:]
+        size, bins = int(domains.sizes[variable]), int(domains.ordered[variable])
+        costs = self.costs[domains.offsets[variable] :]
         if domains.tags[variable]:
             return (
-                costs[2 * np.array(codes) + 1].sum()
-                - math.lgamma(len(codes) + 1)
-                + scan.OPEN_COST * test.lacking
+                costs[2 * np.array(codes) + 1].sum() - math.lgamma(len(codes) + 1) + OPEN_COST * test.lacking
             )
         if bins:
             edges = (test.codes ^ test.codes << 1) & (1 << bins) - 1
-            return costs[members(edges)].sum() + scan.MISSING_COST * (test.codes >> bins)
+            return costs[members(edges)].sum() + MISSING_COST * (test.codes >> bins)
         refused = members(~test.codes & (1 << size) - 1)
-        taking = scan.set_cost(size, len(codes)) + costs[codes].sum()
-        refusing = scan.set_cost(size, len(refused)) + costs[refused].sum() + scan.OPEN_COST
+        taking = set_cost(size, len(codes)) + costs[codes].sum()
+        refusing = set_cost(size, len(refused)) + costs[refused].sum() + OPEN_COST
         if (other := domains.others[variable]) >= 0:
             return refusing if other in codes else taking
         return min(taking, refusing)

@@ -12,18 +12,19 @@ from typing import ClassVar, Literal
 from sqlglot import exp
 
 from pcquery.errors import InputError
-from pcquery.logic.columns import ISO, Column, Value
+from pcquery.logic.columns import Column, Value, ValueType
+from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.names import Name, needs_quotes
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
-    beside,
     between,
     call,
     cast,
     compare,
     member,
     no,
+    spaced,
     string,
     word,
 )
@@ -53,6 +54,8 @@ class Dialect:
     overlapper = "ARRAYS_OVERLAP"
     trims_more = False  # than spaces, unless told
     nan_types: tuple[str, ...] = ("float32", "float64")
+    list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
+    split_keeps_null = True  # the same, for `text_has_any`
 
     def sql(self, node: Node) -> str:
         return node.sql(self.name, copy=False, normalize_functions=False, comments=False)
@@ -89,19 +92,19 @@ class Dialect:
         return call(self.character, word(str(ord(character))))
 
     def concatenate(self, pieces: Sequence[Node]) -> Node:
-        return exp.Paren(this=reduce(lambda left, right: beside(left, self.joiner, right), pieces))
+        return exp.Paren(this=reduce(lambda left, right: spaced(left, self.joiner, right), pieces))
 
-    def constant(self, column: Column, value: Value, operator: str = "=") -> Node:
-        """A value, for a cell of this column to be compared with."""
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
+        """A value, for a cell of this type to be compared with."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, bool):
             return self.boolean(value)
         if isinstance(value, int | float | Decimal):
-            return self.single(float(value), operator) if column.type == "float32" else self.number(value)
+            return self.single(float(value), operator) if kind == "float32" else self.number(value)
         if isinstance(value, timedelta):
             return self.duration(value)
-        if isinstance(value, date) and column.type == "timestamptz":
+        if isinstance(value, date) and kind == "timestamptz":
             moment = as_datetime(value)
             return self.instant(moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
         return self.moment(value)
@@ -136,69 +139,58 @@ class Dialect:
 
     def moment(self, value: date | time) -> Node:
         kind = "TIMESTAMP" if isinstance(value, datetime) else "DATE" if isinstance(value, date) else "TIME"
-        return beside(kind, string(str(value)))
+        return spaced(kind, string(str(value)))
 
     def instant(self, value: datetime) -> Node:
-        return beside(self.zoned_type, string(str(value)))
+        return spaced(self.zoned_type, string(str(value)))
 
     def duration(self, value: timedelta) -> Node:
-        return beside("INTERVAL", string(seconds(value)), "SECOND")
+        return spaced("INTERVAL", string(seconds(value)), "SECOND")
 
     # Cells
 
     def cell(self, column: Column, stored: Node) -> Node:
-        """What a constant is compared with. It is NULL where the cell is missing, but for `stray` ones."""
-        if column.date_format and column.date_format != ISO:
-            return self.parse_date(column, stored)
-        return self.exact(column, stored) if column.type == "text" and column.role != "tags" else stored
+        """A stored cell as constants are compared with it. It is NULL where it is missing, but for NaN."""
+        return self.exact_text(column, stored) if column.type == "text" else stored
 
-    def nullable(self, column: Column, stored: Node) -> Node:
-        """The shortest expression that is NULL where `cell` is."""
-        plain = column.date_format in (None, ISO) and column.encoding != "mixed"
-        return stored if plain else self.cell(column, stored)
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        """Text that equals only the same code points, whatever the column's collation."""
+        return cast(stored, self.text_type) if column.storage in ("enum", "uuid") else stored
 
-    def exact(self, column: Column, stored: Node) -> Node:
-        """Text that compares by code point."""
-        return cast(stored, self.text_type) if column.encoding in ("enum", "uuid") else stored
+    def sortable(self, column: Column, stored: Node) -> Node:
+        """Text that also sorts by code point."""
+        return self.exact_text(column, stored)
 
-    def parse_date(self, column: Column, stored: Node) -> Node:
-        raise self.refusal(f"dates written as {column.date_format}", column)
+    def searchable(self, column: Column, stored: Node) -> Node:
+        """Exact text that patterns can be run on."""
+        return self.exact_text(column, stored)
 
-    def date_pattern(self, column: Column, codes: str) -> str:
-        """The column's pattern in the engine's codes, which are given in the order of `_DATE_CODES`."""
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        raise self.refusal(f"dates written as {parsed.format}", parsed.column)
+
+    def date_pattern(self, parsed: ParsedDate, codes: str) -> str:
+        """The date's pattern in the engine's codes, which are given in the order of `_DATE_CODES`."""
         own = dict(zip(_DATE_CODES, codes.split(), strict=True))
-        if not re.fullmatch(f"({'|'.join(own)}|[-/.,: ])+", pattern := column.date_format or ""):
-            raise self.refusal(f"dates written as {pattern}", column)
+        if not re.fullmatch(f"({'|'.join(own)}|[-/.,: ])+", pattern := parsed.format):
+            raise self.refusal(f"dates written as {pattern}", parsed.column)
         return re.sub("%.", lambda code: own[code[0]], pattern)
-
-    def stray(self, column: Column, stored: Node) -> Node | None:
-        """A test for the cells that are missing without being NULL, if there can be any."""
-        if column.type in self.nan_types and self.nan != "never":
-            return self.is_nan(stored)
-        if column.date_format == ISO:
-            first = call("SUBSTRING", self.exact(column, stored), word("1"), word("1"))
-            return no(between(first, string("0"), string("9")))
-        if "%Y" in (column.date_format or ""):
-            return no(compare(self.cell(column, stored), ">=", self.moment(FIRST_YEAR)))
-        return None
 
     def is_nan(self, stored: Node) -> Node:
         return call(self.nan_test, stored)
 
     # Tests of cells that are not missing
 
-    def compare(self, column: Column, stored: Node, operator: str, value: Value) -> Node:
-        return compare(self.cell(column, stored), operator, self.constant(column, value, operator))
+    def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
+        return compare(cell, operator, self.constant(kind, value, operator))
 
-    def between(self, column: Column, stored: Node, low: Value, high: Value) -> Node:
-        ends = self.constant(column, low, ">="), self.constant(column, high, "<=")
-        return between(self.cell(column, stored), *ends)
+    def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
+        ends = self.constant(kind, low, ">="), self.constant(kind, high, "<=")
+        return between(cell, *ends)
 
-    def member(self, column: Column, stored: Node, values: Sequence[Value]) -> Node:
-        cell = self.cell(column, stored)
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
         if isinstance(values[0], str):
             return self.among(cell, [str(value) for value in values])
-        return member(cell, [self.constant(column, value) for value in values])
+        return member(cell, [self.constant(kind, value) for value in values])
 
     def among(self, text: Node, values: Sequence[str]) -> Node:
         if not self.pads:
@@ -207,22 +199,17 @@ class Dialect:
             return member(
                 self.concatenate([text, self.text("|")]), self.texts([f"{value}|" for value in values])
             )
-        return all_of([member(text, self.texts(values)), beside(text, "NOT LIKE", string("% "))])
+        return all_of([member(text, self.texts(values)), spaced(text, "NOT LIKE", string("% "))])
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         """The values that this engine can store."""
         return values
 
     def has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        if column.separator:
-            return self.text_has_any(self.exact(column, stored), column.separator, tags)
-        if column.encoding == "json":
+        """Whether a stored list has one of these tags."""
+        if column.storage == "json":
             return self.or_false(self.json_has_any(column, stored, tags))
         return self.list_has_any(stored, tags)
-
-    def keeps_null(self, column: Column) -> bool:
-        """Whether `has_any` is NULL for a NULL cell."""
-        return bool(column.separator)
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
         mark = regex(separator)

@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.sqlgen.dialects.base import Dialect, seconds
-from pcquery.sqlgen.nodes import Node, beside, call, cast, member, select, string, word
+from pcquery.sqlgen.nodes import Node, call, cast, member, select, spaced, string, word
 
 
 class BigQuery(Dialect):
@@ -21,15 +21,15 @@ class BigQuery(Dialect):
     single_type = None
     matcher = "REGEXP_CONTAINS"
 
-    def constant(self, column: Column, value: Value, operator: str = "=") -> Node:
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
         """A number with a point would be read as a double."""
         if isinstance(value, Decimal) and len(value.as_tuple().digits) > 15:
-            return beside("BIGNUMERIC", string(format(value, "f")))
-        return super().constant(column, value, operator)
+            return spaced("BIGNUMERIC", string(format(value, "f")))
+        return super().constant(kind, value, operator)
 
     def moment(self, value: date | time) -> Node:
         return (
-            beside("DATETIME", string(str(value))) if isinstance(value, datetime) else super().moment(value)
+            spaced("DATETIME", string(str(value))) if isinstance(value, datetime) else super().moment(value)
         )
 
     def duration(self, value: timedelta) -> Node:
@@ -39,5 +39,5 @@ class BigQuery(Dialect):
         return self.list_has_any(call("JSON_VALUE_ARRAY", stored), tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        items = beside(call("UNNEST", stored), "AS pcquery_tag")
+        items = spaced(call("UNNEST", stored), "AS pcquery_tag")
         return exp.Exists(this=select([word("1")], items, member(word("pcquery_tag"), self.texts(tags))))

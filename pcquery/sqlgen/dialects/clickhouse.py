@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.nodes import Node, call, string, word
 
@@ -24,10 +24,10 @@ class ClickHouse(Dialect):
     def control(self, character: str) -> Node:
         return call("char", *(word(str(byte)) for byte in character.encode()))
 
-    def constant(self, column: Column, value: Value, operator: str = "=") -> Node:
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
         """A number with a point would be read as a double."""
-        if column.type != "decimal" or not isinstance(value, Decimal | float) or value == int(value):
-            return super().constant(column, value, operator)
+        if kind != "decimal" or not isinstance(value, Decimal | float) or value == int(value):
+            return super().constant(kind, value, operator)
         digits = format(Decimal(str(value)), "f")
         return call("toDecimal128", string(digits), word(str(len(digits.partition(".")[2]))))
 

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from pcquery.errors import InputError
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Column, Value, ValueType
+from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import CONTROL, Dialect, finite, seconds
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
     any_of,
-    beside,
     call,
     cast,
     compare,
+    spaced,
     string,
     when,
     word,
@@ -34,7 +35,7 @@ class MySQL(Dialect):
         """What a backslash means depends on the server's mode, and a view may mangle an emoji."""
         if CONTROL.search(value) or re.search(r"[\\\U00010000-\U0010ffff]", value):
             return self.quoted(value)
-        return string(value) if value.isascii() else beside("_utf8mb4", string(value))
+        return string(value) if value.isascii() else spaced("_utf8mb4", string(value))
 
     def quoted(self, value: str) -> Node:
         return word(f"_utf8mb4 X'{value.encode().hex()}'")
@@ -50,34 +51,36 @@ class MySQL(Dialect):
 
     def duration(self, value: timedelta) -> Node:
         hours, rest = divmod(abs(value), timedelta(hours=1))
-        return beside("TIME", string(f"{'-' * (value < timedelta())}{hours}:{str(rest)[2:]}"))
+        return spaced("TIME", string(f"{'-' * (value < timedelta())}{hours}:{str(rest)[2:]}"))
 
     def cell(self, column: Column, stored: Node) -> Node:
-        if column.encoding == "mixed":  # with 0000-00-00 among the dates
+        if column.storage == "mixed":  # with 0000-00-00 among the dates
             stored = when(compare(call("DAYOFMONTH", stored), ">", word("0")), stored)
         return (
             call("UNIX_TIMESTAMP", stored) if column.type == "timestamptz" else super().cell(column, stored)
         )
 
-    def exact(self, column: Column, stored: Node) -> Node:
-        text = call("CONVERT", beside(stored, "USING utf8mb4"))
-        return beside(text, "COLLATE utf8mb4_bin") if column.separator else cast(text, "BINARY")
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        return cast(call("CONVERT", spaced(stored, "USING utf8mb4")), "BINARY")
 
-    def parse_date(self, column: Column, stored: Node) -> Node:
+    def searchable(self, column: Column, stored: Node) -> Node:
+        return spaced(call("CONVERT", spaced(stored, "USING utf8mb4")), "COLLATE utf8mb4_bin")
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         """STR_TO_DATE takes 84 for a year, ignores what follows a date, and lets 30 February by."""
         shape = self.date_pattern(
-            column, "0?[1-9][0-9]? " * 2 + "[0-9]{4} [a-zA-Z]{3} [a-zA-Z]+ " + "[0-9]+ " * 4 + ".."
+            parsed, "0?[1-9][0-9]? " * 2 + "[0-9]{4} [a-zA-Z]{3} [a-zA-Z]+ " + "[0-9]+ " * 4 + ".."
         )
-        pattern = self.date_pattern(column, "%d %m %Y %b %M %H %h %i %s %p")
+        pattern = self.date_pattern(parsed, "%d %m %Y %b %M %H %h %i %s %p")
         day = call("DATE", call("STR_TO_DATE", self.trim(stored), string(pattern)))
         return when(
-            beside(self.trim(stored), "REGEXP", string(f"^{shape}$")), beside(day, "+ INTERVAL 0 DAY")
+            spaced(self.trim(stored), "REGEXP", string(f"^{shape}$")), spaced(day, "+ INTERVAL 0 DAY")
         )
 
-    def member(self, column: Column, stored: Node, values: Sequence[Value]) -> Node:
-        if column.type in ("time", "duration"):  # IN would compare them as text
-            return any_of(self.compare(column, stored, "=", value) for value in values)
-        return super().member(column, stored, values)
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
+        if kind in ("time", "duration"):  # IN would compare them as text
+            return any_of(self.compare(kind, cell, "=", value) for value in values)
+        return super().member(kind, cell, values)
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return finite(values)

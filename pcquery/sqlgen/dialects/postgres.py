@@ -6,13 +6,14 @@ from datetime import timedelta
 from sqlglot import exp
 
 from pcquery.logic.columns import Column, Value
+from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import Dialect, seconds
 from pcquery.sqlgen.nodes import (
     Node,
-    beside,
     call,
     cast,
     compare,
+    spaced,
     string,
     when,
 )
@@ -25,21 +26,26 @@ class Postgres(Dialect):
     double_type = "FLOAT"
     zoned_type = "TIMESTAMPTZ"
     splitter: str | None = "regexp_split_to_array"
+    list_keeps_null = True
 
     def duration(self, value: timedelta) -> Node:
-        return beside("INTERVAL", string(f"{seconds(value)} seconds"))
+        return spaced("INTERVAL", string(f"{seconds(value)} seconds"))
 
-    def exact(self, column: Column, stored: Node) -> Node:
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        text = stored if column.storage == "native" else cast(stored, "TEXT")
+        return spaced(text, 'COLLATE "C"') if column.storage == "collated" else text
+
+    def sortable(self, column: Column, stored: Node) -> Node:
         """A locale tells unequal texts apart, but sorts them in its own way."""
-        text = stored if column.encoding == "native" else cast(stored, "TEXT")
-        return beside(text, 'COLLATE "C"') if column.encoding == "collated" or column.date_format else text
+        text = self.exact_text(column, stored)
+        return text if column.storage == "collated" else spaced(text, 'COLLATE "C"')
 
-    def parse_date(self, column: Column, stored: Node) -> Node:
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         """to_date fails on a cell that does not fit, where a JSON path can give NULL."""
-        pattern = self.date_pattern(column, "DD MM YYYY Mon Month HH24 HH12 MI SS AM")
+        pattern = self.date_pattern(parsed, "DD MM YYYY Mon Month HH24 HH12 MI SS AM")
         text, path = call("to_jsonb", self.trim(stored)), string(f'$.datetime("{pattern}")')
         found = call("jsonb_path_query_first", text, path, string("{}"), self.boolean(True))
-        return cast(beside(found, "#>>", string("{}")), "DATE")
+        return cast(spaced(found, "#>>", string("{}")), "DATE")
 
     def is_nan(self, stored: Node) -> Node:
         return compare(stored, "=", cast(string("NaN"), self.double_type))
@@ -47,11 +53,8 @@ class Postgres(Dialect):
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return [value for value in values if not (isinstance(value, str) and "\0" in value)]
 
-    def keeps_null(self, column: Column) -> bool:
-        return column.encoding != "json"
-
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        is_array = beside(self.trim(cast(stored, "TEXT")), "LIKE", string("[%]"))
+        is_array = spaced(self.trim(cast(stored, "TEXT")), "LIKE", string("[%]"))
         return when(
             is_array, call("jsonb_exists_any", cast(stored, "JSONB"), exp.Array(expressions=self.texts(tags)))
         )
@@ -60,4 +63,4 @@ class Postgres(Dialect):
         return self.overlap(cast(stored, "TEXT[]"), tags)
 
     def overlap(self, items: Node, tags: Sequence[str]) -> Node:
-        return exp.Paren(this=beside(items, "&&", exp.Array(expressions=self.texts(tags))))
+        return exp.Paren(this=spaced(items, "&&", exp.Array(expressions=self.texts(tags))))

@@ -14,6 +14,7 @@ class Redshift(Postgres):
     splitter = None
     pads = True
     parse_date = Dialect.parse_date
+    sortable = Dialect.sortable
 
-    def exact(self, column: Column, stored: Node) -> Node:
+    def exact_text(self, column: Column, stored: Node) -> Node:
         return stored

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 
 from pcquery.logic.columns import Column
+from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import Dialect
-from pcquery.sqlgen.nodes import Node, beside, call, cast, string, word
+from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
 
 
 class Spark(Dialect):
@@ -31,16 +32,16 @@ class Spark(Dialect):
 
     def moment(self, value: date | time) -> Node:
         return (
-            beside("TIMESTAMP_NTZ", string(str(value)))
+            spaced("TIMESTAMP_NTZ", string(str(value)))
             if isinstance(value, datetime)
             else super().moment(value)
         )
 
-    def exact(self, column: Column, stored: Node) -> Node:
-        return beside(stored, "COLLATE UTF8_BINARY") if column.encoding == "collated" else stored
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        return spaced(stored, "COLLATE UTF8_BINARY") if column.storage == "collated" else stored
 
-    def parse_date(self, column: Column, stored: Node) -> Node:
-        pattern = self.date_pattern(column, "d M yyyy MMM MMMM H h m s a")
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        pattern = self.date_pattern(parsed, "d M yyyy MMM MMMM H h m s a")
         return cast(call("TRY_TO_TIMESTAMP", self.trim(stored), string(pattern)), "DATE")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:

@@ -6,18 +6,19 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from sqlglot import exp
 
-from pcquery.logic.columns import Column, Value
+from pcquery.logic.columns import Column, Value, ValueType
+from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import Dialect, as_datetime
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
     any_of,
-    beside,
     call,
     cast,
     compare,
     member,
     select,
+    spaced,
     string,
     when,
     word,
@@ -35,6 +36,7 @@ class SQLite(Dialect):
     single_type = None
     character = "char"
     lacks = ("duration",)
+    split_keeps_null = False
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         """Unless its table is named, a missing column in quotes is taken for a string."""
@@ -58,7 +60,7 @@ class SQLite(Dialect):
         return self.moment(value.astimezone(UTC).replace(tzinfo=None))
 
     def cell(self, column: Column, stored: Node) -> Node:
-        if column.encoding == "mixed":
+        if column.storage == "mixed":
             is_number = member(call("typeof", stored), [string("integer"), string("real")])
             return when(is_number, stored)
         if column.type == "timestamp":
@@ -70,43 +72,42 @@ class SQLite(Dialect):
             return self.concatenate([whole, call("rtrim", rest, string("Z"))])
         return super().cell(column, stored)
 
-    def exact(self, column: Column, stored: Node) -> Node:
-        if column.encoding == "collated":
-            return beside(stored, "COLLATE BINARY")
-        if column.date_format or column.encoding == "enum":  # a DATE column would read '1990' as a number
-            return cast(stored, "TEXT")
-        return stored
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        if column.storage == "collated":
+            return spaced(stored, "COLLATE BINARY")
+        return cast(stored, "TEXT") if column.storage == "enum" else stored
 
-    def parse_date(self, column: Column, stored: Node) -> Node:
+    def sortable(self, column: Column, stored: Node) -> Node:
+        """Without the cast, a DATE column would read '1990' as a number."""
+        return self.exact_text(column, stored) if column.storage == "collated" else cast(stored, "TEXT")
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         """Three numbers only, which are picked out by hand, and kept if they name a real day."""
-        if not (found := re.fullmatch(r"(%[dmY])([-/.])(%[dmY])\2(%[dmY])( .*)?", column.date_format or "")):
-            return super().parse_date(column, stored)
+        if not (found := re.fullmatch(r"(%[dmY])([-/.])(%[dmY])\2(%[dmY])( .*)?", parsed.format)):
+            return super().parse_date(parsed, stored)
         parts, rest = {}, stored
         for code in found.group(1, 3, 4):
             parts[code] = rest
-            rest = call("substr", rest, beside(call("instr", rest, string(found[2])), "+ 1"))
+            rest = call("substr", rest, spaced(call("instr", rest, string(found[2])), "+ 1"))
         day = call("printf", string("%04d-%02d-%02d"), parts["%Y"], parts["%m"], parts["%d"])
         is_real = compare(word("pcquery_day"), "=", call("date", word("pcquery_day"), string("+0 days")))
-        inner = exp.Paren(this=select([beside(day, "AS pcquery_day")]))
+        inner = exp.Paren(this=select([spaced(day, "AS pcquery_day")]))
         return exp.Paren(this=select([word("pcquery_day")], inner, is_real))
 
-    def compare(self, column: Column, stored: Node, operator: str, value: Value) -> Node:
-        if column.type in _CLOCKED and operator in ("<=", ">"):
-            return super().compare(column, stored, "<" if operator == "<=" else ">=", _next(value))
-        return super().compare(column, stored, operator, value)
+    def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
+        if kind in _CLOCKED and operator in ("<=", ">"):
+            return super().compare(kind, cell, "<" if operator == "<=" else ">=", _next(value))
+        return super().compare(kind, cell, operator, value)
 
-    def between(self, column: Column, stored: Node, low: Value, high: Value) -> Node:
-        if column.type not in _CLOCKED:
-            return super().between(column, stored, low, high)
-        return all_of([self.compare(column, stored, ">=", low), self.compare(column, stored, "<=", high)])
+    def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
+        if kind not in _CLOCKED:
+            return super().between(kind, cell, low, high)
+        return all_of([self.compare(kind, cell, ">=", low), self.compare(kind, cell, "<=", high)])
 
-    def member(self, column: Column, stored: Node, values: Sequence[Value]) -> Node:
-        if column.type not in _CLOCKED:
-            return super().member(column, stored, values)
-        return any_of(self.between(column, stored, value, value) for value in values)
-
-    def keeps_null(self, column: Column) -> bool:
-        return False
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
+        if kind not in _CLOCKED:
+            return super().member(kind, cell, values)
+        return any_of(self.between(kind, cell, value, value) for value in values)
 
     def or_false(self, test: Node) -> Node:
         return test

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.dialects.base import Dialect, seconds
-from pcquery.sqlgen.nodes import Node, beside, call, cast, string
+from pcquery.sqlgen.nodes import Node, call, cast, spaced, string
 
 
 class Trino(Dialect):
@@ -17,7 +17,7 @@ class Trino(Dialect):
     trims_more = True
 
     def duration(self, value: timedelta) -> Node:
-        return beside("INTERVAL", "-" if value < timedelta() else "+", string(seconds(abs(value))), "SECOND")
+        return spaced("INTERVAL", "-" if value < timedelta() else "+", string(seconds(abs(value))), "SECOND")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("TRY", cast(call("json_parse", stored), "ARRAY(VARCHAR)")), tags)

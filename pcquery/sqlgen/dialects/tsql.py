@@ -10,12 +10,12 @@ from pcquery.logic.columns import Column, Value
 from pcquery.sqlgen.dialects.base import Dialect, finite
 from pcquery.sqlgen.nodes import (
     Node,
-    beside,
     call,
     cast,
     compare,
     member,
     select,
+    spaced,
     string,
     when,
     word,
@@ -34,6 +34,7 @@ class TSQL(Dialect):
     character = "NCHAR"
     pads = True
     joiner = "+"
+    split_keeps_null = False
 
     def quoted(self, value: str) -> Node:
         return exp.National(this=value)
@@ -51,14 +52,11 @@ class TSQL(Dialect):
     def instant(self, value: datetime) -> Node:
         return cast(string(str(value)), "DATETIMEOFFSET")
 
-    def exact(self, column: Column, stored: Node) -> Node:
-        return beside(stored, _BINARY)
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        return spaced(stored, _BINARY)
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return finite(values)
-
-    def keeps_null(self, column: Column) -> bool:
-        return False
 
     def or_false(self, test: Node) -> Node:
         return test
@@ -73,5 +71,5 @@ class TSQL(Dialect):
         return self.list_has_any(when(compare(call("ISJSON", stored), "=", word("1")), stored), tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        test = self.among(beside("value", _BINARY), tags)
+        test = self.among(spaced("value", _BINARY), tags)
         return exp.Exists(this=select([word("1")], call("OPENJSON", stored), test))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pcquery.engine import runtime
 from pcquery.engine.circuit import em
 from pcquery.engine.circuit.inference import expected_counts, log_likelihood
 from pcquery.engine.circuit.model import top_down
@@ -138,14 +137,3 @@ def test_mutual_information_matches_its_definition():
 
 def test_the_tree_of_a_chain_is_the_chain_rooted_at_its_middle():
     assert chow_liu(*chain(7, 2000, 0)).parents.tolist() == [1, 2, 3, -1, 3, 4, 5]
-
-
-def test_compiling_is_noticed_once():
-    def double(number):
-        return 2 * number
-
-    double.__module__, noticed = "pcquery.engine.runtime", []
-    with runtime.event.install_listener("numba:compile", runtime.Compilation(lambda: noticed.append(1))):
-        compiled = runtime.numba.njit(double)
-        assert (compiled(2), compiled(0.5)) == (4, 1)
-    assert noticed == [1]

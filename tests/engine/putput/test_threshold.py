@@ -1,18 +1,7 @@
 import numpy as np
 import pytest
 
-from pcquery.engine.putput.threshold import (
-    beyond_chance,
-    cut_at_elbow,
-    cut_at_share,
-    held_out_share,
-    ranks_among,
-)
-
-
-def test_ranks_count_ties_half():
-    ranks = ranks_among(np.array([9.0, 2.0, 0.0]), np.array([1.0, 2.0, 2.0, 3.0]))
-    assert ranks == pytest.approx([0.1, 0.5, 0.9])
+from pcquery.engine.putput.threshold import cut_at_elbow, cut_at_share, held_out_share
 
 
 @pytest.mark.parametrize("share", [0.002, 0.05, 0.4])
@@ -28,13 +17,6 @@ def test_one_lucky_example_does_not_set_the_threshold():
 def test_beta_trades_precision_for_recall():
     ranks = np.random.default_rng(0).lognormal(-4, 1, 200).clip(max=0.99)
     assert held_out_share(ranks, 0.5) < held_out_share(ranks) < held_out_share(ranks, 2)
-
-
-def test_chance():
-    random = np.random.default_rng(0)
-    assert np.mean([beyond_chance(random.random(20)) for _ in range(200)]) < 0.05
-    assert np.mean([beyond_chance(random.uniform(0, 0.3, 20)) for _ in range(200)]) > 0.95
-    assert not beyond_chance(np.array([1e-6]))
 
 
 @pytest.mark.parametrize(("share", "cut"), [(0, 9), (0.3, 7), (1, 0)])

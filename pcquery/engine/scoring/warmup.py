@@ -1,9 +1,9 @@
-"""Halving the first run's wait: a second process compiles the smooth account's kernels into the cache."""
+"""Halving the first run's wait: a second process compiles the score model's kernels into the cache."""
 
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,13 +14,13 @@ from pcquery.engine.circuit import em
 from pcquery.engine.circuit.inference import log_likelihood
 from pcquery.engine.codes import Domains
 from pcquery.engine.runtime import Compilation, threads
-from pcquery.engine.scoring.forest import forest
-from pcquery.engine.scoring.neighbours import neighbours
+from pcquery.engine.scoring.forest import forest_scores
+from pcquery.engine.scoring.neighbours import nearest_neighbours, smoothed
 
 
 @contextmanager
-def warming_up() -> Iterator[None]:
-    """If the block has to compile, start that process, and wait for it at the end. It may safely fail."""
+def warming_up() -> Iterator[Callable[[], None]]:
+    """Start that process if the block has to compile. It may safely fail. Yields a way to wait for it."""
     started: list[subprocess.Popen] = []
 
     def start() -> None:
@@ -36,11 +36,13 @@ def warming_up() -> Iterator[None]:
                 )
             )
 
-    try:
-        with event.install_listener("numba:compile", Compilation(start)):
-            yield
+    def wait() -> None:
         for process in started:
             process.wait()
+
+    try:
+        with event.install_listener("numba:compile", Compilation(start)):
+            yield wait
     finally:
         for process in started:
             process.kill()
@@ -51,8 +53,8 @@ def _compile() -> None:
     codes, flat = np.eye(4, dtype=np.uint16), np.zeros(4, np.int64)
     domains = Domains(flat + 2, flat, np.arange(4), flat > 0, others=flat - 1)
     log_likelihood(em.fit(codes, domains, states=2, epochs=1), codes)
-    forest(codes, [codes], codes[:, :0], codes, domains, 0)
-    neighbours(codes, 0)
+    forest_scores(codes, [codes], codes[:, :0], codes, domains, 0)
+    smoothed(np.zeros((2, 4)), nearest_neighbours(codes, 0), 0.5)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@ import socket
 import pytest
 
 from tests.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
+from tests.cli.shop import shop, shop_template  # noqa: F401
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     enabled("spark")
     from pyspark.sql import SparkSession
@@ -40,6 +41,7 @@ def engine(request, tmp_path):
 
 
 @pytest.fixture
-def shop(engine):
+def stocked(engine):
+    """An engine with a table of songs."""
     engine.load("songs", songs())
     return engine

@@ -1,0 +1,106 @@
+"""A concept's records as JSON values, and back.
+
+The JSON mirrors the dataclasses field by field, and msgspec checks it against their annotations. A
+keyword-only field may be absent, and then has its default: that is how a format gains a field.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache, reduce
+from math import isfinite
+from operator import or_
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from pcquery.concept.validity import DamageError
+from pcquery.logic.rule import Rule
+
+_MICROSECOND = timedelta(microseconds=1)
+
+# Values that JSON has no word for are written as {"date": "1990-04-25"}. A datetime is also a date.
+_TAGGED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "float": (float, repr, float),
+    "decimal": (Decimal, str, Decimal),
+    "timestamp": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "microseconds": (timedelta, lambda span: str(span // _MICROSECOND), lambda n: int(n) * _MICROSECOND),
+}
+_TaggedValue = msgspec.defstruct("value", [(tag, str, "") for tag in _TAGGED], forbid_unknown_fields=True)
+_TaggedFloat = msgspec.defstruct("number", [("float", str)], forbid_unknown_fields=True)
+
+
+def to_json_value(value: Any, flat_columns: bool = False) -> Any:
+    """With `flat_columns`, each rule also gets the `columns` that programs written for format 1 read."""
+    if value is None or isinstance(value, str | int | dict) or (isinstance(value, float) and isfinite(value)):
+        return value
+    if isinstance(value, tuple | list):
+        return [to_json_value(item, flat_columns) for item in value]
+    if is_dataclass(value):
+        names = ["kind"] * hasattr(value, "kind") + [field.name for field in fields(value)]
+        names += ["columns"] * (flat_columns and isinstance(value, Rule))
+        return {name: to_json_value(getattr(value, name), flat_columns) for name in names}
+    for tag, (kind, write, _) in _TAGGED.items():
+        if isinstance(value, kind):
+            return {tag: write(value)}
+    return to_json_value(value.item())  # a numpy number
+
+
+def from_json_value(node: Any, annotation: Any) -> Any:
+    """A JSON value as the annotated type, or a `DamageError` that says where it is not."""
+    try:
+        json.dumps(node, ensure_ascii=False).encode()  # half a surrogate pair is JSON, but no text
+        return _built(msgspec.convert(node, _schema(annotation)))
+    except msgspec.ValidationError as error:
+        raise DamageError(str(error)[:200].replace("`", "'")) from None
+    except (ValueError, ArithmeticError):
+        raise DamageError("it holds a value that cannot be read") from None
+
+
+@cache
+def _schema(annotation: Any) -> Any:
+    """The msgspec type of an annotation's JSON. A dataclass becomes a Struct that knows its `record`."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is tuple:
+        return origin[tuple(map(_schema, arguments))]
+    if origin is UnionType:
+        if Decimal in arguments:  # any value of a cell
+            return str | bool | int | float | _TaggedValue | (None if type(None) in arguments else str)
+        return reduce(or_, map(_schema, arguments))
+    if annotation is float:
+        return float | _TaggedFloat
+    if not (isinstance(annotation, type) and is_dataclass(annotation)):
+        return annotation
+    hints = get_type_hints(annotation)
+    members: list[Any] = [
+        (field.name, _schema(hints[field.name]), *[msgspec.UNSET] * (field.kw_only is True))
+        for field in fields(annotation)
+    ]
+    members += [("columns", Any, None)] * (annotation is Rule)  # see `to_json_value`
+    tag: Any = {"tag_field": "kind", "tag": annotation.kind} if hasattr(annotation, "kind") else {}
+    return msgspec.defstruct(
+        annotation.__name__,
+        members,
+        kw_only=True,
+        forbid_unknown_fields=True,
+        namespace={"record": annotation},
+        **tag,
+    )
+
+
+def _built(node: Any) -> Any:
+    """What msgspec accepted, as dataclasses and values."""
+    if isinstance(node, tuple):
+        return tuple(map(_built, node))
+    if isinstance(node, _TaggedValue | _TaggedFloat):
+        [value] = [_TAGGED[tag][2](text) for tag, text in msgspec.structs.asdict(node).items() if text]
+        return value
+    if not hasattr(node, "record"):
+        return node
+    given = {field.name: getattr(node, field.name) for field in fields(node.record) if field.init}
+    return node.record(**{name: _built(each) for name, each in given.items() if each is not msgspec.UNSET})

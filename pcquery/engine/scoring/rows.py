@@ -1,0 +1,101 @@
+"""The rows that every model scores: the examples, the known negatives, then a weighted sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pcquery.engine.arrays import Doubles
+from pcquery.engine.codes import Codes, Problem
+from pcquery.engine.scoring.boxes import BoxFitter, shared_traits
+from pcquery.engine.scoring.factorised import log_ratios, summed
+from pcquery.engine.scoring.folds import Folds
+from pcquery.engine.scoring.frequencies import Coarsening, code_shares
+from pcquery.engine.scoring.sample import WeightedSample
+from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.objective import WEIGHT
+from pcquery.engine.search.space import SearchSpace, code_costs
+
+_MAX_FITTED_EXAMPLES = 2000  # more change no rule, and cost time
+_NEGATIVE_IN_BOX = 4.0  # nats that a box loses for each known negative in it
+_TRAIT_ROWS = 5000  # enough to tell rare codes from common ones
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    problem: Problem
+    folds: Folds
+    code_shares: Doubles  # of the table
+    coarse: Coarsening
+    sample: WeightedSample
+    space: SearchSpace  # all the rows
+    seed: int
+
+    @property
+    def examples(self) -> slice:
+        return slice(0, len(self.folds.of_example))
+
+    @property
+    def negatives(self) -> slice:
+        return slice(self.examples.stop, self.examples.stop + self.problem.negatives.shape[1])
+
+    @property
+    def table(self) -> slice:
+        return slice(self.negatives.stop, None)
+
+    @cached_property
+    def shares(self) -> Doubles:
+        """Of the table, that each row stands for in ranking. The labelled rows stand for none."""
+        return np.r_[np.zeros(self.table.start), self.sample.shares]
+
+    @cached_property
+    def coarse_codes(self) -> Codes:
+        return self.coarse(self.space.codes)
+
+    @cached_property
+    def training_sets(self) -> list[Codes]:
+        """The examples of each model, in the order of `CrossValidated`."""
+        examples = self.space.codes[:, self.examples]
+        return [examples.compress(used, axis=1) for used in self.folds.training_sets()]
+
+    @cached_property
+    def box_fitter(self) -> BoxFitter:
+        coarse = self.coarse
+        shares = code_shares(coarse(self.problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
+        traits = shared_traits(coarse(self.space.codes[:, self.examples]), shares, coarse.domains.offsets)
+        return BoxFitter(self.space, traits, self.sample.shares.min() / 2, self.seed)
+
+    @cached_property
+    def single_box(self) -> Formula:
+        """The best single box of all the examples."""
+        return self.box_fitter.single(np.ones(self.examples.stop, bool))
+
+
+def choose_rows(problem: Problem, seed: int) -> ScoredRows:
+    """Thin the sample by a quick score. If the examples' box is rare in it, fetch more rows from there."""
+    domains, examples = problem.domains, np.ascontiguousarray(problem.examples[:, :_MAX_FITTED_EXAMPLES])
+    n, negatives = examples.shape[1], problem.negatives.shape[1]
+    shares = code_shares(problem.rows, domains)
+    folds, coarse, costs = Folds.of(n), Coarsening.of(shares, domains), code_costs(domains, shares)
+    ratios, unsampled = log_ratios(examples, shares, domains), 1 - problem.rows.shape[1] / problem.table_rows
+
+    def rows_from(candidates: WeightedSample) -> ScoredRows:
+        sample = candidates.thinned(summed(ratios, candidates.codes, domains), seed)
+        codes = np.concatenate([examples, problem.negatives, sample.codes], axis=1)
+        weights = np.zeros(codes.shape[1], WEIGHT)
+        weights["table"][:n] = (
+            max(unsampled, 0) / problem.table_rows
+        )  # the examples are rows of the table too
+        weights["negative"][n : n + negatives] = _NEGATIVE_IN_BOX
+        weights["table"][n + negatives :] = sample.shares
+        return ScoredRows(
+            problem, folds, shares, coarse, sample, SearchSpace(codes, weights, domains, costs), seed
+        )
+
+    uniform = WeightedSample.uniform(problem.rows)
+    rows = rows_from(uniform)
+    if unsampled > 0 and rows.single_box:
+        stratified = uniform.stratified(rows.single_box[0], problem)
+        if stratified is not uniform:
+            return rows_from(stratified)
+    return rows

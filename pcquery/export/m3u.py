@@ -1,0 +1,52 @@
+"""A concept's rows as an M3U playlist."""
+
+import re
+
+from pcquery.arrow.cells import column_type, present
+from pcquery.errors import InputError
+from pcquery.features.names import resolve
+from pcquery.features.roles import PATHS, identifying_columns
+from pcquery.logic.text import printable
+from pcquery.review.bound import BoundConcept
+
+_MAX_TRACKS = 1_000_000
+_PATH_NAMES = ("path", "file", "filename", "filepath", "file_path", "location", "url", "uri")
+_AUDIO = re.compile(r"\.(mp3|flac|m4a|aac|ogg|opus|wav|aiff?|wma|ape|wv)$", re.IGNORECASE)
+
+
+def playlist(bound: BoundConcept, path_column: str | None) -> str:
+    """Extended M3U of the rows selected today."""
+    column = resolve(path_column, bound.source.schema) if path_column else _path_column(bound)
+    if column_type(bound.source.schema.field(column)) != "text":
+        raise InputError(f"Column {column!r} does not hold text, so it cannot hold paths; name another.")
+    selected = bound.source.within(bound.rule)
+    if (count := selected.count()) > _MAX_TRACKS:
+        raise InputError(
+            f"{count:,} rows are past the limit of {_MAX_TRACKS:,} for a playlist; narrow the rule."
+        )
+    rows = bound.in_order(selected.sample(_MAX_TRACKS))
+    lines = ["#EXTM3U"]
+    for row, path in zip(bound.shown(rows), present(rows[column]).to_pylist(), strict=True):
+        if not path or len(path.splitlines()) > 1 or path != path.strip("\r\n"):
+            raise InputError(
+                f"A playlist needs a path on one line for each row, and {row['title'] or row['key']!r} "
+                f"has {path!r} in {column!r}; mend that row, or take it out with refine --remove."
+            )
+        lines += [f"#EXTINF:-1,{printable(row['title'])}", f"./{path}" if path.startswith("#") else path]
+    return "\n".join(lines) + "\n"
+
+
+def _path_column(bound: BoundConcept) -> str:
+    """The column of paths or links, by its contents or its name. Audio files outrank cover art."""
+    kinds = identifying_columns(bound.sample)
+    texts = [field.name for field in bound.source.schema if column_type(field) == "text"]
+    found = [name for name in texts if kinds.get(name) == PATHS or name.lower() in _PATH_NAMES]
+    audio = [
+        name for name in found if any(_AUDIO.search(p or "") for p in bound.sample[name][:50].to_pylist())
+    ]
+    if len(audio or found) != 1:
+        cause = f"the table has several ({', '.join(map(repr, found))})" if found else "the table has none"
+        raise InputError(
+            f"A playlist needs one column of file paths or links, and {cause}; name it with --path-column."
+        )
+    return (audio or found)[0]

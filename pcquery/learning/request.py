@@ -1,0 +1,47 @@
+"""What a caller hands to learning. Nothing heavy is imported, so that mistakes are refused at once."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from pcquery.concept.options import Options, check_option_names
+from pcquery.concept.records import Origin
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class GivenExamples:
+    """The examples before they are matched with rows. `learn` describes each field."""
+
+    positives: Any = None
+    positives_where: str | None = None
+    key: str | Sequence[str] | None = None
+    negatives: Any = None
+    encoding: str | None = None
+
+    @classmethod
+    def of(cls, origin: Origin) -> "GivenExamples":
+        """Those that a concept remembers."""
+        return cls(origin.examples, None, origin.key, origin.negatives if origin.negatives.values else None)
+
+
+def split_arguments(**given: Any) -> tuple[GivenExamples, Options]:
+    """The keyword arguments of `learn`, as the shell and SQL collect them."""
+    examples = {each.name: given.pop(each.name, None) for each in fields(GivenExamples)}
+    return GivenExamples(**examples), Options.of(**given)
+
+
+def suggesting_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Answer a mistyped keyword with the nearest one, in place of Python's TypeError."""
+    known = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        check_option_names(keywords, known)
+        return function(*arguments, **keywords)
+
+    return checked

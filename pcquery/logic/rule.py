@@ -1,0 +1,72 @@
+"""The rule: a formula in conjunctive normal form, with the features that it tests."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from pcquery.logic.columns import Column
+from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.features import Feature
+from pcquery.logic.flat import FlatColumn
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row passes when every clause holds. No clauses accept every row; an empty clause accepts none."""
+
+    clauses: tuple[Clause, ...] = ()
+    features: tuple[Feature, ...] = ()
+
+    def __post_init__(self) -> None:
+        reads = {feature.name: feature.columns[0].name for feature in self.features}
+
+        def with_column(condition: Condition) -> Condition:
+            is_unset = condition.column == condition.feature != reads.get(condition.feature, condition.column)
+            return replace(condition, column=reads[condition.feature]) if is_unset else condition
+
+        if any(name != column for name, column in reads.items()):
+            object.__setattr__(self, "clauses", tuple(tuple(map(with_column, each)) for each in self.clauses))
+
+    @classmethod
+    def single(cls, condition: Condition, feature: Feature) -> "Rule":
+        """A rule of one condition."""
+        return cls(((condition,),), (feature,))
+
+    def feature(self, name: str) -> Feature:
+        return next(feature for feature in self.features if feature.name == name)
+
+    def conditions(self) -> Iterator[Condition]:
+        return (condition for clause in self.clauses for condition in clause)
+
+    @property
+    def size(self) -> int:
+        """The number of conditions."""
+        return sum(len(clause) for clause in self.clauses)
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The stored columns that its features read, each once."""
+        return tuple({column.name: column for each in self.features for column in each.columns}.values())
+
+    @property
+    def columns(self) -> tuple[FlatColumn, ...]:
+        """The features in the shape of release 0.1, for the programs that read a report's alternatives."""
+        return tuple(map(FlatColumn.of, self.features))
+
+    def labels(self) -> dict[str, str]:
+        """For each feature's name, the heading of its values: its label, unless that would be shared."""
+        uses = Counter(feature.expression.label for feature in self.features)
+        return {
+            feature.name: feature.expression.label if uses[feature.expression.label] == 1 else feature.name
+            for feature in self.features
+        }
+
+    def having(self, clauses: tuple[Clause, ...]) -> "Rule":
+        """A rule of other clauses, with those of these features that they test."""
+        tested = {condition.feature for clause in clauses for condition in clause}
+        return Rule(clauses, tuple(feature for feature in self.features if feature.name in tested))
+
+    def __and__(self, other: "Rule") -> "Rule":
+        """Both rules at once. Of a feature in both, the right one's role and learned values stand."""
+        features = {feature.name: feature for feature in (*self.features, *other.features)}
+        return Rule(self.clauses + other.clauses, tuple(features.values()))

@@ -1,0 +1,72 @@
+"""Names and values as text. What comes from a table is quoted and escaped, so it never reads as ours."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
+
+_WORDS = {"and", "or", "either", "is", "not", "has", "one", "any", "none", "of", "missing", "true", "false"}
+
+
+def printable(text: str) -> str:
+    """Text with line breaks, control characters and invisible marks spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def column_name(name: str) -> str:
+    return (
+        name
+        if name.isidentifier() and name.isprintable() and name.lower() not in _WORDS
+        else _quoted(name, "`")
+    )
+
+
+def literal(value: object) -> str:
+    """A cell or a constant, exactly."""
+    match value:
+        case None:
+            return "missing"
+        case str():
+            return _quoted(value, '"')
+        case bool():
+            return str(value).lower()
+        case float():
+            return repr(float(value)).removesuffix(".0")
+        case Decimal():
+            return f"{value:f}"
+        case datetime() if value.tzinfo:
+            return f"{literal(value.astimezone(UTC).replace(tzinfo=None))} UTC"
+        case datetime() if value.time() == time():
+            return str(value.date())
+        case timedelta() if value < timedelta():
+            return f"-{-value}"
+        case list() | tuple():
+            return f"[{', '.join(map(literal, value))}]"
+    return printable(str(value))
+
+
+def cell_text(cell: object) -> str:
+    """A cell in a table of rows, where text needs no quotes."""
+    if isinstance(cell, list):
+        return ", ".join(map(cell_text, cell)) or "no tags"
+    return printable(cell) if isinstance(cell, str) and cell.strip() else literal(cell)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Two or three figures, and never 0% or 100% unless it is exactly so."""
+    if 0.995 <= share < 1:
+        return f"{min(share, 0.999):.1%}"
+    return f"{share:.0%}" if share == 0 or share >= 0.0995 else f"{Decimal(f'{100 * share:.2g}'):f}%"
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + printable(text.replace("\\", "\\\\").replace(quote, "\\" + quote)) + quote
+
+
+def listed(items: Sequence[str], most: int = 25) -> str:
+    """The first `most` items with commas between them, and a count of the rest."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

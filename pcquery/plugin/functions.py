@@ -1,0 +1,119 @@
+"""What each SQL function does. To add one, write a function of a backend and list it in `FUNCTIONS`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from pcquery.backends.duckdb import DuckDB
+from pcquery.concept.options import OPTION_NAMES
+from pcquery.database import Database
+from pcquery.errors import InputError
+from pcquery.learning.operations import ChanceError, learn_table, learn_view
+from pcquery.learning.request import split_arguments
+from pcquery.logic.text import cell_text, column_name
+from pcquery.logic.wording import describe_clause
+from pcquery.sources.tables import Tables
+from pcquery.sqlgen.statements import where_sql
+from pcquery.views.catalog import Views
+
+Records = list[dict[str, Any]]
+
+
+def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: Any, **given: Any) -> Records:
+    examples, options = split_arguments(**given)
+    with closing(Tables(backend)) as tables:
+        if view is None:
+            concept = learn_table(tables, source, examples, options)
+        else:
+            try:
+                concept = learn_view(
+                    Views(tables), view, source, examples, options, replace=bool(replace), force=bool(force)
+                )
+            except ChanceError as refusal:
+                raise InputError(f"{refusal}; give more examples, or add force := true.") from None
+    reported = ("selected", "examples", "covered", "recall", "lift", "beyond_chance", "warnings")
+    figures = {name: getattr(concept.report, name) for name in reported}
+    return [
+        {"view": view, "rule": str(concept), "sql": concept.to_sql(), "entropy": concept.entropy, **figures}
+    ]
+
+
+def _show(backend: DuckDB, name: str) -> Records:
+    rule = Database(backend).concept(name).rule
+    return [
+        {
+            "clause": number,
+            "rule": describe_clause(rule, clause),
+            "sql": where_sql(rule.having((clause,)), backend.dialect),
+        }
+        for number, clause in enumerate(rule.clauses, 1)
+    ]
+
+
+def _sql(backend: DuckDB, name: str, dialect: str | None) -> Records:
+    return [{"sql": Database(backend).concept(name).to_sql(dialect=dialect or "duckdb")}]
+
+
+def _explain(backend: DuckDB, name: str, row: Any) -> Records:
+    with Database(backend) as db:
+        if row is None:
+            return [dict(step) for step in db.explain(name)["waterfall"]]
+        verdicts = db.explain(name, row=row)["clauses"]
+    return [
+        {
+            **verdict,
+            "cells": ", ".join(
+                f"{column_name(key)}: {cell_text(cell)}" for key, cell in verdict["cells"].items()
+            ),
+        }
+        for verdict in verdicts
+    ]
+
+
+def _drop(backend: DuckDB, name: str) -> Records:
+    Database(backend).drop_view(name)
+    return [{"dropped": name}]
+
+
+@dataclass(frozen=True)
+class SqlFunction:
+    call: Callable[..., Records]
+    required: str
+    optional: tuple[str, ...]
+    returns: str  # its columns
+    reads: Callable[[DuckDB, str], str] | None = None  # the table that it reads, from the first argument
+    scalar: bool = False
+
+
+FUNCTIONS = {
+    "pcquery_learn": SqlFunction(
+        _learn,
+        "source",
+        (
+            "positives",
+            "key",
+            "view",
+            "positives_where",
+            "negatives",
+            "replace",
+            "force",
+            "encoding",
+            *OPTION_NAMES,
+        ),
+        "view VARCHAR, rule VARCHAR, selected BIGINT, examples BIGINT, covered BIGINT, recall DOUBLE, "
+        "lift DOUBLE, entropy DOUBLE, beyond_chance BOOLEAN, warnings VARCHAR[], sql VARCHAR",
+        reads=lambda backend, source: source,
+    ),
+    "pcquery_show": SqlFunction(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
+    "pcquery_sql": SqlFunction(_sql, "name", ("dialect",), "sql VARCHAR", scalar=True),
+    "pcquery_explain": SqlFunction(
+        _explain,
+        "name",
+        ("row",),
+        "clause INTEGER, rule VARCHAR, rows_left BIGINT, examples_left BIGINT, removes_alone BIGINT, "
+        "passes BOOLEAN, cells VARCHAR",
+        reads=lambda backend, name: Database(backend).concept(name).origin.table,
+    ),
+    "pcquery_drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),
+}

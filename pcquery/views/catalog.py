@@ -1,0 +1,174 @@
+"""The views that pcquery keeps in one database."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace as changed
+from typing import TYPE_CHECKING, Any
+
+from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation
+from pcquery.concept.concept import Concept
+from pcquery.concept.records import Origin, Report
+from pcquery.errors import DatabaseError, InputError, PCQueryError
+from pcquery.logic.rule import Rule
+from pcquery.sources.tables import Tables
+from pcquery.sqlgen.names import Name
+from pcquery.views.store import store_in
+from pcquery.views.view import View
+
+if TYPE_CHECKING:
+    from pcquery.sources.source import Source
+
+log = logging.getLogger("pcquery")
+
+
+class Views:
+    """Only a view that pcquery made, and that nobody has changed since, is ever replaced or dropped."""
+
+    def __init__(self, tables: Tables, read_only: bool = False) -> None:
+        self.tables = tables
+        self.backend = tables.backend
+        self.read_only = read_only
+
+    # Reading
+
+    def names(self) -> list[str]:
+        backend, home = self.backend, self.backend.home()
+        places = [each.name[:-1] for each in backend.relations() if each.name[-1] == CONCEPTS_TABLE]
+        stores = [store_in(backend, place) for place in places if place[:-1] == home[:-1]]
+        return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())
+
+    def concept(self, name: str) -> Concept:
+        return View.named(self.backend, name).concept()
+
+    def previous(self, name: str) -> Concept:
+        """The concept that `undo` would bring back."""
+        view = View.named(self.backend, name)
+        if not (earlier := view.known().earlier()):
+            raise InputError(f"{name!r} has no earlier version, so there is nothing to undo.")
+        return view.concept(earlier[0])
+
+    def drift(self, name: str) -> str | None:
+        """How the view differs from the one that was written, if it does."""
+        view = View.named(self.backend, name)
+        if view.relation is None:
+            return f"The view {name!r} is gone; create it again from its concept."
+        if view.is_changed():
+            return f"The view {name!r} was changed outside pcquery; drop it, then create it again."
+        return None
+
+    def check_free(self, name: str, replace: bool) -> None:
+        """Refuse before learning what `create` would refuse after it."""
+        with suppress(Forbidden):
+            View.named(self.backend, name).check_free(replace)
+
+    # Writing. Each method returns the concept as it was stored.
+
+    def create(self, name: str, concept: Concept, replace: bool, table: str | None = None) -> Concept:
+        return self._put(name, concept, table, replace=replace)
+
+    def create_from_sql(self, name: str, predicate: str, replace: bool, table: str | None) -> Concept:
+        """A rule by hand. In place of an earlier one, it keeps that one's table, key and examples."""
+        from pcquery.sources.where import parse_where
+        from pcquery.sqlgen.reading import selected_table
+
+        earlier = None
+        with suppress(PCQueryError):
+            earlier = self.concept(name)
+        named = table or selected_table(predicate) or (earlier.origin.table if earlier else None)
+        if not named:
+            raise InputError("A WHERE clause needs a table; name one with --table.")
+        source = self.tables.source(named)
+        if earlier is None or earlier.origin.table != source.name:
+            earlier = Concept(Rule(), Report(), Origin(source.name, source.primary_key))
+        old = earlier.origin
+        rule = parse_where(source, predicate, earlier.rule.features)
+        concept = Concept(rule, Report(), Origin(old.table, old.key, old.examples, old.negatives))
+        return self.create(name, concept, replace, table)
+
+    def update(self, name: str, concept: Concept, was: Concept) -> Concept:
+        """Replace a view, unless its concept is no longer the one that was read."""
+        return self._put(name, concept, None, replace=True, was=was)
+
+    def undo(self, name: str) -> Concept:
+        was = self.concept(name)
+        return self._put(name, self.previous(name), None, replace=True, was=was, undo=True)
+
+    def drop(self, name: str) -> None:
+        with self._writing():
+            View.named(self.backend, name).drop()
+
+    def _put(
+        self,
+        name: str,
+        concept: Concept,
+        table: str | None,
+        *,
+        replace: bool,
+        was: Concept | None = None,
+        undo: bool = False,
+    ) -> Concept:
+        from pcquery.sqlgen.statements import selection, view_sql
+
+        if not (table or concept.origin.table):
+            raise InputError("This concept was learned from data with no name; name its table with --table.")
+        found = self.tables.locate(table or concept.origin.table)
+        log.info("Creating the view")
+        try:
+            with self._writing() as atomic:
+                view = View.named(self.backend, name)
+                view.check_free(replace)
+                if was is not None and view.concept() != was:
+                    raise DatabaseError(
+                        f"Someone changed {name!r} meanwhile, and that change stands; try again."
+                    )
+                with self._viewed(found, concept.rule, view.name) as (source, relation):
+                    concept = _fitted(concept, source)
+                    view.put(
+                        concept,
+                        source,
+                        selection(concept.rule, relation, self.backend.dialect),
+                        atomic,
+                        undo,
+                    )
+        except Forbidden as error:
+            if isinstance(found, str):
+                raise
+            source = self.tables.open(found)
+            sql = view_sql(source.fit(concept.rule), source.name, name, self.backend.dialect_name)
+            raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
+        return concept
+
+    @contextmanager
+    def _viewed(self, found: Relation | str, rule: Rule, view: Name) -> Iterator[tuple["Source", Any]]:
+        """The rows that a view selects from, and how its SQL names them."""
+        from pcquery.sources.files import file_rows
+
+        with ExitStack() as stack:
+            rows: Any = found
+            if isinstance(found, str):
+                rows = stack.enter_context(
+                    file_rows(self.backend, found, self.tables.encodings.get(found), rule, view)
+                )
+            if not isinstance(rows, Relation):
+                yield rows, rows.relation
+            elif rows.name == view:
+                raise InputError("A view cannot select from itself; give it another name.")
+            else:
+                yield self.tables.open(rows), self.backend.dialect.table(self.backend.reference(rows, view))
+
+    @contextmanager
+    def _writing(self) -> Iterator[bool]:
+        if self.read_only:
+            raise Forbidden("The database was opened read-only.")
+        with self.backend.transaction() as atomic:
+            yield atomic
+
+
+def _fitted(concept: Concept, source: "Source") -> Concept:
+    """The concept as it applies to this table, with the number of rows that it selects now."""
+    rule, report = source.fit(concept.rule), concept.report
+    [selected] = source.counts([rule])
+    if (source.name, selected) != (concept.origin.table, report.selected) or not report.rows:
+        report = changed(report, rows=source.count(), selected=selected)
+    return Concept(rule, report, changed(concept.origin, table=source.name))

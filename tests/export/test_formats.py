@@ -1,0 +1,80 @@
+"""The exports."""
+
+import json
+import operator
+from pathlib import Path
+from random import Random
+
+import jinja2
+
+from pcquery.errors import InputError
+from pcquery.export.navidrome import criteria
+from tests.cli.shop import LEARN, ids, refusal, run, sql
+from tests.logic.naive import every_row, holds, random_rule
+
+HOSTILE = "<script>alert(1)</script><img src=x onerror='y'>\"{{ 7 * 7 }}{% endraw %}{#"
+
+
+def test_a_dbt_model_selects_the_same_rows_and_runs_no_users_jinja(shop):
+    sql("UPDATE songs SET style = style || ?", HOSTILE)
+    run(*LEARN, "--view", "odd")
+    model = run("export", "shop.duckdb", "odd", "--format", "dbt").stdout
+    assert "{{ ref('songs') }}" in model
+    compiled = jinja2.Template(model).render(ref=lambda name: f'"main"."{name}"', config=lambda **_: "")
+    assert ids(f"({compiled})") == ids("odd") != set()
+
+
+def test_a_playlist_lists_each_selected_path(shop):
+    run("export", "shop.duckdb", "calm", "--format", "m3u", "-o", "calm.m3u8")
+    lines = Path("calm.m3u8").read_text(encoding="utf-8").splitlines()
+    assert lines[0] == "#EXTM3U" and lines[2::2] == [
+        path for (path,) in sql("SELECT path FROM calm ORDER BY id")
+    ]
+    assert lines[1] == sql("SELECT '#EXTINF:-1,' || artist || ' - ' || title FROM calm ORDER BY id")[0][0]
+    sql("UPDATE songs SET path = path || chr(10) || 'x.mp3' WHERE id = ?", min(ids("calm")))
+    assert "one line" in refusal("export", "shop.duckdb", "calm", "--format", "m3u")
+    sql("ALTER TABLE songs DROP path")
+    assert "--path-column" in refusal("export", "shop.duckdb", "calm", "--format", "m3u")
+
+
+def navidrome(criterion, song):
+    """What Navidrome's operators mean. A tag field is a list, which may be empty."""
+    ((name, argument),) = criterion.items()
+    if name in ("all", "any"):
+        return {"all": all, "any": any}[name](navidrome(part, song) for part in argument)
+    ((field, value),) = argument.items()
+    cell = song[field]
+    if name in ("is", "isNot"):
+        return (value in cell if isinstance(cell, list) else value == cell) == (name == "is")
+    if name in ("isMissing", "isPresent"):
+        return bool(cell) == (name == "isPresent")
+    return getattr(operator, name)(cell, value)
+
+
+def test_a_smart_playlist_selects_the_same_songs():
+    rows = [
+        row
+        for row in every_row(["style", "tempo", "stars", "tags"])
+        if row["stars"] != 0 and row["tags"] != ()
+    ]
+    exported = 0
+    for seed in range(60):
+        rule = random_rule(Random(seed), ["style", "tempo", "stars", "tags"], 2, 2)
+        try:
+            playlist = {"all": criteria(rule, {"stars": "year", "tags": "mood"})}
+        except InputError:
+            continue
+        exported += 1
+        for row in rows:
+            song = {"genre": [row["style"]] if row["style"] else [], "mood": list(row["tags"] or ())}
+            song |= {"bpm": row["tempo"] or 0, "year": row["stars"] or 0}
+            assert navidrome(playlist, song) == holds(rule.clauses, row), rule
+    assert exported > 30
+
+
+def test_a_smart_playlist_refuses_a_column_that_navidrome_lacks(shop):
+    playlist = json.loads(run("export", "shop.duckdb", "hand", "--format", "nsp").stdout)
+    assert playlist["all"][0] == {"any": [{"is": {"genre": "jazz"}}, {"is": {"genre": "soul"}}]}
+    run("refine", "shop.duckdb", "hand", "--remove", min(ids("hand")))
+    assert "column 'id'" in refusal("export", "shop.duckdb", "hand", "--format", "nsp", "-o", "x.nsp")
+    assert not Path("x.nsp").exists()

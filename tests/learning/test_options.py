@@ -1,0 +1,44 @@
+"""Options are typed, and are spelled alike wherever they can be given."""
+
+import inspect
+from dataclasses import fields
+
+import pytest
+
+import pcquery
+from pcquery.cli.learn import learn as command
+from pcquery.concept.options import CIRCUIT_OPTION_NAMES, OPTION_NAMES, Options
+from pcquery.learning.request import GivenExamples
+from pcquery.plugin.functions import FUNCTIONS
+
+ARGUMENTS = {*OPTION_NAMES, *(each.name for each in fields(GivenExamples))}
+
+
+def test_every_interface_takes_every_option():
+    on_data, on_table = (
+        inspect.signature(each).parameters for each in (pcquery.learn, pcquery.Database.learn)
+    )
+    assert on_data.keys() - {"data"} == ARGUMENTS
+    assert [on_table[name] for name in ARGUMENTS] == [on_data[name] for name in ARGUMENTS]
+    assert {*FUNCTIONS["pcquery_learn"].optional} >= ARGUMENTS
+    assert {each.name for each in command.params} >= ARGUMENTS - {"circuit"} | {*CIRCUIT_OPTION_NAMES}
+    assert all(f"{name}:" in pcquery.learn.__doc__ for name in ARGUMENTS)
+
+
+def test_the_defaults_are_those_of_the_record():
+    parameters = inspect.signature(pcquery.learn).parameters
+    assert Options.of(**{name: parameters[name].default for name in OPTION_NAMES}) == Options()
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"), [({"exlude": ["a"]}, "exclude"), ({"circuit": {"state": 2}}, "states")]
+)
+def test_a_mistyped_option_gets_the_nearest(given, meant):
+    with pytest.raises(pcquery.PCQueryError, match=f"did you mean '{meant}'"):
+        pcquery.learn({"a": [1, 2]}, [1], **given)
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(pcquery.PCQueryWarning) as caught:
+        pcquery.learn({"id": range(100), "a": ["x", "y"] * 50}, [0, 2], key="id")
+    assert {warning.filename for warning in caught} == {__file__}

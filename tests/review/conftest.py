@@ -1,1 +1,0 @@
-from tests.cli.shop import _stocked, shop  # noqa: F401

@@ -1,0 +1,42 @@
+"""Each public name has a docstring with an example, and the example is true."""
+
+import doctest
+import inspect
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+import pcquery
+from tests.cli.shop import LIKED, SONGS, TRUTH
+
+PUBLIC = {name: getattr(pcquery, name) for name in pcquery.__all__}
+PUBLIC |= {
+    f"{kind.__name__}.{name}": member
+    for kind in (pcquery.Concept, pcquery.Database)
+    for name, member in vars(kind).items()
+    if not name.startswith("_")
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(name, tmp_path, monkeypatch):
+    """They may use the demo's `songs` and `liked` ids, their `db`, and its view slow's `concept`."""
+    monkeypatch.chdir(tmp_path)
+    songs = pa.Table.from_pylist(SONGS)
+    with duckdb.connect("music.duckdb") as connection:
+        connection.from_arrow(songs).create("songs")
+        connection.from_arrow(pa.table({"id": LIKED})).create("liked")
+    with pcquery.connect("music.duckdb") as db:
+        concept = db.create_view("slow", TRUTH, table="songs")
+        names = {
+            "pcquery": pcquery,
+            "duckdb": duckdb,
+            "songs": songs,
+            "liked": LIKED,
+            "db": db,
+            "concept": concept,
+        }
+        example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), names, name, None, None)
+        failed, tried = doctest.DocTestRunner().run(example)
+    assert tried and not failed
