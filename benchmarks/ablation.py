@@ -5,15 +5,14 @@ from unittest.mock import patch
 
 import tasks
 
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import Region
 from pcquery.engine.putput.cnf import to_cnf
 from pcquery.engine.scoring import chances as beliefs
-from pcquery.engine.scoring import ratios
 from pcquery.engine.search import distil
-from pcquery.engine.search.clauses import as_cnf, as_group
+from pcquery.engine.search.clauses import as_cnf, as_term
 from pcquery.learning import putput
 
 EXAMPLES = ("5%", "20")
@@ -38,14 +37,14 @@ def from_pruned_circuit(problem, distiller):
     region = Region.of(space.codes, problem.domains.offsets, chances >= distiller.cut())
     model = putput.fit_model(problem, problem.examples, options)
     cnf = to_cnf(prune_inputs(putput.step_one(model, region, options), region), problem.domains, region, 40)
-    return distiller.search.climb(tuple(as_group(clause, problem.domains) for clause in cnf))
+    return distiller.search.climb(tuple(as_term(clause, problem.domains) for clause in cnf))
 
 
 def measure(task):
-    problem, encoding = task.encoded(fine=True)
+    problem, codebook = task.encoded(fine=True)
 
     def f1(rule):
-        return task.f1(mask(encoding.decode(as_cnf(rule, problem.domains)), task.scored))
+        return task.f1(mask(codebook.decode(as_cnf(rule, problem.domains)), task.scored))
 
     def learned(change, **fields):
         with change:

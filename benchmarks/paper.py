@@ -9,8 +9,7 @@ from pcquery.concept.options import CircuitOptions, Options
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import Support, covered, node_count
 from pcquery.engine.putput.cnf import to_cnf
-from pcquery.engine.scoring.sample import selected
-from pcquery.engine.search.clauses import as_group
+from pcquery.engine.search.clauses import as_term, rows_passing
 from pcquery.learning import putput
 from pcquery.logic.entropy import code_entropy
 
@@ -67,16 +66,16 @@ def experiment3(task):
     for method in "contrast", "putput":
         concept = task.learn(method=method)
         found[method] = {"F1": task.f1(concept.mask(task.scored)), "entropy": concept.entropy}
-    problem, encoding = task.encoded(fine=False)
-    peers, codes = Peers(problem), codes_of(encoding, task.scored)
+    problem, codebook = task.encoded(fine=False)
+    peers, codes = Peers(problem), codes_of(codebook, task.scored)
     for source, negatives in ("Rocchio", peers.rocchio()), ("likelihood", peers.likelihood()):
         for learner, cnf in (
             ("tree", peers.clauses(peers.tree(negatives))),
             ("RIPPER", peers.ripper(negatives)),
         ):
-            rule = tuple(as_group(clause, problem.domains) for clause in cnf)
+            rule = tuple(as_term(clause, problem.domains) for clause in cnf)
             found[f"{source} + {learner}"] = {
-                "F1": task.f1(selected(rule, codes, problem.domains)),
+                "F1": task.f1(rows_passing(rule, codes, problem.domains)),
                 "entropy": code_entropy(cnf, problem.domains.sizes),
             }
     return found

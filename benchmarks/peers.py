@@ -107,9 +107,9 @@ class Peers:
         return (1 << int(self.problem.domains.sizes[variable])) - 1
 
 
-def codes_of(encoding, table):
+def codes_of(codebook, table):
     """In the table's own order."""
-    codes, order = encoding.encode(table, 0)
+    codes, order = codebook.encode(table, 0)
     return codes[:, order.argsort()]
 
 

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import tasks
 from peers import Peers, codes_of
 
-from pcquery.arrow.mask import mask
+from pcquery.concept.applying import mask
 
 CAPS = (1, 2, 4, 8)
 LEAVES = (2, 4, 8, 16, 32)
@@ -14,9 +14,9 @@ EXAMPLES = ("5%", "20")
 
 
 def measure(task):
-    concept, (problem, encoding) = task.learn(), task.encoded(fine=True)
+    concept, (problem, codebook) = task.learn(), task.encoded(fine=True)
     peers = Peers(problem)
-    features = peers.features(codes_of(encoding, task.scored))
+    features = peers.features(codes_of(codebook, task.scored))
 
     def of_rule(rule):
         return task.f1(mask(rule, task.scored)), rule.size

@@ -44,9 +44,9 @@ def peers():
         for examples in "5%", "20":
             found = []
             for task in (tasks.Task(Path(), name, label, examples, 0) for label in labels):
-                problem, encoding = task.encoded(fine=True)
+                problem, codebook = task.encoded(fine=True)
                 rivals = Peers(problem)
-                features = rivals.features(codes_of(encoding, task.table))
+                features = rivals.features(codes_of(codebook, task.table))
                 if not found:
                     task.learn()
                     forest = seconds(lambda r=rivals, x=features: r.forest(x), 1)
@@ -121,7 +121,7 @@ def spark():
     def counting(fetch):
         return lambda *args: crossed.append(len(found := fetch(*args))) or found
 
-    Spark._run, Spark._arrow = counting(Spark._run), counting(Spark._arrow)
+    Spark.run, Spark._arrow = counting(Spark.run), counting(Spark._arrow)
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(table, f"{folder}/songs.parquet", row_group_size=90_000)
         builder = SparkSession.builder.master("local[*]").config("spark.sql.warehouse.dir", folder)

@@ -7,7 +7,7 @@ a list where a row has several.
 import argparse
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
 from multiprocessing import get_context
@@ -20,9 +20,9 @@ from catalogue import Catalogue, selects
 
 import pcquery
 from pcquery.concept.options import Options
-from pcquery.engine.codes import Problem
-from pcquery.learning.codebook import fit_encoding
-from pcquery.learning.training import gather
+from pcquery.learning.pipeline import encode
+from pcquery.learning.request import GivenExamples
+from pcquery.learning.training import load_training_data
 from pcquery.sources.memory import open_source
 
 SUITES = {
@@ -73,12 +73,11 @@ class Task:
         return pcquery.learn(self.table, positives=positives or self.positives, key="id", **options)
 
     def encoded(self, *, fine):
-        """As the engine sees it, with the encoding."""
+        """As the engine sees it, with the codebook."""
         with open_source(self.table) as source:
-            found = gather(source, self.positives, None, ("id",), None, None, Options())
-        encoding = fit_encoding(found.columns, found.sample, found.examples, fine=fine)
-        rows, examples = (encoding.encode(part, 0)[0] for part in (found.sample, found.examples))
-        return Problem(encoding.domains, rows, examples, examples[:, :0], found.rows), encoding
+            data = load_training_data(source, GivenExamples(self.positives, key="id"), Options())
+            encoded = encode(data, 0, fine=fine)
+        return replace(encoded.problem, rows_within=None), encoded.codebook
 
 
 @lru_cache(1)

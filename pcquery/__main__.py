@@ -1,3 +1,3 @@
-from pcquery.cli import main
+from pcquery.cli import run
 
-main(prog_name="pcquery")
+run()

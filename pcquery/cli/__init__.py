@@ -5,11 +5,27 @@ The library is imported inside each command, so that ``--help`` loads nothing he
 
 import atexit
 import gc
+import sys
+from importlib.abc import MetaPathFinder
 
 from pcquery.cli.app import main
 
-__all__ = ["main"]
+__all__ = ["main", "run"]
 
-# A short command would spend a fifth of its time looking for garbage among the modules that it imports.
-gc.set_threshold(200_000)
-atexit.register(gc.freeze)
+
+class _Unneeded(MetaPathFinder):
+    """Hides what Arrow and numba import wherever it is installed, which takes half a second."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in ("pandas", "scipy", "cffi"):
+            raise ModuleNotFoundError(f"The pcquery command does not load {name}", name=name)
+
+
+def run() -> None:
+    """The command, in a process of its own."""
+    # A short command would spend a fifth of its time looking for garbage among the modules that it imports.
+    gc.set_threshold(2_000_000)
+    atexit.register(gc.freeze)
+    if not any(word.lower().startswith("sc://") for word in sys.argv):  # Spark's client needs pandas
+        sys.meta_path.insert(0, _Unneeded())
+    main(prog_name="pcquery")

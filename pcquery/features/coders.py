@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.cells import Cells
 from pcquery.features.cuts import Cuts, axis, choose_cuts
 from pcquery.logic.columns import Value
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
@@ -135,7 +136,7 @@ def coder_for(feature: Feature, table: pa.Array, examples: pa.Array, *, fine: bo
 
 def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Array, tuple[Value, ...], int]:
     """The values that get a code, those to remember, and how many there are."""
-    common = _by_frequency(pa.concat_arrays([table, examples]))
+    common = _by_frequency(pa.chunked_array([table, examples]))
     kept = common
     if len(common) > whole:
         kept = pc.unique(pa.concat_arrays([_by_frequency(examples)[:LIKED_VALUES], common[:COMMON_VALUES]]))
@@ -143,7 +144,7 @@ def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Arr
     return kept.sort(), tuple(seen.sort().to_pylist()), len(common)
 
 
-def _by_frequency(array: pa.Array) -> pa.Array:
+def _by_frequency(array: Cells) -> pa.Array:
     counts = pa.Table.from_struct_array(pc.value_counts(array.drop_null()))
     return counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"].combine_chunks()
 

@@ -56,7 +56,7 @@ class Codebook:
             codes, random.integers(2**64, size=len(codes), dtype=np.uint64), strict=True
         ):
             digests += variable * weight
-        order = np.argsort(digests, kind="stable")[random.permutation(len(table))]
+        order = np.argsort(digests)[random.permutation(len(table))]
         return codes.take(order, axis=1), order
 
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:

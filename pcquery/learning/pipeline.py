@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
@@ -30,11 +31,10 @@ log = logging.getLogger("pcquery")
 
 def learn_from(source: Source, given: GivenExamples, options: Options) -> Concept:
     """Learn a concept, and issue its warnings."""
-    from pcquery.learning import contrast, putput
-
     data = load_training_data(source, given, options)
     encoded = encode(data, options.seed, fine=options.method == "contrast")
-    method = contrast if options.method == "contrast" else putput
+    # numba is imported only now, so that a mistake in the input is refused without that wait.
+    method = import_module(f"pcquery.learning.{options.method}")
     concept = _concept(data, options, encoded, method.fit(encoded.problem, options))
     for warning in concept.report.warnings:
         warn(warning)

@@ -3,8 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.cells import column_type, plain, plain_type, storage_of
@@ -15,11 +18,31 @@ from pcquery.errors import InputError
 from pcquery.files.opening import open_table
 from pcquery.logic.features import Feature
 from pcquery.sources.source import Source
-from pcquery.sqlgen.nodes import call, cast, word
+from pcquery.sqlgen.nodes import Node, call, cast, word
 
 # Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.
 _SETTINGS: dict[str, Any] = {"disabled_optimizers": "filter_pushdown", "autoinstall_known_extensions": False}
+_ROW_NUMBER = "pcquery_row_number"
+_ROWS_A_THREAD = 65_536  # DuckDB scans each batch on one thread
 _UNREAD = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
+
+
+@dataclass(frozen=True)
+class _TableSource(Source):
+    """A table in memory. DuckDB only says which rows it picks: copying them through it takes far longer."""
+
+    table: pa.Table = None
+
+    def fetch(self, limit: int | None, number: Node) -> tuple[pa.Table, pa.ChunkedArray]:
+        schema = pa.schema([("row", pa.int64()), ("number", pa.int64())])
+        rows, numbers = self.backend.arrow(self.query([word(_ROW_NUMBER), number], limit), schema).columns
+        return self.table.select(self.schema.names).take(rows), numbers
+
+
+@cache
+def _scratch_database(process: int) -> DuckDB:
+    """Starting DuckDB takes longer than a small task does. A forked child must not share its parent's."""
+    return DuckDB.in_memory(**_SETTINGS)
 
 
 @contextmanager
@@ -27,10 +50,25 @@ def open_source(data: Any, encoding: str | None = None, expected: Sequence[Featu
     """`expected` are the features of a rule, so that a text file is typed as that rule needs."""
     table = open_table(data, encoding, expected)
     _check_names(table.schema.names)
-    with closing(DuckDB.in_memory(**_SETTINGS)) as backend, backend.registered("data", scannable(table)):
-        stored = {each.name: _stored(each, backend) for each in table.schema}
+    with closing(DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)) as backend:
         name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
-        yield Source(backend, name, backend.dialect.table(("data",)), stored)
+        stored = {each.name: _stored(each, backend) for each in table.schema}
+        source = Source(backend, name, backend.dialect.table(("data",)), stored)
+        if (
+            isinstance(table, pa.Table)
+            and table.schema.types == source.schema.types
+            and _takes_quickly(table)
+        ):
+            source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
+            numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
+            table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_THREAD), numbered.schema)
+        with backend.registered("data", scannable(table)):
+            yield source
+
+
+def _takes_quickly(table: pa.Table) -> bool:
+    """Arrow joins a column's chunks each time that it takes rows."""
+    return all(column_type(each) and table[each.name].num_chunks == 1 for each in table.schema)
 
 
 def scannable(table: Any) -> Any:

@@ -90,12 +90,13 @@ class Source:
 
     def counts(self, rules: Sequence[Rule]) -> list[int]:
         """How many rows pass each rule, in one scan."""
-        cases = [when(self.test(rule), word("1")) for rule in rules]
+        different = list(dict.fromkeys(rules))
+        cases = [when(self.test(rule), word("1")) for rule in different]
         [(total, *counts)] = self.backend.rows(
             self.query([call("COUNT", each) for each in [exp.Star(), *cases]])
         )
         self._counted[:] = [total]
-        return counts
+        return [counts[different.index(rule)] for rule in rules]
 
     def sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
         """Every row, or about `size` uniformly drawn rows and never many more, in no set order.
@@ -110,17 +111,22 @@ class Source:
         threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
         draw = self._draw(key or self.primary_key or list(self.stored), seed)
         kept = self.where(compare(draw, "<", word(str(threshold))))
-        query = kept.query([*self._reads(), self._as(draw, _DRAW)], size + slack + 1)
-        rows = self.backend.arrow(query, self.schema.append(pa.field(_DRAW, pa.int64())))
-        copies = pc.value_counts(rows.columns[-1]).field("counts")
+        rows, draws = kept.fetch(size + slack + 1, draw)
+        copies = pc.value_counts(draws).field("counts")
         lumpy = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
         if lumpy or abs(len(rows) - size) > slack:
             return self._sample_of_copies(threshold, seed)
-        return rows.remove_column(len(self.stored))
+        return rows
 
     def head(self, limit: int | None) -> pa.Table:
         """The rows that the engine comes to first."""
-        return self.backend.arrow(self.query(self._reads(), limit), self.schema)
+        return self.fetch(limit, word("0"))[0]
+
+    def fetch(self, limit: int | None, number: Node) -> tuple[pa.Table, pa.ChunkedArray]:
+        """Some rows, and a whole number that the engine works out for each."""
+        query = self.query([*self._reads(), self._as(number, _DRAW)], limit)
+        rows = self.backend.arrow(query, self.schema.append(pa.field(_DRAW, pa.int64())))
+        return rows.remove_column(len(self.stored)), rows.columns[-1]
 
     def satisfying(self, predicate: str) -> tuple["Source", tuple[str, ...]]:
         """The rows that pass a user's SQL predicate, and the columns that it names."""

@@ -14,7 +14,7 @@ from pcquery.engine.search import scan
 table = pa.table({"id": range(300), "x": np.arange(300) % 7, "y": np.arange(300) % 11})
 logging.basicConfig(level="INFO")
 pcquery.learn(table, positives=range(0, 140, 7), key="id")
-for kernel in scan.histogram, forest.grow_tree, passes.upward, passes.up_and_down:
+for kernel in scan.best_conditions, forest.grow_trees, passes.upward, passes.up_and_down:
     print(len(kernel.compiled.stats.cache_misses), end="")
 """
 DOUBLE = """

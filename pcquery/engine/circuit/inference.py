@@ -1,13 +1,13 @@
 """What a circuit says of rows: their likelihood, and how they flow through its edges."""
 
-from collections.abc import Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pcquery.engine.arrays import Ints
 from pcquery.engine.circuit.model import Circuit, Edges
 from pcquery.engine.circuit.passes import BLOCK, GROUP, BlockValues, FlatCircuit, up_and_down, upward
 from pcquery.engine.codes import Codes
@@ -71,12 +71,17 @@ def _counts(circuit: Circuit, sums: Edges) -> Edges:
     return Edges(transitions * weights.transitions, emissions)
 
 
-def _leaves_by_size(circuit: Circuit) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+def _leaves_by_size(circuit: Circuit) -> list[tuple[Ints, Ints]]:
     """Leaves that can share one matrix product, each with its rows of the emissions."""
-    sizes, is_leaf = np.diff(circuit.offsets), circuit.tree.leaves
-    for size in np.unique(sizes[is_leaf]):
-        leaves = np.flatnonzero(is_leaf & (sizes == size))
-        yield leaves, circuit.offsets[leaves, None] + np.arange(size)
+    return _grouped_leaves(circuit.tree.leaves.tobytes(), circuit.offsets.tobytes())
+
+
+@lru_cache(maxsize=8)  # every step of EM asks again
+def _grouped_leaves(leaf_bytes: bytes, offset_bytes: bytes) -> list[tuple[Ints, Ints]]:
+    is_leaf, offsets = np.frombuffer(leaf_bytes, bool), np.frombuffer(offset_bytes, np.int64)
+    sizes = np.diff(offsets)
+    groups = ((np.flatnonzero(is_leaf & (sizes == size)), size) for size in np.unique(sizes[is_leaf]))
+    return [(leaves, offsets[leaves, None] + np.arange(size)) for leaves, size in groups]
 
 
 def _scratch(layout: FlatCircuit, messages: int) -> BlockValues:

@@ -7,6 +7,7 @@ variable's codes (`emissions`). The root's parent is always in state 0.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ class Circuit:
     def states(self) -> int:
         return self.weights.emissions.shape[1]
 
-    @property
+    @cached_property
     def owners(self) -> NDArray[np.int64]:
         """The variable of each row of the emissions."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))

@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.engine.arrays import Doubles, Ints
+from pcquery.engine.arrays import Doubles, Ints, Singles
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import helper, kernel
 
 BLOCK = 128
 GROUP = 4
-
-Floats = NDArray[np.float32]
 
 
 _A, _B, _C, _D = 0, BLOCK, 2 * BLOCK, 3 * BLOCK
@@ -33,17 +31,17 @@ class FlatCircuit(NamedTuple):
     parents: Ints
     leaves: NDArray[np.bool_]
     offsets: Ints
-    transitions: Floats
-    transposed: Floats
-    lookup: Floats  # the emissions; a leaf's have its transitions folded in, and so are its message
+    transitions: Singles
+    transposed: Singles
+    lookup: Singles  # the emissions; a leaf's have its transitions folded in, and so are its message
 
 
 class BlockValues(NamedTuple):
     """The node values of one block, as [slot, group, state in the group * BLOCK + row]."""
 
-    products: Floats  # the products of each variable, and last those of the root's parent
-    messages: Floats  # the sums of each variable and a spare; one slot serves where no flows are wanted
-    totals: Floats
+    products: Singles  # the products of each variable, and last those of the root's parent
+    messages: Singles  # the sums of each variable and a spare; one slot serves where no flows are wanted
+    totals: Singles
     scales: Doubles  # all ones between blocks
 
 
@@ -91,7 +89,7 @@ def _upward(
 def up_and_down(
     layout: FlatCircuit,
     codes: Codes,
-    weights: Floats,
+    weights: Singles,
     first: int,
     last: int,
     scratch: BlockValues,
@@ -130,7 +128,7 @@ def up_and_down(
 
 @helper
 def _gather(
-    lookup: Floats, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Floats, slot: int
+    lookup: Singles, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Singles, slot: int
 ) -> None:
     """out[slot] = the row of `lookup` for each row's code"""
     for group in range(out.shape[1]):
@@ -145,7 +143,7 @@ def _gather(
 
 @helper
 def _scatter(
-    flows: Floats, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Doubles
+    flows: Singles, offset: int, codes: Codes, variable: int, start: int, rows: int, out: Doubles
 ) -> None:
     """Add each row's flows to the row of `out` for its code."""
     for row in range(rows):
@@ -159,7 +157,7 @@ def _scatter(
 
 
 @helper
-def _product(matrices: Floats, variable: int, values: Floats, source: int, out: Floats, slot: int) -> None:
+def _product(matrices: Singles, variable: int, values: Singles, source: int, out: Singles, slot: int) -> None:
     """out[slot] = matrices[variable] @ values[source]"""
     for i in range(out.shape[1]):
         for cell in range(GROUP * BLOCK):
@@ -179,7 +177,7 @@ def _product(matrices: Floats, variable: int, values: Floats, source: int, out: 
 
 
 @helper
-def _four(matrices: Floats, variable: int, row: int, group: int) -> tuple[float, float, float, float]:
+def _four(matrices: Singles, variable: int, row: int, group: int) -> tuple[float, float, float, float]:
     """One group's weights in a row of a matrix."""
     at = GROUP * group
     return (
@@ -191,7 +189,7 @@ def _four(matrices: Floats, variable: int, row: int, group: int) -> tuple[float,
 
 
 @helper
-def _outer(left: Floats, right: Floats, variable: int, out: Doubles) -> None:
+def _outer(left: Singles, right: Singles, variable: int, out: Doubles) -> None:
     """out[variable] += left[variable] @ right[variable].T"""
     for state in range(out.shape[1]):
         i, at = state // GROUP, np.uint64(state % GROUP * BLOCK)
@@ -210,7 +208,7 @@ def _outer(left: Floats, right: Floats, variable: int, out: Doubles) -> None:
 
 
 @helper
-def _absorb(messages: Floats, slot: int, products: Floats, parent: int, totals: Floats) -> None:
+def _absorb(messages: Singles, slot: int, products: Singles, parent: int, totals: Singles) -> None:
     """Multiply a message into the parent's product, and divide each row of that by its total."""
     for row in range(BLOCK):
         totals[row] = 0

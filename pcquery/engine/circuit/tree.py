@@ -1,6 +1,7 @@
 """The Chow-Liu tree: a maximum spanning tree over mutual information, rooted at its centre."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ class Tree:
     parents: NDArray[np.int64]  # of each variable; -1 for the root
     order: NDArray[np.int64]  # depth first: the root leads, and every subtree is one stretch
 
-    @property
+    @cached_property
     def leaves(self) -> NDArray[np.bool_]:
         return np.bincount(self.parents + 1, minlength=len(self.parents) + 1)[1:] == 0
 

@@ -6,7 +6,7 @@ examples explains them by n·KL(r ‖ q) nats, and has to pay for its own descri
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,10 +51,10 @@ class BoxFitter:
     traits: Doubles  # [example, trait]; see `shared_traits`
     floor: float  # see `Objective`
     seed: int
+    _singles: dict[bytes, Formula] = field(default_factory=dict)
 
-    def fit(self, used: Flags, single: Formula) -> BoxFit:
-        """`single` is the best single box of these examples."""
-        search = self._search(used)
+    def fit(self, used: Flags) -> BoxFit:
+        search, single = self._search(used), self.single(used)
         starts = [single, *self._splits(search, used, single)]
         best = max(map(search.climb, starts), key=search.value)
         while 1 < len(best) < _MAX_BOXES:
@@ -66,15 +66,16 @@ class BoxFitter:
 
     def refit(self, used: Flags, full: BoxFit) -> BoxFit:
         """Afresh from fewer examples, and quickly: two boxes at most, and one if more came to nothing."""
-        search = self._search(used)
-        single = search.climb(opening=False)
+        search, single = self._search(used), self.single(used)
         starts = [single, *(self._splits(search, used, single) if full.is_union else ())]
         best = max((search.climb(start, opening=False) for start in starts), key=search.value)
         return self._averaged(search, starts, best, _REFIT_SWEEPS)
 
     def single(self, used: Flags) -> Formula:
         """The best single box, or nothing if none pays."""
-        return self._search(used).climb(opening=False)
+        if (key := used.tobytes()) not in self._singles:
+            self._singles[key] = self._search(used).climb(opening=False)
+        return self._singles[key]
 
     def _averaged(self, search: LocalSearch, others: list[Formula], best: Formula, sweeps: int) -> BoxFit:
         """A chain from the best rule, and from each other that is not far behind."""

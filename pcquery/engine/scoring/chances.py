@@ -79,7 +79,7 @@ def estimate_chances(problem: Problem, seed: int) -> Chances:
 def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Formula]:
     """The model, and its best rule."""
     fitter, folds = rows.box_fitter, rows.folds
-    full = fitter.fit(np.ones(rows.examples.stop, bool), rows.single_box)
+    full = fitter.fit(np.ones(rows.examples.stop, bool))
     refits = [fitter.refit(used, full) for used in folds.box_training_sets()]
     fits = [full, *(refits[fold % len(refits)] for fold in range(folds.count))]
     ratios = folds.held_out(CrossValidated.of(fit.density_ratios for fit in fits))

@@ -78,36 +78,49 @@ def forest_scores(
         other[first_other:first_negative] = row_weight = bagged / _BAG_ROWS
         data = TreeData(codes, positive, other, row_weight, domains.sizes, domains.ordered, domains.others)
         scratch, votes = TreeScratch.of(domains.sizes.max(), 2 * bagged + _BAG_ROWS), np.zeros(rows.shape[1])
-        for _ in range(_TREES):
-            bag = np.concatenate([
-                first_example + random.permutation(examples.shape[1])[:bagged],
-                random.integers(first_other, first_negative, _BAG_ROWS),
-                first_negative + random.permutation(negatives.shape[1])[:bagged],
-            ])  # fmt: skip
-            grow_tree(
-                data,
-                bag,
-                np.arange(len(votes), dtype=np.uint32),
-                tries,
-                random.integers(2**31),
-                scratch,
-                votes,
-            )
+        bags = np.hstack([
+            first_example + _draws(random, examples.shape[1], bagged),
+            random.integers(first_other, first_negative, (_TREES, _BAG_ROWS)),
+            first_negative + _draws(random, negatives.shape[1], bagged),
+        ])  # fmt: skip
+        grow_trees(data, bags, np.zeros(len(votes), np.uint32), tries, random.integers(2**31), scratch, votes)
         return votes / _TREES
 
     generators = np.random.default_rng(seed).spawn(len(training_sets))
     return np.array(spread(grow, zip(training_sets, generators, strict=True)))
 
 
-@kernel
-def grow_tree(
-    data: TreeData, bag: Ints, scored: np.ndarray, tries: int, seed: int, scratch: TreeScratch, votes: Doubles
-) -> None:
-    """Grow a tree on the rows in `bag`, and add its leaf's purity to the vote of each row in `scored`.
+def _draws(random: np.random.Generator, count: int, most: int) -> Ints:
+    """For each tree, up to `most` of the numbers below `count`, without repeats."""
+    return random.permuted(np.tile(np.arange(count), (_TREES, 1)), axis=1)[:, :most]
 
-    Each split is the best of `tries` random ones. Both lists of rows get reordered.
+
+@kernel
+def grow_trees(
+    data: TreeData,
+    bags: Ints,
+    scored: np.ndarray,
+    tries: int,
+    seed: int,
+    scratch: TreeScratch,
+    votes: Doubles,
+) -> None:
+    """Grow a tree on each bag of rows, and add its leaves' purities to `votes`, which has the first rows.
+
+    Each split is the best of `tries` random ones. The bags get reordered, and `scored` is scratch space.
     """
     np.random.seed(seed)
+    for tree in range(len(bags)):
+        for row in range(len(scored)):
+            scored[row] = row
+        _grow_tree(data, bags[tree], scored, tries, scratch, votes)
+
+
+@helper
+def _grow_tree(
+    data: TreeData, bag: Ints, scored: np.ndarray, tries: int, scratch: TreeScratch, votes: Doubles
+) -> None:
+    """The scored rows go down the tree as it grows, so it is never stored."""
     zero = np.int64(0)  # a plain 0 would be compiled for apart
     depth = _push(scratch.stack, zero, zero, len(bag), zero, len(scored))
     while depth:

@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.engine.arrays import Doubles, Ints
+from pcquery.engine.arrays import Doubles, Ints, Singles
+from pcquery.engine.bitsets import first_row
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import kernel, spread
 
 NEIGHBOURS = 10
 ROUNDS = 4  # of smoothing, each of which reaches one neighbour further
 _CANDIDATES = 4000  # rows among which neighbours are sought; the time is in proportion
-_ROWS_A_TASK = 512
+_ROWS_A_TASK = 2048
+_STRETCH = 32  # candidates that are ruled out at once, by one vector comparison
 
 # The neighbours' weight in a score falls with the examples, from 0.53 at 20. Past 100 it gains nothing.
 _WEIGHT_SCALE = 32
@@ -24,8 +26,14 @@ class Candidates(NamedTuple):
     """The rows that may be neighbours."""
 
     codes: Codes
-    usual: Doubles  # how many codes each is expected to share with a random row
-    scales: Doubles  # one over the length of each, as centred indicators
+    usual: Singles  # how many codes each is expected to share with a random row
+    scales: Singles  # one over the length of each, as centred indicators
+
+
+class NeighbourScratch(NamedTuple):
+    matches: NDArray[np.uint16]  # how many codes each candidate shares with the row at hand
+    likeness: Singles  # of each candidate
+    best: Singles  # of the neighbours so far
 
 
 def neighbour_weight(examples: int) -> float:
@@ -41,13 +49,19 @@ def nearest_neighbours(codes: Codes, first: int) -> Ints:
         shares = np.bincount(column) / count
         usual, mean = usual + shares[column], mean + (shares**2).sum()
     scales = 1 / np.sqrt(np.maximum(len(codes) - 2 * usual + mean, 1e-6))
-    candidates = Candidates(codes.take(places, axis=1), usual[places], scales[places])
+    candidates = Candidates(
+        codes.take(places, axis=1), *np.array([usual[places], scales[places]], np.float32)
+    )
     found = np.zeros((count, min(NEIGHBOURS, len(places))), np.int64)
 
     def fill(start: int) -> None:
         rows = slice(start, start + _ROWS_A_TASK)
-        matches, likeness = np.zeros(len(places), np.uint16), np.zeros(found.shape[1])
-        _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, matches, likeness, found[rows])
+        likeness, best = (
+            np.full(len(places) + _STRETCH, -np.inf, np.float32),
+            np.zeros(found.shape[1], np.float32),
+        )
+        scratch = NeighbourScratch(np.zeros(len(places), np.uint16), likeness, best)
+        _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, scratch, found[rows])
 
     spread(fill, range(0, count, _ROWS_A_TASK))
     return places[found]
@@ -75,19 +89,13 @@ def _smooth_once(own: Doubles, before: Doubles, near: Ints, weight: float, out: 
 
 @kernel
 def _nearest(
-    codes: Codes,
-    own: Doubles,
-    candidates: Candidates,
-    matches: NDArray[np.uint16],
-    best: Doubles,
-    found: Ints,
+    codes: Codes, own: Doubles, candidates: Candidates, scratch: NeighbourScratch, found: Ints
 ) -> None:
     """Put the places of each row's most alike candidates into `found`, the best first.
 
-    `own` is how many more matches than usual each row has with a random one. `matches` and `best` are
-    scratch space.
+    `own` is how many more matches than usual each row has with a random one.
     """
-    others, usual, scales = candidates
+    (others, usual, scales), (matches, likeness, best) = candidates, scratch
     for row in range(len(found)):
         for other in range(len(matches)):
             matches[other] = 0
@@ -95,15 +103,23 @@ def _nearest(
             code = codes[variable, row]
             for other in range(len(matches)):
                 matches[other] += others[variable, other] == code
+        mine = np.float32(own[row])
+        for other in range(len(matches)):
+            likeness[other] = (np.float32(matches[other]) - mine - usual[other]) * scales[other]
         for place in range(len(best)):
             best[place] = -np.inf
-        least, mine = -np.inf, own[row]
-        for other in range(len(matches)):
-            likeness = (matches[other] - mine - usual[other]) * scales[other]
-            if likeness > least:
-                place = len(best) - 1
-                while place and best[place - 1] < likeness:
-                    best[place], found[row, place] = best[place - 1], found[row, place - 1]
-                    place -= 1
-                best[place], found[row, place] = likeness, other
-                least = best[len(best) - 1]
+        least = best[0]
+        for start in range(0, len(matches), _STRETCH):
+            better = np.uint64(0)  # a bit for each candidate of the stretch
+            for step in range(_STRETCH):
+                better |= np.uint64(likeness[np.uint64(start + step)] > least) << np.uint64(step)
+            while better:
+                other = start + first_row(0, better)
+                better &= better - np.uint64(1)
+                if likeness[other] > least:
+                    place = len(best) - 1
+                    while place and best[place - 1] < likeness[other]:
+                        best[place], found[row, place] = best[place - 1], found[row, place - 1]
+                        place -= 1
+                    best[place], found[row, place] = likeness[other], other
+                    least = best[len(best) - 1]

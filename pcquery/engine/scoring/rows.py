@@ -29,6 +29,8 @@ class ScoredRows:
     coarse: Coarsening
     sample: WeightedSample
     space: SearchSpace  # all the rows
+    box_fitter: BoxFitter
+    single_box: Formula  # the best one, from all the examples
     seed: int
 
     @property
@@ -58,18 +60,6 @@ class ScoredRows:
         examples = self.space.codes[:, self.examples]
         return [examples.compress(used, axis=1) for used in self.folds.training_sets()]
 
-    @cached_property
-    def box_fitter(self) -> BoxFitter:
-        coarse = self.coarse
-        shares = code_shares(coarse(self.problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
-        traits = shared_traits(coarse(self.space.codes[:, self.examples]), shares, coarse.domains.offsets)
-        return BoxFitter(self.space, traits, self.sample.shares.min() / 2, self.seed)
-
-    @cached_property
-    def single_box(self) -> Formula:
-        """The best single box of all the examples."""
-        return self.box_fitter.single(np.ones(self.examples.stop, bool))
-
 
 def choose_rows(problem: Problem, seed: int) -> ScoredRows:
     """Thin the sample by a quick score. If the examples' box is rare in it, fetch more rows from there."""
@@ -78,6 +68,9 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
     shares = code_shares(problem.rows, domains)
     folds, coarse, costs = Folds.of(n), Coarsening.of(shares, domains), code_costs(domains, shares)
     ratios, unsampled = log_ratios(examples, shares, domains), 1 - problem.rows.shape[1] / problem.table_rows
+
+    coarse_shares = code_shares(coarse(problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
+    traits = shared_traits(coarse(examples), coarse_shares, coarse.domains.offsets)
 
     def rows_from(candidates: WeightedSample) -> ScoredRows:
         sample = candidates.thinned(summed(ratios, candidates.codes, domains), seed)
@@ -88,8 +81,10 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
         )  # the examples are rows of the table too
         weights["negative"][n : n + negatives] = _NEGATIVE_IN_BOX
         weights["table"][n + negatives :] = sample.shares
+        space = SearchSpace(codes, weights, domains, costs)
+        fitter = BoxFitter(space, traits, sample.shares.min() / 2, seed)
         return ScoredRows(
-            problem, folds, shares, coarse, sample, SearchSpace(codes, weights, domains, costs), seed
+            problem, folds, shares, coarse, sample, space, fitter, fitter.single(np.ones(n, bool)), seed
         )
 
     uniform = WeightedSample.uniform(problem.rows)

@@ -71,23 +71,24 @@ def utility_of(objective: Objective, weights: Weights, rows: Bits) -> float:
 
 
 @kernel
-def mass_of(weights: Weights, rows: Bits) -> Mass:
-    """The summed weights of a set of rows."""
-    return summed_weights(weights, rows)
-
-
-@kernel
-def histogram(table: SparseRows, weights: Weights, rows: Bits, by_code: Weights) -> None:
-    """Add the weights of a set of rows to `by_code`, for each of their codes but the common ones."""
-    _tally(table, weights, rows, 1.0, by_code)
-
-
-@kernel
 def best_conditions(
-    choice: Choice, variables: Variables, scratch: SetScratch, chosen: Flags, values: Doubles
-) -> None:
-    """Put each plain variable's best codes into `chosen`, and their utility less cost into `values`."""
-    by_code = choice.by_code
+    objective: Objective,
+    table: SparseRows,
+    weights: Weights,
+    variables: Variables,
+    selected: Bits,
+    active: Bits,
+    scratch: SetScratch,
+    by_code: Weights,
+    chosen: Flags,
+    values: Doubles,
+) -> tuple[Mass, Mass]:
+    """Put each plain variable's best codes into `chosen`, and their utility less cost into `values`.
+
+    `by_code` starts at zero and gets the histogram. Gives the masses of the `selected` and `active` rows.
+    """
+    choice = Choice(objective, summed_weights(weights, selected), summed_weights(weights, active), by_code)
+    tally(table, weights, active, 1.0, by_code)
     for variable in variables.plain:
         first, last = variables.offsets[variable], variables.offsets[variable + 1]
         rest = choice.active
@@ -101,6 +102,7 @@ def best_conditions(
         else:
             other = first + variables.others[variable] if variables.others[variable] >= 0 else -1
             values[variable] = _best_set(choice, first, last, other, variables.costs, scratch, chosen)
+    return choice.selected, choice.active
 
 
 @kernel
@@ -144,12 +146,13 @@ def best_tags(
         for index in range(len(left)):
             moved[index] = left[index] & tagged[pick, index]
             left[index] ^= moved[index]
-        _tally(table, weights, moved, -1.0, by_code)
+        tally(table, weights, moved, -1.0, by_code)
     return best, count
 
 
 @helper
-def _tally(table: SparseRows, weights: Weights, rows: Bits, sign: float, by_code: Weights) -> None:
+def tally(table: SparseRows, weights: Weights, rows: Bits, sign: float, by_code: Weights) -> None:
+    """Add the weights of a set of rows to `by_code`, or take them off, for each code but the common ones."""
     for index in range(len(rows)):
         word = rows[index]
         while word:
@@ -205,13 +208,20 @@ def _best_set(
     """The best set of the codes from `first` to `last`. `other`, for all rare values, cannot be named."""
     order, named, best = scratch.order, scratch.named, -np.inf
     count = _sort_by_purity(choice.by_code, first, last, other, scratch)
+    useful = count
+    while (
+        useful > 1 and scratch.purity[order[useful - 1]] == 0
+    ):  # a value with no positives is not worth taking
+        useful -= 1
     for refusing in range(2):  # name the values to take, purest first, or those to refuse, purest last
-        value = _best_named(choice, refusing == 1, count, last - first, costs, scratch)
+        value = _best_named(
+            choice, refusing == 1, count if refusing else useful, last - first, costs, scratch
+        )
         if value > best:
             best = value
             for code in range(first, last):
                 chosen[code] = refusing == 1
-            for step in range(count):
+            for step in range(count if refusing else useful):
                 if named[step]:
                     chosen[order[count - 1 - step if refusing else step]] = refusing == 0
     return best

@@ -46,7 +46,7 @@ def passing(test: CodeTest, codes: Codes, domains: Domains) -> Flags:
         return codes[test.variable + np.array(members(test.codes))].any(axis=0) != test.lacking
     taken = np.zeros(domains.sizes[test.variable], bool)
     taken[members(test.codes)] = True
-    return taken[codes[test.variable]]
+    return taken.take(codes[test.variable])
 
 
 def code_costs(domains: Domains, shares: Doubles) -> Doubles:
@@ -106,7 +106,10 @@ class SearchSpace:
 
     def rows(self, test: CodeTest) -> RowSet:
         if test not in self._rows:
-            self._rows[test] = as_int(passing(test, self.codes, self.domains))
+            first, codes = self.domains.offsets[test.variable], np.array(members(test.codes), np.int64)
+            on_tags = self.domains.tags[test.variable]
+            words = np.bitwise_or.reduce(self.by_code[first + (2 * codes + 1 if on_tags else codes)])
+            self._rows[test] = int.from_bytes(words.tobytes(), "little") ^ (self.everything * test.lacking)
         return self._rows[test]
 
     def utility(self, objective: Objective, rows: RowSet) -> float:
@@ -129,12 +132,13 @@ class SearchSpace:
         The variables in `taken` are not used.
         """
         domains, words, size = self.domains, self._words(active), len(self.costs)
-        masses = (scan.mass_of(self.weights, rows) for rows in (self._words(selected), words))
-        choice = scan.Choice(objective, next(masses), next(masses), np.zeros(size, WEIGHT))
-        scan.histogram(self._sparse, self.weights, words, choice.by_code)
-        chosen, values = np.zeros(size, bool), np.full(len(domains), -np.inf)
+        by_code, chosen, values = np.zeros(size, WEIGHT), np.zeros(size, bool), np.full(len(domains), -np.inf)
         scratch = scan.SetScratch(np.zeros(size, np.int64), np.zeros(size), np.zeros(size, bool))
-        scan.best_conditions(choice, self._variables, scratch, chosen, values)
+        selected_mass, active_mass = scan.best_conditions(
+            objective, self._sparse, self.weights, self._variables, self._words(selected), words,
+            scratch, by_code, chosen, values,
+        )  # fmt: skip
+        choice = scan.Choice(objective, selected_mass, active_mass, by_code)
         on_tags = {}
         for variable in self._tags.keys() - taken:
             values[variable], on_tags[variable] = self._best_tags(choice, words, variable)

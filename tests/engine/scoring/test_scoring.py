@@ -48,7 +48,7 @@ def test_a_tree_votes_the_purity_of_each_leaf():
         codes, 1.0 * liked, 1.0 * ~liked, 1.0, np.array([2]), np.array([0]), np.array([-1])
     )
     scored = np.arange(2000, dtype=np.uint32)
-    forest.grow_tree(data, np.arange(2000), scored, 1, 0, forest.TreeScratch.of(2, 2000), votes)
+    forest.grow_trees(data, np.arange(2000)[None], scored, 1, 0, forest.TreeScratch.of(2, 2000), votes)
     purity = np.bincount(codes[0], liked) / np.bincount(codes[0])
     assert votes == pytest.approx(purity[codes[0]], rel=0.002)
 
@@ -82,7 +82,7 @@ def test_neighbours_are_the_most_alike_by_cosine():
     marks /= np.linalg.norm(marks, axis=1, keepdims=True)
     cosines, near = marks @ marks.T, neighbours.nearest_neighbours(codes, 20)
     best = -np.sort(-cosines[:, 20:])[:, : neighbours.NEIGHBOURS]
-    assert np.take_along_axis(cosines, near, 1) == pytest.approx(best)
+    assert np.take_along_axis(cosines, near, 1) == pytest.approx(best, abs=1e-6)
 
 
 def test_smoothing_is_a_random_walk_that_may_stop_at_each_step():

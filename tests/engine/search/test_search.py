@@ -13,9 +13,9 @@ from pcquery.engine.scoring.frequencies import code_shares
 from pcquery.engine.search import scan
 from pcquery.engine.search.clauses import as_cnf, rows_passing, union_as_clauses
 from pcquery.engine.search.climbing import LocalSearch, length
-from pcquery.engine.search.objective import WEIGHT, Objective, cost_of_one_more, set_cost
+from pcquery.engine.search.objective import WEIGHT, Objective, cost_of_one_more, set_cost, summed_weights
 from pcquery.engine.search.space import CodeTest, SearchSpace, as_int, code_costs, passing
-from tests.engine.enumeration import every_row, f1, passes, random_rows
+from tests.engine.enumeration import compiled, every_row, f1, passes, random_rows
 
 # Six bins and missing; five values; four values and all others; three tags of one column.
 SIZES = [7, 5, 5, 2, 2, 2]
@@ -84,9 +84,13 @@ def test_masses_are_sums_over_the_rows(count):
     random, codes = np.random.default_rng(count), random_rows([5, 5], count, 0).T + np.uint32([0, 5])
     weights, rows = weights_of(*random.random((3, count))), random.random(count) < 0.6
     found = np.zeros(10, WEIGHT)
-    scan.histogram(scan.SparseRows(2 * np.arange(count + 1), codes.ravel()), weights, pack(rows), found)
+    compiled(scan.tally)(
+        scan.SparseRows(2 * np.arange(count + 1), codes.ravel()), weights, pack(rows), 1.0, found
+    )
     for part in WEIGHT.names:
-        assert getattr(scan.mass_of(weights, pack(rows)), part) == pytest.approx(weights[part][rows].sum())
+        assert getattr(compiled(summed_weights)(weights, pack(rows)), part) == pytest.approx(
+            weights[part][rows].sum()
+        )
         assert found[part] == pytest.approx(
             np.bincount(codes[rows].ravel(), weights[part][rows].repeat(2), 10)
         )
