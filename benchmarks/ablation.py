@@ -3,97 +3,93 @@
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import tasks
 
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import Region
+from pcquery.engine.putput import method
 from pcquery.engine.putput.cnf import to_cnf
-from pcquery.engine.scoring import chances as beliefs
+from pcquery.engine.scoring import chances, scorers
+from pcquery.engine.scoring.figures import best_cut
+from pcquery.engine.scoring.rows import choose_rows
 from pcquery.engine.search import distil
-from pcquery.engine.search.clauses import as_cnf, as_term
+from pcquery.engine.search.clauses import as_cnf, as_term, union_as_clauses
 from pcquery.learning import putput
 
 EXAMPLES = ("5%", "20")
-_weights = beliefs._weights
-
-
-def keeping(*kept):
-    return patch.object(
-        beliefs, "_weights", lambda n: [w * k for w, k in zip(_weights(n), kept, strict=True)]
-    )
-
-
-def once(module, name):
-    """No variant changes what this gives, so one call serves them all."""
-    function, found = getattr(module, name), []
-    return patch.object(module, name, lambda *args: (found or found.append(function(*args)) or found)[0])
 
 
 def from_pruned_circuit(problem, distiller):
     """A further search, which starts from the paper's two prunings of a circuit of the examples."""
-    options, space, chances = Options(), distiller.beliefs.space, distiller.beliefs.chances
-    region = Region.of(space.codes, problem.domains.offsets, chances >= distiller.cut())
-    model = putput.fit_model(problem, problem.examples, options)
-    cnf = to_cnf(prune_inputs(putput.step_one(model, region, options), region), problem.domains, region, 40)
+    settings, target = putput.settings_of(Options()), distiller.target
+    cut = best_cut(target.chances, target.space.weights["table"], distiller.search.objective.concept_share)
+    region = Region.of(target.space.codes, problem.domains.offsets, target.chances >= cut)
+    model = method.fit_model(problem, problem.examples, settings)
+    cnf = to_cnf(prune_inputs(method.step_one(model, region, settings), region), problem.domains, region, 40)
     return distiller.search.climb(tuple(as_term(clause, problem.domains) for clause in cnf))
 
 
 def measure(task):
     problem, codebook = task.encoded(fine=True)
+    rows = choose_rows(problem, 0)
+    by_boxes, boxes = chances.fit_box_model(rows)
+    scores = {each.name: each.score(rows) for each in scorers.SCORERS}  # once, for all the variants
+    scored = [replace(each, score=lambda _, name=each.name: scores[name]) for each in scorers.SCORERS]
 
-    def f1(rule):
-        return task.f1(mask(codebook.decode(as_cnf(rule, problem.domains)), task.scored))
+    def score_model(*without):
+        return chances.fit_score_model(rows, [each for each in scored if each.name not in without])[0]
 
-    def learned(change, **fields):
-        with change:
-            return f1(distil.Distiller.of(replace(beliefs.believe(problem, 0), **fields), 1.0).best())
+    def distiller(by_score, weight=None, boxes=boxes):
+        weight = chances.box_weight(by_boxes, by_score) if weight is None else weight
+        values = by_score.chances.mixed(by_boxes.chances, weight).full
+        return distil.Distiller.of(
+            distil.Target(rows.space, values, rows.examples, rows.negatives, boxes, weight), 1
+        )
 
-    with (
-        once(beliefs, "_crisp"),
-        once(beliefs, "forest"),
-        once(beliefs, "neighbours"),
-        once(ratios, "hidden_tree"),
-        once(beliefs, "_box_fitter"),
-    ):
-        whole = distil.Distiller.of(beliefs.believe(problem, 0), 1.0)
-        rule = whole.best()
-        return {
-            "the whole method": f1(rule),
-            "without the factorised circuit": learned(keeping(0, 1, 1)),
-            "without the hidden tree": learned(keeping(1, 0, 1)),
-            "without both circuits": learned(keeping(0, 0, 1)),
-            "without the forest": learned(keeping(1, 1, 0)),
-            "without the neighbours": learned(patch.object(beliefs, "_lean", lambda _: 0.0)),
-            "without the smooth account": learned(patch.object(beliefs, "_crispness", lambda *_: 1.0)),
-            "without the crisp account": learned(
-                patch.object(beliefs, "_crispness", lambda *_: 0.0), boxes=()
-            ),
-            "without the examples' own weight": learned(patch.object(distil, "_own_weight", lambda _: 0.0)),
-            "the best boxes, with no distilling": f1(
-                distil.union_as_clauses(whole.beliefs.boxes, problem.domains)
-            )
-            if whole.beliefs.boxes
-            else f1(()),
-            "with a pruned circuit as a further start": f1(
-                max(rule, from_pruned_circuit(problem, whole), key=whole.search.value)
-            ),
-        }
+    by_score = score_model()
+    whole = distiller(by_score)
+    rules = {"the whole method": (rule := whole.best())}
+    for each in scored:
+        rules[f"without the {each.name}"] = distiller(score_model(each.name)).best()
+    with patch.object(scorers, "neighbour_weight", lambda _: 0.0):
+        rules["without the neighbours"] = distiller(score_model()).best()
+    with patch.object(distil, "own_weight", lambda _: 0.0):
+        rules["without the examples' own weight"] = distiller(by_score).best()
+    rules["without the score model"] = distiller(by_score, 1.0).best()
+    rules["without the box model"] = distiller(by_score, 0.0, ()).best()
+    rules["the best boxes, with no distilling"] = union_as_clauses(boxes, problem.domains) if boxes else ()
+    further = from_pruned_circuit(problem, whole)
+    rules["with a pruned circuit as a further start"] = max(rule, further, key=whole.search.value)
+    return {
+        name: task.f1(mask(codebook.decode(as_cnf(each, problem.domains)), task.scored))
+        for name, each in rules.items()
+    }
 
 
 def main():
-    results = tasks.run(
-        measure, tasks.parser(__doc__, tasks.SUITES, classes=3, draws=1).parse_args(), EXAMPLES
-    )
-    suites = {**tasks.suites_in(results), "all": None}
+    parser = tasks.parser(__doc__, tasks.SUITES, classes=6, draws=3)
+    parser.add_argument("--examples", nargs="+", default=EXAMPLES, help="counts, or percentages of a class")
+    args = parser.parse_args()
+    results = tasks.run(measure, args, args.examples)
+    groups = {
+        suite: [found for task, found in results if task.name in names]
+        for suite, names in tasks.suites_in(results).items()
+    }
+    groups["all"] = [found for _, found in results]
     whole, *variants = results[0][1]
-    base = [tasks.mean(results, whole, names) for names in suites.values()]
-    rows = [[whole, *(f"{f1:.3f}" for f1 in base)]]
+    rows = [
+        ["tasks", *map(len, groups.values())],
+        [whole, *(f"{np.mean([f[whole] for f in each]):.3f}" for each in groups.values())],
+    ]
     for variant in variants:
-        found = (tasks.mean(results, variant, names) for names in suites.values())
-        rows.append([variant, *(f"{f1 - before:+.3f}" for f1, before in zip(found, base, strict=True))])
-    tasks.print_table(["", *suites], rows)
+        changes = [np.array([found[variant] - found[whole] for found in each]) for each in groups.values()]
+        rows.append(
+            [variant, *(f"{each.mean():+.3f} ± {each.std() / len(each) ** 0.5:.3f}" for each in changes)]
+        )
+    tasks.print_table(["", *groups], rows)
 
 
 if __name__ == "__main__":

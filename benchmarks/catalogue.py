@@ -1,9 +1,11 @@
 """A made-up catalogue of any length, shaped like the paper's private one, with planted playlists."""
 
+import os
+
 import numpy as np
 import pyarrow as pa
 
-ROWS = 360_000
+ROWS = int(os.environ.get("CATALOGUE_ROWS", 360_000))
 SIZES = [120, 90, 24, 18, 7, 40, 10, 12, 8, 30, 7, 60, 45, 9]  # 14 columns of 7 to 120 values
 SCENES = 80  # a song belongs to one, which makes its columns go together
 _GRAIN = 4096

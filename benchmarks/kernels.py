@@ -1,4 +1,4 @@
-"""The speed of the circuit's kernels: beside cirkit on one thread, and on two threads against one.
+"""The speed of the circuit's kernels: against cirkit on one thread, and on two threads against one.
 
     pip install torch libcirkit  # optional; the CPU build of torch is enough
     python benchmarks/kernels.py

@@ -8,21 +8,22 @@ import tasks
 from pcquery.concept.options import CircuitOptions, Options
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import Support, covered, node_count
+from pcquery.engine.putput import method as steps
 from pcquery.engine.putput.cnf import to_cnf
 from pcquery.engine.search.clauses import as_term, rows_passing
 from pcquery.learning import putput
 from pcquery.logic.entropy import code_entropy
 
-FLOWS = Options(method="putput")
-SIGNIFICANCE = Options(method="putput", circuit=CircuitOptions(pruning="significance"))
+FLOWS = putput.settings_of(Options(method="putput"))
+SIGNIFICANCE = putput.settings_of(Options(method="putput", circuit=CircuitOptions(pruning="significance")))
 NEMENYI = 2.850  # the studentised range over the root of 2, for six methods at the 5% level
 
 
 def region_of(task):
     problem, _ = task.encoded(fine=False)
-    model = putput.fit_model(problem, problem.examples, FLOWS)
-    cut = putput.threshold(model, putput.ranks_of(putput.fit_folds(problem, FLOWS)), problem, FLOWS)
-    return problem, model, putput.high_probability_region(model, cut, problem, FLOWS)
+    model = steps.fit_model(problem, problem.examples, FLOWS)
+    cut = steps.threshold(model, steps.ranks_of(steps.fit_folds(problem, FLOWS)), problem, FLOWS)
+    return problem, model, steps.high_probability_region(model, cut, problem, FLOWS)
 
 
 def table1(task):
@@ -33,8 +34,8 @@ def table1(task):
         "no pruning": Support(
             circuit.tree, circuit.offsets, weights.transitions > 0, weights.emissions > 0, tested
         ),
-        "circuit flows": putput.step_one(model, region, FLOWS),
-        "generative significance": putput.step_one(model, region, SIGNIFICANCE),
+        "circuit flows": steps.step_one(model, region, FLOWS),
+        "generative significance": steps.step_one(model, region, SIGNIFICANCE),
     }
     return {
         name: {"F1": region.fidelity(covered(support, region.by_code)), "nodes": node_count(support)}
@@ -44,9 +45,12 @@ def table1(task):
 
 def table2(task):
     problem, model, region = region_of(task)
-    first, found = putput.step_one(model, region, FLOWS), {}
+    first, found = steps.step_one(model, region, FLOWS), {}
     for name, support in ("step 1", first), ("step 2", prune_inputs(first, region)):
-        rows, cnf = covered(support, region.by_code), to_cnf(support, problem.domains, region, putput.BUDGET)
+        rows, cnf = (
+            covered(support, region.by_code),
+            to_cnf(support, problem.domains, region, steps.MAX_CNF_LENGTH),
+        )
         hits, total = region.tally(rows)
         found[name] = {
             "F1": region.fidelity(rows),

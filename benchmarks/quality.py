@@ -1,4 +1,4 @@
-"""F1 against the hidden truth and the length of the rule, beside trees and a forest."""
+"""F1 against the hidden truth and the length of the rule, next to trees and a forest."""
 
 from pathlib import Path
 

@@ -15,8 +15,6 @@ from tasks import print_table
 
 import pcquery
 
-TIMES = (1, 10, 100)
-
 
 def build(path, times):
     catalogue, partial = Catalogue(), path.with_suffix(".partial")
@@ -83,7 +81,9 @@ def view(path, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the databases are built, or lie from an earlier run")
-    folder = parser.parse_args().folder
+    parser.add_argument("--times", type=int, nargs="+", default=[1, 10, 100], help="the catalogue's length")
+    args = parser.parse_args()
+    folder, longest = args.folder, max(args.times)
     os.makedirs(folder, exist_ok=True)
     catalogue = Catalogue()
     codes = catalogue.codes(3 * ROWS)
@@ -92,17 +92,20 @@ def main():
         as_sql(catalogue.playlist(codes, 0.00008, 0.00012, lengths=(4, 5, 6), values=(1, 3)))
         for _ in range(3)
     ]
-    paths = {times: folder / f"catalogue{times}.duckdb" for times in TIMES}
+    paths = {times: folder / f"catalogue{times}.duckdb" for times in args.times}
     for times, path in paths.items():
         if not path.exists():
             build(path, times)
     rows = []
-    for times, truth, count in *((100, each, 100) for each in rare), *((each, common, 200) for each in TIMES):
+    for times, truth, count in (
+        *((longest, each, 100) for each in rare),
+        *((each, common, 200) for each in args.times),
+    ):
         runs = sorted(learn(paths[times], truth, count) for _ in range(3 if truth == common else 1))
         took, peak, f1, share = runs[len(runs) // 2]
         rows.append([f"{times * ROWS:,}", f"{share:.3%}", count, f"{took:.1f}", f"{peak:.2f}", f"{f1:.3f}"])
     print_table(["rows", "concept", "examples", "seconds", "GiB", "F1"], rows[3:] + rows[:3])
-    view(paths[100], common)
+    view(paths[longest], common)
 
 
 if __name__ == "__main__":

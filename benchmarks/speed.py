@@ -1,4 +1,4 @@
-"""Learning, filtering and starting up, each beside what it should match. Run it on a quiet machine."""
+"""Learning, filtering and starting up, each against what it should match. Run it on a quiet machine."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ import tempfile
 import time
 import timeit
 import warnings
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from statistics import median
 
@@ -36,10 +36,10 @@ def planted(count=200, sizes=SIZES):
 
 
 def peers():
-    """The peers' times leave their encoding out, and pcquery's does not."""
+    """The tree's times leave its encoding out, and pcquery's does not."""
     from peers import Peers, codes_of
 
-    rows, forest = [], None
+    rows = []
     for name, labels in ("playlists", "ABC"), ("unions", ["AB", "CD"]):
         for examples in "5%", "20":
             found = []
@@ -49,11 +49,11 @@ def peers():
                 features = rivals.features(codes_of(codebook, task.table))
                 if not found:
                     task.learn()
-                    forest = seconds(lambda r=rivals, x=features: r.forest(x), 1)
-                tree = seconds(lambda r=rivals, x=features: r.tree(r.rocchio()).predict(x), 1)
-                found.append((seconds(task.learn, 1), tree, forest))
-            rows.append([name, examples, *(f"{each:.2f}" for each in np.mean(found, axis=0))])
-    tasks.print_table(["seconds", "examples", "pcquery", "Rocchio tree", "forest"], rows)
+                tree = seconds(lambda r=rivals, x=features: r.tree(r.rocchio()).predict(x))
+                found.append((seconds(task.learn), tree))
+            ours, theirs = np.mean(found, axis=0)
+            rows.append([name, examples, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"])
+    tasks.print_table(["seconds", "examples", "pcquery", "Rocchio tree", "ratio"], rows)
 
 
 def growth():
@@ -96,7 +96,6 @@ def start():
         learn, rows = "learn db.duckdb songs --positives liked.txt --key id --view v --replace -o v.json", []
         for name, words, repeats in (
             ("the first `learn`, which compiles", learn, 1),
-            ("a later `learn`", learn, 3),
             ("`--help`", "--help", 7),
             ("`show` of a file", "show v.json", 7),
             ("`show` from a database", "show db.duckdb v", 7),
@@ -107,6 +106,24 @@ def start():
                 [name, f"{seconds(lambda c=command, o=options: subprocess.run(c, **o), repeats):.2f}"]
             )
     tasks.print_table(["command", "seconds"], rows)
+
+
+def command():
+    """The whole command and the import of its libraries, in turns."""
+    table, _, liked = planted()
+    learn = "-m pcquery learn db.duckdb songs --positives liked.txt --key id --view v --replace"
+    commands = [["-c", "import duckdb, numba, pyarrow, rich, sqlglot"], learn.split()]
+    with tempfile.TemporaryDirectory() as folder:
+        with duckdb.connect(f"{folder}/db.duckdb") as connection:
+            connection.from_arrow(table).create("songs")
+        Path(folder, "liked.txt").write_text("\n".join(map(str, liked)))
+        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        times = [[seconds(partial(run, [sys.executable, *each]), 1) for each in commands] for _ in range(9)]
+    imports, whole = np.median(times, axis=0)
+    tasks.print_table(
+        ["importing the libraries", "`pcquery learn`", "ratio"],
+        [[f"{each:.2f}" for each in (imports, whole, whole / imports)]],
+    )
 
 
 def spark():
@@ -138,7 +155,7 @@ def spark():
 
 
 def main():
-    parts = {each.__name__: each for each in (peers, growth, stream, start, spark)}
+    parts = {each.__name__: each for each in (peers, growth, stream, start, command, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:

@@ -7,6 +7,17 @@ from tests.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
 from tests.cli.shop import shop, shop_template  # noqa: F401
 
 
+@pytest.fixture
+def saved(tmp_path):
+    """Saves a text as a file, and gives its path."""
+
+    def save(text, name="t.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     enabled("spark")

@@ -19,8 +19,8 @@ from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
 
 _PATIENCE = 60  # seconds, for another writer to finish
 _DENIED = (1044, 1142, 1143, 1227, 1290, 1792)
-_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
-_TEXTS = (
+_URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+_TEXT_TYPES = (
     "char",
     "varchar",
     "tinytext",
@@ -62,8 +62,10 @@ class MySQL(Backend):
                 "The URL cannot be read; write it as mysql://user:password@host:3306/database."
             ) from None
         for name, value in parse_qsl(parts.query):
-            if name not in _SETTINGS:
-                raise InputError(f"The URL has a setting that is not known; use only {', '.join(_SETTINGS)}.")
+            if name not in _URL_SETTINGS:
+                raise InputError(
+                    f"The URL has a setting that is not known; use only {', '.join(_URL_SETTINGS)}."
+                )
             settings[name] = value
         if not settings["database"]:
             raise InputError(
@@ -140,7 +142,7 @@ class MySQL(Backend):
         self, table: Name, name: str, kind: str, declared: str, precision: int, scale: int
     ) -> ColumnReader:
         column = self.dialect.reference(name)
-        if kind in _TEXTS:
+        if kind in _TEXT_TYPES:
             return ColumnReader(field(name, pa.string()), call("CONVERT", spaced(column, "USING utf8mb4")))
         if declared in ("tinyint(1)", "bit(1)") and not self._any(table, spaced(column, "NOT IN (0, 1)")):
             return ColumnReader(field(name, pa.bool_()), spaced(column, "+ 0"))

@@ -16,7 +16,7 @@ from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, compare, spaced, string, when, word
 
 _LOCK = 0x7063_7175_6572_79  # "pcquery"
-_PLAIN = {
+_PLAIN_TYPES = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
     "int4": pa.int32(),
@@ -28,7 +28,7 @@ _PLAIN = {
     "varchar": pa.string(),
 }
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC")}
-_COLUMNS = """
+_COLUMNS_QUERY = """
     SELECT a.attname::text, b.typname::text, b.typcategory::text, e.typcategory::text,
            greatest(a.atttypmod, t.typtypmod), NOT coalesce(c.collisdeterministic, true)
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
@@ -127,7 +127,7 @@ class Postgres(Backend):
         return f"{self.literal(self.quoted(name))}::regclass"
 
     def columns(self, name: Name) -> list[ColumnReader]:
-        return [self._stored(name, *row) for row in self.rows(_COLUMNS.format(self._oid(name)))]
+        return [self._stored(name, *row) for row in self.rows(_COLUMNS_QUERY.format(self._oid(name)))]
 
     def _stored(
         self, table: Name, name: str, kind: str, group: str, items: str | None, size: int, loose: bool
@@ -137,8 +137,8 @@ class Postgres(Backend):
             return ColumnReader(
                 field(name, pa.string(), "collated"), spaced(cast(column, "TEXT"), 'COLLATE "C"')
             )
-        if kind in _PLAIN:
-            return ColumnReader(field(name, _PLAIN[kind]), column)
+        if kind in _PLAIN_TYPES:
+            return ColumnReader(field(name, _PLAIN_TYPES[kind]), column)
         if kind in _MOMENTS:  # infinity, as the nearest that Python can hold
             first, last = (cast(string(day), kind) for day in ("0001-01-03", "9999-12-29"))
             read = when(compare(column, "<", first), first, when(compare(column, ">", last), last, column))

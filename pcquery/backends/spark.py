@@ -23,7 +23,7 @@ from pcquery.sqlgen.nodes import Node, call, cast, word
 
 _WRITING = threading.RLock()
 _PORT = 15002
-_PLAIN = (spark.BooleanType, spark.NumericType, spark.DatetimeType, spark.DayTimeIntervalType)
+_PLAIN_TYPES = (spark.BooleanType, spark.NumericType, spark.DatetimeType, spark.DayTimeIntervalType)
 
 
 class Spark(Backend):
@@ -121,7 +121,7 @@ class Spark(Backend):
             )
         if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
             return ColumnReader(field(name, pa.list_(pa.string())), column)
-        if isinstance(kind, _PLAIN):
+        if isinstance(kind, _PLAIN_TYPES):
             return ColumnReader(field(name, to_arrow_type(kind, timezone="UTC")), column)
         return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
 

@@ -14,7 +14,7 @@ from pcquery.logic.text import counted
 if TYPE_CHECKING:
     from pcquery.backends.duckdb import DuckDB
 
-_SHOWN = 40  # rows, at the prompt
+_PROMPT_ROWS = 40  # rows, at the prompt
 _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
   SHOW TABLES;
   CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm');
@@ -81,7 +81,7 @@ def _prompt(backend: "DuckDB") -> None:
                 say(_HELP, dim=True)
             elif complete_statement(text := f"{text}{line}\n".lstrip()):
                 statements, text = text, ""
-                _run(backend, statements, _SHOWN)
+                _run(backend, statements, _PROMPT_ROWS)
         except EOFError:
             return say()
         except KeyboardInterrupt:

@@ -23,10 +23,19 @@ from pcquery.logic.wording import describe
 Criterion = dict[str, Any]
 
 _UNKNOWN_IS_ZERO = {"year", "originalyear", "releaseyear", "bpm", "tracknumber", "discnumber"}
-_NUMBERS = {*_UNKNOWN_IS_ZERO, "duration", "bitrate", "bitdepth", "channels", "size", "playcount", "rating"}
-_FLAGS = {"loved", "compilation", "hascoverart"}
-_TEXTS = {"title", "album", "filepath", "filetype", "comment"}
-_TAGS = {"genre", "mood", "grouping", "recordlabel", "language", "artist", "albumartist", "composer"}
+_NUMBER_FIELDS = {
+    *_UNKNOWN_IS_ZERO,
+    "duration",
+    "bitrate",
+    "bitdepth",
+    "channels",
+    "size",
+    "playcount",
+    "rating",
+}
+_FLAG_FIELDS = {"loved", "compilation", "hascoverart"}
+_TEXT_FIELDS = {"title", "album", "filepath", "filetype", "comment"}
+_TAG_FIELDS = {"genre", "mood", "grouping", "recordlabel", "language", "artist", "albumartist", "composer"}
 _ALIASES = {
     "tempo": "bpm", "style": "genre", "plays": "playcount", "starred": "loved", "path": "filepath",
     "trackname": "title", "albumname": "album", "artistname": "artist",
@@ -67,7 +76,9 @@ def _field(feature: Feature, fields: Mapping[str, str]) -> str:
         return given.lower()
     name = "".join(filter(str.isalnum, column.name.lower()))
     for spelling in (name, name.removesuffix("s")):
-        if (field := _ALIASES.get(spelling, spelling)) in _NUMBERS | _FLAGS | _TEXTS | _TAGS:
+        if (
+            field := _ALIASES.get(spelling, spelling)
+        ) in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS:
             return field
     raise InputError(
         f"Navidrome has no field like the column {column.name!r}, which the rule tests; name one with "
@@ -79,13 +90,22 @@ def _criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
     """A field that Navidrome does not have by default is taken to be a custom tag."""
     named, numeric = condition.constants, feature.type in NUMBER_TYPES
     textual = feature.role == "tags" or (feature.type == "text" and feature.role == "category")
-    if numeric and named and field not in _FLAGS | _TEXTS | _TAGS and all(map(isfinite, named)):  # type: ignore[arg-type]
+    if (
+        numeric
+        and named
+        and field not in _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS
+        and all(map(isfinite, named))
+    ):  # type: ignore[arg-type]
         return _number(feature, field, condition)
-    if feature.type == "boolean" and named and field in _FLAGS and not condition.missing:
+    if feature.type == "boolean" and named and field in _FLAG_FIELDS and not condition.missing:
         return _values(field, condition)
-    if textual and named and field in _TEXTS and feature.role != "tags":
+    if textual and named and field in _TEXT_FIELDS and feature.role != "tags":
         return _values(field, condition)
-    if textual and field not in _NUMBERS | _FLAGS | _TEXTS and not isinstance(condition, Range):
+    if (
+        textual
+        and field not in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS
+        and not isinstance(condition, Range)
+    ):
         return _tags(field, condition)
     words = describe(Rule.single(condition, feature))
     raise InputError(f"Navidrome's field {field!r} cannot say that {words}; export as m3u.")

@@ -1,46 +1,30 @@
 """Writing rows to a file that appears whole or not at all."""
 
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pcquery.arrow.cells import plain
-from pcquery.arrow.mask import check_schema, kept_rows, passing
 from pcquery.atomic import replacing
-from pcquery.concept.applying import filtered
 from pcquery.errors import InputError
-from pcquery.files.opening import Untyped, open_file, stream
-from pcquery.files.paths import Name, format_of, suffix_of
-from pcquery.files.typed import typed, typed_schema
-from pcquery.logic.rule import Rule
+from pcquery.files.paths import PathName, format_of, suffix_of
 
 _ROW_GROUP_BYTES = 32 << 20
+_JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null
+_TIMES = (date, time, timedelta)
+_INFINITIES = (math.inf, -math.inf)
 
 
-def filter_file(rule: Rule, data: Name, path: Name, encoding: str | None = None) -> int:
-    """Copy the rows that pass, and count them. Into text or the same format, cells keep their spelling."""
-    _check_format(path)
-    rule, file = rule.having(rule.clauses), open_file(data, encoding)
-    if not isinstance(file, Untyped):
-        return write_table(filtered(rule, data), path)
-    if format_of(path) not in ("text", file.kind):
-        return write_table(filtered(rule, stream(file, expected=rule.features)), path)
-    chosen = file.spellings(rule.features, (column.name for column in rule.inputs))
-    check_schema(rule, typed_schema(file.schema, chosen))
-    kept = (kept_rows(batch, passing(rule, typed(batch, chosen))) for batch in file.batches())
-    same_kind = suffix_of(data) == suffix_of(path)
-    return write_table(pa.RecordBatchReader.from_batches(file.schema, kept), path, file.delimiter * same_kind)
-
-
-def write_table(reader: pa.RecordBatchReader, path: Name, delimiter: str = "") -> int:
+def write_table(reader: pa.RecordBatchReader, path: PathName, delimiter: str = "") -> int:
     """Write rows in the format that the name's suffix gives, and count them."""
-    _check_format(path)
+    check_table_format(path)
     kind, suffix, rows = format_of(path), suffix_of(path), 0
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -65,7 +49,7 @@ def write_table(reader: pa.RecordBatchReader, path: Name, delimiter: str = "") -
     return rows
 
 
-def _check_format(path: Name) -> None:
+def check_table_format(path: PathName) -> None:
     if format_of(path) in (None, "workbook"):
         raise InputError(
             f"Cannot write a table as {str(path)!r}; end the name in .csv, .tsv, .parquet, .jsonl or .arrow."
@@ -75,67 +59,60 @@ def _check_format(path: Name) -> None:
 def _write_text(
     file: pa.NativeFile, schema: pa.Schema, batches: Iterator[pa.RecordBatch], delimiter: str
 ) -> None:
-    """Arrow's CSV writer quotes every text and refuses lists, so the lines are joined here."""
+    """Arrow's kernels quote and join the cells, since no ready writer keeps them as they were.
 
-    def write(columns: list[pa.Array]) -> None:
-        cells = [_quoted(column, delimiter) for column in columns]
-        lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
+    Arrow's quotes every text, DuckDB's renames columns that differ only in case, and Python's leaves a
+    carriage return unquoted.
+    """
+
+    def quoted(texts: pa.Array) -> pa.Array:
+        enclosed = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(texts, f'["\r\n{delimiter}]'), enclosed, texts)
+
+    def write(columns: Iterable[pa.Array]) -> None:
+        lines = pc.binary_join_element_wise(*map(quoted, columns), delimiter, null_handling="replace")
         file.write("".join((line or '""') + "\n" for line in lines.to_pylist()).encode())
 
-    write([pa.array([name]) for name in schema.names])
+    write(pa.array([name]) for name in schema.names)
     for batch in batches:
-        write(list(map(_as_text, batch.columns)))
+        write(_as_text(plain(column)) for column in batch.columns)
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    column = plain(column)
-    if pa.types.is_nested(column.type):
-        return pa.array([cell if cell is None else _dumps(cell) for cell in column.to_pylist()], pa.string())
-    if pa.types.is_duration(column.type) or not (
-        pa.types.is_primitive(column.type) or column.type == pa.string()
+    if column.type == pa.string() or (
+        pa.types.is_primitive(column.type) and not pa.types.is_duration(column.type)
     ):
-        return pa.array(
-            [cell if cell is None else _spelled(cell) for cell in column.to_pylist()], pa.string()
-        )
-    return column.cast(pa.string())
-
-
-def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:
-    needed = pc.match_substring_regex(texts, f'["\r\n{delimiter}]')
-    if not needed.true_count:
-        return texts
-    return pc.if_else(
-        needed, pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', ""), texts
-    )
+        return column.cast(pa.string())
+    spell = (lambda cell: _JSON.encode(cell).decode()) if pa.types.is_nested(column.type) else str
+    return pa.array([cell if cell is None else spell(cell) for cell in _as_json(column)], pa.string())
 
 
 def _write_json(file: pa.NativeFile, batches: Iterator[pa.RecordBatch], as_array: bool) -> None:
-    before = "[" * as_array
-    for batch in batches:
-        lines = (",\n" if as_array else "\n").join(map(_dumps, batch.to_pylist()))
-        file.write((before + lines + "\n" * (not as_array)).encode())
-        before = ",\n" * as_array
-    if as_array:
-        file.write(b"[]\n" if before == "[" else b"]\n")
+    file.write(b"[" * as_array)
+    for number, batch in enumerate(batches):
+        cells = zip(*(_as_json(plain(column)) for column in batch.columns), strict=True)
+        rows = [dict(zip(batch.schema.names, row, strict=True)) for row in cells]
+        file.write(
+            b",\n" * (number > 0) + b",\n".join(map(_JSON.encode, rows))
+            if as_array
+            else _JSON.encode_lines(rows)
+        )
+    file.write(b"]\n" * as_array)
 
 
-def _dumps(value: Any) -> str:
-    return json.dumps(_finite(value), ensure_ascii=False, default=_spelled)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity: the one becomes null, and the other text."""
-    if isinstance(value, dict):
-        return {name: _finite(cell) for name, cell in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
-
-
-def _spelled(value: Any) -> str:
-    return value.hex() if isinstance(value, bytes) else str(value)
+def _as_json(column: pa.Array) -> list[Any]:
+    """Cells for which JSON has no word become text that pcquery reads back: times, bytes and infinity."""
+    cells = column.to_pylist()
+    if pa.types.is_nested(column.type) or column.type == pa.string():
+        return cells
+    return [
+        cell.hex()
+        if isinstance(cell, bytes)
+        else str(cell)
+        if isinstance(cell, _TIMES) or cell in _INFINITIES
+        else cell
+        for cell in cells
+    ]
 
 
 def _write_parquet(file: pa.NativeFile, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:

@@ -27,9 +27,9 @@ Ladder = Callable[[Point, Point], Iterator[tuple[Point, float]]]
 FINE_BINS = 40
 COARSE_BINS = 8
 
-_SECOND = 10**6
-_DAY = 86_400 * _SECOND
-_CLOCK = [s * _SECOND for s in (86_400, 43_200, 21_600, 3600, 1800, 900, 300, 60, 30, 10, 5, 1)]
+_ONE_SECOND = 10**6
+_ONE_DAY = 86_400 * _ONE_SECOND
+_CLOCK = [s * _ONE_SECOND for s in (86_400, 43_200, 21_600, 3600, 1800, 900, 300, 60, 30, 10, 5, 1)]
 _CLOCK += [100_000, 10_000, 1000, 100, 10, 1]
 _EPOCH = datetime(1970, 1, 1)
 _CALENDAR = tuple(
@@ -129,7 +129,7 @@ def _steps(exponent: int) -> list[tuple[Fraction, float]]:
 
 
 def _clock(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
-    for step in (100 * _DAY, 10 * _DAY, *_CLOCK):
+    for step in (100 * _ONE_DAY, 10 * _ONE_DAY, *_CLOCK):
         yield (low // step + 1) * step, step
 
 
@@ -137,7 +137,7 @@ def _calendar(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
     moment = _EPOCH + timedelta(microseconds=int(low))
     for months in (1200, 120, 60, 12, 6, 3, 1):
         year, month = divmod(((moment.year * 12 + moment.month - 1) // months + 1) * months, 12)
-        yield (datetime(year, month + 1, 1) - _EPOCH) // timedelta(microseconds=1), months * 30.0 * _DAY
+        yield (datetime(year, month + 1, 1) - _EPOCH) // timedelta(microseconds=1), months * 30.0 * _ONE_DAY
     for step in _CLOCK:
         yield (low // step + 1) * step, step
 

@@ -19,7 +19,7 @@ FEW = 20  # so few different values are categories, whatever they look like
 MOSTLY = 0.9
 SEPARATORS = (";", "|", ",", "/")
 
-_ISO = r"^\d{4}(-(0\d|1[0-2])(-[0-3]\d([T ]\d\d:\d\d.*)?)?)?$"
+_ISO_PATTERN = r"^\d{4}(-(0\d|1[0-2])(-[0-3]\d([T ]\d\d:\d\d.*)?)?)?$"
 _YEAR_OR_MORE = r"^(1[89]|20)\d\d$|^\d{4}-"
 _PATH = r"^([A-Za-z][\w+.-]*://|[A-Za-z]:[\\/]|[~.]{0,2}[\\/]\S)|[\\/].*\.[A-Za-z]\w{1,4}$"
 
@@ -56,7 +56,7 @@ class Texts:
 
 def date_formats(texts: Texts) -> list[str]:
     """The formats that fit the most rows, if they fit nearly all. Two leave day and month in doubt."""
-    if texts.mostly(_ISO):
+    if texts.mostly(_ISO_PATTERN):
         dated = texts.share(pc.match_substring_regex(texts.values, _YEAR_OR_MORE)) >= MOSTLY
         return [ISO] if dated else []
     if not texts.mostly(DAY):

@@ -1,4 +1,8 @@
-"""CSV and its kin as batches of text. Typing the text is a separate step."""
+"""CSV and its kin as batches of text. Typing the text is a separate step.
+
+Arrow splits the cells, and Python's `csv` where rows are uneven. DuckDB's reader would do both, but
+drops the rest of a file after an unclosed quote without a word.
+"""
 
 import csv
 import re

@@ -1,4 +1,8 @@
-"""JSON Lines, or one JSON array of objects. Arrow's reader refuses a column whose type changes."""
+"""JSON Lines, or one JSON array of objects.
+
+Python's parser reads them. Arrow's refuses a column whose type changes, DuckDB's names the wrong line
+in its errors, and msgspec's refuses the NaN that Python programs write.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -13,10 +13,12 @@ from typing import Any
 import charset_normalizer
 import pyarrow as pa
 
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.limits import MAX_ROW_BYTES
 
-_LOOKED_AT = 1 << 18
+_ENCODING_SAMPLE = 32 << 20  # bytes
+# Left to itself, the guess takes short Western text for Central European. Others have to be named.
+_GUESSED_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
@@ -26,7 +28,7 @@ def open_bytes(path: Path) -> pa.NativeFile:
 
 def encoding_of(path: Path, encoding: str | None) -> str:
     """The encoding that was asked for, or else the one that the file's bytes suggest."""
-    encoding = encoding or _suggested(path)
+    encoding = encoding or _guessed(path)
     try:
         "".encode(encoding)
     except LookupError:
@@ -35,26 +37,15 @@ def encoding_of(path: Path, encoding: str | None) -> str:
     return "utf-8-sig" if name == "utf-8" else name
 
 
-def _suggested(path: Path) -> str:
+def _guessed(path: Path) -> str:
     with open_bytes(path) as file:
-        sample = file.read(_LOOKED_AT)
-        while sample.isascii() and b"\0" not in sample and (more := file.read(_LOOKED_AT)):
-            sample = more  # plain ASCII tells nothing
-        if b"\0" not in sample and (more := file.read(64)):
-            sample = (sample + more).rstrip(bytes(range(128, 256)))  # end on a whole character
-    wide = sample.startswith((codecs.BOM_LE, codecs.BOM_BE)) or sample.count(0) > len(sample) / 5
-    likely = ["utf_16", "utf_16_le", "utf_16_be"] * wide + ["utf_8", "cp1252"]
-    fits = charset_normalizer.from_bytes(
-        sample, threshold=99, cp_isolation=likely, preemptive_behaviour=False
-    )
+        sample = file.read(_ENCODING_SAMPLE)
+        while (pair := file.read(2)) >= b"\x80":  # do not stop inside a character
+            sample += pair
+    fits = charset_normalizer.from_bytes(sample, cp_isolation=_GUESSED_ENCODINGS, preemptive_behaviour=False)
     if not fits:
         raise InputError(f"{str(path)!r} is not text in a known encoding; name its encoding with --encoding.")
-    best = min(
-        fits, key=lambda fit: (likely.index(fit.encoding) if fit.encoding[:6] != "utf_16" else -1, fit.chaos)
-    )
-    if best.encoding == "cp1252" and re.search(rb"[\x80-\xff]{5}", sample):
-        warn(f"{str(path)!r} is read as Windows-1252; if its text looks wrong, give --encoding.")
-    return best.encoding
+    return min(fits, key=lambda fit: fit.encoding != "utf_8").encoding  # no file is UTF-8 by accident
 
 
 def open_text(path: Path, encoding: str) -> io.TextIOWrapper:

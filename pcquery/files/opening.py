@@ -12,7 +12,7 @@ import pyarrow.dataset as ds
 from pcquery.errors import InputError
 from pcquery.files import jsonl, layout
 from pcquery.files.delimited import Delimited, table_rows
-from pcquery.files.paths import Format, Name, files_of, format_of, reading
+from pcquery.files.paths import Format, PathName, files_of, format_of, reading
 from pcquery.files.spellings import Spelling
 from pcquery.files.typed import settle, trimming, typed, typed_schema
 from pcquery.files.workbook import sheet_columns
@@ -42,7 +42,7 @@ class Untyped:
         return chosen if self.kind == "json" else trimming(texts, expected) | chosen
 
 
-def is_table_file(path: Name) -> bool:
+def is_table_file(path: PathName) -> bool:
     """Whether a name is that of a table's file, folder or glob, rather than of a database or a table."""
     name = os.fspath(path)
     return "://" not in name and (format_of(name) is not None or os.path.isdir(name) or name.endswith("*"))
@@ -112,7 +112,7 @@ def stream(
         ) from error
 
 
-def open_file(name: Name, encoding: str | None) -> Untyped | ds.Dataset:
+def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
     kind, paths = files_of(name)
     with reading(name):
         if kind in ("parquet", "ipc"):
@@ -160,7 +160,7 @@ def _workbook(path: Path, _: str | None) -> Untyped:
 _OPENERS = {"text": _text, "json": _json, "workbook": _workbook}
 
 
-def _dataset(kind: Format, paths: list[Path], name: Name) -> Untyped | ds.Dataset:
+def _dataset(kind: Format, paths: list[Path], name: PathName) -> Untyped | ds.Dataset:
     """Files as one dataset, with the columns of them all and of ``year=2024`` folders."""
     if kind == "ipc" and len(paths) == 1 and pa.input_stream(paths[0]).read(6) != b"ARROW1":
         schema = pa.ipc.open_stream(pa.input_stream(paths[0])).schema

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pcquery.errors import InputError, suggestion
 
-Name = str | os.PathLike[str]
+PathName = str | os.PathLike[str]
 Format = Literal["text", "json", "parquet", "ipc", "workbook"]
 
 _PACKED = (".gz", ".bz2", ".zst")
@@ -25,18 +25,18 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {
 }
 
 
-def suffix_of(name: Name) -> str:
+def suffix_of(name: PathName) -> str:
     """A name's suffix in lower case, before any that says how it is packed."""
     path = Path(os.fspath(name).lower())
     return Path(path.stem).suffix if path.suffix in _PACKED else path.suffix
 
 
-def format_of(name: Name) -> Format | None:
+def format_of(name: PathName) -> Format | None:
     suffix = suffix_of(name)
     return next((kind for kind, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
 
 
-def existing(name: Name) -> Path:
+def existing(name: PathName) -> Path:
     path = Path(os.path.expanduser(name))
     if not os.path.exists(path):
         siblings = (
@@ -48,7 +48,7 @@ def existing(name: Name) -> Path:
     return path
 
 
-def files_of(name: Name) -> tuple[Format, list[Path]]:
+def files_of(name: PathName) -> tuple[Format, list[Path]]:
     """A file, or the tables in a folder or a glob. A file's own name wins, even with brackets in it."""
     pattern = os.path.expanduser(name)
     if os.path.isdir(pattern):
@@ -67,7 +67,7 @@ def files_of(name: Name) -> tuple[Format, list[Path]]:
 
 
 @contextmanager
-def reading(name: Name) -> Iterator[None]:
+def reading(name: PathName) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:

@@ -17,14 +17,14 @@ _EFFORT = 2_000_000
 
 def simplify_bits(cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> list[BitClause]:
     """An equivalent CNF, in the same order. `[]` accepts every row and `[{}]` none."""
-    formula = _Formula(cnf, shapes)
+    formula = _Simplifier(cnf, shapes)
     while formula.merge() or formula.shorten() or formula.tidy():
         pass
     clauses = list(formula.clauses.values())
     return [{}] if {} in clauses else clauses
 
 
-class _Formula:
+class _Simplifier:
     def __init__(self, cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> None:
         self.shapes = shapes
         self.full = [shape.full for shape in shapes]

@@ -33,7 +33,7 @@ def simplify(rule: Rule) -> Rule:
     """
     if _is_huge(rule):
         return rule
-    variables = _Variables(rule)
+    variables = _BitVariables(rule)
     cnf = simplify_bits(
         [bits for clause in rule.clauses for bits in variables.encode(clause)], variables.shapes
     )
@@ -53,7 +53,7 @@ def _is_huge(rule: Rule) -> bool:
     return len(named) > _MAX_CONSTANTS or slow > _MAX_BOUNDS_AND_TAGS or spelled > _MAX_SPELLED
 
 
-class _Variables:
+class _BitVariables:
     """A rule's variables: one a feature, or one a tag."""
 
     def __init__(self, rule: Rule) -> None:

@@ -15,9 +15,9 @@ from pcquery.features.roles import NAMES, PATHS, identifying_columns, title_colu
 from pcquery.matching.finding import Found, find
 from pcquery.sources.source import Source
 
-Lines = Sequence[str | None]
+Entries = Sequence[str | None]
 
-_SAMPLE_CELLS = 300_000
+_NAMING_CELLS = 300_000
 _DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
 _CREDITS = re.compile(r"\s*[,;]\s*|\s+(?:&|feat\.|ft\.)\s+")
 
@@ -30,7 +30,7 @@ class Names:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(max(1000, _SAMPLE_CELLS // len(self.source.schema)))
+        return self.source.sample(max(1000, _NAMING_CELLS // len(self.source.schema)))
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -59,8 +59,8 @@ class Names:
             raise InputError(f"The list fits columns {keys[0]!r} and {keys[1]!r} alike; name one as the key.")
         return tries[(keys or best)[0]], tuple(keys[:1])
 
-    def by_artist_and_title(self, lines: Lines) -> Found:
-        """Lines of two names around a dash, in either order. A name may hold a dash of its own."""
+    def by_artist_and_title(self, lines: Entries) -> Found:
+        """Entries of two names around a dash, in either order. A name may hold a dash of its own."""
         cuts = [
             (entry, line[: dash.start()], line[dash.end() :])
             for entry, line in enumerate(lines)
@@ -77,7 +77,7 @@ class Names:
             tries += [_credited(found, cuts, len(lines), title, other) for other in texts if other != title]
         return max(tries, key=lambda found: found.score[::-1])
 
-    def by_path(self, paths: Lines) -> Found:
+    def by_path(self, paths: Entries) -> Found:
         """Files by their path, which may start from another folder or another machine."""
         found = Found.nothing(self.source, len(paths))
         parts = [re.split(r"[\\/]", path) if path else [] for path in paths]

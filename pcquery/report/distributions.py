@@ -8,7 +8,7 @@ from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.logic.text import literal
-from pcquery.review.bins import bins, members
+from pcquery.review.bins import bins, in_bins
 from pcquery.review.bound import BoundConcept
 
 
@@ -25,7 +25,7 @@ def distribution(bound: BoundConcept, rule: Rule, feature: Feature) -> list[Bar]
     required = [clause for clause in rule.clauses if {c.feature for c in clause} == {feature.name}]
     within = bins(feature, bound.sample, conditions)
     table, examples = (
-        members(feature, within, rows).sum(axis=1) / max(len(rows), 1)
+        in_bins(feature, within, rows).sum(axis=1) / max(len(rows), 1)
         for rows in (bound.sample, bound.examples)
     )
     return [

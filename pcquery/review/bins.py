@@ -35,7 +35,7 @@ def bins(feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = ())
     return [*(OneOf(name, (value,)) for value in notable), NoneOf(name, tuple(sorted(notable))), missing]
 
 
-def members(feature: Feature, within: Sequence[Condition], rows: pa.Table) -> NDArray[np.bool_]:
+def in_bins(feature: Feature, within: Sequence[Condition], rows: pa.Table) -> NDArray[np.bool_]:
     """[bin, row]: whether the row is in the bin."""
     return np.array([np.asarray(passing(Rule.single(part, feature), rows)) for part in within], bool)
 

@@ -14,7 +14,7 @@ from pcquery.features.roles import assign_roles
 from pcquery.files.opening import is_table_file
 from pcquery.logic.rule import Rule
 from pcquery.matching.examples import match_examples
-from pcquery.review.bins import bins, members
+from pcquery.review.bins import bins, in_bins
 from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.explain import SHOWN
 from pcquery.sources.tables import Tables
@@ -101,6 +101,6 @@ def _surprise(bound: BoundConcept, rows: pa.Table, truth: pa.Table) -> np.ndarra
     surprise = np.zeros(len(rows))
     for feature in assign_roles(bound.sample, key=bound.key)[0][:_MAX_COMPARED_FEATURES]:
         within = bins(feature, bound.sample)
-        usual, true, own = (members(feature, within, each) for each in (bound.sample, truth, rows))
+        usual, true, own = (in_bins(feature, within, each) for each in (bound.sample, truth, rows))
         surprise += np.log((usual.mean(axis=1) + 0.01) / (true.mean(axis=1) + 0.01)) @ own
     return surprise

@@ -21,7 +21,10 @@ from pcquery.sources.source import Source
 from pcquery.sqlgen.nodes import Node, call, cast, word
 
 # Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.
-_SETTINGS: dict[str, Any] = {"disabled_optimizers": "filter_pushdown", "autoinstall_known_extensions": False}
+_DUCKDB_SETTINGS: dict[str, Any] = {
+    "disabled_optimizers": "filter_pushdown",
+    "autoinstall_known_extensions": False,
+}
 _ROW_NUMBER = "pcquery_row_number"
 _ROWS_A_THREAD = 65_536  # DuckDB scans each batch on one thread
 _UNREAD = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
@@ -42,7 +45,7 @@ class _TableSource(Source):
 @cache
 def _scratch_database(process: int) -> DuckDB:
     """Starting DuckDB takes longer than a small task does. A forked child must not share its parent's."""
-    return DuckDB.in_memory(**_SETTINGS)
+    return DuckDB.in_memory(**_DUCKDB_SETTINGS)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pcquery.errors import InputError
 
 Name = tuple[str, ...]  # the parts of a qualified name, outermost first
 
-_PLAIN = re.compile(r"[a-z][a-z0-9_]*")
+_BARE_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _PART = re.compile(r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|([^.]+)')
 _KEYWORDS = """
     abort account add after all alter analyse analyze and anti any array as asc asof asymmetric at
@@ -27,7 +27,7 @@ _RESERVED = frozenset(_KEYWORDS.split())
 
 def needs_quotes(name: str) -> bool:
     """False only for a lower-case word that no engine keeps for itself."""
-    return not _PLAIN.fullmatch(name) or name.startswith("current_") or name in _RESERVED
+    return not _BARE_NAME.fullmatch(name) or name.startswith("current_") or name in _RESERVED
 
 
 def split_name(text: str) -> Name:

@@ -22,7 +22,7 @@ from pcquery.sqlgen.reading import read_predicate
 _OPERATORS: dict[type, str] = {kind: operator for operator, kind in COMPARISONS.items()}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NULL_SAFE = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is)
-_ALL, _NONE = Rule(), Rule(((),))
+_EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
 
 
 def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
@@ -51,7 +51,7 @@ class _Reader:
         if isinstance(node, exp.Is) and node.args.get("negate"):
             return self.where(exp.Is(this=node.this, expression=node.expression), not outcome)
         if not node.find(exp.Column):
-            return _ALL if _truth(node) == outcome else _NONE
+            return _EVERY_ROW if _truth(node) == outcome else _NO_ROW
         refusals = []
         for feature in self.features[self._column(node)]:
             try:

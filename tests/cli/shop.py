@@ -64,7 +64,7 @@ def shop_template(tmp_path_factory):
 
 @pytest.fixture
 def shop(shop_template, tmp_path, monkeypatch):
-    """Work beside liked.txt and shop.duckdb, which has songs, a learned view calm and a written one, hand."""
+    """Work in a folder with liked.txt and shop.duckdb: songs, a learned view calm and a written one, hand."""
     shutil.copytree(shop_template, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path

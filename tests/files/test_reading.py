@@ -1,4 +1,3 @@
-import gzip
 import json
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -10,12 +9,10 @@ import xlsxwriter
 
 from pcquery.concept.applying import mask
 from pcquery.errors import InputError, PCQueryWarning
-from pcquery.export.writers import filter_file, write_table
 from pcquery.features.roles import assign_roles
-from pcquery.files.opening import is_table_file, open_table, stream
+from pcquery.files.opening import is_table_file, open_table
 from pcquery.logic.conditions import OneOf, Range
 from pcquery.logic.expressions import ISO
-from pcquery.logic.rule import Rule
 from tests.rules import feature, on_columns
 
 pytestmark = pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
@@ -50,15 +47,6 @@ SAVED = {
     .replace("2024-03-01", "1.3.2024")
     .replace("2024-12-31", "31.12.2024"),
 }
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="t.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -205,6 +193,20 @@ def test_json_takes_late_columns_and_types(saved):
     }
 
 
+def test_json_as_python_writes_it(saved):
+    text = "\n".join(json.dumps({"x": x}) for x in (1.5, float("nan"), float("inf")))
+    assert str(open_table(saved(text, "t.jsonl", "utf-16"))["x"].to_pylist()) == "[1.5, nan, inf]"
+
+
+def test_utf_8_is_never_taken_for_windows_1252(saved):
+    assert open_table(saved("a,b\nJottaPê,GØR VED MIG\n"))["b"].to_pylist() == ["GØR VED MIG"]
+
+
+def test_an_encoding_that_is_not_guessed_has_to_be_named(saved):
+    with pytest.raises(InputError, match="--encoding"):
+        open_table(saved("a,b\nШип,1\nЖилищ,2\nдлинный,3\n", encoding="cp1251"))
+
+
 def test_folders_and_globs_stay_on_disk(tmp_path):
     for year, columns in (2023, {"a": [1]}), (2024, {"a": [2.5], "b": ["x"]}):
         (tmp_path / f"year={year}").mkdir()
@@ -221,13 +223,6 @@ def test_brackets_in_a_name_are_no_glob(saved):
     path = saved("a,b\n2,2\n", "g[1].csv")
     assert open_table(path)["a"].to_pylist() == [2]
     assert open_table(path.with_name("g*.csv"))["a"].to_pylist() == [1, 2]
-
-
-@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "arrow", "arrows"])
-def test_what_is_written_reads_back(tmp_path, suffix):
-    table = pa.table({"n": [1, None], "x": [0.1, 2.0], "text": ['a,"b"\n\tc', "é"], "tags": [["a"], []]})
-    assert write_table(table.to_reader(max_chunksize=1), tmp_path / f"t.{suffix}") == 2
-    assert stream(tmp_path / f"t.{suffix}").read_all().to_pydict() == table.to_pydict()
 
 
 RULE = on_columns(
@@ -249,19 +244,3 @@ def test_the_next_export_is_typed_as_the_rule_needs(saved):
     assert mask(RULE, saved("code,price,year\n7,,\n")).to_pylist() == [False]
     with pytest.raises(InputError, match=r"'price'.*'dear'"):
         mask(RULE, saved("code,price,year\n7,dear,1999\n"))
-
-
-def test_filtering_text_leaves_its_cells_as_they_were(saved, tmp_path):
-    kept = 'code;price;year;other;note\n7;2,50;1999;007;"a;b"\n7;3;2001-01-01;NA;TRUE\n'
-    assert filter_file(RULE, saved(kept + "7;1,5;1999;1;x\n"), tmp_path / "out.csv.gz") == 2
-    assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).decode() == kept
-    filter_file(RULE, tmp_path / "t.csv", tmp_path / "out.parquet")
-    assert pq.read_table(tmp_path / "out.parquet")["price"].to_pylist() == [2.5, 3]
-
-
-def test_a_failure_midway_leaves_the_old_output(saved, tmp_path):
-    old = saved("old", "out.csv")
-    with pytest.raises(InputError, match="Line 5"):
-        filter_file(Rule(), saved("a,b\n1,2\n1,2\n1,2\n1,2,3\n"), old)
-    assert old.read_text() == "old"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "t.csv"]

@@ -20,7 +20,7 @@ GROUP = 4
 
 
 _A, _B, _C, _D = 0, BLOCK, 2 * BLOCK, 3 * BLOCK
-_TINY = np.float32(1e-30)
+_LEAST_DIVISOR = np.float32(1e-30)
 _FACTORS_A_LOGARITHM = 8  # so many float32 factors always fit a float64
 
 
@@ -115,7 +115,9 @@ def up_and_down(
             for group in range(products.shape[1]):
                 for cell in range(GROUP * BLOCK):
                     message = messages[variable, group, cell]
-                    messages[variable, group, cell] = products[parent, group, cell] / (message + _TINY)
+                    messages[variable, group, cell] = products[parent, group, cell] / (
+                        message + _LEAST_DIVISOR
+                    )
             if not leaves[variable]:
                 _outer(messages, products, variable, by_transition)
                 _product(transposed, variable, messages, variable, messages, spare)
@@ -220,7 +222,7 @@ def _absorb(messages: Singles, slot: int, products: Singles, parent: int, totals
             totals[row] += products[parent, group, _C + row] + products[parent, group, _D + row]
     for group in range(products.shape[1]):
         for row in range(BLOCK):
-            inverse = np.float32(1) / (totals[row] + _TINY)
+            inverse = np.float32(1) / (totals[row] + _LEAST_DIVISOR)
             products[parent, group, _A + row] *= inverse
             products[parent, group, _B + row] *= inverse
             products[parent, group, _C + row] *= inverse

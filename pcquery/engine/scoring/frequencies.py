@@ -7,8 +7,8 @@ import numpy as np
 from pcquery.engine.arrays import Doubles
 from pcquery.engine.codes import Codes, Domains
 
-_PSEUDOCOUNT = 0.5  # Jeffreys' prior, so that no share is 0
-_COARSE_BINS = 6  # few enough for a handful of examples to fill
+_HALF_ROW = 0.5  # Jeffreys' prior, so that no share is 0
+_MERGED_BINS = 6  # few enough for a handful of examples to fill
 _RARE_SHARE = (
     0.002  # a rarer value may have a code only because an example has it, which a fold must not learn
 )
@@ -22,8 +22,8 @@ def code_counts(codes: Codes, domains: Domains) -> Doubles:
 
 def code_shares(codes: Codes, domains: Domains) -> Doubles:
     """Each code's share of the rows."""
-    totals = codes.shape[1] + _PSEUDOCOUNT * np.repeat(domains.sizes, domains.sizes)
-    return (code_counts(codes, domains) + _PSEUDOCOUNT) / totals
+    totals = codes.shape[1] + _HALF_ROW * np.repeat(domains.sizes, domains.sizes)
+    return (code_counts(codes, domains) + _HALF_ROW) / totals
 
 
 def bin_middles(shares: Doubles) -> Doubles:
@@ -44,8 +44,8 @@ class Coarsening:
             domains.offsets, domains.sizes, domains.ordered, domains.others, strict=False
         ):
             own, merged = shares[offset : offset + size], np.arange(size)
-            if bins > _COARSE_BINS:
-                merged[:bins] = bin_middles(own[:bins]) * _COARSE_BINS
+            if bins > _MERGED_BINS:
+                merged[:bins] = bin_middles(own[:bins]) * _MERGED_BINS
             elif size > 2 and not bins:
                 merged[own < _RARE_SHARE] = other
             lookups.append(

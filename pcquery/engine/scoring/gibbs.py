@@ -19,7 +19,7 @@ from pcquery.engine.scoring.posterior import Gains, draw_range, draw_set
 from pcquery.engine.scoring.variates import gamma
 from pcquery.engine.search.climbing import Formula
 from pcquery.engine.search.objective import Objective, Weights, summed_weights
-from pcquery.engine.search.space import SearchSpace, members, passing
+from pcquery.engine.search.space import SearchSpace, members, passes_test
 
 _CANDIDATE_VARIABLES = 24  # unused ones that a box considers in a sweep, so that a wide table is no slower
 _BURN_IN = 0.1  # the share of the sweeps that is not counted
@@ -85,7 +85,7 @@ def average_boxes(
     for box, tests in enumerate(start):
         for test in tests:
             if domains.tags[test.variable]:
-                tagged[box] &= passing(test, space.codes, domains)
+                tagged[box] &= passes_test(test, space.codes, domains)
             else:
                 codes = domains.offsets[test.variable] + np.array(members(test.codes))
                 tested[box, test.variable] = True

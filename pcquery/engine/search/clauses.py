@@ -8,7 +8,7 @@ import numpy as np
 from pcquery.engine.arrays import Flags
 from pcquery.engine.codes import CodeClause, Codes, Domains
 from pcquery.engine.search.climbing import Formula, Term
-from pcquery.engine.search.space import CodeTest, members, passing
+from pcquery.engine.search.space import CodeTest, members, passes_test
 from pcquery.logic.simplify import HAS_TAG, LACKS_TAG, simplify_codes
 
 
@@ -72,5 +72,5 @@ def as_term(clause: CodeClause, domains: Domains) -> Term:
 def rows_passing(clauses: Formula, codes: Codes, domains: Domains) -> Flags:
     rows = np.ones(codes.shape[1], bool)
     for clause in clauses:
-        rows &= np.any([passing(test, codes, domains) for test in clause], axis=0)
+        rows &= np.any([passes_test(test, codes, domains) for test in clause], axis=0)
     return rows

@@ -40,7 +40,7 @@ def as_int(flags: np.ndarray) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def passing(test: CodeTest, codes: Codes, domains: Domains) -> Flags:
+def passes_test(test: CodeTest, codes: Codes, domains: Domains) -> Flags:
     """Which rows pass a test."""
     if domains.tags[test.variable]:
         return codes[test.variable + np.array(members(test.codes))].any(axis=0) != test.lacking

@@ -11,18 +11,18 @@ if TYPE_CHECKING:
 
 # Each class is in the file that has the dialect's name.
 _CLASSES = {
-    "duckdb": "DuckDB",
-    "sqlite": "SQLite",
-    "postgres": "Postgres",
-    "mysql": "MySQL",
-    "spark": "Spark",
-    "databricks": "Databricks",
-    "clickhouse": "ClickHouse",
-    "trino": "Trino",
-    "bigquery": "BigQuery",
-    "snowflake": "Snowflake",
-    "redshift": "Redshift",
-    "tsql": "TSQL",
+    "duckdb": "DuckDBDialect",
+    "sqlite": "SQLiteDialect",
+    "postgres": "PostgresDialect",
+    "mysql": "MySQLDialect",
+    "spark": "SparkDialect",
+    "databricks": "DatabricksDialect",
+    "clickhouse": "ClickHouseDialect",
+    "trino": "TrinoDialect",
+    "bigquery": "BigQueryDialect",
+    "snowflake": "SnowflakeDialect",
+    "redshift": "RedshiftDialect",
+    "tsql": "TSQLDialect",
 }
 DIALECTS = tuple(_CLASSES)
 

@@ -11,7 +11,7 @@ from pcquery.sqlgen.dialects.base import Dialect, seconds
 from pcquery.sqlgen.nodes import Node, call, cast, member, select, spaced, string, word
 
 
-class BigQuery(Dialect):
+class BigQueryDialect(Dialect):
     name = "bigquery"
     always_quotes = True
     nan = "unordered"

@@ -9,7 +9,7 @@ from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.nodes import Node, call, string, word
 
 
-class ClickHouse(Dialect):
+class ClickHouseDialect(Dialect):
     name = "clickhouse"
     always_quotes = True
     nan = "unordered"

@@ -1,8 +1,8 @@
 """The dialect of Databricks."""
 
-from pcquery.sqlgen.dialects.spark import Spark
+from pcquery.sqlgen.dialects.spark import SparkDialect
 
 
-class Databricks(Spark):
+class DatabricksDialect(SparkDialect):
     name = "databricks"
     lacks = ("time",)

@@ -15,7 +15,7 @@ from pcquery.sqlgen.nodes import (
 )
 
 
-class DuckDB(Dialect):
+class DuckDBDialect(Dialect):
     name = "duckdb"
     single_type = "FLOAT"
     zoned_type = "TIMESTAMPTZ"

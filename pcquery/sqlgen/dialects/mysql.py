@@ -23,7 +23,7 @@ from pcquery.sqlgen.nodes import (
 )
 
 
-class MySQL(Dialect):
+class MySQLDialect(Dialect):
     """Its usual collations ignore case, accents and trailing spaces, so text is compared as bytes."""
 
     name = "mysql"

@@ -19,7 +19,7 @@ from pcquery.sqlgen.nodes import (
 )
 
 
-class Postgres(Dialect):
+class PostgresDialect(Dialect):
     name = "postgres"
     nan_types: tuple[str, ...] = ("float32", "float64", "decimal")
     text_type = "TEXT"

@@ -2,11 +2,11 @@
 
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.dialects.base import Dialect
-from pcquery.sqlgen.dialects.postgres import Postgres
+from pcquery.sqlgen.dialects.postgres import PostgresDialect
 from pcquery.sqlgen.nodes import Node
 
 
-class Redshift(Postgres):
+class RedshiftDialect(PostgresDialect):
     name = "redshift"
     always_quotes = True
     nan_types = ("float32", "float64")

@@ -8,7 +8,7 @@ from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.nodes import Node, call, cast, compare, string
 
 
-class Snowflake(Dialect):
+class SnowflakeDialect(Dialect):
     """A plain lower-case name is left bare, so that it finds the upper-case one that is usual there."""
 
     name = "snowflake"

@@ -10,7 +10,7 @@ from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
 
 
-class Spark(Dialect):
+class SparkDialect(Dialect):
     """Spark replaces ``${x}`` anywhere in a statement, even between quotes."""
 
     name = "spark"

@@ -27,7 +27,7 @@ from pcquery.sqlgen.nodes import (
 _CLOCKED = ("timestamp", "timestamptz", "time")
 
 
-class SQLite(Dialect):
+class SQLiteDialect(Dialect):
     """Dates and times are ISO text there, and lists are JSON arrays."""
 
     name = "sqlite"

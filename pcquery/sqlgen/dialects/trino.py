@@ -8,7 +8,7 @@ from pcquery.sqlgen.dialects.base import Dialect, seconds
 from pcquery.sqlgen.nodes import Node, call, cast, spaced, string
 
 
-class Trino(Dialect):
+class TrinoDialect(Dialect):
     name = "trino"
     always_quotes = True
     nan = "unordered"

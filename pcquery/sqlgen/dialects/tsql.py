@@ -24,7 +24,7 @@ from pcquery.sqlgen.nodes import (
 _BINARY = "COLLATE Latin1_General_BIN2"
 
 
-class TSQL(Dialect):
+class TSQLDialect(Dialect):
     """Its usual collations ignore case, and `=` ignores trailing spaces in all of them."""
 
     name = "tsql"

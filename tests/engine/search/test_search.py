@@ -14,7 +14,7 @@ from pcquery.engine.search import scan
 from pcquery.engine.search.clauses import as_cnf, rows_passing, union_as_clauses
 from pcquery.engine.search.climbing import LocalSearch, length
 from pcquery.engine.search.objective import WEIGHT, Objective, cost_of_one_more, set_cost, summed_weights
-from pcquery.engine.search.space import CodeTest, SearchSpace, as_int, code_costs, passing
+from pcquery.engine.search.space import CodeTest, SearchSpace, as_int, code_costs, passes_test
 from tests.engine.enumeration import compiled, every_row, f1, passes, random_rows
 
 # Six bins and missing; five values; four values and all others; three tags of one column.
@@ -115,11 +115,11 @@ def test_the_best_test_is_the_best_of_all(objective, variable):
         planted = every_test(variable)[random.integers(len(every_test(variable)))]
         active, base = np.arange(900) < 600, np.arange(900) >= 880
         space = space_of(
-            codes, (passing(planted, codes, DOMAINS) & active | base) + 0.02 * random.random(900)
+            codes, (passes_test(planted, codes, DOMAINS) & active | base) + 0.02 * random.random(900)
         )
 
         def value(test, space=space, active=active, base=base):
-            rows = as_int(base | active & passing(test, codes, DOMAINS))
+            rows = as_int(base | active & passes_test(test, codes, DOMAINS))
             return space.utility(objective, rows) - objective.detail_price * space.detail(test)
 
         [found] = space.best(as_int(active), as_int(base), objective, set(range(4)) - {variable})

@@ -1,0 +1,57 @@
+"""Run every benchmark on small made-up tables, to see that it still runs. The figures mean nothing."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from density import PUBLISHED
+
+TASKS = ". --tables adult --classes 1 --draws 1 --jobs 1"
+RUNS = [
+    f"ablation.py {TASKS}",
+    "density.py .",
+    "kernels.py --rows 2000 --repeats 1",
+    f"paper.py {TASKS} -- table1",
+    f"paper.py {TASKS} -- table2",
+    f"paper.py {TASKS} -- experiment3",
+    f"quality.py {TASKS}",
+    "scale.py . --times 1 10",
+    "speed.py peers growth stream start command spark",
+    f"trust.py {TASKS}",
+]
+HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}
+
+
+def make_tables(folder, rows=1500):
+    random = np.random.default_rng(0)
+    size, kind = random.random(rows), random.choice(list("abcde"), rows)
+    label = np.where((size > 0.4) & (kind < "c"), "yes", "no")
+    pq.write_table(
+        pa.table({"id": range(rows), "size": size, "kind": kind, "label": label}), folder / "adult.parquet"
+    )
+    for name in PUBLISHED:
+        bits = {f"x{number}": random.integers(2, size=300) for number in range(4)}
+        pq.write_table(
+            pa.table({"split": ["train", "valid", "test"] * 100, **bits}), folder / f"{name}.parquet"
+        )
+
+
+def main():
+    here = Path(__file__).resolve().parent
+    if forgotten := {path.name for path in here.glob("*.py")} - HELPERS - {run.split()[0] for run in RUNS}:
+        raise SystemExit(f"Add {', '.join(sorted(forgotten))} to RUNS.")
+    with tempfile.TemporaryDirectory() as folder:
+        make_tables(Path(folder))
+        environment = {**os.environ, "CATALOGUE_ROWS": "20000", "SPARK_LOCAL_IP": "127.0.0.1"}
+        for script, *words in map(str.split, RUNS):
+            print(script, *words, flush=True)
+            subprocess.run([sys.executable, here / script, *words], cwd=folder, env=environment, check=True)
+
+
+if __name__ == "__main__":
+    main()
