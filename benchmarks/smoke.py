@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from density import PUBLISHED
+from density import REFERENCES
 
 TASKS = ". --tables adult --classes 1 --draws 1 --jobs 1"
 RUNS = [
@@ -34,7 +34,7 @@ def make_tables(folder, rows=1500):
     pq.write_table(
         pa.table({"id": range(rows), "size": size, "kind": kind, "label": label}), folder / "adult.parquet"
     )
-    for name in PUBLISHED:
+    for name in REFERENCES:
         bits = {f"x{number}": random.integers(2, size=300) for number in range(4)}
         pq.write_table(
             pa.table({"split": ["train", "valid", "test"] * 100, **bits}), folder / f"{name}.parquet"

@@ -1,0 +1,73 @@
+"""A database as release 0.1 left it, and a program as it was written then. Neither may ever need a change."""
+
+import json
+from dataclasses import asdict
+
+import pcquery
+from pcquery.concept.concept import from_json
+from tests.cli.shop import LEARN, LIKED, TRUTH, as_json, ids, sql
+
+STYLE = {"kind": "one_of", "column": "style", "values": ["jazz", "soul"], "missing": False}
+SAD = {"kind": "has_none", "column": "joined", "tags": ["sad"], "missing": True}
+PLAIN = {"type": "text", "date_format": None, "encoding": "native", "values": [], "size": 2}
+COLUMNS = {
+    "style": {"name": "style", "role": "category", "separator": None, **PLAIN},
+    "joined": {"name": "joined", "role": "tags", "separator": ",", **PLAIN},
+}
+
+
+def rule(*conditions):
+    return {"clauses": [[c] for c in conditions], "columns": [COLUMNS[c["column"]] for c in conditions]}
+
+
+def document(bans):
+    """Format 1, of a learned concept with these bans."""
+    nobody = {"columns": [], "values": []}
+    origin = {
+        "table": "songs",
+        "key": ["id"],
+        "examples": {"columns": ["id"], "values": [[key] for key in LIKED]},
+        "negatives": nobody,
+        "options": {
+            "columns": None,
+            "exclude": ["moods"],
+            "roles": {},
+            "narrow": False,
+            "circuit": {"elbow": 0.3},
+        },
+        "uncorrected": rule(STYLE) if bans else None,
+        "corrections": {"added": nobody, "removed": nobody, "bans": rule(*bans)},
+    }
+    stored = {"rule": rule(STYLE, *bans), "report": {}, "origin": origin}
+    return json.dumps({"format": "pcquery-concept", "version": 1, **stored})
+
+
+def test_a_stored_concept_keeps_its_corrections_and_its_history(shop):
+    sql("ALTER TABLE songs ADD joined TEXT; UPDATE songs SET joined = array_to_string(moods, ', ')")
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("old", from_json(document([SAD])))
+        sql(
+            "UPDATE pcquery_concepts SET document = ?, history = ? WHERE name = 'old'",
+            document([SAD]),
+            json.dumps([document([])]),
+        )
+        first = ids("old")
+        assert first == ids("songs WHERE style IN ('jazz', 'soul') AND 'sad' NOT IN moods")
+        db.refine("old", relearn=True)
+        assert ids("old") < first
+        db.refine("old", undo=True)
+        assert ids("old") == first
+        db.refine("old", undo=True)
+        assert ids("old") == ids("songs WHERE style IN ('jazz', 'soul')")
+
+
+def test_a_program_finds_the_fields_that_it_knew(shop):
+    with pcquery.connect("shop.duckdb") as db:
+        concept = db.learn("songs", LIKED, key="id", seed=None, exclude="artist", circuit={}, narrow=0)
+        assert db.evaluate(concept, TRUTH)["f1"] > 0.9
+    assert {"column", "values", "missing"} <= asdict(concept.clauses[0][0]).keys()
+    assert asdict(concept.report.alternatives[0].rule.columns[0]).keys() == COLUMNS["style"].keys()
+    printed = as_json(*LEARN)
+    assert printed["rule"]["columns"][0].keys() == COLUMNS["style"].keys()
+    assert printed["rule"]["clauses"][0][0].items() >= STYLE.items()
+    assert as_json("show", "shop.duckdb", "hand")["origin"]["options"] == {}
