@@ -25,7 +25,7 @@ FROM pcquery_explain('evening');
 -- The view is plain SQL, so a new track joins it at once.
 INSERT INTO tracks VALUES (9001, 'Late Arrival', 'jazz', 'warm', 72, 1999);
 SELECT title, genre, tempo FROM evening WHERE id = 9001;
-FROM pcquery_explain('evening', row := 9001);
+FROM pcquery_explain('evening', "row" := 9001);
 
 -- The stored macro tests a whole row. Like the view, it needs no Python.
 SELECT genre, count(*) FILTER (is_evening(tracks)) AS in_evening FROM tracks GROUP BY genre ORDER BY genre;

@@ -28,7 +28,14 @@ def kept_rows(rows: pa.Table | pa.RecordBatch, passed: Cells) -> pa.Table | pa.R
 def _kept(column: Cells, passed: Cells) -> Cells:
     if pa.types.is_run_end_encoded(column.type):
         return pc.run_end_encode(_kept(pc.run_end_decode(column), passed), column.type.run_end_type)
-    return column.cast(_without_views(pa.field("", column.type)).type).filter(passed).cast(column.type)
+    filterable = _without_views(pa.field("", column.type)).type
+    if filterable == column.type:
+        return column.filter(passed)
+    views = pa.table({"": column.cast(filterable).filter(passed).cast(column.type)})
+    # Arrow 24 crashes on exporting views that its own cast has made, but not on those that it has read.
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), views.schema) as writer:
+        writer.write_table(views)
+    return pa.ipc.open_stream(sink.getvalue()).read_all()[0].combine_chunks()
 
 
 def _without_views(field: pa.Field) -> pa.Field:

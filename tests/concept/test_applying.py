@@ -30,7 +30,7 @@ FORMS = {
     "polars": pl.from_arrow,
     "polars categories": lambda table: pl.from_arrow(table).cast({"style": pl.Categorical}),
     "lazy polars": lambda table: pl.from_arrow(table).lazy(),
-    "relation": lambda table: duckdb.connect().from_arrow(table),
+    "relation": duckdb.from_arrow,
     "dict": pa.Table.to_pydict,
     "records": pa.Table.to_pylist,
 }
