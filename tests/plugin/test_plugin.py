@@ -49,7 +49,7 @@ def test_the_whole_loop_in_sql(con, caplog):
     assert one(con, "SELECT pcquery_sql(name) FROM pcquery_concepts") == concept.to_sql()
     assert one(con, "SELECT count(*) FROM pcquery_show('calm')") == len(concept.clauses)
     assert one(con, "SELECT min(rows_left) FROM pcquery_explain('calm')") == learned["selected"]
-    assert one(con, "SELECT bool_and(passes) FROM pcquery_explain('calm', "row" := 2)") is False
+    assert one(con, """SELECT bool_and(passes) FROM pcquery_explain('calm', "row" := 2)""") is False
     with pytest.raises(duckdb.Error, match="exists already"):
         con.execute(LEARN)
     con.execute("CALL pcquery_drop('calm')")

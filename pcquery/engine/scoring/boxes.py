@@ -58,7 +58,7 @@ class BoxFitter:
         starts = [single, *self._splits(search, used, single)]
         best = max(map(search.climb, starts), key=search.value)
         while 1 < len(best) < _MAX_BOXES:
-            finer = max(map(search.climb, self._splits(search, used, best)), key=search.value, default=best)
+            finer = search.climb(max(self._splits(search, used, best), key=search.value, default=best))
             if search.value(finer) <= search.value(best):
                 break
             best = finer
