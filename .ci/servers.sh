@@ -1,22 +1,29 @@
-# Source this file to start PostgreSQL and MariaDB on loopback, with their data under $scratch.
+# Source this file to start PostgreSQL, MariaDB, MySQL and Trino on loopback, with their data under $scratch.
+# The last two are looked for under $programs, where install_servers puts them.
 # It exports the variables that turn their tests on, and defines stop_servers.
 
 free_port() {
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
 }
 
-# Neither server runs as root.
+# No database server runs as root.
 unprivileged=()
 if [ "$(id -u)" = 0 ]; then
     unprivileged=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 fi
 
 servers="$scratch/servers"
+programs=${programs:-$scratch/programs}
 postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+
+install_servers() {
+    micromamba create --yes --quiet --prefix "$programs/mysql" --channel conda-forge 'mysql-server=8.*'
+    micromamba create --yes --quiet --prefix "$programs/trino" --channel conda-forge trino-server
+}
 
 stop_servers() {
     local file pid
-    for file in "$servers/postgres/postmaster.pid" "$servers/mariadb.pid"; do
+    for file in "$servers/postgres/postmaster.pid" "$servers"/{mariadb,mysql,trino}.pid; do
         [ -f "$file" ] || continue
         pid=$(head -n 1 "$file")
         kill "$pid" 2>/dev/null || continue
@@ -35,27 +42,62 @@ start_postgres() {
     export PCQUERY_TEST_POSTGRES="postgresql://pcquery:pcquery-secret@127.0.0.1:$port/postgres"
 }
 
-start_mariadb() {
-    local port options=(--no-defaults --datadir="$servers/mariadb")
+# wait_for LOG COMMAND...
+wait_for() {
+    for _ in $(seq 360); do
+        "${@:2}" &>/dev/null && return
+        sleep 0.5
+    done
+    cat "$1" >&2
+    return 1
+}
+
+# serve_mysql NAME SERVER [OPTION...]
+serve_mysql() {
+    local port
     port=$(free_port)
-    "${unprivileged[@]}" mariadb-install-db "${options[@]}" --skip-test-db >/dev/null
     cat >"$servers/init.sql" <<'SQL'
 CREATE USER pcquery@'127.0.0.1' IDENTIFIED BY 'pcquery-secret';
 GRANT ALL ON *.* TO pcquery@'127.0.0.1' WITH GRANT OPTION;
 SQL
-    "${unprivileged[@]}" /usr/sbin/mariadbd "${options[@]}" --bind-address=127.0.0.1 --port="$port" \
-        --socket="$servers/mariadb.sock" --pid-file="$servers/mariadb.pid" --init-file="$servers/init.sql" \
+    "${unprivileged[@]}" "$2" --no-defaults --datadir="$servers/$1" --bind-address=127.0.0.1 --port="$port" \
+        --socket="$servers/$1.sock" --pid-file="$servers/$1.pid" --init-file="$servers/init.sql" \
         --skip-name-resolve --character-set-server=utf8mb4 --default-time-zone=+09:00 \
-        --innodb-flush-log-at-trx-commit=0 >"$servers/mariadb.log" 2>&1 &
-    for _ in $(seq 120); do
-        if mariadb-admin --no-defaults -h 127.0.0.1 -P "$port" -u pcquery -ppcquery-secret status &>/dev/null; then
-            export PCQUERY_TEST_MYSQL="mysql://pcquery:pcquery-secret@127.0.0.1:$port/mysql"
-            return
-        fi
-        sleep 0.5
-    done
-    cat "$servers/mariadb.log" >&2
-    return 1
+        --innodb-flush-log-at-trx-commit=0 "${@:3}" >"$servers/$1.log" 2>&1 &
+    wait_for "$servers/$1.log" grep -q 'mysqld: ready for connections\|mariadbd: ready for connections' "$servers/$1.log"
+    export "PCQUERY_TEST_${1^^}=mysql://pcquery:pcquery-secret@127.0.0.1:$port/mysql"
+}
+
+start_mariadb() {
+    "${unprivileged[@]}" mariadb-install-db --no-defaults --datadir="$servers/mariadb" --skip-test-db >/dev/null
+    serve_mysql mariadb /usr/sbin/mariadbd
+}
+
+start_mysql() {
+    local server="$programs/mysql/bin/mysqld"
+    "${unprivileged[@]}" "$server" --no-defaults --datadir="$servers/mysql" --initialize-insecure 2>/dev/null
+    serve_mysql mysql "$server" --mysqlx=OFF --skip-log-bin
+}
+
+# Of its plugins, only the tables in memory are loaded.
+start_trino() {
+    local port home="$programs/trino/opt/trino-server" here="$servers/trino"
+    port=$(free_port)
+    mkdir -p "$here/etc/catalog" "$here/plugin"
+    ln -s "$home/plugin/memory" "$here/plugin/memory"
+    echo "connector.name=memory" >"$here/etc/catalog/memory.properties"
+    cat >"$here/etc/config.properties" <<PROPERTIES
+node.environment=test
+node.bind-ip=127.0.0.1
+node.internal-address=127.0.0.1
+http-server.http.port=$port
+discovery.uri=http://127.0.0.1:$port
+PROPERTIES
+    (cd "$here" && exec "$programs/trino/bin/java" -Xmx2G -XX:+UseG1GC -Djdk.attach.allowAttachSelf=true \
+        -Dconfig=etc/config.properties -cp "$home/lib/*" io.trino.server.TrinoServer) >"$servers/trino.log" 2>&1 &
+    echo $! >"$servers/trino.pid"
+    wait_for "$servers/trino.log" grep -q 'SERVER STARTED' "$servers/trino.log"
+    export PCQUERY_TEST_TRINO="http://127.0.0.1:$port"
 }
 
 start_servers() {
@@ -67,5 +109,7 @@ start_servers() {
     pushd "$servers" >/dev/null
     start_postgres
     start_mariadb
+    start_mysql
+    start_trino
     popd >/dev/null
 }

@@ -18,6 +18,7 @@ from pcquery.learning.request import GivenExamples, suggesting_options
 from pcquery.logic.features import Role
 from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
+from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
     from pcquery.review.bound import BoundConcept, Row
@@ -89,6 +90,7 @@ class Database:
         columns: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] = (),
         roles: Mapping[str, Role] | None = None,
+        group: str | Sequence[str] = (),
         where: str | None = None,
         max_conditions: int | None = None,
         narrow: bool = False,
@@ -112,14 +114,21 @@ class Database:
         from pcquery.learning.operations import learn_table
 
         options = Options.of(
-            columns=columns, exclude=exclude, roles=roles, where=where, max_conditions=max_conditions,
-            narrow=narrow, broad=broad, closed=closed, method=method, circuit=circuit, seed=seed,
+            columns=columns, exclude=exclude, roles=roles, group=group, where=where,
+            max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
+            method=method, circuit=circuit, seed=seed,
         )  # fmt: skip
         examples = GivenExamples(positives, positives_where, key, negatives, encoding)
         return learn_table(self._tables, table, examples, options)
 
     def create_view(
-        self, name: str, concept: Concept | str, replace: bool = False, *, table: str | None = None
+        self,
+        name: str,
+        concept: Concept | str,
+        replace: bool = False,
+        *,
+        table: str | None = None,
+        reader_rights: bool = False,
     ) -> Concept:
         """Create a view, and store its concept with it.
 
@@ -128,6 +137,8 @@ class Database:
             concept: A `Concept`, or a WHERE clause in DuckDB's SQL.
             replace: Replace a view of this name that pcquery made. No other is ever replaced.
             table: What the view selects from, where the concept was not learned on a table here.
+            reader_rights: On PostgreSQL and MySQL, the view reads its table with the rights of whoever
+                queries it. It always does where the table has row-level security.
 
         Returns:
             The concept as it was stored, with the number of rows that it selects now.
@@ -136,11 +147,12 @@ class Database:
             >>> print(db.create_view("fast", "tempo >= 140", table="songs"))
             tempo >= 140
         """
+        options = ViewOptions(replace=replace, table=table, reader_rights=reader_rights)
         if isinstance(concept, str):
-            return self._views.create_from_sql(name, concept, replace, table)
+            return self._views.create_from_sql(name, concept, options)
         if not isinstance(concept, Concept):
             raise InputError(f"A {type(concept).__name__} is not a concept; pass one, or a WHERE clause.")
-        return self._views.create(name, concept, replace, table)
+        return self._views.create(name, concept, options)
 
     def concept(self, name: str) -> Concept:
         """Return the concept of the view with this name.
@@ -265,7 +277,7 @@ class Database:
         return refine_view(self._views, name, request)
 
     def check(self, concept: str | Concept, *, tolerance: float = 0.5) -> "Check":
-        """Look for lost columns and examples, a changed view, and a jump in size.
+        """Look for lost columns and examples, a view whose rows are not the rule's, and a jump in size.
 
         Args:
             tolerance: The share by which the size may have grown or shrunk.
@@ -312,6 +324,7 @@ class Database:
         format: str,
         *,
         table: str | None = None,
+        source: str | None = None,
         path_column: str | None = None,
         fields: Mapping[str, str] | None = None,
     ) -> str:
@@ -320,6 +333,7 @@ class Database:
         Args:
             format: ``dbt`` for a model, ``m3u`` for a playlist, or ``nsp`` for a Navidrome smart playlist.
             table: For dbt, the model to select from.
+            source: For dbt, the source that has this table, if it is a raw table and no model.
             path_column: For m3u, the column of paths or links.
             fields: For nsp, Navidrome's name for each column whose own does not tell.
 
@@ -333,7 +347,7 @@ class Database:
         from pcquery.export import dbt, m3u, navidrome
 
         if format == "dbt":
-            return dbt.dbt_model(self._stored(concept), self._tables.backend.dialect_name, table)
+            return dbt.dbt_model(self._stored(concept), self._tables.backend.dialect_name, table, source)
         if format == "m3u":
             return m3u.playlist(self._bound(concept), path_column)
         if format == "nsp":

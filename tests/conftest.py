@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from tests.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
+from tests.backends.warehouses import WAREHOUSES
 from tests.cli.shop import shop, shop_template  # noqa: F401
 
 
@@ -45,8 +46,10 @@ def spark(tmp_path_factory):
 @pytest.fixture(params=BACKENDS)
 def engine(request, tmp_path):
     name = request.param
-    engine = Spark(request.getfixturevalue("spark")) if name == "spark" else ENGINES[name](tmp_path)
-    engine.name = name
+    engine = (
+        Spark(request.getfixturevalue("spark")) if name == "spark" else (ENGINES | WAREHOUSES)[name](tmp_path)
+    )
+    engine.name = "mysql" if name == "mariadb" else name  # its dialect
     yield engine
     engine.close()
 

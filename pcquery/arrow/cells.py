@@ -52,7 +52,7 @@ def can_hold(field: pa.Field, column: Column) -> bool:
 
 def storage_of(field: pa.Field) -> Storage:
     """How the engine stores a column, which a backend notes in the field's metadata."""
-    default = b"uuid" if isinstance(field.type, pa.UuidType) else b"native"
+    default = {pa.UuidType: b"uuid", pa.JsonType: b"document"}.get(type(field.type), b"native")
     return (field.metadata or {}).get(b"pcquery.storage", default).decode()
 
 

@@ -48,6 +48,12 @@ class ColumnReader:
     read: Node
 
 
+@dataclass(frozen=True)
+class ViewQuery:
+    sql: str
+    reader_rights: bool = False  # whether it is to run with the rights of whoever reads the view
+
+
 class Backend(ABC):
     dialect_name: str
     name_type = text_type = "TEXT"  # of the columns of pcquery_concepts
@@ -245,10 +251,23 @@ class Backend(ABC):
         """A name for a view on trial. Under a lock, one name does for all, and clears up after a crash."""
         return prefix
 
-    def put_view(self, view: Name, query: str, replace: bool) -> None:
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """A view that is replaced keeps its options and grants."""
         from pcquery.sqlgen.statements import creation
 
-        self.rows(creation(view, query, self.dialect, replace))
+        self.rows(creation(view, query.sql, self.dialect, replace))
+
+    def has_row_security(self, relation: Name) -> bool:
+        """Whether this table, or one that this view reads, shows some users only some rows."""
+        return False
+
+    def passes_row_security(self, view: Name) -> bool:
+        """Whether a view shows its readers such rows, without anyone having chosen that."""
+        return False
+
+    def grantee(self) -> str | None:
+        """The user, as GRANT names them, on an engine that has users."""
+        return None
 
     def drop_view(self, view: Name) -> None:
         self.rows(f"DROP VIEW IF EXISTS {self.quoted(view)}")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from pcquery.backends.base import DRAWS, TRANSACTION, Backend, ColumnReader, Relation, first_line
+from pcquery.backends.base import DRAWS, TRANSACTION, Backend, ColumnReader, Relation, ViewQuery, first_line
 from pcquery.errors import DatabaseError
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.names import Name
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _PATIENCE = 3.0  # seconds, for another program to let go of a file
 _WRITING = threading.RLock()  # a file has one process, and its threads would conflict rather than wait
+_CAST_TO_TEXT = {"enum": "enum", "uuid": "uuid", "json": "document"}  # with the storage of each
 _ROW = "pcquery_row"  # the parameter of our macros, by which they are known
 
 
@@ -41,7 +42,7 @@ class DuckDB(Backend):
             except duckdb.Error as error:
                 if read_only and "different configuration" in str(error):
                     return cls.open(path, read_only=False)  # this process has it open for writing
-                if "Could not set lock" not in str(error):
+                if not re.search("Could not set lock|used by another process|already open in", str(error)):
                     raise DatabaseError(f"{path!r} cannot be opened: {first_line(error)}") from error
                 if time.monotonic() > deadline:
                     holder = re.search(r"\(PID \d+\)", str(error))
@@ -167,14 +168,15 @@ class DuckDB(Backend):
 
         with self.reporting():
             empty = self.connection.sql(f"FROM {self.text(relation)} LIMIT 0")
-            kinds, schema = [kind.id for kind in empty.types], empty.to_arrow_table().schema
+            kinds = ["json" if str(kind) == "JSON" else kind.id for kind in empty.types]
+            schema = empty.to_arrow_table().schema
         texts = [name for name, kind in zip(schema.names, kinds, strict=True) if kind == "varchar"]
         collated = self._collated(relation, texts) if texts else set()
         columns = []
         for kind, arrow in zip(kinds, schema, strict=True):
             read, held = self.dialect.reference(arrow.name), plain_type(arrow.type)
-            storage = "collated" if arrow.name in collated else kind if kind in ("enum", "uuid") else None
-            if kind in ("enum", "uuid"):
+            storage = "collated" if arrow.name in collated else _CAST_TO_TEXT.get(kind)
+            if kind in _CAST_TO_TEXT:
                 read, held = cast(read, "VARCHAR"), pa.string()
             elif kind == "interval":
                 read, held = call("epoch_us", read), pa.duration("us")
@@ -212,6 +214,12 @@ class DuckDB(Backend):
         )
         sql = next(row[3] for row in views if row[:3] == view)
         return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", sql)
+
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        comments = self.rows("SELECT database_name, schema_name, view_name, comment FROM duckdb_views()")
+        super().put_view(view, query, replace)
+        if comment := next((row[3] for row in comments if row[:3] == view), None):
+            self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
 
     def put_macro(self, view: Name, rule: Rule | None) -> None:
         from sqlglot import exp

@@ -1,5 +1,6 @@
 """MySQL and MariaDB, through PyMySQL. Their DDL commits at once, and cannot be rolled back."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,30 +10,28 @@ import pyarrow as pa
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from pcquery.backends.base import Backend, ColumnReader, Relation
+from pcquery.backends.base import Backend, ColumnReader, Forbidden, Relation, ViewQuery
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
+from pcquery.sqlgen.statements import creation
 
 _PATIENCE = 60  # seconds, for another writer to finish
 _DENIED = (1044, 1142, 1143, 1227, 1290, 1792)
-_URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+_URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_mode")
+_SSL_MODES: dict[str, dict[str, Any]] = {
+    "DISABLED": {"ssl_disabled": True},
+    "PREFERRED": {},
+    "REQUIRED": {"ssl": {"verify_mode": False}},
+    "VERIFY_CA": {"ssl_verify_cert": True},
+    "VERIFY_IDENTITY": {"ssl_verify_cert": True, "ssl_verify_identity": True},
+}
 _TEXT_TYPES = (
-    "char",
-    "varchar",
-    "tinytext",
-    "text",
-    "mediumtext",
-    "longtext",
-    "enum",
-    "set",
-    "json",
-    "uuid",
-    "inet6",
-)
+    "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set", "json", "uuid", "inet6",
+)  # fmt: skip
 _MOMENTS = {"date": pa.date32(), "datetime": pa.timestamp("us"), "timestamp": pa.timestamp("us", "UTC")}
 
 
@@ -61,7 +60,8 @@ class MySQL(Backend):
             raise InputError(
                 "The URL cannot be read; write it as mysql://user:password@host:3306/database."
             ) from None
-        for name, value in parse_qsl(parts.query):
+        for given, value in parse_qsl(parts.query):
+            name = given.lower().replace("-", "_").replace("sslmode", "ssl_mode")
             if name not in _URL_SETTINGS:
                 raise InputError(
                     f"The URL has a setting that is not known; use only {', '.join(_URL_SETTINGS)}."
@@ -72,12 +72,21 @@ class MySQL(Backend):
                 "The URL names no database; write it as mysql://user:password@host:3306/database."
             )
         settings["password"] = settings["password"].encode()
+        if (mode := settings.pop("ssl_mode", "PREFERRED").upper()) not in _SSL_MODES:
+            raise InputError(f"The URL's ssl-mode is not known; use one of {', '.join(_SSL_MODES)}.")
         try:
-            return cls(
-                pymysql.connect(**settings, charset="utf8mb4", autocommit=True), owned=True, secrets=secrets
-            )
+            connection = pymysql.connect(**settings, **_SSL_MODES[mode], charset="utf8mb4", autocommit=True)
         except (pymysql.Error, OSError, RuntimeError) as error:
             raise unreachable("MySQL", error, secrets) from None
+        backend = cls(connection, owned=True, secrets=secrets)
+        if mode not in ("DISABLED", "PREFERRED") and not backend.rows("SHOW STATUS LIKE 'Ssl_cipher'")[0][1]:
+            backend.close()  # older PyMySQL goes on without encryption
+            raise DatabaseError("The server offers no encryption, which ssl-mode asks for; turn it on there.")
+        return backend
+
+    def close(self) -> None:
+        if self.connection.open:  # PyMySQL refuses to close twice
+            super().close()
 
     def forbids(self, error: Exception) -> bool:
         return bool(error.args) and error.args[0] in _DENIED
@@ -143,7 +152,10 @@ class MySQL(Backend):
     ) -> ColumnReader:
         column = self.dialect.reference(name)
         if kind in _TEXT_TYPES:
-            return ColumnReader(field(name, pa.string()), call("CONVERT", spaced(column, "USING utf8mb4")))
+            storage = "collated" if kind == "json" else None  # which = does not compare as text
+            return ColumnReader(
+                field(name, pa.string(), storage), call("CONVERT", spaced(column, "USING utf8mb4"))
+            )
         if declared in ("tinyint(1)", "bit(1)") and not self._any(table, spaced(column, "NOT IN (0, 1)")):
             return ColumnReader(field(name, pa.bool_()), spaced(column, "+ 0"))
         if kind.endswith("int") or kind in ("year", "bit"):
@@ -190,6 +202,22 @@ class MySQL(Backend):
         return cast(call("CONV", call("LEFT", digest, word("10")), word("16"), word("10")), "SIGNED")
 
     def definition(self, view: Name) -> str:
-        return self.rows(f"SELECT view_definition FROM information_schema.views WHERE {self._about(view)}")[
-            0
-        ][0]
+        return self._view_fields(view, "view_definition")[0]
+
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """Grants go by the view's name, and stay. Its options have to be said again."""
+        security, check = self._view_fields(view, "security_type, check_option") if replace else ("", "NONE")
+        sql = creation(view, query.sql, self.dialect, replace, query.reader_rights or security == "INVOKER")
+        if replace:
+            with suppress(Forbidden):
+                written = self.rows(f"SHOW CREATE VIEW {self.quoted(view)}")[0][1]
+                if algorithm := re.match(r"CREATE (ALGORITHM=(MERGE|TEMPTABLE))", written):
+                    sql = sql.replace("REPLACE", f"REPLACE {algorithm[1]}", 1)
+        self.rows(sql if check == "NONE" else f"{sql}\nWITH {check} CHECK OPTION")
+
+    def _view_fields(self, view: Name, fields: str) -> tuple:
+        return self.rows(f"SELECT {fields} FROM information_schema.views WHERE {self._about(view)}")[0]
+
+    def grantee(self) -> str:
+        user, _, host = self.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
+        return f"{self.quoted((user,))}@{self.quoted((host,))}"

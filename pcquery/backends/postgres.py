@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, ColumnReader, Relation
+from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, ColumnReader, Relation, ViewQuery
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
-from pcquery.errors import DatabaseError, InputError
+from pcquery.errors import DatabaseError, InputError, warn
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, compare, spaced, string, when, word
 
@@ -35,6 +35,23 @@ _COLUMNS_QUERY = """
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
     LEFT JOIN pg_type e ON e.oid = b.typelem LEFT JOIN pg_collation c ON c.oid = a.attcollation
     WHERE a.attnum > 0 AND NOT a.attisdropped AND a.attrelid = {} ORDER BY a.attnum
+"""
+_INVOKER, _INVOKER_VERSION = "security_invoker", 150_000
+_ROW_SECURITY_QUERY = """
+    WITH RECURSIVE reads(oid) AS (
+        SELECT {}::oid UNION
+        SELECT d.refobjid FROM reads JOIN pg_rewrite r ON r.ev_class = reads.oid JOIN pg_depend d
+        ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass
+    )
+    SELECT bool_or(relrowsecurity) FROM reads JOIN pg_class USING (oid)
+"""
+_GRANTS_QUERY = """
+    SELECT privilege_type, name,
+           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, is_grantable
+    FROM (
+        SELECT NULL AS name, relacl AS acl FROM pg_class WHERE oid = {0} UNION ALL
+        SELECT attname::text, attacl FROM pg_attribute WHERE attrelid = {0}
+    ) AS lists, aclexplode(acl)
 """
 
 
@@ -197,12 +214,68 @@ class Postgres(Backend):
                 self.rows(f"SET LOCAL {setting}")
             return self.rows(f"SELECT pg_get_viewdef({self._oid(view)})")[0][0]
 
-    def put_view(self, view: Name, query: str, replace: bool) -> None:
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
         """Replacing in place keeps grants and the views built on this one, but needs the same columns."""
+        options = self._options(view) if replace else {}
         try:
             super().put_view(view, query, replace)
         except DatabaseError as error:
             if getattr(error.__cause__, "sqlstate", None) != "42P16":
                 raise
-            self.drop_view(view)
-            super().put_view(view, query, replace=False)
+            self._recreate(view, query)
+        if self._needs_reader_rights(view, query.reader_rights, _INVOKER in options):
+            options[_INVOKER] = "true"
+        if options:
+            settings = (f"{self.quoted((name,))} = {self.literal(value)}" for name, value in options.items())
+            self.rows(f"ALTER VIEW {self.quoted(view)} SET ({', '.join(settings)})")
+
+    def _needs_reader_rights(self, view: Name, is_asked: bool, is_decided: bool) -> bool:
+        if not is_asked and (is_decided or not self.has_row_security(view)):
+            return False
+        if self._version() >= _INVOKER_VERSION:
+            return True
+        if is_asked:
+            raise DatabaseError("A view with its reader's rights needs PostgreSQL 15; upgrade the server.")
+        warn(
+            "The table has row-level security, which a view passes before PostgreSQL 15; "
+            "grant this view only to people who may see every row."
+        )
+        return False
+
+    def _version(self) -> int:
+        return int(self.rows("SELECT current_setting('server_version_num')")[0][0])
+
+    def _recreate(self, view: Name, query: ViewQuery) -> None:
+        """Drop the view and create it, with the owner, comment and grants that it had."""
+        name, oid = self.quoted(view), self._oid(view)
+        grants = self.rows(_GRANTS_QUERY.format(oid))
+        [(owner, comment)] = self.rows(
+            f"SELECT relowner::regrole::text, obj_description({oid}, 'pg_class') "
+            f"FROM pg_class WHERE oid = {oid}"
+        )
+        self.drop_view(view)
+        super().put_view(view, query, replace=False)
+        self.rows(f"ALTER VIEW {name} OWNER TO {owner}")
+        if comment is not None:
+            self.rows(f"COMMENT ON VIEW {name} IS {self.literal(comment)}")
+        for grantee in {row[2] for row in self.rows(_GRANTS_QUERY.format(oid))} - {owner}:
+            self.rows(f"REVOKE ALL ON {name} FROM {grantee}")  # what default privileges have just added
+        columns = self.column_names(view)
+        for right, column, grantee, passes_on in grants:
+            if column is None or column in columns:
+                what = right if column is None else f"{right} ({self.quoted((column,))})"
+                self.rows(f"GRANT {what} ON {name} TO {grantee}{' WITH GRANT OPTION' * passes_on}")
+
+    def _options(self, view: Name) -> dict[str, str]:
+        options = f"(SELECT reloptions FROM pg_class WHERE oid = {self._oid(view)})"
+        return dict(self.rows(f"SELECT option_name, option_value FROM pg_options_to_table({options})"))
+
+    def has_row_security(self, relation: Name) -> bool:
+        return self.rows(_ROW_SECURITY_QUERY.format(self._oid(relation)))[0][0]
+
+    def passes_row_security(self, view: Name) -> bool:
+        is_open = _INVOKER not in self._options(view) and self._version() >= _INVOKER_VERSION
+        return is_open and self.has_row_security(view)
+
+    def grantee(self) -> str:
+        return self.rows("SELECT quote_ident(current_user)")[0][0]

@@ -6,6 +6,8 @@ import uuid
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,9 +15,8 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as spark
-from pyspark.sql.pandas.types import to_arrow_type
 
-from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation
+from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation, ViewQuery
 from pcquery.backends.conversion import conform, field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.sqlgen.names import Name
@@ -23,7 +24,12 @@ from pcquery.sqlgen.nodes import Node, call, cast, word
 
 _WRITING = threading.RLock()
 _PORT = 15002
-_PLAIN_TYPES = (spark.BooleanType, spark.NumericType, spark.DatetimeType, spark.DayTimeIntervalType)
+_PLAIN_TYPES = {
+    "boolean": pa.bool_(), "byte": pa.int8(), "short": pa.int16(), "integer": pa.int32(), "long": pa.int64(),
+    "float": pa.float32(), "double": pa.float64(), "date": pa.date32(), "time": pa.time64("ns"),
+    "timestamp": pa.timestamp("us", "UTC"), "timestamp_ntz": pa.timestamp("us"),
+    "daytimeinterval": pa.duration("us"),
+}  # fmt: skip
 
 
 class Spark(Backend):
@@ -50,9 +56,9 @@ class Spark(Backend):
 
     @property
     def errors(self) -> tuple[type[Exception], ...]:
-        from py4j.protocol import Py4JError
-
-        return PySparkException, Py4JError
+        if not find_spec("py4j"):  # pyspark-client has no JVM to talk to
+            return (PySparkException,)
+        return PySparkException, import_module("py4j.protocol").Py4JError
 
     def forbids(self, error: Exception) -> bool:
         signs = (
@@ -121,8 +127,10 @@ class Spark(Backend):
             )
         if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
             return ColumnReader(field(name, pa.list_(pa.string())), column)
-        if isinstance(kind, _PLAIN_TYPES):
-            return ColumnReader(field(name, to_arrow_type(kind, timezone="UTC")), column)
+        if isinstance(kind, spark.DecimalType):
+            return ColumnReader(field(name, pa.decimal128(kind.precision, kind.scale)), column)
+        if kind.typeName() in _PLAIN_TYPES:
+            return ColumnReader(field(name, _PLAIN_TYPES[kind.typeName()]), column)
         return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
@@ -131,6 +139,13 @@ class Spark(Backend):
     def definition(self, view: Name) -> str:
         described = self.rows(f"DESCRIBE TABLE EXTENDED {self.quoted(view)}")
         return [row[1] for row in described if row[0] == "View Text"][-1]
+
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """ALTER keeps the view's comment and properties."""
+        if replace:
+            self.rows(f"ALTER VIEW {self.quoted(view)} AS\n{query.sql}")
+        else:
+            super().put_view(view, query, replace)
 
     def reference(self, table: Relation, view: Name) -> Name:
         name = super().reference(table, view)

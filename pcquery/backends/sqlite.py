@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import SAVEPOINT, Backend, ColumnReader, Relation
+from pcquery.backends.base import SAVEPOINT, Backend, ColumnReader, Relation, ViewQuery
 from pcquery.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.logic.columns import Column
@@ -162,7 +162,7 @@ class SQLite(Backend):
             0
         ][0]
 
-    def put_view(self, view: Name, query: str, replace: bool) -> None:
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
         self.drop_view(view)
         super().put_view(view, query, replace=False)
 

@@ -50,6 +50,12 @@ def db_and_name(function: Command) -> Command:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 replace_option = click.option("--replace", is_flag=True, help="Replace a view that pcquery made earlier.")
+details_option = click.option(
+    "--details", is_flag=True, help="Also show entropy, fidelity and other lengths."
+)
+reader_rights_option = click.option(
+    "--reader-rights", is_flag=True, help="On a server, the view runs with its reader's rights, not yours."
+)
 encoding_option = click.option("--encoding", metavar="NAME", help="Of text files, where the guess is wrong.")
 
 

@@ -9,9 +9,11 @@ import click
 from pcquery.cli.arguments import (
     check_output,
     db_and_name,
+    details_option,
     encoding_option,
     json_option,
     read_concept,
+    reader_rights_option,
     replace_option,
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
@@ -65,8 +67,9 @@ def _entry(database: "Database", name: str) -> dict[str, Any]:
 
 @click.command()
 @db_and_name
+@details_option
 @json_option
-def show(db: str, name: str | None, as_json: bool) -> None:
+def show(db: str, name: str | None, details: bool, as_json: bool) -> None:
     """Show a concept's rule, and what learning measured.
 
     \b
@@ -77,7 +80,7 @@ def show(db: str, name: str | None, as_json: bool) -> None:
     if as_json:
         show_json(concept_json(concept, name))
     else:
-        show_concept(concept, f"Rows of {concept.origin.table or 'the data'} where")
+        show_concept(concept, f"Rows of {concept.origin.table or 'the data'} where", details)
     for warning in concept.report.warnings:
         warn(warning)
 
@@ -116,9 +119,19 @@ def sql(db: str, name: str | None, dialect: str, table: str | None, view: str | 
 @click.option("--where", metavar="SQL", help="The WHERE clause, as an option.")
 @click.option("--table", metavar="NAME", help="The table to select from, if not the one learned on.")
 @replace_option
+@reader_rights_option
+@details_option
 @json_option
 def create_view(
-    db: str, name: str, rule: str | None, where: str | None, table: str | None, replace: bool, as_json: bool
+    db: str,
+    name: str,
+    rule: str | None,
+    where: str | None,
+    table: str | None,
+    replace: bool,
+    reader_rights: bool,
+    details: bool,
+    as_json: bool,
 ) -> None:
     """Create a view from a concept file, or from a WHERE clause.
 
@@ -135,13 +148,13 @@ def create_view(
         raise click.UsageError("Give either a concept file or a WHERE clause.")
     given = text if rule is None else _rule(rule)
     with connect(db) as database:
-        concept = database.create_view(name, given, replace=replace, table=table)
+        concept = database.create_view(name, given, replace=replace, table=table, reader_rights=reader_rights)
     if not concept.report.beyond_chance:
         warn("This rule was no better than chance when it was learned.")
     if as_json:
         show_json(concept_json(concept, name))
     else:
-        show_concept(concept, f"Created the view {name}: rows of {concept.origin.table} where")
+        show_concept(concept, f"Created the view {name}: rows of {concept.origin.table} where", details)
 
 
 def _rule(given: str) -> "Concept | str":

@@ -89,10 +89,11 @@ def show_change(found: "Change") -> None:
     else:
         say("The rule changes:\n", bold=True)
         _difference(found["before"], found["after"])
-    say(
-        f"\n{counted(found['selected_before'], 'row')} before and {found['selected']:,} after: "
-        f"{found['entering']:,} entering, {found['leaving']:,} leaving."
-    )
+    sizes = f"\n{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
+    if found["entering"] is None or found["leaving"] is None:
+        say(f"{sizes}. The earlier rule no longer fits the table, so which rows changed is not known.")
+        return
+    say(f"{sizes}: {found['entering']:,} entering, {found['leaving']:,} leaving.")
     _rows("Entering", found["entering_rows"], total=found["entering"])
     _rows("Leaving", found["leaving_rows"], total=found["leaving"])
 

@@ -12,10 +12,12 @@ from pcquery.atomic import replacing
 from pcquery.cli.arguments import (
     check_output,
     columns_option,
+    details_option,
     encoding_option,
     is_database,
     json_option,
     pairs_option,
+    reader_rights_option,
     replace_option,
 )
 from pcquery.cli.terminal import (
@@ -25,6 +27,7 @@ from pcquery.cli.terminal import (
     say,
     show_concept,
     show_json,
+    show_no_rule,
     without_passwords,
 )
 from pcquery.concept.options import (
@@ -37,6 +40,7 @@ from pcquery.concept.options import (
 )
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments
+from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
@@ -66,15 +70,18 @@ class _Sections(click.Command):
 @click.option("--negatives", metavar="FILE|TABLE", help="Rows known not to belong.")
 @click.option("--view", metavar="NAME", help="Create the rule as a view.")
 @replace_option
-@click.option("--force", is_flag=True, help="Create it even if the rule is no better than chance.")
+@reader_rights_option
+@click.option("--force", is_flag=True, help="Show and keep the rule even if it is no better than chance.")
 @click.option("--database", metavar="FILE", help="Where a file's view goes.  [default: next to it]")
 @click.option("-o", "--output", metavar="FILE", help="Save the concept as JSON.")
+@details_option
 @json_option
 @columns_option("--columns", help="Use only these columns.")
 @columns_option("--exclude", help="Do not use these columns.")
 @pairs_option(
     "--role", "--roles", "roles", metavar="COL=ROLE", help="Read a column as category, range or tags."
 )
+@columns_option("--group", help="Examples come in groups, such as albums.  [default: found unaided]")
 @click.option("--where", metavar="SQL", help="Learn and select only among these rows.")
 @click.option("--max-conditions", type=int, metavar="N", help="A hard cap on the rule's length.")
 @click.option("--narrow", is_flag=True, help="Lean toward fewer, surer rows.")
@@ -98,9 +105,11 @@ def learn(
     table: str | None,
     view: str | None,
     replace: bool,
+    reader_rights: bool,
     force: bool,
     database: str | None,
     output: str | None,
+    details: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -122,23 +131,31 @@ def learn(
         if output:
             concept.save(output)
 
+    def show(concept: "Concept", made: str | None) -> None:
+        if as_json:
+            show_json(concept_json(concept, made))
+        elif concept.report.beyond_chance or force:
+            show_concept(concept, f"Rows of {table or db} where", details)
+            _next_steps(concept, target, table or db, made, output)
+        else:
+            show_no_rule(concept)
+            step = command("show", output) if output else "add --force."
+            say(f"\nTo see the best guess all the same: {step}")
+
+    target = db if table or view is None else database or _database_for(db)
     if view is None:
         save(concept := _learn(db, table, examples, options))
-        _show(concept, table or db, None, as_json)
     else:
-        may_create = table is None
-        db, table = (database or _database_for(db), db) if table is None else (db, table)
+        wanted = ViewOptions(replace=replace, reader_rights=reader_rights)
         try:
-            with _writable(db, may_create) as views:
+            with _writable(target, may_create=table is None) as views:
                 concept = learn_view(
-                    views, view, table, examples, options, replace=replace, force=force, on_learned=save
+                    views, view, table or db, examples, options, wanted, force=force, on_learned=save
                 )
         except ChanceError as refusal:
-            _show(refusal.concept, table, None, as_json)
+            show(refusal.concept, None)
             raise InputError(f"{refusal}; add examples, or use --force.") from None
-        _show(concept, table, view, as_json)
-    if not as_json:
-        _next_steps(db, view, output)
+    show(concept, view)
 
 
 def _check_usage(
@@ -205,16 +222,9 @@ def _writable(target: str, may_create: bool) -> Iterator["Views"]:
         yield Views(stack.enter_context(closing(tables)))
 
 
-def _show(concept: "Concept", table: str, view: str | None, as_json: bool) -> None:
-    if as_json:
-        show_json(concept_json(concept, view))
-        return
-    show_concept(concept, f"Rows of {table} where")
+def _next_steps(concept: "Concept", db: str, table: str, view: str | None, output: str | None) -> None:
     if view and os.path.isfile(table) and not os.path.isabs(concept.origin.table):
         say(f"\nThe file's rows are now in the table {concept.origin.table}; add later rows there.")
-
-
-def _next_steps(db: str, view: str | None, output: str | None) -> None:
     if output:
         heading(f"Saved {output}.")
         say(f"  {command('sql', output)}\n  {command('filter', output, 'INPUT', '-o', 'OUTPUT')}")

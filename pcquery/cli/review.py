@@ -109,8 +109,8 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
 def check(db: str, name: str | None, tolerance: float, as_json: bool) -> None:
     """Exit 1 if a concept no longer fits its table.
 
-    That is: on a missing or retyped column, lost examples, a view that someone changed, or a jump
-    in size. It also lists new values that an open condition lets in.
+    That is: on a missing or retyped column, lost examples, a view whose rows are not the rule's,
+    no rows, or a jump in size. It also lists new values that an open condition lets in.
 
     \b
         pcquery check shop.duckdb calm
@@ -146,6 +146,7 @@ def report(db: str, name: str | None, output: str, as_json: bool) -> None:
 @click.option("--format", required=True, type=click.Choice(["dbt", "m3u", "nsp"]), help="nsp is Navidrome's.")
 @click.option("-o", "--output", metavar="FILE", help="Write it here, not to stdout.")
 @click.option("--table", metavar="NAME", help="For dbt: the model to select from.")
+@click.option("--source", metavar="NAME", help="For dbt: the source that has the table, if it is no model.")
 @click.option("--path-column", metavar="COL", help="For m3u: the column of paths or links.")
 @pairs_option("--field", "fields", metavar="COL=FIELD", help="For nsp: a column's name in Navidrome.")
 @json_option
@@ -155,6 +156,7 @@ def export(
     format: str,
     output: str | None,
     table: str | None,
+    source: str | None,
     path_column: str | None,
     fields: list[tuple[str, str]],
     as_json: bool,
@@ -172,13 +174,15 @@ def export(
     if name is None and format != "m3u":
         concept, title = read_concept(db, None), os.path.splitext(os.path.basename(db))[0]
         text = (
-            dbt_model(concept, "duckdb", table)
+            dbt_model(concept, "duckdb", table, source)
             if format == "dbt"
             else smart_playlist(concept, title, dict(fields))
         )
     else:
         with _opened(db, name) as (database, stored):
-            text = database.export(stored, format, table=table, path_column=path_column, fields=dict(fields))
+            text = database.export(
+                stored, format, table=table, source=source, path_column=path_column, fields=dict(fields)
+            )
     if output:
         write_text(output, text)
         _wrote(output, as_json)

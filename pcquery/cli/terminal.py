@@ -63,7 +63,7 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = (), numbers: S
 
 def facts(pairs: Sequence[tuple[str, str]]) -> None:
     """Labels and their texts. `show` prints only these, and so need not wait for rich to load."""
-    width = max(len(label) for label, _ in pairs)
+    width = max((len(label) for label, _ in pairs), default=0)
     for label, text in pairs:
         say(f"  {label:<{width}}  {text}")
 
@@ -84,19 +84,27 @@ def show_rule(rule: "Rule") -> None:
         say("\n" + indent("\n".join(notes), "  "), dim=True)
 
 
-def show_concept(concept: "Concept", title: str) -> None:
-    from pcquery.concept.summary import figures, provenance
+def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None:
+    from pcquery.concept.summary import details, figures, has_recall, provenance
 
     say(title + "\n", bold=True)
     show_rule(concept.rule)
     say()
-    facts([*figures(concept), *provenance(concept)])
-    if len(alternatives := concept.report.alternatives) > 1:
-        heading("Shorter and longer rules (learn one with --max-conditions)")
-        say("  conditions  selects  held-out recall", dim=True)
+    facts([*figures(concept), *provenance(concept), *(details(concept) if detailed else ())])
+    if detailed and len(alternatives := concept.report.alternatives) > 1:
+        heading("Shorter and longer rules that the search found (learn one with --max-conditions)")
+        say("  conditions  selects  recall", dim=True)
         for other in alternatives:
-            recall = "" if other.recall is None else percent(other.recall)
-            say(f"  {other.conditions:>10}  {percent(other.share):>7}  {recall:>15}")
+            recall = percent(other.recall) if other.recall is not None and has_recall(concept.report) else ""
+            say(f"  {other.conditions:>10}  {percent(other.share):>7}  {recall:>6}")
+
+
+def show_no_rule(concept: "Concept") -> None:
+    """For a rule that is no better than chance, which nobody should act on."""
+    from pcquery.concept.summary import examples_text, provenance
+
+    say(f"No pattern found in {examples_text(concept.report)}.\n", bold=True)
+    facts(provenance(concept))
 
 
 def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pcquery.atomic import write_text
 from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
-from pcquery.concept.records import ConceptData
+from pcquery.concept.records import ConceptData, Origin
 from pcquery.concept.summary import notebook_html
-from pcquery.errors import InputError
+from pcquery.errors import InputError, warn
 from pcquery.logic.conditions import Clause
 from pcquery.logic.entropy import aggregated_entropy
-from pcquery.logic.text import counted
+from pcquery.logic.text import column_name, counted, listed
 from pcquery.logic.wording import describe
 
 if TYPE_CHECKING:
@@ -118,6 +118,7 @@ class Concept(ConceptData):
             >>> concept.save("slow.json")
         """
         write_text(Path(path), to_json(self))
+        warn_of_cells(self.origin)
 
     def __str__(self) -> str:
         return describe(self.rule)
@@ -149,6 +150,15 @@ def load(path: str | os.PathLike[str]) -> Concept:
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r} ({error.strerror}); check the path.") from None
     return from_json(text, repr(str(path)))
+
+
+def warn_of_cells(origin: Origin) -> None:
+    """Say that a concept which is being stored holds more of people's rows than their keys."""
+    if names := origin.stored_cells:
+        warn(
+            f"The concept holds the examples' {listed([column_name(name) for name in names], 8)}, as no key "
+            "tells them apart; before you share it, learn it with a key, or exclude what is private."
+        )
 
 
 def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:

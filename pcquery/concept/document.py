@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
+from pcquery.concept.editing import checksum, edited
 from pcquery.concept.migration import MIGRATIONS
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept
@@ -18,7 +19,7 @@ MAX_DOCUMENT_BYTES = 64 * 2**20
 def to_document(concept: ConceptData, flat_columns: bool = False) -> dict[str, Any]:
     document = {"format": FORMAT, "version": VERSION, **to_json_value(concept, flat_columns)}
     document["origin"]["options"] = document["origin"]["options"] or {}
-    return document
+    return document | {"checksum": checksum(document["rule"]["clauses"])}
 
 
 def to_json(concept: ConceptData) -> str:
@@ -43,8 +44,11 @@ def read_document(text: str | bytes, name: str) -> ConceptData:
         )
     try:
         document = _current(json.loads(text), name)
+        written = document.pop("checksum", None)
         concept = from_json_value(document, ConceptData)
         check_concept(concept)
+        if written not in (None, checksum(document["rule"]["clauses"])):
+            concept = edited(concept, concept.rule)
     except (DamageError, InputError) as error:  # the latter is an option that cannot be
         cause = str(error).partition(";")[0]
     except RecursionError:

@@ -1,7 +1,7 @@
 """The options of learning, which a concept stores so that it can be learned again."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
 from pcquery.errors import InputError, suggestion
@@ -71,6 +71,7 @@ class Options:
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     roles: dict[str, Role] = field(default_factory=dict, hash=False)
+    group: tuple[str, ...] = ()
     where: str | None = None
     method: Method = "contrast"
     max_conditions: int | None = None
@@ -98,12 +99,26 @@ class Options:
         """How many times as much recall counts as precision."""
         return 0.5 if self.narrow else 2.0 if self.broad else 1.0
 
+    def renamed(self, new_name: Callable[[str], str | None]) -> "Options":
+        """With other names for the columns, and without those that get `None`. `where` is left as it is."""
+
+        def each(names: Iterable[str]) -> tuple[str, ...]:
+            return tuple(filter(None, map(new_name, names)))
+
+        return replace(
+            self,
+            columns=None if self.columns is None else each(self.columns),
+            exclude=each(self.exclude),
+            group=each(self.group),
+            roles={new: role for name, role in self.roles.items() if (new := new_name(name))},
+        )
+
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """From the looser forms that callers use: lists, one name alone, a dict, and `None` for a default."""
         check_option_names(given, OPTION_NAMES)
         options = {name: value for name, value in given.items() if value is not None}
-        for name in {"columns", "exclude"} & options.keys():
+        for name in {"columns", "exclude", "group"} & options.keys():
             options[name] = column_names(options[name])
         for name in {"narrow", "broad", "closed"} & options.keys():
             options[name] = bool(options[name])

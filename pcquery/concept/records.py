@@ -1,6 +1,7 @@
 """What a concept holds along with its rule: what was measured, and what relearning needs."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 from pcquery.concept.options import Options
 from pcquery.logic.columns import Value
@@ -22,10 +23,15 @@ class Matching:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a table, told by their key or, where it has none, by their cells."""
+    """Rows of a table, told by their key or, where that does not tell them apart, by some cells."""
 
     columns: tuple[str, ...] = ()
     values: tuple[tuple[Value | None, ...], ...] = ()
+
+    def only(self, names: Sequence[str]) -> "Rows":
+        """The same rows, by some of the columns."""
+        places = [self.columns.index(name) for name in names]
+        return Rows(tuple(names), tuple(tuple(row[place] for place in places) for row in self.values))
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,10 @@ class Report:
     rows: int = 0  # in the population
     selected: int = 0
     examples: int = 0
+    groups: int | None = None  # that the examples come in, if they do
+    grouped_by: tuple[str, ...] = ()  # the columns that a group shares; none for copies of one row
     covered: int = 0  # examples that the rule selects
-    recall: float | None = None  # on examples held out of learning
+    recall: float | None = None  # estimated, of all the rows that belong
     recall_interval: tuple[float, float] | None = None  # 90%
     fidelity: float | None = None  # F1 against the model's high-probability rows
     beyond_chance: bool = True
@@ -98,6 +106,15 @@ class Origin:
     options: Options | None = None  # None for a rule written by hand
     uncorrected: Rule | None = None  # the rule before `corrections`, where there are any
     corrections: Corrections = field(default_factory=Corrections)
+    _: KW_ONLY
+    columns: tuple[tuple[str, str], ...] = ()  # the table's names and types, by which a renaming is followed
+    edited: bool = False  # whether a person has rewritten the rule since it was learned
+
+    @property
+    def stored_cells(self) -> tuple[str, ...]:
+        """The columns, other than the key, whose cells are kept to tell the examples and negatives by."""
+        held = (name for rows in (self.examples, self.negatives) if rows.values for name in rows.columns)
+        return tuple(name for name in dict.fromkeys(held) if name not in self.key)
 
 
 @dataclass(frozen=True, repr=False)

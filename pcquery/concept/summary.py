@@ -1,8 +1,10 @@
 """What learning measured, in words. The terminal, the notebook and the report all say the same."""
 
+import re
 from collections import defaultdict
 from html import escape
 
+from pcquery.concept.editing import with_edits_noticed
 from pcquery.concept.records import ConceptData, Matching, Report
 from pcquery.logic.entropy import aggregated_entropy
 from pcquery.logic.text import column_name, counted, listed, percent, printable
@@ -11,24 +13,66 @@ from pcquery.logic.wording import describe, legend
 _MAX_NAMES = 8
 
 
+FAIR_DRAW = "Recall assumes that the examples are a fair draw of all the rows that you mean."
+
+
 def figures(concept: ConceptData) -> list[tuple[str, str]]:
-    """Each figure that is known, with its label."""
-    report = concept.report
+    """Each headline figure that is known, with its label."""
+    report = with_edits_noticed(concept).report
     found = []
     if report.rows:
         found.append(
             ("Selects", f"{report.selected:,} of {counted(report.rows, 'row')} ({percent(report.share)})")
         )
     if report.examples:
-        found.append(("Covers", f"{report.covered:,} of {counted(report.examples, 'example')}"))
-    if report.recall is not None:
-        found.append(("Held-out recall", percent(report.recall) + _interval(report)))
-    if report.lift is not None:
-        found.append(("Lift", f"{report.lift:,.1f} times as likely to select an example as a random row"))
-    if report.fidelity is not None:
-        found.append(("Fidelity", f"{report.fidelity:.2f} (F1 against the circuit's likeliest rows)"))
-    length = f"{counted(concept.rule.size, 'condition')} in {counted(len(concept.rule.clauses), 'clause')}"
-    return [*found, ("Entropy", f"{aggregated_entropy(concept.rule):,.2f} bits ({length})")]
+        found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))
+    if report.recall is not None and has_recall(report):
+        found += [("Recall", f"about {percent(report.recall)}{_interval(report)}"), ("", FAIR_DRAW)]
+        if report.lift is not None:
+            found.append(("Lift", f"{report.lift:,.1f} times as likely to select an example as a random row"))
+    return found
+
+
+def has_recall(report: Report) -> bool:
+    """Whether its recall means anything. Release 0.1 kept it after corrections that had lowered it."""
+    return (
+        report.recall is not None
+        and report.beyond_chance
+        and report.recall * report.examples < report.covered + 1
+    )
+
+
+def details(concept: ConceptData) -> list[tuple[str, str]]:
+    """The figures that take more explaining, each with a gloss."""
+    rule, fidelity = concept.rule, concept.report.fidelity
+    found = [
+        ("Length", f"{counted(rule.size, 'condition')} in {counted(len(rule.clauses), 'clause')}"),
+        ("Entropy", f"{aggregated_entropy(rule):,.2f} bits: how hard the rule is to read; less is easier"),
+    ]
+    if fidelity is not None:
+        is_putput = concept.origin.options is not None and concept.origin.options.method == "putput"
+        model = "the circuit" if is_putput else "the model behind it"
+        gloss = f"how closely the rule copies {model}, from 0 to 1. It is not accuracy"
+        found.append(("Fidelity", f"{fidelity:.2f}: {gloss}"))
+    return found
+
+
+def examples_text(report: Report) -> str:
+    """Such as "60 examples, from 6 albums"."""
+    return counted(report.examples, "example") + (f", from {groups_text(report)}" if report.groups else "")
+
+
+def groups_text(report: Report) -> str:
+    """A column such as ``album`` or ``customer_id`` names its groups."""
+    count, names = report.groups or 0, report.grouped_by
+    if not names:
+        return counted(count, "different row")
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^_ ]", names[0])
+    nouns = [word.lower() for word in words if word.lower() not in ("id", "key", "name", "title", "no")]
+    if len(names) > 1 or not nouns or not all(len(noun) > 2 for noun in nouns) or nouns[-1].endswith("s"):
+        return f"{counted(count, 'group')} by {', '.join(map(column_name, names))}"
+    plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(ch|sh|x)$", r"\1e", " ".join(nouns)))
+    return counted(count, " ".join(nouns) if count == 1 else plural)
 
 
 def provenance(concept: ConceptData) -> list[tuple[str, str]]:
@@ -47,6 +91,8 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
         changes.append(f"a ban on {listed([each.expression.wording for each in corrections.bans.features])}")
     if changes:
         found.append(("Corrections", ", ".join(changes)))
+    if concept.origin.edited:
+        found.append(("Edited", "by hand, so the figures of learning no longer apply"))
     by_reason = defaultdict(list)
     for name, reason in report.left_out:
         by_reason[reason].append(column_name(name))

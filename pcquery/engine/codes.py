@@ -60,5 +60,14 @@ class Problem:
     examples: Codes
     negatives: Codes
     table_rows: int  # how many rows the sample stands for
+    groups: NDArray[np.int64] | None = None  # a label for each example, where they come in groups
+    # The examples as they are to be tested, where the variables were chosen with their help: each lacks
+    # what it alone got chosen, so that it is not judged by a model that it has shaped.
+    held_out: Codes | None = None
     # A new sample of the table's rows that pass a CNF, and how many it stands for.
     rows_within: Callable[[list[CodeClause]], tuple[Codes, int]] | None = None
+
+    @property
+    def tested(self) -> Codes:
+        """The examples, for a model that was not fitted to them."""
+        return self.examples if self.held_out is None else self.held_out

@@ -9,9 +9,6 @@ from pcquery.engine.arrays import Doubles, Ints
 NORMAL_GRID = np.linspace(-5.5, 5.5, 221)  # normal scores, out to one row in 50 million
 SHARE_BELOW = np.array([NormalDist().cdf(place) for place in NORMAL_GRID])
 
-_CHANCE_LEVEL = 0.05  # how often random rows may be called a pattern
-_VARIANCE_INFLATION = 2  # of held-out ranks, since two examples that happen to be alike raise each other
-
 
 def quantiles(scores: Doubles, shares: Doubles) -> Doubles:
     """The share of the table that each score beats, with ties counted half. Never 0 or 1.
@@ -44,14 +41,6 @@ def probit(shares: Doubles) -> Doubles:
 
 def share_above(normal: Doubles) -> Doubles:
     return 1 - np.interp(normal, NORMAL_GRID, SHARE_BELOW)
-
-
-def beyond_chance(ranks: Doubles) -> bool:
-    """Whether held-out examples rank higher than random rows would, by Fisher's sum of log ranks."""
-    if len(ranks) < 2:
-        return False
-    z = (-np.log(ranks).mean() - 1) * np.sqrt(len(ranks) / _VARIANCE_INFLATION)
-    return bool(z > NormalDist().inv_cdf(1 - _CHANCE_LEVEL))
 
 
 def _levels(scores: Doubles, shares: Doubles) -> tuple[Ints, Doubles]:

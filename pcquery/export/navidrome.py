@@ -1,13 +1,13 @@
 """A rule as a Navidrome smart playlist.
 
-Navidrome tests its own fields, not a table's columns. It stores an unknown number as 0, has no
-"at least", and counts a song without a tag as one whose tag "is not" anything.
+Navidrome tests its own fields, not a table's columns. It stores most unknown numbers as 0, has
+no "at least", and counts a song without a tag as one whose tag "is not" anything.
 """
 
 import json
 from collections.abc import Mapping
 from decimal import Decimal
-from math import ceil, floor, isfinite
+from math import ceil, floor, isinf
 from typing import Any, assert_never
 
 from pcquery.concept.concept import Concept
@@ -22,20 +22,26 @@ from pcquery.logic.wording import describe
 
 Criterion = dict[str, Any]
 
-_UNKNOWN_IS_ZERO = {"year", "originalyear", "releaseyear", "bpm", "tracknumber", "discnumber"}
+_UNKNOWN_IS_ZERO = {"year", "originalyear", "releaseyear", "tracknumber", "discnumber"}
+_UNKNOWN_IS_NULL = {"bpm", "bitdepth"}  # since 0.63; before, 0
 _NUMBER_FIELDS = {
-    *_UNKNOWN_IS_ZERO,
-    "duration",
-    "bitrate",
-    "bitdepth",
-    "channels",
-    "size",
-    "playcount",
-    "rating",
-}
+    *_UNKNOWN_IS_ZERO, *_UNKNOWN_IS_NULL,
+    "duration", "bitrate", "channels", "size", "playcount", "rating", "albumrating", "library_id",
+}  # fmt: skip
 _FLAG_FIELDS = {"loved", "compilation", "hascoverart"}
-_TEXT_FIELDS = {"title", "album", "filepath", "filetype", "comment"}
-_TAG_FIELDS = {"genre", "mood", "grouping", "recordlabel", "language", "artist", "albumartist", "composer"}
+_TEXT_FIELDS = {  # where an unknown text is empty
+    "title", "album", "filepath", "filetype", "comment", "lyrics", "discsubtitle", "albumcomment",
+    "catalognumber", "sorttitle", "sortalbum", "sortartist", "sortalbumartist",
+}  # fmt: skip
+_SPLIT_FIELDS = {"genre", "mood"}  # are split into several values at ; / and ,
+_TAG_FIELDS = {
+    *_SPLIT_FIELDS, "grouping", "recordlabel", "language", "key", "isrc", "media", "releasetype",
+    "releasecountry", "releasestatus", "albumversion", "subtitle", "work", "movementname", "script",
+    "license", "copyright", "barcode", "asin", "encodedby", "artist", "albumartist", "composer", "conductor",
+    "lyricist", "arranger", "producer", "director", "engineer", "mixer", "remixer", "djmixer", "performer",
+}  # fmt: skip
+_FIELDS = _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS
+_CUSTOM = "tag:"  # marks a tag that the user has added to Navidrome's configuration
 _ALIASES = {
     "tempo": "bpm", "style": "genre", "plays": "playcount", "starred": "loved", "path": "filepath",
     "trackname": "title", "albumname": "album", "artistname": "artist",
@@ -72,13 +78,14 @@ def _field(feature: Feature, fields: Mapping[str, str]) -> str:
             column = expression.column
         case _:
             assert_never(expression)
-    if given := fields.get(column.name):
-        return given.lower()
+    if given := fields.get(column.name, "").lower():
+        if given not in _FIELDS and not given.startswith(_CUSTOM):
+            step = suggestion(given, _FIELDS, f"write {_CUSTOM}{given} if you have added that tag to it.")
+            raise InputError(f"Navidrome has no field {given!r}; {step}")
+        return given.removeprefix(_CUSTOM)
     name = "".join(filter(str.isalnum, column.name.lower()))
     for spelling in (name, name.removesuffix("s")):
-        if (
-            field := _ALIASES.get(spelling, spelling)
-        ) in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS:
+        if (field := _ALIASES.get(spelling, spelling)) in _FIELDS:
             return field
     raise InputError(
         f"Navidrome has no field like the column {column.name!r}, which the rule tests; name one with "
@@ -90,17 +97,13 @@ def _criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
     """A field that Navidrome does not have by default is taken to be a custom tag."""
     named, numeric = condition.constants, feature.type in NUMBER_TYPES
     textual = feature.role == "tags" or (feature.type == "text" and feature.role == "category")
-    if (
-        numeric
-        and named
-        and field not in _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS
-        and all(map(isfinite, named))
-    ):  # type: ignore[arg-type]
+    is_finite = not any(isinstance(value, float) and isinf(value) for value in named)
+    if numeric and named and is_finite and field not in _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS:
         return _number(feature, field, condition)
     if feature.type == "boolean" and named and field in _FLAG_FIELDS and not condition.missing:
         return _values(field, condition)
     if textual and named and field in _TEXT_FIELDS and feature.role != "tags":
-        return _values(field, condition)
+        return _text(field, condition)
     if (
         textual
         and field not in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS
@@ -116,7 +119,21 @@ def _values(field: str, condition: Condition) -> Criterion:
     return _group(group, [{operator: {field: _plain(value)}} for value in condition.constants])
 
 
+def _text(field: str, condition: Condition) -> Criterion:
+    test = _values(field, condition)
+    if condition.missing == (condition.excludes != ("" in condition.constants)):
+        return test
+    if condition.missing:
+        return _group("any", [test, {"is": {field: ""}}])
+    return _group("all", [test, {"isNot": {field: ""}}])
+
+
 def _tags(field: str, condition: Condition) -> Criterion:
+    for tag in condition.constants if field in _SPLIT_FIELDS else ():
+        if set(str(tag)) & set(";/,"):
+            raise InputError(
+                f"Navidrome splits the {field} {tag!r} into several, so no song would have it; export as m3u."
+            )
     test = [_values(field, condition)] if condition.constants else []
     if condition.excludes:
         return _group("all", test if condition.missing else [*test, {"isPresent": {field: True}}])
@@ -132,6 +149,10 @@ def _number(feature: Feature, field: str, condition: Condition) -> Criterion:
         case _:
             assert_never(condition)
     takes_zero = _takes_zero(feature, condition)
+    if field in _UNKNOWN_IS_NULL:  # a NULL fails every test, and an older release's 0 must too
+        if condition.missing:
+            return _group("any", [test, {"is": {field: 0}}, {"isMissing": {field: True}}])
+        return _group("all", [test, {"gt": {field: 0}}]) if takes_zero else test
     if field not in _UNKNOWN_IS_ZERO and condition.missing and not takes_zero:
         raise InputError(f"Navidrome cannot tell a missing {field} from 0, as the rule must; export as m3u.")
     if field not in _UNKNOWN_IS_ZERO or takes_zero == condition.missing:

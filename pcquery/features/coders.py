@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import Cells
 from pcquery.features.cuts import Cuts, axis, choose_cuts
-from pcquery.logic.columns import Value
+from pcquery.features.screening import screened
+from pcquery.logic.columns import NUMBER_TYPES, Value
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.features import Feature
 
@@ -55,6 +56,7 @@ class RangeCoder:
     feature: Feature
     cuts: Cuts
     has_missing: bool
+    two_values: tuple[Value, ...] = ()  # if it has no others: "is 60" says more than a cut between them
 
     @property
     def bins(self) -> int:
@@ -77,6 +79,8 @@ class RangeCoder:
         taken = [code for code in range(self.bins) if codes >> code & 1]
         if len(taken) in (0, self.bins):
             return (NoneOf if taken else OneOf)(name, (), missing)
+        if self.two_values:
+            return OneOf(name, (self.two_values[taken[0]],), missing)
         outside = taken[-1] - taken[0] >= len(taken)
         run = [code for code in range(self.bins) if code not in taken] if outside else taken
         low = self.cuts.values[run[0] - 1] if run[0] else None
@@ -93,6 +97,7 @@ class TagCoder:
     feature: Feature
     kept: pa.Array
     has_missing: bool
+    marginal: np.ndarray  # of each kept tag: whether any one of the examples that have it got it its code
 
     def encode(self, array: pa.Array) -> np.ndarray:
         codes = np.zeros((len(self.kept), len(array)), np.uint16)
@@ -113,25 +118,66 @@ class TagCoder:
 Coder = CategoryCoder | RangeCoder | TagCoder
 
 
-def coder_for(feature: Feature, table: pa.Array, examples: pa.Array, *, fine: bool) -> Coder | None:
-    """Fit a feature's codes to its values in the table and in the examples. None if it has but one code."""
+def coder_for(
+    feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray, *, fine: bool
+) -> Coder | None:
+    """Fit a feature's codes to its values in the table and in the examples. None if it has but one code.
+
+    `groups` has a label for each example.
+    """
     has_missing = bool(table.null_count or examples.null_count)
     if feature.role == "range":
         points, liked = (axis(feature, array.drop_null()) for array in (table, examples))
         cuts = choose_cuts(feature, np.concatenate([points, liked]), liked, fine=fine)
         size = len(cuts.values) + 1 + has_missing
-        return (
-            RangeCoder(replace(feature, values=cuts.values, size=size), cuts, has_missing)
-            if size > 1
-            else None
-        )
+        two = _two_values(feature, table, examples) if len(cuts.values) == 1 else ()
+        feature = replace(feature, values=cuts.values, size=size)
+        return RangeCoder(feature, cuts, has_missing, two) if size > 1 else None
     if feature.role == "tags":
-        table, examples = _tagged(table)[1], _tagged(examples)[1]
-    kept, seen, count = _vocabulary(table, examples, COMMON_VALUES if feature.role == "tags" else ALL_VALUES)
-    if feature.role == "tags":
-        return TagCoder(replace(feature, values=seen), kept, has_missing) if count else None
+        return _tag_coder(feature, table, examples, groups)
+    kept, seen, count = _vocabulary(table, examples, ALL_VALUES)
     feature = replace(feature, values=seen, size=count + has_missing)
     return CategoryCoder(feature, kept, count > len(kept), has_missing) if feature.size > 1 else None
+
+
+def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray) -> TagCoder | None:
+    """The common tags, and the examples' own. Of very many, only those that stand out among the examples."""
+    of_table, of_groups = _once_each(table, np.arange(len(table))), _once_each(examples, groups)
+    liked = _counted(of_groups)
+    kept, seen, count = _vocabulary(of_table, of_groups, COMMON_VALUES)
+    marginal = liked["values"].combine_chunks()[:0]
+    if len(liked) > LIKED_VALUES:
+        usual = _counted(of_table)
+        held = usual["counts"].take(pc.index_in(liked["values"], usual["values"])).fill_null(0).to_numpy()
+        expected = np.maximum(held, 1) / len(table) * len(np.unique(groups))
+        found = screened(liked["counts"].to_numpy(), expected, count, LIKED_VALUES)
+        common, chosen = (
+            usual["values"][:COMMON_VALUES].combine_chunks(),
+            liked["values"].combine_chunks().take(found.chosen),
+        )
+        kept = pc.unique(pa.concat_arrays([common, chosen])).sort()
+        marginal = chosen.filter(found.marginal & ~np.asarray(pc.is_in(chosen, common)))
+    has_missing = bool(table.null_count or examples.null_count)
+    is_marginal = np.asarray(pc.is_in(kept, marginal))
+    return TagCoder(replace(feature, values=seen), kept, has_missing, is_marginal) if len(kept) else None
+
+
+def _once_each(lists: pa.Array, owners: np.ndarray) -> pa.Array:
+    """The tags of some rows, where each counts once for each owner."""
+    rows, tags = _tagged(lists)
+    encoded = tags.dictionary_encode()
+    pairs = pc.unique(pa.array(owners[rows].astype(np.int64) << 32 | encoded.indices.to_numpy())).to_numpy()
+    return encoded.dictionary.take(pairs & 0xFFFFFFFF)
+
+
+def _two_values(feature: Feature, table: pa.Array, examples: pa.Array) -> tuple[Value, ...]:
+    """The values of a number that has just two. Dates move on, so they stay a range."""
+    values = pc.unique(pa.concat_arrays([table, examples])).drop_null().sort()
+    if len(values) != 2 or feature.type not in NUMBER_TYPES:
+        return ()
+    return tuple(
+        (values.cast(pa.string()).cast(pa.float64()) if feature.type == "float32" else values).to_pylist()
+    )
 
 
 def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Array, tuple[Value, ...], int]:
@@ -145,8 +191,13 @@ def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Arr
 
 
 def _by_frequency(array: Cells) -> pa.Array:
+    return _counted(array)["values"].combine_chunks()
+
+
+def _counted(array: Cells) -> pa.Table:
+    """The different `values` with their `counts`, the most frequent first."""
     counts = pa.Table.from_struct_array(pc.value_counts(array.drop_null()))
-    return counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"].combine_chunks()
+    return counts.sort_by([("counts", "descending"), ("values", "ascending")])
 
 
 def _tagged(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:

@@ -1,9 +1,12 @@
 """Names of columns, as people type them."""
 
 import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 import pyarrow as pa
 
+from pcquery.arrow.cells import column_type
 from pcquery.errors import InputError, suggestion
 
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -29,3 +32,22 @@ def folded(name: str) -> str:
     return " ".join(
         unicodedata.normalize("NFKC", unicodedata.normalize("NFD", name).casefold()).split()
     ).translate(STRAIGHT)
+
+
+def column_signature(schema: pa.Schema) -> tuple[tuple[str, str], ...]:
+    """Each column's name and type."""
+    return tuple((field.name, column_type(field) or "") for field in schema)
+
+
+def renamings(before: Sequence[tuple[str, str]], schema: pa.Schema) -> dict[str, str]:
+    """The new name of each column that is gone, where a new one of its type stands in its place."""
+    now, found = column_signature(schema), {}
+    old_names, new_names = [name for name, _ in before], schema.names
+    for change, start, stop, first, last in SequenceMatcher(None, old_names, new_names, False).get_opcodes():
+        if change == "replace" and (
+            stop - start == last - first or (last == len(now) and stop - start < last - first)
+        ):
+            for (old, old_type), (new, new_type) in zip(before[start:stop], now[first:last], strict=False):
+                if old_type == new_type and old not in new_names and new not in old_names:
+                    found[old] = new
+    return found

@@ -28,7 +28,7 @@ CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
 
 
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
 
 def assign_roles(
@@ -110,7 +110,7 @@ def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Feature,
         raise InputError(
             f"Column {field.name!r} is of type {kind}, so its role cannot be {role}; use {natural}."
         )
-    refers = kind == "integer" and _ID_NAME.search(field.name)  # to another table, in no useful order
+    refers = kind == "integer" and ID_NAME.search(field.name)  # to another table, in no useful order
     feature = Feature.stored(column, role or ("category" if refers else natural))
     values = expression_values(feature.expression, array)
     if values.null_count == len(values):
@@ -182,7 +182,7 @@ def _against_numbers(name: str, values: pa.Array) -> str:
     repeats = len(numbers) - len(different)
     if repeats > 0.02 * rows:
         return ""
-    if _ID_NAME.search(name):
+    if ID_NAME.search(name):
         return IDENTIFIERS
     years_or_unix_times = any(a <= low and high <= b for a, b in ((1500, 2100), (6e8, 4e9), (6e11, 4e12)))
     if years_or_unix_times or np.diff(different).min() != 1:

@@ -107,7 +107,13 @@ def delimiter_of(text: str) -> str:
         headed = 0.3 * (widths[0] >= width)
         return headed + sum(1 if each == width else 0.5 * (1 < each < width) for each in widths) / len(widths)
 
-    return max("\t;,|", key=lambda delimiter: round(merit(delimiter), 1) or 0.01 * (delimiter == ","))
+    def rank(delimiter: str) -> tuple[float, bool, int]:
+        """Of two that fit alike, the one that is no punctuation of the header, as in ``mood; place``."""
+        header = next((line for line in islice(lines_of(text), 12) if delimiter in line), "")
+        tight = header.count(delimiter) - header.count(f"{delimiter} ")
+        return round(merit(delimiter), 1) or 0.01 * (delimiter == ","), delimiter == "\t", tight
+
+    return max("\t;,|", key=rank)
 
 
 def header_row(rows: Sequence[Sequence[str | None]]) -> int:

@@ -189,6 +189,9 @@ _FIXED = (
 # Only for a column whose type a rule has fixed: unasked, these would mangle codes and answers.
 LENIENT = (
     _cast(r"-?\d+", pa.int64()),
+    _cast(r"\d+", pa.uint64()),
+    _cast(r"-?\d{1,38}", pa.decimal128(38, 0)),
+    _cast(r"-?\d{1,20}(\.\d{1,18})?", pa.decimal128(38, 18)),
     _cast(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pa.float64()),
     Spelling(
         pa.bool_(),

@@ -25,6 +25,7 @@ class _Evidence:
     fitting: list[Spelling] | None = None  # None until a cell has a value
     marked: str = ""  # a cell with a point or a comma
     misfit: str = ""  # the cell that ruled out the last spelling, if nearly all others had it
+    is_long: bool = False  # whether a rule tests it exactly, and it has more digits than a float keeps
 
     def add(self, column: pa.Array) -> None:
         if self.fitting == [] or not len(texts := filled(pc.unique(column)).drop_null()):
@@ -36,6 +37,8 @@ class _Evidence:
                     each for each in (*self.fitting, *LENIENT) if can_hold(pa.field("", each.type), expected)
                 ]
         before = self.fitting
+        if self.expected and self.expected.type in ("integer", "decimal"):
+            self.is_long |= bool(pc.match_substring_regex(texts, r"(\d\.?){16}").true_count)
         self.fitting = [
             each for each in before if not any(each.read(part).null_count for part in _probing(texts))
         ]
@@ -129,6 +132,11 @@ def _choose(evidence: _Evidence, sure: set[str], column: str, delimiter: str) ->
         if evidence.misfit:
             warn(f"{column} is read as text, as {evidence.misfit[:60]!r} is no number; mend that cell.")
         return None
+    # A decimal is read only where a float would round what the rule tells apart.
+    exact = [each for each in fitting if not pa.types.is_floating(each.type)]
+    fitting = (
+        exact if evidence.is_long else [e for e in fitting if not pa.types.is_decimal(e.type)]
+    ) or fitting
     agreeing = [each for each in fitting if each.style in sure]
     if len(evidence.styles) < 2 or not evidence.marked or not fitting[0].style:
         return fitting[0]

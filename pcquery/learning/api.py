@@ -22,6 +22,7 @@ def learn(
     columns: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] = (),
     roles: Mapping[str, Role] | None = None,
+    group: str | Sequence[str] = (),
     where: str | None = None,
     max_conditions: int | None = None,
     narrow: bool = False,
@@ -43,6 +44,8 @@ def learn(
         columns: Use only these columns.
         exclude: Do not use these columns.
         roles: How to read some columns, such as ``{"zip": "category"}``.
+        group: The column, or columns, by which examples come in groups, such as whole albums. Groups are
+            usually found unaided; name the key to have none.
         where: A SQL predicate: learn and select only among these rows.
         max_conditions: A hard cap on the length of the learned rule.
         narrow: Lean toward fewer, surer rows.
@@ -65,8 +68,9 @@ def learn(
         and tempo < ...
     """
     options = Options.of(
-        columns=columns, exclude=exclude, roles=roles, where=where, max_conditions=max_conditions,
-        narrow=narrow, broad=broad, closed=closed, method=method, circuit=circuit, seed=seed,
+        columns=columns, exclude=exclude, roles=roles, group=group, where=where,
+        max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
+        method=method, circuit=circuit, seed=seed,
     )  # fmt: skip
     examples = GivenExamples(positives, positives_where, key, negatives, encoding)
     with open_source(data, encoding) as source:

@@ -1,12 +1,12 @@
 """What a user should know before trusting a rule."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from pcquery.concept.applying import mask
 from pcquery.concept.records import Matching, Report
+from pcquery.concept.summary import groups_text
 from pcquery.engine.codes import Problem
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.training import TrainingData
@@ -24,17 +24,6 @@ _ALONE_COVERS = 0.8  # the share of the examples that it selects, from which the
 _GIVEAWAY_PURITY = 0.7
 _GIVEAWAY_RECALL = 0.85
 _GIVEAWAY_SUPPORT = 3  # examples with such a value; fewer may be all of a rare value by accident
-_Z = 1.645  # of a two-sided 90% interval
-
-
-def recall_interval(recall: float | None, examples: int) -> tuple[float, float] | None:
-    """Wilson's interval."""
-    if recall is None:
-        return None
-    centre = recall + _Z**2 / (2 * examples)
-    width = _Z * math.sqrt(recall * (1 - recall) / examples + _Z**2 / (4 * examples**2))
-    scale = 1 + _Z**2 / examples
-    return max(0.0, min(recall, (centre - width) / scale)), min(1.0, max(recall, (centre + width) / scale))
 
 
 def cautions(
@@ -44,12 +33,13 @@ def cautions(
     if data.negative_matching:
         yield from _unmatched(data.negative_matching, "negatives")
     if not report.beyond_chance:
+        drawn = "such groups" if report.groups else "rows"
         yield (
-            "The examples have no more in common than rows drawn at random, so this rule is not beyond "
-            "chance; give more examples, or columns that describe them."
+            f"The examples have no more in common than {drawn} drawn at random, so a rule for them is not "
+            "beyond chance; give more examples, or columns that describe them."
         )
-    if report.examples < FEW_EXAMPLES:
-        few = counted(report.examples, "example")
+    if (report.groups or report.examples) < FEW_EXAMPLES:
+        few = groups_text(report) if report.groups else counted(report.examples, "example")
         yield f"A rule from just {few} is a guess; {FEW_EXAMPLES} or more make a better one."
     yield from _giveaways(report, codebook, problem)
     yield from _few_names(rule, data)

@@ -59,6 +59,11 @@ class Codebook:
         order = np.argsort(digests)[random.permutation(len(table))]
         return codes.take(order, axis=1), order
 
+    def as_held_out(self, examples: Codes) -> Codes | None:
+        """The examples, each without the tags that have a code only thanks to it. None if there are none."""
+        marginal = np.concatenate([c.marginal if isinstance(c, TagCoder) else [False] for c in self.coders])
+        return examples * ~marginal[:, None] if marginal.any() else None
+
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:
         features = tuple(coder.feature for coder in self.coders)
         return Rule(features=features).having(tuple(self._clause(clause) for clause in cnf))
@@ -76,11 +81,13 @@ class Codebook:
 
 
 def fit_codebook(
-    features: Sequence[Feature], sample: pa.Table, examples: pa.Table, *, fine: bool
+    features: Sequence[Feature], sample: pa.Table, examples: pa.Table, groups: np.ndarray, *, fine: bool
 ) -> Codebook:
     """`fine` bins suit a search for cuts; a circuit alone, which does not know their order, needs few."""
     coders = [
-        coder_for(feature, feature_values(feature, sample), feature_values(feature, examples), fine=fine)
+        coder_for(
+            feature, feature_values(feature, sample), feature_values(feature, examples), groups, fine=fine
+        )
         for feature in sorted(features, key=lambda feature: (feature.expression.label, feature.name))
     ]
     if not any(coders):

@@ -7,12 +7,13 @@ import numpy as np
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
 from pcquery.engine.codes import Problem
-from pcquery.engine.ranks import beyond_chance, quantiles_among
+from pcquery.engine.ranks import quantiles_among
 from pcquery.engine.scoring.chances import Chances, estimate_chances
-from pcquery.engine.scoring.figures import best_cut, fidelity, held_out_recalls
+from pcquery.engine.scoring.figures import best_cut, estimated_recalls, fidelity
 from pcquery.engine.search.clauses import as_cnf
 from pcquery.engine.search.climbing import Formula, length
 from pcquery.engine.search.distil import MAX_RULE_LENGTH, Distiller
+from pcquery.engine.significance import beyond_chance
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
 from pcquery.logic.text import counted
@@ -35,19 +36,19 @@ def fit(problem: Problem, options: Options) -> Fit:
     cut = best_cut(
         chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
     )
-    achieved, possible = (fidelity(chances, cut, distiller.selected(each)) for each in (rule, free))
-    recall, *recalls = held_out_recalls(chances, [distiller.selected(each) for each in (rule, *others)])
+    recall, *recalls = estimated_recalls(chances, [distiller.selected(each) for each in (rule, *others)])
     warnings = []
     if rule != free:
         warnings.append(
-            f"The cap of {counted(options.max_conditions or 0, 'condition')} costs fidelity: it is "
-            f"{achieved:.2f}, and would be {possible:.2f} with {length(free)}."
+            f"The cap of {counted(options.max_conditions or 0, 'condition')} makes the rule rougher; "
+            f"without it, the rule would have {length(free)}."
         )
     return Fit(
         cnf=as_cnf(rule, problem.domains),
-        fidelity=achieved,
+        fidelity=fidelity(chances, cut, distiller.selected(rule)),
         recall=recall,
-        beyond_chance=beyond_chance(chances.held_out_ranks),
+        beyond_chance=beyond_chance(chances.group_ranks, problem),
+        is_crisp=chances.box_weight > 0.5,
         curve=_curve(chances, cut),
         alternatives=[
             (as_cnf(each, problem.domains), found) for each, found in zip(others, recalls, strict=True)

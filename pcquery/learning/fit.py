@@ -10,8 +10,9 @@ from pcquery.engine.codes import CodeClause
 class Fit:
     cnf: list[CodeClause]
     fidelity: float | None  # F1 of the rule against the high-probability rows
-    recall: float | None  # of the rule, estimated on held-out examples
+    recall: float | None  # of the rule, estimated with the help of held-out examples
     beyond_chance: bool
+    is_crisp: bool = False  # whether the rule may well be the concept exactly
     curve: ScoreCurve | None = None
     alternatives: list[tuple[list[CodeClause], float | None]] = field(default_factory=list)  # with recall
     warnings: list[str] = field(default_factory=list)

@@ -12,13 +12,14 @@ from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
 from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
+from pcquery.views.options import ViewOptions
 
 
 class ChanceError(InputError):
     """No view was made, as the rule is no better than chance. Each interface says how to force one."""
 
     def __init__(self, concept: Concept) -> None:
-        super().__init__("This rule is no better than chance, so no view was made")
+        super().__init__("The best rule is no better than chance, so no view was made")
         self.concept = concept
 
 
@@ -37,8 +38,8 @@ def learn_view(
     table: str,
     given: GivenExamples,
     options: Options,
+    wanted: ViewOptions,
     *,
-    replace: bool,
     force: bool,
     on_learned: Callable[[Concept], None] = lambda concept: None,
 ) -> Concept:
@@ -47,12 +48,13 @@ def learn_view(
     A name that is taken is refused before learning starts. `on_learned` sees the concept even if the
     view is then refused, so that the work is not lost.
     """
-    views.check_free(name, replace)
+    views.check_free(name, wanted.replace)
     concept = learn_table(views.tables, table, given, options)
     on_learned(concept)
     if not (concept.report.beyond_chance or force):
         raise ChanceError(concept)
     with suppress(PCQueryError):
-        if views.concept(name).origin.uncorrected is not None:
+        earlier = views.concept(name).origin
+        if earlier.uncorrected is not None or earlier.edited:
             warn(f"Replacing {name!r} drops its corrections; refine --undo brings them back.")
-    return views.create(name, concept, replace)
+    return views.create(name, concept, wanted)

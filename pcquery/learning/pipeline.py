@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from pcquery.concept.applying import mask
 from pcquery.concept.concept import Concept
+from pcquery.concept.intervals import recall_interval
 from pcquery.concept.options import Options
 from pcquery.concept.records import Alternative, Origin, Report
 from pcquery.engine.codes import CodeClause, Problem
 from pcquery.engine.scoring.asking import worth_asking
 from pcquery.errors import warn
-from pcquery.learning.cautions import cautions, recall_interval
+from pcquery.features.names import column_signature, folded
+from pcquery.learning.cautions import cautions
 from pcquery.learning.codebook import Codebook, fit_codebook
 from pcquery.learning.fit import Fit
 from pcquery.learning.negatives import keeping_out
@@ -43,20 +45,27 @@ def learn_from(source: Source, given: GivenExamples, options: Options) -> Concep
 
 def relearn(source: Source, origin: Origin) -> Concept:
     """Learn again from the stored examples, negatives and options, without the corrections."""
-    return learn_from(source, GivenExamples.of(origin), origin.options or Options())
+    return learn_from(source, GivenExamples.of(origin), _options_of(origin, source))
 
 
-def informative_rows(source: Source, concept: Concept, count: int) -> pa.Table:
+def _options_of(origin: Origin, source: Source) -> Options:
+    """Without the columns that the table has lost."""
+    held = set(map(folded, source.schema.names))
+    return (origin.options or Options()).renamed(lambda name: name if folded(name) in held else None)
+
+
+def informative_rows(source: Source, origin: Origin, count: int) -> pa.Table:
     """The rows whose answers would teach the most, best first."""
     from pcquery.engine.scoring.chances import estimate_chances
 
-    origin, options = concept.origin, concept.origin.options or Options()
+    options = _options_of(origin, source)
     data = load_training_data(source, GivenExamples.of(origin), options)
     encoded = encode(data, options.seed, fine=True)
     rows = data.sample.take(encoded.order)
-    known = {*origin.examples.values, *origin.negatives.values}
-    known |= {*origin.corrections.added.values, *origin.corrections.removed.values}
-    fresh = np.array([row not in known for row in remember(rows, data.key).values])
+    fresh = np.ones(len(rows), bool)
+    for known in (origin.examples, origin.negatives, origin.corrections.added, origin.corrections.removed):
+        if told := set(known.values):
+            fresh &= [row not in told for row in remember(rows, known.columns).values]
     chances = estimate_chances(encoded.problem, options.seed).of_sample()
     return rows.take(worth_asking(chances, fresh, count))
 
@@ -72,7 +81,8 @@ class Encoded:
 
 def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
     log.info("Encoding the columns")
-    codebook = fit_codebook(data.features, data.sample, data.examples, fine=fine)
+    labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
+    codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine)
 
     def rows_within(cnf: list[CodeClause]) -> tuple[np.ndarray, int]:
         near = data.source.within(codebook.decode(cnf))
@@ -80,10 +90,13 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
         return codebook.encode(sample, seed)[0], near.count()
 
     rows, order = codebook.encode(data.sample, seed)
-    examples, negatives = (codebook.encode(table, seed)[0] for table in (data.examples, data.negatives))
-    return Encoded(
-        codebook, Problem(codebook.domains, rows, examples, negatives, data.rows, rows_within), order
-    )
+    examples, places = codebook.encode(data.examples, seed)
+    negatives = codebook.encode(data.negatives, seed)[0]
+    problem = Problem(
+        codebook.domains, rows, examples, negatives, data.rows,
+        groups=labels[places], held_out=codebook.as_held_out(examples), rows_within=rows_within,
+    )  # fmt: skip
+    return Encoded(codebook, problem, order)
 
 
 def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -> Concept:
@@ -95,17 +108,23 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
     others = [(finished(cnf), recall) for cnf, recall in fit.alternatives]
     candidates = [(finished(fit.cnf), fit.recall), *reversed(others)]
     place, learned, notes = keeping_out([rule for rule, _ in candidates], data, options)
-    recall = candidates[place][1]
     selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])
     examples = data.matching.matched if data.named else len(data.examples)
     covered = round(examples * np.asarray(mask(learned, data.examples)).mean())
+    if (recall := candidates[place][1]) is not None:
+        recall = min(recall, covered / examples)
+    independent = data.grouping.count if data.grouping else len(data.examples)
     report = Report(
         rows=data.rows,
         selected=selected,
         examples=examples,
+        groups=data.grouping.count if data.grouping else None,
+        grouped_by=data.grouping.columns if data.grouping else (),
         covered=covered,
         recall=recall,
-        recall_interval=recall_interval(recall, len(data.examples)),
+        recall_interval=None
+        if recall is None
+        else recall_interval(recall, independent, fit.is_crisp * covered / examples),
         fidelity=None if place else fit.fidelity,
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
@@ -126,9 +145,10 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
     origin = Origin(
         table=data.source.name,
         key=data.key,
-        examples=remember(data.examples, data.key),
-        negatives=remember(data.negatives, data.key),
+        examples=remember(data.examples, data.identity),
+        negatives=remember(data.negatives, data.identity),
         options=replace(options, exclude=(*options.exclude, *data.named)),
+        columns=column_signature(data.source.schema),
     )
     return Concept(data.population & learned, replace(report, warnings=said), origin)
 

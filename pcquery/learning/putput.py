@@ -23,7 +23,7 @@ from pcquery.engine.putput.method import (
     step_one,
     threshold,
 )
-from pcquery.engine.ranks import beyond_chance
+from pcquery.engine.significance import beyond_chance
 from pcquery.errors import InputError
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
@@ -72,7 +72,7 @@ def fit(problem: Problem, options: Options) -> Fit:
         cnf=cnf,
         fidelity=region.fidelity(rows),
         recall=recall,
-        beyond_chance=beyond_chance(ranks),
+        beyond_chance=beyond_chance(ranks, problem),
         curve=score_curve(model.scores, ranks, cut),
         alternatives=[(rule, found) for rule, found in zip(shorter, recalls, strict=True) if rule],
         warnings=warnings,

@@ -1,27 +1,32 @@
 """Fetching what learning needs from a source: the examples, a sample, and the features."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from pcquery.arrow.cells import column_type
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
 from pcquery.errors import InputError
 from pcquery.features.names import resolve
 from pcquery.features.roles import assign_roles
+from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.request import GivenExamples
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import counted, literal
+from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
+from pcquery.matching.identity import identifier, may_store, telling_columns
 from pcquery.sources.source import Source
 from pcquery.sources.where import parse_where
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
 SAMPLED_EXAMPLES = 10_000  # of the rows that a predicate selects
+GROUPS = "groups the examples"
 
 log = logging.getLogger("pcquery")
 
@@ -34,6 +39,7 @@ class TrainingData:
     population: Rule
     rows: int  # in the population
     key: tuple[str, ...]
+    identity: tuple[str, ...]  # the columns by which the examples and negatives are remembered
     named: tuple[str, ...]  # the columns that positives_where tests
     sample: pa.Table
     examples: pa.Table
@@ -43,6 +49,7 @@ class TrainingData:
     features: list[Feature]
     left_out: list[tuple[str, str]]
     warnings: list[str]
+    grouping: Grouping | None
 
 
 def sample_size(source: Source) -> int:
@@ -67,8 +74,9 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
 
     log.info("Matching the examples")
     named: tuple[str, ...] = ()
+    private = [resolve(name, source.schema) for name in options.exclude]
     if positives_where is None:
-        found = match_examples(source, positives, key, encoding=encoding)
+        found = match_examples(source, positives, key, encoding=encoding, private=private)
         key, matching, matched = found.key, found.matching, found.rows
         examples = filtered(population, matched) if options.where else matched
         liked, outside = len(examples), len(matched) - len(examples)
@@ -81,18 +89,54 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
 
     disliked, negative_matching = examples.slice(0, 0), None
     if given.negatives is not None:
-        found = match_examples(source, given.negatives, key, what="negative", encoding=encoding)
+        found = match_examples(
+            source, given.negatives, key, what="negative", encoding=encoding, private=private
+        )
         disliked, negative_matching = filtered(population, found.rows), found.matching
-        _check_apart(examples, disliked, key)
 
     sample = narrowed.sample(sample_size(source), options.seed, key)
+    excluded = [*private, *named]
+    barred, key = key, _storable_key(key, bool(given.key), sample, excluded)
+    identity = telling_columns(narrowed, sample, pa.concat_tables([examples, disliked]), key, excluded)
+    if given.key and identity != key:
+        warnings.append(
+            f"The key {', '.join(map(column_name, key))} is missing or repeated in some rows, so it does not "
+            "tell the examples apart; name one that does."
+        )
+    _check_apart(examples, disliked, identity)
     features, left_out = assign_roles(
-        sample, key=key, named=named, columns=options.columns, exclude=options.exclude, roles=options.roles
+        sample, key=barred, named=named, columns=options.columns, exclude=options.exclude, roles=options.roles
     )
+    if options.group:
+        grouping = given_groups(examples, _group_columns(options.group, source.schema))
+    else:
+        grouping = GroupFinder(narrowed, sample, examples, dict(left_out)).find()
+    shared = grouping.columns if grouping else ()  # a rule that named the groups would find no others
+    left_out += [(name, GROUPS) for name in shared if name not in dict(left_out)]
+    features = [each for each in features if not any(column.name in shared for column in each.columns)]
     return TrainingData(
-        narrowed, population, rows, key, named, sample, examples, disliked,
-        matching, negative_matching, features, left_out, warnings,
+        narrowed, population, rows, key, identity, named, sample, examples, disliked,
+        matching, negative_matching, features, left_out, warnings, grouping,
     )  # fmt: skip
+
+
+def _storable_key(
+    key: tuple[str, ...], is_given: bool, sample: pa.Table, excluded: Sequence[str]
+) -> tuple[str, ...]:
+    """The key that was given; or else one that was declared or found, unless it is excluded."""
+    if key and (is_given or all(may_store(sample.schema.field(name), excluded) for name in key)):
+        return key
+    return identifier(sample, excluded)
+
+
+def _group_columns(names: Sequence[str], schema: pa.Schema) -> list[str]:
+    columns = [resolve(name, schema) for name in names]
+    for name in columns:
+        if column_type(schema.field(name)) in (None, "list"):
+            raise InputError(
+                f"Column {name!r} cannot name groups, as it holds no single values; name another."
+            )
+    return list(dict.fromkeys(columns))
 
 
 def _check_examples(liked: int, outside: int, rows: int) -> None:

@@ -1,7 +1,7 @@
 """The rule: a formula in conjunctive normal form, with the features that it tests."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from pcquery.logic.columns import Column
@@ -65,6 +65,18 @@ class Rule:
         """A rule of other clauses, with those of these features that they test."""
         tested = {condition.feature for clause in clauses for condition in clause}
         return Rule(clauses, tuple(feature for feature in self.features if feature.name in tested))
+
+    def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
+        """The same rule, over columns that are named or stored otherwise."""
+        features = {
+            each.name: replace(each, expression=each.expression.with_columns(change))
+            for each in self.features
+        }
+        clauses = tuple(
+            tuple(replace(each, feature=features[each.feature].name, column="") for each in clause)
+            for clause in self.clauses
+        )
+        return Rule(clauses, tuple(features.values()))
 
     def __and__(self, other: "Rule") -> "Rule":
         """Both rules at once. Of a feature in both, the right one's role and learned values stand."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import not_
@@ -19,6 +19,7 @@ from pcquery.features.roles import NAMES, PATHS
 from pcquery.files.opening import is_table, open_table
 from pcquery.limits import check_examples
 from pcquery.matching.finding import Found, column_of, find, narrowed, scalars, twins
+from pcquery.matching.identity import may_store
 from pcquery.matching.lists import Lines, Playlist, read_list, squashed
 from pcquery.matching.naming import Names
 from pcquery.sources.source import Source
@@ -44,11 +45,18 @@ class _Attempt:
 
 
 def match_examples(
-    source: Source, given: Any, key: Sequence[str] = (), *, what: str = "example", encoding: str | None = None
+    source: Source,
+    given: Any,
+    key: Sequence[str] = (),
+    *,
+    what: str = "example",
+    encoding: str | None = None,
+    private: Collection[str] = (),
 ) -> Matched:
     """The rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
 
-    A list of examples of which none is found is refused. Other lists are only reported on.
+    A list of examples of which none is found is refused. Other lists are only reported on, and
+    the report quotes no cell of a `private` column.
     """
     key = tuple(resolve(name, source.schema) for name in key)
     for name in key:
@@ -61,7 +69,7 @@ def match_examples(
     if not len(entries):
         attempt = _Attempt(Found.nothing(source, 0), str)
     elif isinstance(entries, pa.Table):
-        attempt = _by_columns(names, entries, known, what)
+        attempt = _by_columns(names, entries, known, what, private)
     elif isinstance(entries, Playlist):
         attempt = _by_track(names, entries)
     elif isinstance(entries, Lines):
@@ -89,7 +97,15 @@ def _recall(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
         found = find(
             source, pa.table({resolve(name, source.schema): column_of(held) for name, held in columns})
         )
-    return Matched(*_settle(_Attempt(found, lambda entry: _joined(rows.values[entry])), every=True), key)
+    # A row was stored once for each time that it was an example, so later look-alikes do not join.
+    times_stored: Counter[tuple] = Counter()
+    hits = []
+    for row, candidates in zip(rows.values, found.hits, strict=True):
+        hits.append(candidates[times_stored[row] : times_stored[row] + 1])
+        times_stored[row] += 1
+    missed = tuple(_joined(row) for row, hit in zip(rows.values, hits, strict=True) if not hit)
+    taken = pa.array([place for hit in hits for place in hit], pa.int64())
+    return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed), key)
 
 
 def _entries(given: Any, source: Source, what: str, encoding: str | None) -> Any:
@@ -193,7 +209,9 @@ def _by_track(names: Names, playlist: Playlist) -> _Attempt:
     return _Attempt(found, lambda entry: playlist.titles[entry] or playlist.paths[entry])
 
 
-def _by_columns(names: Names, table: pa.Table, key: tuple[str, ...], what: str) -> _Attempt:
+def _by_columns(
+    names: Names, table: pa.Table, key: tuple[str, ...], what: str, private: Collection[str]
+) -> _Attempt:
     """Rows with named columns: by key, else by identifier, else by names, else by every shared cell."""
     source = names.source
     shared = _shared(source, table)
@@ -214,7 +232,12 @@ def _by_columns(names: Names, table: pa.Table, key: tuple[str, ...], what: str) 
     named = [name for name in shared if not key and (name in names.titles or name in names.kinds)]
     by = list(key) or (named if names.kinds.keys() & named else list(shared))
     found = narrowed(source, find(source, wanted.select(by)), wanted.drop_columns(by))
-    return _Attempt(found, lambda entry: _joined([wanted[name][entry].as_py() for name in by]), key)
+    quoted = [name for name in by if may_store(source.schema.field(name), private)]
+
+    def label(entry: int) -> str:
+        return _joined([wanted[name][entry].as_py() for name in quoted]) if quoted else f"row {entry + 1}"
+
+    return _Attempt(found, label, key)
 
 
 def _shared(source: Source, table: pa.Table) -> dict[str, pa.ChunkedArray]:
@@ -258,8 +281,8 @@ def _same_titles(names: Names, table: pa.Table, shared: Mapping[str, Any]) -> di
     return same
 
 
-def _settle(attempt: _Attempt, every: bool = False) -> tuple[pa.Table, Matching]:
-    """The rows that the entries name. One that fits different rows is ambiguous, unless `every` is set."""
+def _settle(attempt: _Attempt) -> tuple[pa.Table, Matching]:
+    """The rows that the entries name. One that fits different rows is ambiguous."""
     found = attempt.found
     twin = twins(found.rows)
     chosen: dict[tuple[int, int], int] = {}
@@ -269,12 +292,12 @@ def _settle(attempt: _Attempt, every: bool = False) -> tuple[pa.Table, Matching]
         different = {twin[row]: row for row in rows}
         if not rows:
             missed.append(attempt.label(entry))
-        elif len(different) > 1 and not every:
+        elif len(different) > 1:
             ambiguous.append(attempt.label(entry))
         else:
-            for kind, row in different.items():  # a row counts twice only if the table holds it twice
-                chosen[kind, times_named[kind] % (len(rows) - len(different) + 1)] = row
-                times_named[kind] += 1
+            [(kind, row)] = different.items()
+            chosen[kind, times_named[kind] % len(rows)] = row  # twice only if the table holds it twice
+            times_named[kind] += 1
     given = len(found.hits) - attempt.start
     matching = Matching(given, given - len(missed) - len(ambiguous), tuple(missed), tuple(ambiguous))
     return found.rows.take(pa.array(chosen.values(), pa.int64())), matching

@@ -63,7 +63,7 @@ def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
         return found
     typed = as_in(source, wanted)
     codes = np.array(
-        [_groups(typed.select([name]), found.rows, forgiving=True) for name in typed.schema.names]
+        [row_labels(typed.select([name]), found.rows, forgiving=True) for name in typed.schema.names]
     )
     hits = []
     for entry, rows in enumerate(found.hits):
@@ -75,7 +75,7 @@ def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
 def twins(rows: pa.Table) -> list[int]:
     """A number for each row, the same for rows that no rule could tell apart."""
     usable = rows.select([field.name for field in rows.schema if column_type(field)])
-    return _groups(usable, rows[:0], forgiving=False).tolist()
+    return row_labels(usable, rows[:0], forgiving=False).tolist()
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
@@ -154,7 +154,7 @@ def _pair(typed: pa.Table, rows: pa.Table) -> Found:
     hits: list[list[int]] = [[] for _ in range(len(typed))]
     for forgiving in False, True:
         if not all(hits):
-            entries, candidates = np.split(_groups(typed, rows, forgiving), [len(typed)])
+            entries, candidates = np.split(row_labels(typed, rows, forgiving), [len(typed)])
             members: dict[int, list[int]] = {}
             for row in np.flatnonzero(np.isin(candidates, entries)).tolist():
                 members.setdefault(int(candidates[row]), []).append(row)
@@ -165,7 +165,7 @@ def _pair(typed: pa.Table, rows: pa.Table) -> Found:
     return Found(rows.take(pa.array(used, pa.int64())), [[used[row] for row in rows] for rows in hits])
 
 
-def _groups(first: pa.Table, second: pa.Table, forgiving: bool) -> np.ndarray:
+def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np.ndarray:
     """A number for each row of both tables, the same where they agree in the first one's columns."""
     groups = np.zeros(len(first) + len(second), np.int64)
     for name in first.schema.names:

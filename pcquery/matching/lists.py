@@ -15,7 +15,7 @@ from pcquery.files import layout
 from pcquery.files.opening import open_table
 from pcquery.files.paths import existing, format_of, reading
 from pcquery.files.workbook import sheet_rows
-from pcquery.limits import MAX_LIST_BYTES, check_examples
+from pcquery.limits import MAX_LIST_BYTES, MAX_ROW_BYTES, check_examples
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,11 @@ def read_list(name: str | os.PathLike[str], columns: Sequence[str], encoding: st
             )
         check_examples(text.count("\n") - 1, "line")
         lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
+        if max(map(len, lines), default=0) > MAX_ROW_BYTES:
+            raise InputError(
+                f"A line of {str(path)!r} is past the limit of {MAX_ROW_BYTES >> 20} MiB; "
+                "put each entry on its own."
+            )
         if path.suffix.lower() in (".m3u", ".m3u8") or text.startswith("#EXTM3U"):
             return _playlist(lines)
         delimiter = layout.delimiter_of(text[:100_000])

@@ -16,6 +16,7 @@ from pcquery.logic.wording import describe_clause
 from pcquery.sources.tables import Tables
 from pcquery.sqlgen.statements import where_sql
 from pcquery.views.catalog import Views
+from pcquery.views.options import ViewOptions
 
 Records = list[dict[str, Any]]
 
@@ -28,7 +29,13 @@ def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: 
         else:
             try:
                 concept = learn_view(
-                    Views(tables), view, source, examples, options, replace=bool(replace), force=bool(force)
+                    Views(tables),
+                    view,
+                    source,
+                    examples,
+                    options,
+                    ViewOptions(replace=bool(replace)),
+                    force=bool(force),
                 )
             except ChanceError as refusal:
                 raise InputError(f"{refusal}; give more examples, or add force := true.") from None

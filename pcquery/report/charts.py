@@ -5,6 +5,7 @@ from math import floor, isfinite, log10
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Report
+from pcquery.concept.summary import has_recall
 from pcquery.logic.text import percent
 
 ChartPoint = tuple[float, float]
@@ -49,9 +50,9 @@ def score_chart(report: Report) -> Chart | None:
 
 
 def length_chart(concept: Concept) -> Chart | None:
-    """Held-out recall against the number of conditions, for each rule that the search kept."""
+    """Recall against the number of conditions, for each rule that the search kept."""
     found = [(other, other.recall) for other in concept.report.alternatives if other.recall is not None]
-    if not found:
+    if not found or not has_recall(concept.report):
         return None
     width = max(other.conditions for other, _ in found) + 1
     line = [(other.conditions / width, recall) for other, recall in found]

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pcquery.concept.summary import figures, provenance
+from pcquery.concept.summary import details, figures, has_recall, provenance
 from pcquery.logic.text import cell_text, percent, printable
 from pcquery.logic.wording import hang, legend
 from pcquery.report.charts import length_chart, score_chart
@@ -39,7 +39,8 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
         name=name or "A concept",
         concept=concept,
         legend=legend(concept.rule),
-        facts=[*figures(concept), *provenance(concept)],
+        facts=[*figures(concept), *provenance(concept), *details(concept)],
+        has_recall=has_recall(concept.report),
         now=explanation,
         distributions={
             labels[name]: distribution(bound, rule, rule.feature(name))

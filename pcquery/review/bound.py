@@ -11,21 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.cells import column_type
 from pcquery.arrow.expressions import feature_values
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.concept.records import Rows
 from pcquery.errors import InputError
-from pcquery.features.roles import IDENTIFIERS, ROW_NUMBERS, identifying_columns, title_columns
+from pcquery.features.names import folded
+from pcquery.features.roles import title_columns
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import listed, literal
 from pcquery.matching.examples import match_examples, remember
-from pcquery.matching.finding import scalars
+from pcquery.matching.finding import row_labels, scalars
+from pcquery.matching.identity import identifier, telling_columns
 from pcquery.sources.source import Source
 from pcquery.sources.tables import Tables
-from pcquery.sources.where import parse_where
+from pcquery.sources.where import population_of
 
 _REVIEWED_ROWS = 20_000
 
@@ -71,8 +74,7 @@ class BoundConcept:
     @cached_property
     def population(self) -> Source:
         """The rows that learning chose from."""
-        where = self.options.where
-        return self.source.within(parse_where(self.source, where)) if where else self.source
+        return population_of(self.source, self.concept.origin)
 
     @cached_property
     def sample(self) -> pa.Table:
@@ -84,8 +86,13 @@ class BoundConcept:
         known = self.concept.origin.key or self.source.primary_key
         if known and set(known) <= set(self.source.schema.names):
             return known
-        kinds = identifying_columns(self.sample)
-        return tuple(name for name in kinds if kinds[name] in (ROW_NUMBERS, IDENTIFIERS))[:1]
+        return identifier(self.sample, self.excluded)
+
+    @cached_property
+    def excluded(self) -> list[str]:
+        """The excluded columns that the table has."""
+        names = set(map(folded, self.options.exclude))
+        return [name for name in self.source.schema.names if folded(name) in names]
 
     @cached_property
     def titles(self) -> list[str]:
@@ -100,15 +107,37 @@ class BoundConcept:
 
     def recall(self, rows: Rows) -> pa.Table:
         """The remembered rows that the table still holds."""
-        if set(rows.columns) <= set(self.source.schema.names):
-            return match_examples(self.source, rows).rows
-        return self.nothing
+        telling = self._telling(rows)
+        return match_examples(self.source, telling).rows if telling.columns else self.nothing
 
-    def lost(self, rows: Rows) -> list[tuple[Any, ...]]:
-        """The remembered rows that the table no longer holds."""
-        found = self.recall(rows)
-        held = set(remember(found, rows.columns).values) if len(found) else set()
-        return [row for row in rows.values if row not in held]
+    def lost(self, rows: Rows) -> tuple[str, ...]:
+        """The remembered rows that the table no longer holds, as a person would know them."""
+        telling = self._telling(rows)
+        if not telling.columns:
+            return tuple(str(row[0]) for row in rows.values)
+        return match_examples(self.source, telling).matching.missed
+
+    def remember(self, rows: pa.Table) -> Rows:
+        """By the key, and by as few other cells as will do."""
+        key = (
+            self.concept.origin.key
+            if self.concept.origin.key == self.key
+            else identifier(self.sample, self.excluded)
+        )
+        if not len(rows):
+            return Rows()
+        return remember(rows, telling_columns(self.source, self.sample, rows, key, self.excluded))
+
+    def _telling(self, rows: Rows) -> Rows:
+        """Release 0.1 stored whole rows, which any update would lose. An identifier among the cells does."""
+        names = [name for name in rows.columns if name in self.source.schema.names]
+        if len(names) > 1 and not self.concept.origin.key:
+            names = list(identifier(self.sample.select(names), self.excluded)) or [
+                name for name in names if name not in self.excluded
+            ]
+        if not set(self.concept.origin.key) & set(rows.columns) <= set(names):
+            names = []
+        return rows.only(names)
 
     def find(self, keys: Sequence[Any]) -> pa.Table:
         """The rows that a person names one by one, by key or by title. Each must be found."""
@@ -138,10 +167,10 @@ class BoundConcept:
         return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names])) if names else rows
 
     def without(self, rows: pa.Table, others: pa.Table) -> pa.Table:
-        known = set(remember(others, self.key).values)
-        return rows.filter(
-            pa.array([row not in known for row in remember(rows, self.key).values], pa.bool_())
-        )
+        """Both come from the table, so whole rows are compared: a key may be missing or repeated."""
+        usable = [field.name for field in rows.schema if column_type(field)]
+        own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
+        return rows.filter(~np.isin(own, theirs))
 
     def verdicts(self, rows: pa.Table) -> list[list[bool]]:
         """For each row, whether it passes each clause."""

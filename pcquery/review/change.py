@@ -17,14 +17,20 @@ class Change(TypedDict):
     after: str
     selected_before: int
     selected: int
-    entering: int
-    leaving: int
+    entering: int | None  # these two are unknown where the earlier rule can no longer run
+    leaving: int | None
     entering_rows: list[Row]
     leaving_rows: list[Row]
     saved: bool
 
 
 def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
+    if not source.fits(before.rule):
+        return Change(
+            before=str(before), after=str(after),
+            selected_before=before.report.selected, selected=source.within(after.rule).count(),
+            entering=None, leaving=None, entering_rows=[], leaving_rows=[], saved=saved,
+        )  # fmt: skip
     old, new = BoundConcept(source, before), BoundConcept(source, after)
     kept = source.within(after.rule).counts([Rule(), before.rule])
     selected_before, (selected, staying) = source.within(before.rule).count(), kept

@@ -9,7 +9,7 @@ from pcquery.errors import InputError, PCQueryError
 from pcquery.logic.conditions import NoneOf
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import counted, listed, literal
+from pcquery.logic.text import counted, listed, printable
 from pcquery.review.bound import BoundConcept, json_cell
 from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
@@ -48,7 +48,7 @@ def check(views: Views, concept: Concept, view: str | None, tolerance: float) ->
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
     rows, selected = bound.population.count(), source.within(concept.rule).count()
-    problems = [Fault(kind="view", message=changed)] if view and (changed := views.drift(view)) else []
+    problems = [Fault(kind="view", message=fault)] if view and (fault := views.fault(view)) else []
     problems += _examples(bound) + _size(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
     return Check(
@@ -76,9 +76,8 @@ def _columns(source: Source, concept: Concept) -> list[Fault]:
 
 def _examples(bound: BoundConcept) -> list[Fault]:
     concept, messages = bound.concept, []
-    gone = bound.lost(concept.origin.examples)
-    if gone:
-        named = f" ({listed([literal(row[0]) for row in gone], 8)})" if len(gone[0]) == 1 else ""
+    if gone := bound.lost(concept.origin.examples):
+        named = f" ({listed([printable(row) for row in gone], 8)})"
         messages.append(
             f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
         )
@@ -94,15 +93,19 @@ def _examples(bound: BoundConcept) -> list[Fault]:
 def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Fault]:
     """A jump is more than noise, and more than the rest of the table grew or shrank."""
     then = concept.report
+    if not selected:
+        return [
+            Fault(kind="size", message="The rule selects no row; loosen it, undo a correction, or relearn.")
+        ]
     if not then.rows:
         return []
     growth = (max(rows - selected, 0) + 1) / (max(then.rows - then.selected, 0) + 1)
 
     def far_from(expected: float) -> bool:
         least, most = sorted((expected, selected))
-        return most > (1 + tolerance) * least and (most - least > 2 * sqrt(least) + 1 or not selected)
+        return most > (1 + tolerance) * least and most - least > 2 * sqrt(least) + 1
 
-    if far_from(then.selected) and (far_from(then.selected * growth) or not selected):
+    if far_from(then.selected) and far_from(then.selected * growth):
         message = (
             f"The size jumped from {then.selected:,} of {counted(then.rows, 'row')} to {selected:,} of "
             f"{rows:,}; look at the new rows, then relearn."

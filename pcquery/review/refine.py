@@ -7,26 +7,25 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.expressions import feature_values
 from pcquery.arrow.mask import passing
 from pcquery.concept.concept import Concept
-from pcquery.concept.records import Corrections, Origin, Rows
+from pcquery.concept.corrections import corrected
+from pcquery.concept.editing import with_edits_noticed
+from pcquery.concept.intervals import recall_interval
+from pcquery.concept.records import Corrections, Origin, Report, Rows
 from pcquery.concept.summary import matching_lines
-from pcquery.errors import InputError, suggestion, warn
-from pcquery.features.names import resolve
+from pcquery.errors import InputError, warn
 from pcquery.features.roles import assign_roles, feature_for
 from pcquery.learning import pipeline
-from pcquery.logic.columns import Value
-from pcquery.logic.conditions import HasAny, OneOf
-from pcquery.logic.expressions import SplitText
-from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
-from pcquery.logic.text import counted, literal
+from pcquery.logic.text import column_name, counted
 from pcquery.matching.examples import match_examples, remember
+from pcquery.matching.finding import as_in, column_of, find
+from pcquery.review.bans import with_bans
 from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.change import Change, change
-from pcquery.review.corrections import corrected
+from pcquery.review.following import followed
+from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
 
 
@@ -47,9 +46,11 @@ class Refinement:
     dry_run: bool = False
     force: bool = False
 
+    def relearns(self) -> bool:
+        return bool(self.not_like or self.relearn or self.ask or self.more is not None)
+
     def corrects(self) -> bool:
-        named = self.remove or self.add or self.never or self.not_like
-        return bool(named or self.relearn or self.ask or self.more is not None)
+        return bool(self.remove or self.add or self.never) or self.relearns()
 
 
 def several(given: Any) -> list[Any]:
@@ -62,32 +63,32 @@ def refine_view(views: Views, name: str, request: Refinement) -> Change:
         raise InputError("Give at least one correction, or else undo and nothing more.")
     before = views.concept(name)
     source = views.tables.source(before.origin.table)
-    after = views.previous(name) if request.undo else refined(BoundConcept(source, before), request)
+    standing = followed(with_edits_noticed(before), source)
+    after = followed(views.previous(name), source) if request.undo else refined(source, standing, request)
     insists = request.undo or request.dry_run or request.force
     if before.report.beyond_chance and not (after.report.beyond_chance or insists):
         raise InputError(
             "The new rule is no better than chance, so the old one stands; add examples, or --force."
         )
-    result = change(source, before, after, saved=not request.dry_run and (request.undo or after != before))
-    if result["saved"] and request.undo:
-        views.undo(name)
-    elif result["saved"]:
-        views.update(name, after, was=before)
+    result = change(source, standing, after, saved=not request.dry_run and (request.undo or after != before))
+    if result["saved"]:
+        views.update(name, after, was=before, undo=request.undo)
     return result
 
 
-def refined(bound: BoundConcept, request: Refinement) -> Concept:
-    concept = bound.concept
+def refined(source: Source, concept: Concept, request: Refinement) -> Concept:
+    is_lost = request.relearns() and not source.fits(concept.rule)  # a new rule needs none of its columns
+    bound = BoundConcept(source, replace(concept, rule=Rule()) if is_lost else concept)
     added, removed, unlike = (_named(bound, keys) for keys in (request.add, request.remove, request.not_like))
     if len(bound.without(added, pa.concat_tables([removed, unlike]))) < len(added):
         raise InputError("The same row cannot be both added and removed; choose one.")
-    bans = _bans(bound, request.never)
+    bans = with_bans(bound, request.never)
     yes, no = _answers(bound, request)
     liked, unlike = pa.concat_tables([_more(bound, request), yes]), pa.concat_tables([unlike, no])
 
     learned = replace(concept, rule=concept.origin.uncorrected or concept.rule)
     if request.relearn or len(liked) or len(unlike):
-        learned = pipeline.relearn(bound.source, _taught(bound, liked, unlike))
+        learned = _relearned(bound, liked, unlike)
 
     before = concept.origin.corrections
     corrections = Corrections(
@@ -99,22 +100,54 @@ def refined(bound: BoundConcept, request: Refinement) -> Concept:
 
 
 def _measured(bound: BoundConcept, learned: Concept, corrections: Corrections) -> Concept:
-    """The learned concept with its corrections, and with counts that are true of the corrected rule."""
-    if corrections == Corrections():
+    """The learned concept with its corrections, and with figures that are true of the corrected rule."""
+    if corrections == Corrections() and learned.origin.uncorrected is None:
         return learned
-    names = {*corrections.added.columns, *corrections.removed.columns}
+    applied = _applicable(bound.source, corrections)
+    names = {*applied.added.columns, *applied.removed.columns}
     keys = [feature_for(bound.source.schema.field(name), role="category") for name in sorted(names)]
-    rule = corrected(learned.rule, corrections, keys)
+    rule = corrected(learned.rule, applied, keys)
     origin = replace(learned.origin, uncorrected=learned.rule, corrections=corrections)
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
     report = replace(
-        learned.report,
-        rows=after.population.count(),
-        selected=bound.source.within(rule).count(),
-        examples=len(after.examples),
-        covered=passing(rule, after.examples).to_pylist().count(True),
+        learned.report, rows=after.population.count(), selected=bound.source.within(rule).count()
     )
+    if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
+        report = _with_coverage(report, passing(rule, after.examples).to_pylist())
     return Concept(rule, report, origin)
+
+
+def _with_coverage(report: Report, passed: list[bool]) -> Report:
+    """Recall falls as far as the share of the examples that pass. The model's figures no longer apply."""
+    now, recall, interval = sum(passed) / max(len(passed), 1), report.recall, report.recall_interval
+    before = max(report.covered / max(report.examples, 1), recall or 0)
+    if recall is not None and now < before:
+        recall = recall * now / before
+        interval = recall_interval(recall, report.groups or report.examples)
+    return replace(
+        report, examples=len(passed), covered=sum(passed), recall=recall, recall_interval=interval,
+        fidelity=None, alternatives=(), curve=None,
+    )  # fmt: skip
+
+
+def _applicable(source: Source, corrections: Corrections) -> Corrections:
+    """A correction on a column that is gone, or retyped, is kept for the day that it comes back."""
+    bans, idle = corrections.bans, set()
+    live = tuple(ban for ban in bans.clauses if source.fits(bans.having((ban,))))
+    idle |= {condition.column for ban in bans.clauses if ban not in live for condition in ban}
+
+    def typed(rows: Rows) -> Rows:
+        if gone := set(rows.columns) - set(source.schema.names):
+            idle.update(gone)
+        if gone or not rows.values:
+            return Rows()
+        cells = pa.table(list(map(column_of, zip(*rows.values, strict=True))), names=rows.columns)
+        return remember(as_in(source, cells).drop_null(), rows.columns)
+
+    found = Corrections(typed(corrections.added), typed(corrections.removed), bans.having(live))
+    for name in sorted(idle):
+        warn(f"The corrections on {name!r} have no effect, as that column is gone or retyped; restore it.")
+    return found
 
 
 def _named(bound: BoundConcept, keys: Sequence[Any]) -> pa.Table:
@@ -136,12 +169,19 @@ def _answers(bound: BoundConcept, request: Refinement) -> tuple[pa.Table, pa.Tab
         return bound.nothing, bound.nothing
     if not (isinstance(request.questions, int) and request.questions > 0):
         raise InputError(f"questions cannot be {request.questions!r}; give a whole number of 1 or more.")
-    _check_learnable(bound.examples)
-    rows = pipeline.informative_rows(bound.source, bound.concept, request.questions)
-    excluded = [name for name in bound.options.exclude if name in rows.schema.names]
-    telling, _ = assign_roles(bound.sample, key=bound.key, exclude=[*excluded, *bound.titles])
+    origin = _taught(bound, bound.nothing, bound.nothing)
+    rows = pipeline.informative_rows(bound.source, origin, request.questions)
+    telling, _ = assign_roles(bound.sample, key=bound.key, exclude=[*bound.excluded, *bound.titles])
     answers = pa.array([request.ask(row) for row in bound.shown(rows, telling)], pa.bool_())
     return rows.filter(answers), rows.filter(pc.invert(answers))
+
+
+def _relearned(bound: BoundConcept, liked: pa.Table, unlike: pa.Table) -> Concept:
+    before, learned = bound.concept.origin, pipeline.relearn(bound.source, _taught(bound, liked, unlike))
+    if before.edited or before.options is None:
+        warn("Relearning replaces the rule that was written by hand; refine --undo brings it back.")
+    # A column that is gone stays excluded, in case it comes back.
+    return replace(learned, origin=replace(learned.origin, options=bound.options))
 
 
 def _taught(bound: BoundConcept, liked: pa.Table, unlike: pa.Table) -> Origin:
@@ -151,74 +191,40 @@ def _taught(bound: BoundConcept, liked: pa.Table, unlike: pa.Table) -> Origin:
         warn(f"The table no longer holds {counted(len(lost), 'example')}, so the concept forgets them.")
     examples = bound.without(pa.concat_tables([bound.without(bound.examples, liked), liked]), unlike)
     negatives = bound.without(bound.recall(origin.negatives), pa.concat_tables([liked, unlike]))
-    _check_learnable(examples)
-    return replace(
-        origin,
-        examples=remember(examples, origin.key),
-        negatives=remember(pa.concat_tables([negatives, unlike]), origin.key),
-    )
-
-
-def _check_learnable(examples: pa.Table) -> None:
     if not len(examples):
         raise InputError("This concept has no examples in the table to learn from; give some with --more.")
+    both = bound.remember(pa.concat_tables([examples, negatives, unlike]))
+    return replace(
+        origin,
+        examples=Rows(both.columns, both.values[: len(examples)]),
+        negatives=Rows(both.columns, both.values[len(examples) :]),
+    )
 
 
 def _updated(bound: BoundConcept, rows: Rows, joining: pa.Table, leaving: pa.Table) -> Rows:
     """A stored correction keeps a row's key, even while the table does not hold that row."""
-    if not rows.values and not len(joining):
-        return Rows()
-    key = rows.columns or bound.key or tuple(bound.titles)
-    if not key:
+    if not len(joining) and not (rows.values and len(leaving)):
+        return rows
+    titles = tuple(name for name in bound.titles if name not in bound.excluded)
+    key = rows.columns or bound.key or titles
+    if not key or not set(key) <= set(bound.source.schema.names):
         raise InputError("This table has no key to tell one row by; learn with --key, or use --never.")
+    _check_told_apart(bound, joining, key)
     values = dict.fromkeys((*rows.values, *remember(joining, key).values))
     gone = set(remember(leaving, key).values)
     kept = tuple(row for row in values if row not in gone)
     return Rows(key, kept) if kept else Rows()
 
 
-def _bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
-    bans = bound.concept.origin.corrections.bans
-    for name, given in never.items():
-        column = resolve(name, bound.source.schema)
-        feature = _banned_feature(bound, column)
-        for value in (_typed(bound, feature, each) for each in given):
-            has = (
-                HasAny(feature.name, (str(value),))
-                if feature.role == "tags"
-                else OneOf(feature.name, (value,))
-            )
-            if not bound.source.within(Rule.single(has, feature)).count():
-                seen = feature_values(feature, bound.sample)
-                known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
-                step = suggestion(str(value), map(str, known), "the ban holds for later rows.")
-                warn(f"No row has {literal(value)} in {column!r} yet; {step}")
-            bans &= Rule.single(has.negated(), feature)
-    return simplify(bans)
-
-
-def _banned_feature(bound: BoundConcept, column: str) -> Feature:
-    """The column as the rule reads it, as tags if it can, since a ban on a tag reaches further."""
-    known = (*bound.rule.features, *bound.concept.origin.corrections.bans.features)
-    if found := [feature for feature in known if feature.expression.label == column]:
-        return max(found, key=lambda feature: feature.role == "tags")
-    return feature_for(
-        bound.source.schema.field(column), bound.sample[column], bound.options.roles.get(column)
-    )
-
-
-def _typed(bound: BoundConcept, feature: Feature, given: Any) -> Value:
-    """A value as it was typed, in the type of the feature's values."""
-    label = feature.expression.label
-    if feature.role == "tags":
-        if isinstance(feature.expression, SplitText) and feature.expression.separator in str(given):
-            raise InputError(f"{given!r} is more than one tag of {label!r}; ban each by itself.")
-        return str(given).strip(" ")
-    kind = feature_values(feature, bound.nothing).type
-    try:
-        value = pa.scalar(given).cast(pa.float64() if pa.types.is_floating(kind) else kind).as_py()
-    except (pa.ArrowException, OverflowError):
-        value = None
-    if value is None or value != value:
-        raise InputError(f"{given!r} cannot be a value of the {feature.type} column {label!r}; check it.")
-    return value
+def _check_told_apart(bound: BoundConcept, rows: pa.Table, key: tuple[str, ...]) -> None:
+    """A correction names its row by the key, and would hold for every row that shares it."""
+    names = ", ".join(map(column_name, key))
+    if any(None in row for row in remember(rows, key).values):
+        raise InputError(
+            f"That row has no {names}, so a correction cannot name it; fill it in, or use --never."
+        )
+    if len(rows) and (others := len(bound.without(find(bound.source, rows.select(key)).rows, rows))):
+        raise InputError(
+            f"That row shares its {names} with {counted(others, 'other row')}, which a correction would "
+            "hit too; learn with a --key that tells rows apart."
+        )

@@ -100,7 +100,7 @@ def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
         kind, read = pa.duration("us"), call("epoch_us", read)
     elif pa.types.is_timestamp(kind) and kind.tz:
         kind = pa.timestamp("us", kind.tz)
-    elif storage == "uuid":
+    elif storage in ("uuid", "document"):
         read = cast(read, "VARCHAR")
     elif column_type(each) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")

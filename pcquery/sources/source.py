@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +16,7 @@ from pcquery.arrow.mask import check_schema
 from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation
 from pcquery.errors import DatabaseError, InputError
 from pcquery.features.names import resolve
-from pcquery.logic.columns import NUMBER_TYPES, Column, Value
+from pcquery.logic.columns import NUMBER_TYPES, Column
 from pcquery.logic.conditions import OneOf
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
@@ -59,12 +60,17 @@ class Source:
     def fit(self, rule: Rule) -> Rule:
         """The rule with its columns described as this table stores them, if it has them all."""
         rule = rule.having(rule.clauses)
-        features = (
-            replace(each, expression=each.expression.with_columns(self._fitted)) for each in rule.features
-        )
-        fitted = Rule(rule.clauses, tuple(features))
+        fitted = rule.with_columns(self._fitted)
         check_schema(fitted, self.typed_for(rule).schema)
         return fitted
+
+    def fits(self, rule: Rule) -> bool:
+        """Whether the table still has the rule's columns, in types that it can test."""
+        try:
+            self.fit(rule)
+        except InputError:
+            return False
+        return True
 
     def typed_for(self, rule: Rule) -> "Source":
         """The rule's columns alone, so that `mask` can test what is fetched."""
@@ -142,8 +148,8 @@ class Source:
             raise InputError(f"The condition {predicate!r} does not run; correct it. {error}") from error
         return source, tuple(dict.fromkeys(named))
 
-    def lookup(self, column: str, values: Sequence[Value], forgiving: bool = False) -> "Source":
-        """The rows that hold one of these values, which have the column's type.
+    def lookup(self, column: str, values: Sequence[Any], forgiving: bool = False) -> "Source":
+        """The rows that hold one of these values, which have the column's type. `None` finds missing ones.
 
         With `forgiving`, text also matches in another letter case or Unicode form, or with outer
         spaces. That may let in a few rows more: the caller decides what matches.
@@ -154,7 +160,12 @@ class Source:
             constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
             test = member(self.backend.fold(stored.read), constants) if constants else any_of([])
         else:
-            test = self.test(Rule.single(OneOf(column, tuple(values)), Feature.stored(described, "category")))
+            test = self.test(
+                Rule.single(
+                    OneOf(column, tuple(each for each in values if each is not None), None in values),
+                    Feature.stored(described, "category"),
+                )
+            )
         return self.where(test, few=True)
 
     def distinct(self, column: str, limit: int) -> pa.Table:

@@ -7,6 +7,7 @@ from functools import cache
 import pyarrow as pa
 
 from pcquery.arrow.cells import column_type, present
+from pcquery.concept.records import Origin
 from pcquery.features.names import resolve
 from pcquery.features.roles import feature_for
 from pcquery.logic.features import Feature
@@ -47,3 +48,9 @@ def _with_values(feature: Feature, source: Source) -> Feature:
     cells = present(source.distinct(feature.expression.column.name, _GLIMPSE)["value"]).unique()
     values = tuple(sorted(cells.drop_null().to_pylist())) if len(cells) < _GLIMPSE else ()
     return replace(feature, values=values, size=max(len(cells), 2))
+
+
+def population_of(source: Source, origin: Origin) -> Source:
+    """The rows that learning chose from. A rule that was edited since may reach past them."""
+    where = origin.options and not origin.edited and origin.options.where
+    return source.within(parse_where(source, where)) if where else source

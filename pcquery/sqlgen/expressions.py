@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from pcquery.logic.columns import Column, ValueType
+from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.logic.expressions import ISO, Expression, ParsedDate, SplitText, StoredColumn
 from pcquery.sqlgen.dialects.base import FIRST_YEAR, Dialect
 from pcquery.sqlgen.nodes import Node, between, call, compare, no, string, word
@@ -21,6 +21,8 @@ class SqlOperand:
     invalid: Node | None = None
     invalid_sorts_low: bool = False
     invalid_sorts_high: bool = False
+    # For values that are asked for: a looser test that an index can serve, where the engine needs one.
+    indexed: Callable[[Sequence[Value]], Node | None] = lambda values: None
     # For tags: the test for having one of them, or None if no row can. It may be false for a NULL.
     has_any: Callable[[Sequence[str]], Node | None] = lambda tags: None
     has_any_keeps_null: bool = False
@@ -53,6 +55,7 @@ def _stored(column: Column, stored: Node, dialect: Dialect) -> SqlOperand:
         nullable=value if column.storage == "mixed" else stored,
         invalid=dialect.is_nan(stored) if can_be_nan else None,
         invalid_sorts_high=dialect.nan == "greatest",
+        indexed=lambda values: dialect.indexed_test(column, stored, values),
         has_any=lambda tags: dialect.has_any(column, stored, tags),
         has_any_keeps_null=dialect.list_keeps_null and column.storage != "json",
     )

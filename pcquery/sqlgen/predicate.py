@@ -43,6 +43,8 @@ def _test(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node |
         case OneOf() | NoneOf():
             values = dialect.possible(condition.values)
             found = dialect.member(operand.type, operand.value, values) if values else None
+            if values and not condition.excludes and (indexed := operand.indexed(values)):
+                found = all_of([indexed, found])
         case HasAny() | HasNone():
             tags = list(map(str, dialect.possible(condition.tags)))
             found = operand.has_any(tags) if tags else None

@@ -15,8 +15,9 @@ def select_sql(rule: Rule, table: str, dialect: str = "duckdb") -> str:
     return selection(rule, spelling.table(name), spelling)
 
 
-def view_sql(rule: Rule, table: str, view: str, dialect: str = "duckdb") -> str:
-    return creation(split_name(view), select_sql(rule, table, dialect), dialect_named(dialect))
+def view_sql(rule: Rule, table: str, view: str, dialect: str = "duckdb", reader_rights: bool = False) -> str:
+    query = select_sql(rule, table, dialect)
+    return creation(split_name(view), query, dialect_named(dialect), reader_rights=reader_rights)
 
 
 def selection(rule: Rule, relation: Node, dialect: Dialect) -> str:
@@ -30,5 +31,7 @@ def where_sql(rule: Rule, dialect: Dialect, owner: str | None = None) -> str:
     return "\n  AND ".join(map(dialect.sql, lines)) or "1 = 1"
 
 
-def creation(view: Name, query: str, dialect: Dialect, replace: bool = False) -> str:
-    return f"CREATE {'OR REPLACE ' * replace}VIEW {dialect.sql(dialect.table(view))} AS\n{query}"
+def creation(
+    view: Name, query: str, dialect: Dialect, replace: bool = False, reader_rights: bool = False
+) -> str:
+    return f"CREATE {'OR REPLACE ' * replace}{dialect.view_heading(view, reader_rights)} AS\n{query}"

@@ -6,14 +6,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace as changed
 from typing import TYPE_CHECKING, Any
 
-from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation
-from pcquery.concept.concept import Concept
+from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
+from pcquery.concept.concept import Concept, warn_of_cells
+from pcquery.concept.editing import edited, with_edits_noticed
 from pcquery.concept.records import Origin, Report
 from pcquery.errors import DatabaseError, InputError, PCQueryError
 from pcquery.logic.rule import Rule
+from pcquery.logic.wording import describe
 from pcquery.sources.tables import Tables
 from pcquery.sqlgen.names import Name
-from pcquery.views.store import store_in
+from pcquery.views.options import ViewOptions
+from pcquery.views.store import StoreForbidden, store_in
 from pcquery.views.view import View
 
 if TYPE_CHECKING:
@@ -48,13 +51,30 @@ class Views:
             raise InputError(f"{name!r} has no earlier version, so there is nothing to undo.")
         return view.concept(earlier[0])
 
-    def drift(self, name: str) -> str | None:
-        """How the view differs from the one that was written, if it does."""
+    def fault(self, name: str) -> str | None:
+        """How the view fails to be what its concept says, if it does."""
+        from pcquery.views.verify import selects_same_rows
+
         view = View.named(self.backend, name)
+        again = "create it again with create-view --replace"
         if view.relation is None:
             return f"The view {name!r} is gone; create it again from its concept."
         if view.is_changed():
             return f"The view {name!r} was changed outside pcquery; drop it, then create it again."
+        concept = view.concept()
+        if not concept.report.rows and describe(concept.rule) != view.known().rule:  # see `read_document`
+            return f"The stored concept of {name!r} was edited, and the view was not; {again}."
+        try:
+            with self._viewed(self.tables.locate(concept.origin.table), concept.rule, view.name) as (
+                source,
+                _,
+            ):
+                if not selects_same_rows(source.fit(concept.rule), source, view.name):
+                    return f"The view {name!r} no longer selects the rows that its rule describes; {again}."
+        except DatabaseError as error:
+            return f"The view {name!r} cannot be read; {again}. {error}"
+        if self.backend.passes_row_security(view.name):
+            return f"The view {name!r} shows rows that row-level security hides from its readers; {again}."
         return None
 
     def check_free(self, name: str, replace: bool) -> None:
@@ -64,35 +84,32 @@ class Views:
 
     # Writing. Each method returns the concept as it was stored.
 
-    def create(self, name: str, concept: Concept, replace: bool, table: str | None = None) -> Concept:
-        return self._put(name, concept, table, replace=replace)
+    def create(self, name: str, concept: Concept, options: ViewOptions) -> Concept:
+        concept = self._put(name, with_edits_noticed(concept), options)
+        warn_of_cells(concept.origin)
+        return concept
 
-    def create_from_sql(self, name: str, predicate: str, replace: bool, table: str | None) -> Concept:
-        """A rule by hand. In place of an earlier one, it keeps that one's table, key and examples."""
+    def create_from_sql(self, name: str, predicate: str, options: ViewOptions) -> Concept:
+        """A rule by hand. In place of an earlier one, it keeps what relearning needs."""
         from pcquery.sources.where import parse_where
         from pcquery.sqlgen.reading import selected_table
 
         earlier = None
         with suppress(PCQueryError):
             earlier = self.concept(name)
-        named = table or selected_table(predicate) or (earlier.origin.table if earlier else None)
+        named = options.table or selected_table(predicate) or (earlier.origin.table if earlier else None)
         if not named:
             raise InputError("A WHERE clause needs a table; name one with --table.")
         source = self.tables.source(named)
         if earlier is None or earlier.origin.table != source.name:
             earlier = Concept(Rule(), Report(), Origin(source.name, source.primary_key))
-        old = earlier.origin
-        rule = parse_where(source, predicate, earlier.rule.features)
-        concept = Concept(rule, Report(), Origin(old.table, old.key, old.examples, old.negatives))
-        return self.create(name, concept, replace, table)
+        return self._put(
+            name, edited(earlier, parse_where(source, predicate, earlier.rule.features)), options
+        )
 
-    def update(self, name: str, concept: Concept, was: Concept) -> Concept:
-        """Replace a view, unless its concept is no longer the one that was read."""
-        return self._put(name, concept, None, replace=True, was=was)
-
-    def undo(self, name: str) -> Concept:
-        was = self.concept(name)
-        return self._put(name, self.previous(name), None, replace=True, was=was, undo=True)
+    def update(self, name: str, concept: Concept, was: Concept, undo: bool = False) -> Concept:
+        """Replace a view, unless its concept is no longer the one that was read. `undo` pops the history."""
+        return self._put(name, concept, ViewOptions(replace=True), was, undo)
 
     def drop(self, name: str) -> None:
         with self._writing():
@@ -102,40 +119,34 @@ class Views:
         self,
         name: str,
         concept: Concept,
-        table: str | None,
-        *,
-        replace: bool,
+        options: ViewOptions,
         was: Concept | None = None,
         undo: bool = False,
     ) -> Concept:
         from pcquery.sqlgen.statements import selection, view_sql
 
-        if not (table or concept.origin.table):
+        if not (options.table or concept.origin.table):
             raise InputError("This concept was learned from data with no name; name its table with --table.")
-        found = self.tables.locate(table or concept.origin.table)
+        found = self.tables.locate(options.table or concept.origin.table)
         log.info("Creating the view")
         try:
             with self._writing() as atomic:
                 view = View.named(self.backend, name)
-                view.check_free(replace)
+                view.check_free(options.replace)
                 if was is not None and view.concept() != was:
                     raise DatabaseError(
                         f"Someone changed {name!r} meanwhile, and that change stands; try again."
                     )
                 with self._viewed(found, concept.rule, view.name) as (source, relation):
                     concept = _fitted(concept, source)
-                    view.put(
-                        concept,
-                        source,
-                        selection(concept.rule, relation, self.backend.dialect),
-                        atomic,
-                        undo,
-                    )
+                    query = selection(concept.rule, relation, self.backend.dialect)
+                    view.put(concept, source, ViewQuery(query, options.reader_rights), atomic, undo)
         except Forbidden as error:
-            if isinstance(found, str):
+            if isinstance(found, str) or isinstance(error, StoreForbidden):
                 raise
             source = self.tables.open(found)
-            sql = view_sql(source.fit(concept.rule), source.name, name, self.backend.dialect_name)
+            rights = options.reader_rights or self.backend.has_row_security(found.name)
+            sql = view_sql(source.fit(concept.rule), source.name, name, self.backend.dialect_name, rights)
             raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
         return concept
 
@@ -167,8 +178,14 @@ class Views:
 
 def _fitted(concept: Concept, source: "Source") -> Concept:
     """The concept as it applies to this table, with the number of rows that it selects now."""
+    from pcquery.features.names import column_signature
+    from pcquery.sources.where import population_of
+
     rule, report = source.fit(concept.rule), concept.report
     [selected] = source.counts([rule])
     if (source.name, selected) != (concept.origin.table, report.selected) or not report.rows:
-        report = changed(report, rows=source.count(), selected=selected)
-    return Concept(rule, report, changed(concept.origin, table=source.name))
+        report = changed(report, rows=population_of(source, concept.origin).count(), selected=selected)
+    origin = concept.origin
+    if source.name != origin.table or not origin.columns:
+        origin = changed(origin, table=source.name, columns=column_signature(source.schema))
+    return Concept(rule, report, origin)

@@ -7,7 +7,7 @@ accept NULL, and must keep these.
 import json
 from dataclasses import asdict, dataclass, fields, replace
 
-from pcquery.backends.base import CONCEPTS_TABLE, Backend
+from pcquery.backends.base import CONCEPTS_TABLE, Backend, Forbidden
 from pcquery.errors import DatabaseError, DocumentError
 from pcquery.sqlgen.names import Name
 
@@ -51,6 +51,10 @@ def bounded(documents: list[str]) -> str:
     return json.dumps(kept)
 
 
+class StoreForbidden(Forbidden):
+    """Someone else made the table of concepts, and has not shared it."""
+
+
 class Store:
     def __init__(self, backend: Backend, place: Name) -> None:
         self.backend = backend
@@ -66,7 +70,7 @@ class Store:
 
     def names(self) -> list[str]:
         return sorted(
-            {name for (name,) in self.backend.rows(f"SELECT name FROM {self.table}")} if self.exists() else ()
+            {name for (name,) in self._rows(f"SELECT name FROM {self.table}")} if self.exists() else ()
         )
 
     def read(self, name: str) -> Entry | None:
@@ -78,10 +82,11 @@ class Store:
             else next((each for each in names if each.casefold() == name.casefold()), None)
         )
         query = f"SELECT {self._columns()} FROM {self.table} WHERE {self._named(known or '')}"
-        rows = self.backend.rows(f"{query} ORDER BY revision DESC") if known else []
+        rows = self._rows(f"{query} ORDER BY revision DESC") if known else []
         if not rows:
             return None
         entry = Entry(*rows[0])
+        entry = replace(entry, revision=entry.revision or 0)
         if entry.pending is None:
             return entry
         try:
@@ -97,9 +102,10 @@ class Store:
         return following if live == following.definition != entry.definition else replace(entry, pending=None)
 
     def create(self) -> None:
-        self.backend.rows(
-            f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}, PRIMARY KEY (name))"
-        )
+        if not self.exists():
+            self.backend.rows(
+                f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}, PRIMARY KEY (name))"
+            )
 
     def write(self, entry: Entry) -> None:
         """One statement, so that no reader finds the row gone."""
@@ -107,14 +113,25 @@ class Store:
             return self._insert(entry)
         changed = [(name, cell) for name, cell in asdict(entry).items() if name != "name"]
         cells = ", ".join(f"{self.backend.quoted((name,))} = {self._cell(cell)}" for name, cell in changed)
-        self.backend.rows(f"UPDATE {self.table} SET {cells} WHERE {self._named(entry.name)}")
+        self._rows(f"UPDATE {self.table} SET {cells} WHERE {self._named(entry.name)}")
 
     def delete(self, name: str) -> None:
-        self.backend.rows(f"DELETE FROM {self.table} WHERE {self._named(name)}")
+        self._rows(f"DELETE FROM {self.table} WHERE {self._named(name)}")
 
     def _insert(self, entry: Entry) -> None:
         cells = ", ".join(map(self._cell, asdict(entry).values()))
-        self.backend.rows(f"INSERT INTO {self.table} ({self._columns()}) VALUES ({cells})")
+        self._rows(f"INSERT INTO {self.table} ({self._columns()}) VALUES ({cells})")
+
+    def _rows(self, statement: str) -> list[tuple]:
+        try:
+            return self.backend.rows(statement)
+        except Forbidden as error:
+            if CONCEPTS_TABLE not in str(error) or not (user := self.backend.grantee()):
+                raise
+            grant = f"GRANT SELECT, INSERT, UPDATE, DELETE ON {self.table} TO {user};"
+            raise StoreForbidden(
+                f"You may not use {CONCEPTS_TABLE}; ask its owner to run: {grant}"
+            ) from error
 
     def _declarations(self) -> str:
         types = dict.fromkeys(_COLUMNS, self.backend.text_type)

@@ -1,4 +1,4 @@
-"""A new view against `mask`, on the engine that will run it."""
+"""A view against `mask`, on the engine that will run it."""
 
 from dataclasses import replace
 
@@ -16,20 +16,23 @@ _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 
 
 def verify(rule: Rule, source: Source, view: Name) -> None:
+    if not selects_same_rows(rule, source, view):
+        raise DatabaseError(
+            "The view would not select the rows that its rule describes, so nothing was changed; "
+            f"look for an unusual type or collation in {', '.join(repr(each.name) for each in rule.inputs)}."
+        )
+
+
+def selects_same_rows(rule: Rule, source: Source, view: Name) -> bool:
     """Each query stands alone, so rows that arrive meanwhile cannot look like a mismatch."""
     table = source.typed_for(rule)
     inside = replace(table, relation=source.backend.dialect.table(view))
     count = [call("COUNT", exp.Star())]
-    sizes = [exp.Paren(this=each.query(count)) for each in (inside, table.within(rule))]
-    [(in_view, passing)] = source.backend.rows(select(sizes))
-    agrees = in_view == passing
+    sizes = [exp.Paren(this=each.query(count)) for each in (inside, inside.within(rule), table.within(rule))]
+    agrees = len(set(source.backend.rows(select(sizes))[0])) == 1
     if agrees and rule.features:
         passes = when(table.test(rule), word("1"), word("0"))
         outside = table.where(compare(passes, "=", word("0")))
         let_in, kept_out = (mask(rule, each.head(_VERIFIED_ROWS)) for each in (inside, outside))
         agrees = pc.all(let_in, min_count=0).as_py() and not pc.any(kept_out, min_count=0).as_py()
-    if not agrees:
-        raise DatabaseError(
-            "The view would not select the rows that its rule describes, so nothing was changed; "
-            f"look for an unusual type or collation in {', '.join(repr(each.name) for each in rule.inputs)}."
-        )
+    return agrees

@@ -4,10 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation
+from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
-from pcquery.errors import DatabaseError, InputError, suggestion
+from pcquery.concept.records import Origin, Rows
+from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.logic.wording import describe
 from pcquery.sqlgen.names import Name, split_name
 from pcquery.views.store import Entry, Store, bounded, store_in
@@ -65,7 +66,12 @@ class View:
             return False
         if self.entry is None or self.relation.kind != "view":
             return True
-        return self.backend.definition(self.relation.name) != self.entry.definition
+        written, live = self.entry.definition, self.backend.definition(self.relation.name)
+        if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW
+            return False
+        from pcquery.views.definitions import mean_the_same
+
+        return not mean_the_same(written, live, self.backend, self.name[:-1])
 
     def check_ours(self, verb: str) -> None:
         if self.relation is None or not self.is_changed():
@@ -92,7 +98,7 @@ class View:
                 f"The view {self.given!r} exists already; choose another name, or add --replace."
             )
 
-    def put(self, concept: Concept, source: "Source", query: str, atomic: bool, undo: bool) -> None:
+    def put(self, concept: Concept, source: "Source", query: ViewQuery, atomic: bool, undo: bool) -> None:
         """Within the backend's transaction, which is `atomic` if it rolls back."""
         entry = self._following(concept, undo)
         if atomic:
@@ -118,16 +124,16 @@ class View:
             return entry
         earlier = old.earlier()
         history = earlier[1:] if undo else earlier if document == old.document else [old.document, *earlier]
-        return replace(entry, revision=old.revision + 1, history=bounded(history))
+        return replace(entry, revision=old.revision + 1, history=bounded(_shed(history, concept.origin)))
 
-    def _create(self, name: Name, query: str, concept: Concept, source: "Source") -> str:
+    def _create(self, name: Name, query: ViewQuery, concept: Concept, source: "Source") -> str:
         from pcquery.views.verify import verify
 
         self.backend.put_view(name, query, replace=self.backend.find(name) is not None)
         verify(concept.rule, source, name)
         return self.backend.definition(name)
 
-    def _rehearse(self, query: str, concept: Concept, source: "Source") -> str:
+    def _rehearse(self, query: ViewQuery, concept: Concept, source: "Source") -> str:
         """Try the view under another name, and learn how the engine will spell it."""
         stage = (*self.name[:-1], self.backend.stage(_STAGE))
         try:
@@ -136,7 +142,7 @@ class View:
             with suppress(DatabaseError):
                 self.backend.drop_view(stage)
 
-    def _put_in_steps(self, entry: Entry, query: str) -> None:
+    def _put_in_steps(self, entry: Entry, query: ViewQuery) -> None:
         """Wherever this stops, `Store.read` finds the entry of the view that stands."""
         self.store.create()
         if self.entry is not None:
@@ -156,3 +162,24 @@ class View:
             self.store.write(replace(standing, revision=revision))
         elif self.backend.find(self.name) is None:
             self.store.delete(self.name[-1])
+
+
+def _shed(history: list[str], origin: Origin) -> list[str]:
+    """Earlier documents, without the cells of examples that the newest no longer needs to tell rows by."""
+    kept = origin.examples.columns
+
+    def fewer(rows: Rows) -> Rows:
+        return rows.only(kept) if kept and set(kept) < set(rows.columns) else rows
+
+    def shed(document: str) -> str:
+        try:
+            concept = from_json(document)
+        except DocumentError:
+            return document
+        old = concept.origin
+        if old.table != origin.table or old.key or fewer(old.examples) == old.examples:
+            return document
+        new = replace(old, key=origin.key, examples=fewer(old.examples), negatives=fewer(old.negatives))
+        return to_json(replace(concept, origin=new))
+
+    return list(map(shed, history)) if history and shed(history[0]) != history[0] else history

@@ -1,7 +1,7 @@
 CREATE VIEW `music`.`evening` AS
 SELECT *
 FROM `music`.`songs`
-WHERE CAST(CONVERT(`genre` USING utf8mb4) AS BINARY) IN ('jazz', 'rock ''n'' roll')
+WHERE `genre` IN ('jazz', 'rock ''n'' roll') AND CAST(CONVERT(`genre` USING utf8mb4) AS BINARY) IN ('jazz', 'rock ''n'' roll')
   AND (CAST(CONVERT(`Record Label` USING utf8mb4) AS BINARY) NOT IN ('Acme', _utf8mb4 'Motörhead') OR `Record Label` IS NULL)
   AND (`year` BETWEEN 1980 AND 1999 OR `remastered` = TRUE)
   AND `tempo` >= 92.5

@@ -1,8 +1,8 @@
 CREATE VIEW [music].[evening] AS
 SELECT *
 FROM [music].[songs]
-WHERE [genre] COLLATE Latin1_General_BIN2 IN (N'jazz', N'rock ''n'' roll') AND [genre] COLLATE Latin1_General_BIN2 NOT LIKE '% '
-  AND (NOT ([Record Label] COLLATE Latin1_General_BIN2 IN (N'Acme', N'Motörhead') AND [Record Label] COLLATE Latin1_General_BIN2 NOT LIKE '% ') OR [Record Label] IS NULL)
+WHERE [genre] COLLATE Latin1_General_BIN2 IN (N'jazz', N'rock ''n'' roll') AND DATALENGTH([genre]) = DATALENGTH(ISNULL(NULLIF([genre], [genre]), RTRIM([genre])))
+  AND (NOT ([Record Label] COLLATE Latin1_General_BIN2 IN (N'Acme', N'Motörhead') AND DATALENGTH([Record Label]) = DATALENGTH(ISNULL(NULLIF([Record Label], [Record Label]), RTRIM([Record Label])))) OR [Record Label] IS NULL)
   AND ([year] BETWEEN 1980 AND 1999 OR [remastered] = 1)
   AND [tempo] >= 92.5
   AND [energy] < CAST(0.7 AS REAL)

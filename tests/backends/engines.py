@@ -24,8 +24,9 @@ from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
 
 FILES = ("duckdb", "sqlite")
-SERVERS = ("postgres", "mysql")
+SERVERS = ("postgres", "mysql", "mariadb")
 BACKENDS = (*FILES, *SERVERS, "spark")
+QUERY_ENGINES = ("clickhouse", "trino", "bigquery")  # run the SQL of a dialect that has no backend
 _TYPES = {
     "text": ("TEXT", "TEXT", "VARCHAR(200)"),
     "boolean": ("BOOLEAN", "BOOLEAN", "BOOLEAN"),
@@ -162,6 +163,10 @@ class MySQL(Server):
         return json.dumps(value) if isinstance(value, list) else value
 
 
+class MariaDB(MySQL):
+    pass
+
+
 class Spark(Engine):
     def __init__(self, session):
         self.target, self.database = session, f"pcquery_{uuid.uuid4().hex[:8]}"
@@ -199,7 +204,7 @@ class ClickHouse(Engine):
         self.session.close()
 
 
-ENGINES = {kind.__name__.lower(): kind for kind in (DuckDB, SQLite, Postgres, MySQL, ClickHouse)}
+ENGINES = {kind.__name__.lower(): kind for kind in (DuckDB, SQLite, Postgres, MySQL, MariaDB, ClickHouse)}
 
 
 def songs(count=1200):

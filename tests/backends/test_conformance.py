@@ -11,7 +11,7 @@ from pcquery.concept.applying import mask
 from pcquery.concept.records import Origin, Report
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.statements import select_sql
-from tests.backends.engines import BACKENDS, opened
+from tests.backends.engines import BACKENDS, QUERY_ENGINES, opened
 from tests.sqlgen.hostile import hostile_table, random_rules
 
 RULES = random_rules()
@@ -19,6 +19,8 @@ LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
     "sqlite": ["span", "named_day"],
     "spark": ["clock"],
     "clickhouse": ["clock", "span", "day_first", "named_day"],
+    "trino": ["day_first", "named_day"],
+    "bigquery": ["day_first", "named_day"],
 }
 BATCH = 25
 
@@ -50,7 +52,7 @@ def expected(rule, table):
     return table["id"].filter(mask(rule, table)).to_pylist()
 
 
-@pytest.mark.parametrize("engine", [*BACKENDS, "clickhouse"], indirect=True)
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
 def test_sql_selects_the_rows_of_mask(engine):
     engine.load("hostile", table := stored_by(engine.name))
     rules = rules_for(engine.name, table)

@@ -200,3 +200,27 @@ def test_a_sample_ignores_the_order_of_rows(columns):
             samples.append(source.sample(500, seed=3).sort_by([(name, "ascending") for name in columns]))
     assert samples[0] == samples[1]
     assert 400 < len(samples[0]) < 600
+
+
+def test_a_json_column_of_duckdb_is_text_or_tags():
+    with duckdb.connect() as connection:
+        connection.execute(
+            """CREATE TABLE t AS SELECT range AS id, to_json({'kind': range % 5}) AS meta,
+            to_json(['t' || range % 7, 'all']) AS tags FROM range(700)"""
+        )
+        db = pcquery.connect(connection)
+        db.create_view("tagged", db.learn("t", list(range(0, 700, 21)), key="id"))
+        db.create_view("kinds", """meta IN ('{"kind":1}', 'no JSON')""", table="t")
+        assert connection.sql("SELECT (SELECT count(*) FROM tagged), count(*) FROM kinds").fetchall() == [
+            (100, 140)
+        ]
+
+
+def test_a_file_that_windows_reports_as_in_use_is_locked(monkeypatch):
+    def in_use(*arguments, **options):
+        raise duckdb.IOException("Cannot open file: it is being used by another process.")
+
+    monkeypatch.setattr(duckdb, "connect", in_use)
+    monkeypatch.setattr("pcquery.backends.duckdb._PATIENCE", 0)
+    with pytest.raises(DatabaseError, match="locked by another program"):
+        pcquery.backends.duckdb.DuckDB.open("shop.duckdb", read_only=False)

@@ -9,11 +9,14 @@ import pytest
 import pcquery
 from pcquery.backends.urls import guarded
 from pcquery.errors import DatabaseError, InputError
+from pcquery.logic.conditions import OneOf
+from pcquery.sqlgen.statements import select_sql
 from tests.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
+from tests.rules import feature, on_columns
 
 servers = pytest.mark.parametrize("engine", SERVERS, indirect=True)
 postgres = pytest.mark.parametrize("engine", ["postgres"], indirect=True)
-mysql = pytest.mark.parametrize("engine", ["mysql"], indirect=True)
+mysql = pytest.mark.parametrize("engine", ["mysql", "mariadb"], indirect=True)
 
 
 def as_user(engine, user, password):
@@ -108,7 +111,7 @@ def test_postgres_over_adbc(stocked, autocommit):
     ):
         assert db.create_view("slow", db.learn("songs", SLOW_IDS[::2], key="id")).report.covered > 50
         db.create_view("slow", SLOW, replace=True)
-        assert (stocked.ids("slow"), views.drift("slow")) == (SLOW_IDS, None)
+        assert (stocked.ids("slow"), views.fault("slow")) == (SLOW_IDS, None)
 
 
 @postgres
@@ -145,3 +148,31 @@ def test_mysql_types(engine):
         for test in ("m IN ('calm', 'new')", "l = 'é'", "d < '2021-01-01'", "b", "y < 2000", "f > 16777210"):
             db.create_view("v", test, replace=True, table="t")
             assert engine.ids("v") == [1]
+
+
+@mysql
+def test_mysql_can_use_an_index(stocked):
+    stocked.run("CREATE INDEX by_genre ON songs (genre)")
+    with pcquery.connect(stocked.target) as db:
+        db.create_view("jazz", "genre = 'jazz'", table="songs")
+    assert "by_genre" in str(stocked.run("EXPLAIN SELECT * FROM jazz"))
+    assert stocked.ids("jazz") == list(range(0, 1200, 6))
+
+
+@pytest.mark.parametrize("engine", ["mysql"], indirect=True)
+def test_ssl_mode(engine):
+    for mode, is_encrypted in ("REQUIRED", True), ("disabled", False):
+        with opened(f"{engine.target}?ssl-mode={mode}") as views:
+            assert bool(views.backend.rows("SHOW STATUS LIKE 'Ssl_cipher'")[0][1]) == is_encrypted
+    with pytest.raises(DatabaseError, match="Cannot connect"):  # the server's certificate is its own
+        pcquery.connect(f"{engine.target}?ssl-mode=VERIFY_IDENTITY")
+
+
+@postgres
+def test_redshifts_test_of_text_takes_padding_for_none(engine):
+    """PostgreSQL pads, and measures, a CHAR(n) as Redshift does."""
+    engine.run("CREATE TABLE t (id int, fixed char(6), free varchar(6))")
+    engine.run("INSERT INTO t VALUES (1, 'jazz', 'jazz'), (2, 'soul', 'jazz ')")
+    for name in "fixed", "free":
+        rule = on_columns([[OneOf(name, ("jazz",))]], [feature(name, "text", "category")])
+        assert engine.ids(f"({select_sql(rule, 't', 'redshift')}) AS kept") == [1]

@@ -27,7 +27,7 @@ def test_learn_prints_what_an_analyst_wants_to_read(shop):
         'style is one of "jazz", "soul"',
         f"{len(ids('night'))} of 4,000 rows",
         "of 40 examples",
-        "Held-out recall",
+        "Recall",
         "90% interval",
         "Lift",
         "Fidelity",
@@ -266,3 +266,24 @@ def test_reading_loads_nothing_heavy(shop, words, heavy):
     )
     assert done.returncode == 0, done.stderr
     assert not heavy & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_the_first_screen_leaves_the_papers_figures_to_details(shop):
+    plain, detailed = (run("show", "shop.duckdb", "calm", *flags).stdout for flags in ([], ["--details"]))
+    assert "fair draw" in plain
+    for words in "Fidelity", "It is not accuracy", "Entropy", "Shorter and longer":
+        assert words in detailed and words not in plain
+
+
+def test_a_refusal_prints_no_rule_and_no_recall(shop):
+    Path("liked.txt").write_text("\n".join(map(str, range(7, 4000, 131))))
+    for printed in run(*LEARN).stdout, run(*LEARN, "--view", "noise", status=1).stdout:
+        assert "No pattern found in 31 examples" in printed
+        assert "Rows of" not in printed and "ecall" not in printed
+    forced = run(*LEARN, "--force").stdout
+    assert "Rows of songs where" in forced and "ecall" not in forced
+
+
+def test_a_line_of_megabytes_is_refused(shop):
+    Path("liked.txt").write_text("1\n" + "x" * 5_000_000)
+    assert "past the limit" in refusal(*LEARN)

@@ -11,7 +11,7 @@ from pcquery.concept import document
 from pcquery.concept.concept import from_json
 from pcquery.concept.document import to_json
 from pcquery.concept.options import Options
-from pcquery.concept.summary import figures, provenance
+from pcquery.concept.summary import details, figures, provenance
 from pcquery.errors import DocumentError, InputError
 from tests.concept.every_kind import CONCEPT, RULE
 
@@ -140,7 +140,7 @@ def test_any_one_change_is_refused_or_gives_a_concept_that_prints(version):
             except DocumentError:
                 refused += 1
             else:
-                assert str(concept) and figures(concept) and provenance(concept)
+                assert str(concept) and figures(concept) + provenance(concept) + details(concept)
     assert refused > 500
 
 

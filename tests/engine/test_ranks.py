@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pcquery.engine.ranks import beyond_chance, quantiles, ranks_among
+from pcquery.engine.ranks import quantiles, ranks_among
 
 
 def test_ranks_count_ties_half():
@@ -14,10 +14,3 @@ def test_quantiles_weigh_each_row_by_its_share():
     scores, shares = random.integers(0, 50, 3000) / 1, random.dirichlet(np.ones(3000))
     expected = [shares[scores < each].sum() + shares[scores == each].sum() / 2 for each in scores]
     assert quantiles(scores, shares) == pytest.approx(expected, abs=1e-5)
-
-
-def test_chance():
-    random = np.random.default_rng(0)
-    assert np.mean([beyond_chance(random.random(20)) for _ in range(200)]) < 0.05
-    assert np.mean([beyond_chance(random.uniform(0, 0.3, 20)) for _ in range(200)]) > 0.95
-    assert not beyond_chance(np.array([1e-6]))

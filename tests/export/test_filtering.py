@@ -10,12 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pcquery.concept.applying import mask
 from pcquery.errors import InputError
 from pcquery.export.filtering import filter_file
 from pcquery.export.writers import write_table
 from pcquery.files.opening import stream
+from pcquery.logic.conditions import Range
 from pcquery.logic.rule import Rule
 from tests.files.test_reading import RULE
+from tests.rules import feature, on_columns
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "arrow", "arrows"])
@@ -63,3 +66,16 @@ def test_a_failure_midway_leaves_the_old_output(saved, tmp_path):
         filter_file(Rule(), saved("a,b\n1,2\n1,2\n1,2\n1,2,3\n"), old)
     assert old.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "t.csv"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("integer", [2**64 - 3, 2**64 - 2]),
+        ("integer", [-(10**25) - 2, -(10**25) - 1]),
+        ("decimal", [Decimal("123456789012345.671"), Decimal("123456789012345.672")]),
+    ],
+)
+def test_numbers_too_long_for_a_float_are_told_apart(saved, kind, cells):
+    rule = on_columns([[Range("x", high=cells[1])]], [feature("x", kind, "range")])
+    assert mask(rule, saved(f"id,x\n1,{cells[0]}\n2,{cells[1]}\n")).to_pylist() == [True, False]

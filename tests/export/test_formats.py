@@ -6,11 +6,14 @@ from pathlib import Path
 from random import Random
 
 import jinja2
+import pytest
 
 from pcquery.errors import InputError
 from pcquery.export.navidrome import criteria
+from pcquery.logic.conditions import NoneOf, OneOf
 from tests.cli.shop import LEARN, ids, refusal, run, sql
 from tests.logic.naive import every_row, holds, random_rule
+from tests.rules import feature, on_columns
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror='y'>\"{{ 7 * 7 }}{% endraw %}{#"
 
@@ -44,6 +47,8 @@ def navidrome(criterion, song):
         return {"all": all, "any": any}[name](navidrome(part, song) for part in argument)
     ((field, value),) = argument.items()
     cell = song[field]
+    if cell is None:
+        return name == "isMissing"
     if name in ("is", "isNot"):
         return (value in cell if isinstance(cell, list) else value == cell) == (name == "is")
     if name in ("isMissing", "isPresent"):
@@ -67,8 +72,9 @@ def test_a_smart_playlist_selects_the_same_songs():
         exported += 1
         for row in rows:
             song = {"genre": [row["style"]] if row["style"] else [], "mood": list(row["tags"] or ())}
-            song |= {"bpm": row["tempo"] or 0, "year": row["stars"] or 0}
-            assert navidrome(playlist, song) == holds(rule.clauses, row), rule
+            for unknown in 0, None:  # before 0.63, and since
+                song |= {"bpm": row["tempo"] or unknown, "year": row["stars"] or 0}
+                assert navidrome(playlist, song) == holds(rule.clauses, row), rule
     assert exported > 30
 
 
@@ -78,3 +84,28 @@ def test_a_smart_playlist_refuses_a_column_that_navidrome_lacks(shop):
     run("refine", "shop.duckdb", "hand", "--remove", min(ids("hand")))
     assert "column 'id'" in refusal("export", "shop.duckdb", "hand", "--format", "nsp", "-o", "x.nsp")
     assert not Path("x.nsp").exists()
+
+
+@pytest.mark.parametrize("kind", [OneOf, NoneOf])
+@pytest.mark.parametrize("missing", [False, True])
+def test_an_unknown_text_is_empty_in_navidrome(kind, missing):
+    rule = on_columns([[kind("album", ("Blue",), missing)]], [feature("album", "text", "category")])
+    for album in "Blue", "Red", None:
+        assert navidrome({"all": criteria(rule, {})}, {"album": album or ""}) == holds(
+            rule.clauses, {"album": album}
+        )
+
+
+def test_navidrome_is_given_no_field_or_genre_that_it_cannot_have():
+    rule = on_columns([[OneOf("style", ("R&B/Soul",))]], [feature("style", "text", "category")])
+    with pytest.raises(InputError, match="splits the genre 'R&B/Soul'"):
+        criteria(rule, {})
+    with pytest.raises(InputError, match="did you mean 'genre'"):
+        criteria(rule, {"style": "gerne"})
+    assert criteria(rule, {"style": "tag:scene"}) == [{"is": {"scene": "R&B/Soul"}}]
+
+
+def test_a_dbt_model_may_select_from_a_source(shop):
+    model = run("export", "shop.duckdb", "calm", "--format", "dbt", "--source", "main").stdout
+    compiled = jinja2.Template(model).render(source=lambda *names: ".".join(names), config=lambda **_: "")
+    assert ids(f"({compiled})") == ids("calm")

@@ -24,7 +24,7 @@ TABLE = pa.table(
 
 
 def codebook_of(name):
-    return fit_codebook([feature_for(TABLE.schema.field(name))], TABLE, TABLE[:30], fine=True)
+    return fit_codebook([feature_for(TABLE.schema.field(name))], TABLE, TABLE[:30], np.arange(30), fine=True)
 
 
 @pytest.mark.parametrize(("name", "cut"), [("bpm", 120), ("level", 1.0), ("day", date(1990, 1, 1))])

@@ -244,3 +244,15 @@ def test_the_next_export_is_typed_as_the_rule_needs(saved):
     assert mask(RULE, saved("code,price,year\n7,,\n")).to_pylist() == [False]
     with pytest.raises(InputError, match=r"'price'.*'dear'"):
         mask(RULE, saved("code,price,year\n7,dear,1999\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("id,mood; place\n1,calm; home\n2,dark; car\n", ["id", "mood; place"]),
+        ("id;name, first\n1;Lee, Al\n2;Kim, Bo\n", ["id", "name, first"]),
+        ("id,tempo,tags|more\n1,90,a|b\n2,80,c|d\n", ["id", "tempo", "tags|more"]),
+    ],
+)
+def test_punctuation_in_every_row_is_not_the_delimiter(saved, text, names):
+    assert open_table(saved(text)).schema.names == names

@@ -66,7 +66,7 @@ def test_the_cap_is_hard_and_its_loss_is_reported():
     assert learn(some(truth, 80)).rule.size == 4
     concept = learn(some(truth, 80), max_conditions=2)
     assert concept.rule.size == 2
-    assert "The cap of 2 conditions costs fidelity" in concept.report.warnings[0]
+    assert "The cap of 2 conditions makes the rule rougher" in concept.report.warnings[0]
     assert max(other.conditions for other in concept.report.alternatives) == 2
 
 

@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 import pcquery
+from pcquery.concept.corrections import corrected
 from pcquery.concept.records import Corrections, Rows
-from pcquery.review.corrections import corrected
 from tests.cli.shop import LIKED, SONGS, as_json, ids, refusal, run, sql
 from tests.logic.naive import CELLS, FEATURES, every_row, holds, random_rule
 

@@ -8,7 +8,7 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from pcquery.errors import InputError
+from pcquery.errors import InputError, PCQueryWarning
 from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.dialects import DIALECTS
@@ -89,3 +89,20 @@ def test_qualified_names():
     for text in ("", "a..b", "a.", "a.b.c.d"):
         with pytest.raises(InputError):
             split_name(text)
+
+
+def test_snowflake_finds_names_that_were_created_bare():
+    names = ["Genre", "time", "Record Label"]
+    rule = on_columns(
+        [[NoneOf(name, ())] for name in names], [feature(name, "text", "category") for name in names]
+    )
+    assert select_sql(rule, "Songs", "snowflake").split("\n")[1:] == [
+        "FROM Songs", "WHERE Genre IS NOT NULL", '  AND "TIME" IS NOT NULL', '  AND "Record Label" IS NOT NULL',
+    ]  # fmt: skip
+
+
+def test_sql_server_gets_no_database_in_a_views_name_and_no_collation_on_a_uuid():
+    rule = on_columns([[OneOf("id", ("a1",))]], [feature("id", "text", "category", storage="uuid")])
+    with pytest.warns(PCQueryWarning, match="run this in 'shop'"):
+        sql = view_sql(rule, "shop.dbo.songs", "shop.dbo.calm", "tsql")
+    assert sql.startswith("CREATE VIEW [dbo].[calm] AS") and "COLLATE" not in sql

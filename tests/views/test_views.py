@@ -42,7 +42,7 @@ def test_learn_view_insert_replace_and_drop(stocked):
             db.create_view("slow", ROCK)
         db.create_view("slow", ROCK, replace=True)
         assert stocked.ids("slow") == ROCK_IDS
-        assert (views.previous("slow"), views.drift("slow")) == (concept, None)
+        assert (views.previous("slow"), views.fault("slow")) == (concept, None)
         assert stocked.run("SELECT count(*) FROM pcquery_concepts") == [(1,)]
         db.drop_view("slow")
         assert db.concepts() == []
@@ -136,9 +136,9 @@ def test_what_pcquery_did_not_make_is_left_alone(stocked):
     with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
         stocked.run("DROP VIEW slow")
-        assert "gone" in views.drift("slow")
+        assert "gone" in views.fault("slow")
         stocked.run("CREATE VIEW slow AS SELECT * FROM songs WHERE id = 1")
-        assert "changed outside" in views.drift("slow")
+        assert "changed outside" in views.fault("slow")
         for name in ("mine", "slow", "songs"):
             with pytest.raises(DatabaseError, match="will not replace"):
                 db.create_view(name, ROCK, replace=True, table="songs")
@@ -155,9 +155,11 @@ def test_undo_walks_back_and_a_stale_change_is_refused(stocked):
         )
         with pytest.raises(DatabaseError, match="meanwhile"):
             views.update("v", first, was=second)
-        assert [views.undo("v"), views.undo("v")] == [second, first]
+        for earlier in second, first:
+            db.refine("v", undo=True)
+            assert db.concept("v") == earlier
         with pytest.raises(InputError, match="nothing to undo"):
-            views.undo("v")
+            db.refine("v", undo=True)
 
 
 @not_spark

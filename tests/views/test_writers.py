@@ -49,7 +49,7 @@ def write(target, writer, start):
 
 def agrees(engine, name):
     with opened(engine.target) as views, pcquery.Database(views.backend) as db:
-        concept, drift = db.concept(name), views.drift(name)
+        concept, drift = db.concept(name), views.fault(name)
     return drift is None and engine.ids(name) == concept.filter(songs())["id"].to_pylist()
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pcquery.engine.arrays import Doubles
 from pcquery.engine.circuit.inference import expected_counts
 from pcquery.engine.circuit.model import Circuit, Edges
 from pcquery.engine.circuit.tree import Tree, chow_liu
@@ -18,10 +19,12 @@ def fit(
     return train(circuit, codes, epochs, uniform_prior(circuit, pseudocount))
 
 
-def train(circuit: Circuit, codes: Codes, epochs: int, prior: Edges) -> Circuit:
+def train(
+    circuit: Circuit, codes: Codes, epochs: int, prior: Edges, weights: Doubles | None = None
+) -> Circuit:
     """Steps of EM. None lowers the log-likelihood plus the sum of `prior` times the log weights."""
     for _ in range(epochs):
-        circuit = maximise(circuit, expected_counts(circuit, codes) + prior)
+        circuit = maximise(circuit, expected_counts(circuit, codes, weights) + prior)
     return circuit
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcquery.engine.arrays import Doubles, Flags
+from pcquery.engine.bitsets import unpack
 from pcquery.engine.circuit import em
 from pcquery.engine.circuit.inference import expected_counts, log_likelihood
 from pcquery.engine.circuit.model import Circuit, top_down
@@ -12,6 +13,7 @@ from pcquery.engine.circuit.prune_edges import exhaustive, golden_section, prune
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import Region, Support, agreement
 from pcquery.engine.codes import CodeClause, Codes, Problem
+from pcquery.engine.examples import Examples
 from pcquery.engine.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.engine.putput.threshold import cut_at_elbow, cut_at_share, held_out_share
 from pcquery.engine.ranks import ranks_among
@@ -52,8 +54,8 @@ class Model:
 @dataclass(frozen=True)
 class Fold:
     model: Model
-    held_out: Codes
-    ranks: Doubles  # of the held-out examples among the rows
+    held_out: Examples
+    ranks: Doubles  # among the rows, of each held-out example or group
 
 
 def fit_model(problem: Problem, examples: Codes, settings: Settings) -> Model:
@@ -68,15 +70,16 @@ def fit_model(problem: Problem, examples: Codes, settings: Settings) -> Model:
 
 
 def fit_folds(problem: Problem, settings: Settings) -> list[Fold]:
-    """Models that each leave out a fifth of the examples. A lone example cannot be left out."""
-    count = problem.examples.shape[1]
+    """Models that each leave out a fifth of the examples, in whole groups. A lone group stays in."""
+    groups = Examples.of(problem.examples, problem.groups).groups
+    count = groups.max() + 1
     folds = []
     for number in range(min(_FOLDS, count) if count > 1 else 0):
-        out = np.arange(count) % _FOLDS == number
-        model, held_out = fit_model(problem, problem.examples[:, ~out], settings), problem.examples[:, out]
-        folds.append(
-            Fold(model, held_out, ranks_among(log_likelihood(model.circuit, held_out), model.scores))
-        )
+        out = groups % _FOLDS == number
+        model = fit_model(problem, problem.examples[:, ~out], settings)
+        held_out = Examples.of(problem.tested[:, out], groups[out])
+        ranks = ranks_among(log_likelihood(model.circuit, held_out.codes), model.scores)
+        folds.append(Fold(model, held_out, np.exp(held_out.group_means(np.log(ranks)))))
     return folds
 
 
@@ -130,7 +133,7 @@ def fold_recalls(
     The folds' rules can differ much from the final one, so none is credited with more than it covers.
     """
     caps, ranks = [settings.max_conditions, *map(conditions, rules[1:])], ranks_of(folds)
-    hits = np.zeros(len(rules))
+    hits, everyone = np.zeros(len(rules)), Examples.of(problem.examples, problem.groups)
     for fold in folds:
         cut = threshold(fold.model, ranks, problem, settings)
         region = high_probability_region(fold.model, cut, problem, settings)
@@ -138,13 +141,14 @@ def fold_recalls(
             support = prune_inputs(step_one(fold.model, region, settings), region)
             cnf = to_cnf(support, problem.domains, region, MAX_CNF_LENGTH)
             hits += [_passing(shortened(cnf, region, cap), fold.held_out, problem) for cap in caps]
-    credited = np.minimum(hits, [_passing(rule, problem.examples, problem) for rule in rules])
+    credited = np.minimum(hits, [_passing(rule, everyone, problem) for rule in rules])
     return [float(found) / len(ranks) if folds else None for found in credited]
 
 
-def _passing(cnf: list[CodeClause], codes: Codes, problem: Problem) -> int:
-    rows = Region.of(codes, problem.domains.offsets, np.ones(codes.shape[1], bool))
-    return int(rows.tally(selected(cnf, rows))[0])
+def _passing(cnf: list[CodeClause], examples: Examples, problem: Problem) -> float:
+    """How many pass, where each group counts as one."""
+    rows = Region.of(examples.codes, problem.domains.offsets, np.ones(len(examples), bool))
+    return float(examples.group_means(unpack(selected(cnf, rows), len(examples)).astype(float)).sum())
 
 
 def _among(codes: Codes, others: Codes) -> Flags:

@@ -48,6 +48,7 @@ class BoxFitter:
     """The space's first rows are the examples. Each method takes flags for those to fit to."""
 
     space: SearchSpace
+    counts: Doubles  # how many examples each counts as
     traits: Doubles  # [example, trait]; see `shared_traits`
     floor: float  # see `Objective`
     seed: int
@@ -92,9 +93,9 @@ class BoxFitter:
 
     def _search(self, used: Flags) -> LocalSearch:
         weights = self.space.weights.copy()
-        weights["positive"][: len(used)] = used / used.sum()
+        weights["positive"][: len(used)] = used * self.counts / (total := self.counts[used].sum())
         naming_a_feature = math.log(self.space.domains.features[-1] + 1) + 1
-        objective = Objective(float(used.sum()), 0.0, self.floor, _DESCRIPTION_PRICE)
+        objective = Objective(float(total), 0.0, self.floor, _DESCRIPTION_PRICE)
         price = _DESCRIPTION_PRICE * naming_a_feature
         return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
@@ -103,10 +104,10 @@ class BoxFitter:
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]
             own = used & ~self.space.flags(search.rows(rest))[: len(used)]
-            for half in _halves(self.traits[own]) if own.sum() >= 2 * _MIN_BOX_EXAMPLES else ():
+            for half in _halves(self.traits[own]) if self.counts[own].sum() >= 2 * _MIN_BOX_EXAMPLES else ():
                 part = own.copy()
                 part[own] = half
-                if min(half.sum(), (~half).sum()) >= _MIN_BOX_EXAMPLES:
+                if min(self.counts[part].sum(), self.counts[own & ~part].sum()) >= _MIN_BOX_EXAMPLES:
                     yield rest + self.single(part) + self.single(own & ~part)
 
 

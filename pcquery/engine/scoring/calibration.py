@@ -12,10 +12,10 @@ import numpy as np
 from pcquery.engine.arrays import Doubles, Ints
 from pcquery.engine.ranks import NORMAL_GRID, SHARE_BELOW
 
-# The curves that are tried, over normal scores: from gentle to a step, and from most of the table to a
+# The curves that are tried, over normal scores: from gentle to a step, and from nearly all of the table to a
 # few rows in ten million.
 _SLOPES = np.geomspace(1, 25, 14)
-_MIDPOINTS = np.linspace(-0.6, 5, 76)
+_MIDPOINTS = np.r_[np.linspace(-2.1, -0.85, 6), np.linspace(-0.6, 5, 76)]
 
 # The prior over them. Slopes are log-normal, and a smaller concept is a little likelier than a larger one.
 _TYPICAL_SLOPE = 2.5
@@ -47,9 +47,9 @@ class Calibration:
     ratios: Doubles
 
     @classmethod
-    def of(cls, held_out: Doubles, negatives: Doubles, least_share: float) -> "Calibration":
+    def of(cls, held_out: Doubles, weights: Doubles, negatives: Doubles, least_share: float) -> "Calibration":
         """From the examples' and negatives' normal scores, and the concept's least share of the table."""
-        counts = np.bincount(_grid_points(held_out), minlength=len(NORMAL_GRID))
+        counts = np.bincount(_grid_points(held_out), weights, len(NORMAL_GRID))
         evidence = (_LOG_RATIOS * counts).sum(axis=1) + _LOG_PRIOR
         refused = _CURVES[:, _grid_points(negatives[:_MAX_NEGATIVES])]
         evidence += np.log1p(-_NEGATIVE_RELIABILITY * refused).sum(axis=1)

@@ -52,7 +52,15 @@ class Chances:
     @property
     def target(self) -> Target:
         rows = self.rows
-        return Target(rows.space, self.values, rows.examples, rows.negatives, self.boxes, self.box_weight)
+        return Target(
+            rows.space, self.values, rows.fitted.weights, rows.negatives, self.boxes, self.box_weight
+        )
+
+    @property
+    def group_ranks(self) -> Doubles:
+        """One of `held_out_ranks` for each group: their geometric mean."""
+        ranks = self.held_out_ranks
+        return np.exp(self.rows.fitted.group_means(np.log(ranks))) if len(ranks) else ranks
 
     def of_sample(self) -> Doubles:
         """Of each row of the uniform sample. One that was thinned out gets 0."""
@@ -71,7 +79,7 @@ def estimate_chances(problem: Problem, seed: int) -> Chances:
             return fit_score_model(rows)
 
         (by_boxes, boxes), (by_score, ranks) = side_by_side(lambda: fit_box_model(rows), score_model)
-    weight = box_weight(by_boxes, by_score)
+    weight = box_weight(by_boxes, by_score, rows.held_out_weights)
     chances = by_score.chances.mixed(by_boxes.chances, weight)
     return Chances(rows, chances.full, rows.folds.held_out(chances), ranks, boxes, weight)
 
@@ -98,16 +106,15 @@ def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> tu
     least_share = min(
         _MIN_ROWS_PER_EXAMPLE * problem.examples.shape[1] / problem.table_rows, _MAX_LEAST_SHARE
     )
-    calibration = Calibration.of(held_out, scores.full[rows.negatives], least_share)
+    calibration = Calibration.of(held_out, rows.held_out_weights, scores.full[rows.negatives], least_share)
     model = ModelFit(scores.map(calibration.chances), calibration.density_ratios(held_out))
     return model, share_above(rows.folds.held_out(plain))
 
 
-def box_weight(by_boxes: ModelFit, by_score: ModelFit) -> float:
+def box_weight(by_boxes: ModelFit, by_score: ModelFit, counts: Doubles) -> float:
     """The box model's weight: its posterior mean in the mixture of the two, given the held-out examples."""
     weights = _MIXING_WEIGHTS[:, None]
-    evidence = np.log(weights * by_boxes.held_out_ratios + (1 - weights) * by_score.held_out_ratios).sum(
-        axis=1
-    )
+    ratios = weights * by_boxes.held_out_ratios + (1 - weights) * by_score.held_out_ratios
+    evidence = (counts * np.log(ratios)).sum(axis=1)
     mean = np.average(_MIXING_WEIGHTS, weights=np.exp(evidence - evidence.max()))
     return float(mean**_SHARPENING / (mean**_SHARPENING + (1 - mean) ** _SHARPENING))

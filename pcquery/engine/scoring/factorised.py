@@ -4,6 +4,7 @@ import numpy as np
 
 from pcquery.engine.arrays import Doubles
 from pcquery.engine.codes import Codes, Domains
+from pcquery.engine.examples import Examples
 from pcquery.engine.ranks import probit
 from pcquery.engine.scoring.frequencies import bin_middles, code_counts
 
@@ -16,26 +17,40 @@ _BANDWIDTH = 0.9
 _BANDWIDTH_EXPONENT = -0.2
 
 
-def log_ratios(examples: Codes, shares: Doubles, domains: Domains) -> Doubles:
+def log_ratios(examples: Examples, shares: Doubles, domains: Domains) -> Doubles:
     """For each code, the log of how much likelier it is among the examples than by its share of the table.
 
     A leaf is smoothed across neighbouring bins, and shrunk toward the table by as much as best
     predicts the examples left out one at a time. So a variable that says nothing counts for nothing.
     """
-    n, offsets = examples.shape[1], domains.offsets
-    counts = code_counts(examples, domains)
-    smooth, own = counts.copy(), np.ones(len(counts))
+    n, alone = examples.effective, examples.one_of_each()
+    counts = code_counts(alone, domains)
+    smooth, own = _smoothed(counts, shares, domains)
+    data_weight = _data_weight(counts, smooth - own, shares, domains, alone.shape[1])
+    # A group's other rows do not decide the shrinking, but they show its spread.
+    if len(examples) > alone.shape[1]:
+        smooth, _ = _smoothed(code_counts(examples.codes, domains, examples.weights), shares, domains)
+    prior = np.repeat(n * (1 - data_weight) / data_weight, domains.sizes)
+    return np.log((smooth / shares + prior) / (n + prior))
+
+
+def _smoothed(counts: Doubles, shares: Doubles, domains: Domains) -> tuple[Doubles, Doubles]:
+    """The counts spread over neighbouring bins, and how much of an example stays in its own."""
+    smooth, own, offsets = counts.copy(), np.ones(len(counts)), domains.offsets
     for variable in np.flatnonzero(domains.ordered > 2):
         bins = slice(offsets[variable], offsets[variable] + domains.ordered[variable])
         spread = _smoothing(counts[bins], shares[bins])
         smooth[bins], own[bins] = (counts[bins, None] * spread).sum(axis=0), spread.diagonal()
+    return smooth, own
+
+
+def _data_weight(counts: Doubles, of_others: Doubles, shares: Doubles, domains: Domains, n: int) -> Doubles:
+    """For each variable, the examples' weight against the table's that best predicts one left out."""
     priors = _PRIOR_ROWS[:, None] * max(1, np.sqrt(n / _TYPICAL_EXAMPLES))
-    left_out = np.log((np.maximum(smooth - own, 0) / shares + priors) / (n - 1 + priors))
-    evidence = np.add.reduceat(counts * left_out, offsets[:-1], axis=1)
+    left_out = np.log((np.maximum(of_others, 0) / shares + priors) / (n - 1 + priors))
+    evidence = np.add.reduceat(counts * left_out, domains.offsets[:-1], axis=1)
     posterior = np.exp(evidence - evidence.max(axis=0))
-    data_weight = (posterior * n / (n + priors)).sum(axis=0) / posterior.sum(axis=0)
-    prior = np.repeat(n * (1 - data_weight) / data_weight, domains.sizes)
-    return np.log((smooth / shares + prior) / (n + prior))
+    return (posterior * n / (n + priors)).sum(axis=0) / posterior.sum(axis=0)
 
 
 def summed(by_code: Doubles, codes: Codes, domains: Domains) -> Doubles:

@@ -6,9 +6,11 @@ from pcquery.engine.arrays import Doubles, Flags
 from pcquery.engine.ranks import quantiles_among
 from pcquery.engine.scoring.chances import Chances
 
-_RECALL_WINDOW = (
-    0.02  # of the concept's rows, on either side of a held-out example, that are taken as its like
-)
+# The share of the concept's rows, on either side of a held-out example, that are taken as its like.
+_RECALL_WINDOW = 0.02
+# The examples' own share in an estimate of recall. The other two estimates are a little low, as they come
+# from models of fewer examples, and this one is high.
+_COVERED_WEIGHT = 0.2
 
 
 def best_cut(chances: Doubles, shares: Doubles, concept_share: float) -> float:
@@ -25,10 +27,12 @@ def fidelity(chances: Chances, cut: float, selected: Flags) -> float:
     return min(1.0, float(2 * shares[region & selected].sum() / both)) if both else 0.0
 
 
-def held_out_recalls(chances: Chances, selections: list[Flags]) -> list[float | None]:
-    """A held-out example counts as selected as often as are the rows that get the chance that it got.
+def estimated_recalls(chances: Chances, selections: list[Flags]) -> list[float | None]:
+    """A mean of three estimates, and never more than the share of the examples that a rule covers.
 
-    No rule is credited with more than it covers. A lone example gives no figure.
+    One is that share. One is the share of the chances that the rule selects. In the third, a held-out
+    example counts as selected as often as are the rows that get the chance that it got. A lone example
+    gives no figure.
     """
     rows = chances.rows
     if not len(chances.held_out):
@@ -42,6 +46,10 @@ def held_out_recalls(chances: Chances, selections: list[Flags]) -> list[float | 
     def recall(selected: Flags) -> float:
         hits = np.r_[0, (expected * selected[rows.table])[order].cumsum()] / expected.sum()
         found = (np.interp(high, below, hits) - np.interp(low, below, hits)) / (high - low)
-        return float(np.clip(found.mean(), 0, selected[rows.examples].mean()))
+        held_out, covered = (
+            np.average(each, weights=rows.fitted.weights) for each in (found, selected[rows.examples])
+        )
+        predicted = (min(held_out, covered) + hits[-1]) / 2
+        return float(min(covered, _COVERED_WEIGHT * covered + (1 - _COVERED_WEIGHT) * predicted))
 
     return list(map(recall, selections))

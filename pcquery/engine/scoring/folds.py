@@ -16,17 +16,19 @@ _FOLD_COUNTS = {60: (10, 5), 200: (6, 3), math.inf: (6, 2)}
 
 @dataclass(frozen=True)
 class Folds:
-    """Which fold holds out each example. A lone example cannot be held out, and then there are none."""
+    """Which fold holds out each example, with its whole group. A lone group cannot be held out."""
 
     of_example: Ints
     count: int
     box_refits: int
+    first_tested: int = 0  # the row from which the examples stand, as they are to be tested
 
     @classmethod
-    def of(cls, examples: int) -> "Folds":
+    def of(cls, groups: Ints, first_tested: int = 0) -> "Folds":
+        examples = int(groups.max()) + 1
         count, refits = next(counts for limit, counts in _FOLD_COUNTS.items() if examples <= limit)
         possible = examples if examples > 1 else 0
-        return cls(np.arange(examples) % count, min(count, possible), min(refits, possible))
+        return cls(groups % count, min(count, possible), min(refits, possible), first_tested)
 
     def training_sets(self) -> list[Flags]:
         """The examples that each model is fitted to: all of them first, as `CrossValidated.of` expects."""
@@ -37,10 +39,10 @@ class Folds:
         return [self.of_example % self.box_refits != refit for refit in range(self.box_refits)]
 
     def held_out(self, values: "CrossValidated") -> Doubles:
-        """Each example's value under the model that never saw it. The examples are the first rows."""
+        """Each example's value under the model that never saw it."""
         if not self.count:
             return np.zeros(0)
-        return values.by_fold[self.of_example, np.arange(len(self.of_example))]
+        return values.by_fold[self.of_example, self.first_tested + np.arange(len(self.of_example))]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcquery.engine.arrays import Doubles, Flags, Ints
 from pcquery.engine.codes import Codes, Domains
+from pcquery.engine.examples import Examples
 from pcquery.engine.runtime import helper, kernel, spread
 
 _TREES = 32  # for each training set; the score from all the examples is the mean of all their trees
@@ -61,25 +62,25 @@ class TreeScratch(NamedTuple):
 
 
 def forest_scores(
-    sample: Codes, training_sets: list[Codes], negatives: Codes, rows: Codes, domains: Domains, seed: int
+    sample: Codes, training_sets: list[Examples], negatives: Codes, rows: Codes, domains: Domains, seed: int
 ) -> Doubles:
     """The mean purity of the leaves that `rows` reach, as [training set, row]."""
     pool, tries = sample[:, :_POOL_ROWS], round(math.sqrt(len(domains)))
 
-    def grow(task: tuple[Codes, np.random.Generator]) -> Doubles:
+    def grow(task: tuple[Examples, np.random.Generator]) -> Doubles:
         examples, random = task
-        codes = np.concatenate([rows, examples, pool, negatives], axis=1)
+        codes = np.concatenate([rows, examples.codes, pool, negatives], axis=1)
         first_example, first_other, first_negative = np.cumsum(
-            [each.shape[1] for each in (rows, examples, pool)]
+            [each.shape[1] for each in (rows, examples.codes, pool)]
         )
-        bagged = min(math.ceil(_BAG_SHARE * examples.shape[1]), _MAX_BAG_EXAMPLES)
+        bagged = min(math.ceil(_BAG_SHARE * len(examples.sizes)), _MAX_BAG_EXAMPLES)
         positive, other = np.zeros((2, codes.shape[1]))
         positive[first_example:first_other] = other[first_negative:] = 1
         other[first_other:first_negative] = row_weight = bagged / _BAG_ROWS
         data = TreeData(codes, positive, other, row_weight, domains.sizes, domains.ordered, domains.others)
         scratch, votes = TreeScratch.of(domains.sizes.max(), 2 * bagged + _BAG_ROWS), np.zeros(rows.shape[1])
         bags = np.hstack([
-            first_example + _draws(random, examples.shape[1], bagged),
+            first_example + _one_a_group(random, examples, bagged),
             random.integers(first_other, first_negative, (_TREES, _BAG_ROWS)),
             first_negative + _draws(random, negatives.shape[1], bagged),
         ])  # fmt: skip
@@ -88,6 +89,13 @@ def forest_scores(
 
     generators = np.random.default_rng(seed).spawn(len(training_sets))
     return np.array(spread(grow, zip(training_sets, generators, strict=True)))
+
+
+def _one_a_group(random: np.random.Generator, examples: Examples, most: int) -> Ints:
+    """For each tree, a random example from each of `most` random groups."""
+    groups, sizes = _draws(random, len(examples.sizes), most), examples.sizes
+    members = random.integers(sizes[groups])
+    return np.argsort(examples.groups, kind="stable")[(sizes.cumsum() - sizes)[groups] + members]
 
 
 def _draws(random: np.random.Generator, count: int, most: int) -> Ints:

@@ -14,9 +14,9 @@ _RARE_SHARE = (
 )
 
 
-def code_counts(codes: Codes, domains: Domains) -> Doubles:
+def code_counts(codes: Codes, domains: Domains, weights: Doubles | None = None) -> Doubles:
     """How many rows have each code, with one entry a code."""
-    counts = [np.bincount(row, minlength=size) for row, size in zip(codes, domains.sizes, strict=True)]
+    counts = [np.bincount(row, weights, size) for row, size in zip(codes, domains.sizes, strict=True)]
     return np.concatenate(counts).astype(np.float64)
 
 

@@ -10,6 +10,7 @@ from pcquery.engine.arrays import Doubles
 from pcquery.engine.circuit import em
 from pcquery.engine.circuit.inference import log_likelihood
 from pcquery.engine.codes import Codes
+from pcquery.engine.examples import Examples
 from pcquery.engine.scoring.frequencies import Coarsening
 
 # The table's circuit need only be rough, since its errors cancel in the ratio.
@@ -24,7 +25,7 @@ _BACKGROUND_ROWS = 20  # what the table's weights count for at each sum, against
 
 
 def hidden_tree_scores(
-    sample: Codes, training_sets: list[Codes], rows: Codes, coarse: Coarsening, seed: int
+    sample: Codes, training_sets: list[Examples], rows: Codes, coarse: Coarsening, seed: int
 ) -> Doubles:
     """The log ratios of `rows`, which are in coarse codes, as [training set, row]."""
     sample = coarse(sample[:, : min(_TABLE_ROWS, _TABLE_CELLS // len(sample))])
@@ -37,5 +38,8 @@ def hidden_tree_scores(
         seed=seed,
     )
     background = table.weights * _BACKGROUND_ROWS
-    circuits = [em.train(table, coarse(each), _EXAMPLE_EPOCHS, background) for each in training_sets]
+    circuits = [
+        em.train(table, coarse(each.codes), _EXAMPLE_EPOCHS, background, each.weights)
+        for each in training_sets
+    ]
     return np.array([log_likelihood(circuit, rows) for circuit in circuits]) - log_likelihood(table, rows)

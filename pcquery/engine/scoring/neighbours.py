@@ -36,7 +36,7 @@ class NeighbourScratch(NamedTuple):
     best: Singles  # of the neighbours so far
 
 
-def neighbour_weight(examples: int) -> float:
+def neighbour_weight(examples: float) -> float:
     return _WEIGHT_SCALE / (_WEIGHT_DAMPING + examples) if examples <= _MAX_SMOOTHED_EXAMPLES else 0.0
 
 

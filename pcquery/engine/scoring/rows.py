@@ -1,4 +1,7 @@
-"""The rows that every model scores: the examples, the known negatives, then a weighted sample."""
+"""The rows that every model scores: the examples, the known negatives, then a weighted sample.
+
+Where the examples are tested in another form, that stands before the sample, and weighs nothing.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +10,7 @@ import numpy as np
 
 from pcquery.engine.arrays import Doubles
 from pcquery.engine.codes import Codes, Problem
+from pcquery.engine.examples import Examples
 from pcquery.engine.scoring.boxes import BoxFitter, shared_traits
 from pcquery.engine.scoring.factorised import log_ratios, summed
 from pcquery.engine.scoring.folds import Folds
@@ -24,6 +28,7 @@ _TRAIT_ROWS = 5000  # enough to tell rare codes from common ones
 @dataclass(frozen=True)
 class ScoredRows:
     problem: Problem
+    fitted: Examples  # the problem's, or some of very many
     folds: Folds
     code_shares: Doubles  # of the table
     coarse: Coarsening
@@ -43,7 +48,12 @@ class ScoredRows:
 
     @property
     def table(self) -> slice:
-        return slice(self.negatives.stop, None)
+        return slice(self.space.codes.shape[1] - len(self.sample.shares), None)
+
+    @property
+    def held_out_weights(self) -> Doubles:
+        """How many examples each of `Folds.held_out` counts as."""
+        return self.fitted.weights if self.folds.count else np.zeros(0)
 
     @cached_property
     def shares(self) -> Doubles:
@@ -55,37 +65,37 @@ class ScoredRows:
         return self.coarse(self.space.codes)
 
     @cached_property
-    def training_sets(self) -> list[Codes]:
+    def training_sets(self) -> list[Examples]:
         """The examples of each model, in the order of `CrossValidated`."""
-        examples = self.space.codes[:, self.examples]
-        return [examples.compress(used, axis=1) for used in self.folds.training_sets()]
+        return [self.fitted.taking(used) for used in self.folds.training_sets()]
 
 
 def choose_rows(problem: Problem, seed: int) -> ScoredRows:
     """Thin the sample by a quick score. If the examples' box is rare in it, fetch more rows from there."""
-    domains, examples = problem.domains, np.ascontiguousarray(problem.examples[:, :_MAX_FITTED_EXAMPLES])
+    fitted = Examples.of(problem.examples, problem.groups)
+    fitted = fitted.taking(np.arange(len(fitted)) < _MAX_FITTED_EXAMPLES)
+    domains, examples = problem.domains, fitted.codes
     n, negatives = examples.shape[1], problem.negatives.shape[1]
     shares = code_shares(problem.rows, domains)
-    folds, coarse, costs = Folds.of(n), Coarsening.of(shares, domains), code_costs(domains, shares)
-    ratios, unsampled = log_ratios(examples, shares, domains), 1 - problem.rows.shape[1] / problem.table_rows
+    tested = examples[:, :0] if problem.held_out is None else problem.held_out[:, :n]
+    folds = Folds.of(fitted.groups, n + negatives if tested.size else 0)
+    coarse, costs = Coarsening.of(shares, domains), code_costs(domains, shares)
+    ratios, unsampled = log_ratios(fitted, shares, domains), 1 - problem.rows.shape[1] / problem.table_rows
 
     coarse_shares = code_shares(coarse(problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
     traits = shared_traits(coarse(examples), coarse_shares, coarse.domains.offsets)
 
     def rows_from(candidates: WeightedSample) -> ScoredRows:
         sample = candidates.thinned(summed(ratios, candidates.codes, domains), seed)
-        codes = np.concatenate([examples, problem.negatives, sample.codes], axis=1)
+        codes = np.concatenate([examples, problem.negatives, tested, sample.codes], axis=1)
         weights = np.zeros(codes.shape[1], WEIGHT)
-        weights["table"][:n] = (
-            max(unsampled, 0) / problem.table_rows
-        )  # the examples are rows of the table too
+        weights["table"][:n] = max(unsampled, 0) / problem.table_rows  # they are rows of the table too
         weights["negative"][n : n + negatives] = _NEGATIVE_IN_BOX
-        weights["table"][n + negatives :] = sample.shares
+        weights["table"][-len(sample.shares) :] = sample.shares
         space = SearchSpace(codes, weights, domains, costs)
-        fitter = BoxFitter(space, traits, sample.shares.min() / 2, seed)
-        return ScoredRows(
-            problem, folds, shares, coarse, sample, space, fitter, fitter.single(np.ones(n, bool)), seed
-        )
+        fitter = BoxFitter(space, fitted.weights, traits, sample.shares.min() / 2, seed)
+        box = fitter.single(np.ones(n, bool))
+        return ScoredRows(problem, fitted, folds, shares, coarse, sample, space, fitter, box, seed)
 
     uniform = WeightedSample.uniform(problem.rows)
     rows = rows_from(uniform)

@@ -34,7 +34,7 @@ class Scorer:
 
     name: str
     score: Callable[[ScoredRows], CrossValidated]
-    weight: Callable[[int], float]  # in the blend, for so many examples
+    weight: Callable[[float], float]  # in the blend, for so many examples
 
 
 def _factorised(rows: ScoredRows) -> CrossValidated:
@@ -68,7 +68,7 @@ SCORERS = (
 
 def blend(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> CrossValidated:
     """The weighted mean of the scorers' normal scores."""
-    weights = [scorer.weight(rows.examples.stop) for scorer in scorers]
+    weights = [scorer.weight(rows.fitted.effective) for scorer in scorers]
     scores = (normalised(rows, scorer.score(rows)) for scorer in scorers)
     return reduce(add, (each * (weight / sum(weights)) for each, weight in zip(scores, weights, strict=True)))
 
@@ -79,10 +79,11 @@ def normalised(rows: ScoredRows, scores: CrossValidated) -> CrossValidated:
 
 def smooth(rows: ScoredRows, blended: CrossValidated, normal: CrossValidated) -> CrossValidated:
     """Move the `normal` scores of a blend toward its neighbours', as far as that raises held-out examples."""
-    if not (weight := neighbour_weight(rows.examples.stop)):
+    if not (weight := neighbour_weight(rows.fitted.effective)):
         return normal
     near = nearest_neighbours(rows.coarse_codes, rows.table.start)
     moved = normalised(rows, CrossValidated.of(smoothed(np.array(list(blended)), near, weight)))
     gains = rows.folds.held_out(moved) - rows.folds.held_out(normal)
+    gains = rows.fitted.group_means(gains) if len(gains) else gains
     z = gains.sum() / np.sqrt((gains**2).sum() + 1e-9)
     return normalised(rows, normal.mixed(moved, float(1 / (1 + np.exp(-_SMOOTHING_STEEPNESS * z)))))

@@ -13,6 +13,7 @@ from numba.core import event
 from pcquery.engine.circuit import em
 from pcquery.engine.circuit.inference import log_likelihood
 from pcquery.engine.codes import Domains
+from pcquery.engine.examples import Examples
 from pcquery.engine.runtime import Compilation, threads
 from pcquery.engine.scoring.forest import forest_scores
 from pcquery.engine.scoring.neighbours import nearest_neighbours, smoothed
@@ -53,7 +54,7 @@ def _compile() -> None:
     codes, flat = np.eye(4, dtype=np.uint16), np.zeros(4, np.int64)
     domains = Domains(flat + 2, flat, np.arange(4), flat > 0, others=flat - 1)
     log_likelihood(em.fit(codes, domains, states=2, epochs=1), codes)
-    forest_scores(codes, [codes], codes[:, :0], codes, domains, 0)
+    forest_scores(codes, [Examples.of(codes)], codes[:, :0], codes, domains, 0)
     smoothed(np.zeros((2, 4)), nearest_neighbours(codes, 0), 0.5)
 
 

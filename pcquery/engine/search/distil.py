@@ -7,6 +7,7 @@ from pcquery.engine.arrays import Doubles, Flags
 from pcquery.engine.search.clauses import as_cnf, union_as_clauses
 from pcquery.engine.search.climbing import Formula, LocalSearch, length
 from pcquery.engine.search.objective import Objective
+from pcquery.engine.search.pruning import Pruner
 from pcquery.engine.search.space import SearchSpace
 from pcquery.logic.entropy import code_entropy
 
@@ -50,13 +51,13 @@ class Target:
 
     space: SearchSpace
     chances: Doubles  # of each row of the space
-    examples: slice  # of the rows
-    negatives: slice
+    examples: Doubles  # how many examples each of the first rows counts as
+    negatives: slice  # of the rows
     boxes: Formula  # the box model's best rule
     box_weight: float  # how far the box model is trusted, from 0 to 1
 
 
-def own_weight(examples: int) -> float:
+def own_weight(examples: float) -> float:
     """The share of the positive weight that the examples get themselves."""
     return max(examples - _OWN_WEIGHT_FROM, 0) / (examples + _OWN_WEIGHT_DAMPING)
 
@@ -74,10 +75,10 @@ class Distiller:
         weighs more.
         """
         weights = target.space.weights.copy()
-        n, negatives = len(weights[target.examples]), len(weights[target.negatives])
+        n, negatives = target.examples.sum(), len(weights[target.negatives])
         expected, own = target.chances * weights["table"], own_weight(n)
         weights["positive"] = (1 - own) * expected / expected.sum()
-        weights["positive"][target.examples] += own / n
+        weights["positive"][: len(target.examples)] += own * target.examples / n
         penalty = _NEGATIVE_PENALTY if may_exclude_by_key else _UNLISTED_NEGATIVE_PENALTY
         weights["negative"][target.negatives] = penalty * min(1, _FULLY_PENALISED / max(negatives, 1))
 
@@ -96,15 +97,17 @@ class Distiller:
     def best(self) -> Formula:
         """The best of a few searches: from nothing, and from the box model's rule as boxes and as clauses."""
         target, search = self.target, self.search
-        bonuses = {search.climb(): 0.0}
+        pruned = Pruner.of(target.space, target.examples, target.box_weight).pruned
+        bonuses = {pruned(search.climb(), boxes=False): 0.0}
         if target.boxes:
             among_boxes = replace(search, boxes=True, price=_BOX_TEST_PRICE, max_length=_MAX_BOX_TESTS)
             refined = among_boxes.climb(target.boxes, opening=False)
             for union, bonus in ((refined, 0.0), (target.boxes, _PLAINNESS_BONUS * target.box_weight**2)):
-                if (clauses := self._as_clauses(union)) is not None:
-                    bonuses[clauses] = bonus + self._cost(clauses) - self._union_cost(union, clauses)
+                boxes = pruned(union, boxes=True)
+                if (clauses := self._as_clauses(boxes)) is not None:
+                    bonuses[clauses] = bonus + self._cost(clauses) - self._union_cost(boxes, clauses)
                     if union is refined:
-                        bonuses.setdefault(search.climb(clauses), 0.0)
+                        bonuses.setdefault(pruned(search.climb(clauses), boxes=False), 0.0)
         return max(bonuses, key=lambda rule: search.fit(rule) - self._cost(rule) + bonuses[rule])
 
     def within(self, rule: Formula, max_length: int) -> Formula:

@@ -18,6 +18,7 @@ from pcquery.sqlgen.names import Name, needs_quotes
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
+    any_of,
     between,
     call,
     cast,
@@ -72,6 +73,10 @@ class Dialect:
     def table(self, name: Name) -> Node:
         parts = map(self.identifier, reversed(name))
         return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        """What stands between CREATE and AS. Only some engines have a choice of rights."""
+        return f"VIEW {self.sql(self.table(name))}"
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         """A column. `owner` is its table's name, for the engines that need it."""
@@ -155,7 +160,7 @@ class Dialect:
 
     def exact_text(self, column: Column, stored: Node) -> Node:
         """Text that equals only the same code points, whatever the column's collation."""
-        return cast(stored, self.text_type) if column.storage in ("enum", "uuid") else stored
+        return cast(stored, self.text_type) if column.storage in ("enum", "uuid", "document") else stored
 
     def sortable(self, column: Column, stored: Node) -> Node:
         """Text that also sorts by code point."""
@@ -195,11 +200,20 @@ class Dialect:
     def among(self, text: Node, values: Sequence[str]) -> Node:
         if not self.pads:
             return member(text, self.texts(values))
-        if any(value.endswith(" ") for value in values):
-            return member(
-                self.concatenate([text, self.text("|")]), self.texts([f"{value}|" for value in values])
-            )
-        return all_of([member(text, self.texts(values)), spaced(text, "NOT LIKE", string("% "))])
+        plain = [value for value in values if not value.endswith(" ")]
+        closed = [f"{value}|" for value in values if value.endswith(" ")]
+        tests = [all_of([member(text, self.texts(plain)), self.unpadded(text)])] if plain else []
+        if closed:
+            tests.append(member(self.concatenate([text, self.text("|")]), self.texts(closed)))
+        return any_of(tests)
+
+    def unpadded(self, text: Node) -> Node:
+        """Whether a text has no trailing spaces, other than those that fill up a CHAR(n)."""
+        return compare(call("LENGTH", text), "=", call("LENGTH", call("RTRIM", text)))
+
+    def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
+        """A looser test for these values that can use an index, where the exact one cannot."""
+        return None
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         """The values that this engine can store."""

@@ -9,6 +9,7 @@ from pcquery.errors import InputError
 from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import CONTROL, Dialect, finite, seconds
+from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
@@ -16,6 +17,7 @@ from pcquery.sqlgen.nodes import (
     call,
     cast,
     compare,
+    member,
     spaced,
     string,
     when,
@@ -30,6 +32,9 @@ class MySQLDialect(Dialect):
     always_quotes = True
     nan = "never"
     single_type = "FLOAT"
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        return "SQL SECURITY INVOKER " * reader_rights + super().view_heading(name, reader_rights)
 
     def text(self, value: str) -> Node:
         """What a backslash means depends on the server's mode, and a view may mangle an emoji."""
@@ -81,6 +86,11 @@ class MySQLDialect(Dialect):
         if kind in ("time", "duration"):  # IN would compare them as text
             return any_of(self.compare(kind, cell, "=", value) for value in values)
         return super().member(kind, cell, values)
+
+    def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
+        """Only ASCII can be compared with a column of any character set."""
+        is_plain = all(isinstance(value, str) and re.fullmatch(r"[ -\[\]-~]*", value) for value in values)
+        return member(stored, list(map(string, values))) if is_plain and column.storage == "native" else None
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return finite(values)

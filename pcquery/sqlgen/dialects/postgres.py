@@ -8,6 +8,7 @@ from sqlglot import exp
 from pcquery.logic.columns import Column, Value
 from pcquery.logic.expressions import ParsedDate
 from pcquery.sqlgen.dialects.base import Dialect, seconds
+from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
     call,
@@ -27,6 +28,9 @@ class PostgresDialect(Dialect):
     zoned_type = "TIMESTAMPTZ"
     splitter: str | None = "regexp_split_to_array"
     list_keeps_null = True
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        return super().view_heading(name, reader_rights) + " WITH (security_invoker = true)" * reader_rights
 
     def duration(self, value: timedelta) -> Node:
         return spaced("INTERVAL", string(f"{seconds(value)} seconds"))

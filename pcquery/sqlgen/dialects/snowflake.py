@@ -1,20 +1,30 @@
 """The dialect of Snowflake."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
 
+from sqlglot import exp
+
 from pcquery.logic.columns import Column
 from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.names import needs_quotes
 from pcquery.sqlgen.nodes import Node, call, cast, compare, string
 
 
 class SnowflakeDialect(Dialect):
-    """A plain lower-case name is left bare, so that it finds the upper-case one that is usual there."""
+    """A name that could be written bare is usually stored in capitals there, so it must find that one."""
 
     name = "snowflake"
     double_type = "FLOAT"
     single_type = None
     lacks = ("duration",)
+
+    def identifier(self, name: str) -> Node:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            return exp.Identifier(this=name, quoted=True)
+        is_reserved = needs_quotes(name.lower().lstrip("_"))
+        return exp.Identifier(this=name.upper() if is_reserved else name, quoted=is_reserved)
 
     def moment(self, value: date | time) -> Node:
         return (

@@ -5,9 +5,10 @@ from datetime import date, datetime, time
 
 from sqlglot import exp
 
-from pcquery.errors import InputError
+from pcquery.errors import InputError, warn
 from pcquery.logic.columns import Column, Value
 from pcquery.sqlgen.dialects.base import Dialect, finite
+from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
     call,
@@ -36,6 +37,11 @@ class TSQLDialect(Dialect):
     joiner = "+"
     split_keeps_null = False
 
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        if len(name) > 2:
+            warn(f"SQL Server creates a view only in the current database; run this in {name[0]!r}.")
+        return super().view_heading(name[-2:], reader_rights)
+
     def quoted(self, value: str) -> Node:
         return exp.National(this=value)
 
@@ -53,7 +59,15 @@ class TSQLDialect(Dialect):
         return cast(string(str(value)), "DATETIMEOFFSET")
 
     def exact_text(self, column: Column, stored: Node) -> Node:
+        if column.storage == "uuid":  # which has no collation, and prints in capitals
+            return call("LOWER", cast(stored, "CHAR(36)"))
         return spaced(stored, _BINARY)
+
+    def unpadded(self, text: Node) -> Node:
+        """ISNULL gives the trimmed text the type of the first, and so pads it again if that is a CHAR(n)."""
+        text = text.this if isinstance(text, exp.Introducer) else text  # lengths need no collation
+        trimmed = call("ISNULL", call("NULLIF", text, text), call("RTRIM", text))
+        return compare(call("DATALENGTH", text), "=", call("DATALENGTH", trimmed))
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return finite(values)

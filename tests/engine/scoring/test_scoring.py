@@ -65,7 +65,7 @@ def test_each_scorer_puts_the_concept_first_also_without_a_fold(scorer):
 
 @pytest.mark.parametrize("examples", [1, 2, 4, 7, 60, 61, 200, 201])
 def test_no_model_sees_the_examples_that_it_is_judged_on(examples):
-    folds = Folds.of(examples)
+    folds = Folds.of(np.arange(examples))
     everything, *by_fold = folds.training_sets()
     refits = folds.box_training_sets()
     assert everything.all()
@@ -105,7 +105,7 @@ def test_the_share_of_a_concept_is_told_from_held_out_ranks():
     normal = normal_scores(scores, shares)
     for share in 0.02, 0.2:
         inside = scores > np.quantile(scores, 1 - share)
-        chances = Calibration.of(normal[inside][:200], normal[:0], 1e-3).chances(normal)
+        chances = Calibration.of(normal[inside][:200], np.ones(200), normal[:0], 1e-3).chances(normal)
         assert chances.mean() == pytest.approx(share, rel=0.3)
         assert (chances >= best_cut(chances, shares, chances.mean())).mean() == pytest.approx(share, rel=0.3)
 

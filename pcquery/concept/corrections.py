@@ -1,11 +1,11 @@
 """A person's corrections as clauses, so that the concept stays a CNF (section 4.1 of the paper)."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pcquery.concept.records import Corrections, Rows
-from pcquery.logic.algebra import either
+from pcquery.logic.algebra import either, failing
 from pcquery.logic.conditions import Clause, OneOf
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
@@ -21,6 +21,30 @@ def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Feature]) -> 
     removed = tuple(_leaving_out(corrections.removed))
     kept = simplify(known.having(rule.clauses + corrections.bans.clauses + removed))
     return either(kept, known.having(tuple(_only(corrections.added)))) if corrections.added.values else kept
+
+
+def honoured(rule: Rule, corrections: Corrections) -> Corrections:
+    """The corrections that a rule still makes, whatever rows there are, after a person has edited it."""
+
+    def never(clauses: Iterable[Clause]) -> bool:
+        return _is_empty((corrections.bans & rule).having((*rule.clauses, *clauses)))
+
+    def kept(rows: Rows, holds: Callable[[tuple[Clause, ...]], bool]) -> Rows:
+        tested = set(rows.columns) <= {feature.name for feature in rule.features}
+        values = tuple(
+            row for row in rows.values if tested and holds(tuple(_only(Rows(rows.columns, (row,)))))
+        )
+        return Rows(rows.columns, values) if values else Rows()
+
+    added = kept(
+        corrections.added, lambda row: all(_is_empty(rule.having((*row, *failing(c)))) for c in rule.clauses)
+    )
+    bans = tuple(ban for ban in corrections.bans.clauses if never((*failing(ban), *_leaving_out(added))))
+    return Corrections(added, kept(corrections.removed, never), corrections.bans.having(bans))
+
+
+def _is_empty(rule: Rule) -> bool:
+    return () in simplify(rule).clauses
 
 
 def _branches(rows: Rows, depth: int) -> Iterator[tuple[Clause, OneOf]]:

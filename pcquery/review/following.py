@@ -1,0 +1,54 @@
+"""A stored concept, brought up to date with a table whose columns were renamed since."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sqlglot import exp
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.records import Corrections, Rows
+from pcquery.errors import warn
+from pcquery.features.names import column_signature, folded, renamings
+from pcquery.logic.rule import Rule
+from pcquery.sources.source import Source
+from pcquery.sqlgen.reading import read_predicate
+
+
+def followed(concept: Concept, source: Source) -> Concept:
+    origin = concept.origin
+    if not (names := renamings(origin.columns, source.schema)):
+        return concept
+    for old, new in names.items():
+        warn(f"Column {old!r} is gone, and {new!r} stands in its place, so it is taken to have been renamed.")
+    by_folded = {folded(old): new for old, new in names.items()}
+
+    def new_name(name: str) -> str:
+        return by_folded.get(folded(name), name)
+
+    def rows(stored: Rows) -> Rows:
+        return Rows(tuple(map(new_name, stored.columns)), stored.values)
+
+    options, corrections = origin.options and origin.options.renamed(new_name), origin.corrections
+    if options and options.where:
+        test = read_predicate(options.where, "duckdb")
+        for column in test.find_all(exp.Column):
+            column.set("this", exp.to_identifier(new_name(column.name), quoted=True))
+        options = replace(options, where=test.sql("duckdb"))
+    origin = replace(
+        origin,
+        key=tuple(map(new_name, origin.key)),
+        examples=rows(origin.examples),
+        negatives=rows(origin.negatives),
+        options=options,
+        uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
+        corrections=Corrections(
+            rows(corrections.added), rows(corrections.removed), _renamed(corrections.bans, names)
+        ),
+        columns=column_signature(source.schema),
+    )
+    others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
+    return Concept(_renamed(concept.rule, names), replace(concept.report, alternatives=others), origin)
+
+
+def _renamed(rule: Rule, names: Mapping[str, str]) -> Rule:
+    return rule.with_columns(lambda column: replace(column, name=names.get(column.name, column.name)))

@@ -1,0 +1,76 @@
+"""What learning claims is true, and its rules have no spare parts."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import pcquery
+from pcquery.features.screening import screened, surprise
+
+pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
+
+ROWS = 6000
+RANDOM = np.random.default_rng(0)
+CELLS = {
+    "region": RANDOM.choice(["north", "south", "east", "west"], ROWS),
+    "income": RANDOM.lognormal(11, 0.7, ROWS).round(),
+    "age": RANDOM.uniform(20, 80, ROWS).round(1),
+    "balance": RANDOM.lognormal(8, 1, ROWS).round(),
+    "term": RANDOM.choice([36, 60], ROWS, p=[0.8, 0.2]),
+}
+CUSTOMERS = pa.table({"id": np.arange(ROWS), **CELLS})
+
+
+def learned(truth, count, seed=0, table=CUSTOMERS):
+    liked = np.random.default_rng(seed).choice(np.flatnonzero(truth), count, replace=False)
+    return pcquery.learn(table, liked.tolist(), key="id")
+
+
+def test_the_best_customers_are_not_fenced_off():
+    rules = [str(learned(CELLS["income"] >= 150_000, 40, seed)) for seed in range(12)]
+    assert sum(rule.startswith("income >= ") and "\n" not in rule for rule in rules) >= 11, rules
+
+
+def test_a_band_keeps_both_ends():
+    assert str(learned((CELLS["age"] >= 40) & (CELLS["age"] < 50), 40)) == "40 <= age < 50"
+
+
+def test_a_column_of_two_values_is_named_by_its_value():
+    assert str(learned(CELLS["term"] == 60, 30)) == "term is 60"
+
+
+@pytest.mark.parametrize(("limit", "count"), [(50, 30), (70, 80), (75, 200)])
+def test_a_broad_concept_is_no_accident(limit, count):
+    truth = CELLS["age"] < limit
+    concept = learned(truth, count)
+    assert concept.report.beyond_chance and (np.asarray(concept.mask(CUSTOMERS)) == truth).mean() > 0.95
+
+
+def test_random_rows_are_seldom_a_pattern():
+    assert sum(learned(np.ones(ROWS, bool), 25, seed).report.beyond_chance for seed in range(20)) <= 1
+
+
+def test_the_interval_holds_the_recall_of_a_vague_concept():
+    score = np.log(CELLS["income"]) + CELLS["age"] / 25 + np.random.default_rng(1).normal(0, 0.4, ROWS)
+    truth, held = score > np.quantile(score, 0.9), 0
+    for seed in range(12):
+        concept = learned(truth, 20, seed)
+        low, high = concept.report.recall_interval
+        held += low <= np.asarray(concept.mask(CUSTOMERS))[truth].mean() <= high
+    assert held >= 10
+
+
+def test_meaningless_tags_change_neither_the_rule_nor_its_recall():
+    tags = np.random.default_rng(1).integers(0, 1000, (ROWS, 20)).astype(str).tolist()
+    table = CUSTOMERS.append_column("tags", pa.array(tags))
+    concept = learned((CELLS["region"] == "west") & (CELLS["term"] == 60), 100, table=table)
+    assert {each.column for each in concept.rule.conditions()} == {"region", "term"}
+    assert concept.report.recall > 0.95
+    assert sum(learned(np.ones(ROWS, bool), 60, seed, table).report.beyond_chance for seed in range(6)) <= 1
+
+
+def test_screening_keeps_what_stands_out_and_marks_what_barely_does():
+    found = screened(np.array([2, 12, 1, 3]), np.array([2.0, 0.5, 0.1, 0.1]), tried=1000, most=10)
+    assert (found.chosen.tolist(), found.marginal.tolist()) == ([1, 3], [False, True])
+    tail = 1 - np.exp(-0.5) * (1 + 0.5 + 0.5**2 / 2 + 0.5**3 / 6)
+    assert surprise(np.array([4]), np.array([0.5])) == pytest.approx(-np.log(tail), abs=0.2)
