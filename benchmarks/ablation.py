@@ -43,10 +43,10 @@ def measure(task):
         return chances.fit_score_model(rows, [each for each in scored if each.name not in without])[0]
 
     def distiller(by_score, weight=None, boxes=boxes):
-        weight = chances.box_weight(by_boxes, by_score) if weight is None else weight
+        weight = chances.box_weight(by_boxes, by_score, rows.held_out_weights) if weight is None else weight
         values = by_score.chances.mixed(by_boxes.chances, weight).full
         return distil.Distiller.of(
-            distil.Target(rows.space, values, rows.examples, rows.negatives, boxes, weight), 1
+            distil.Target(rows.space, values, rows.fitted.weights, rows.negatives, boxes, weight), 1
         )
 
     by_score = score_model()
@@ -58,6 +58,8 @@ def measure(task):
         rules["without the neighbours"] = distiller(score_model()).best()
     with patch.object(distil, "own_weight", lambda _: 0.0):
         rules["without the examples' own weight"] = distiller(by_score).best()
+    with patch.object(distil.Pruner, "pruned", lambda self, terms, boxes: terms):
+        rules["without dropping spare conditions"] = whole.best()
     rules["without the score model"] = distiller(by_score, 1.0).best()
     rules["without the box model"] = distiller(by_score, 0.0, ()).best()
     rules["the best boxes, with no distilling"] = union_as_clauses(boxes, problem.domains) if boxes else ()

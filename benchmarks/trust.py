@@ -2,6 +2,8 @@
 
 import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import tasks
 
 import pcquery
@@ -22,6 +24,19 @@ def answered(task, liked, concept):
         yield task.f1(task.learn(liked + yes, negatives=no or None).mask(task.scored))
 
 
+def in_random_groups(task, random):
+    """Six whole groups of about ten alike rows, as albums are, under a column that is excluded."""
+    column = task.table.column_names[-1 - random.integers(task.table.num_columns - 1)]
+    table = task.table
+    places = (
+        np.arange(len(table)) if pa.types.is_nested(table[column].type) else pc.sort_indices(table[column])
+    )
+    groups = np.argsort(places) // 10
+    liked = np.flatnonzero(np.isin(groups, random.choice(groups.max(), 6, replace=False))).tolist()
+    table = table.append_column("batch", pa.array(random.permutation(groups.max() + 1)[groups].astype(str)))
+    return pcquery.learn(table, liked, key="id", exclude=["batch"])
+
+
 def measure(task):
     random, liked = np.random.default_rng([task.seed, *task.label.encode()]), task.positives
     concept, unseen = task.learn(), task.truth.copy()
@@ -36,10 +51,14 @@ def measure(task):
     return {
         "40 real examples are beyond chance": report.beyond_chance,
         "10 to 50 random rows are beyond chance": by_chance.report.beyond_chance,
-        "held-out recall less the true recall": report.recall - recall,
+        "six random groups of ten alike rows are beyond chance": in_random_groups(
+            task, random
+        ).report.beyond_chance,
+        "estimated recall less the true recall": report.recall - recall,
         "the 90% interval holds the true recall": report.recall_interval[0]
         <= recall
         <= report.recall_interval[1],
+        "the interval's width": report.recall_interval[1] - report.recall_interval[0],
         "F1 from 40 examples": f1,
         "change in F1 if 4 of them are wrong": task.f1(noisy.mask(task.scored)) - f1,
         "gain in F1 from 10 answers to `--ask`, after 20 examples": asked,

@@ -14,8 +14,8 @@ from pcquery.engine.codes import Problem
 from pcquery.engine.examples import Examples
 
 # How often random rows may pass each test. Together that stays clear of 1 time in 20.
-_RANK_LEVEL = 0.025
-_COLUMN_LEVEL = 0.02
+_RANK_LEVEL = 0.02
+_COLUMN_LEVEL = 0.012
 
 _VARIANCE_INFLATION = 2  # of held-out ranks, since two examples that happen to be alike raise each other
 _DRAWS = 1000  # of random rows, with which the examples are compared

@@ -20,7 +20,7 @@ LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
     "spark": ["clock"],
     "clickhouse": ["clock", "span", "day_first", "named_day"],
     "trino": ["day_first", "named_day"],
-    "bigquery": ["day_first", "named_day"],
+    "bigquery": ["day_first", "named_day", "${x}"],
 }
 BATCH = 25
 

@@ -30,15 +30,16 @@ def test_learn_prints_what_an_analyst_wants_to_read(shop):
         "Recall",
         "90% interval",
         "Lift",
-        "Fidelity",
-        "Entropy",
+        "fair draw",
         "40 of 41 matched",
         "999999",
         "id: the key",
         "pcquery explain shop.duckdb night",
     ):
         assert words in result.stdout
-    assert "accuracy" not in result.output.lower()
+    assert "Fidelity" not in result.output and "Entropy" not in result.output
+    detailed = run("show", "shop.duckdb", "night", "--details").stdout
+    assert "It is not accuracy" in detailed and "Entropy" in detailed
     assert "Reading the table" in result.stderr and "Reading the table" not in result.stdout
 
 

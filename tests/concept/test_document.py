@@ -157,6 +157,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_a_notebook_shows_hostile_text_as_text():
     report = replace(CONCEPT.report, warnings=("<script>alert(1)</script>",), left_out=(("<img>", "<b>"),))
-    html = replace(CONCEPT, report=report)._repr_html_()
+    origin = replace(CONCEPT.origin, columns=(("id", "integer"),))
+    html = replace(CONCEPT, report=report, origin=origin)._repr_html_()
     assert "&lt;script&gt;" in html and "Selects" in html and "hour &gt;= 23:59:59.999999" in html
     assert not any(tag in html for tag in ("<script", "<img", "<b>"))

@@ -47,7 +47,8 @@ def test_a_broad_concept_is_no_accident(limit, count):
 
 
 def test_random_rows_are_seldom_a_pattern():
-    assert sum(learned(np.ones(ROWS, bool), 25, seed).report.beyond_chance for seed in range(20)) <= 1
+    """At a rate of 1 in 20, more than 6 of 60 would be rare. The benchmarks measure the rate itself."""
+    assert sum(learned(np.ones(ROWS, bool), 25, seed).report.beyond_chance for seed in range(60)) <= 6
 
 
 def test_the_interval_holds_the_recall_of_a_vague_concept():

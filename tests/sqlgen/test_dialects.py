@@ -97,7 +97,8 @@ def test_snowflake_finds_names_that_were_created_bare():
         [[NoneOf(name, ())] for name in names], [feature(name, "text", "category") for name in names]
     )
     assert select_sql(rule, "Songs", "snowflake").split("\n")[1:] == [
-        "FROM Songs", "WHERE Genre IS NOT NULL", '  AND "TIME" IS NOT NULL', '  AND "Record Label" IS NOT NULL',
+        "FROM Songs", "WHERE Genre IS NOT NULL",
+        '  AND "TIME" IS NOT NULL', '  AND "Record Label" IS NOT NULL',
     ]  # fmt: skip
 
 

@@ -81,7 +81,7 @@ def test_postgres_keeps_options_and_grants(stocked, reader, change):
 @mysql
 def test_mysql_keeps_options(stocked):
     create(stocked, reader_rights=True)
-    state = f"SELECT security_type, check_option FROM information_schema.views WHERE table_schema = '{stocked.database}'"
+    state = "SELECT security_type, check_option FROM information_schema.views WHERE table_schema = DATABASE()"
     [(query,)] = stocked.run("SELECT definition FROM pcquery_concepts")
     assert stocked.run(state) == [("INVOKER", "NONE")]
     stocked.run(f"ALTER ALGORITHM=MERGE SQL SECURITY INVOKER VIEW slow AS {query} WITH LOCAL CHECK OPTION")
