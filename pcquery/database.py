@@ -12,10 +12,9 @@ from pcquery.atomic import check_writable, write_text
 from pcquery.backends.base import Backend
 from pcquery.backends.opening import open_backend
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import CircuitOptions, Method, Options
+from pcquery.concept.options import AskedRole, CircuitOptions, Method, Options
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, suggesting_options
-from pcquery.logic.features import Role
 from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
@@ -89,7 +88,10 @@ class Database:
         negatives: Any = None,
         columns: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] = (),
-        roles: Mapping[str, Role] | None = None,
+        roles: Mapping[str, AskedRole] | None = None,
+        derive: Mapping[str, str] | None = None,
+        rolling: str | Sequence[str] = (),
+        plain: bool = False,
         group: str | Sequence[str] = (),
         where: str | None = None,
         max_conditions: int | None = None,
@@ -115,6 +117,7 @@ class Database:
 
         options = Options.of(
             columns=columns, exclude=exclude, roles=roles, group=group, where=where,
+            derive=derive, rolling=rolling, plain=plain,
             max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
             method=method, circuit=circuit, seed=seed,
         )  # fmt: skip

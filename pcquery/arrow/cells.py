@@ -41,9 +41,16 @@ def column_type(field: pa.Field) -> ValueType | None:
     return next((name for name, fits in _SIMPLE.items() if fits(kind)), None)
 
 
+def is_nested(kind: pa.DataType) -> bool:
+    """Whether it has fields by name."""
+    return pa.types.is_struct(kind) or (pa.types.is_map(kind) and plain_type(kind.key_type) == pa.string())
+
+
 def can_hold(field: pa.Field, column: Column) -> bool:
     """Whether a rule's column can be read from this field."""
     kind = column_type(field)
+    if column.type == "nested" and is_nested(field.type):
+        return True
     if (column.storage, kind) == ("json", "text"):
         return True
     alike = any({kind, column.type} <= kinds for kinds in _ALIKE)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import assert_never
+from typing import TypeAlias, assert_never
 
 import numpy as np
 import pyarrow as pa
@@ -12,28 +12,81 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import TAGS, Cells, by_value, can_hold, column_type, plain, present
 from pcquery.arrow.compare import among
+from pcquery.arrow.dates import date_part, days_between, today
+from pcquery.arrow.fields import field_values, has_field
+from pcquery.arrow.formulas import formula_values
+from pcquery.arrow.pieces import has_pieces, pieces_of, quantities
 from pcquery.arrow.texts import json_lists, keep_items, parse_times, split
-from pcquery.logic.columns import Column
-from pcquery.logic.expressions import ISO, Expression, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.columns import Column, ValueType
+from pcquery.logic.expressions import ISO, Expression, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import Age, DatePart
+from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.logic.features import Feature
 
 _MAX_TAGS_IN_PATTERN = 50  # up to here, one regular expression is quicker than splitting the text
 
 
-def feature_values(feature: Feature, rows: pa.Table) -> pa.Array:
+_EMPTY_TYPES: dict[ValueType, pa.DataType] = {
+    "boolean": pa.bool_(), "list": TAGS, "text": pa.string(),
+    "date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC"),
+}  # fmt: skip
+ArrowRows: TypeAlias = pa.Table | pa.RecordBatch
+
+
+def feature_values(feature: Feature, rows: ArrowRows) -> pa.Array:
     """The feature's value for each row: null where it is missing, and a list where it is tags."""
-    return expression_values(feature.expression, rows[feature.expression.column.name])
+    return values_of(feature.expression, rows)
+
+
+def values_of(expression: Expression, rows: ArrowRows) -> pa.Array:
+    return expression_values(expression, input_cells(expression, rows))
+
+
+def input_cells(expression: Expression, rows: ArrowRows) -> Cells:
+    """What the last step of an expression starts from. Where that is missing, so is the expression."""
+    match expression:
+        case StoredColumn() | Field():
+            return rows[expression.column.name]
+        case Formula():
+            return formula_values(expression, lambda operand: _typed(operand, rows), len(rows))
+        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity():
+            inner = expression.of
+            return input_cells(inner, rows) if isinstance(inner, StoredColumn) else _typed(inner, rows)
+        case DatePart() | Age():
+            return _typed(expression.of, rows)
+        case _:
+            assert_never(expression)
+
+
+def _typed(expression: Expression, rows: ArrowRows) -> pa.Array:
+    """A column with no values may have come without a type."""
+    values = values_of(expression, rows)
+    is_empty = values.null_count == len(values)
+    return pa.nulls(len(values), _EMPTY_TYPES.get(expression.type, pa.float64())) if is_empty else values
 
 
 def expression_values(expression: Expression, cells: Cells) -> pa.Array:
-    """The same, from the cells of the expression's column."""
+    """The expression's values, from its `input_cells`."""
     array = present(cells)
     match expression:
         case StoredColumn() if expression.type == "list":
             lists = array if array.type == TAGS else by_value(array, json_lists)
             return keep_items(lists, lists.flatten().is_valid())
-        case StoredColumn():
+        case StoredColumn() | Formula():
             return array
+        case Field():
+            return field_values(expression, array)
+        case TextPieces():
+            return pieces_of(expression, array)
+        case TextLength():
+            return pc.utf8_length(array).cast(pa.int64())
+        case Quantity():
+            return by_value(array, partial(quantities, expression))
+        case DatePart():
+            return date_part(expression.part, array, expression.zone)
+        case Age():
+            return days_between(array, pa.repeat(today(), len(array)))
         case SplitText():
             return split(array, expression.separator)
         case ParsedDate() if expression.format == ISO:
@@ -59,7 +112,18 @@ def arrow_operand(expression: Expression, cells: pa.Array) -> ArrowOperand:
             return ArrowOperand(plain(cells), _list_has_any)
         case SplitText():
             return ArrowOperand(plain(cells), partial(_text_has_any, expression))
-        case StoredColumn() | ParsedDate():
+        case TextPieces():
+            return ArrowOperand(plain(cells), partial(has_pieces, expression))
+        case (
+            StoredColumn()
+            | Field()
+            | ParsedDate()
+            | TextLength()
+            | Quantity()
+            | DatePart()
+            | Age()
+            | Formula()
+        ):
             return ArrowOperand(expression_values(expression, cells), _list_has_any)
         case _:
             assert_never(expression)
@@ -68,10 +132,19 @@ def arrow_operand(expression: Expression, cells: pa.Array) -> ArrowOperand:
 def can_read(expression: Expression, column: Column, field: pa.Field) -> bool:
     """Whether the expression can take one of its columns from this field."""
     match expression:
-        case ParsedDate() if expression.format == ISO and column_type(field) == "date":
-            return True  # whoever loaded the data has parsed it already
-        case StoredColumn() | SplitText() | ParsedDate():
+        case StoredColumn():
             return can_hold(field, column)
+        case Field():
+            if column_type(field) == "text":
+                return expression.with_columns(lambda _: Column(column.name, "text")).is_valid
+            return has_field(field.type, expression)
+        case Formula():
+            read = (step.operand for step in expression.steps if step.operand)
+            return all(can_read(each, column, field) for each in read if column in each.columns)
+        case ParsedDate(of=StoredColumn()) if expression.format == ISO and column_type(field) == "date":
+            return True  # whoever loaded the data has parsed it already
+        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity() | DatePart() | Age():
+            return can_read(expression.of, column, field)
         case _:
             assert_never(expression)
 

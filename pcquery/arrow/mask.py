@@ -8,9 +8,9 @@ from typing import assert_never
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, column_type
+from pcquery.arrow.cells import Cells, column_type, is_nested
 from pcquery.arrow.compare import among, beyond
-from pcquery.arrow.expressions import ArrowOperand, arrow_operand, can_read
+from pcquery.arrow.expressions import ArrowOperand, arrow_operand, can_read, input_cells
 from pcquery.errors import InputError, suggestion
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.expressions import Expression
@@ -54,11 +54,17 @@ def check_schema(rule: Rule, schema: pa.Schema) -> None:
     for feature in rule.features:
         for column in feature.columns:
             field = _only_field(column.name, schema)
-            if not can_read(feature.expression, column, field):
+            if can_read(feature.expression, column, field):
+                continue
+            if is_nested(field.type):
                 raise InputError(
-                    f"Column {column.name!r} was {column.type} when the rule was made, and is now "
-                    f"{column_type(field) or field.type}; cast it back, or learn the rule again."
+                    f"Column {column.name!r} no longer holds {feature.expression.wording} as it did when the "
+                    "rule was made; restore that, or learn the rule again."
                 )
+            raise InputError(
+                f"Column {column.name!r} was {column.type} when the rule was made, and is now "
+                f"{column_type(field) or field.type}; cast it back, or learn the rule again."
+            )
 
 
 def _only_field(name: str, schema: pa.Schema) -> pa.Field:
@@ -76,7 +82,7 @@ def passing(rule: Rule, rows: pa.Table | pa.RecordBatch) -> Cells:
 
     def test(condition: Condition) -> Cells:
         expression = rule.feature(condition.feature).expression
-        return _passes(expression, condition, rows[expression.column.name])
+        return _passes(expression, condition, input_cells(expression, rows))
 
     if not rule.clauses or not all(rule.clauses):
         return pa.repeat(not rule.clauses, rows.num_rows)
@@ -101,6 +107,8 @@ def _passes(expression: Expression, condition: Condition, cells: Cells) -> Cells
     operand = arrow_operand(expression, cells)
     if expression.type == "float32" and operand.values.type == pa.float64():
         operand = replace(operand, values=operand.values.cast(pa.float32()))
+    if operand.values.null_count == len(cells):
+        return pa.repeat(condition.missing, len(cells))
     described = _described(condition, operand)
     passed = pc.invert(described) if condition.excludes else described
     if condition.missing:

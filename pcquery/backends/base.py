@@ -46,6 +46,7 @@ class ColumnReader:
 
     field: pa.Field
     read: Node
+    hashable: Node = None  # where the engine cannot hash what `read` gives
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 import uuid
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -19,6 +19,7 @@ from pyspark.sql import types as spark
 from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation, ViewQuery
 from pcquery.backends.conversion import conform, field
 from pcquery.backends.urls import guarded, unreachable
+from pcquery.errors import DatabaseError
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import Node, call, cast, word
 
@@ -131,6 +132,10 @@ class Spark(Backend):
             return ColumnReader(field(name, pa.decimal128(kind.precision, kind.scale)), column)
         if kind.typeName() in _PLAIN_TYPES:
             return ColumnReader(field(name, _PLAIN_TYPES[kind.typeName()]), column)
+        if isinstance(kind, spark.StructType | spark.MapType):
+            with suppress(DatabaseError, TypeError), self.reporting():  # it may hold what Arrow cannot
+                empty = self.connection.createDataFrame([], spark.StructType().add("cell", kind)).toArrow()
+                return ColumnReader(field(name, empty.schema.types[0]), column, call("to_json", column))
         return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:

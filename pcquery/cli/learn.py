@@ -79,8 +79,11 @@ class _Sections(click.Command):
 @columns_option("--columns", help="Use only these columns.")
 @columns_option("--exclude", help="Do not use these columns.")
 @pairs_option(
-    "--role", "--roles", "roles", metavar="COL=ROLE", help="Read a column as category, range or tags."
+    "--role", "--roles", "roles", metavar="COL=ROLE", help="Read a column as category, range, tags or words."
 )
+@pairs_option("--derive", metavar="NAME=SQL", help="Learn from a formula too, such as ratio=loan/income.")
+@columns_option("--rolling", help="Read a date as its age, so that the view moves with the calendar.")
+@click.option("--plain", is_flag=True, help="Try no words, parts of dates, pieces of text or fields.")
 @columns_option("--group", help="Examples come in groups, such as albums.  [default: found unaided]")
 @click.option("--where", metavar="SQL", help="Learn and select only among these rows.")
 @click.option("--max-conditions", type=int, metavar="N", help="A hard cap on the rule's length.")

@@ -58,7 +58,7 @@ def from_json_value(node: Any, annotation: Any) -> Any:
         return _built(msgspec.convert(node, _schema(annotation)))
     except msgspec.ValidationError as error:
         raise DamageError(str(error)[:200].replace("`", "'")) from None
-    except (ValueError, ArithmeticError):
+    except (ValueError, ArithmeticError, LookupError):
         raise DamageError("it holds a value that cannot be read") from None
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
 from pcquery.errors import InputError, suggestion
-from pcquery.logic.features import Role
 
 Method = Literal["contrast", "putput"]
+AskedRole = Literal["category", "range", "tags", "words"]  # words are tags of their own kind
 Threshold = Literal["held-out", "elbow", "probability", "rows"]
 Pruning = Literal["flows", "significance"]
 EdgeSearch = Literal["golden", "exhaustive"]
@@ -70,7 +70,10 @@ class Options:
 
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
-    roles: dict[str, Role] = field(default_factory=dict, hash=False)
+    roles: dict[str, AskedRole] = field(default_factory=dict, hash=False)
+    derive: dict[str, str] = field(default_factory=dict, hash=False)
+    rolling: tuple[str, ...] = ()
+    plain: bool = False
     group: tuple[str, ...] = ()
     where: str | None = None
     method: Method = "contrast"
@@ -86,7 +89,10 @@ class Options:
         _whole("max_conditions", self.max_conditions, 1)
         _whole("seed", self.seed, 0, 2**31 - 1)
         for name, role in self.roles.items():
-            _choice(f"The role of {name!r}", role, get_args(Role))
+            _choice(f"The role of {name!r}", role, get_args(AskedRole))
+        for name, sql in self.derive.items():
+            if not (isinstance(name, str) and name.strip() and isinstance(sql, str)):
+                raise InputError("A formula needs a name and its SQL; write it as debt_ratio=loan / income.")
         if self.narrow and self.broad:
             raise InputError("narrow and broad pull in opposite directions; give one of them.")
         if self.method != "putput" and self.circuit != CircuitOptions():
@@ -100,7 +106,7 @@ class Options:
         return 0.5 if self.narrow else 2.0 if self.broad else 1.0
 
     def renamed(self, new_name: Callable[[str], str | None]) -> "Options":
-        """With other names for the columns, and without those that get `None`. `where` is left as it is."""
+        """With other names for the columns, and without those that get `None`. SQL is left as it is."""
 
         def each(names: Iterable[str]) -> tuple[str, ...]:
             return tuple(filter(None, map(new_name, names)))
@@ -110,6 +116,7 @@ class Options:
             columns=None if self.columns is None else each(self.columns),
             exclude=each(self.exclude),
             group=each(self.group),
+            rolling=each(self.rolling),
             roles={new: role for name, role in self.roles.items() if (new := new_name(name))},
         )
 
@@ -118,14 +125,18 @@ class Options:
         """From the looser forms that callers use: lists, one name alone, a dict, and `None` for a default."""
         check_option_names(given, OPTION_NAMES)
         options = {name: value for name, value in given.items() if value is not None}
-        for name in {"columns", "exclude", "group"} & options.keys():
+        for name in {"columns", "exclude", "group", "rolling"} & options.keys():
             options[name] = column_names(options[name])
-        for name in {"narrow", "broad", "closed"} & options.keys():
+        for name in {"narrow", "broad", "closed", "plain"} & options.keys():
             options[name] = bool(options[name])
         if isinstance(circuit := options.get("circuit"), Mapping):
             check_option_names(circuit, CIRCUIT_OPTION_NAMES)
             options["circuit"] = CircuitOptions(**circuit)
-        options["roles"] = dict(options.get("roles", {}))
+        for name in ("roles", "derive"):
+            try:
+                options[name] = dict(options.get(name, {}))
+            except (TypeError, ValueError):
+                raise InputError(f"{name} cannot be {options[name]!r}; give a dict, by name.") from None
         return cls(**options)
 
 

@@ -17,7 +17,7 @@ _CONSTANTS: dict[ValueType, tuple[type, ...]] = {
     "text": (str,), "list": (str,), "boolean": (bool,),
     "integer": _NUMBER, "float32": _NUMBER, "float64": _NUMBER, "decimal": _NUMBER,
     "date": (date,), "timestamp": (date,), "timestamptz": (date,),
-    "time": (time,), "duration": (timedelta,),
+    "time": (time,), "duration": (timedelta,), "nested": (),
 }  # fmt: skip
 
 
@@ -65,9 +65,11 @@ def _check_rule(rule: Rule) -> None:
 
 
 def _is_coherent(feature: Feature) -> bool:
+    if not feature.expression.is_valid:
+        return False
     suits_role = (feature.type == "list") == (feature.role == "tags")
     known = all(_fits(value, feature.type) for value in feature.values)
-    return feature.expression.is_valid and suits_role and 0 <= feature.size < 2**63 and known
+    return suits_role and 0 <= feature.size < 2**63 and known
 
 
 def _suits(condition: Condition, feature: Feature) -> bool:

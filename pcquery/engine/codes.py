@@ -23,8 +23,10 @@ class Domains:
     one feature share their number in `features`.
 
     The search for clauses also uses `roundness`, which has an entry a code and is larger the rounder
-    the cut below that bin is; `others`, each variable's code for all its rare values, or -1; and
-    `reading_costs`, the nats that a test of each variable costs for being hard to read.
+    the cut below that bin is; `others`, each variable's code for all its rare values, or -1;
+    `reading_costs`, the nats that a test of each variable costs for being hard to read; and
+    `choice_costs`, those that a tag costs for having been chosen among more than are here. A variable
+    is `screened` if it is here only because the examples stand out in it.
     """
 
     sizes: NDArray[np.int64]
@@ -34,6 +36,8 @@ class Domains:
     roundness: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     others: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     reading_costs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    choice_costs: NDArray[np.float64] | float = 0.0
+    screened: NDArray[np.bool_] | bool = False
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -64,6 +68,7 @@ class Problem:
     # The examples as they are to be tested, where the variables were chosen with their help: each lacks
     # what it alone got chosen, so that it is not judged by a model that it has shaped.
     held_out: Codes | None = None
+    screening_p_value: float = 1.0  # of the screened variables, allowing for all that were tried
     # A new sample of the table's rows that pass a CNF, and how many it stands for.
     rows_within: Callable[[list[CodeClause]], tuple[Codes, int]] | None = None
 

@@ -16,6 +16,7 @@ from pcquery.engine.examples import Examples
 # How often random rows may pass each test. Together that stays clear of 1 time in 20.
 _RANK_LEVEL = 0.02
 _COLUMN_LEVEL = 0.012
+_SCREENING_LEVEL = 0.002  # the same test, for the features that were screened
 
 _VARIANCE_INFLATION = 2  # of held-out ranks, since two examples that happen to be alike raise each other
 _DRAWS = 1000  # of random rows, with which the examples are compared
@@ -25,7 +26,11 @@ _MIN_SPREAD = 1.0  # nats; a rare value's evidence hardly varies, and one accide
 
 def beyond_chance(ranks: Doubles, problem: Problem) -> bool:
     """`ranks` has the share of the table that beats each held-out example, or each group of them."""
-    return len(ranks) > 1 and (rank_p_value(ranks) < _RANK_LEVEL or column_p_value(problem) < _COLUMN_LEVEL)
+    return len(ranks) > 1 and (
+        rank_p_value(ranks) < _RANK_LEVEL
+        or problem.screening_p_value < _SCREENING_LEVEL
+        or column_p_value(problem) < _COLUMN_LEVEL
+    )
 
 
 def rank_p_value(ranks: Doubles) -> float:
@@ -38,7 +43,10 @@ def column_p_value(problem: Problem) -> float:
     """How often random rows differ as much from the table, in the variable where they differ most."""
     examples, domains = Examples.of(problem.tested, problem.groups).one_of_each(), problem.domains
     random, strongest = np.random.default_rng(0), np.full(1 + _DRAWS, -np.inf)
-    for variable in np.flatnonzero(domains.others < 0):  # among many values, the examples chose the codes
+    is_chosen = (
+        domains.others >= 0
+    ) | domains.screened  # by the examples, as are the codes among many values
+    for variable in np.flatnonzero(~is_chosen):
         own, rows, size = examples[variable], problem.rows[variable], domains.sizes[variable]
         if domains.tags[variable] and rows.mean() < _MIN_TAG_SHARE:
             continue

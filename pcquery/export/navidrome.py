@@ -15,6 +15,10 @@ from pcquery.errors import InputError, suggestion
 from pcquery.logic.columns import NUMBER_TYPES
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import Age, DatePart
+from pcquery.logic.expressions.formulas import Formula
+from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
@@ -74,8 +78,23 @@ def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
 
 def _field(feature: Feature, fields: Mapping[str, str]) -> str:
     match expression := feature.expression:
-        case StoredColumn() | SplitText() | ParsedDate():  # the last has no criterion, and is refused there
-            column = expression.column
+        case StoredColumn() | SplitText(of=StoredColumn()) | ParsedDate(of=StoredColumn()):
+            column = expression.columns[0]  # a date has no criterion, and is refused there
+        case (
+            Field()
+            | SplitText()
+            | ParsedDate()
+            | TextPieces()
+            | TextLength()
+            | Quantity()
+            | DatePart()
+            | Age()
+            | Formula()
+        ):
+            raise InputError(
+                f"A smart playlist cannot test {expression.wording}; learn again with --plain and no --derive or "
+                "--rolling, or export as m3u."
+            )
         case _:
             assert_never(expression)
     if given := fields.get(column.name, "").lower():

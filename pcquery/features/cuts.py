@@ -17,7 +17,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.logic.columns import Value
+from pcquery.logic.columns import Column, Value
+from pcquery.logic.expressions.cells import StoredColumn
+from pcquery.logic.expressions.dates import Age
 from pcquery.logic.features import Feature
 
 Point = int | float | Fraction  # on a feature's axis; times are microseconds
@@ -64,6 +66,18 @@ def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
 
 def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, fine: bool) -> Cuts:
     """Bins of about equal weight. `fine` gives many, and more yet in the tails and around the examples."""
+    if isinstance(feature.expression, Age):  # "the last 90 days" end below 91
+        days = _choose_cuts(feature, points - 1, examples - 1, fine)
+        return Cuts(tuple((days.points + 1).tolist()), days.points + 1, days.steps)
+    is_counted = points.dtype.kind == "f" and bool(np.all((points == points.round()) & (abs(points) < 2**53)))
+    if is_counted and not isinstance(feature.expression, StoredColumn):  # JSON and formulas have only doubles
+        whole = Feature.stored(Column("", "integer"), "range")
+        cuts = _choose_cuts(whole, points.astype(np.int64), examples, fine)
+        return Cuts(tuple(cuts.points.astype(float).tolist()), cuts.points.astype(points.dtype), cuts.steps)
+    return _choose_cuts(feature, points, examples, fine)
+
+
+def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fine: bool) -> Cuts:
     bins = FINE_BINS if fine else COARSE_BINS
     ordered = np.sort(points[np.isfinite(points)])
     calendar = feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
@@ -73,6 +87,7 @@ def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, f
     sparse = len(distinct) <= (2 * bins if fine else bins)
     edges = distinct if sparse else np.unique(ordered[_ranks(ordered, examples, bins, fine)])
     ladder = _calendar if calendar else _clock if feature.type in ("time", "duration") else _decimals
+    ladder = _days if isinstance(feature.expression, Age) else ladder
     fractional = feature.type in ("float32", "float64", "decimal")
 
     def allowed(cut: Point) -> bool:
@@ -126,6 +141,11 @@ def _decimals(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
 def _steps(exponent: int) -> list[tuple[Fraction, float]]:
     power = Fraction(10) ** exponent
     return [(step, float(min(step, Fraction(10**308)))) for step in (5 * power, power)]
+
+
+def _days(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+    for step in (365, 90, 30, 10, 7, 1):
+        yield (low // step + 1) * step, step
 
 
 def _clock(low: Point, high: Point) -> Iterator[tuple[Point, float]]:

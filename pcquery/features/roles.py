@@ -16,6 +16,7 @@ from pcquery.features.texts import Texts
 from pcquery.limits import check_columns, check_values
 from pcquery.logic.columns import Column
 from pcquery.logic.expressions import ParsedDate, SplitText
+from pcquery.logic.expressions.cells import Cell, StoredColumn
 from pcquery.logic.features import Feature, Role
 
 ROW_NUMBERS = "row numbers"
@@ -23,6 +24,7 @@ IDENTIFIERS = "identifiers"
 PATHS = "paths or links"
 NAMES = "names or free text that seldom repeat"
 PROSE = "free text"
+NESTED = "nested values"
 EMPTY = "no values"
 CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
@@ -94,37 +96,39 @@ def _unusable(field: pa.Field) -> str:
     if column_type(field):
         return ""
     if pa.types.is_nested(field.type):
-        return "nested values"
+        return NESTED
     return "binary data" if "binary" in str(field.type) else f"values of type {field.type}"
 
 
 def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Feature, str]:
-    """How to read a column, and the reason, if there is one, not to learn from it."""
     kind = column_type(field)
     assert kind is not None
-    column = Column(field.name, kind, storage_of(field))
+    return examine(StoredColumn(Column(field.name, kind, storage_of(field))), array, role)
+
+
+def examine(cell: Cell, array: Cells, role: Role | None) -> tuple[Feature, str]:
+    """How to read a cell, from a sample of its values, and the reason, if there is one, not to learn from it."""
+    kind, name = cell.type, cell.label
     if kind == "text":
-        return _examine_text(column, plain(array), role)
+        return _examine_text(cell, plain(array), role)
     natural: Role = "tags" if kind == "list" else "category" if kind == "boolean" else "range"
     if role not in (None, natural) and (natural, role) != ("range", "category"):
-        raise InputError(
-            f"Column {field.name!r} is of type {kind}, so its role cannot be {role}; use {natural}."
-        )
-    refers = kind == "integer" and ID_NAME.search(field.name)  # to another table, in no useful order
-    feature = Feature.stored(column, role or ("category" if refers else natural))
-    values = expression_values(feature.expression, array)
+        raise InputError(f"Column {name!r} is of type {kind}, so its role cannot be {role}; use {natural}.")
+    refers = kind == "integer" and ID_NAME.search(name)  # to another table, in no useful order
+    feature = Feature(cell, role or ("category" if refers else natural))
+    values = expression_values(cell, array) if isinstance(cell, StoredColumn) else present(array)
     if values.null_count == len(values):
         return feature, EMPTY
     if kind == "list":
-        return feature, _against_tags(field.name, values)
+        return feature, _against_tags(name, values)
     if not values.null_count and not pc.not_equal(values, values[0]).true_count:
         return feature, CONSTANT
-    return feature, _against_numbers(field.name, values) if kind in ("integer", "float64", "decimal") else ""
+    return feature, _against_numbers(name, values) if kind in ("integer", "float64", "decimal") else ""
 
 
-def _examine_text(column: Column, array: pa.Array, role: Role | None) -> tuple[Feature, str]:
+def _examine_text(cell: Cell, array: pa.Array, role: Role | None) -> tuple[Feature, str]:
     texts = Texts.of(array)
-    feature, doubt = _read_text(column, texts, role)
+    feature, doubt = _read_text(cell, texts, role)
     if not texts.rows and array.null_count in (0, len(array)):
         return feature, EMPTY
     if len(texts.values) == 1 and texts.rows == len(array):
@@ -140,25 +144,25 @@ def _examine_text(column: Column, array: pa.Array, role: Role | None) -> tuple[F
     return feature, ""
 
 
-def _read_text(column: Column, texts: Texts, role: Role | None) -> tuple[Feature, str]:
+def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, str]:
     """A text column as dates, tags or categories, and what stands against that."""
-    categories = Feature.stored(column, "category")
+    categories, column = Feature(cell, "category"), cell.column
     if role == "category" or (role is None and column.storage in ("enum", "uuid")):
         return categories, ""
     formats = [] if role == "tags" else text.date_formats(texts)
     if len(formats) == 1:
-        return Feature(ParsedDate(column, formats[0]), "range"), ""
+        return Feature(ParsedDate(cell, formats[0]), "range"), ""
     if role == "range":
         held = DAY_OR_MONTH if formats else "text that is not dates; cast it to a number or a date"
-        raise InputError(f"Column {column.name!r} cannot be a range, as it holds {held}.")
+        raise InputError(f"Column {cell.label!r} cannot be a range, as it holds {held}.")
     if formats:
         return categories, DAY_OR_MONTH
-    if text.holds_json_lists(texts):
+    if isinstance(cell, StoredColumn) and text.holds_json_lists(texts):
         return Feature.stored(Column(column.name, "list", "json"), "tags"), ""
     mark = None if role is None and text.are_paths(texts) else text.separator(texts)
     if role == "tags" and not mark:
         mark = max(",;|", key=lambda mark: texts.share(pc.match_substring(texts.values, mark)))
-    return (Feature(SplitText(column, mark), "tags") if mark else categories), ""
+    return (Feature(SplitText(cell, mark), "tags") if mark else categories), ""
 
 
 def _against_tags(name: str, lists: pa.Array) -> str:

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import CircuitOptions, Method, Options
+from pcquery.concept.options import AskedRole, CircuitOptions, Method, Options
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples, suggesting_options
-from pcquery.logic.features import Role
 from pcquery.sources.memory import open_source
 
 
@@ -21,7 +20,10 @@ def learn(
     negatives: Any = None,
     columns: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] = (),
-    roles: Mapping[str, Role] | None = None,
+    roles: Mapping[str, AskedRole] | None = None,
+    derive: Mapping[str, str] | None = None,
+    rolling: str | Sequence[str] = (),
+    plain: bool = False,
     group: str | Sequence[str] = (),
     where: str | None = None,
     max_conditions: int | None = None,
@@ -43,7 +45,10 @@ def learn(
         negatives: Rows known not to belong, in the forms of `positives`.
         columns: Use only these columns.
         exclude: Do not use these columns.
-        roles: How to read some columns, such as ``{"zip": "category"}``.
+        roles: How to read some columns, such as ``{"zip": "category", "title": "words"}``.
+        derive: Formulas to learn from, by name, such as ``{"debt_ratio": "loan / income"}``.
+        rolling: Dates to read as their age, so that "in the last 90 days" moves with the calendar.
+        plain: Try no words, parts of dates, pieces of text or nested fields.
         group: The column, or columns, by which examples come in groups, such as whole albums. Groups are
             usually found unaided; name the key to have none.
         where: A SQL predicate: learn and select only among these rows.
@@ -69,6 +74,7 @@ def learn(
     """
     options = Options.of(
         columns=columns, exclude=exclude, roles=roles, group=group, where=where,
+        derive=derive, rolling=rolling, plain=plain,
         max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
         method=method, circuit=circuit, seed=seed,
     )  # fmt: skip

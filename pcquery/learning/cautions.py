@@ -1,16 +1,23 @@
 """What a user should know before trusting a rule."""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
 
+from pcquery.arrow.compare import beyond
+from pcquery.arrow.expressions import feature_values
 from pcquery.concept.applying import mask
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
 from pcquery.engine.codes import Problem
+from pcquery.features.cuts import axis
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import OneOf
+from pcquery.logic.conditions import OneOf, Range
+from pcquery.logic.expressions.base import Derived
+from pcquery.logic.expressions.cells import Field, ParsedDate, StoredColumn
+from pcquery.logic.expressions.dates import is_dated
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, listed, literal
 from pcquery.logic.wording import describe
@@ -20,6 +27,9 @@ MANY_VALUES = 25  # of a feature, of which a rule that names only
 _FEW_VALUES = 5  # this many has probably learned names rather than a concept
 _ALONE_OVERLAP = 0.5  # of such a condition's rows with the rule's, and
 _ALONE_COVERS = 0.8  # the share of the examples that it selects, from which the rule "comes down to" it
+_RECENT_SHARE = 0.35  # of the dates' span: a lower bound this near the newest may well mean "lately"
+_RECENT_DAYS = 750
+_DAY = 86_400e6  # on a feature's axis
 # A feature gives the examples away if values that are mostly examples hold nearly all of them.
 _GIVEAWAY_PURITY = 0.7
 _GIVEAWAY_RECALL = 0.85
@@ -43,6 +53,7 @@ def cautions(
         yield f"A rule from just {few} is a guess; {FEW_EXAMPLES} or more make a better one."
     yield from _giveaways(report, codebook, problem)
     yield from _few_names(rule, data)
+    yield from _recent_dates(rule, data)
 
 
 def _unmatched(matching: Matching, what: str) -> Iterator[str]:
@@ -67,7 +78,12 @@ def _giveaways(report: Report, codebook: Codebook, problem: Problem) -> Iterator
         rows = np.bincount(problem.rows[variable], minlength=size) / problem.rows.shape[1] * report.rows
         telling = (liked >= _GIVEAWAY_PURITY * rows) & (liked >= _GIVEAWAY_SUPPORT)
         if liked[telling].sum() >= _GIVEAWAY_RECALL * report.examples and report.examples < report.rows / 2:
-            found.add(codebook.coders[domains.features[variable]].feature.expression.wording)
+            expression = codebook.coders[domains.features[variable]].feature.expression
+            found.add(
+                column_name(expression.columns[0].name)
+                if isinstance(expression, Derived)
+                else expression.wording
+            )
     for name in sorted(found):
         yield (
             f"The column {name} all but gives the examples away, so the rule may find few "
@@ -82,6 +98,7 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
         feature = rule.feature(condition.feature)
         if (
             isinstance(condition, OneOf)
+            and not feature.expression.domain
             and feature.size >= MANY_VALUES
             and 0 < len(condition.values) <= _FEW_VALUES
         ):
@@ -93,4 +110,25 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
                     f"The rule comes down to {describe(alone)}, of {feature.size:,} values; "
                     f"to find rows like these elsewhere, exclude {column_name(condition.column)} "
                     "or vary the examples."
+                )
+
+
+def _recent_dates(rule: Rule, data: TrainingData) -> Iterator[str]:
+    """A fixed date after which rows pass, where a moving one was probably meant."""
+    for condition in rule.conditions():
+        feature = rule.feature(condition.feature)
+        dated = feature.expression
+        if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)):
+            continue
+        if isinstance(condition, Range) and condition.low is not None and condition.high is None:
+            values = feature_values(feature, data.sample).drop_null()
+            times, passed = (
+                axis(feature, values),
+                np.asarray(beyond(values, condition.low, above=True, inclusive=True)),
+            )
+            days = (times.max() - times[~passed].max(initial=times.min())) / _DAY
+            if days <= min(_RECENT_DAYS, _RECENT_SHARE * np.ptp(times) / _DAY):
+                yield (
+                    f"The rule's bound on {dated.wording} is a fixed date near the newest; if you mean the "
+                    f"latest rows on any day, add --rolling {shlex.quote(dated.label)}."
                 )

@@ -1,7 +1,8 @@
 """A whole table as the engine's variables, and the engine's clauses as a rule."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +11,12 @@ import pyarrow as pa
 from pcquery.arrow.expressions import feature_values
 from pcquery.engine.codes import CodeClause, Codes, Domains
 from pcquery.errors import InputError
-from pcquery.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.features.candidates import Candidate, Screen
+from pcquery.features.choice import Features
+from pcquery.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder
+from pcquery.features.vocabulary import coder_for
 from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 
@@ -21,6 +26,14 @@ class Codebook:
     """The coders of the usable features, sorted by name, so that the table's column order does not matter."""
 
     coders: tuple[Coder, ...]
+    screened: Mapping[str, Candidate] = field(default_factory=dict)  # by their features' names
+    tried: int = 0  # how many features those were kept from
+
+    @property
+    def screening_p_value(self) -> float:
+        """At most how often random rows would stand out as much, in any of the features that were tried."""
+        evidence = max((each.evidence for each in self.screened.values()), default=-math.inf)
+        return math.exp(min(0, math.log(max(self.tried, 1)) - evidence))
 
     @cached_property
     def domains(self) -> Domains:
@@ -31,7 +44,7 @@ class Codebook:
         roundness = [np.zeros(size) for size in sizes]
         for steps, coder in zip(roundness, each, strict=True):
             if isinstance(coder, RangeCoder):
-                steps[1 : coder.bins] = coder.cuts.steps
+                steps[1 : coder.bins] = coder.roundness
         return Domains(
             sizes=sizes,
             ordered=np.array(
@@ -40,10 +53,20 @@ class Codebook:
             features=owners,
             tags=np.array([isinstance(coder, TagCoder) for coder in each]),
             roundness=np.concatenate(roundness),
-            reading_costs=np.array([coder.feature.expression.reading_cost for coder in each]),
+            reading_costs=np.array([self._cost(coder.feature) for coder in each]),
+            choice_costs=np.array(
+                [coder.choice_cost if isinstance(coder, TagCoder) else 0.0 for coder in each]
+            ),
+            screened=np.array([coder.feature.name in self.screened for coder in each]),
             others=np.array(
                 [len(c.kept) if isinstance(c, CategoryCoder) and c.has_other else -1 for c in each]
             ),
+        )
+
+    def _cost(self, feature: Feature) -> float:
+        """A feature is paid for by how hard it is to read, and by how many like it were tried."""
+        return feature.expression.reading_cost + (
+            math.log(self.tried) if feature.name in self.screened else 0
         )
 
     def encode(self, table: pa.Table, seed: int) -> tuple[Codes, np.ndarray]:
@@ -59,10 +82,18 @@ class Codebook:
         order = np.argsort(digests)[random.permutation(len(table))]
         return codes.take(order, axis=1), order
 
-    def as_held_out(self, examples: Codes) -> Codes | None:
-        """The examples, each without the tags that have a code only thanks to it. None if there are none."""
+    def as_held_out(self, examples: Codes, rows: Codes) -> Codes | None:
+        """The examples, each without what has a code only thanks to it. None if there is no such thing.
+
+        Such a tag is taken off, and such a value gives way to that of a random row.
+        """
         marginal = np.concatenate([c.marginal if isinstance(c, TagCoder) else [False] for c in self.coders])
-        return examples * ~marginal[:, None] if marginal.any() else None
+        tested = examples * ~marginal[:, None]
+        for variable, owner in enumerate(self.domains.features):
+            if candidate := self.screened.get(self.coders[owner].feature.name):
+                places = np.flatnonzero(np.isin(examples[variable], candidate.marginal_codes))
+                tested[variable, places] = rows[variable, places % rows.shape[1]]
+        return None if np.array_equal(tested, examples) else tested
 
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:
         features = tuple(coder.feature for coder in self.coders)
@@ -81,15 +112,25 @@ class Codebook:
 
 
 def fit_codebook(
-    features: Sequence[Feature], sample: pa.Table, examples: pa.Table, groups: np.ndarray, *, fine: bool
+    features: Features, sample: pa.Table, examples: pa.Table, groups: np.ndarray, *, fine: bool
 ) -> Codebook:
     """`fine` bins suit a search for cuts; a circuit alone, which does not know their order, needs few."""
+    words = [each for each in features.given if isinstance(each.expression, TextPieces)]  # too many to keep
     coders = [
         coder_for(
             feature, feature_values(feature, sample), feature_values(feature, examples), groups, fine=fine
         )
-        for feature in sorted(features, key=lambda feature: (feature.expression.label, feature.name))
+        for feature in features.given
+        if feature not in words
     ]
-    if not any(coders):
+    tried = [*words, *features.tried]
+    screen = Screen(sample, examples, groups, len(tried), fine)
+    candidates = list(filter(None, map(screen.candidate, tried)))
+    kept = [each for each in candidates if each.is_kept]
+    if not any(coders) and not kept:  # there must be something to find no pattern in
+        kept = sorted(candidates, key=lambda each: (-each.evidence, each.coder.feature.name))[:1]
+    found = [*filter(None, coders), *(each.coder for each in kept)]
+    if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
-    return Codebook(tuple(coder for coder in coders if coder))
+    found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
+    return Codebook(tuple(found), {each.coder.feature.name: each for each in kept}, len(tried))

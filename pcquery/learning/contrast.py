@@ -11,7 +11,7 @@ from pcquery.engine.ranks import quantiles_among
 from pcquery.engine.scoring.chances import Chances, estimate_chances
 from pcquery.engine.scoring.figures import best_cut, estimated_recalls, fidelity
 from pcquery.engine.search.clauses import as_cnf
-from pcquery.engine.search.climbing import Formula, length
+from pcquery.engine.search.climbing import Terms, length
 from pcquery.engine.search.distil import MAX_RULE_LENGTH, Distiller
 from pcquery.engine.significance import beyond_chance
 from pcquery.learning.curve import score_curve
@@ -65,7 +65,7 @@ def _curve(chances: Chances, cut: float) -> ScoreCurve:
     return score_curve(evenly, 1 - quantiles_among(chances.held_out, values, shares), cut)
 
 
-def _alternatives(distiller: Distiller, rule: Formula, options: Options) -> list[Formula]:
+def _alternatives(distiller: Distiller, rule: Terms, options: Options) -> list[Terms]:
     """A few rules from short to long, with the chosen one among them."""
     found = {length(rule): rule}
     shorter = rule

@@ -14,7 +14,8 @@ from pcquery.concept.options import Options
 from pcquery.concept.records import Alternative, Origin, Report
 from pcquery.engine.codes import CodeClause, Problem
 from pcquery.engine.scoring.asking import worth_asking
-from pcquery.errors import warn
+from pcquery.errors import InputError, warn
+from pcquery.features.choice import mentioned_columns
 from pcquery.features.names import column_signature, folded
 from pcquery.learning.cautions import cautions
 from pcquery.learning.codebook import Codebook, fit_codebook
@@ -27,6 +28,7 @@ from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.matching.examples import remember
 from pcquery.sources.source import Source
+from pcquery.sqlgen.reading import read_expression
 
 log = logging.getLogger("pcquery")
 
@@ -49,9 +51,19 @@ def relearn(source: Source, origin: Origin) -> Concept:
 
 
 def _options_of(origin: Origin, source: Source) -> Options:
-    """Without the columns that the table has lost."""
-    held = set(map(folded, source.schema.names))
-    return (origin.options or Options()).renamed(lambda name: name if folded(name) in held else None)
+    """Without the columns that the table has lost, and the formulas that read them."""
+    options, schema = origin.options or Options(), source.schema
+    derive = {}
+    for title, sql in options.derive.items():
+        try:
+            mentioned_columns(read_expression(sql), schema)
+            derive[title] = sql
+        except InputError:
+            warn(f"The formula {title!r} reads a column that is gone, so it is not used; restore the column.")
+    held = {*map(folded, schema.names), *map(folded, derive)}
+    return replace(options, derive=derive).renamed(
+        lambda name: name if folded(name) in held or folded(name).partition(".")[0] in held else None
+    )
 
 
 def informative_rows(source: Source, origin: Origin, count: int) -> pa.Table:
@@ -94,7 +106,8 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
     negatives = codebook.encode(data.negatives, seed)[0]
     problem = Problem(
         codebook.domains, rows, examples, negatives, data.rows,
-        groups=labels[places], held_out=codebook.as_held_out(examples), rows_within=rows_within,
+        groups=labels[places], held_out=codebook.as_held_out(examples, rows),
+        screening_p_value=codebook.screening_p_value, rows_within=rows_within,
     )  # fmt: skip
     return Encoded(codebook, problem, order)
 
@@ -113,6 +126,7 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
     covered = round(examples * np.asarray(mask(learned, data.examples)).mean())
     if (recall := candidates[place][1]) is not None:
         recall = min(recall, covered / examples)
+    tested = {column.name for column in learned.inputs} - set(data.identity)
     independent = data.grouping.count if data.grouping else len(data.examples)
     report = Report(
         rows=data.rows,
@@ -133,7 +147,7 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
         ),
         matching=data.matching,
         negative_matching=data.negative_matching,
-        left_out=tuple(data.left_out),
+        left_out=tuple(each for each in data.features.left_out if each[0] not in tested),
         curve=fit.curve,
     )
     said = (

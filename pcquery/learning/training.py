@@ -11,17 +11,16 @@ from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
 from pcquery.errors import InputError
+from pcquery.features.choice import Features, choose_features, stored_names
 from pcquery.features.names import resolve
-from pcquery.features.roles import assign_roles
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.request import GivenExamples
-from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.identity import identifier, may_store, telling_columns
 from pcquery.sources.source import Source
-from pcquery.sources.where import parse_where
+from pcquery.sources.where import population_rule
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
@@ -46,8 +45,7 @@ class TrainingData:
     negatives: pa.Table
     matching: Matching
     negative_matching: Matching | None
-    features: list[Feature]
-    left_out: list[tuple[str, str]]
+    features: Features
     warnings: list[str]
     grouping: Grouping | None
 
@@ -62,7 +60,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         raise InputError("Learning needs examples; give either positives or positives_where, and not both.")
     log.info("Reading the table")
     key = tuple(resolve(name, source.schema) for name in column_names(given.key))
-    population = parse_where(source, options.where) if options.where else Rule()
+    population = population_rule(source, options)
     narrowed = source.within(population) if options.where else source
     rows = narrowed.count()
     if not rows:
@@ -74,7 +72,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
 
     log.info("Matching the examples")
     named: tuple[str, ...] = ()
-    private = [resolve(name, source.schema) for name in options.exclude]
+    private = stored_names(options.exclude, source.schema)
     if positives_where is None:
         found = match_examples(source, positives, key, encoding=encoding, private=private)
         key, matching, matched = found.key, found.matching, found.rows
@@ -104,19 +102,18 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
             "tell the examples apart; name one that does."
         )
     _check_apart(examples, disliked, identity)
-    features, left_out = assign_roles(
-        sample, key=barred, named=named, columns=options.columns, exclude=options.exclude, roles=options.roles
-    )
+    features = choose_features(sample, options, barred, named)
+    left_out = dict(features.left_out)
     if options.group:
         grouping = given_groups(examples, _group_columns(options.group, source.schema))
     else:
-        grouping = GroupFinder(narrowed, sample, examples, dict(left_out)).find()
+        grouping = GroupFinder(narrowed, sample, examples, left_out).find()
     shared = grouping.columns if grouping else ()  # a rule that named the groups would find no others
-    left_out += [(name, GROUPS) for name in shared if name not in dict(left_out)]
-    features = [each for each in features if not any(column.name in shared for column in each.columns)]
+    features = features.without(shared)
+    features.left_out += [(name, GROUPS) for name in shared if name not in left_out]
     return TrainingData(
         narrowed, population, rows, key, identity, named, sample, examples, disliked,
-        matching, negative_matching, features, left_out, warnings, grouping,
+        matching, negative_matching, features, warnings, grouping,
     )  # fmt: skip
 
 

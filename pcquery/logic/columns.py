@@ -10,6 +10,7 @@ Value = str | bool | int | float | Decimal | date | datetime | time | timedelta
 ValueType = Literal[
     "text", "boolean", "integer", "float32", "float64", "decimal",
     "date", "timestamp", "timestamptz", "time", "duration", "list",
+    "nested",  # a struct or a map, of which a rule can test only the fields
 ]  # fmt: skip
 NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 

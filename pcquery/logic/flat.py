@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from pcquery.logic.columns import Column, Storage, Value, ValueType
-from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions import Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import Age, DatePart
+from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.logic.features import Feature, Role
 
 
@@ -26,7 +29,16 @@ class FlatColumn:
     def of(cls, feature: Feature) -> "FlatColumn":
         separator = date_format = None
         match expression := feature.expression:
-            case StoredColumn():
+            case (
+                StoredColumn()
+                | Field()
+                | TextPieces()
+                | TextLength()
+                | Quantity()
+                | DatePart()
+                | Age()
+                | Formula()
+            ):
                 pass
             case SplitText():
                 separator = expression.separator
@@ -34,16 +46,16 @@ class FlatColumn:
                 date_format = expression.format
             case _:
                 assert_never(expression)
-        column = expression.column
+        column = expression.columns[0]
         return cls(
             column.name, column.type, feature.role, separator, date_format,
             column.storage, feature.values, feature.size,
         )  # fmt: skip
 
     def feature(self) -> Feature:
-        column = Column(self.name, self.type, self.encoding)
+        column = StoredColumn(Column(self.name, self.type, self.encoding))
         if self.separator:
             return Feature(SplitText(column, self.separator), self.role, self.values, self.size)
         if self.date_format:
             return Feature(ParsedDate(column, self.date_format), self.role, self.values, self.size)
-        return Feature(StoredColumn(column), self.role, self.values, self.size)
+        return Feature(column, self.role, self.values, self.size)

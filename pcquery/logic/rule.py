@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.flat import FlatColumn
 
@@ -54,12 +55,13 @@ class Rule:
         return tuple(map(FlatColumn.of, self.features))
 
     def labels(self) -> dict[str, str]:
-        """For each feature's name, the heading of its values: its label, unless that would be shared."""
-        uses = Counter(feature.expression.label for feature in self.features)
-        return {
-            feature.name: feature.expression.label if uses[feature.expression.label] == 1 else feature.name
-            for feature in self.features
+        """For each feature's name, the heading of its values: its label, unless other values share that."""
+        shown = {
+            each.name: each.expression.of if isinstance(each.expression, TextPieces) else each.expression
+            for each in self.features
         }
+        uses = Counter(each.label for each in set(shown.values()))
+        return {name: each.label if uses[each.label] == 1 else each.name for name, each in shown.items()}
 
     def having(self, clauses: tuple[Clause, ...]) -> "Rule":
         """A rule of other clauses, with those of these features that they test."""

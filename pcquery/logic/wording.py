@@ -1,13 +1,12 @@
 """Rules in words."""
 
-from collections.abc import Iterator, Sequence
-from typing import assert_never
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, assert_never
 
 from pcquery.logic.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.features import Feature
 from pcquery.logic.outline import Either, Part, outline
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import literal
 
 OPEN = "[open]"
 
@@ -27,9 +26,13 @@ def hang(line: str) -> int:
 def legend(rule: Rule) -> list[str]:
     """What a reader needs to know along with the rule."""
     notes = ["A missing value passes only where the rule says so."] if rule.size else []
-    if any(condition.is_open for condition in rule.conditions()):
+    if any(is_open(rule, condition) for condition in rule.conditions()):
         notes.append(f"{OPEN} marks a condition that lets in values never seen before.")
-    return notes
+    return [*notes, *dict.fromkeys(each.expression.note for each in rule.features if each.expression.note)]
+
+
+def is_open(rule: Rule, condition: Condition) -> bool:
+    return condition.is_open and not rule.feature(condition.feature).expression.domain
 
 
 def describe_clause(rule: Rule, clause: Clause) -> str:
@@ -38,40 +41,42 @@ def describe_clause(rule: Rule, clause: Clause) -> str:
 
 def describe_condition(rule: Rule, condition: Condition) -> str:
     """One condition on a feature of the rule."""
-    name, named = _feature_words(rule, rule.feature(condition.feature)), condition.constants
-    if not named:
+    feature = rule.feature(condition.feature)
+    name, expression = _feature_words(rule, feature), feature.expression
+    if not condition.constants:
         accepts_present = condition.excludes or isinstance(condition, Range)
         if accepts_present == condition.missing:
             return f"{name} is anything" if accepts_present else f"{name} matches nothing"
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
-    values, several = ", ".join(map(literal, named)), len(named) > 1
+    words = expression.sentence(condition) or _sentence(name, condition, expression.spelled)
+    return words + " (or missing)" * condition.missing + f" {OPEN}" * is_open(rule, condition)
+
+
+def _sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
+    values, several = ", ".join(map(spelled, condition.constants)), len(condition.constants) > 1
     match condition:
         case OneOf():
-            words = f"{name} {'is one of' if several else 'is'} {values}"
+            return f"{name} {'is one of' if several else 'is'} {values}"
         case NoneOf():
-            words = f"{name} {'is none of' if several else 'is not'} {values}"
+            return f"{name} {'is none of' if several else 'is not'} {values}"
         case HasAny():
-            words = f"{name} {'has any of' if several else 'has'} {values}"
+            return f"{name} {'has any of' if several else 'has'} {values}"
         case HasNone():
-            words = f"{name} {'has none of' if several else 'does not have'} {values}"
+            return f"{name} {'has none of' if several else 'does not have'} {values}"
         case Range():
-            words = _range(name, condition)
+            return _range(name, condition, spelled(condition.low), spelled(condition.high))
         case _:
             assert_never(condition)
-    return words + " (or missing)" * condition.missing + f" {OPEN}" * condition.is_open
 
 
 def _feature_words(rule: Rule, feature: Feature) -> str:
     """A feature's wording, or its full name where another feature of the rule would read the same."""
     expression = feature.expression
-    shared = any(
-        other.expression.label == expression.label for other in rule.features if other.name != feature.name
-    )
-    return feature.name if shared and feature.name != expression.label else expression.wording
+    shared = sum(other.expression.wording == expression.wording for other in rule.features) > 1
+    return expression.argument if shared else expression.wording
 
 
-def _range(name: str, condition: Range) -> str:
-    low, high = literal(condition.low), literal(condition.high)
+def _range(name: str, condition: Range, low: str, high: str) -> str:
     from_low, to_high = "=" * condition.includes_low, "=" * condition.includes_high
     if condition.outside:
         below, above = "=" * (not from_low), "=" * (not to_high)
@@ -99,7 +104,10 @@ def _either(rule: Rule, part: Either) -> Iterator[str]:
 
 
 def _bracketed(rule: Rule, clause: Clause, among_others: bool) -> str:
-    is_choice = len(clause) > 1 or any(isinstance(c, Range) and c.outside for c in clause)
+    is_choice = len(clause) > 1 or any(
+        isinstance(c, Range) and c.outside and not rule.feature(c.feature).expression.sentence(c)
+        for c in clause
+    )
     return (
         f"({describe_clause(rule, clause)})" if among_others and is_choice else describe_clause(rule, clause)
     )

@@ -58,7 +58,11 @@ def _wanted(tag: Condition, conditions: Clause) -> bool:
 def _label(feature: Feature, part: Condition) -> str:
     if isinstance(part, Range):
         return _span(_whole(part) if feature.type == "integer" else part)
-    return "any other" if isinstance(part, NoneOf) else literal(next(iter(part.constants), None))
+    return (
+        "any other"
+        if isinstance(part, NoneOf)
+        else feature.expression.spelled(next(iter(part.constants), None))
+    )
 
 
 def _span(part: Range) -> str:

@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pcquery.concept.summary import details, figures, has_recall, provenance
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.text import cell_text, percent, printable
 from pcquery.logic.wording import hang, legend
 from pcquery.report.charts import length_chart, score_chart
@@ -34,7 +35,12 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
         origin.uncorrected & origin.corrections.bans if origin.uncorrected else concept.rule
     )  # no single rows
     tested = list(dict.fromkeys(condition.feature for condition in rule.conditions()))
-    labels, shown = rule.labels(), concept.rule.labels()
+    pieces = {
+        each.name: each.expression.wording
+        for each in rule.features
+        if isinstance(each.expression, TextPieces)
+    }
+    labels, shown = rule.labels() | pieces, concept.rule.labels()
     return environment.get_template("report.html").render(
         name=name or "A concept",
         concept=concept,

@@ -15,6 +15,8 @@ from pcquery.arrow.expressions import feature_values
 from pcquery.arrow.mask import passing
 from pcquery.logic.atoms import comparable
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.expressions.dates import DatePart
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.matching.finding import scalars
@@ -28,7 +30,12 @@ def bins(feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = ())
     name, values = feature.name, scalars(feature_values(feature, rows)).drop_null()
     missing = (HasAny if feature.role == "tags" else OneOf)(name, (), missing=True)
     if feature.role == "tags":
-        return [*(HasAny(name, (tag,)) for tag in _notable(values.flatten(), conditions)), missing]
+        tags = values.flatten()
+        if isinstance(feature.expression, TextPieces):  # the most frequent words are fillers
+            tags = tags.filter(pc.is_in(tags, pa.array(feature.values, pa.string())))
+        return [*(HasAny(name, (tag,)) for tag in _notable(tags, conditions)), missing]
+    if isinstance(feature.expression, DatePart) and feature.expression.is_named:
+        return [*(OneOf(name, (value,)) for value in feature.expression.domain), missing]
     if feature.role == "range" or any(isinstance(condition, Range) for condition in conditions):
         return [*_ranges(feature, values, conditions), missing]
     notable = _notable(values, conditions)

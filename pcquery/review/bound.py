@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import feature_values
+from pcquery.arrow.expressions import values_of
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
@@ -20,6 +20,8 @@ from pcquery.concept.records import Rows
 from pcquery.errors import InputError
 from pcquery.features.names import folded
 from pcquery.features.roles import title_columns
+from pcquery.logic.expressions.dates import DatePart
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import listed, literal
@@ -185,7 +187,7 @@ class BoundConcept:
         features = {labels[feature.name]: feature for feature in self.rule.features}
         for feature in also:
             features.setdefault(feature.expression.label, feature)
-        tested = {label: _values(feature_values(feature, rows)) for label, feature in features.items()}
+        tested = {label: _shown_values(feature, rows) for label, feature in features.items()}
         return [
             Row(
                 key={name: json_cell(column[number]) for name, column in keys.items()},
@@ -195,6 +197,15 @@ class BoundConcept:
             )
             for number, verdicts in enumerate(self.verdicts(rows))
         ]
+
+
+def _shown_values(feature: Feature, rows: pa.Table) -> list[Any]:
+    """A text rather than all its pieces, and a weekday or a month by its name."""
+    expression = feature.expression
+    values = _values(values_of(expression.of if isinstance(expression, TextPieces) else expression, rows))
+    if isinstance(expression, DatePart) and expression.is_named:
+        return [value and expression.spelled(value) for value in values]
+    return values
 
 
 def _values(array: pa.Array) -> list[Any]:

@@ -10,6 +10,7 @@ from pcquery.logic.conditions import NoneOf
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import counted, listed, printable
+from pcquery.logic.wording import is_open
 from pcquery.review.bound import BoundConcept, json_cell
 from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
@@ -119,9 +120,9 @@ def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
     rule = bound.rule
     if feature.role != "category" or not feature.values:
         return []
-    if not any(c.is_open for c in rule.conditions() if c.feature == feature.name):
+    if not any(is_open(rule, c) for c in rule.conditions() if c.feature == feature.name):
         return []
-    column = feature.expression.column.name
+    column = feature.expression.label
     new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
-    found = bound.source.within(new).distinct(column, _MAX_UNSEEN).to_pylist()
+    found = bound.source.within(new).distinct_values(feature, _MAX_UNSEEN).to_pylist()
     return [Unseen(column=column, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found]

@@ -1,6 +1,6 @@
 """A stored concept, brought up to date with a table whose columns were renamed since."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
@@ -11,7 +11,8 @@ from pcquery.errors import warn
 from pcquery.features.names import column_signature, folded, renamings
 from pcquery.logic.rule import Rule
 from pcquery.sources.source import Source
-from pcquery.sqlgen.reading import read_predicate
+from pcquery.sqlgen.nodes import Node
+from pcquery.sqlgen.reading import read_expression, read_predicate
 
 
 def followed(concept: Concept, source: Source) -> Concept:
@@ -23,17 +24,22 @@ def followed(concept: Concept, source: Source) -> Concept:
     by_folded = {folded(old): new for old, new in names.items()}
 
     def new_name(name: str) -> str:
-        return by_folded.get(folded(name), name)
+        column, dot, keys = name.partition(".")  # of a field
+        return by_folded.get(folded(name)) or by_folded.get(folded(column), column) + dot + keys
 
     def rows(stored: Rows) -> Rows:
         return Rows(tuple(map(new_name, stored.columns)), stored.values)
 
     options, corrections = origin.options and origin.options.renamed(new_name), origin.corrections
-    if options and options.where:
-        test = read_predicate(options.where, "duckdb")
-        for column in test.find_all(exp.Column):
-            column.set("this", exp.to_identifier(new_name(column.name), quoted=True))
-        options = replace(options, where=test.sql("duckdb"))
+    if options:
+        options = replace(
+            options,
+            where=options.where and _sql_renamed(read_predicate(options.where, "duckdb"), new_name),
+            derive={
+                title: _sql_renamed(read_expression(sql).unnest(), new_name)
+                for title, sql in options.derive.items()
+            },
+        )
     origin = replace(
         origin,
         key=tuple(map(new_name, origin.key)),
@@ -52,3 +58,11 @@ def followed(concept: Concept, source: Source) -> Concept:
 
 def _renamed(rule: Rule, names: Mapping[str, str]) -> Rule:
     return rule.with_columns(lambda column: replace(column, name=names.get(column.name, column.name)))
+
+
+def _sql_renamed(tree: Node, new_name: Callable[[str], str]) -> str:
+    for column in tree.find_all(exp.Column):
+        for part in column.parts:
+            if (name := new_name(part.name)) != part.name:
+                part.replace(exp.to_identifier(name, quoted=True))
+    return tree.sql("duckdb")

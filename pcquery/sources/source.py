@@ -11,15 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type, storage_of
+from pcquery.arrow.cells import column_type, is_nested, storage_of
+from pcquery.arrow.expressions import values_of
 from pcquery.arrow.mask import check_schema
 from pcquery.backends.base import DRAWS, Backend, ColumnReader, Relation
 from pcquery.errors import DatabaseError, InputError
 from pcquery.features.names import resolve
 from pcquery.logic.columns import NUMBER_TYPES, Column
 from pcquery.logic.conditions import OneOf
+from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
+from pcquery.sqlgen.expressions import sql_operand
 from pcquery.sqlgen.names import join_name
 from pcquery.sqlgen.nodes import Node, all_of, any_of, call, compare, member, select, spaced, when, word
 from pcquery.sqlgen.predicate import predicate
@@ -61,7 +64,7 @@ class Source:
         """The rule with its columns described as this table stores them, if it has them all."""
         rule = rule.having(rule.clauses)
         fitted = rule.with_columns(self._fitted)
-        check_schema(fitted, self.typed_for(rule).schema)
+        check_schema(rule, self.typed_for(rule).schema)
         return fitted
 
     def fits(self, rule: Rule) -> bool:
@@ -171,14 +174,27 @@ class Source:
     def distinct(self, column: str, limit: int) -> pa.Table:
         """The most frequent cells of a column, as ``value`` and ``rows``, the most frequent first."""
         stored, dialect = self.stored[column], self.backend.dialect
-        group = value = stored.read
+        value = stored.read
         if column_type(stored.field) == "text":  # a collation would merge different texts
             described = self._fitted(Column(column, "text"))
-            group = value = dialect.cell(described, dialect.reference(column, self.relation.name))
+            value = dialect.cell(described, dialect.reference(column, self.relation.name))
+        return self._most_frequent(value, stored.field, limit)
+
+    def distinct_values(self, feature: Feature, limit: int) -> pa.Table:
+        """The same for the values of a feature that is no list."""
+        if isinstance(feature.expression, StoredColumn):
+            return self.distinct(feature.name, limit)
+        fitted = feature.expression.with_columns(self._fitted)
+        value = sql_operand(fitted, self.backend.dialect, self.relation.name).value
+        return self._most_frequent(
+            value, pa.field("", values_of(fitted, self.schema.empty_table()).type), limit
+        )
+
+    def _most_frequent(self, value: Node, field: pa.Field, limit: int) -> pa.Table:
         query = self.query([value, call("COUNT", exp.Star())], limit)
-        query.set("group", exp.Group(expressions=[group]))
+        query.set("group", exp.Group(expressions=[word("1")]))
         query.set("order", exp.Order(expressions=[word("2 DESC"), word("1")]))
-        return self.backend.arrow(query, pa.schema([stored.field.with_name("value"), ("rows", pa.int64())]))
+        return self.backend.arrow(query, pa.schema([field.with_name("value"), ("rows", pa.int64())]))
 
     def query(self, columns: Sequence[Node], limit: int | None = None) -> Node:
         return select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
@@ -196,7 +212,8 @@ class Source:
         return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
 
     def _draw(self, names: Sequence[str], seed: int) -> Node:
-        return self.backend.draw([self.stored[name].read for name in names], seed)
+        columns = [self.stored[name] for name in names]
+        return self.backend.draw([each.hashable or each.read for each in columns], seed)
 
     def _reads(self) -> list[Node]:
         return [self._as(stored.read, f"c{number}") for number, stored in enumerate(self.stored.values())]
@@ -208,10 +225,12 @@ class Source:
         if column.name not in self.stored:
             return column
         stored = self.backend.read_as(self.stored[column.name], column).field
-        kind = column_type(stored)
+        kind = "nested" if is_nested(stored.type) else column_type(stored)
         if kind == "text" and column.storage == "json":
             return column
-        if kind is not None and {kind, column.type} <= NUMBER_TYPES:
+        if kind is not None and any(
+            {kind, column.type} <= kinds for kinds in (NUMBER_TYPES, {"nested", "text"})
+        ):
             return Column(column.name, kind, storage_of(stored))
         return replace(column, storage=storage_of(stored))
 

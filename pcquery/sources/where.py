@@ -1,49 +1,66 @@
 """A hand-written WHERE clause as a rule about one table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 import pyarrow as pa
 
 from pcquery.arrow.cells import column_type, present
+from pcquery.concept.options import Options
 from pcquery.concept.records import Origin
-from pcquery.features.names import resolve
+from pcquery.features.choice import cell_features, formulas, mentioned_columns
 from pcquery.features.roles import feature_for
+from pcquery.logic.expressions.cells import StoredColumn
+from pcquery.logic.expressions.formulas import Formula
+from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.sources.source import Source
 from pcquery.sqlgen.parse import parse_rule
-from pcquery.sqlgen.reading import named_columns, read_predicate, tag_columns
+from pcquery.sqlgen.reading import read_predicate, tag_columns
 
 _GLIMPSE = 5_000  # rows, to tell whether a text holds tags or dates
 
 
-def parse_where(source: Source, predicate: str, known: Sequence[Feature] = ()) -> Rule:
+def parse_where(
+    source: Source, predicate: str, known: Sequence[Feature] = (), derive: Mapping[str, str] | None = None
+) -> Rule:
     """A column is read through its `known` features, or else as a sample of it suggests."""
     test = read_predicate(predicate, "duckdb")
-    as_tags, features = tag_columns(test), []
+    as_tags, schema = tag_columns(test), source.schema
 
     @cache
     def glimpse() -> pa.Table:
         return source.sample(_GLIMPSE)
 
-    for name in dict.fromkeys(resolve(name, source.schema) for name, _ in named_columns(test)):
-        field = source.schema.field(name)
-        cells = glimpse()[name] if column_type(field) == "text" else None
+    titled = [each for each in known if isinstance(each.expression, Formula)]
+    titled += formulas(glimpse(), derive) if derive else []
+    features = []
+    for name in mentioned_columns(test, schema, besides=(each.expression.label for each in titled)):
+        rows = glimpse() if column_type(schema.field(name)) in (None, "text") else schema.empty_table()
         found = [feature for feature in known if name in (column.name for column in feature.columns)]
         found.sort(key=lambda feature: feature.name != name)  # a bare column means the stored one, if any
-        if not found:
-            found.append(_with_values(feature_for(field, cells), source))
-        if name.lower() in as_tags and all(feature.role != "tags" for feature in found):
-            found.insert(0, feature_for(field, cells, "tags"))
+        read = {each.expression.label for each in found if not isinstance(each.expression, TextPieces)}
+        found += [
+            _with_values(each, source)
+            for each in cell_features(rows, name)
+            if each.expression.label not in read
+        ]
+        is_split = any(each.role == "tags" and not isinstance(each.expression, TextPieces) for each in found)
+        if name.lower() in as_tags and not is_split:
+            found.insert(0, feature_for(schema.field(name), rows[name], "tags"))
         features += found
-    return parse_rule(predicate, features)
+    return parse_rule(predicate, [*features, *titled])
+
+
+def population_rule(source: Source, options: Options) -> Rule:
+    return parse_where(source, options.where, derive=options.derive) if options.where else Rule()
 
 
 def _with_values(feature: Feature, source: Source) -> Feature:
     """The categories there are now, by which entropy is measured and later ones are known to be new."""
-    if feature.role != "category":
+    if feature.role != "category" or not isinstance(feature.expression, StoredColumn):
         return feature
     cells = present(source.distinct(feature.expression.column.name, _GLIMPSE)["value"]).unique()
     values = tuple(sorted(cells.drop_null().to_pylist())) if len(cells) < _GLIMPSE else ()
@@ -52,5 +69,8 @@ def _with_values(feature: Feature, source: Source) -> Feature:
 
 def population_of(source: Source, origin: Origin) -> Source:
     """The rows that learning chose from. A rule that was edited since may reach past them."""
-    where = origin.options and not origin.edited and origin.options.where
-    return source.within(parse_where(source, where)) if where else source
+    return (
+        source.within(population_rule(source, origin.options))
+        if origin.options and not origin.edited
+        else source
+    )

@@ -19,6 +19,10 @@ _UNITS = {"millisecond": "0.001", "second": "1", "minute": "60", "hour": "3600",
 
 def read_value(node: Node, feature: Feature) -> Value:
     constant = read_constant(node)
+    expression = feature.expression
+    for value in expression.domain:  # such as 'Sunday'
+        if constant == expression.spelled(value):
+            return value
     kind = "iso" if feature.is_iso_date else feature.type
     try:
         return _READERS[kind](constant)

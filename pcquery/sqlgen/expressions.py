@@ -1,13 +1,19 @@
 """Each kind of expression in SQL."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
-from pcquery.logic.columns import Column, Value, ValueType
-from pcquery.logic.expressions import ISO, Expression, ParsedDate, SplitText, StoredColumn
-from pcquery.sqlgen.dialects.base import FIRST_YEAR, Dialect
-from pcquery.sqlgen.nodes import Node, between, call, compare, no, string, word
+from pcquery.logic.columns import Value, ValueType
+from pcquery.logic.expressions import ISO, Expression, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import Age, Dated, DatePart
+from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.sqlgen.cells import SqlCell, SqlRow
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import FIRST_YEAR
+from pcquery.sqlgen.formulas import formula_cell
+from pcquery.sqlgen.nodes import Node, any_of, between, call, compare, no, string, word
 
 
 @dataclass(frozen=True)
@@ -30,23 +36,61 @@ class SqlOperand:
 
 def sql_operand(expression: Expression, dialect: Dialect, owner: str | None = None) -> SqlOperand:
     """`owner` is the name by which the query knows the table."""
-    stored = dialect.reference(expression.column.name, owner)
+    row = SqlRow(dialect, owner)
     match expression:
         case StoredColumn():
-            return _stored(expression.column, stored, dialect)
+            return _stored(row.cell(expression), dialect)
+        case Field():
+            return replace(_stored(row.cell(expression), dialect), indexed=lambda values: None)
         case SplitText():
-            return _split(expression, stored, dialect)
+            return _split(expression, row)
         case ParsedDate() if expression.format == ISO:
-            return _iso_date(expression.column, stored, dialect)
+            return _iso_date(row.cell(expression.of), dialect)
         case ParsedDate():
-            return _parsed_date(expression, stored, dialect)
+            return _parsed_date(expression, row.cell(expression.of).node, dialect)
+        case TextPieces():
+            return _pieces(expression, row)
+        case TextLength():
+            return _computed("integer", dialect.length(row.text(expression.of)))
+        case Quantity():
+            return _computed("float64", dialect.quantity(row.text(expression.of), expression.units))
+        case DatePart():
+            dated = _dated(expression.of, row)
+            if dated.is_iso_date and expression.part == "hour":
+                return _computed("integer", dialect.iso_hour(dated.node))
+            return _computed("integer", dialect.part(expression.part, row.moment(dated, expression.zone)))
+        case Age():
+            return _computed(
+                "integer", dialect.days_between(row.day(_dated(expression.of, row)), dialect.today())
+            )
+        case Formula():
+            return _computed(expression.type, formula_cell(expression, row).node)
         case _:
             assert_never(expression)
 
 
-def _stored(column: Column, stored: Node, dialect: Dialect) -> SqlOperand:
-    if column.type in dialect.lacks:
-        raise dialect.refusal(f"a {column.type}", column)
+def _computed(kind: ValueType, value: Node) -> SqlOperand:
+    return SqlOperand(kind, value, value)
+
+
+def _dated(expression: Dated, row: SqlRow) -> SqlCell:
+    return formula_cell(expression, row) if isinstance(expression, Formula) else row.operand(expression)
+
+
+def _pieces(expression: TextPieces, row: SqlRow) -> SqlOperand:
+    def has_any(tags: Sequence[str]) -> Node | None:
+        if not (possible := list(filter(expression.can_give, tags))):
+            return None
+        return any_of(
+            row.dialect.has_pattern(row.text(expression.of), each) for each in expression.patterns(possible)
+        )
+
+    stored = row.cell(expression.of).node
+    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=True)
+
+
+def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
+    column, stored = cell.column, cell.node
     value = dialect.cell(column, stored)
     can_be_nan = column.type in dialect.nan_types and dialect.nan != "never"
     return SqlOperand(
@@ -61,17 +105,19 @@ def _stored(column: Column, stored: Node, dialect: Dialect) -> SqlOperand:
     )
 
 
-def _split(expression: SplitText, stored: Node, dialect: Dialect) -> SqlOperand:
+def _split(expression: SplitText, row: SqlRow) -> SqlOperand:
+    stored, dialect = row.cell(expression.of).node, row.dialect
+
     def has_any(tags: Sequence[str]) -> Node | None:
         possible = list(filter(expression.can_give, tags))
-        text = dialect.searchable(expression.column, stored)
+        text = row.text(expression.of)
         return dialect.text_has_any(text, expression.separator, possible) if possible else None
 
     return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=dialect.split_keeps_null)
 
 
-def _iso_date(column: Column, stored: Node, dialect: Dialect) -> SqlOperand:
-    text = dialect.sortable(column, stored)
+def _iso_date(cell: SqlCell, dialect: Dialect) -> SqlOperand:
+    stored, text = cell.node, dialect.sortable(cell.column, cell.node)
     first = call("SUBSTRING", text, word("1"), word("1"))
     invalid = no(between(first, string("0"), string("9")))
     return SqlOperand("text", text, stored, invalid, invalid_sorts_low=True, invalid_sorts_high=True)

@@ -95,3 +95,12 @@ def _chain(connector: type, tests: list[Node]) -> Node:
         return tests[0]
     parts = [test if isinstance(test, connector) else bracketed(test) for test in tests]
     return reduce(lambda left, right: connector(this=left, expression=right), parts)
+
+
+def grouped(*parts: Node | str) -> Node:
+    """`spaced`, in brackets."""
+    return exp.Paren(this=spaced(*parts))
+
+
+def number(value: int) -> Node:
+    return word(str(value))

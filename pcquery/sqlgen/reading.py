@@ -31,6 +31,16 @@ def read_predicate(text: str, dialect: str) -> Node:
     return tree.args["where"].this if "where" in parts else exp.true()
 
 
+def read_expression(text: str) -> Node:
+    """A formula's SQL."""
+    try:
+        return read_predicate(f"({text}\n)" if isinstance(text, str) and text.strip() else text, "duckdb")
+    except InputError as error:
+        raise InputError(
+            str(error).replace("condition", "formula").replace("rating >= 4", "loan / income")
+        ) from None
+
+
 def selected_table(text: str) -> str | None:
     """The table, where a condition came in a whole SELECT."""
     read_predicate(text, "duckdb")
@@ -44,6 +54,11 @@ def named_columns(test: Node) -> Iterator[tuple[str, bool]]:
     for column in test.find_all(exp.Column, bfs=False):
         inner = column.find_ancestor(exp.Subquery, exp.Exists, exp.Lambda, exp.Comprehension)
         yield column.name, not (inner or column.table or column.name.lower() == "rowid")
+
+
+def name_parts(test: Node) -> list[list[str]]:
+    """The parts of each name. In ``meta.plan`` the column is the first, and in ``songs.tempo`` the last."""
+    return [[part.name for part in column.parts] for column in test.find_all(exp.Column, bfs=False)]
 
 
 def tag_columns(test: Node) -> set[str]:

@@ -103,9 +103,8 @@ class Views:
         source = self.tables.source(named)
         if earlier is None or earlier.origin.table != source.name:
             earlier = Concept(Rule(), Report(), Origin(source.name, source.primary_key))
-        return self._put(
-            name, edited(earlier, parse_where(source, predicate, earlier.rule.features)), options
-        )
+        rule = parse_where(source, predicate, earlier.rule.features)
+        return self._put(name, edited(earlier, rule), options)
 
     def update(self, name: str, concept: Concept, was: Concept, undo: bool = False) -> Concept:
         """Replace a view, unless its concept is no longer the one that was read. `undo` pops the history."""

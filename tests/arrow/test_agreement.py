@@ -11,6 +11,9 @@ from pcquery.concept.applying import mask
 from pcquery.sqlgen.statements import select_sql
 from tests.arrow.random_tables import KINDS, meaning, random_condition, random_rule, random_table, rule_of
 from tests.logic.naive import accepts
+from tests.sqlgen import derived
+
+DERIVED_RULES = derived.derived_rules(singles=12, mixed=0)
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +69,24 @@ def test_rules_learned_on_other_rows(world, method):
             liked = by_mask(rule_of([[random_condition(random, name)]]), seen)
         columns = [name, *random.sample(list(KINDS), 2)]
         rule = pcquery.learn(
-            seen.select(["id", *dict.fromkeys(columns)]), liked[:60], key="id", method=method
+            seen.select(["id", *dict.fromkeys(columns)]), liked[:60], key="id", method=method, plain=True
         ).rule
         tested |= {each.type for each in rule.features}
         assert by_mask(rule, table) == by_sql(rule, connection), select_sql(rule, "t")
     assert tested == {each.type for each, *_ in KINDS.values()}
+
+
+@pytest.mark.parametrize("feature", derived.FEATURES, ids=lambda each: each.name)
+def test_derived_features_mean_what_they_say(feature):
+    table = derived.derived_table()
+    values = [derived.meaning(feature.expression, row) for row in table.to_pylist()]
+    rules = [rule for rule in DERIVED_RULES if rule.features == (feature,)]
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'Asia/Tokyo'")
+        connection.from_arrow(table).create("t")
+        for rule in rules:
+            expected = [row for row, value in enumerate(values) if accepts(rule.clauses[0][0], value)]
+            assert by_mask(rule, table) == expected, rule.clauses
+            assert by_sql(rule, connection) == expected, select_sql(rule, "t")
+            assert by_mask(rule, table[:0]) == []
+    assert len(rules) >= 12 and any(value is not None for value in values)

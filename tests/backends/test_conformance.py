@@ -1,5 +1,6 @@
 """The same rules over the same hostile table, on real engines: no row may differ from `mask`."""
 
+import json
 from collections import defaultdict
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from pcquery.concept.records import Origin, Report
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.statements import select_sql
 from tests.backends.engines import BACKENDS, QUERY_ENGINES, opened
+from tests.sqlgen.derived import derived_rules, derived_table
 from tests.sqlgen.hostile import hostile_table, random_rules
 
 RULES = random_rules()
@@ -56,6 +58,32 @@ def expected(rule, table):
 def test_sql_selects_the_rows_of_mask(engine):
     engine.load("hostile", table := stored_by(engine.name))
     rules = rules_for(engine.name, table)
+    assert differing(engine, rules, table) == []
+    assert len(rules) > 120
+
+
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
+def test_derived_features_select_the_rows_of_mask(engine):
+    """An engine without structs gets them as JSON."""
+    table = stored = derived_table()
+    if engine.name == "mysql":
+        finite = pc.if_else(pc.is_finite(table["income"]), table["income"], None)
+        table = stored = table.drop_columns("income").append_column("income", finite)
+    if engine.name in ("sqlite", "postgres", "mysql"):
+        for name in ("meta", "labels"):
+            texts = [cell if cell is None else json.dumps(dict(cell)) for cell in table[name].to_pylist()]
+            stored = stored.drop_columns(name).append_column(name, pa.array(texts))
+    if engine.name == "clickhouse":  # no NULL in place of a list
+        table = stored = table.filter(table["meta"].is_valid())
+    engine.load("hostile", stored)
+    left_out = set(LEFT_OUT.get(engine.name, []))
+    rules = [rule for rule in derived_rules() if not left_out & {column.name for column in rule.inputs}]
+    assert differing(engine, rules, table) == []
+    assert len(rules) > 200
+
+
+def differing(engine, rules, table):
+    """The queries whose rows are not those of `mask`."""
     queries = [select_sql(rule, "hostile", engine.name) for rule in rules]
     found = defaultdict(list)
     for start in range(0, len(rules), BATCH):
@@ -63,11 +91,11 @@ def test_sql_selects_the_rows_of_mask(engine):
         union = " UNION ALL ".join(f"SELECT {number} AS n, id FROM ({sql}) AS t" for number, sql in numbered)
         for number, row in engine.run(union):
             found[number].append(row)
-    differing = [
-        sql for number, sql in enumerate(queries) if sorted(found[number]) != expected(rules[number], table)
+    return [
+        (sql[-400:], sorted(wrong))
+        for number, sql in enumerate(queries)
+        if (wrong := set(found[number]) ^ set(expected(rules[number], table)))
     ]
-    assert differing == []
-    assert len(rules) > 120
 
 
 def test_a_source_returns_cells_that_agree_with_its_counts(engine):

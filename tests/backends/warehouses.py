@@ -5,6 +5,8 @@ from contextlib import closing
 from datetime import UTC, timedelta
 from urllib.parse import urlsplit
 
+import pyarrow as pa
+
 from pcquery.arrow.cells import column_type
 from tests.backends.engines import Engine, enabled
 
@@ -31,7 +33,7 @@ class Literals(Engine):
         self.tables = {}
 
     def load(self, name, table):
-        kinds = [column_type(field) for field in table.schema]
+        kinds = [column_type(field) or field.type for field in table.schema]
         self.tables[name] = self.relation(
             table.schema.names, [list(map(self.literal, row.values(), kinds)) for row in table.to_pylist()]
         )
@@ -40,7 +42,30 @@ class Literals(Engine):
         used = ", ".join(f"{name} AS ({rows})" for name, rows in self.tables.items() if name in sql)
         return self.execute(f"WITH {used} {sql}" if used else sql)
 
+    def nested(self, value, kind):
+        """A struct or a map. BigQuery has a map as Parquet spells it."""
+        if pa.types.is_map(kind) and self.number == 0:
+            entries = ", ".join(f"ROW({self.text(key)}, {self.text(item)})" for key, item in value or [])
+            return f"CAST({'NULL' if value is None else f'map_from_entries(ARRAY[{entries}])' if value else 'MAP()'} AS MAP(VARCHAR, VARCHAR))"
+        if pa.types.is_map(kind):
+            entries = ", ".join(f"('{key}', '{item}')" for key, item in value or [])
+            return f"STRUCT(ARRAY<STRUCT<key STRING, value STRING>>[{entries}] AS key_value)"
+        cells = (self.literal(value[each.name], column_type(each) or each.type) for each in kind)
+        sql = "NULL" if value is None else f"{('ROW', 'STRUCT')[self.number]}({', '.join(cells)})"
+        return f"CAST({sql} AS {self.type_name(kind)})"
+
+    def type_name(self, kind):
+        if isinstance(kind, str):
+            return _TYPES[kind][self.number]
+        quote = '"`'[self.number]
+        fields = ", ".join(
+            f"{quote}{each.name}{quote} {self.type_name(column_type(each) or each.type)}" for each in kind
+        )
+        return (f"ROW({fields})", f"STRUCT<{fields}>")[self.number]
+
     def literal(self, value, kind):
+        if not isinstance(kind, str):
+            return self.nested(value, kind)
         if value is None:
             sql = "NULL"
         elif kind == "list":

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from pcquery.concept.applying import mask
+from pcquery.features.choice import Features
 from pcquery.features.roles import feature_for
 from pcquery.learning.codebook import fit_codebook
 from tests.engine.enumeration import passes
@@ -24,7 +25,9 @@ TABLE = pa.table(
 
 
 def codebook_of(name):
-    return fit_codebook([feature_for(TABLE.schema.field(name))], TABLE, TABLE[:30], np.arange(30), fine=True)
+    return fit_codebook(
+        Features([feature_for(TABLE.schema.field(name))]), TABLE, TABLE[:30], np.arange(30), fine=True
+    )
 
 
 @pytest.mark.parametrize(("name", "cut"), [("bpm", 120), ("level", 1.0), ("day", date(1990, 1, 1))])

@@ -104,7 +104,7 @@ def test_options_overrule():
         roles={"commas": "category", "artists": "tags", "milliseconds": "category"},
     )
     expected = {"commas": "category", "artists": "tags", "milliseconds": "category", "title": "category"}
-    assert {each.expression.column.name: each.role for each in used} == expected
+    assert {each.columns[0].name: each.role for each in used} == expected
     reasons = [dict(left_out)[name] for name in ("n", "years", "bars", "same", "json")]
     assert reasons == ["the key", "named in positives_where", "excluded", "constant", "not asked for"]
 

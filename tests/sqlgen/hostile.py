@@ -107,9 +107,7 @@ def hostile_table(rows=60):
     """Every cell of every column occurs."""
     random, arrays = Random(0), {"id": pa.array(range(rows), pa.int32())}
     for each, kind, cells, _ in KINDS:
-        arrays[each.expression.column.name] = pa.array(
-            random.sample(([*cells, None] * rows)[:rows], rows), kind
-        )
+        arrays[each.columns[0].name] = pa.array(random.sample(([*cells, None] * rows)[:rows], rows), kind)
     return pa.table(arrays)
 
 
@@ -124,7 +122,10 @@ def random_rules(singles=8, mixed=40):
 
 
 def _condition(random, kind):
-    tested, _, _, constants = kind
+    return random_condition(random, kind[0], kind[-1])
+
+
+def random_condition(random, tested, constants):
     missing, count = random.random() < 0.4, random.choice([0, 1, 1, 2, 3, len(constants) // 2])
     some = tuple(sorted(random.sample(constants, min(count, len(constants)))))
     if tested.role == "tags":

@@ -15,6 +15,7 @@ from pcquery.sqlgen.dialects import DIALECTS
 from pcquery.sqlgen.names import join_name, split_name
 from pcquery.sqlgen.statements import select_sql, view_sql
 from tests.rules import feature, on_columns
+from tests.sqlgen.derived import derived_rules
 from tests.sqlgen.hostile import FEATURES, random_rules
 
 EXPECTED = Path(__file__).parents[2] / "sql" / "dialects"
@@ -61,6 +62,16 @@ def test_hostile_rules_parse_and_are_safe_to_print(dialect):
             assert all(line.isprintable() for line in lines)
             written += 1
     assert written > 50
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_says_every_derived_feature(dialect):
+    """But for those of a date that it cannot read at all."""
+    for rule in derived_rules(singles=1, mixed=0):
+        if rule.inputs[0].name != "day_first":
+            sql = select_sql(rule, "hostile", dialect)
+            assert isinstance(sqlglot.parse_one(sql, dialect=dialect), exp.Select)
+            assert all(line.isprintable() for line in sql.split("\n"))
 
 
 @pytest.mark.parametrize(

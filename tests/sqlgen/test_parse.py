@@ -4,9 +4,13 @@ import pytest
 from pcquery.concept.applying import mask
 from pcquery.errors import InputError
 from pcquery.logic.conditions import NoneOf, OneOf, Range
+from pcquery.logic.expressions.cells import SplitText
+from pcquery.logic.features import Feature
 from pcquery.logic.simplify import simplify
 from pcquery.sqlgen.parse import parse_rule
+from pcquery.sqlgen.recognising import cells_of
 from pcquery.sqlgen.statements import select_sql
+from tests.sqlgen import derived
 from tests.sqlgen.hostile import FEATURES, hostile_table, random_rules
 
 TABLE = hostile_table()
@@ -61,16 +65,16 @@ def test_a_whole_statement(lead):
         ("cents > 1; DROP TABLE t", "more than one statement"),
         ("SELECT * FROM t WHERE cents > 1 LIMIT 3", "Only a WHERE clause"),
         ("cent > 1", "did you mean 'cents'"),
-        ("cents > single", "cannot hold"),
-        ("cents + 1 > 2", "cannot hold"),
+        ("cents > date", "these types"),
+        ("round(cents) > 2", "cannot hold"),
         ("cents IN (SELECT 1)", "cannot hold"),
-        ("\"select\" LIKE 'a%'", "cannot hold"),
+        ("\"select\" LIKE '%a'", "cannot hold"),
         ("\"select\" > 'a'", "no order"),
         ('"select" = 1', "single quotes"),
         ("cents = NULL", "IS NULL"),
         ("cents NOT IN (1, NULL)", "selects no rows"),
         ("date > 'soon'", "holds date"),
-        ("date > current_date", "cannot hold"),
+        ("date > now()", "cannot hold"),
         ("key = 'rap'", "holds tags"),
         pytest.param("(" * 5000 + "cents > 1" + ")" * 5000, "nested too deeply|not valid SQL", id="deep"),
     ],
@@ -78,3 +82,13 @@ def test_a_whole_statement(lead):
 def test_refusals(predicate, reason):
     with pytest.raises(InputError, match=reason):
         parse_rule(predicate, FEATURES)
+
+
+def test_our_own_sql_for_derived_features_reads_back_from_the_cells_alone():
+    table = derived.derived_table()
+    cells = {cell for each in derived.FEATURES for cell in cells_of(each.expression)}
+    known = [Feature(cell, derived.ROLES.get(cell.type, "range")) for cell in sorted(cells, key=repr)]
+    known += [each for each in derived.FEATURES if isinstance(each.expression, SplitText)]
+    for rule in derived.derived_rules(singles=2, mixed=3):
+        read = parse_rule(sql := select_sql(rule, "t"), known)
+        assert mask(read, table) == mask(rule, table), sql

@@ -14,7 +14,7 @@ from pcquery.engine.arrays import Doubles, Flags, Ints
 from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import spread
 from pcquery.engine.scoring.gibbs import average_boxes
-from pcquery.engine.search.climbing import Formula, LocalSearch
+from pcquery.engine.search.climbing import LocalSearch, Terms
 from pcquery.engine.search.objective import Objective
 from pcquery.engine.search.space import SearchSpace
 
@@ -37,7 +37,7 @@ _MEANS_STEPS = 3
 
 @dataclass(frozen=True)
 class BoxFit:
-    boxes: Formula  # the best description
+    boxes: Terms  # the best description
     chances: Doubles  # that each row belongs, averaged over descriptions
     density_ratios: Doubles  # how much likelier each is to be an example than the average row
     is_union: bool  # whether any start with several boxes counts
@@ -52,7 +52,7 @@ class BoxFitter:
     traits: Doubles  # [example, trait]; see `shared_traits`
     floor: float  # see `Objective`
     seed: int
-    _singles: dict[bytes, Formula] = field(default_factory=dict)
+    _singles: dict[bytes, Terms] = field(default_factory=dict)
 
     def fit(self, used: Flags) -> BoxFit:
         search, single = self._search(used), self.single(used)
@@ -72,13 +72,13 @@ class BoxFitter:
         best = max((search.climb(start, opening=False) for start in starts), key=search.value)
         return self._averaged(search, starts, best, _REFIT_SWEEPS)
 
-    def single(self, used: Flags) -> Formula:
+    def single(self, used: Flags) -> Terms:
         """The best single box, or nothing if none pays."""
         if (key := used.tobytes()) not in self._singles:
             self._singles[key] = self._search(used).climb(opening=False)
         return self._singles[key]
 
-    def _averaged(self, search: LocalSearch, others: list[Formula], best: Formula, sweeps: int) -> BoxFit:
+    def _averaged(self, search: LocalSearch, others: list[Terms], best: Terms, sweeps: int) -> BoxFit:
         """A chain from the best rule, and from each other that is not far behind."""
         starts = list(dict.fromkeys([*others, best]))
         values = np.array([search.value(start) for start in starts])
@@ -99,7 +99,7 @@ class BoxFitter:
         price = _DESCRIPTION_PRICE * naming_a_feature
         return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
-    def _splits(self, search: LocalSearch, used: Flags, boxes: Formula) -> Iterator[Formula]:
+    def _splits(self, search: LocalSearch, used: Flags, boxes: Terms) -> Iterator[Terms]:
         """The rule with one box made two, each fitted to a part of the examples that only it could hold."""
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]

@@ -19,7 +19,7 @@ from pcquery.engine.scoring.folds import CrossValidated
 from pcquery.engine.scoring.rows import ScoredRows, choose_rows
 from pcquery.engine.scoring.scorers import SCORERS, Scorer, blend, normalised, smooth
 from pcquery.engine.scoring.warmup import warming_up
-from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.climbing import Terms
 from pcquery.engine.search.distil import Target
 
 log = logging.getLogger("pcquery")
@@ -46,7 +46,7 @@ class Chances:
     values: Doubles  # of each of the rows
     held_out: Doubles  # each example's chance, had it not been one
     held_out_ranks: Doubles  # the share of the table that the score model puts above each
-    boxes: Formula  # the box model's best rule
+    boxes: Terms  # the box model's best rule
     box_weight: float
 
     @property
@@ -84,7 +84,7 @@ def estimate_chances(problem: Problem, seed: int) -> Chances:
     return Chances(rows, chances.full, rows.folds.held_out(chances), ranks, boxes, weight)
 
 
-def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Formula]:
+def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Terms]:
     """The model, and its best rule."""
     fitter, folds = rows.box_fitter, rows.folds
     full = fitter.fit(np.ones(rows.examples.stop, bool))

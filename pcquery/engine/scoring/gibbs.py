@@ -17,7 +17,7 @@ from pcquery.engine.codes import Codes
 from pcquery.engine.runtime import helper, kernel
 from pcquery.engine.scoring.posterior import Gains, draw_range, draw_set
 from pcquery.engine.scoring.variates import gamma
-from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.climbing import Terms
 from pcquery.engine.search.objective import Objective, Weights, summed_weights
 from pcquery.engine.search.space import SearchSpace, members, passes_test
 
@@ -74,7 +74,7 @@ class ChainSums(NamedTuple):
 
 
 def average_boxes(
-    space: SearchSpace, start: Formula, objective: Objective, sweeps: int, seed: int
+    space: SearchSpace, start: Terms, objective: Objective, sweeps: int, seed: int
 ) -> tuple[Doubles, Doubles]:
     """Each row's chance of being in a box, and how much likelier that makes it as an example."""
     domains, count = space.domains, space.codes.shape[1]

@@ -16,7 +16,7 @@ from pcquery.engine.scoring.factorised import log_ratios, summed
 from pcquery.engine.scoring.folds import Folds
 from pcquery.engine.scoring.frequencies import Coarsening, code_shares
 from pcquery.engine.scoring.sample import WeightedSample
-from pcquery.engine.search.climbing import Formula
+from pcquery.engine.search.climbing import Terms
 from pcquery.engine.search.objective import WEIGHT
 from pcquery.engine.search.space import SearchSpace, code_costs
 
@@ -35,7 +35,7 @@ class ScoredRows:
     sample: WeightedSample
     space: SearchSpace  # all the rows
     box_fitter: BoxFitter
-    single_box: Formula  # the best one, from all the examples
+    single_box: Terms  # the best one, from all the examples
     seed: int
 
     @property

@@ -7,12 +7,12 @@ import numpy as np
 
 from pcquery.engine.arrays import Flags
 from pcquery.engine.codes import CodeClause, Codes, Domains
-from pcquery.engine.search.climbing import Formula, Term
+from pcquery.engine.search.climbing import Term, Terms
 from pcquery.engine.search.space import CodeTest, members, passes_test
 from pcquery.logic.simplify import HAS_TAG, LACKS_TAG, simplify_codes
 
 
-def as_cnf(clauses: Formula, domains: Domains) -> list[CodeClause]:
+def as_cnf(clauses: Terms, domains: Domains) -> list[CodeClause]:
     """An equivalent CNF, in which a clause takes one run of a variable's bins or all but one."""
     cnf = []
     for clause in clauses:
@@ -26,7 +26,7 @@ def as_cnf(clauses: Formula, domains: Domains) -> list[CodeClause]:
     return cnf
 
 
-def union_as_clauses(boxes: Formula, domains: Domains) -> Formula:
+def union_as_clauses(boxes: Terms, domains: Domains) -> Terms:
     """An OR of ANDs as an AND of ORs that selects the same rows, also of those yet to come."""
     if len(boxes) == 1:
         return tuple((test,) for test in boxes[0])
@@ -69,7 +69,7 @@ def as_term(clause: CodeClause, domains: Domains) -> Term:
     return (*tests, *(CodeTest(first, tags) for first, tags in wanted.items()))
 
 
-def rows_passing(clauses: Formula, codes: Codes, domains: Domains) -> Flags:
+def rows_passing(clauses: Terms, codes: Codes, domains: Domains) -> Flags:
     rows = np.ones(codes.shape[1], bool)
     for clause in clauses:
         rows &= np.any([passes_test(test, codes, domains) for test in clause], axis=0)

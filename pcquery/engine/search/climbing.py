@@ -9,7 +9,7 @@ from pcquery.engine.search.objective import Objective
 from pcquery.engine.search.space import CodeTest, RowSet, SearchSpace
 
 Term = tuple[CodeTest, ...]  # a clause, or a box
-Formula = tuple[Term, ...]
+Terms = tuple[Term, ...]
 
 _MIN_GAIN = 1e-7  # less is rounding
 # A term's first test seldom pays alone. So tests that go too far are tried too, for others to soften:
@@ -18,12 +18,12 @@ _BOLDNESS = 8
 _BOLD_STARTS = 2
 
 
-def length(terms: Formula) -> int:
+def length(terms: Terms) -> int:
     """The number of conditions."""
     return sum(map(len, terms))
 
 
-def _with(terms: Formula, place: int, term: Term) -> Formula:
+def _with(terms: Terms, place: int, term: Term) -> Terms:
     """With another term at a place, which may be past the end. An empty term is dropped."""
     return terms[:place] + ((term,) if term else ()) + terms[place + 1 :]
 
@@ -36,25 +36,25 @@ class LocalSearch:
     max_length: int
     boxes: bool = False  # whether terms are boxes, rather than clauses
     _fits: dict[RowSet, float] = field(default_factory=dict, init=False)
-    _values: dict[Formula, float] = field(default_factory=dict, init=False)
+    _values: dict[Terms, float] = field(default_factory=dict, init=False)
     _rows: dict[Term, RowSet] = field(default_factory=dict, init=False)
     _found: dict[tuple[RowSet, RowSet, Objective, frozenset[int], int], list[CodeTest]] = field(
         default_factory=dict
     )
 
-    def rows(self, terms: Formula) -> RowSet:
+    def rows(self, terms: Terms) -> RowSet:
         """The rows that a rule selects."""
         each = map(self._term_rows, terms)
         return reduce(or_, each, 0) if self.boxes else reduce(and_, each, self.space.everything)
 
-    def fit(self, terms: Formula) -> float:
+    def fit(self, terms: Terms) -> float:
         """The utility of the rows that a rule selects."""
         rows = self.rows(terms)
         if rows not in self._fits:
             self._fits[rows] = self.space.utility(self.objective, rows)
         return self._fits[rows]
 
-    def value(self, terms: Formula) -> float:
+    def value(self, terms: Terms) -> float:
         """Its fit, less the price of its conditions and their details."""
         if terms not in self._values:
             details = sum(self.space.detail(test) for term in terms for test in term)
@@ -63,7 +63,7 @@ class LocalSearch:
             )
         return self._values[terms]
 
-    def climb(self, terms: Formula = (), *, opening: bool = True) -> Formula:
+    def climb(self, terms: Terms = (), *, opening: bool = True) -> Terms:
         """Add what pays most for its length, and mend the rest, until nothing pays.
 
         Without `opening`, no term is added.
@@ -80,7 +80,7 @@ class LocalSearch:
                 return terms
             terms = best
 
-    def mend(self, terms: Formula) -> Formula:
+    def mend(self, terms: Terms) -> Terms:
         """Replace or drop single tests, and drop whole terms, while that pays or the rule is too long."""
         while length(terms) > self.max_length:
             terms = self.shortened(terms)
@@ -100,7 +100,7 @@ class LocalSearch:
                         break
         return terms
 
-    def shortened(self, terms: Formula) -> Formula:
+    def shortened(self, terms: Terms) -> Terms:
         """Without the test or term that is worth least for its length."""
         shorter = [
             _with(terms, place, rest)
@@ -111,7 +111,7 @@ class LocalSearch:
             shorter, key=lambda rule: (self.value(rule) - self.value(terms)) / (length(terms) - length(rule))
         )
 
-    def _longer(self, terms: Formula, opening: bool) -> Iterator[Formula]:
+    def _longer(self, terms: Terms, opening: bool) -> Iterator[Terms]:
         for place, term in enumerate(terms):
             for test in self._best(terms, place, term):
                 yield _with(terms, place, (*term, test))
@@ -123,7 +123,7 @@ class LocalSearch:
                 yield (*terms, (test,))
                 yield (*terms, self._completed(terms, test))
 
-    def _completed(self, terms: Formula, test: CodeTest) -> Term:
+    def _completed(self, terms: Terms, test: CodeTest) -> Term:
         """A new term that starts with a test, and grows while that pays."""
         term: Term = (test,)
         while length(terms) + len(term) < self.max_length and (more := self._best(terms, len(terms), term)):
@@ -133,12 +133,16 @@ class LocalSearch:
         return term
 
     def _best(
-        self, terms: Formula, place: int, term: Term, objective: Objective | None = None, count: int = 1
+        self, terms: Terms, place: int, term: Term, objective: Objective | None = None, count: int = 1
     ) -> list[CodeTest]:
         """The best tests to add to `term`, which takes the place of the term at `place`."""
         others, own = self.rows(_with(terms, place, ())), self._term_rows(term)
         active, selected = (own & ~others, others) if self.boxes else (others & ~own, others & own)
-        question = (active, selected, objective or self.objective, frozenset(t.variable for t in term), count)
+        # A box may ask for one tag and for another. Any other variable is tested once in a term.
+        taken = frozenset(
+            t.variable for t in term if not (self.boxes and self.space.domains.tags[t.variable])
+        )
+        question = (active, selected, objective or self.objective, taken, count)
         if question not in self._found:
             self._found[question] = self.space.best(*question)
         return self._found[question]

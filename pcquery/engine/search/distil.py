@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pcquery.engine.arrays import Doubles, Flags
 from pcquery.engine.search.clauses import as_cnf, union_as_clauses
-from pcquery.engine.search.climbing import Formula, LocalSearch, length
+from pcquery.engine.search.climbing import LocalSearch, Terms, length
 from pcquery.engine.search.objective import Objective
 from pcquery.engine.search.pruning import Pruner
 from pcquery.engine.search.space import SearchSpace
@@ -19,6 +19,8 @@ _MAX_UNION_CLAUSES = 300  # before simplifying; more would take long, and never 
 # Prices, as shares of the expected F1.
 _CONDITION_PRICE = 0.0012
 _DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts
+# In nats, for each word or the like. It was chosen for fitting the examples, so the chances flatter it.
+_SCREENED_TAG_COST = 25.0
 _ENTROPY_PRICE = 0.00005  # for a bit of aggregated entropy; it decides between rules that are otherwise level
 _BOX_TEST_PRICE = 2 * _CONDITION_PRICE  # a box's test comes back in several clauses
 _REPEAT_PRICE = (
@@ -53,7 +55,7 @@ class Target:
     chances: Doubles  # of each row of the space
     examples: Doubles  # how many examples each of the first rows counts as
     negatives: slice  # of the rows
-    boxes: Formula  # the box model's best rule
+    boxes: Terms  # the box model's best rule
     box_weight: float  # how far the box model is trusted, from 0 to 1
 
 
@@ -90,11 +92,12 @@ class Distiller:
             floor=0.0,
             detail_price=_DETAIL_PRICE + _EXAMPLE_DETAIL_PRICE * own / n,
         )
-        return cls(
-            target, LocalSearch(target.space.weighted(weights), objective, _CONDITION_PRICE, MAX_RULE_LENGTH)
-        )
+        domains, costs = target.space.domains, target.space.costs.copy()
+        costs[domains.offsets[:-1] + 1] += _SCREENED_TAG_COST * (domains.tags & domains.screened)
+        space = target.space.weighted(weights).repriced(costs)
+        return cls(target, LocalSearch(space, objective, _CONDITION_PRICE, MAX_RULE_LENGTH))
 
-    def best(self) -> Formula:
+    def best(self) -> Terms:
         """The best of a few searches: from nothing, and from the box model's rule as boxes and as clauses."""
         target, search = self.target, self.search
         pruned = Pruner.of(target.space, target.examples, target.box_weight).pruned
@@ -110,35 +113,35 @@ class Distiller:
                         bonuses.setdefault(pruned(search.climb(clauses), boxes=False), 0.0)
         return max(bonuses, key=lambda rule: search.fit(rule) - self._cost(rule) + bonuses[rule])
 
-    def within(self, rule: Formula, max_length: int) -> Formula:
+    def within(self, rule: Terms, max_length: int) -> Terms:
         """The best rule of at most so many conditions: this one cut down, or a new one."""
         if length(rule) <= max_length:
             return rule
         return max(self.shorter(rule, max_length), self.shorter((), max_length), key=self.search.value)
 
-    def shorter(self, rule: Formula, max_length: int) -> Formula:
+    def shorter(self, rule: Terms, max_length: int) -> Terms:
         return replace(self.search, max_length=max_length).climb(rule)
 
-    def longer(self, rule: Formula, max_length: int) -> Formula:
+    def longer(self, rule: Terms, max_length: int) -> Terms:
         """The rule with the further conditions that nearly pay."""
         return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
 
-    def selected(self, rule: Formula) -> Flags:
+    def selected(self, rule: Terms) -> Flags:
         return self.search.space.flags(self.search.rows(rule))
 
-    def _as_clauses(self, union: Formula) -> Formula | None:
+    def _as_clauses(self, union: Terms) -> Terms | None:
         """A union of boxes as a CNF, unless that is too long."""
         if not union or math.prod(map(len, union)) > _MAX_UNION_CLAUSES:
             return None
         clauses = union_as_clauses(union, self.search.space.domains)
         return clauses if length(clauses) <= _MAX_UNION_LENGTH else None
 
-    def _cost(self, clauses: Formula) -> float:
+    def _cost(self, clauses: Terms) -> float:
         domains = self.search.space.domains
         entropy = code_entropy(as_cnf(clauses, domains), domains.sizes)
         return self.search.fit(clauses) - self.search.value(clauses) + _ENTROPY_PRICE * entropy
 
-    def _union_cost(self, boxes: Formula, clauses: Formula) -> float:
+    def _union_cost(self, boxes: Terms, clauses: Terms) -> float:
         """A union is read as its boxes, so the conditions that its CNF repeats cost less."""
         repeats = max(length(clauses) - length(boxes), 0)
         return self._cost(tuple((test,) for box in boxes for test in box)) + _REPEAT_PRICE * repeats

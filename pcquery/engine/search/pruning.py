@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pcquery.engine.arrays import Doubles
-from pcquery.engine.search.climbing import Formula, LocalSearch
+from pcquery.engine.search.climbing import LocalSearch, Terms
 from pcquery.engine.search.objective import Objective
 from pcquery.engine.search.space import CodeTest, SearchSpace
 
@@ -35,7 +35,7 @@ class Pruner:
         objective = Objective(float(examples.sum()), 0.0, floor, 0.0)
         return cls(space.weighted(weights), objective, box_weight**2)
 
-    def pruned(self, terms: Formula, *, boxes: bool) -> Formula:
+    def pruned(self, terms: Terms, *, boxes: bool) -> Terms:
         """The rule, loosened again and again where its evidence falls shortest."""
         search = LocalSearch(self.space, self.objective, 0.0, 0, boxes)
         while True:
@@ -48,7 +48,7 @@ class Pruner:
                 return terms
             terms = best
 
-    def _loosened(self, terms: Formula, boxes: bool) -> Iterator[tuple[Formula, float]]:
+    def _loosened(self, terms: Terms, boxes: bool) -> Iterator[tuple[Terms, float]]:
         """Each rule with one part less, and the nats by which it must fit worse for that part to stay."""
         corners = 2 * (self.space.domains.features[-1] + 1)
         needed = self.strictness * math.log(corners / _LEVEL)

@@ -68,6 +68,7 @@ def code_costs(domains: Domains, shares: Doubles) -> Doubles:
         elif not bins:
             usual = size * shares[first : first + size]
             costs[first : first + size] = -np.log(usual if domains.others[variable] >= 0 else (usual + 1) / 2)
+    costs[offsets[:-1] + 1] += domains.choice_costs
     return costs
 
 
@@ -102,6 +103,12 @@ class SearchSpace:
         """The same rows under other weights."""
         other = copy(self)
         other.weights = weights
+        return other
+
+    def repriced(self, costs: Doubles) -> "SearchSpace":
+        """The same rows, with other costs for naming each code."""
+        other = copy(self)
+        other.costs, other._variables, other._details = costs, self._variables._replace(costs=costs), {}  # noqa: SLF001
         return other
 
     def rows(self, test: CodeTest) -> RowSet:

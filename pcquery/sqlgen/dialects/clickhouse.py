@@ -5,8 +5,10 @@ from datetime import date, datetime, time
 from decimal import Decimal
 
 from pcquery.logic.columns import Column, Value, ValueType
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import DateUnit
 from pcquery.sqlgen.dialects.base import Dialect
-from pcquery.sqlgen.nodes import Node, call, string, word
+from pcquery.sqlgen.nodes import Node, call, compare, string, when, word
 
 
 class ClickHouseDialect(Dialect):
@@ -15,11 +17,12 @@ class ClickHouseDialect(Dialect):
     nan = "unordered"
     nan_test = "isNaN"
     text_type = "Nullable(String)"
-    double_type = "Float64"
+    double_type = "Nullable(Float64)"
     single_type = "Float32"
     lacks = ("time", "duration")
     matcher = "match"
     overlapper = "hasAny"
+    length_function = "lengthUTF8"
 
     def control(self, character: str) -> Node:
         return call("char", *(word(str(byte)) for byte in character.encode()))
@@ -45,3 +48,43 @@ class ClickHouseDialect(Dialect):
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("toFloat64OrNull", text))
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("toInt32OrNull", text))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """It has no times without a zone, and takes those to be in UTC."""
+        return call("toDateTime64", call("toString", instant, string(zone)), word("6"), string("UTC"))
+
+    def day(self, moment: Node) -> Node:
+        return call("toDate32", moment)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        names = {"weekday": "toDayOfWeek", "hour": "toHour", "month": "toMonth", "day": "toDayOfMonth"}
+        return call(names[part], moment)
+
+    def today(self) -> Node:
+        return self.day(call("now", string("UTC")))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("dateDiff", string("day"), first, last)
+
+    def real_day(self, digits: Node) -> Node:
+        day = call("toDate32OrNull", digits)
+        return when(compare(call("toString", day), "=", digits), day)
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        return call("tupleElement", struct, self.text(key))
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        value = call("arrayElement", entries, self.text(key))
+        return value if field.holds == "list" else when(call("mapContains", entries, self.text(key)), value)
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSONExtractRaw", text, *self.texts(keys))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSONExtractString", text, *self.texts(keys))

@@ -3,16 +3,29 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from sqlglot import exp
+
 from pcquery.logic.columns import Column
 from pcquery.logic.expressions import ParsedDate
-from pcquery.sqlgen.dialects.base import Dialect, seconds
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import DateUnit
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import seconds
+from pcquery.sqlgen.dialects.fields import json_path
 from pcquery.sqlgen.nodes import (
     Node,
     call,
     cast,
+    member,
     spaced,
     string,
+    when,
 )
+
+_JSON_TYPES = {
+    "text": ("VARCHAR",), "float64": ("UBIGINT", "BIGINT", "DOUBLE"),
+    "boolean": ("BOOLEAN",), "list": ("ARRAY",),
+}  # fmt: skip
 
 
 class DuckDBDialect(Dialect):
@@ -23,6 +36,9 @@ class DuckDBDialect(Dialect):
     overlapper = "list_has_any"
     trims_more = True
     list_keeps_null = True
+    lowers_all = True
+    matcher = "regexp_matches"
+    length_function = "length"
 
     def single(self, value: float, operator: str) -> Node:
         """DuckDB rounds a short decimal to the column's type by itself."""
@@ -50,3 +66,24 @@ class DuckDBDialect(Dialect):
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)
+
+    def finite(self, double: Node) -> Node:
+        return when(call("isfinite", double), double)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        return call("isodow" if part == "weekday" else part, moment)
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        """A dot would be taken for a table's, if one has the column's name."""
+        return exp.Bracket(this=struct, expressions=[self.text(key)])
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        return self.struct_field(field, entries, key)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        document, path = call("TRY_CAST", spaced(text, "AS JSON")), self.text(json_path(field.keys))
+        is_typed = member(call("json_type", document, path), list(map(string, _JSON_TYPES[field.holds])))
+        value = call("json_extract_string", document, path)
+        if field.holds == "float64":
+            return self.double_if(is_typed, value)
+        return when(is_typed, cast(value, "BOOLEAN") if field.holds == "boolean" else value)

@@ -8,7 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pcquery.errors import InputError
 from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.logic.expressions import ParsedDate
-from pcquery.sqlgen.dialects.base import CONTROL, Dialect, finite, seconds
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import CONTROL, finite, seconds
+from pcquery.sqlgen.dialects.dates import zone_offset
+from pcquery.sqlgen.dialects.texts import JAVA_END
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
@@ -17,6 +20,7 @@ from pcquery.sqlgen.nodes import (
     call,
     cast,
     compare,
+    grouped,
     member,
     spaced,
     string,
@@ -32,6 +36,9 @@ class MySQLDialect(Dialect):
     always_quotes = True
     nan = "never"
     single_type = "FLOAT"
+    text_end = JAVA_END
+    length_function = "CHAR_LENGTH"
+    has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         return "SQL SECURITY INVOKER " * reader_rights + super().view_heading(name, reader_rights)
@@ -103,3 +110,45 @@ class MySQLDialect(Dialect):
         """MariaDB compares the JSON text, in which an accent may or may not be escaped."""
         spellings = [json.dumps(tag, ensure_ascii=escaped) for tag in tags for escaped in (False, True)]
         return any_of(call("JSON_CONTAINS", stored, self.text(each)) for each in dict.fromkeys(spellings))
+
+    def control(self, character: str) -> Node:
+        return self.quoted(character)
+
+    def finite(self, double: Node) -> Node:
+        return double
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, cast(text, "SIGNED"))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """CONVERT_TZ gives NULL on the many servers whose tables of zones were never loaded."""
+        elapsed = self.cell(column, instant)
+        if zone != "UTC":
+            elapsed = grouped(
+                elapsed, "+", zone_offset(zone, lambda end: compare(elapsed, "<", self.instant(end)))
+            )
+        start = cast(string("1970-01-01"), "DATETIME(6)")
+        return call("TIMESTAMPADD", word("MICROSECOND"), spaced(elapsed, "* 1000000"), start)
+
+    def weekday(self, moment: Node) -> Node:
+        return grouped(call("WEEKDAY", moment), "+ 1")
+
+    def today(self) -> Node:
+        return call("UTC_DATE")
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", last, first)
+
+    def real_day(self, digits: Node) -> Node:
+        return grouped(call("DATE", call("STR_TO_DATE", digits, string("%Y-%m-%d"))), "+ INTERVAL 0 DAY")
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("CONVERT", spaced(self._under(text, keys), "USING utf8mb4"))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSON_UNQUOTE", self._under(text, keys))
+
+    def _under(self, text: Node, keys: Sequence[str]) -> Node:
+        return when(
+            call("JSON_VALID", text), self.by_any_path(keys, lambda path: call("JSON_EXTRACT", text, path))
+        )

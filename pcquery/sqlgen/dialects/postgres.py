@@ -7,13 +7,15 @@ from sqlglot import exp
 
 from pcquery.logic.columns import Column, Value
 from pcquery.logic.expressions import ParsedDate
-from pcquery.sqlgen.dialects.base import Dialect, seconds
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import seconds
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
     call,
     cast,
     compare,
+    grouped,
     spaced,
     string,
     when,
@@ -28,6 +30,7 @@ class PostgresDialect(Dialect):
     zoned_type = "TIMESTAMPTZ"
     splitter: str | None = "regexp_split_to_array"
     list_keeps_null = True
+    has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         return super().view_heading(name, reader_rights) + " WITH (security_invoker = true)" * reader_rights
@@ -47,8 +50,11 @@ class PostgresDialect(Dialect):
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         """to_date fails on a cell that does not fit, where a JSON path can give NULL."""
         pattern = self.date_pattern(parsed, "DD MM YYYY Mon Month HH24 HH12 MI SS AM")
-        text, path = call("to_jsonb", self.trim(stored)), string(f'$.datetime("{pattern}")')
-        found = call("jsonb_path_query_first", text, path, string("{}"), self.boolean(True))
+        return self._date(self.trim(stored), pattern)
+
+    def _date(self, text: Node, pattern: str) -> Node:
+        path = string(f'$.datetime("{pattern}")')
+        found = call("jsonb_path_query_first", call("to_jsonb", text), path, string("{}"), self.boolean(True))
         return cast(spaced(found, "#>>", string("{}")), "DATE")
 
     def is_nan(self, stored: Node) -> Node:
@@ -68,3 +74,31 @@ class PostgresDialect(Dialect):
 
     def overlap(self, items: Node, tags: Sequence[str]) -> Node:
         return exp.Paren(this=spaced(items, "&&", exp.Array(expressions=self.texts(tags))))
+
+    def matches(self, text: Node, pattern: Node) -> Node:
+        return grouped(text, "~", pattern)
+
+    def lower(self, text: Node, letters: str) -> Node:
+        """In a Turkish locale, I would not become i."""
+        return super().lower(grouped(text, 'COLLATE "C"'), letters)
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return grouped(last, "-", first)
+
+    def real_day(self, digits: Node) -> Node:
+        return self._date(digits, "YYYY-MM-DD")
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return cast(self._under(text, keys, "->"), "TEXT")
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return self._under(text, keys, "->>")
+
+    def _under(self, text: Node, keys: Sequence[str], last_step: str) -> Node:
+        """Before version 16 there is no test for valid JSON, so braces around the text have to do."""
+        is_object = self.matches(cast(text, "TEXT"), string("^[[:space:]]*[{].*[}][[:space:]]*$"))
+        steps = [part for key in keys for part in ("->", self.text(key))]
+        return grouped(when(is_object, cast(text, "JSONB")), *steps[:-2], last_step, steps[-1])
+
+    def double_constant(self, value: float) -> Node:
+        return cast(self.number(value), self.double_type)

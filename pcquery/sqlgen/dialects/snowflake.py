@@ -7,9 +7,10 @@ from datetime import date, datetime, time
 from sqlglot import exp
 
 from pcquery.logic.columns import Column
+from pcquery.logic.expressions.cells import Field
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.names import needs_quotes
-from pcquery.sqlgen.nodes import Node, call, cast, compare, string
+from pcquery.sqlgen.nodes import Node, call, cast, compare, string, when, word
 
 
 class SnowflakeDialect(Dialect):
@@ -19,6 +20,7 @@ class SnowflakeDialect(Dialect):
     double_type = "FLOAT"
     single_type = None
     lacks = ("duration",)
+    has_structs = False
 
     def identifier(self, name: str) -> Node:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -44,3 +46,22 @@ class SnowflakeDialect(Dialect):
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("AS_ARRAY", call("TRY_PARSE_JSON", stored)), tags)
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        return cast(call("CONVERT_TIMEZONE", string(zone), instant), "TIMESTAMP_NTZ")
+
+    def weekday(self, moment: Node) -> Node:
+        return call("DAYOFWEEKISO", moment)
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", word("DAY"), first, last)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        found = text if field.column.type == "nested" else call("TRY_PARSE_JSON", text)
+        for key in field.keys:
+            found = call("GET", found, self.text(key))
+        if field.holds == "list":
+            return when(call("IS_ARRAY", found), call("TO_JSON", found))
+        return call(
+            {"text": "AS_VARCHAR", "float64": "AS_DOUBLE", "boolean": "AS_BOOLEAN"}[field.holds], found
+        )

@@ -4,10 +4,15 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
 
+from sqlglot import exp
+
 from pcquery.logic.columns import Column
 from pcquery.logic.expressions import ParsedDate
+from pcquery.logic.expressions.cells import Field
 from pcquery.sqlgen.dialects.base import Dialect
-from pcquery.sqlgen.nodes import Node, call, cast, spaced, string, word
+from pcquery.sqlgen.dialects.dates import extract
+from pcquery.sqlgen.dialects.texts import JAVA_END
+from pcquery.sqlgen.nodes import Node, call, cast, grouped, number, spaced, string, word
 
 
 class SparkDialect(Dialect):
@@ -17,6 +22,8 @@ class SparkDialect(Dialect):
     text_type = "STRING"
     single_type = "FLOAT"
     splitter = "SPLIT"
+    matcher = "REGEXP_LIKE"
+    text_end = JAVA_END
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         if "${" not in name:
@@ -46,3 +53,32 @@ class SparkDialect(Dialect):
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("FROM_JSON", stored, string("ARRAY<STRING>")), tags)
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """By way of a count of microseconds, as any cast would go through the session's zone."""
+        elapsed = spaced(cast(call("UNIX_MICROS", instant), "DECIMAL(18, 0)"), "* 0.000001")
+        interval = call("MAKE_DT_INTERVAL", number(0), number(0), number(0), elapsed)
+        utc = grouped(self.moment(datetime(1970, 1, 1)), "+", interval)
+        return utc if zone == "UTC" else call("CONVERT_TIMEZONE", string("UTC"), string(zone), utc)
+
+    def weekday(self, moment: Node) -> Node:
+        return extract("DAYOFWEEK_ISO", moment)
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", last, first)
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        return exp.Bracket(this=struct, expressions=[self.text(key)])
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        return self.struct_field(field, entries, key)
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("TO_JSON", self._under(text, keys, "VARIANT"))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return self._under(text, keys, "STRING")
+
+    def _under(self, text: Node, keys: Sequence[str], kind: str) -> Node:
+        path = "$" + "".join(f'["{key}"]' for key in keys)
+        return call("TRY_VARIANT_GET", call("TRY_PARSE_JSON", text), self.text(path), string(kind))

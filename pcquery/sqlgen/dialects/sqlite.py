@@ -8,7 +8,11 @@ from sqlglot import exp
 
 from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.logic.expressions import ParsedDate
-from pcquery.sqlgen.dialects.base import Dialect, as_datetime
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import DateUnit
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import as_datetime
+from pcquery.sqlgen.dialects.dates import from_monday, zone_offset
 from pcquery.sqlgen.nodes import (
     Node,
     all_of,
@@ -16,6 +20,7 @@ from pcquery.sqlgen.nodes import (
     call,
     cast,
     compare,
+    grouped,
     member,
     select,
     spaced,
@@ -25,6 +30,14 @@ from pcquery.sqlgen.nodes import (
 )
 
 _CLOCKED = ("timestamp", "timestamptz", "time")
+
+
+_JSON_TYPES = {
+    "text": ("text",),
+    "float64": ("integer", "real"),
+    "boolean": ("true", "false"),
+    "list": ("array",),
+}
 
 
 class SQLiteDialect(Dialect):
@@ -37,6 +50,9 @@ class SQLiteDialect(Dialect):
     character = "char"
     lacks = ("duration",)
     split_keeps_null = False
+    anything = "*"
+    substring_function = "substr"
+    has_structs = False
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         """Unless its table is named, a missing column in quotes is taken for a string."""
@@ -125,6 +141,46 @@ class SQLiteDialect(Dialect):
         is_item = compare(call("typeof", word("key")), "=", string("integer"))
         test = all_of([is_item, member(word("value"), self.texts(tags))])
         return _any_item(when(call("json_valid", stored), stored), test)
+
+    def like(self, text: Node, pattern: str) -> Node:
+        return spaced(text, "GLOB", self.text(pattern))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        utc = self.cell(column, instant)
+        if zone == "UTC":
+            return utc
+        own = word("pcquery_utc")
+        ahead = zone_offset(zone, lambda end: compare(own, "<", self.instant(end)))
+        whole = call("datetime", self.substring(own, 1, 19), self.concatenate([ahead, string(" seconds")]))
+        local = self.concatenate([whole, call("substr", own, word("20"))])
+        return exp.Paren(this=select([local], exp.Paren(this=select([spaced(utc, "AS", own)]))))
+
+    def day(self, moment: Node) -> Node:
+        return self.substring(moment, 1, 10)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        code = {"weekday": "%w", "hour": "%H", "month": "%m", "day": "%d"}[part]
+        found = cast(call("strftime", string(code), self.substring(moment, 1, 19)), "INTEGER")
+        return from_monday(found, 0) if part == "weekday" else found
+
+    def today(self) -> Node:
+        return call("date", string("now"))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return grouped(call("julianday", last), "-", call("julianday", first))
+
+    def real_day(self, digits: Node) -> Node:
+        return when(compare(call("date", digits, string("+0 days")), "=", digits), digits)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        document = when(call("json_valid", text), text)
+        kinds = list(map(string, _JSON_TYPES[field.holds]))
+        return self.by_any_path(
+            field.keys,
+            lambda path: when(
+                member(call("json_type", document, path), kinds), call("json_extract", document, path)
+            ),
+        )
 
 
 def _any_item(array: Node, test: Node) -> Node:

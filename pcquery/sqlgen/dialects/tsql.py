@@ -7,14 +7,22 @@ from sqlglot import exp
 
 from pcquery.errors import InputError, warn
 from pcquery.logic.columns import Column, Value
-from pcquery.sqlgen.dialects.base import Dialect, finite
+from pcquery.logic.expressions.cells import Field
+from pcquery.logic.expressions.dates import DateUnit
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import finite
+from pcquery.sqlgen.dialects.dates import from_monday, zone_offset
+from pcquery.sqlgen.dialects.fields import json_path
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import (
     Node,
+    all_of,
     call,
     cast,
     compare,
+    grouped,
     member,
+    number,
     select,
     spaced,
     string,
@@ -23,6 +31,9 @@ from pcquery.sqlgen.nodes import (
 )
 
 _BINARY = "COLLATE Latin1_General_BIN2"
+
+
+_JSON_TYPES = {"text": 1, "float64": 2, "boolean": 3, "list": 4}  # as OPENJSON numbers them
 
 
 class TSQLDialect(Dialect):
@@ -36,6 +47,9 @@ class TSQLDialect(Dialect):
     pads = True
     joiner = "+"
     split_keeps_null = False
+    double_type = "FLOAT"
+    anything = "%"
+    has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         if len(name) > 2:
@@ -87,3 +101,42 @@ class TSQLDialect(Dialect):
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         test = self.among(spaced("value", _BINARY), tags)
         return exp.Exists(this=select([word("1")], call("OPENJSON", stored), test))
+
+    def finite(self, double: Node) -> Node:
+        return double
+
+    def length(self, text: Node) -> Node:
+        """LEN skips trailing spaces, and in most collations counts an emoji twice."""
+        closed = spaced(self.concatenate([text, self.text("|")]), "COLLATE Latin1_General_100_CS_AS_SC")
+        return grouped(call("LEN", closed), "- 1")
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("TRY_CAST", spaced(text, "AS FLOAT")))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """It knows zones only by their Windows names."""
+        utc = cast(call("SWITCHOFFSET", instant, string("+00:00")), "DATETIME2")
+        ahead = zone_offset(zone, lambda end: compare(instant, "<", self.instant(end)))
+        return utc if zone == "UTC" else call("DATEADD", word("SECOND"), ahead, utc)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        found = call("DATEPART", word(part.upper()), moment)
+        return from_monday(spaced(found, "+ @@DATEFIRST"), 1) if part == "weekday" else found
+
+    def today(self) -> Node:
+        return self.day(call("SYSUTCDATETIME"))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", word("DAY"), first, last)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        """Only OPENJSON tells a value's type."""
+        document = when(compare(call("ISJSON", text), "=", word("1")), text)
+        entries = call("OPENJSON", document, self.text(json_path(field.keys[:-1])))
+        is_wanted = all_of([
+            compare(spaced("[key]", _BINARY), "=", self.text(field.keys[-1])),
+            compare(word("type"), "=", number(_JSON_TYPES[field.holds])),
+        ])  # fmt: skip
+        found = exp.Paren(this=select([call("MAX", word("value"))], entries, is_wanted))
+        kind = {"float64": "FLOAT", "boolean": "BIT"}.get(field.holds)
+        return cast(found, kind) if kind else found

@@ -1,0 +1,75 @@
+"""The cells of one row in SQL: stored ones, their fields, and the dates that they hold."""
+
+from dataclasses import dataclass, replace
+
+from pcquery.logic.columns import NUMBER_TYPES, Column
+from pcquery.logic.expressions import ISO, Cell, Field, ParsedDate, StoredColumn
+from pcquery.logic.expressions.cells import JSON_KEY, JSON_TYPES
+from pcquery.logic.expressions.formulas import Operand
+from pcquery.sqlgen.dialects.base import Dialect
+from pcquery.sqlgen.dialects.cells import FIRST_YEAR
+from pcquery.sqlgen.nodes import Node, compare, when
+
+PLAIN = "learn again with --plain"
+
+
+@dataclass(frozen=True)
+class SqlCell:
+    """A value as an engine holds it."""
+
+    column: Column  # its type and storage, under the name of the column that it comes from
+    node: Node
+    is_iso_date: bool = False
+
+
+@dataclass(frozen=True)
+class SqlRow:
+    dialect: Dialect
+    owner: str | None = None  # the name by which the query knows the table
+
+    def cell(self, cell: Cell) -> SqlCell:
+        dialect, column = self.dialect, cell.column
+        stored = dialect.reference(column.name, self.owner)
+        if isinstance(cell, StoredColumn):
+            if column.type in dialect.lacks:
+                raise dialect.refusal(f"a {column.type}", column)
+            return SqlCell(column, stored)
+        if dialect.has_structs and not cell.is_json:
+            if cell.holds in dialect.lacks:
+                raise dialect.refusal(f"the {cell.holds} {cell.wording}", column, PLAIN)
+            return SqlCell(Column(column.name, cell.holds), dialect.nested_field(cell, stored))
+        return self._in_json(cell, stored)
+
+    def _in_json(self, field: Field, stored: Node) -> SqlCell:
+        read = replace(field, holds="float64") if field.holds in NUMBER_TYPES else field
+        if read.holds not in JSON_TYPES or not all(map(JSON_KEY.fullmatch, field.keys)):
+            raise self.dialect.refusal(f"the field {field.wording} as JSON", field.column, PLAIN)
+        column = Column(field.column.name, read.holds, "json" if read.holds == "list" else "native")
+        return SqlCell(column, self.dialect.json_field(read, stored))
+
+    def text(self, cell: Cell) -> Node:
+        found = self.cell(cell)
+        return self.dialect.searchable(found.column, found.node)
+
+    def operand(self, operand: Operand) -> SqlCell:
+        """A cell, or the date in its text."""
+        if not isinstance(operand, ParsedDate):
+            return self.cell(operand)
+        if operand.format == ISO:
+            return SqlCell(operand.of.column, self.text(operand.of), is_iso_date=True)
+        day = self.dialect.parse_date(operand, self.cell(operand.of).node)
+        if "%Y" in operand.format:
+            day = when(compare(day, ">=", self.dialect.moment(FIRST_YEAR)), day)
+        return SqlCell(Column(operand.of.column.name, "date"), day)
+
+    def moment(self, dated: SqlCell, zone: str = "UTC") -> Node:
+        """A date, or a time with no zone."""
+        if dated.is_iso_date:
+            return self.dialect.iso_day(dated.node)
+        if dated.column.type == "timestamptz":
+            return self.dialect.local_time(dated.column, dated.node, zone)
+        return self.dialect.cell(dated.column, dated.node)
+
+    def day(self, dated: SqlCell) -> Node:
+        """A column that was learned as dates may hold times by now, so it is always cut to the day."""
+        return self.moment(dated) if dated.is_iso_date else self.dialect.day(self.moment(dated))
