@@ -16,7 +16,7 @@ from pcquery.engine.examples import Examples
 # How often random rows may pass each test. Together that stays clear of 1 time in 20.
 _RANK_LEVEL = 0.02
 _COLUMN_LEVEL = 0.012
-_SCREENING_LEVEL = 0.002  # the same test, for the features that were screened
+_SCREENING_LEVEL = 0.01  # for the features that were screened; their p-value is a bound, and far from tight
 
 _VARIANCE_INFLATION = 2  # of held-out ranks, since two examples that happen to be alike raise each other
 _DRAWS = 1000  # of random rows, with which the examples are compared

@@ -5,6 +5,7 @@ examples it would have been missed without, and those are tested as if it were n
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -22,6 +23,8 @@ from pcquery.logic.expressions import TextPieces
 from pcquery.logic.features import Feature
 
 MAX_PIECES = 48  # of one feature
+_USUAL_COST = 3.0  # a feature that is harder to read than this needs as many more nats of evidence
+_TAIL_TO_FACTOR = 1.5  # nats by which a tail probability overstates a Bayes factor
 _MIN_SURPRISE = 3.0  # nats, for each further piece of a feature that has one beyond doubt
 _MIN_EXAMPLES = 2  # with a piece, in as many different texts; else it only names one text
 _AVOIDED = 0.2  # a piece counts as avoided if the examples have it less than this share as often as usual
@@ -53,7 +56,10 @@ class Screen:
         firsts = np.unique(self.groups, return_index=True)[1]
         counts = np.bincount(coder.encode(own)[0][firsts], minlength=coder.size)
         rows = np.bincount(coder.encode(table)[0], minlength=coder.size) + 0.5
-        shares, needed = rows / rows.sum(), math.log(self.tried) + feature.expression.reading_cost
+        shares, needed = (
+            rows / rows.sum(),
+            math.log(self.tried) + max(feature.expression.reading_cost - _USUAL_COST, 0),
+        )
         weigh = range_evidence if isinstance(coder, RangeCoder) else category_evidence
         if (evidence := weigh(counts, shares)) < needed:
             return Candidate(coder, evidence, False, tuple(range(coder.size)))
@@ -100,7 +106,7 @@ class Screen:
             choice_cost=math.log(tags.shares.sum() / tags.shares[chosen].sum()),
             forms=forms,
         )
-        return Candidate(coder, float(evidence.max()) - math.log(tried), is_kept)
+        return Candidate(coder, float(evidence.max()) - math.log(tried) - _TAIL_TO_FACTOR, is_kept)
 
 
 @dataclass(frozen=True)
@@ -126,11 +132,16 @@ class _TagCounts:
             labels = (
                 values_of(expression.of, screen.examples).dictionary_encode().indices.fill_null(0).to_numpy()
             )
-            rows, examples = _counts_of(names, usual), _holders(forms, own, screen.groups)
+            rows = _counts_of(names, usual)
             if expression.piece == "words":
-                forms = Vocabulary(names, rows, examples).families()
+                holders = defaultdict(set)
+                for row, word in zip(*rows_with(forms, own), strict=True):
+                    holders[int(word)].add(screen.groups[row])
+                forms = Vocabulary(names, rows, holders).families()
             elif expression.piece == "prefix":
-                forms = list(compress(forms, _best_prefixes(names.to_pylist(), rows, examples)))
+                forms = list(
+                    compress(forms, _best_prefixes(names.to_pylist(), rows, _counts_of(names, liked)))
+                )
         shares = np.maximum(_holders(forms, table, np.arange(len(table))), 1) / (len(table) + 1)
         return cls(forms, shares, _holders(forms, own, screen.groups), _holders(forms, own, labels))
 

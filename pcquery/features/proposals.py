@@ -107,6 +107,8 @@ def quantities(cell: Cell, texts: Texts) -> list[Feature]:
     common = [unit for unit in sorted(rows, key=lambda unit: (-rows[unit], unit)) if unit][:_MAX_UNITS]
     if sum(rows[unit] for unit in common) < text.MOSTLY * texts.rows:
         return []
+    if len(common) > 1 and all(len(each or "") < 2 for each in spellings):  # seats such as 12A and 12B
+        return []
     written = sorted(set(filter(None, spellings)), key=lambda each: (-len(each), each))
     return [
         Feature(Quantity(cell, tuple(s for s in written if _unit(s) == unit)), "range") for unit in common

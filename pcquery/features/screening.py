@@ -7,7 +7,8 @@ import numpy as np
 
 _FALSE_DISCOVERIES = 0.25  # the share of the chosen tags that may be accidents; the search weeds those out
 # The alternatives to chance, each as likely beforehand. Values are drawn as if after so many of the table's
-# rows, or a run of bins holds this share of the examples.
+# rows, or a set of values or a run of bins holds this share of the examples.
+_MAX_ENUMERATED = 13  # values, of which every set is weighed
 _CONCENTRATIONS = (2.0, 8.0, 32.0)
 _RUN_RATES = np.array([0.99, 0.85, 0.55])[:, None, None]
 
@@ -51,7 +52,12 @@ def category_evidence(counts: np.ndarray, shares: np.ndarray) -> float:
         )
         for rows in _CONCENTRATIONS
     ]  # fmt: skip
-    return _log_mean(np.array(factors))
+    if len(counts) > _MAX_ENUMERATED:
+        return _log_mean(np.array(factors))
+    sets = np.arange(1, 2 ** len(counts) - 1)[:, None] >> np.arange(len(counts)) & 1
+    by_size = np.bincount(sets.sum(axis=1))[sets.sum(axis=1)]  # each size is as likely as another
+    ratios = _ratios(sets @ counts, sets @ shares, total) + np.log(len(sets) / by_size / (len(counts) - 1))
+    return _log_mean(np.array([_log_mean(np.array(factors)), _log_mean(ratios)]))
 
 
 def range_evidence(counts: np.ndarray, shares: np.ndarray) -> float:
@@ -67,7 +73,12 @@ def run_ratios(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Log-likelihood ratios, as [rate, first bin, length - 1], for the runs of bins around a circle."""
     size, total = len(counts), counts.sum()
     places = (np.arange(size)[:, None] + np.arange(size - 1)) % size
-    inside, share = counts[places].cumsum(axis=1), shares[places].cumsum(axis=1).clip(1e-12, 1 - 1e-12)
+    return _ratios(counts[places].cumsum(axis=1), shares[places].cumsum(axis=1), total)
+
+
+def _ratios(inside: np.ndarray, share: np.ndarray, total: int) -> np.ndarray:
+    """For each of `_RUN_RATES`, and each region with so many of the examples and this share of the table."""
+    share = share.clip(1e-12, 1 - 1e-12)
     rates = np.maximum(_RUN_RATES, share)
     return inside * np.log(rates / share) + (total - inside) * np.log((1 - rates) / (1 - share))
 

@@ -1,13 +1,16 @@
 """Which of a column's words are fillers, and which are forms of one word."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from pcquery.features.screening import surprise
 
 # English function words, and what is left of contractions. The library's own list for English is far
 # longer, and has "orders", "computer" and "fire".
@@ -42,7 +45,7 @@ class Vocabulary:
 
     words: pa.Array
     rows: np.ndarray  # of the table, that have each
-    liked: np.ndarray  # the examples that have each
+    holders: Mapping[int, set[int]]  # by a word's place, the examples that have it
 
     @cached_property
     def _languages(self) -> tuple[str, np.ndarray]:
@@ -75,7 +78,7 @@ class Vocabulary:
         language, fillers = self._languages
         stem = snowballstemmer.stemmer(language).stemWord if language in snowballstemmer.algorithms() else str
         words = self.words.to_pylist()
-        starts = {words[place][:_SHARED_LETTERS] for place in np.flatnonzero((self.liked > 0) & ~fillers)}
+        starts = {words[place][:_SHARED_LETTERS] for place in self.holders if not fillers[place]}
         by_stem = defaultdict(list)
         for place in np.flatnonzero(~fillers).tolist():
             word = words[place]
@@ -88,11 +91,17 @@ class Vocabulary:
 
     def _parted(self, forms: list[int]) -> list[list[int]]:
         """The forms that the examples use, with those that they may well use. Each other one stands alone."""
-        examples = self.liked[forms].sum() if len(forms) > 1 else 0
-        if not examples:
+        held = {form: self.holders.get(form, set()) for form in forms}
+        if len(forms) < 2 or not (examples := len(set().union(*held.values()))):
             return [[form] for form in forms]
-        shares = self.rows[forms] / max(self.rows[forms].sum(), 1)
-        is_used = self.liked[forms] >= np.where(shares < _MIN_FORM_SHARE, 2, 1)
-        joins = is_used | ((shares >= _MIN_FORM_SHARE) & ((1 - shares) ** examples >= _FORM_LEVEL))
-        together = [form for form, joined in zip(forms, joins, strict=True) if joined]
-        return [*[together] * bool(together), *([form] for form in forms if form not in together)]
+        main, total = max(forms, key=lambda form: len(held[form])), max(self.rows[forms].sum(), 1)
+
+        def joins(form: int) -> bool:
+            share, used = self.rows[form] / total, len(held[form] - held[main])
+            if share < _MIN_FORM_SHARE:
+                return used > 1
+            lacking = surprise(np.array([examples - used]), np.array([max(1 - share, 1e-9)]), examples)
+            return bool(lacking[0] < -math.log(_FORM_LEVEL))
+
+        together = [form for form in forms if form == main or joins(form)]
+        return [together, *([form] for form in forms if form not in together)]

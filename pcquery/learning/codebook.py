@@ -65,9 +65,8 @@ class Codebook:
 
     def _cost(self, feature: Feature) -> float:
         """A feature is paid for by how hard it is to read, and by how many like it were tried."""
-        return feature.expression.reading_cost + (
-            math.log(self.tried) if feature.name in self.screened else 0
-        )
+        unseen = math.log1p(self.tried / len(self.coders))  # the search itself charges for those that it sees
+        return feature.expression.reading_cost + unseen * (feature.name in self.screened)
 
     def encode(self, table: pa.Table, seed: int) -> tuple[Codes, np.ndarray]:
         """The rows in a seeded order that depends on their codes alone, and the place that each came from."""

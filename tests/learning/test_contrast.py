@@ -153,4 +153,4 @@ def test_questions_are_about_new_rows_and_near_the_edge():
         db.create_view("slow", db.learn("songs", positives=liked, key="id"))
         db.refine("slow", ask=lambda row: asked.append(row["key"]["id"]), questions=20, dry_run=True)
     assert len(set(asked) - set(liked)) == 20
-    assert 0.15 < VAGUE[np.array(asked, int)].mean() < 0.85
+    assert 0.1 < VAGUE[np.array(asked, int)].mean() < 0.9

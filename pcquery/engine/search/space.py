@@ -16,6 +16,10 @@ from pcquery.engine.search.objective import MISSING_COST, OPEN_COST, WEIGHT, Obj
 
 RowSet = int  # a bit a row
 
+# Descriptions are discounted, at which price a list of just the examples' own rare values would pay. So a
+# value costs this much more for each nat by which it is rarer than a common one.
+_RARE_VALUE_COST = 0.4
+_COMMON_SHARE = 1 / 8
 _ROWS_FOR_MODE = 1000  # enough to find a variable's most common code, which only speed depends on
 
 
@@ -68,6 +72,8 @@ def code_costs(domains: Domains, shares: Doubles) -> Doubles:
         elif not bins:
             usual = size * shares[first : first + size]
             costs[first : first + size] = -np.log(usual if domains.others[variable] >= 0 else (usual + 1) / 2)
+            rarity = np.log(_COMMON_SHARE / shares[first : first + size])
+            costs[first : first + size] += _RARE_VALUE_COST * np.maximum(rarity, 0)
     costs[offsets[:-1] + 1] += domains.choice_costs
     return costs
 
