@@ -18,6 +18,8 @@ from pcquery.logic.patterns import escaped
 _SHORT_PREFIX = 4  # up to here a prefix may end anywhere, and past it only where a part of the code does
 _LONGEST_PREFIX = 24
 _ASCII_SPACES = np.array([byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)], np.uint8)
+_NO_FOLDER = r"^(\w+:|\.*|\d+)$"  # a drive or a scheme, dots, or the number of a row or a shard
+_YEAR = r"^(19|20)\d\d$"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 
 
@@ -48,7 +50,9 @@ def pieces_of(expression: TextPieces, texts: pa.Array) -> pa.Array:
             folders = pc.split_pattern(texts, FOLDER_MARKS[piece])
             items, kept = folders.flatten(), np.ones(len(folders.flatten()), bool)
             kept[pc.list_value_length(folders).drop_null().to_numpy().cumsum() - 1] = False  # the file's name
-            is_name = pc.invert(pc.match_substring_regex(items, r"^(\w+:|\.*)$"))
+            is_name = pc.or_(
+                pc.invert(pc.match_substring_regex(items, _NO_FOLDER)), pc.match_substring_regex(items, _YEAR)
+            )
             return keep_items(folders, pc.and_(pa.array(kept), is_name))
         case _:
             assert_never(piece)

@@ -92,8 +92,8 @@ def _field(feature: Feature, fields: Mapping[str, str]) -> str:
             | Formula()
         ):
             raise InputError(
-                f"A smart playlist cannot test {expression.wording}; learn again with --plain and no --derive or "
-                "--rolling, or export as m3u."
+                f"A smart playlist cannot test {expression.wording}; learn again with --plain and "
+                "no --derive or --rolling, or export as m3u."
             )
         case _:
             assert_never(expression)

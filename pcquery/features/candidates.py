@@ -26,6 +26,7 @@ MAX_PIECES = 48  # of one feature
 _USUAL_COST = 3.0  # a feature that is harder to read than this needs as many more nats of evidence
 _TAIL_TO_FACTOR = 1.5  # nats by which a tail probability overstates a Bayes factor
 _MIN_SURPRISE = 3.0  # nats, for each further piece of a feature that has one beyond doubt
+_MIN_AVOIDANCE = 6.0  # the same for one that the examples avoid, which reads less well as a reason
 _MIN_EXAMPLES = 2  # with a piece, in as many different texts; else it only names one text
 _AVOIDED = 0.2  # a piece counts as avoided if the examples have it less than this share as often as usual
 
@@ -63,10 +64,11 @@ class Screen:
         weigh = range_evidence if isinstance(coder, RangeCoder) else category_evidence
         if (evidence := weigh(counts, shares)) < needed:
             return Candidate(coder, evidence, False, tuple(range(coder.size)))
+        is_close = evidence + math.log(shares.min()) < needed  # no example is worth more than that
+        codes = np.flatnonzero(counts * is_close).tolist()
         marginal = [
-            code for code in np.flatnonzero(counts).tolist()
-            if evidence + math.log(shares.min()) < needed and weigh(counts - (np.arange(coder.size) == code), shares) < needed
-        ]  # fmt: skip
+            code for code in codes if weigh(counts - (np.arange(coder.size) == code), shares) < needed
+        ]
         if isinstance(coder, RangeCoder) and feature.expression.domain and coder.bins > 2:
             turn = _turn(counts[: coder.bins], shares[: coder.bins])
             marginal = [(code - turn) % coder.bins if code < coder.bins else code for code in marginal]
@@ -91,7 +93,14 @@ class Screen:
         needed = math.log(tried * self.tried)
         is_kept = bool(evidence.max() >= needed)
         chosen = np.argsort(-evidence, kind="stable")[: MAX_PIECES if is_kept else 1]
-        chosen = chosen[evidence[chosen] >= min(_MIN_SURPRISE, evidence.max())]
+        bars = np.where(avoided, _MIN_AVOIDANCE, _MIN_SURPRISE)
+        chosen = chosen[evidence[chosen] >= np.minimum(bars[chosen], evidence.max())]
+        if (
+            len(chosen) == tried
+            and abs(tags.shares.sum() - 1) < 0.01
+            and 2 * avoided.sum() >= tried > avoided.sum()
+        ):
+            chosen = chosen[~avoided[chosen]]  # each row has one tag, and "is flac" beats "is not mp3"
         least = evidence[chosen[-1]] if len(chosen) == MAX_PIECES else _MIN_SURPRISE
         marginal = ((fewer < least) | (counts <= _MIN_EXAMPLES))[chosen] & ~avoided[chosen]
         if fewer.max() < needed and (evidence >= needed).sum() < 2:  # the whole feature hangs on one tag
@@ -127,7 +136,7 @@ class _TagCounts:
             for each in (usual, liked)
         )
         names = pc.unique(pa.concat_arrays(list(shared))).sort()
-        forms = [(name,) for name in names.to_pylist()]
+        forms: list[tuple[str, ...]] = [(name,) for name in names.to_pylist()]
         if isinstance(expression, TextPieces):
             labels = (
                 values_of(expression.of, screen.examples).dictionary_encode().indices.fill_null(0).to_numpy()
@@ -158,7 +167,7 @@ def _counts_of(names: pa.Array, counts: pa.Table) -> np.ndarray:
 
 
 def _best_prefixes(prefixes: Sequence[str], rows: np.ndarray, liked: np.ndarray) -> np.ndarray:
-    """Of sorted prefixes that start the same codes, the shortest that ends a part of them, or else the longest."""
+    """Of sorted prefixes of the same codes, the shortest that ends a part of them, or else the longest."""
     kept, leader = np.ones(len(prefixes), bool), 0
     for place in range(1, len(prefixes)):
         is_same = prefixes[place].startswith(prefixes[leader]) and (rows[place], liked[place]) == (

@@ -180,9 +180,7 @@ class _Chooser:
         label, derived = expression.label, [] if self.options.plain else list(self._derived(feature, reason))
         if self.roles.get(label) == "words" and isinstance(expression, StoredColumn | Field):
             if expression.type != "text":
-                raise InputError(
-                    f"Column {label!r} is of type {expression.type}, so it has no words; give it another role."
-                )
+                raise InputError(f"Column {label!r} holds no text, so it has no words; give it another role.")
             self.found.given.append(Feature(TextPieces(expression, "words"), "tags"))
             return
         if (

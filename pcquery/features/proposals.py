@@ -10,8 +10,11 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.dates import date_part, days_of
 from pcquery.features import texts as text
+from pcquery.features.roles import ROW_NUMBERS, examine
 from pcquery.features.texts import FEW, Texts
+from pcquery.logic.columns import Column
 from pcquery.logic.expressions import Cell, Dated, DatePart, Quantity, TextLength, TextPieces
+from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.expressions.dates import DateUnit
 from pcquery.logic.expressions.texts import UNSPACED, Piece
 from pcquery.logic.features import Feature
@@ -76,7 +79,8 @@ def text_features(cell: Cell, values: pa.Array, is_free_text: bool) -> Iterator[
         return
     pieces = _pieces(texts, is_free_text)
     yield from (Feature(TextPieces(cell, piece), "tags") for piece in pieces)
-    if pieces == ["prefix"] or (is_free_text and pieces == ["words"]):
+    is_measured = pieces == ["prefix"] or (is_free_text and pieces == ["words"])
+    if is_measured and len(pc.unique(pc.utf8_length(_without_numbers(texts)))) > 1:
         yield Feature(TextLength(cell), "range")
 
 
@@ -91,9 +95,25 @@ def _pieces(texts: Texts, is_free_text: bool) -> list[Piece]:
     if texts.mostly(r"^[^/\\]+\.[A-Za-z]\w{1,4}$"):  # files' names, or hosts
         return ["suffix", "words"]
     if texts.mostly(_CODE):
-        return [] if texts.mostly(_RANDOM_CODE) and not texts.mostly(r"^\pL+[_:-]") else ["prefix"]
+        is_random = texts.mostly(_RANDOM_CODE) and not texts.mostly(r"^\pL+[_:-]")
+        return [] if is_random or _are_serial(texts) else ["prefix"]
     has_phrases = texts.share(pc.match_substring_regex(texts.values, _SEVERAL_WORDS)) >= 0.5
     return ["words"] if is_free_text or (has_phrases and len(texts.values) > FEW) else []
+
+
+def _without_numbers(texts: Texts) -> pa.Array:
+    """A serial number only tells where in the table a row is, and so would its length."""
+    return pc.replace_substring_regex(texts.values, r"\d+", "0")
+
+
+def _are_serial(texts: Texts) -> bool:
+    """Whether the codes are row numbers with a fixed text around them, such as C0017."""
+    if len(texts.values) < texts.rows or not texts.mostly(r"^\D*\d{1,15}\D*$"):
+        return False
+    if len(pc.unique(_without_numbers(texts))) > 1:
+        return False
+    numbers = pc.replace_substring_regex(texts.values, r"\D", "").cast(pa.int64())
+    return examine(StoredColumn(Column("", "integer")), numbers, None)[1] == ROW_NUMBERS
 
 
 def quantities(cell: Cell, texts: Texts) -> list[Feature]:

@@ -107,7 +107,7 @@ def _examine(field: pa.Field, array: Cells, role: Role | None) -> tuple[Feature,
 
 
 def examine(cell: Cell, array: Cells, role: Role | None) -> tuple[Feature, str]:
-    """How to read a cell, from a sample of its values, and the reason, if there is one, not to learn from it."""
+    """How to read a cell, from a sample of its values, and any reason not to learn from it."""
     kind, name = cell.type, cell.label
     if kind == "text":
         return _examine_text(cell, plain(array), role)

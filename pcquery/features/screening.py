@@ -20,7 +20,7 @@ class Screened:
 
 
 def screened(counts: np.ndarray, shares: np.ndarray, examples: int, tried: int, most: int) -> Screened:
-    """Tags by Benjamini and Hochberg's rule. These are the candidates among `tried`, with their shares of the table."""
+    """Tags by Benjamini and Hochberg's rule. `shares` are of the table, and `tried` counts all tags."""
     evidence = surprise(counts, shares, examples)
     order = np.argsort(-evidence, kind="stable")[:most]
     needed = np.log(tried / (_FALSE_DISCOVERIES * np.arange(1, len(order) + 1)))
@@ -61,7 +61,7 @@ def category_evidence(counts: np.ndarray, shares: np.ndarray) -> float:
 
 
 def range_evidence(counts: np.ndarray, shares: np.ndarray) -> float:
-    """The same for bins in order. Runs that start at the first bin, or end at the last, get half the prior."""
+    """The same for bins in order. Runs with just one bound get half the prior."""
     ratios, size = run_ratios(counts, shares), len(counts)
     one_ended = np.r_[
         ratios[:, 0].ravel(), ratios[:, np.arange(1, size), np.arange(size - 2, -1, -1)].ravel()

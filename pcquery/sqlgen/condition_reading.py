@@ -108,7 +108,7 @@ class ConditionReader:
         return Range(name, high=values[0], includes_high=operator == "<=")
 
     def _rolling(self, node: Node, ends: list[Node], operator: str) -> Condition:
-        """A date against today's, as in ``added >= current_date - 90``. The later the date, the less its age."""
+        """As in ``added >= current_date - 90``. The later the date, the less its age."""
         expression = self.feature.expression
         if not isinstance(expression, Age):
             raise NotThisFeature
@@ -127,7 +127,7 @@ class ConditionReader:
             raise NotThisFeature
         if not all(map(expression.can_give, tags)):
             raise InputError(
-                f"No text can match all of {listed([repr(tag) for tag in tags], 5)}; write each in lower case."
+                f"No text can match all of {listed(list(map(repr, tags)), 5)}; write them in lower case."
             )
         if isinstance(node, exp.RegexpLike) and not self.cells.same(node, self._ours.has_any(tags)):
             raise NotThisFeature

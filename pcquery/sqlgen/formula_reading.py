@@ -48,8 +48,8 @@ class _Reader:
         steps = self._steps(node.unnest())
         if type_of(steps) is None:
             raise InputError(
-                f"A formula cannot work out {_shown(node)} from values of these types; calculate with numbers, "
-                "and take date_diff('day', first, last) of dates."
+                f"A formula cannot work out {_shown(node)} from values of these types; calculate with "
+                "numbers, and take date_diff('day', first, last) of dates."
             )
         return steps
 

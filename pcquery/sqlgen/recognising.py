@@ -129,7 +129,7 @@ def days_back(node: Node) -> int | None:
 
 
 def pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
-    """The tags that a test may be asking for. Only a prefix is certain; other patterns have to be compared."""
+    """The tags that a test may be asking for. A regular expression still has to be compared with ours."""
     if isinstance(node, exp.StartsWith | exp.Like):
         if expression.piece != "prefix" or not isinstance(node.this, exp.Column):
             return ()

@@ -46,7 +46,8 @@ class Literals(Engine):
         """A struct or a map. BigQuery has a map as Parquet spells it."""
         if pa.types.is_map(kind) and self.number == 0:
             entries = ", ".join(f"ROW({self.text(key)}, {self.text(item)})" for key, item in value or [])
-            return f"CAST({'NULL' if value is None else f'map_from_entries(ARRAY[{entries}])' if value else 'MAP()'} AS MAP(VARCHAR, VARCHAR))"
+            sql = "NULL" if value is None else f"map_from_entries(ARRAY[{entries}])" if value else "MAP()"
+            return f"CAST({sql} AS MAP(VARCHAR, VARCHAR))"
         if pa.types.is_map(kind):
             entries = ", ".join(f"('{key}', '{item}')" for key, item in value or [])
             return f"STRUCT(ARRAY<STRUCT<key STRING, value STRING>>[{entries}] AS key_value)"

@@ -68,3 +68,12 @@ def shop(shop_template, tmp_path, monkeypatch):
     shutil.copytree(shop_template, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def is_readable(view):
+    """Older DuckDB breaks a view when its table's columns change."""
+    try:
+        ids(view)
+    except duckdb.BinderException:
+        return False
+    return True

@@ -31,6 +31,7 @@ def run_shell(block):
     ("page", "expected"),
     [
         ("README.md", ["Created the view slow", "Near misses", "Wrote slow.html"]),
+        ("docs/features.md", ["from 22:00 to 05:00", "(loan / income) >= 0.4", "is not Sunday"]),
         ("docs/python.md", ["SELECT", "tempo <"]),
         (
             "docs/tutorial.md",

@@ -8,12 +8,15 @@ import pytest
 import pcquery
 from pcquery.atomic import replacing
 from pcquery.concept import document
-from pcquery.concept.concept import from_json
+from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
 from pcquery.concept.options import Options
 from pcquery.concept.summary import details, figures, provenance
 from pcquery.errors import DocumentError, InputError
+from pcquery.logic.rule import Rule
 from tests.concept.every_kind import CONCEPT, RULE
+from tests.sqlgen.derived import FEATURES as DERIVED_FEATURES
+from tests.sqlgen.derived import derived_rules
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -153,6 +156,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     with pytest.raises(InputError, match="folder does not exist"):
         CONCEPT.save(tmp_path / "nowhere" / "c.json")
+
+
+def test_every_derived_feature_is_stored_whole():
+    rule = Rule(tuple(each.clauses[0] for each in derived_rules(singles=1, mixed=0)), DERIVED_FEATURES)
+    assert from_json(to_json(Concept(rule))) == Concept(rule)
 
 
 def test_a_notebook_shows_hostile_text_as_text():

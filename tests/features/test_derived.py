@@ -10,7 +10,7 @@ import pcquery
 from pcquery.features.screening import category_evidence, range_evidence
 from pcquery.sqlgen.dialects import DIALECTS
 from tests.features import tickets
-from tests.features.tickets import PLANTED, ROWS, TICKETS, examples, f1, has
+from tests.features.tickets import PLANTED, ROWS, TICKETS, UP_TO_TODAY, examples, f1, has
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
@@ -139,9 +139,9 @@ def test_options_that_cannot_be(options, reason):
 
 def test_a_recent_bound_suggests_rolling_and_then_moves():
     truth = tickets.AGE <= 90
-    assert any("--rolling placed" in warning for warning in learned(truth).report.warnings)
-    concept = learned(truth, rolling=["placed"])
-    assert str(concept) == "placed is in the last 90 days" and not concept.report.warnings
+    assert any("--rolling added" in warning for warning in learned(truth, UP_TO_TODAY).report.warnings)
+    concept = learned(truth, UP_TO_TODAY, rolling=["added"])
+    assert str(concept) == "added is in the last 90 days" and not concept.report.warnings
     assert "CURRENT_TIMESTAMP" in concept.to_sql("t")
 
 
@@ -154,3 +154,12 @@ def test_evidence_is_a_bayes_factor(weigh):
     )
     assert mean == pytest.approx(1)
     assert weigh(np.array([20, 0, 0, 0]), shares) > 30 > 0 > weigh(np.array([2, 4, 6, 8]), shares)
+
+
+def test_serial_numbers_in_text_are_no_features():
+    """People often pick their examples from the top of a table."""
+    texts = {"ref": "C{:05}", "name": "Customer {}", "file": "/files/{0}/{0}.pdf", "short": "c{}"}
+    cells = {name: [text.format(row) for row in range(ROWS)] for name, text in texts.items()}
+    table = pa.table({"id": TICKETS["id"], "region": tickets.REGION, **cells})
+    liked = np.flatnonzero(tickets.REGION == "N")[:30].tolist()
+    assert str(pcquery.learn(table, liked, key="id")) == 'region is "N"'

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 ROWS = 5000
 RANDOM = np.random.default_rng(0)
-NOW = datetime.now(UTC).replace(microsecond=0)
+NEWEST = datetime(2026, 6, 30, tzinfo=UTC)
 VOCABULARY = [
     *[
         "the",
@@ -35,7 +35,7 @@ def drawn(*values, p=None):
 
 
 def moments():
-    return [NOW - timedelta(seconds=int(seconds)) for seconds in RANDOM.integers(0, 900 * 86_400, ROWS)]
+    return [NEWEST - timedelta(seconds=int(seconds)) for seconds in RANDOM.integers(0, 900 * 86_400, ROWS)]
 
 
 WORDS = [RANDOM.choice(VOCABULARY, RANDOM.integers(4, 10), p=ODDS / ODDS.sum()).tolist() for _ in range(ROWS)]
@@ -63,14 +63,14 @@ REGION, LOAN, INCOME = (
 )
 TICKETS = pa.table({
     "id": np.arange(ROWS),
-    "subject": [" ".join(words).upper() if row % 5 == 0 else ", ".join(words[:2]) + " " + " ".join(words[2:]) for row, words in enumerate(WORDS)],
+    "subject": [f"{words[0].upper()}, {' '.join(words[1:])}" for words in WORDS],
     "placed": PLACED,
     "answered": ANSWERED,
     "email": [f"u{row}@{domain}" for row, domain in enumerate(DOMAIN)],
     "code": CODE,
-    "path": [f"/music/{folder}/{row}.{suffix}" for row, (folder, suffix) in enumerate(zip(FOLDER, SUFFIX, strict=True))],
+    "path": [f"/music/{FOLDER[row]}/{row}.{SUFFIX[row]}" for row in range(ROWS)],
     "duration": [f"{minutes} min" for minutes in MINUTES],
-    "meta": [json.dumps({"plan": PLAN[row], "seats": int(SEATS[row]), "tags": TAGS[row]}) for row in range(ROWS)],
+    "meta": [json.dumps({"plan": PLAN[n], "seats": int(SEATS[n]), "tags": TAGS[n]}) for n in range(ROWS)],
     "account": [{"owner": {"tier": str(tier)}} for tier in TIER],
     "labels": pa.array([[("stage", str(stage))] for stage in STAGE], pa.map_(pa.string(), pa.string())),
     "region": REGION,
@@ -78,7 +78,8 @@ TICKETS = pa.table({
     "income": INCOME,
 })  # fmt: skip
 HOUR, WEEKDAY = np.array([(each.hour, each.isoweekday()) for each in PLACED]).T
-AGE = np.array([(NOW.date() - each.date()).days for each in PLACED])
+AGE = RANDOM.integers(0, 900, ROWS)
+UP_TO_TODAY = TICKETS.append_column("added", pa.array(np.datetime64(datetime.now(UTC).date()) - AGE))
 
 
 def has(word):

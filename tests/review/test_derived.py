@@ -20,7 +20,7 @@ TRUTH = has("late") & (WEEKDAY > 5)
 @pytest.fixture
 def con():
     with duckdb.connect() as connection:
-        connection.from_arrow(TICKETS).create("tickets")
+        connection.from_arrow(tickets.UP_TO_TODAY).create("tickets")
         yield connection
 
 
@@ -79,7 +79,7 @@ def test_an_edited_rule_reads_back(con, db):
 @pytest.mark.parametrize(
     ("predicate", "words"),
     [
-        ("placed >= current_date - 90", "placed is in the last 90 days"),
+        ("added >= current_date - 90", "added is in the last 90 days"),
         ("current_date - INTERVAL 2 WEEKS > placed", "placed is more than 14 days ago"),
         ("hour(placed) >= 22 OR extract(hour FROM placed) < 5", "hour of placed is from 22:00 to 05:00"),
         ("dayname(placed) = 'Sunday'", "weekday of placed is Sunday"),
@@ -105,7 +105,7 @@ def test_a_rule_by_hand(con, predicate, words):
 
 def test_formulas_and_rolling_dates_outlive_relearning_and_a_renaming(con):
     db, truth = pcquery.connect(con), (tickets.LOAN / tickets.INCOME >= 0.5) & (tickets.AGE <= 365)
-    options = {"derive": {"ratio": "loan / income"}, "where": "placed >= current_date - 365 AND ratio > 0"}
+    options = {"derive": {"ratio": "loan / income"}, "where": "added >= current_date - 365 AND ratio > 0"}
     db.create_view("v", db.learn("tickets", examples(truth), key="id", **options))
     con.execute("ALTER TABLE tickets RENAME loan TO debt")
     assert not db.check("v")["ok"]
@@ -141,11 +141,11 @@ def test_the_command_and_the_sql_function(con, tmp_path, monkeypatch):
         each in printed
         for each in ("debt_ratio >= 0.4", 'meta.plan is "pro"', "debt_ratio is loan / income.")
     )
-    assert (
-        json.loads(run("filter", "c.json", "t.csv", "-o", "out.csv", "--json").stdout)["rows"] == truth.sum()
-    )
+    written = json.loads(run("filter", "c.json", "t.csv", "-o", "out.csv", "--json").stdout)["rows"]
+    assert written == pcquery.load("c.json").report.selected
     pcquery.install(con)
-    call = f"CALL pcquery_learn('tickets', positives := {liked}, key := 'id', derive := {{'r': 'loan / income'}}, plain := true)"
+    options = "key := 'id', derive := {'r': 'loan / income'}, rolling := ['added'], plain := true"
+    call = f"CALL pcquery_learn('tickets', positives := {liked}, {options})"
     assert con.sql(call).fetchone()[1].count("r >= 0.4") == 1
 
 

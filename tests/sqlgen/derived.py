@@ -1,4 +1,4 @@
-"""A hostile table for the features that are derived from cells, rules over them, and their meaning in Python."""
+"""A hostile table for derived features, rules over them, and their meaning in plain Python."""
 
 import json
 import re
@@ -32,13 +32,17 @@ from tests.sqlgen.hostile import random_condition
 
 TODAY = datetime.now(UTC).date()
 NOTES = [
-    "Refund, please", "REFUNDED", "no_refund%", "prefund", "refund\n", "refund\U0001f600now", "CAF\u00c9 au lait",
-    "cafe\u0301", "cafe", "caf\u00e9s", "\u0412\u041e\u0417\u0412\u0420\u0410\u0422!", "\u039f\u0394\u039f\u03a3", "\u03bf\u03b4\u03bf\u03c2.",
-    "\u0130STANBUL", "\u0131stanbul", "5 \u212am", "Stra\u00dfe", "STRASSE", "\u8bf7\u9000\u6b3erefund", "\u0633\u0644\u0627\u0645\u061f",
+    "Refund, please", "REFUNDED", "no_refund%", "prefund", "refund\n", "refund\U0001f600now",
+    "CAF\u00c9 au lait",
+    "cafe\u0301", "cafe", "caf\u00e9s", "\u0412\u041e\u0417\u0412\u0420\u0410\u0422!",
+    "\u039f\u0394\u039f\u03a3", "\u03bf\u03b4\u03bf\u03c2.",
+    "\u0130STANBUL", "\u0131stanbul", "5 \u212am", "Stra\u00dfe", "STRASSE", "\u8bf7\u9000\u6b3erefund",
+    "\u0633\u0644\u0627\u0645\u061f",
     "a.c [x] 100%", "abc", "top up", "top  up", "\u201crefund\u201d ", "", " ",
 ]  # fmt: skip
 WORDS = [
-    "refund", "refunded", "caf\u00e9", "cafe", "cafe\u0301", "\u0432\u043e\u0437\u0432\u0440\u0430\u0442", "\u03bf\u03b4\u03bf\u03c2", "istanbul", "km",
+    "refund", "refunded", "caf\u00e9", "cafe", "cafe\u0301", "\u0432\u043e\u0437\u0432\u0440\u0430\u0442",
+    "\u03bf\u03b4\u03bf\u03c2", "istanbul", "km",
     "stra\u00dfe", "\u9000\u6b3e", "\u0633\u0644\u0627\u0645", "a.c", "[x]", "100%", "top up", "_", "*",
 ]  # fmt: skip
 MAILS = [
@@ -54,8 +58,10 @@ MAILS = [
     "",
 ]
 LINKS = [
-    "https://example.org", "HTTP://www.Example.org/Jazz/a.FLAC", "https://example.org:80?q", "https://example.org.evil/jazz/",
-    "https://other.org/?to=https://example.org/", "Jazz/a.mp3", "/music/Free Jazz/50%/x.mp3\n", "C:\\Jazz\\a.flac", "aflac", "",
+    "https://example.org", "HTTP://www.Example.org/Jazz/a.FLAC", "https://example.org:80?q",
+    "https://example.org.evil/jazz/",
+    "https://other.org/?to=https://example.org/", "Jazz/a.mp3", "/music/Free Jazz/50%/x.mp3\n",
+    "C:\\Jazz\\a.flac", "aflac", "",
 ]  # fmt: skip
 CODES = [
     "N7",
@@ -95,7 +101,8 @@ LENGTHS = [
 # Around both of New York's changes of the clock, and on either side of midnight.
 INSTANTS = [
     datetime(2024, 3, 10, 6, 59, 59, 999_999, UTC), datetime(2024, 3, 10, 7, tzinfo=UTC),
-    datetime(2024, 11, 3, 5, 30, tzinfo=UTC), datetime(2024, 11, 3, 6, 30, tzinfo=UTC), datetime(2024, 11, 3, 7, tzinfo=UTC),
+    datetime(2024, 11, 3, 5, 30, tzinfo=UTC), datetime(2024, 11, 3, 6, 30, tzinfo=UTC),
+    datetime(2024, 11, 3, 7, tzinfo=UTC),
     datetime(2024, 1, 1, 2, tzinfo=UTC), datetime(1984, 7, 31, 23, 59, 59, 999_900, UTC),
     *(datetime(TODAY.year, TODAY.month, TODAY.day, hour, tzinfo=UTC) - timedelta(90) for hour in (0, 23)),
 ]  # fmt: skip
@@ -119,8 +126,10 @@ ISO_DAYS = [
     str(TODAY),
 ]
 OBJECTS = [
-    {"plan": "pro", "seats": 5, "paid": True, "tags": ["a", "b"], "owner": {"full name": "O'Neil", "since": "2024-03-10"}},
-    {"plan": "Pro", "seats": 2.5, "paid": False, "tags": [], "owner": {"full name": "\u00e9\"\\"}, "gr\u00f6\u00dfe": "x, y"},
+    {"plan": "pro", "seats": 5, "paid": True, "tags": ["a", "b"], "owner": {"full name": "O'Neil",
+    "since": "2024-03-10"}},
+    {"plan": "Pro", "seats": 2.5, "paid": False, "tags": [],
+    "owner": {"full name": "\u00e9\"\\"}, "gr\u00f6\u00dfe": "x, y"},
     {"plan": "pro ", "seats": -1e3, "tags": ["\u00e9", None], "owner": None},
     {"plan": None, "seats": "5", "paid": "true", "tags": "a", "owner": "me"},
     {"plan": 5, "seats": None, "paid": 1, "tags": {"a": "a"}},
@@ -161,10 +170,12 @@ COLUMNS = {
     "day_first": ("text", pa.string(), ["10/03/2024", "2/3/2024", "30/02/2024", "1/2/84", ""]),
     "doc": ("text", pa.string(), DOCUMENTS),
     "meta": ("nested", STRUCT, STRUCTS),
-    "labels": ("nested", pa.map_(pa.string(), pa.string()), [[("k", "v")], [("K", "v"), ("k", "w")], [("j", "v")], []]),
+    "labels": ("nested", pa.map_(pa.string(), pa.string()), [[("k", "v")], [("K", "v"), ("k", "w")], [("j",
+    "v")], []]),
     "loan": ("integer", pa.int64(), [-7, 0, 1, 3, 2**53]),
     "income": ("float64", pa.float64(), [-2.0, 0.0, 0.1, 2.0, 7.5, nan, inf]),
-    "price": ("decimal", pa.decimal128(18, 2), [Decimal("0.00"), Decimal("0.10"), Decimal("0.30"), Decimal("9.99")]),
+    "price": ("decimal", pa.decimal128(18, 2),
+    [Decimal("0.00"), Decimal("0.10"), Decimal("0.30"), Decimal("9.99")]),
     "flag": ("boolean", pa.bool_(), [True, False]),
 }  # fmt: skip
 CELLS = {name: StoredColumn(Column(name, kind)) for name, (kind, _, _) in COLUMNS.items()}
@@ -227,7 +238,8 @@ PARTS = {
     "day": [1, 3, 9, 10, 31],
 }
 DATED = [
-    (CELLS["zoned"], "UTC"), (CELLS["zoned"], "America/New_York"), (CELLS["moment"], ""), (CELLS["added"], ""),
+    (CELLS["zoned"], "UTC"), (CELLS["zoned"], "America/New_York"), (CELLS["moment"], ""), (CELLS["added"],
+    ""),
     (ISO_DATE, ""), (DAY_FIRST, ""),
 ]  # fmt: skip
 CONSTANTS = {
@@ -243,7 +255,8 @@ CONSTANTS = {
     Quantity(CELLS["lasts"], (" mins", " min")): [-3.0, 9.0, 90.0, 90.5, 120.0],
     **{
         part: constants
-        for of, zone in DATED for name, constants in PARTS.items() if (part := DatePart(of, name, zone)).is_valid
+        for of, zone in DATED for name, constants in PARTS.items()
+        if (part := DatePart(of, name, zone)).is_valid
     },
     DatePart(LOCAL, "hour"): [5, 7, 11, 12],
     DatePart(ParsedDate(field("doc", "owner", "since", holds="text"), ISO), "weekday"): [1, 7],
@@ -259,7 +272,8 @@ CONSTANTS = {
     field("meta", "tags", holds="list"): ["a", "b"],
     field("meta", "owner", "paid", holds="boolean"): [False, True],
     field("labels", "k", holds="text", map_keys=(0,)): ["v", "w"],
-    **{each: [False, True] if each.type == "boolean" else [-3.5, 0.0, 0.1, 0.5, 2.0, 3.0, 90.0] for each in MEANINGS},
+    **{each: [False, True] if each.type == "boolean" else [-3.5, 0.0, 0.1, 0.5, 2.0, 3.0, 90.0]
+    for each in MEANINGS},
 }  # fmt: skip
 ROLES = {"list": "tags", "text": "category", "boolean": "category"}
 FEATURES = tuple(Feature(each, ROLES.get(each.type, "range")) for each in CONSTANTS)
