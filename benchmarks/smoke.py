@@ -21,7 +21,7 @@ RUNS = [
     f"paper.py {TASKS} -- experiment3",
     f"quality.py {TASKS}",
     "scale.py . --times 1 10",
-    "speed.py peers growth stream start command spark",
+    "speed.py peers growth text stream start command spark",
     f"trust.py {TASKS}",
 ]
 HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tasks
-from catalogue import SIZES, Catalogue, selects
+from catalogue import ROWS, SIZES, Catalogue, selects
 
 import pcquery
 
@@ -63,6 +63,24 @@ def growth():
         took = seconds(lambda t=table, p=liked: pcquery.learn(t, positives=p, key="id"))
         rows.append([len(SIZES) * copies, len(liked), f"{took:.2f}"])
     tasks.print_table(["columns", "examples", "seconds"], rows)
+
+
+def text():
+    """Messages of 15 words, in DuckDB. The concept is two of the words."""
+    random, rows = np.random.default_rng(0), []
+    words = pa.array(["".join(each) for each in random.choice(list("bdklmnprstaeiou"), (5000, 6))])
+    odds = 1 / np.arange(10, 10 + len(words))
+    for count in ROWS // 6, 10 * (ROWS // 6):
+        drawn = random.choice(len(words), (count, 15), p=odds / odds.sum())
+        lists = pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * 15, words.take(drawn.ravel()))
+        liked = np.flatnonzero(np.isin(drawn, [100, 200]).any(axis=1))[:40].tolist()
+        with duckdb.connect() as connection:
+            connection.from_arrow(
+                pa.table({"id": np.arange(count), "body": pc.binary_join(lists, " ")})
+            ).create("t")
+            learn = partial(pcquery.connect(connection).learn, "t", liked, key="id")
+            rows.append([f"{count:,}", learn().rule.size, f"{seconds(learn):.2f}"])
+    tasks.print_table(["rows of text", "conditions", "seconds"], rows)
 
 
 def stream():
@@ -155,7 +173,7 @@ def spark():
 
 
 def main():
-    parts = {each.__name__: each for each in (peers, growth, stream, start, command, spark)}
+    parts = {each.__name__: each for each in (peers, growth, text, stream, start, command, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:

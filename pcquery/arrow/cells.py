@@ -78,6 +78,18 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.float32() if kind == pa.float16() else kind
 
 
+def without_views(field: pa.Field) -> pa.Field:
+    """Arrow can neither filter string views, nor take some of them."""
+    kind = field.type
+    if kind in (pa.string_view(), pa.binary_view()):
+        kind = pa.large_string() if kind == pa.string_view() else pa.large_binary()
+    elif isinstance(kind, pa.StructType):
+        kind = pa.struct(map(without_views, kind.fields))
+    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        kind = pa.large_list(without_views(kind.value_field))
+    return field.with_type(kind)
+
+
 def plain(array: Cells) -> pa.Array:
     """The same values in one piece, in their `plain_type`."""
     kind = plain_type(array.type)

@@ -8,7 +8,7 @@ from typing import assert_never
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, column_type, is_nested
+from pcquery.arrow.cells import Cells, column_type, is_nested, without_views
 from pcquery.arrow.compare import among, beyond
 from pcquery.arrow.expressions import ArrowOperand, arrow_operand, can_read, input_cells
 from pcquery.errors import InputError, suggestion
@@ -28,7 +28,7 @@ def kept_rows(rows: pa.Table | pa.RecordBatch, passed: Cells) -> pa.Table | pa.R
 def _kept(column: Cells, passed: Cells) -> Cells:
     if pa.types.is_run_end_encoded(column.type):
         return pc.run_end_encode(_kept(pc.run_end_decode(column), passed), column.type.run_end_type)
-    filterable = _without_views(pa.field("", column.type)).type
+    filterable = without_views(pa.field("", column.type)).type
     if filterable == column.type:
         return column.filter(passed)
     views = pa.table({"": column.cast(filterable).filter(passed).cast(column.type)})
@@ -36,17 +36,6 @@ def _kept(column: Cells, passed: Cells) -> Cells:
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), views.schema) as writer:
         writer.write_table(views)
     return pa.ipc.open_stream(sink.getvalue()).read_all()[0].combine_chunks()
-
-
-def _without_views(field: pa.Field) -> pa.Field:
-    kind = field.type
-    if kind in (pa.string_view(), pa.binary_view()):
-        kind = pa.large_string() if kind == pa.string_view() else pa.large_binary()
-    elif isinstance(kind, pa.StructType):
-        kind = pa.struct(map(_without_views, kind.fields))
-    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        kind = pa.large_list(_without_views(kind.value_field))
-    return field.with_type(kind)
 
 
 def check_schema(rule: Rule, schema: pa.Schema) -> None:

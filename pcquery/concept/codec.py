@@ -58,7 +58,12 @@ def from_json_value(node: Any, annotation: Any) -> Any:
         return _built(msgspec.convert(node, _schema(annotation)))
     except msgspec.ValidationError as error:
         raise DamageError(str(error)[:200].replace("`", "'")) from None
-    except (ValueError, ArithmeticError, LookupError, SystemError):  # msgspec 0.21, on 400 digits for a float
+    except (
+        ValueError,
+        ArithmeticError,
+        LookupError,
+        SystemError,
+    ):  # the last is msgspec's, for a huge number
         raise DamageError("it holds a value that cannot be read") from None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pcquery.concept.records import Corrections, Rows
+from pcquery.concept.validity import fits
 from pcquery.logic.algebra import either, failing
 from pcquery.logic.conditions import Clause, OneOf
 from pcquery.logic.features import Feature
@@ -30,9 +31,10 @@ def honoured(rule: Rule, corrections: Corrections) -> Corrections:
         return _is_empty((corrections.bans & rule).having((*rule.clauses, *clauses)))
 
     def kept(rows: Rows, holds: Callable[[tuple[Clause, ...]], bool]) -> Rows:
-        tested = set(rows.columns) <= {feature.name for feature in rule.features}
         values = tuple(
-            row for row in rows.values if tested and holds(tuple(_only(Rows(rows.columns, (row,)))))
+            row
+            for row in rows.values
+            if can_name(rule, Rows(rows.columns, (row,))) and holds(tuple(_only(Rows(rows.columns, (row,)))))
         )
         return Rows(rows.columns, values) if values else Rows()
 
@@ -41,6 +43,13 @@ def honoured(rule: Rule, corrections: Corrections) -> Corrections:
     )
     bans = tuple(ban for ban in corrections.bans.clauses if never((*failing(ban), *_leaving_out(added))))
     return Corrections(added, kept(corrections.removed, never), corrections.bans.having(bans))
+
+
+def can_name(rule: Rule, rows: Rows) -> bool:
+    """Whether the rule has the features by which these rows are told, in their types."""
+    types = {feature.name: feature.type for feature in rule.features}
+    cells = (cell for row in rows.values for cell in zip(rows.columns, row, strict=True))
+    return all(name in types and (value is None or fits(value, types[name])) for name, value in cells)
 
 
 def _is_empty(rule: Rule) -> bool:

@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from pcquery.concept.corrections import corrected, honoured
+from pcquery.concept.corrections import can_name, corrected, honoured
 from pcquery.concept.records import ConceptData, Corrections, Report
 from pcquery.logic.rule import Rule
 
@@ -46,7 +46,9 @@ def _contradicts_itself(concept: ConceptData) -> bool:
     if origin.uncorrected is not None:
         named = {*origin.corrections.added.columns, *origin.corrections.removed.columns}
         keys = [each for each in concept.rule.features if each.name in named]
-        if len(keys) < len(named):
+        if not all(
+            can_name(concept.rule, rows) for rows in (origin.corrections.added, origin.corrections.removed)
+        ):
             return True
         if corrected(origin.uncorrected, origin.corrections, keys).clauses != concept.rule.clauses:
             return True

@@ -68,7 +68,7 @@ def _is_coherent(feature: Feature) -> bool:
     if not feature.expression.is_valid:
         return False
     suits_role = (feature.type == "list") == (feature.role == "tags")
-    known = all(_fits(value, feature.type) for value in feature.values)
+    known = all(fits(value, feature.type) for value in feature.values)
     return suits_role and 0 <= feature.size < 2**63 and known
 
 
@@ -78,10 +78,10 @@ def _suits(condition: Condition, feature: Feature) -> bool:
         return False
     if condition.on_tags != (feature.role == "tags") and (named or condition.on_tags):
         return False
-    return all(_fits(value, feature.type) for value in named)
+    return all(fits(value, feature.type) for value in named)
 
 
-def _fits(value: Value, kind: ValueType) -> bool:
+def fits(value: Value, kind: ValueType) -> bool:
     allowed = _CONSTANTS[kind]
     if isinstance(value, Decimal):
         return allowed is _NUMBER and not value.is_nan() and abs(value.adjusted()) < 400

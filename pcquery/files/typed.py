@@ -75,7 +75,11 @@ def settle(
 ) -> dict[str, Spelling]:
     """The spelling of each of these columns that is not text. Those that `expected` read keep their types."""
     known = {column.name: column for feature in expected for column in feature.columns}
-    textual = {name for name, column in known.items() if column.type == "text" or column.storage == "json"}
+    textual = {
+        name
+        for name, column in known.items()
+        if column.type in ("text", "nested") or column.storage == "json"
+    }
     evidence = {name: _Evidence(known.get(name)) for name in names if name not in textual}
     for batch in batches if evidence else ():
         for name, each in evidence.items():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+from sqlglot import exp
 
 from pcquery.arrow.cells import column_type
 from pcquery.arrow.expressions import feature_values, values_of
@@ -16,6 +17,7 @@ from pcquery.logic.columns import Value
 from pcquery.logic.conditions import HasAny, OneOf
 from pcquery.logic.expressions import SplitText
 from pcquery.logic.expressions.cells import Field, StoredColumn
+from pcquery.logic.expressions.dates import DatePart
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.patterns import lowered
@@ -23,6 +25,7 @@ from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.logic.text import literal
 from pcquery.review.bound import BoundConcept
+from pcquery.sqlgen.recognising import cells_of, derivable
 
 
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
@@ -92,7 +95,10 @@ def _other_features(bound: BoundConcept, name: str) -> list[Feature]:
     tried = choose_features(bound.sample.select(columns), Options(roles=roles))
     usable = [each for each in columns if column_type(bound.source.schema.field(each))]
     stored = [feature_for(bound.source.schema.field(each), bound.sample[each]) for each in usable]
-    return [*tried.given, *tried.tried, *stored, *formulas(bound.sample, bound.options.derive)]
+    cells = [cell for each in (*tried.given, *tried.tried, *stored) for cell in cells_of(each.expression)]
+    derived = (each for cell in cells for each in derivable(cell, exp.null()))
+    parts = [each for each in derived if isinstance(each.expression, DatePart)]  # however few the dates
+    return [*tried.given, *tried.tried, *stored, *parts, *formulas(bound.sample, bound.options.derive)]
 
 
 def _typed(bound: BoundConcept, feature: Feature, given: Any) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type, is_nested, plain, plain_type, storage_of
+from pcquery.arrow.cells import column_type, is_nested, plain, plain_type, storage_of, without_views
 from pcquery.backends.base import ColumnReader
 from pcquery.backends.conversion import field
 from pcquery.backends.duckdb import DuckDB
@@ -102,7 +102,9 @@ def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
         kind = pa.timestamp("us", kind.tz)
     elif storage in ("uuid", "document"):
         read = cast(read, "VARCHAR")
-    elif column_type(each) is None and not is_nested(kind):  # no rule can test it, so it need not be copied
+    elif is_nested(kind):
+        kind = without_views(each).type
+    elif column_type(each) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")
     return ColumnReader(field(each.name, kind, None if storage == "native" else storage), read)
 

@@ -26,7 +26,7 @@ from pcquery.sqlgen.expressions import sql_operand
 from pcquery.sqlgen.names import join_name
 from pcquery.sqlgen.nodes import Node, all_of, any_of, call, compare, member, select, spaced, when, word
 from pcquery.sqlgen.predicate import predicate
-from pcquery.sqlgen.reading import named_columns, read_predicate
+from pcquery.sqlgen.reading import name_parts, named_columns, read_predicate
 
 _DRAW = "pcquery_draw"
 _MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
@@ -144,6 +144,12 @@ class Source:
         for name, certain in named_columns(test):
             if certain or name.casefold() in map(str.casefold, self.stored):
                 named.append(resolve(name, self.schema))
+        qualifiers = {part.casefold() for parts in name_parts(test) for part in parts[:-1]}  # as in meta.plan
+        named += [
+            name
+            for name in self.stored
+            if name.casefold() in qualifiers and is_nested(self.schema.field(name).type)
+        ]
         source = self.where(exp.Paren(this=test))
         try:
             source.count()

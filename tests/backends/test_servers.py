@@ -12,6 +12,7 @@ from pcquery.errors import DatabaseError, InputError
 from pcquery.logic.conditions import OneOf
 from pcquery.sqlgen.statements import select_sql
 from tests.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
+from tests.features import tickets
 from tests.rules import feature, on_columns
 
 servers = pytest.mark.parametrize("engine", SERVERS, indirect=True)
@@ -176,3 +177,14 @@ def test_redshifts_test_of_text_takes_padding_for_none(engine):
     for name in "fixed", "free":
         rule = on_columns([[OneOf(name, ("jazz",))]], [feature(name, "text", "category")])
         assert engine.ids(f"({select_sql(rule, 't', 'redshift')}) AS kept") == [1]
+
+
+@pytest.mark.parametrize("engine", ["spark"], indirect=True)
+def test_spark_learns_from_structs_and_maps(engine):
+    engine.load("tickets", tickets.TICKETS.select(["id", "account", "labels"]))
+    truth = (tickets.TIER == "gold") & (tickets.STAGE == "prod")
+    with pcquery.connect(engine.target) as db:
+        db.create_view("v", db.learn("tickets", tickets.examples(truth), key="id"))
+        assert db.explain("v")["selected"] == truth.sum()
+    with opened(engine.target) as views:
+        assert 0 < len(views.tables.source("tickets").sample(100, key=["id", "labels"])) < 200

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -163,3 +164,15 @@ def test_serial_numbers_in_text_are_no_features():
     table = pa.table({"id": TICKETS["id"], "region": tickets.REGION, **cells})
     liked = np.flatnonzero(tickets.REGION == "N")[:30].tolist()
     assert str(pcquery.learn(table, liked, key="id")) == 'region is "N"'
+
+
+def test_a_struct_from_polars_and_the_same_as_json_in_a_file(tmp_path):
+    truth, frame = tickets.TIER == "gold", pl.from_arrow(TICKETS.select(["id", "region", "account"]))
+    concept = learned(truth, frame)
+    frame.with_columns(pl.col("account").struct.json_encode()).write_csv(tmp_path / "t.csv")
+    assert f1(concept.mask(frame), truth) == f1(concept.mask(tmp_path / "t.csv"), truth) == 1
+
+
+def test_a_field_that_picks_the_examples_is_no_feature():
+    concept = pcquery.learn(TICKETS, positives_where="account.owner.tier = 'gold' AND loan > 0", key="id")
+    assert "positives_where" in dict(concept.report.left_out)["account"]
