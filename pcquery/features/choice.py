@@ -14,6 +14,7 @@ from pcquery.features import roles
 from pcquery.features.fields import fields_in
 from pcquery.features.names import folded, resolve
 from pcquery.features.proposals import date_parts, text_features
+from pcquery.features.texts import Texts
 from pcquery.logic.expressions import (
     Age,
     Field,
@@ -206,7 +207,9 @@ class _Chooser:
         elif expression.label in self.roles:
             return
         elif isinstance(expression, StoredColumn | Field) and expression.type == "text":
-            yield from text_features(expression, values_of(expression, self.sample), reason in _FREE_TEXT)
+            yield from text_features(
+                expression, Texts.of(values_of(expression, self.sample)), reason in _FREE_TEXT
+            )
         elif isinstance(expression, SplitText):
             tags = pc.unique(feature_values(feature, self.sample).flatten())
             if (pc.mean(pc.count_substring(tags, " ")).as_py() or 0) + 1 >= _PHRASE:

@@ -25,14 +25,14 @@ _MIN_DAYS: dict[DateUnit, int] = {"hour": 2, "weekday": 14, "day": 60, "month": 
 _PLAUSIBLE_DAYS = (-350_000, 2_500_000)  # years 1012 to 8814; any other is a placeholder, or infinity
 _MIN_VALUES = 6  # with fewer different texts, naming them is plainer than any piece
 _MAX_UNITS = 3
-_MAIL = r"^[^@\s]+@[^@\s]+\.\pL+$"
+_MAIL = r"^[^@\s]+@[^@\s]+\.[^@\s]+$"
 _LINK = r"(?i)^https?://"
 _CODE = r"^\S*[\d_:/.-]\S*( \S+)?$|^[A-Z]{4,}$"
 _RANDOM_CODE = r"^[\w:-]{20,}$"  # a hash or a UUID, whose start means nothing
 _QUANTITY = (
     rf"^{Quantity.DIGITS.replace('(', '(?:')}(?P<unit> ?[\pL%\x{{b0}}][\pL/\x{{b2}}\x{{b3}}]{{0,11}})$"
 )
-_SEVERAL_WORDS = rf"\pL\S*\s+\S|[{UNSPACED}]{{3}}"
+_SEVERAL_WORDS = rf"\S\s+\S|[{UNSPACED}]{{3}}"
 
 
 def date_parts(dated: Dated, values: pa.Array, zone: str) -> Iterator[Feature]:
@@ -69,9 +69,8 @@ def _named_zone(zone: str) -> str:
     )
 
 
-def text_features(cell: Cell, values: pa.Array, is_free_text: bool) -> Iterator[Feature]:
+def text_features(cell: Cell, texts: Texts, is_free_text: bool) -> Iterator[Feature]:
     """`is_free_text` says that the texts are titles or prose, and no categories."""
-    texts = Texts.of(values)
     if len(texts.values) < _MIN_VALUES or cell.column.storage == "uuid":
         return
     if numbers := quantities(cell, texts):
@@ -95,7 +94,7 @@ def _pieces(texts: Texts, is_free_text: bool) -> list[Piece]:
     if texts.mostly(r"^[^/\\]+\.[A-Za-z]\w{1,4}$"):  # files' names, or hosts
         return ["suffix", "words"]
     if texts.mostly(_CODE):
-        is_random = texts.mostly(_RANDOM_CODE) and not texts.mostly(r"^\pL+[_:-]")
+        is_random = texts.mostly(_RANDOM_CODE) and not texts.mostly(r"^[A-Za-z]+[_:-]")
         return [] if is_random or _are_serial(texts) else ["prefix"]
     has_phrases = texts.share(pc.match_substring_regex(texts.values, _SEVERAL_WORDS)) >= 0.5
     return ["words"] if is_free_text or (has_phrases and len(texts.values) > FEW) else []
@@ -107,18 +106,21 @@ def _without_numbers(texts: Texts) -> pa.Array:
 
 
 def _are_serial(texts: Texts) -> bool:
-    """Whether the codes are row numbers with a fixed text around them, such as C0017."""
-    if len(texts.values) < texts.rows or not texts.mostly(r"^\D*\d{1,15}\D*$"):
+    """Whether the codes only count things off, with a fixed text around the number, such as C0017 or v12."""
+    if not texts.mostly(r"^\D*\d{1,15}\D*$") or len(pc.unique(_without_numbers(texts))) > 1:
         return False
-    if len(pc.unique(_without_numbers(texts))) > 1:
-        return False
-    numbers = pc.replace_substring_regex(texts.values, r"\D", "").cast(pa.int64())
-    return examine(StoredColumn(Column("", "integer")), numbers, None)[1] == ROW_NUMBERS
+    digits = pc.replace_substring_regex(texts.values, r"\D", "")
+    numbers = digits.filter(pc.less(pc.utf8_length(digits), 16)).cast(pa.int64())
+    widths = pc.min_max(pc.utf8_length(digits)).as_py()
+    if pc.min(numbers).as_py() < 10 and (widths["min"] < widths["max"] or widths["max"] < 3):
+        return True
+    is_unique = len(texts.values) == texts.rows
+    return is_unique and examine(StoredColumn(Column("", "integer")), numbers, None)[1] == ROW_NUMBERS
 
 
 def quantities(cell: Cell, texts: Texts) -> list[Feature]:
     """One for each common unit, where the texts are such as ``90 min`` and ``2 Seasons``."""
-    if not texts.mostly(_QUANTITY):
+    if not (texts.mostly(r"^-?\d") and texts.mostly(_QUANTITY)):  # the second is slow to compile
         return []
     spellings = pc.struct_field(pc.extract_regex(texts.values, _QUANTITY), 0).to_pylist()
     rows: Counter[str] = Counter()
