@@ -25,8 +25,8 @@ def fields_in(column: pa.Field, cells: Cells) -> list[Field]:
     """Empty for any other column."""
     if is_nested(column.type):
         found = Counter(dict(_nested(Field(Column(column.name, "nested"), (), "nested"), plain(cells))))
-    elif column_type(column) == "text":
-        found = _in_json(Column(column.name, "text", storage_of(column)), Texts.of(plain(cells)))
+    elif column_type(column) == "text" and b"{" in bytes((texts := plain(cells)).buffers()[2] or b""):
+        found = _in_json(Column(column.name, "text", storage_of(column)), Texts.of(texts))
     else:
         return []
     ranked = sorted(found, key=lambda field: (-found[field], field.name))

@@ -86,7 +86,7 @@ class GroupFinder:
     def _has_small_groups(self, own: pa.Table) -> bool:
         """By the sample, where a group may well have one row that stands for thousands."""
         rows = self.source.count()
-        sampled = _group_sizes(own, self.sample)[1]
+        sampled = _sampled_sizes(own, self.sample)
         most = np.clip(_MAX_GROUP_SHARE * rows, *_GROUP_ROWS)
         if (np.median(sampled) - 1) * rows / len(self.sample) > most:
             return False
@@ -113,6 +113,16 @@ def _group_sizes(own: pa.Table, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]
     of_examples, of_rows = np.split(_labels(own, rows), [len(own)])
     size = of_examples.max() + 1
     return np.bincount(of_examples)[of_examples], np.bincount(of_rows, minlength=size)[of_examples]
+
+
+def _sampled_sizes(own: pa.Table, sample: pa.Table) -> np.ndarray:
+    """The second of `_group_sizes`. Every column comes through here, and one alone can be counted quickly."""
+    if own.num_columns > 1:
+        return _group_sizes(own, sample)[1]
+    cells = scalars(own[0])
+    values = pc.unique(cells)
+    found = pc.index_in(scalars(sample[own.schema.names[0]]), values).drop_null()
+    return np.bincount(found, minlength=len(values))[pc.index_in(cells, values)] * ~_is_blank(own[0])
 
 
 def _labels(own: pa.Table, rows: pa.Table) -> np.ndarray:
