@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _MAX_CELLS = 6
 _MAX_ROWS = 20
 _WIDEST_CELL = 36
+_LONGEST_TEXT = 300
 
 
 def label(row: "Row") -> str:
@@ -33,7 +34,14 @@ def label(row: "Row") -> str:
 
 
 def cells(values: Mapping[str, Any]) -> str:
-    return listed([f"{column_name(name)} = {literal(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS)
+    return listed(
+        [f"{column_name(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS
+    )
+
+
+def _whole_if_short(cell: Any) -> str:
+    is_long = isinstance(cell, str) and len(cell) > _LONGEST_TEXT
+    return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(cell)
 
 
 def show_explanation(found: "Explanation", rule: Rule) -> None:

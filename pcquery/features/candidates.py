@@ -54,21 +54,18 @@ class Screen:
         if (coder := coder_for(feature, table, own, self.groups, fine=self.fine)) is None:
             return None
         assert not isinstance(coder, TagCoder)
-        firsts = np.unique(self.groups, return_index=True)[1]
-        counts = np.bincount(coder.encode(own)[0][firsts], minlength=coder.size)
+        _, groups, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        counts = np.bincount(coder.encode(own)[0], 1 / sizes[groups], coder.size).round(9)
         rows = np.bincount(coder.encode(table)[0], minlength=coder.size) + 0.5
-        shares, needed = (
-            rows / rows.sum(),
-            math.log(self.tried) + max(feature.expression.reading_cost - _USUAL_COST, 0),
-        )
+        shares = rows / rows.sum()
+        needed = math.log(self.tried) + max(feature.expression.reading_cost - _USUAL_COST, 0)
         weigh = range_evidence if isinstance(coder, RangeCoder) else category_evidence
         if (evidence := weigh(counts, shares)) < needed:
             return Candidate(coder, evidence, False, tuple(range(coder.size)))
         is_close = evidence + math.log(shares.min()) < needed  # no example is worth more than that
         codes = np.flatnonzero(counts * is_close).tolist()
-        marginal = [
-            code for code in codes if weigh(counts - (np.arange(coder.size) == code), shares) < needed
-        ]
+        fewer = np.maximum(counts - np.eye(coder.size), 0)
+        marginal = [code for code in codes if weigh(fewer[code], shares) < needed]
         if isinstance(coder, RangeCoder) and feature.expression.domain and coder.bins > 2:
             turn = _turn(counts[: coder.bins], shares[: coder.bins])
             marginal = [(code - turn) % coder.bins if code < coder.bins else code for code in marginal]
@@ -82,25 +79,18 @@ class Screen:
         examples, tried = len(np.unique(self.groups)), len(tags.forms)
         avoided = (tags.liked < _AVOIDED * examples * tags.shares) & (tags.liked != 1)
         shared = tags.liked * (np.minimum(tags.texts, tags.liked) >= _MIN_EXAMPLES)
-        counts, shares = (
-            np.where(avoided, examples - tags.liked, shared),
-            np.where(avoided, 1 - tags.shares, tags.shares),
-        )
-        evidence, fewer = (
-            surprise(counts, shares, examples),
-            surprise(counts - 1, shares, max(examples - 1, 1)),
-        )
+        counts = np.where(avoided, examples - tags.liked, shared)
+        shares = np.where(avoided, 1 - tags.shares, tags.shares)
+        evidence = surprise(counts, shares, examples)
+        fewer = surprise(counts - 1, shares, max(examples - 1, 1))
         needed = math.log(tried * self.tried)
         is_kept = bool(evidence.max() >= needed)
         chosen = np.argsort(-evidence, kind="stable")[: MAX_PIECES if is_kept else 1]
         bars = np.where(avoided, _MIN_AVOIDANCE, _MIN_SURPRISE)
         chosen = chosen[evidence[chosen] >= np.minimum(bars[chosen], evidence.max())]
-        if (
-            len(chosen) == tried
-            and abs(tags.shares.sum() - 1) < 0.01
-            and 2 * avoided.sum() >= tried > avoided.sum()
-        ):
-            chosen = chosen[~avoided[chosen]]  # each row has one tag, and "is flac" beats "is not mp3"
+        is_partition = len(chosen) == tried and abs(tags.shares.sum() - 1) < 0.01  # each row has one of them
+        if is_partition and 2 * avoided.sum() >= tried > avoided.sum():
+            chosen = chosen[~avoided[chosen]]  # "is flac" reads better than "is not mp3"
         least = evidence[chosen[-1]] if len(chosen) == MAX_PIECES else _MIN_SURPRISE
         marginal = ((fewer < least) | (counts <= _MIN_EXAMPLES))[chosen] & ~avoided[chosen]
         if fewer.max() < needed and (evidence >= needed).sum() < 2:  # the whole feature hangs on one tag

@@ -24,6 +24,7 @@ IDENTIFIERS = "identifiers"
 PATHS = "paths or links"
 NAMES = "names or free text that seldom repeat"
 PROSE = "free text"
+NOT_ASKED_FOR = "not asked for"
 NESTED = "nested values"
 EMPTY = "no values"
 CONSTANT = "constant"
@@ -50,7 +51,7 @@ def assign_roles(
     check_columns(len(schema))
     asked_roles = {resolve(name, schema): role for name, role in (roles or {}).items()}
     asked = {resolve(name, schema) for name in columns or ()} | asked_roles.keys()
-    barred = {} if columns is None else {name: "not asked for" for name in schema.names if name not in asked}
+    barred = {} if columns is None else {name: NOT_ASKED_FOR for name in schema.names if name not in asked}
     for names, why in (exclude, "excluded"), (named, "named in positives_where"), (key, "the key"):
         barred |= {resolve(name, schema): why for name in names}
     usable, left_out = [], []

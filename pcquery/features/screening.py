@@ -43,7 +43,7 @@ def surprise(counts: np.ndarray, shares: np.ndarray, trials: int) -> np.ndarray:
 
 def category_evidence(counts: np.ndarray, shares: np.ndarray) -> float:
     """The log of a Bayes factor against chance. Random rows reach x less than once in exp(x) draws."""
-    seen, total = np.flatnonzero(counts), int(counts.sum())
+    seen, total = np.flatnonzero(counts), float(counts.sum())
     factors = [
         math.lgamma(rows) - math.lgamma(rows + total)
         + sum(
@@ -76,7 +76,7 @@ def run_ratios(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return _ratios(counts[places].cumsum(axis=1), shares[places].cumsum(axis=1), total)
 
 
-def _ratios(inside: np.ndarray, share: np.ndarray, total: int) -> np.ndarray:
+def _ratios(inside: np.ndarray, share: np.ndarray, total: float) -> np.ndarray:
     """For each of `_RUN_RATES`, and each region with so many of the examples and this share of the table."""
     share = share.clip(1e-12, 1 - 1e-12)
     rates = np.maximum(_RUN_RATES, share)

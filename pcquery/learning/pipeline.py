@@ -15,7 +15,7 @@ from pcquery.concept.records import Alternative, Origin, Report
 from pcquery.engine.codes import CodeClause, Problem
 from pcquery.engine.scoring.asking import worth_asking
 from pcquery.errors import InputError, warn
-from pcquery.features.choice import mentioned_columns
+from pcquery.features.mentions import mentioned_columns
 from pcquery.features.names import column_signature, folded
 from pcquery.learning.cautions import cautions
 from pcquery.learning.codebook import Codebook, fit_codebook

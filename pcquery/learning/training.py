@@ -11,7 +11,8 @@ from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
 from pcquery.errors import InputError
-from pcquery.features.choice import Features, choose_features, stored_names
+from pcquery.features.choice import Features, choose_features
+from pcquery.features.mentions import stored_names
 from pcquery.features.names import resolve
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.request import GivenExamples

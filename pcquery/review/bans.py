@@ -4,19 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import feature_values, values_of
+from pcquery.arrow.expressions import feature_values
 from pcquery.concept.options import Options
 from pcquery.errors import InputError, suggestion, warn
-from pcquery.features.choice import choose_features, formulas
+from pcquery.features.choice import choose_features
+from pcquery.features.mentions import formulas
 from pcquery.features.names import folded
-from pcquery.features.roles import IDENTIFIERS, NAMES, PATHS, PROSE, examine, feature_for
+from pcquery.features.roles import feature_for
 from pcquery.logic.columns import Value
-from pcquery.logic.conditions import HasAny, OneOf
+from pcquery.logic.conditions import Condition, HasAny, OneOf
 from pcquery.logic.expressions import SplitText
-from pcquery.logic.expressions.cells import Field, StoredColumn
 from pcquery.logic.expressions.dates import DatePart
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
@@ -27,53 +28,69 @@ from pcquery.logic.text import literal
 from pcquery.review.bound import BoundConcept
 from pcquery.sqlgen.recognising import cells_of, derivable
 
+_PROSE_WORDS = 5
+
 
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
     """The concept's bans, and these."""
     bans = bound.concept.origin.corrections.bans
     for name, given in never.items():
+        features = _features_called(bound, name)
         for each in given:
-            feature = _banned_feature(bound, name, each)
-            value = _typed(bound, feature, each)
-            has = (
-                HasAny(feature.name, (str(value),))
-                if feature.role == "tags"
-                else OneOf(feature.name, (value,))
-            )
-            if not bound.source.within(Rule.single(has, feature)).count():
-                seen = feature_values(feature, bound.sample)
-                known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
-                step = suggestion(str(value), map(str, known), "the ban holds for later rows.")
-                warn(f"No row has {literal(value)} in {feature.expression.label!r} yet; {step}")
+            feature, has = _banned(bound, features, each)
             bans &= Rule.single(has.negated(), feature)
     return simplify(bans)
 
 
-def _banned_feature(bound: BoundConcept, name: str, value: Any) -> Feature:
-    """The feature of this name that the value is of. Tags come first, since a ban on one reaches further."""
-    known = [*bound.rule.features, *bound.concept.origin.corrections.bans.features]
-    known += _other_features(bound, name)
-    if not (found := [each for each in known if _is_called(each, name)]):
+def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
+    """The first of the features in which some row has the value, and the condition that a row has it."""
+
+    def having(feature: Feature) -> Condition:
+        value = _typed(bound, feature, given)
+        return (
+            HasAny(feature.name, (str(value),)) if feature.role == "tags" else OneOf(feature.name, (value,))
+        )
+
+    for feature in features:
+        if bound.source.within(Rule.single(has := having(feature), feature)).count():
+            return feature, has
+    feature = next((each for each in features if not _is_piece(each) or _is_words(each)), features[0])
+    seen = feature_values(feature, bound.sample)
+    known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
+    step = suggestion(str(given), map(str, known), "the ban holds for later rows.")
+    has = having(feature)
+    warn(f"No row has {literal(has.constants[0])} in {feature.expression.label!r} yet; {step}")
+    return feature, has
+
+
+def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
+    """The whole cell, as tags if it can be, since a ban on one reaches further; and then its pieces.
+
+    Words come first where the rule tests them or the text is prose, even if some row has nothing else.
+    """
+    tested = (*bound.rule.features, *bound.concept.origin.corrections.bans.features)
+    known = [*tested, *_other_features(bound, name)]
+    found = [each for each in known if name in (each.expression.label, each.expression.wording)]
+    if not (found := found or [each for each in known if _is_called(each, name)]):
         labels = [*bound.source.schema.names, *(each.expression.label for each in known)]
         raise InputError(f"There is no column {name!r}; {suggestion(name, labels)}")
-    pieces = [each for each in found if isinstance(each.expression, TextPieces)]
-    whole = sorted((each for each in found if each not in pieces), key=lambda each: each.role != "tags")
-    # One word of a title or of prose means the word, even if some row has nothing else.
-    by_pieces = any(each in bound.rule.features for each in pieces) or any(
-        _seldom_repeats(bound, each) for each in whole
-    )
-    for feature in ([*pieces, *whole] if by_pieces else [*whole, *pieces]) if pieces else ():
-        seen = feature_values(feature, bound.sample)
-        if _as_tag(feature, value) in (seen.flatten() if feature.role == "tags" else seen).to_pylist():
-            return feature
-    return pieces[0] if pieces and (by_pieces or not whole) else whole[0]
+    whole = sorted((each for each in found if not _is_piece(each)), key=lambda each: each.role != "tags")[:1]
+    pieces = list(filter(_is_piece, found))
+    words = [each for each in pieces if _is_words(each) and (each in tested or _is_prose(bound, each))]
+    return list(dict.fromkeys([*words, *whole, *pieces]))
 
 
-def _seldom_repeats(bound: BoundConcept, feature: Feature) -> bool:
-    cell = feature.expression
-    if not isinstance(cell, StoredColumn | Field) or cell.type != "text":
-        return False
-    return examine(cell, values_of(cell, bound.sample), None)[1] in (NAMES, PROSE, IDENTIFIERS, PATHS)
+def _is_piece(feature: Feature) -> bool:
+    return isinstance(feature.expression, TextPieces)
+
+
+def _is_words(feature: Feature) -> bool:
+    return isinstance(feature.expression, TextPieces) and feature.expression.piece == "words"
+
+
+def _is_prose(bound: BoundConcept, words: Feature) -> bool:
+    """A title has a few words, and a message more."""
+    return (pc.mean(pc.list_value_length(feature_values(words, bound.sample))).as_py() or 0) >= _PROSE_WORDS
 
 
 def _as_tag(feature: Feature, given: Any) -> str:
@@ -107,11 +124,7 @@ def _typed(bound: BoundConcept, feature: Feature, given: Any) -> Value:
     if feature.role == "tags":
         if isinstance(feature.expression, SplitText) and feature.expression.separator in str(given):
             raise InputError(f"{given!r} is more than one tag of {label!r}; ban each by itself.")
-        if not feature.expression.can_give(tag := _as_tag(feature, given).strip(" ")) and isinstance(
-            feature.expression, TextPieces
-        ):
-            raise InputError(f"{given!r} cannot be among the {feature.expression.wording}; check it.")
-        return tag
+        return _as_tag(feature, given).strip(" ")
     for named in feature.expression.domain:
         if folded(str(given)) == folded(feature.expression.spelled(named)):
             return named

@@ -7,6 +7,7 @@ from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.errors import InputError, PCQueryError
 from pcquery.logic.conditions import NoneOf
+from pcquery.logic.expressions.dates import Age
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import counted, listed, printable
@@ -82,7 +83,10 @@ def _examples(bound: BoundConcept) -> list[Fault]:
         messages.append(
             f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
         )
-    left_out = passing(concept.rule, bound.examples).to_pylist().count(False)
+    # Examples are meant to age out of a rolling rule.
+    rolling = {each.name for each in concept.rule.features if isinstance(each.expression, Age)}
+    lasting = tuple(clause for clause in concept.clauses if not rolling & {each.feature for each in clause})
+    left_out = passing(concept.rule.having(lasting), bound.examples).to_pylist().count(False)
     if (
         concept.report.examples
         and (more := left_out - (concept.report.examples - concept.report.covered)) > 0

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pcquery.arrow.cells import column_type, present
 from pcquery.concept.options import Options
 from pcquery.concept.records import Origin
-from pcquery.features.choice import cell_features, formulas, mentioned_columns
+from pcquery.features.mentions import cell_features, formulas, mentioned_columns
 from pcquery.features.roles import feature_for
 from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.expressions.formulas import Formula

@@ -58,6 +58,7 @@ def test_the_view_the_macro_and_the_review(con, db):
         ("weekday of placed", "sunday", WEEKDAY == 7),
         ("hour of placed", "3", HOUR == 3),
         ("email", "@Example.org", tickets.DOMAIN == "example.org"),
+        ("email", TICKETS["email"][int(TRUTH.argmax())].as_py(), np.arange(tickets.ROWS) == TRUTH.argmax()),
         ("meta.plan", "pro", tickets.PLAN == "pro"),
         ("account.owner.tier", "gold", tickets.TIER == "gold"),
         ("path", "Jazz", tickets.FOLDER == "Jazz"),
@@ -158,4 +159,23 @@ def test_each_backend_learns_and_keeps_such_a_view(engine):
         concept = db.create_view("v", db.learn("tickets", examples(truth, 60), key="id"))
         assert db.check("v")["ok"]
     assert {each.column for each in concept.rule.conditions()} == {"subject", "placed", "meta"}
+    assert engine.ids("v") == np.flatnonzero(truth).tolist()
+
+
+def test_examples_may_age_out_of_a_rolling_view(con):
+    db = pcquery.connect(con)
+    db.create_view("v", db.learn("tickets", examples(tickets.AGE <= 90), key="id", rolling="added"))
+    con.execute(
+        "UPDATE tickets SET added = if(added < current_date - 860, current_date - id::INT % 30, added - 30)"
+    )
+    assert db.check("v")["problems"] == [] and db.explain("v")["examples_left_out"]
+
+
+@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+def test_dates_in_text_roll_too(engine):
+    engine.load("tickets", tickets.UP_TO_TODAY.select(["id", "added", "region"]))
+    with pcquery.connect(engine.target) as db:
+        liked = examples(truth := tickets.AGE <= 90)
+        assert "--rolling added" in db.learn("tickets", liked, key="id").report.warnings[0]
+        db.create_view("v", db.learn("tickets", liked, key="id", rolling="added"))
     assert engine.ids("v") == np.flatnonzero(truth).tolist()
