@@ -1,6 +1,7 @@
 """Words and other pieces of texts, and the numbers in them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import reduce
 from typing import assert_never
@@ -19,6 +20,7 @@ _SHORT_PREFIX = 4  # up to here a prefix may end anywhere, and past it only wher
 _LONGEST_PREFIX = 24
 _ASCII_SPACES = np.array([byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)], np.uint8)
 _NO_FOLDER = r"^(\w+:|\.*|\d+)$"  # a drive or a scheme, dots, or the number of a row or a shard
+_ACCENT = "[\u0300-\u036f]"
 _YEAR = r"^(19|20)\d\d$"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 
@@ -34,6 +36,10 @@ def has_pieces(expression: TextPieces, texts: pa.Array, tags: Sequence[str]) -> 
 
 def pieces_of(expression: TextPieces, texts: pa.Array) -> pa.Array:
     """The tags of each text that learning considers."""
+    if expression.piece in ("words", *FOLDER_MARKS) and pc.match_substring_regex(texts, _ACCENT).true_count:
+        texts = pa.array(
+            [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
+        )
     texts = pc.utf8_lower(texts) if expression.any_case else texts
     match piece := expression.piece:
         case "words":

@@ -129,8 +129,10 @@ class ConditionReader:
             raise InputError(
                 f"No text can match all of {listed(list(map(repr, tags)), 5)}; write them in lower case."
             )
-        if isinstance(node, exp.RegexpLike) and not self.cells.same(node, self._ours.has_any(tags)):
-            raise NotThisFeature
+        if isinstance(node, exp.RegexpLike):
+            ours: Node = self._ours.has_any(tags[:1])
+            if node.args.get("flag") or not self.cells.same(node.this, ours.expressions[0]):
+                raise NotThisFeature
         return HasAny(self.feature.name, tuple(sorted(set(tags))))
 
     def _tags(self, node: Node) -> Condition:

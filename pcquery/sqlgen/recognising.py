@@ -1,6 +1,7 @@
 """Which expression a piece of DuckDB's SQL is: as we write it, or as people do."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import get_args
@@ -24,6 +25,7 @@ from pcquery.logic.expressions.dates import CYCLES, is_dated
 from pcquery.logic.expressions.formulas import Operand
 from pcquery.logic.expressions.texts import Piece
 from pcquery.logic.features import Feature, Role
+from pcquery.logic.patterns import TextPattern
 from pcquery.logic.zones import is_zone
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.constants import read_constant
@@ -129,7 +131,7 @@ def days_back(node: Node) -> int | None:
 
 
 def pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
-    """The tags that a test may be asking for. A regular expression still has to be compared with ours."""
+    """The tags that a test may be asking for. The text that a regular expression runs on is not checked."""
     if isinstance(node, exp.StartsWith | exp.Like):
         if expression.piece != "prefix" or not isinstance(node.this, exp.Column):
             return ()
@@ -142,8 +144,20 @@ def pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
         head, between, tail = expression.patterns([probe, probe])[0].regex(lowers_all=True).split(probe)
         if pattern.startswith(head) and pattern.endswith(tail):
             choices = re.split(rf"(?<!\[){re.escape(between)}", pattern[len(head) : len(pattern) - len(tail)])
-            return tuple(map(_unescaped, choices))
+            tags = list(map(_unescaped, choices))
+            if all(_is_literal(choice, tag) for choice, tag in zip(choices, tags, strict=True)):
+                return tuple(
+                    tag
+                    for tag in tags
+                    if tag == (nfc := unicodedata.normalize("NFC", tag)) or nfc not in tags
+                )
     return ()
+
+
+def _is_literal(pattern: str, text: str) -> bool:
+    return pattern in (
+        TextPattern((text,), any_case=case).regex(lowers_all=True)[1:-1] for case in (False, True)
+    )
 
 
 def _unescaped(pattern: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from math import inf, isfinite, nan
@@ -325,6 +326,8 @@ def in_json(text, keys, kind):
 
 
 def has_piece(piece, text, tag):
+    if piece == "words":
+        text, tag = (unicodedata.normalize("NFC", each) for each in (text, tag))
     small = "".join(letter.lower()[0] for letter in text).replace("\u03c2", "\u03c3")
     if piece == "words":
         tag, joins = (

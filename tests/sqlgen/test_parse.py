@@ -65,6 +65,7 @@ def test_a_whole_statement(lead):
         ("cents > 1; DROP TABLE t", "more than one statement"),
         ("SELECT * FROM t WHERE cents > 1 LIMIT 3", "Only a WHERE clause"),
         ("cent > 1", "did you mean 'cents'"),
+        ("regexp_matches(\"select\", '^(a+)')", "cannot hold"),
         ("cents > date", "these types"),
         ("round(cents) > 2", "cannot hold"),
         ("cents IN (SELECT 1)", "cannot hold"),

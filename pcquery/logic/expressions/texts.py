@@ -1,6 +1,8 @@
 """Words and other pieces of a text, its length, and the number in it."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, assert_never
@@ -111,10 +113,13 @@ class TextPieces(OfText):
         """A text has one of these tags if it matches one of these patterns."""
         match self.piece:
             case "words":
-                edges = {tag: _word_edge(tag) for tag in tags}
+                by_edge: dict[Edge | None, list[str]] = defaultdict(list)
+                for tag in tags:
+                    edge = _word_edge(tag)
+                    by_edge[edge] += _spellings(tag) if edge else [tag]
                 return [
-                    TextPattern(tuple(t for t in tags if edges[t] == edge), (), edge, edge, any_case=True)
-                    for edge in dict.fromkeys(edges.values())
+                    TextPattern(tuple(words), (), edge, edge, any_case=True)
+                    for edge, words in by_edge.items()
                 ]
             case "mail_domain" | "suffix":
                 mark = "@" if self.piece == "mail_domain" else "."
@@ -125,9 +130,19 @@ class TextPieces(OfText):
                 return [TextPattern(tuple(tags), leads=("",))]
             case "folder" | "windows_folder":
                 mark = FOLDER_MARKS[self.piece]
-                return [TextPattern(tuple(tag + mark for tag in tags), before=Edge(mark, mark))]
+                return [
+                    TextPattern(
+                        tuple(each + mark for tag in tags for each in _spellings(tag)),
+                        before=Edge(mark, mark),
+                    )
+                ]
             case _:
                 assert_never(self.piece)
+
+
+def _spellings(text: str) -> list[str]:
+    """An accent may be part of its letter or, as in the names of files on a Mac, a mark of its own."""
+    return list(dict.fromkeys([text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))]))
 
 
 def _word_edge(word: str) -> Edge | None:
