@@ -147,7 +147,7 @@ def test_the_command_and_the_sql_function(con, tmp_path, monkeypatch):
     pcquery.install(con)
     options = "key := 'id', derive := {'r': 'loan / income'}, rolling := ['added'], plain := true"
     call = f"CALL pcquery_learn('tickets', positives := {liked}, {options})"
-    assert con.sql(call).fetchone()[1].count("r >= 0.4") == 1
+    assert con.sql(call).fetchall()[0][1].count("r >= 0.4") == 1
 
 
 def test_each_backend_learns_and_keeps_such_a_view(engine):
