@@ -92,6 +92,8 @@ class Database:
         derive: Mapping[str, str] | None = None,
         rolling: str | Sequence[str] = (),
         plain: bool = False,
+        related: bool = False,
+        links: str | Sequence[str] = (),
         group: str | Sequence[str] = (),
         where: str | None = None,
         max_conditions: int | None = None,
@@ -108,6 +110,8 @@ class Database:
         Args:
             table: A table or view here, or a file's path.
             positives: As there, or the name of a table of examples. So may `negatives` be.
+            related: Learn from the tables that are linked with it too, up to three links away.
+            links: Those that are not declared and that names do not tell. Giving one implies `related`.
 
         Example:
             >>> db.learn("songs", "liked", key="id").report.examples
@@ -115,9 +119,13 @@ class Database:
         """
         from pcquery.learning.operations import learn_table
 
+        if not isinstance(related, bool | None):
+            raise InputError(
+                "Linked tables are those of the database; pass related=True, or use pcquery.learn."
+            )
         options = Options.of(
             columns=columns, exclude=exclude, roles=roles, group=group, where=where,
-            derive=derive, rolling=rolling, plain=plain,
+            derive=derive, rolling=rolling, plain=plain, related=related, links=links,
             max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
             method=method, circuit=circuit, seed=seed,
         )  # fmt: skip

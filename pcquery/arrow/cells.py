@@ -124,7 +124,7 @@ def by_value(array: pa.Array, compute: Callable[[pa.Array], pa.Array]) -> pa.Arr
     return compute(encoded.dictionary).take(encoded.indices)
 
 
-def tag_lists(lengths: np.ndarray, items: pa.Array, missing: pa.Array) -> pa.Array:
+def tag_lists(lengths: np.ndarray, items: pa.Array, missing: pa.Array | None) -> pa.Array:
     """Items cut into lists of these lengths."""
     offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
     return pa.ListArray.from_arrays(offsets, items, TAGS, mask=missing)

@@ -1,4 +1,4 @@
-"""Each kind of expression on Arrow data."""
+"""Each kind of expression within a row, on Arrow data."""
 
 import re
 from collections.abc import Callable
@@ -18,11 +18,11 @@ from pcquery.arrow.formulas import formula_values
 from pcquery.arrow.pieces import has_pieces, pieces_of, quantities
 from pcquery.arrow.texts import json_lists, keep_items, parse_times, split
 from pcquery.logic.columns import Column, ValueType
-from pcquery.logic.expressions import ISO, Expression, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.logic.expressions.cells import Field
 from pcquery.logic.expressions.dates import Age, DatePart
 from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
-from pcquery.logic.features import Feature
+from pcquery.logic.expressions.within_row import RowExpression
 
 _MAX_TAGS_IN_PATTERN = 50  # up to here, one regular expression is quicker than splitting the text
 
@@ -34,39 +34,34 @@ _EMPTY_TYPES: dict[ValueType, pa.DataType] = {
 ArrowRows: TypeAlias = pa.Table | pa.RecordBatch
 
 
-def feature_values(feature: Feature, rows: ArrowRows) -> pa.Array:
-    """The feature's value for each row: null where it is missing, and a list where it is tags."""
-    return values_of(feature.expression, rows)
-
-
-def values_of(expression: Expression, rows: ArrowRows) -> pa.Array:
+def values_of(expression: RowExpression, rows: ArrowRows) -> pa.Array:
     return expression_values(expression, input_cells(expression, rows))
 
 
-def input_cells(expression: Expression, rows: ArrowRows) -> Cells:
+def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
     """What the last step of an expression starts from. Where that is missing, so is the expression."""
     match expression:
         case StoredColumn() | Field():
             return rows[expression.column.name]
         case Formula():
-            return formula_values(expression, lambda operand: _typed(operand, rows), len(rows))
+            return formula_values(expression, lambda operand: typed_values(operand, rows), len(rows))
         case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity():
             inner = expression.of
-            return input_cells(inner, rows) if isinstance(inner, StoredColumn) else _typed(inner, rows)
+            return input_cells(inner, rows) if isinstance(inner, StoredColumn) else typed_values(inner, rows)
         case DatePart() | Age():
-            return _typed(expression.of, rows)
+            return typed_values(expression.of, rows)
         case _:
             assert_never(expression)
 
 
-def _typed(expression: Expression, rows: ArrowRows) -> pa.Array:
+def typed_values(expression: RowExpression, rows: ArrowRows) -> pa.Array:
     """A column with no values may have come without a type."""
     values = values_of(expression, rows)
     is_empty = values.null_count == len(values)
     return pa.nulls(len(values), _EMPTY_TYPES.get(expression.type, pa.float64())) if is_empty else values
 
 
-def expression_values(expression: Expression, cells: Cells) -> pa.Array:
+def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
     """The expression's values, from its `input_cells`."""
     array = present(cells)
     match expression:
@@ -106,7 +101,7 @@ class ArrowOperand:
     has_any: Callable[[pa.Array, tuple[str, ...]], pa.Array]  # which of the values have one of these tags
 
 
-def arrow_operand(expression: Expression, cells: pa.Array) -> ArrowOperand:
+def arrow_operand(expression: RowExpression, cells: pa.Array) -> ArrowOperand:
     match expression:
         case StoredColumn() if expression.column.storage != "json":
             return ArrowOperand(plain(cells), _list_has_any)
@@ -129,7 +124,7 @@ def arrow_operand(expression: Expression, cells: pa.Array) -> ArrowOperand:
             assert_never(expression)
 
 
-def can_read(expression: Expression, column: Column, field: pa.Field) -> bool:
+def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool:
     """Whether the expression can take one of its columns from this field."""
     match expression:
         case StoredColumn():

@@ -27,7 +27,7 @@ def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: 
             case "read":
                 assert step.operand is not None
                 cells = read(step.operand)
-                return _doubles(cells) if step.operand.type in NUMBER_TYPES else cells
+                return doubles(cells) if step.operand.type in NUMBER_TYPES else cells
             case "constant":
                 kind = pa.string() if isinstance(step.constant, str) else pa.float64()
                 return pa.repeat(pa.scalar(step.constant, kind), rows)
@@ -52,7 +52,7 @@ def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: 
     return present(evaluated(formula.steps, apply))
 
 
-def _doubles(numbers: pa.Array) -> pa.Array:
+def doubles(numbers: pa.Array) -> pa.Array:
     """Infinity is missing too, as it would make NaN, on which engines differ."""
     if pa.types.is_decimal(numbers.type):  # Arrow's own cast may miss the nearest double
         numbers = numbers.cast(pa.string())

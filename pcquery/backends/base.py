@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -38,6 +38,14 @@ class Relation:
     name: Name  # in full
     kind: Literal["table", "view"]
     temporary: bool = False
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    child: Name
+    child_key: tuple[str, ...]
+    parent: Name
+    parent_key: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -214,6 +222,26 @@ class Backend(ABC):
     def primary_key(self, name: Name) -> tuple[str, ...]:
         return ()
 
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        """At least those from and to the tables of a schema."""
+        return []
+
+    def columns_in(self, place: Name) -> dict[str, list[str]]:
+        """The names of the columns of each table and view in a schema, apart from views that are broken."""
+        found = {}
+        for relation in self.relations(place):
+            if relation.name[:-1] == place:
+                with suppress(DatabaseError):
+                    found[relation.name[-1]] = self.column_names(relation.name)
+        return found
+
+    def _by_table(self, query: str) -> dict[str, list[str]]:
+        """`columns_in`, from a query for tables and their columns."""
+        found: dict[str, list[str]] = {}
+        for table, column in self.rows(query):
+            found.setdefault(table, []).append(column)
+        return found
+
     # Pieces of queries
 
     @abstractmethod
@@ -275,6 +303,17 @@ class Backend(ABC):
 
     def put_macro(self, view: Name, rule: Rule | None) -> None:  # noqa: B027
         """Store the rule as a function of a row, or drop that, where the engine has such things."""
+
+
+def foreign_keys_of(pairs: Iterable[tuple[object, Name, str, Name, str]]) -> list[ForeignKey]:
+    """From each constraint's pairs of columns in order, as (constraint, child, column, parent, column)."""
+    keys: dict[tuple[object, Name, Name], list[tuple[str, str]]] = {}
+    for constraint, child, own, parent, other in pairs:
+        keys.setdefault((constraint, child, parent), []).append((own, other))
+    return [
+        ForeignKey(child, tuple(own for own, _ in each), parent, tuple(other for _, other in each))
+        for (_, child, parent), each in keys.items()
+    ]
 
 
 def first_line(error: Exception, secrets: Sequence[str] = ()) -> str:

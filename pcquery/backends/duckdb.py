@@ -12,7 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from pcquery.backends.base import DRAWS, TRANSACTION, Backend, ColumnReader, Relation, ViewQuery, first_line
+from pcquery.backends.base import (
+    DRAWS,
+    TRANSACTION,
+    Backend,
+    ColumnReader,
+    ForeignKey,
+    Relation,
+    ViewQuery,
+    first_line,
+)
 from pcquery.errors import DatabaseError
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.names import Name
@@ -200,6 +209,25 @@ class DuckDB(Backend):
         )
         return next((tuple(row[3]) for row in keys if row[:3] == name), ())
 
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        keys = self.rows(
+            "SELECT database_name, schema_name, table_name, constraint_column_names, referenced_table, "
+            "referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'"
+        )
+        return [
+            ForeignKey(row[:3], tuple(row[3]), (*place, row[4]), tuple(row[5]))
+            for row in keys
+            if row[:2] == place
+        ]
+
+    def columns_in(self, place: Name) -> dict[str, list[str]]:
+        database, schema = map(self.literal, place)
+        return self._by_table(
+            "SELECT table_name, column_name FROM duckdb_columns() "
+            f"WHERE database_name = {database} AND schema_name = {schema} AND NOT internal "
+            "ORDER BY column_index"
+        )
+
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         """The outer hash mixes the seed in; within one call it would only shift the draws."""
         from pcquery.sqlgen.nodes import call, spaced, word
@@ -222,8 +250,7 @@ class DuckDB(Backend):
             self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
 
     def put_macro(self, view: Name, rule: Rule | None) -> None:
-        from sqlglot import exp
-
+        from pcquery.sqlgen.cells import SqlRow
         from pcquery.sqlgen.predicate import predicate
 
         name = (*view[:-1], f"is_{view[-1]}")
@@ -236,9 +263,11 @@ class DuckDB(Backend):
         if rule is None:
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
-        test = predicate(rule, self.dialect)
-        for column in list(test.find_all(exp.Column)):
-            column.set("table", exp.Identifier(this=_ROW))
+        test = predicate(rule, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True))
         self.rows(
             f"CREATE OR REPLACE MACRO {self.quoted(name)}({_ROW}) AS coalesce({self.text(test)}, false)"
         )
+
+    def _from_anywhere(self, table: str) -> Node:
+        """A macro's tables are looked for where it is called."""
+        return self.dialect.table(self.locate(table).name[-2:])

@@ -10,7 +10,15 @@ import pyarrow as pa
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from pcquery.backends.base import Backend, ColumnReader, Forbidden, Relation, ViewQuery
+from pcquery.backends.base import (
+    Backend,
+    ColumnReader,
+    Forbidden,
+    ForeignKey,
+    Relation,
+    ViewQuery,
+    foreign_keys_of,
+)
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
@@ -195,6 +203,21 @@ class MySQL(Backend):
     def primary_key(self, name: Name) -> tuple[str, ...]:
         keys = self.rows(f"SHOW KEYS FROM {self.quoted(name)} WHERE Key_name = 'PRIMARY'")
         return tuple(row[4] for row in keys)
+
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        pairs = self.rows(
+            "SELECT constraint_name, table_schema, table_name, column_name, referenced_table_schema, "
+            "referenced_table_name, referenced_column_name FROM information_schema.key_column_usage "
+            f"WHERE table_schema = {self.literal(place[0])} AND referenced_table_name IS NOT NULL "
+            "ORDER BY ordinal_position"
+        )
+        return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
+
+    def columns_in(self, place: Name) -> dict[str, list[str]]:
+        return self._by_table(
+            "SELECT table_name, column_name FROM information_schema.columns "
+            f"WHERE table_schema = {self.literal(place[0])} ORDER BY ordinal_position"
+        )
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         cells = [call("COALESCE", cast(column, "BINARY"), string("")) for column in columns]

@@ -8,7 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import DRAWS, SAVEPOINT, TRANSACTION, Backend, ColumnReader, Relation, ViewQuery
+from pcquery.backends.base import (
+    DRAWS,
+    SAVEPOINT,
+    TRANSACTION,
+    Backend,
+    ColumnReader,
+    ForeignKey,
+    Relation,
+    ViewQuery,
+    foreign_keys_of,
+)
 from pcquery.backends.conversion import field
 from pcquery.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError, warn
@@ -35,6 +45,16 @@ _COLUMNS_QUERY = """
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
     LEFT JOIN pg_type e ON e.oid = b.typelem LEFT JOIN pg_collation c ON c.oid = a.attcollation
     WHERE a.attnum > 0 AND NOT a.attisdropped AND a.attrelid = {} ORDER BY a.attnum
+"""
+_FOREIGN_KEYS_QUERY = """
+    SELECT k.oid::text, cs.nspname::text, c.relname::text, ca.attname::text,
+           ps.nspname::text, p.relname::text, pa.attname::text
+    FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY AS pair(own, other, place)
+    JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cs ON cs.oid = c.relnamespace
+    JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace ps ON ps.oid = p.relnamespace
+    JOIN pg_attribute ca ON (ca.attrelid, ca.attnum) = (c.oid, pair.own)
+    JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, pair.other)
+    WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY pair.place
 """
 _INVOKER, _INVOKER_VERSION = "security_invoker", 150_000
 _ROW_SECURITY_QUERY = """
@@ -197,6 +217,19 @@ class Postgres(Backend):
             f"WHERE indisprimary AND indrelid = {self._oid(name)} ORDER BY array_position(indkey, attnum)"
         )
         return tuple(row[0] for row in names)
+
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        pairs = self.rows(_FOREIGN_KEYS_QUERY)
+        return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
+
+    def columns_in(self, place: Name) -> dict[str, list[str]]:
+        """A partition is no table of its own."""
+        return self._by_table(
+            "SELECT relname::text, attname::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid "
+            f"JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = {self.literal(place[0])} "
+            "AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND attnum > 0 "
+            "AND NOT attisdropped ORDER BY attnum"
+        )
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         hashed = call("hashtextextended", cast(call("ROW", *columns), "TEXT"), word(str(seed)))

@@ -9,7 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.backends.base import SAVEPOINT, Backend, ColumnReader, Relation, ViewQuery
+from pcquery.backends.base import (
+    SAVEPOINT,
+    Backend,
+    ColumnReader,
+    ForeignKey,
+    Relation,
+    ViewQuery,
+    foreign_keys_of,
+)
 from pcquery.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.logic.columns import Column
@@ -89,6 +97,25 @@ class SQLite(Backend):
 
     def primary_key(self, name: Name) -> tuple[str, ...]:
         return tuple(row[0] for row in sorted(self._described(name), key=lambda row: row[2]) if row[2])
+
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        """A key that names no columns of its parent refers to the primary key."""
+        pairs = self.rows(
+            'SELECT k.id, t.name, k."from", k."table", k."to", k.seq '
+            f"FROM {self.quoted((*place, 'sqlite_master'))} t "
+            f"JOIN pragma_foreign_key_list(t.name, {self.literal(place[0])}) k "
+            "WHERE t.type = 'table' ORDER BY k.seq"
+        )
+        return foreign_keys_of(
+            (
+                key,
+                (*place, child),
+                own,
+                (*place, parent),
+                other or "".join(self.primary_key((*place, parent))[at : at + 1]),
+            )
+            for key, child, own, parent, other, at in pairs
+        )
 
     def _described(self, name: Name) -> list[tuple]:
         table = ", ".join(map(self.literal, reversed(name)))

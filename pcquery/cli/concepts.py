@@ -1,6 +1,7 @@
 """The commands that list, show, create, drop and apply concepts."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -192,10 +193,15 @@ def drop_view(db: str, name: str, as_json: bool) -> None:
 @click.argument("concept", nargs=-1, required=True, metavar="(CONCEPT.json | DB NAME)")
 @click.argument("data", metavar="INPUT")
 @click.option("-o", "--output", required=True, metavar="FILE", help="Its suffix gives the format.")
+@click.option(
+    "--related",
+    metavar="FOLDER|DB",
+    help="Has the linked tables.  [default: DB, or else the folder of INPUT]",
+)
 @encoding_option
 @json_option
 def filter_rows(
-    concept: tuple[str, ...], data: str, output: str, encoding: str | None, as_json: bool
+    concept: tuple[str, ...], data: str, output: str, related: str | None, encoding: str | None, as_json: bool
 ) -> None:
     """Copy the rows of a file that a concept selects.
 
@@ -210,11 +216,25 @@ def filter_rows(
         raise click.UsageError("Give one INPUT; quote a glob, so that the shell leaves it alone.")
     check_output(output, data, concept[0])
     found = read_concept(concept[0], concept[1] if len(concept) > 1 else None)
-    rows = filter_file(found.rule, data, output, encoding)
+    place = related or (concept[0] if len(concept) > 1 else os.path.dirname(os.path.abspath(data)))
+    rows = filter_file(found.rule, data, output, encoding, _linked_tables(found, place))
     if as_json:
         show_json({"rows": rows, "output": output})
     else:
         say(f"Wrote {counted(rows, 'row')} to {output}.")
+
+
+def _linked_tables(concept: "Concept", place: str) -> Any:
+    """A folder as it is, or what the rule needs of a database's tables."""
+    from pcquery.backends.opening import open_backend
+    from pcquery.sources.tables import Tables
+
+    if not concept.rule.linked or os.path.isdir(place):
+        return place
+    with closing(Tables(open_backend(place, read_only=True))) as tables:
+        return {
+            name: tables.source(name).typed_for(part).head(None) for name, part in concept.rule.linked.items()
+        }
 
 
 COMMANDS = (list_concepts, show, sql, create_view, drop_view, filter_rows)

@@ -9,7 +9,7 @@ from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import cell_text, column_name, counted, listed, literal
+from pcquery.logic.text import cell_text, column_name, counted, heading_of, listed, literal
 
 if TYPE_CHECKING:
     from pcquery.review.bound import Row
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MAX_CELLS = 6
 _MAX_ROWS = 20
+_MAX_TAGS = 20
 _WIDEST_CELL = 36
 _LONGEST_TEXT = 300
 
@@ -35,11 +36,13 @@ def label(row: "Row") -> str:
 
 def cells(values: Mapping[str, Any]) -> str:
     return listed(
-        [f"{column_name(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS
+        [f"{heading_of(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS
     )
 
 
 def _whole_if_short(cell: Any) -> str:
+    if isinstance(cell, list):
+        return f"[{listed(list(map(literal, cell)), _MAX_TAGS)}]"
     is_long = isinstance(cell, str) and len(cell) > _LONGEST_TEXT
     return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(cell)
 
@@ -71,6 +74,11 @@ def show_row(found: "RowExplanation") -> None:
     for verdict in found["clauses"]:
         lines.append((str(verdict["clause"]), "passes" if verdict["passes"] else "FAILS", verdict["rule"]))
         lines.append(("", "", f"  here, {cells(verdict['cells'])}"))
+        for found_rows in verdict.get("linked", ()):
+            count, rows = found_rows["count"], found_rows["rows"]
+            lead = f"  from {counted(count, 'row')} of {column_name(found_rows['table'])}"
+            lines.append(("", "", lead + (", such as" if count > len(rows) else "") + ":" * bool(rows)))
+            lines += [("", "", f"    {cells(each)}") for each in rows if each]
     table(lines, numbers=(0,))
 
 
@@ -149,7 +157,7 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
         headers=[
             *map(column_name, rows[0]["key"]),
             *[""] * titled,
-            *(["why not"] if rule else map(column_name, names)),
+            *(["why not"] if rule else map(heading_of, names)),
         ],
     )
     if total > len(rows):

@@ -77,13 +77,18 @@ class _Sections(click.Command):
 @details_option
 @json_option
 @columns_option("--columns", help="Use only these columns.")
-@columns_option("--exclude", help="Do not use these columns.")
+@columns_option("--exclude", help="Do not use these columns, or linked tables.")
 @pairs_option(
     "--role", "--roles", "roles", metavar="COL=ROLE", help="Read a column as category, range, tags or words."
 )
 @pairs_option("--derive", metavar="NAME=SQL", help="Learn from a formula too, such as ratio=loan/income.")
 @columns_option("--rolling", help="Read a date as its age, so that the view moves with the calendar.")
 @click.option("--plain", is_flag=True, help="Try no words, parts of dates, pieces of text or fields.")
+@click.option("--related", is_flag=True, help="Learn from linked tables too, up to three links away.")
+@click.option(
+    "--link", "--links", "links", multiple=True, metavar="CHILD.COL=PARENT.COL",
+    help="A link that is not declared. Implies --related.",
+)  # fmt: skip
 @columns_option("--group", help="Examples come in groups, such as albums.  [default: found unaided]")
 @click.option("--where", metavar="SQL", help="Learn and select only among these rows.")
 @click.option("--max-conditions", type=int, metavar="N", help="A hard cap on the rule's length.")
@@ -118,13 +123,19 @@ def learn(
 ) -> None:
     """Learn a rule from a table and a few of its rows.
 
-    A CSV, Parquet, JSON, Arrow or xlsx file may stand in for DB TABLE, or for TABLE. Without --view,
-    nothing in the database changes.
+    A CSV, Parquet, JSON, Arrow or xlsx file may stand in for DB TABLE, or for TABLE, and a
+    folder with a file for each table for DB. Without --view, nothing in the database changes.
 
     \b
         pcquery learn shop.duckdb songs --positives liked.txt --key id --view calm
+        pcquery learn shop.duckdb customers --positives won.xlsx --related
         pcquery learn songs.csv --positives-where "rating = 5" -o calm.json
     """
+    if table and os.path.isdir(db):
+        from pcquery.files.folders import file_of_table
+
+        database = database or (view and _database_for(db))
+        db, table = file_of_table(db, table), None
     _check_usage(db, table, view, database, given)
     examples, options = _arguments(given)
     check_output(output, db, table, given["positives"], given["negatives"])
@@ -181,7 +192,7 @@ def _arguments(given: dict[str, Any]) -> tuple[GivenExamples, Options]:
     arguments = {
         name: value
         for name, value in given.items()
-        if name not in CIRCUIT_OPTION_NAMES and value not in ([], "")
+        if name not in CIRCUIT_OPTION_NAMES and value not in ([], (), "")
     }
     return split_arguments(**arguments, circuit=circuit)
 
@@ -226,7 +237,9 @@ def _writable(target: str, may_create: bool) -> Iterator["Views"]:
 
 
 def _next_steps(concept: "Concept", db: str, table: str, view: str | None, output: str | None) -> None:
-    if view and os.path.isfile(table) and not os.path.isabs(concept.origin.table):
+    if view and concept.report.links and os.path.exists(table):
+        say(f"\nThe folder's tables are now in {db}. Parquet files are read in place; others were copied.")
+    elif view and os.path.isfile(table) and not os.path.isabs(concept.origin.table):
         say(f"\nThe file's rows are now in the table {concept.origin.table}; add later rows there.")
     if output:
         heading(f"Saved {output}.")

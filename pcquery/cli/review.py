@@ -52,7 +52,16 @@ def _opened(db: str, name: str | None) -> Iterator[tuple["Database", "str | Conc
         import duckdb
 
         with duckdb.connect() as memory, connect(memory) as database:
-            yield database, _on(concept, db)
+            yield database, _on(concept, _file_in(db, concept))
+
+
+def _file_in(path: str, concept: "Concept") -> str:
+    """A folder is the table itself, unless it has a file for each table."""
+    from pcquery.files.folders import table_called, table_name, tables_in
+
+    tables = tables_in(path) if os.path.isdir(path) else {}
+    name = table_called(table_name(concept.origin.table), tables)
+    return path if name is None else str(tables[name])
 
 
 def _on(concept: "Concept", table: str) -> "Concept":

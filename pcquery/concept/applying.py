@@ -4,29 +4,52 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.arrow.mask import check_schema, join_masks, kept_rows, passing
+from pcquery.arrow.conditions import join_masks
+from pcquery.arrow.linked import UNLINKED, LinkedRows
+from pcquery.arrow.mask import check_schema, kept_rows, passing
+from pcquery.errors import InputError
+from pcquery.files.folders import named_tables, table_called
 from pcquery.files.opening import is_in_memory, open_table, stream
 from pcquery.logic.rule import Rule
 
 
-def mask(rule: Rule, data: Any) -> pa.ChunkedArray:
+def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> LinkedRows:
+    """Of the tables that the rule reads, given by name or as a folder: those columns, in memory."""
+    if not (needed := rule.having(rule.clauses).linked):
+        return UNLINKED
+    given, tables = named_tables({} if related is None else related), {}
+    for name, part in needed.items():
+        if (known := table_called(name, given)) is None:
+            raise InputError(
+                f"The rule reads the table {name!r} too; pass it as related={{{name!r}: ...}}, "
+                "or name a folder that has it with --related."
+            )
+        rows = stream(given[known], encoding, part.features, only_expected=True).read_all()
+        check_schema(part, rows.schema, name)
+        tables[name] = rows.select([column.name for column in part.inputs])
+    return LinkedRows(lambda path: tables[path[-1].table])
+
+
+def mask(rule: Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
     """Whether each row passes. Never null."""
     rule = rule.having(rule.clauses)
     if not isinstance(data, pa.Table):
         data = stream(data, expected=rule.features, only_expected=True)
     check_schema(rule, data.schema)
     pieces = [data] if isinstance(data, pa.Table) else data
-    return join_masks(passing(rule, piece) for piece in pieces)
+    return join_masks(passing(rule, piece, linked) for piece in pieces)
 
 
-def filtered(rule: Rule, data: Any) -> pa.Table | pa.RecordBatch | pa.RecordBatchReader:
+def filtered(
+    rule: Rule, data: Any, linked: LinkedRows = UNLINKED
+) -> pa.Table | pa.RecordBatch | pa.RecordBatchReader:
     """The rows that pass: a table from data in memory, and a lazy reader from anything else."""
     rule = rule.having(rule.clauses)
     if is_in_memory(data):
         table = data if isinstance(data, pa.RecordBatch) else open_table(data, expected=rule.features)
         check_schema(rule, table.schema)
-        return kept_rows(table, passing(rule, table))
+        return kept_rows(table, passing(rule, table, linked))
     reader = stream(data, expected=rule.features)
     check_schema(rule, reader.schema)
-    kept = (kept_rows(batch, passing(rule, batch)) for batch in reader)
+    kept = (kept_rows(batch, passing(rule, batch, linked)) for batch in reader)
     return pa.RecordBatchReader.from_batches(reader.schema, kept)

@@ -74,11 +74,12 @@ class Concept(ConceptData):
 
         return select_sql(self.rule, table or default_table(self, dialect), dialect)
 
-    def mask(self, data: Any) -> "pa.ChunkedArray":
+    def mask(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
         """Test each row.
 
         Args:
             data: Arrow data, a pandas or Polars frame, a DuckDB relation, or a file's path.
+            related: The other tables that the rule reads: a dict of such data by name, or a folder.
 
         Returns:
             Arrow booleans, one a row and never null: whether the rule selects it.
@@ -87,15 +88,16 @@ class Concept(ConceptData):
             >>> concept.mask({"style": ["jazz", "rock", None], "tempo": [80, 80, 80]}).to_pylist()
             [True, False, False]
         """
-        from pcquery.concept.applying import mask
+        from pcquery.concept.applying import linked_tables, mask
 
-        return mask(self.rule, data)
+        return mask(self.rule, data, linked_tables(self.rule, related))
 
-    def filter(self, data: Any) -> Any:
+    def filter(self, data: Any, *, related: Any = None) -> Any:
         """Keep the rows that the rule selects.
 
         Args:
             data: As for `mask`.
+            related: Likewise. What the rule needs of them is held in memory, while `data` streams.
 
         Returns:
             An Arrow table for data in memory, a record batch for one, and else a lazy reader.
@@ -104,9 +106,9 @@ class Concept(ConceptData):
             >>> concept.filter({"style": ["jazz", "rock"], "tempo": [80, 80]}).to_pylist()
             [{'style': 'jazz', 'tempo': 80}]
         """
-        from pcquery.concept.applying import filtered
+        from pcquery.concept.applying import filtered, linked_tables
 
-        return filtered(self.rule, data)
+        return filtered(self.rule, data, linked_tables(self.rule, related))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the concept as JSON, whole or not at all. `pcquery.load` reads it back.
@@ -177,6 +179,6 @@ def default_table(concept: Concept, dialect: str | None = None) -> str:
     if not is_table_file(table):
         return table
     path = Path(table)
-    if dialect == "duckdb" and path.suffix and path.suffix.lower() != ".xlsx":
+    if dialect == "duckdb" and not concept.rule.linked and path.suffix and path.suffix.lower() != ".xlsx":
         return join_name((table,))
     return join_name((path.name.partition(".")[0].strip("*?") or path.parent.name or table,))

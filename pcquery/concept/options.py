@@ -74,6 +74,8 @@ class Options:
     derive: dict[str, str] = field(default_factory=dict, hash=False)
     rolling: tuple[str, ...] = ()
     plain: bool = False
+    related: bool = False
+    links: tuple[str, ...] = ()
     group: tuple[str, ...] = ()
     where: str | None = None
     method: Method = "contrast"
@@ -93,6 +95,8 @@ class Options:
         for name, sql in self.derive.items():
             if not (isinstance(name, str) and name.strip() and isinstance(sql, str)):
                 raise InputError("A formula needs a name and its SQL; write it as debt_ratio=loan / income.")
+        if not all(isinstance(link, str) for link in self.links):
+            raise InputError("A link is a text; write it as orders.customer_id=customers.id.")
         if self.narrow and self.broad:
             raise InputError("narrow and broad pull in opposite directions; give one of them.")
         if self.method != "putput" and self.circuit != CircuitOptions():
@@ -125,9 +129,11 @@ class Options:
         """From the looser forms that callers use: lists, one name alone, a dict, and `None` for a default."""
         check_option_names(given, OPTION_NAMES)
         options = {name: value for name, value in given.items() if value is not None}
-        for name in {"columns", "exclude", "group", "rolling"} & options.keys():
+        for name in {"columns", "exclude", "group", "rolling", "links"} & options.keys():
             options[name] = column_names(options[name])
-        for name in {"narrow", "broad", "closed", "plain"} & options.keys():
+        if options.get("links"):
+            options["related"] = True
+        for name in {"narrow", "broad", "closed", "plain", "related"} & options.keys():
             options[name] = bool(options[name])
         if isinstance(circuit := options.get("circuit"), Mapping):
             check_option_names(circuit, CIRCUIT_OPTION_NAMES)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from pcquery.concept.options import Options
 from pcquery.logic.columns import Value
+from pcquery.logic.links import Link
 from pcquery.logic.rule import Rule
 
 
@@ -72,6 +73,9 @@ class Report:
     matching: Matching = field(default_factory=Matching)
     negative_matching: Matching | None = None
     left_out: tuple[tuple[str, str], ...] = ()  # column, reason
+    links: tuple[Link, ...] = ()  # that learning followed
+    skipped: tuple[tuple[str, str], ...] = ()  # linked table, reason
+    unread: tuple[str, ...] = ()  # tables that seem linked, where `related` was not asked for
     warnings: tuple[str, ...] = ()
     curve: ScoreCurve | None = field(default=None, repr=False)
 

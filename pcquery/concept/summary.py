@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from html import escape
 
 from pcquery.concept.editing import with_edits_noticed
@@ -11,6 +12,7 @@ from pcquery.logic.text import column_name, counted, listed, percent, printable
 from pcquery.logic.wording import describe, legend
 
 _MAX_NAMES = 8
+_MAX_LINKS = 12
 
 
 FAIR_DRAW = "Recall assumes that the examples are a fair draw of all the rows that you mean."
@@ -93,12 +95,32 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
         found.append(("Corrections", ", ".join(changes)))
     if concept.origin.edited:
         found.append(("Edited", "by hand, so the figures of learning no longer apply"))
+    return [*found, *_link_lines(concept), *_by_reason("Left out", report.left_out), *_unread_lines(report)]
+
+
+def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     by_reason = defaultdict(list)
-    for name, reason in report.left_out:
+    for name, reason in names:
         by_reason[reason].append(column_name(name))
-    for number, (reason, names) in enumerate(by_reason.items()):
-        found.append(("" if number else "Left out", f"{listed(names, _MAX_NAMES)}: {printable(reason)}"))
-    return found
+    texts = (f"{listed(each, _MAX_NAMES)}: {printable(reason)}" for reason, each in by_reason.items())
+    return [("" if number else label, text) for number, text in enumerate(texts)]
+
+
+def _link_lines(concept: ConceptData) -> list[tuple[str, str]]:
+    """Those to the rule's own tables come first."""
+    read = concept.rule.linked
+    links = sorted(concept.report.links, key=lambda link: -((link.child in read) + (link.parent in read)))
+    texts = [printable(link.text) + " (guessed)" * (link.basis == "guessed") for link in links[:_MAX_LINKS]]
+    if rest := links[_MAX_LINKS:]:
+        guessed = sum(link.basis == "guessed" for link in rest)
+        texts.append(f"and {len(rest):,} more, of which {guessed:,} guessed; --json lists them all")
+    lines = [("" if number else "Links", text) for number, text in enumerate(texts)]
+    return lines + _by_reason("Skipped", concept.report.skipped)
+
+
+def _unread_lines(report: Report) -> list[tuple[str, str]]:
+    names = listed([printable(name) for name in report.unread], _MAX_NAMES)
+    return [("Not read", f"linked tables ({names}); --related learns from them too")] if names else []
 
 
 def matching_lines(label: str, matching: Matching) -> list[tuple[str, str]]:

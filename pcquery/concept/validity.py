@@ -6,6 +6,7 @@ from decimal import Decimal
 from pcquery.concept.records import ConceptData
 from pcquery.logic.columns import Value, ValueType
 from pcquery.logic.conditions import Condition, Range
+from pcquery.logic.expressions.linked import Summary
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 
@@ -67,6 +68,9 @@ def _check_rule(rule: Rule) -> None:
 def _is_coherent(feature: Feature) -> bool:
     if not feature.expression.is_valid:
         return False
+    for test in feature.expression.where if isinstance(feature.expression, Summary) else ():
+        if not _suits(test.condition, Feature.tested(test.expression, test.condition)):
+            return False
     suits_role = (feature.type == "list") == (feature.role == "tags")
     known = all(fits(value, feature.type) for value in feature.values)
     return suits_role and 0 <= feature.size < 2**63 and known

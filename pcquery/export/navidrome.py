@@ -18,6 +18,7 @@ from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
 from pcquery.logic.expressions.cells import Field
 from pcquery.logic.expressions.dates import Age, DatePart
 from pcquery.logic.expressions.formulas import Formula
+from pcquery.logic.expressions.linked import Lookup, Summary
 from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
@@ -94,6 +95,11 @@ def _field(feature: Feature, fields: Mapping[str, str]) -> str:
             raise InputError(
                 f"A smart playlist cannot test {expression.wording}; learn again with --plain and "
                 "no --derive or --rolling, or export as m3u."
+            )
+        case Lookup() | Summary():
+            raise InputError(
+                f"A smart playlist cannot test {expression.wording}; learn again without --related, "
+                "or export as m3u."
             )
         case _:
             assert_never(expression)

@@ -14,16 +14,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.expressions import feature_values, values_of
+from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
 from pcquery.features.coders import Coder, RangeCoder, TagCoder, rows_with
 from pcquery.features.screening import category_evidence, range_evidence, run_ratios, surprise
 from pcquery.features.vocabulary import coder_for, value_counts
 from pcquery.features.words import Vocabulary
 from pcquery.logic.expressions import TextPieces
+from pcquery.logic.expressions.linked import Linked, Summary
 from pcquery.logic.features import Feature
+from pcquery.logic.rule import whole_text
 
 MAX_PIECES = 48  # of one feature
 _USUAL_COST = 3.0  # a feature that is harder to read than this needs as many more nats of evidence
+_FILTER_COST = 3.0  # nats, for each test of a filter, which was itself fitted to the examples
 _TAIL_TO_FACTOR = 1.5  # nats by which a tail probability overstates a Bayes factor
 _MIN_SURPRISE = 3.0  # nats, for each further piece of a feature that has one beyond doubt
 _MIN_AVOIDANCE = 6.0  # the same for one that the examples avoid, which reads less well as a reason
@@ -36,6 +39,7 @@ class Candidate:
     coder: Coder
     evidence: float  # in nats, against chance, allowing for the choice of values, cuts or pieces
     is_kept: bool
+    tried: int  # the number of features among which it was screened
     marginal_codes: tuple[int, ...] = ()  # an example with such a code is what got the feature kept
 
 
@@ -46,9 +50,10 @@ class Screen:
     groups: np.ndarray  # a label for each example
     tried: int
     fine: bool
+    linked: LinkedRows = UNLINKED
 
     def candidate(self, feature: Feature) -> Candidate | None:
-        table, own = feature_values(feature, self.sample), feature_values(feature, self.examples)
+        table, own = (feature_values(feature, rows, self.linked) for rows in (self.sample, self.examples))
         if feature.role == "tags":
             return self._of_tags(feature, table, own)
         if (coder := coder_for(feature, table, own, self.groups, fine=self.fine)) is None:
@@ -58,10 +63,13 @@ class Screen:
         counts = np.bincount(coder.encode(own)[0], 1 / sizes[groups], coder.size).round(9)
         rows = np.bincount(coder.encode(table)[0], minlength=coder.size) + 0.5
         shares = rows / rows.sum()
-        needed = math.log(self.tried) + max(feature.expression.reading_cost - _USUAL_COST, 0)
+        expression = feature.expression
+        fitting = _FILTER_COST * len(expression.where) if isinstance(expression, Summary) else 0.0
+        reading = 0 if isinstance(expression, Summary) else max(expression.reading_cost - _USUAL_COST, 0)
+        needed = math.log(self.tried) + reading + fitting
         weigh = range_evidence if isinstance(coder, RangeCoder) else category_evidence
         if (evidence := weigh(counts, shares)) < needed:
-            return Candidate(coder, evidence, False, tuple(range(coder.size)))
+            return Candidate(coder, evidence - fitting, False, self.tried, tuple(range(coder.size)))
         is_close = evidence + math.log(shares.min()) < needed  # no example is worth more than that
         codes = np.flatnonzero(counts * is_close).tolist()
         fewer = np.maximum(counts - np.eye(coder.size), 0)
@@ -70,7 +78,7 @@ class Screen:
             turn = _turn(counts[: coder.bins], shares[: coder.bins])
             marginal = [(code - turn) % coder.bins if code < coder.bins else code for code in marginal]
             coder = replace(coder, turn=turn)
-        return Candidate(coder, evidence, True, tuple(marginal))
+        return Candidate(coder, evidence - fitting, True, self.tried, tuple(marginal))
 
     def _of_tags(self, feature: Feature, table: pa.Array, own: pa.Array) -> Candidate | None:
         tags = _TagCounts.of(feature, table, own, self)
@@ -105,7 +113,9 @@ class Screen:
             choice_cost=math.log(tags.shares.sum() / tags.shares[chosen].sum()),
             forms=forms,
         )
-        return Candidate(coder, float(evidence.max()) - math.log(tried) - _TAIL_TO_FACTOR, is_kept)
+        return Candidate(
+            coder, float(evidence.max()) - math.log(tried) - _TAIL_TO_FACTOR, is_kept, self.tried
+        )
 
 
 @dataclass(frozen=True)
@@ -120,6 +130,8 @@ class _TagCounts:
     @classmethod
     def of(cls, feature: Feature, table: pa.Array, own: pa.Array, screen: Screen) -> "_TagCounts":
         expression, labels = feature.expression, screen.groups
+        while isinstance(expression, Linked) and expression.of:
+            expression = expression.of
         usual, liked = (value_counts(lists.flatten()) for lists in (table, own))
         shared = (
             each.filter(pc.field("counts") >= _MIN_EXAMPLES)["values"].combine_chunks()
@@ -128,9 +140,9 @@ class _TagCounts:
         names = pc.unique(pa.concat_arrays(list(shared))).sort()
         forms: list[tuple[str, ...]] = [(name,) for name in names.to_pylist()]
         if isinstance(expression, TextPieces):
-            labels = (
-                values_of(expression.of, screen.examples).dictionary_encode().indices.fill_null(0).to_numpy()
-            )
+            if not isinstance(feature.expression, Summary):
+                texts = screen.linked.values(whole_text(feature.expression), screen.examples)
+                labels = texts.dictionary_encode().indices.fill_null(0).to_numpy()
             rows = _counts_of(names, usual)
             if expression.piece == "words":
                 holders = defaultdict(set)

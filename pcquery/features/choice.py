@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import feature_values, values_of
+from pcquery.arrow.expressions import values_of
+from pcquery.arrow.linked import feature_values
 from pcquery.concept.options import AskedRole, Options
 from pcquery.errors import InputError, suggestion
 from pcquery.features import roles
@@ -36,10 +37,22 @@ _PHRASE = 4  # words, from which the pieces between commas are prose and no tags
 
 
 @dataclass
+class LinkedFeatures:
+    """All are screened. The few plain ones are screened apart, so as not to pay for the many summaries."""
+
+    plain: list[Feature] = field(default_factory=list)  # lookups, tags, and whether and how many rows
+    plain_tried: int = 0  # how many those were chosen from
+    summaries: list[Feature] = field(default_factory=list)
+    summaries_tried: int = 0
+    named: set[str] = field(default_factory=set)  # the table's keys for which a lookup gives a name
+
+
+@dataclass
 class Features:
     given: list[Feature] = field(default_factory=list)  # the stored columns, and what the options ask for
     tried: list[Feature] = field(default_factory=list)  # these must stand out among the examples to be used
     left_out: list[tuple[str, str]] = field(default_factory=list)  # columns, and why
+    linked: LinkedFeatures = field(default_factory=LinkedFeatures)
 
     def without(self, names: Sequence[str]) -> "Features":
         """Those that read none of these columns."""

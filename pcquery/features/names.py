@@ -1,5 +1,6 @@
 """Names of columns, as people type them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -51,3 +52,8 @@ def renamings(before: Sequence[tuple[str, str]], schema: pa.Schema) -> dict[str,
                 if old_type == new_type and old not in new_names and new not in old_names:
                     found[old] = new
     return found
+
+
+def name_words(name: str) -> list[str]:
+    """In lower case: "player" and "id" for playerID or player_id."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold())

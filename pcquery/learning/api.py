@@ -1,5 +1,6 @@
 """`pcquery.learn`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ def learn(
     derive: Mapping[str, str] | None = None,
     rolling: str | Sequence[str] = (),
     plain: bool = False,
+    related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    links: str | Sequence[str] = (),
     group: str | Sequence[str] = (),
     where: str | None = None,
     max_conditions: int | None = None,
@@ -49,6 +52,9 @@ def learn(
         derive: Formulas to learn from, by name, such as ``{"debt_ratio": "loan / income"}``.
         rolling: Dates to read as their age, so that "in the last 90 days" moves with the calendar.
         plain: Try no words, parts of dates, pieces of text or nested fields.
+        related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
+        links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
+            Any name that is not in `related` stands for `data`.
         group: The column, or columns, by which examples come in groups, such as whole albums. Groups are
             usually found unaided; name the key to have none.
         where: A SQL predicate: learn and select only among these rows.
@@ -75,9 +81,10 @@ def learn(
     options = Options.of(
         columns=columns, exclude=exclude, roles=roles, group=group, where=where,
         derive=derive, rolling=rolling, plain=plain,
+        related=related is not None and related is not False, links=links,
         max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
         method=method, circuit=circuit, seed=seed,
     )  # fmt: skip
     examples = GivenExamples(positives, positives_where, key, negatives, encoding)
-    with open_source(data, encoding) as source:
+    with open_source(data, encoding, related=None if isinstance(related, bool) else related) as source:
         return learn_from(source, examples, options)

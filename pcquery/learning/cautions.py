@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcquery.arrow.compare import beyond
-from pcquery.arrow.expressions import feature_values
+from pcquery.arrow.expressions import values_of
 from pcquery.concept.applying import mask
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
@@ -14,12 +14,17 @@ from pcquery.engine.codes import Problem
 from pcquery.features.cuts import axis
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import OneOf, Range
+from pcquery.logic.conditions import Condition, OneOf, Range
+from pcquery.logic.expressions import Expression
 from pcquery.logic.expressions.base import Derived
 from pcquery.logic.expressions.cells import Field, ParsedDate, StoredColumn
 from pcquery.logic.expressions.dates import is_dated
+from pcquery.logic.expressions.linked import Linked, Lookup, Summary
+from pcquery.logic.expressions.within_row import RowExpression
+from pcquery.logic.features import Feature
+from pcquery.logic.joins import JoinPath
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import column_name, counted, listed, literal
+from pcquery.logic.text import column_name, counted, dotted, listed, literal
 from pcquery.logic.wording import describe
 
 FEW_EXAMPLES = 10
@@ -78,22 +83,27 @@ def _giveaways(report: Report, codebook: Codebook, problem: Problem) -> Iterator
         rows = np.bincount(problem.rows[variable], minlength=size) / problem.rows.shape[1] * report.rows
         telling = (liked >= _GIVEAWAY_PURITY * rows) & (liked >= _GIVEAWAY_SUPPORT)
         if liked[telling].sum() >= _GIVEAWAY_RECALL * report.examples and report.examples < report.rows / 2:
-            expression = codebook.coders[domains.features[variable]].feature.expression
-            found.add(
-                column_name(expression.columns[0].name)
-                if isinstance(expression, Derived)
-                else expression.wording
-            )
+            found.add(_origin(codebook.coders[domains.features[variable]].feature.expression))
     for name in sorted(found):
         yield (
-            f"The column {name} all but gives the examples away, so the rule may find few "
+            f"The {name} all but gives the examples away, so the rule may find few "
             "other rows; exclude it if it only records which rows you chose."
         )
 
 
+def _origin(expression: Expression) -> str:
+    """What a user would exclude to be rid of an expression."""
+    if isinstance(expression, Summary):
+        return f"table {column_name(expression.path[-1].table)}"
+    if isinstance(expression, Lookup):
+        return f"column {dotted((expression.path[-1].table, expression.of.columns[0].name))}"
+    is_derived = isinstance(expression, Derived)
+    return f"column {column_name(expression.columns[0].name) if is_derived else expression.wording}"
+
+
 def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
     """A rule that comes down to a few of a column's many values, such as two artists."""
-    selected = np.asarray(mask(rule, data.sample))
+    selected = np.asarray(mask(rule, data.sample, data.linked))
     for condition in rule.conditions():
         feature = rule.feature(condition.feature)
         if (
@@ -103,32 +113,53 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
             and 0 < len(condition.values) <= _FEW_VALUES
         ):
             alone = rule.having(((condition,),))
-            named = np.asarray(mask(alone, data.sample))
+            named = np.asarray(mask(alone, data.sample, data.linked))
             mostly = (named & selected).sum() >= _ALONE_OVERLAP * (named | selected).sum()
-            if mostly and np.asarray(mask(alone, data.examples)).mean() >= _ALONE_COVERS:
+            if mostly and np.asarray(mask(alone, data.examples, data.linked)).mean() >= _ALONE_COVERS:
                 yield (
                     f"The rule comes down to {describe(alone)}, of {feature.size:,} values; "
-                    f"to find rows like these elsewhere, exclude {column_name(condition.column)} "
+                    f"to find rows like these elsewhere, exclude {_excluded(feature)} "
                     "or vary the examples."
                 )
 
 
+def _excluded(feature: Feature) -> str:
+    if isinstance(feature.expression, Lookup):
+        return _origin(feature.expression).partition(" ")[2]
+    return column_name(feature.columns[0].name)
+
+
 def _recent_dates(rule: Rule, data: TrainingData) -> Iterator[str]:
     """A fixed date after which rows pass, where a moving one was probably meant."""
-    for condition in rule.conditions():
-        feature = rule.feature(condition.feature)
-        dated = feature.expression
+    for path, dated, condition in _tests(rule):
         if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)):
             continue
         if isinstance(condition, Range) and condition.low is not None and condition.high is None:
-            values = feature_values(feature, data.sample).drop_null()
-            times, passed = (
-                axis(feature, values),
-                np.asarray(beyond(values, condition.low, above=True, inclusive=True)),
-            )
+            values = values_of(dated, data.linked.table_at(path) if path else data.sample).drop_null()
+            times = axis(Feature(dated, "range"), values)
+            passed = np.asarray(beyond(values, condition.low, above=True, inclusive=True))
             days = (times.max() - times[~passed].max(initial=times.min())) / _DAY
             if days <= min(_RECENT_DAYS, _RECENT_SHARE * np.ptp(times) / _DAY):
+                name = f"{path[-1].table}.{dated.label}" if path else dated.label
                 yield (
                     f"The rule's bound on {dated.wording} is a fixed date near the newest; if you mean the "
-                    f"latest rows on any day, add --rolling {shlex.quote(dated.label)}."
+                    f"latest rows on any day, add --rolling {shlex.quote(name)}."
                 )
+
+
+def _tests(rule: Rule) -> Iterator[tuple[JoinPath, RowExpression, Condition]]:
+    """Each condition, also those of filters, with the cell that it is about and the path to that cell."""
+
+    def within(
+        path: JoinPath, expression: Expression, condition: Condition
+    ) -> Iterator[tuple[JoinPath, RowExpression, Condition]]:
+        if not isinstance(expression, Linked):
+            yield path, expression, condition
+            return
+        if expression.of:
+            yield from within(path + expression.path, expression.of, condition)
+        for test in expression.where if isinstance(expression, Summary) else ():
+            yield from within(path + expression.path, test.expression, test.condition)
+
+    for each in rule.conditions():
+        yield from within((), rule.feature(each.feature).expression, each)

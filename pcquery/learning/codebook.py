@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.expressions import feature_values
+from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
 from pcquery.engine.codes import CodeClause, Codes, Domains
 from pcquery.errors import InputError
 from pcquery.features.candidates import Candidate, Screen
@@ -27,13 +27,13 @@ class Codebook:
 
     coders: tuple[Coder, ...]
     screened: Mapping[str, Candidate] = field(default_factory=dict)  # by their features' names
-    tried: int = 0  # how many features those were kept from
 
     @property
     def screening_p_value(self) -> float:
         """At most how often random rows would stand out as much, in any of the features that were tried."""
-        evidence = max((each.evidence for each in self.screened.values()), default=-math.inf)
-        return math.exp(min(0, math.log(max(self.tried, 1)) - evidence))
+        kinds = {each.tried for each in self.screened.values()}  # of features that were screened together
+        logs = (math.log(len(kinds) * each.tried) - each.evidence for each in self.screened.values())
+        return math.exp(min([0, *logs]))
 
     @cached_property
     def domains(self) -> Domains:
@@ -65,12 +65,13 @@ class Codebook:
 
     def _cost(self, feature: Feature) -> float:
         """A feature is paid for by how hard it is to read, and by how many like it were tried."""
-        unseen = math.log1p(self.tried / len(self.coders))  # the search itself charges for those that it sees
-        return feature.expression.reading_cost + unseen * (feature.name in self.screened)
+        tried = self.screened[feature.name].tried if feature.name in self.screened else 0
+        unseen = math.log1p(tried / len(self.coders))  # the search itself charges for those that it sees
+        return feature.expression.reading_cost + unseen
 
-    def encode(self, table: pa.Table, seed: int) -> tuple[Codes, np.ndarray]:
+    def encode(self, table: pa.Table, seed: int, linked: LinkedRows = UNLINKED) -> tuple[Codes, np.ndarray]:
         """The rows in a seeded order that depends on their codes alone, and the place that each came from."""
-        parts = [coder.encode(feature_values(coder.feature, table)) for coder in self.coders]
+        parts = [coder.encode(feature_values(coder.feature, table, linked)) for coder in self.coders]
         codes = np.concatenate(parts, dtype=np.uint16, casting="unsafe")
         random = np.random.default_rng(seed)
         digests = np.zeros(len(table), np.uint64)
@@ -94,9 +95,13 @@ class Codebook:
                 tested[variable, places] = rows[variable, places % rows.shape[1]]
         return None if np.array_equal(tested, examples) else tested
 
+    @property
+    def all_features(self) -> Rule:
+        """A rule of no clauses that has them."""
+        return Rule(features=tuple(coder.feature for coder in self.coders))
+
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:
-        features = tuple(coder.feature for coder in self.coders)
-        return Rule(features=features).having(tuple(self._clause(clause) for clause in cnf))
+        return self.all_features.having(tuple(self._clause(clause) for clause in cnf))
 
     def _clause(self, clause: CodeClause) -> Clause:
         owners = self.domains.features
@@ -111,7 +116,13 @@ class Codebook:
 
 
 def fit_codebook(
-    features: Features, sample: pa.Table, examples: pa.Table, groups: np.ndarray, *, fine: bool
+    features: Features,
+    sample: pa.Table,
+    examples: pa.Table,
+    groups: np.ndarray,
+    *,
+    fine: bool,
+    linked: LinkedRows = UNLINKED,
 ) -> Codebook:
     """`fine` bins suit a search for cuts; a circuit alone, which does not know their order, needs few."""
     words = [each for each in features.given if isinstance(each.expression, TextPieces)]  # too many to keep
@@ -122,9 +133,13 @@ def fit_codebook(
         for feature in features.given
         if feature not in words
     ]
-    tried = [*words, *features.tried]
-    screen = Screen(sample, examples, groups, len(tried), fine)
-    candidates = list(filter(None, map(screen.candidate, tried)))
+    own, across = [*words, *features.tried], features.linked
+    candidates: list[Candidate] = []
+    kinds = (own, len(own)), (across.plain, across.plain_tried), (across.summaries, across.summaries_tried)
+    for tried, count in kinds:
+        candidates += filter(
+            None, map(Screen(sample, examples, groups, count, fine, linked).candidate, tried)
+        )
     kept = [each for each in candidates if each.is_kept]
     if not any(coders) and not kept:  # there must be something to find no pattern in
         kept = sorted(candidates, key=lambda each: (-each.evidence, each.coder.feature.name))[:1]
@@ -132,4 +147,4 @@ def fit_codebook(
     if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
     found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
-    return Codebook(tuple(found), {each.coder.feature.name: each for each in kept}, len(tried))
+    return Codebook(tuple(found), {each.coder.feature.name: each for each in kept})

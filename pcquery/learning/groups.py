@@ -41,6 +41,11 @@ class Grouping:
     def count(self) -> int:
         return len(np.unique(self.labels))
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Of each example, so that each group counts as one."""
+        return 1 / np.bincount(self.labels)[self.labels]
+
 
 def given_groups(examples: pa.Table, columns: Sequence[str]) -> Grouping | None:
     """The groups by columns that a user named. None if every example stands alone."""

@@ -17,7 +17,7 @@ from pcquery.matching.examples import remember
 def keeping_out(rules: Sequence[Rule], data: TrainingData, options: Options) -> tuple[int, Rule, list[str]]:
     """The first of these rules that fits the cap once it names the negatives that it would select."""
     for place, rule in enumerate(rules):
-        inside = remember(filtered(rule, data.negatives), data.identity)
+        inside = remember(filtered(rule, data.negatives, data.linked), data.identity)
         named, notes = rule, []
         if inside.values:
             keys = tuple(feature_for(data.sample.schema.field(name)) for name in inside.columns)

@@ -1,6 +1,7 @@
 """From a table and its examples to a concept. The engine is imported only once learning starts."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -20,13 +21,18 @@ from pcquery.features.names import column_signature, folded
 from pcquery.learning.cautions import cautions
 from pcquery.learning.codebook import Codebook, fit_codebook
 from pcquery.learning.fit import Fit
+from pcquery.learning.linking import unread_tables
 from pcquery.learning.negatives import keeping_out
+from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
-from pcquery.learning.training import TrainingData, load_training_data, sample_size
+from pcquery.learning.table_options import place_of
+from pcquery.learning.training import TrainingData, load_training_data
 from pcquery.logic.algebra import close
 from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.matching.examples import remember
+from pcquery.sources.fetching import linked_rows
+from pcquery.sources.links.given import is_readable
 from pcquery.sources.source import Source
 from pcquery.sqlgen.reading import read_expression
 
@@ -61,9 +67,17 @@ def _options_of(origin: Origin, source: Source) -> Options:
         except InputError:
             warn(f"The formula {title!r} reads a column that is gone, so it is not used; restore the column.")
     held = {*map(folded, schema.names), *map(folded, derive)}
-    return replace(options, derive=derive).renamed(
-        lambda name: name if folded(name) in held or folded(name).partition(".")[0] in held else None
+    options = replace(
+        options, derive=derive, links=tuple(each for each in options.links if is_readable(each, source))
     )
+
+    def is_there(name: str) -> bool:
+        if options.related:
+            with suppress(InputError):
+                return bool(place_of(name, source, options))
+        return folded(name) in held or folded(name).partition(".")[0] in held
+
+    return options.renamed(lambda name: name if is_there(name) else None)
 
 
 def informative_rows(source: Source, origin: Origin, count: int) -> pa.Table:
@@ -94,16 +108,17 @@ class Encoded:
 def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
     log.info("Encoding the columns")
     labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
-    codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine)
+    codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked)
 
     def rows_within(cnf: list[CodeClause]) -> tuple[np.ndarray, int]:
         near = data.source.within(codebook.decode(cnf))
-        sample = near.sample(sample_size(near), seed, data.key)
-        return codebook.encode(sample, seed)[0], near.count()
+        sample = near.sample(data.sample_size, seed, data.key)
+        linked = linked_rows(near, codebook.all_features, sample)
+        return codebook.encode(sample, seed, linked)[0], near.count()
 
-    rows, order = codebook.encode(data.sample, seed)
-    examples, places = codebook.encode(data.examples, seed)
-    negatives = codebook.encode(data.negatives, seed)[0]
+    rows, order = codebook.encode(data.sample, seed, data.linked)
+    examples, places = codebook.encode(data.examples, seed, data.linked)
+    negatives = codebook.encode(data.negatives, seed, data.linked)[0]
     problem = Problem(
         codebook.domains, rows, examples, negatives, data.rows,
         groups=labels[places], held_out=codebook.as_held_out(examples, rows),
@@ -114,7 +129,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
 
 def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -> Concept:
     def finished(cnf: list[CodeClause]) -> Rule:
-        rule = simplify(encoded.codebook.decode(cnf))
+        rule = simplify(plainest(encoded.codebook.decode(cnf), data))
         return close(rule) if options.closed else rule
 
     log.info("Counting the rows")
@@ -123,7 +138,7 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
     place, learned, notes = keeping_out([rule for rule, _ in candidates], data, options)
     selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])
     examples = data.matching.matched if data.named else len(data.examples)
-    covered = round(examples * np.asarray(mask(learned, data.examples)).mean())
+    covered = round(examples * np.asarray(mask(learned, data.examples, data.linked)).mean())
     if (recall := candidates[place][1]) is not None:
         recall = min(recall, covered / examples)
     tested = {column.name for column in learned.inputs} - set(data.identity)
@@ -148,6 +163,9 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
         matching=data.matching,
         negative_matching=data.negative_matching,
         left_out=tuple(each for each in data.features.left_out if each[0] not in tested),
+        links=data.linking.links if data.linking else (),
+        skipped=data.linking.skipped if data.linking else (),
+        unread=() if options.related else unread_tables(data.source, data.answer_tables),
         curve=fit.curve,
     )
     said = (
@@ -161,7 +179,9 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
         key=data.key,
         examples=remember(data.examples, data.identity),
         negatives=remember(data.negatives, data.identity),
-        options=replace(options, exclude=(*options.exclude, *data.named)),
+        options=replace(
+            options, exclude=(*options.exclude, *data.named, *data.answer_tables * options.related)
+        ),
         columns=column_signature(data.source.schema),
     )
     return Concept(data.population & learned, replace(report, warnings=said), origin)

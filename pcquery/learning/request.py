@@ -22,6 +22,7 @@ class GivenExamples:
     key: str | Sequence[str] | None = None
     negatives: Any = None
     encoding: str | None = None
+    tables: tuple[str, ...] = ()  # that the examples or the negatives were read from
 
     @classmethod
     def of(cls, origin: Origin) -> "GivenExamples":
@@ -31,7 +32,7 @@ class GivenExamples:
 
 def split_arguments(**given: Any) -> tuple[GivenExamples, Options]:
     """The keyword arguments of `learn`, as the shell and SQL collect them."""
-    examples = {each.name: given.pop(each.name, None) for each in fields(GivenExamples)}
+    examples = {each.name: given.pop(each.name) for each in fields(GivenExamples) if each.name in given}
     return GivenExamples(**examples), Options.of(**given)
 
 

@@ -1,12 +1,17 @@
 """Fetching what learning needs from a source: the examples, a sample, and the features."""
 
 import logging
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
+from sqlglot import exp
 
 from pcquery.arrow.cells import column_type
+from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
@@ -14,14 +19,20 @@ from pcquery.errors import InputError
 from pcquery.features.choice import Features, choose_features
 from pcquery.features.mentions import stored_names
 from pcquery.features.names import resolve
+from pcquery.files.folders import table_name
+from pcquery.files.opening import is_table_file
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
+from pcquery.learning.linking import Linking
 from pcquery.learning.request import GivenExamples
+from pcquery.learning.table_options import TableOptions
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.identity import identifier, may_store, telling_columns
 from pcquery.sources.source import Source
 from pcquery.sources.where import population_rule
+from pcquery.sqlgen.names import join_name
+from pcquery.sqlgen.reading import read_predicate
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
@@ -49,6 +60,10 @@ class TrainingData:
     features: Features
     warnings: list[str]
     grouping: Grouping | None
+    sample_size: int  # that was asked for
+    linked: LinkedRows  # of the sample, the examples and the negatives
+    linking: Linking | None  # with `related`
+    answer_tables: tuple[str, ...]  # that gave the examples or the negatives
 
 
 def sample_size(source: Source) -> int:
@@ -59,6 +74,11 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     positives, positives_where, encoding = given.positives, given.positives_where, given.encoding
     if (positives is None) == (positives_where is None):
         raise InputError("Learning needs examples; give either positives or positives_where, and not both.")
+    answers = _answer_tables(source, given, options)
+    by_table = TableOptions.split(
+        replace(options, exclude=(*options.exclude, *answers * options.related)), source
+    )
+    options = by_table.main
     log.info("Reading the table")
     key = tuple(resolve(name, source.schema) for name in column_names(given.key))
     population = population_rule(source, options)
@@ -93,7 +113,10 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         )
         disliked, negative_matching = filtered(population, found.rows), found.matching
 
-    sample = narrowed.sample(sample_size(source), options.seed, key)
+    size, linking, linked = sample_size(source), None, UNLINKED
+    if options.related:
+        linking, size = Linking.of(source, by_table, options.links, named).sized(rows, size)
+    sample = narrowed.sample(size, options.seed, key)
     excluded = [*private, *named]
     barred, key = key, _storable_key(key, bool(given.key), sample, excluded)
     identity = telling_columns(narrowed, sample, pa.concat_tables([examples, disliked]), key, excluded)
@@ -112,10 +135,33 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     shared = grouping.columns if grouping else ()  # a rule that named the groups would find no others
     features = features.without(shared)
     features.left_out += [(name, GROUPS) for name in shared if name not in left_out]
+    if linking:
+        linking, linked = linking.fetched(pa.concat_tables([sample, examples, disliked]), len(sample))
+        weights = grouping.weights if grouping else np.ones(len(examples))
+        features = linking.with_features(features, linked, sample, examples, weights)
     return TrainingData(
         narrowed, population, rows, key, identity, named, sample, examples, disliked,
-        matching, negative_matching, features, warnings, grouping,
+        matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
     )  # fmt: skip
+
+
+def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tuple[str, ...]:
+    """The tables beside the source that the examples or negatives came from, or that picked them."""
+    names = list(given.tables)
+    for each in (given.positives, given.negatives):
+        if isinstance(each, Source):
+            names.append(each.name)
+        elif isinstance(each, str | os.PathLike) and options.related and is_table_file(source.name):
+            names.append(table_name(each))
+    if given.positives_where:
+        test = read_predicate(given.positives_where, source.backend.dialect_name)
+        names += [join_name(tuple(part.name for part in each.parts)) for each in test.find_all(exp.Table)]
+    found = []
+    for name in names:
+        with suppress(InputError):
+            if source.siblings and (table := source.siblings.named(name)) != source.siblings.own_name():
+                found.append(table)
+    return tuple(dict.fromkeys(found))
 
 
 def _storable_key(

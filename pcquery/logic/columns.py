@@ -32,3 +32,8 @@ class Column:
     name: str
     type: ValueType
     storage: Storage = "native"
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The names by which a rule gets to it."""
+        return (self.name,)

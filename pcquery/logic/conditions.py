@@ -4,9 +4,10 @@ Each tests the feature that it names, and says with `missing` whether it accepts
 are sorted tuples. Code that treats the kinds differently ends its ``match`` with `assert_never`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar, assert_never
 
 from pcquery.logic.columns import Value
 
@@ -161,3 +162,19 @@ class HasNone(_OnFeature):
 
 Condition = OneOf | NoneOf | Range | HasAny | HasNone
 Clause = tuple[Condition, ...]  # holds when one of its conditions does
+
+
+def accepts(condition: Condition, number: int) -> bool:
+    """Whether a condition on numbers or truths accepts this one."""
+    match condition:
+        case Range():
+            low: Any = -math.inf if condition.low is None else condition.low
+            high: Any = math.inf if condition.high is None else condition.high
+            described = (low < number or (low == number and condition.includes_low)) and (
+                number < high or (number == high and condition.includes_high)
+            )
+        case OneOf() | NoneOf() | HasAny() | HasNone():
+            described = number in condition.constants
+        case _:
+            assert_never(condition)
+    return described != condition.excludes

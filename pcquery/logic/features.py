@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pcquery.logic.columns import Column, Value, ValueType
+from pcquery.logic.conditions import Condition, Range
 from pcquery.logic.expressions import Expression, StoredColumn
 
 Role = Literal["category", "range", "tags"]
@@ -26,6 +27,12 @@ class Feature:
     def stored(cls, column: Column, role: Role) -> "Feature":
         """A column's cells as they are."""
         return cls(StoredColumn(column), role)
+
+    @classmethod
+    def tested(cls, expression: Expression, *conditions: Condition) -> "Feature":
+        """In a role that suits these conditions."""
+        is_ordered = any(isinstance(each, Range) for each in conditions)
+        return cls(expression, "tags" if expression.type == "list" else "range" if is_ordered else "category")
 
     @property
     def type(self) -> ValueType:

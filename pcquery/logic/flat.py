@@ -10,6 +10,7 @@ from pcquery.logic.columns import Column, Storage, Value, ValueType
 from pcquery.logic.expressions import Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.logic.expressions.cells import Field
 from pcquery.logic.expressions.dates import Age, DatePart
+from pcquery.logic.expressions.linked import Lookup, Summary
 from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.logic.features import Feature, Role
 
@@ -38,6 +39,8 @@ class FlatColumn:
                 | DatePart()
                 | Age()
                 | Formula()
+                | Lookup()
+                | Summary()
             ):
                 pass
             case SplitText():

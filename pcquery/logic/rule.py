@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.expressions import Expression
+from pcquery.logic.expressions.linked import ColumnChange, Linked, Lookup, Summary
 from pcquery.logic.expressions.texts import TextPieces
+from pcquery.logic.expressions.within_row import RowExpression
 from pcquery.logic.features import Feature
 from pcquery.logic.flat import FlatColumn
 
@@ -50,16 +53,22 @@ class Rule:
         return tuple({column.name: column for each in self.features for column in each.columns}.values())
 
     @property
+    def linked(self) -> dict[str, "Rule"]:
+        """For each other table that its features read, a rule of no clauses whose features say what."""
+        found: dict[str, dict[str, Feature]] = {}
+        for feature in self.features:
+            for table, read in feature.expression.reads if isinstance(feature.expression, Linked) else ():
+                found.setdefault(table, {})[read.name] = Feature.tested(read)
+        return {table: Rule(features=tuple(features.values())) for table, features in found.items()}
+
+    @property
     def columns(self) -> tuple[FlatColumn, ...]:
         """The features in the shape of release 0.1, for the programs that read a report's alternatives."""
         return tuple(map(FlatColumn.of, self.features))
 
     def labels(self) -> dict[str, str]:
         """For each feature's name, the heading of its values: its label, unless other values share that."""
-        shown = {
-            each.name: each.expression.of if isinstance(each.expression, TextPieces) else each.expression
-            for each in self.features
-        }
+        shown = {each.name: whole_text(each.expression) for each in self.features}
         uses = Counter(each.label for each in set(shown.values()))
         return {name: each.label if uses[each.label] == 1 else each.name for name, each in shown.items()}
 
@@ -70,10 +79,16 @@ class Rule:
 
     def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
         """The same rule, over columns that are named or stored otherwise."""
-        features = {
-            each.name: replace(each, expression=each.expression.with_columns(change))
-            for each in self.features
-        }
+        return self._with_expressions(lambda each: each.with_columns(change))
+
+    def with_linked_columns(self, change: ColumnChange) -> "Rule":
+        """The same for the columns of other tables."""
+        return self._with_expressions(
+            lambda each: each.with_linked_columns(change) if isinstance(each, Linked) else each
+        )
+
+    def _with_expressions(self, change: Callable[[Expression], Expression]) -> "Rule":
+        features = {each.name: replace(each, expression=change(each.expression)) for each in self.features}
         clauses = tuple(
             tuple(replace(each, feature=features[each.feature].name, column="") for each in clause)
             for clause in self.clauses
@@ -84,3 +99,17 @@ class Rule:
         """Both rules at once. Of a feature in both, the right one's role and learned values stand."""
         features = {feature.name: feature for feature in (*self.features, *other.features)}
         return Rule(self.clauses + other.clauses, tuple(features.values()))
+
+
+def whole_text(expression: Expression) -> Expression:
+    """What a row shows of an expression: a text, rather than all its pieces."""
+    if isinstance(expression, Linked) and expression.of is not None:
+        if isinstance(inner := expression.of, Lookup) and isinstance(expression, Summary):
+            return replace(expression, of=replace(inner, of=_unsplit(inner.of)))
+        if not isinstance(inner, Lookup):
+            return replace(expression, of=_unsplit(inner))
+    return expression if isinstance(expression, Linked) else _unsplit(expression)
+
+
+def _unsplit(expression: RowExpression) -> RowExpression:
+    return expression.of if isinstance(expression, TextPieces) else expression

@@ -1,6 +1,7 @@
 """Names and values as text. What comes from a table is quoted and escaped, so it never reads as ours."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
@@ -18,6 +19,16 @@ def column_name(name: str) -> str:
         if name.isidentifier() and name.isprintable() and name.lower() not in _WORDS
         else _quoted(name, "`")
     )
+
+
+def dotted(names: Iterable[str]) -> str:
+    return ".".join(map(column_name, names))
+
+
+def heading_of(label: str) -> str:
+    """A feature's label where values are shown. One that is a phrase or a path is quoted within already."""
+    is_ours = re.match(r"(has a row in|(count|sum|mean) of|lowest|highest|first|latest) \S|\w+\.\w", label)
+    return printable(label) if is_ours else column_name(label)
 
 
 def literal(value: object) -> str:

@@ -1,9 +1,9 @@
 """Rules in words."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, assert_never
+from collections.abc import Iterator, Sequence
 
-from pcquery.logic.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.logic.conditions import Clause, Condition
+from pcquery.logic.expressions.phrases import is_choice, phrase
 from pcquery.logic.features import Feature
 from pcquery.logic.outline import Either, Part, outline
 from pcquery.logic.rule import Rule
@@ -42,31 +42,8 @@ def describe_clause(rule: Rule, clause: Clause) -> str:
 def describe_condition(rule: Rule, condition: Condition) -> str:
     """One condition on a feature of the rule."""
     feature = rule.feature(condition.feature)
-    name, expression = _feature_words(rule, feature), feature.expression
-    if not condition.constants:
-        accepts_present = condition.excludes or isinstance(condition, Range)
-        if accepts_present == condition.missing:
-            return f"{name} is anything" if accepts_present else f"{name} matches nothing"
-        return f"{name} is not missing" if accepts_present else f"{name} is missing"
-    words = expression.sentence(condition) or _sentence(name, condition, expression.spelled)
-    return words + " (or missing)" * condition.missing + f" {OPEN}" * is_open(rule, condition)
-
-
-def _sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
-    values, several = ", ".join(map(spelled, condition.constants)), len(condition.constants) > 1
-    match condition:
-        case OneOf():
-            return f"{name} {'is one of' if several else 'is'} {values}"
-        case NoneOf():
-            return f"{name} {'is none of' if several else 'is not'} {values}"
-        case HasAny():
-            return f"{name} {'has any of' if several else 'has'} {values}"
-        case HasNone():
-            return f"{name} {'has none of' if several else 'does not have'} {values}"
-        case Range():
-            return _range(name, condition, spelled(condition.low), spelled(condition.high))
-        case _:
-            assert_never(condition)
+    words = phrase(feature.expression, condition, _feature_words(rule, feature))
+    return words + f" {OPEN}" * is_open(rule, condition)
 
 
 def _feature_words(rule: Rule, feature: Feature) -> str:
@@ -74,17 +51,6 @@ def _feature_words(rule: Rule, feature: Feature) -> str:
     expression = feature.expression
     shared = sum(other.expression.wording == expression.wording for other in rule.features) > 1
     return expression.argument if shared else expression.wording
-
-
-def _range(name: str, condition: Range, low: str, high: str) -> str:
-    from_low, to_high = "=" * condition.includes_low, "=" * condition.includes_high
-    if condition.outside:
-        below, above = "=" * (not from_low), "=" * (not to_high)
-        return f"{name} <{below} {low} or {name} >{above} {high}"
-    if condition.high is None:
-        return f"{name} >{from_low} {low}"
-    upper = f"{name} <{to_high} {high}"
-    return upper if condition.low is None else f"{low} <{from_low} {upper}"
 
 
 def _all_of(rule: Rule, parts: Sequence[Part]) -> Iterator[str]:
@@ -104,13 +70,8 @@ def _either(rule: Rule, part: Either) -> Iterator[str]:
 
 
 def _bracketed(rule: Rule, clause: Clause, among_others: bool) -> str:
-    is_choice = len(clause) > 1 or any(
-        isinstance(c, Range) and c.outside and not rule.feature(c.feature).expression.sentence(c)
-        for c in clause
-    )
-    return (
-        f"({describe_clause(rule, clause)})" if among_others and is_choice else describe_clause(rule, clause)
-    )
+    has_or = len(clause) > 1 or any(is_choice(rule.feature(each.feature).expression, each) for each in clause)
+    return f"({describe_clause(rule, clause)})" if among_others and has_or else describe_clause(rule, clause)
 
 
 def _hanging(lead: str, lines: Sequence[str]) -> Iterator[str]:

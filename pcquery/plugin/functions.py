@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcquery.backends.duckdb import DuckDB
+from pcquery.concept.concept import default_table
 from pcquery.concept.options import OPTION_NAMES
 from pcquery.database import Database
 from pcquery.errors import InputError
@@ -14,6 +15,8 @@ from pcquery.learning.request import split_arguments
 from pcquery.logic.text import cell_text, column_name
 from pcquery.logic.wording import describe_clause
 from pcquery.sources.tables import Tables
+from pcquery.sqlgen.cells import SqlRow
+from pcquery.sqlgen.names import split_name
 from pcquery.sqlgen.statements import where_sql
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
@@ -47,12 +50,13 @@ def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: 
 
 
 def _show(backend: DuckDB, name: str) -> Records:
-    rule = Database(backend).concept(name).rule
+    concept = Database(backend).concept(name)
+    rule, row = concept.rule, SqlRow(backend.dialect, split_name(default_table(concept))[-1])
     return [
         {
             "clause": number,
             "rule": describe_clause(rule, clause),
-            "sql": where_sql(rule.having((clause,)), backend.dialect),
+            "sql": where_sql(rule.having((clause,)), row),
         }
         for number, clause in enumerate(rule.clauses, 1)
     ]

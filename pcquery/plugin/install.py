@@ -96,6 +96,8 @@ class _Caller:
                 if function.reads:
                     table = function.reads(backend, arguments[function.required])
                     session.check_same_rows(backend, table, seen.get("table"))
+                if names := tuple(arguments[what] for what in _EXAMPLES if what in seen):
+                    arguments["tables"] = names
                 for what in {*_EXAMPLES} & arguments.keys():
                     arguments[what] = (
                         session.passed_rows(backend, seen[what]) if what in seen else _keys(arguments[what])

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+import pyarrow as pa
+
 from pcquery.logic.algebra import failing
 from pcquery.logic.conditions import Clause, Condition, HasAny, NoneOf, Range
 from pcquery.logic.features import Feature
@@ -10,6 +12,7 @@ from pcquery.logic.simplify import simplify
 from pcquery.logic.text import literal
 from pcquery.review.bins import bins, in_bins
 from pcquery.review.bound import BoundConcept
+from pcquery.sources.fetching import linked_rows
 
 
 class Bar(TypedDict):
@@ -23,9 +26,12 @@ def distribution(bound: BoundConcept, rule: Rule, feature: Feature) -> list[Bar]
     """How the examples and the table spread over a feature, and which part the rule accepts."""
     conditions = tuple(condition for condition in rule.conditions() if condition.feature == feature.name)
     required = [clause for clause in rule.clauses if {c.feature for c in clause} == {feature.name}]
-    within = bins(feature, bound.sample, conditions)
+    linked = linked_rows(
+        bound.source, Rule(features=(feature,)), pa.concat_tables([bound.sample, bound.examples])
+    )
+    within = bins(feature, bound.sample, conditions, linked)
     table, examples = (
-        in_bins(feature, within, rows).sum(axis=1) / max(len(rows), 1)
+        in_bins(feature, within, rows, linked).sum(axis=1) / max(len(rows), 1)
         for rows in (bound.sample, bound.examples)
     )
     return [

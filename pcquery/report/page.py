@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pcquery.concept.summary import details, figures, has_recall, provenance
-from pcquery.logic.expressions.texts import TextPieces
+from pcquery.logic.rule import whole_text
 from pcquery.logic.text import cell_text, percent, printable
 from pcquery.logic.wording import hang, legend
 from pcquery.report.charts import length_chart, score_chart
@@ -38,7 +38,7 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
     pieces = {
         each.name: each.expression.wording
         for each in rule.features
-        if isinstance(each.expression, TextPieces)
+        if whole_text(each.expression) != each.expression
     }
     labels, shown = rule.labels() | pieces, concept.rule.labels()
     return environment.get_template("report.html").render(

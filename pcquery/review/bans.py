@@ -1,6 +1,7 @@
 """Values and tags that a person never wants, as clauses."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -8,24 +9,31 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import feature_values
+from pcquery.arrow.linked import feature_values
+from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.errors import InputError, suggestion, warn
 from pcquery.features.choice import choose_features
-from pcquery.features.mentions import formulas
+from pcquery.features.mentions import formulas, parent_column
 from pcquery.features.names import folded
 from pcquery.features.roles import feature_for
+from pcquery.learning.linking import own_tables
 from pcquery.logic.columns import Value
 from pcquery.logic.conditions import Condition, HasAny, OneOf
 from pcquery.logic.expressions import SplitText
 from pcquery.logic.expressions.dates import DatePart
+from pcquery.logic.expressions.linked import Linked, Lookup, RowTest, Summary
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
+from pcquery.logic.joins import Route, path_names
 from pcquery.logic.patterns import lowered
 from pcquery.logic.rule import Rule
 from pcquery.logic.simplify import simplify
 from pcquery.logic.text import literal
 from pcquery.review.bound import BoundConcept
+from pcquery.sources.links.given import given_links, is_readable
+from pcquery.sources.links.graph import LinkGraph
+from pcquery.sources.links.routes import find_routes
 from pcquery.sqlgen.recognising import cells_of, derivable
 
 _PROSE_WORDS = 5
@@ -35,11 +43,60 @@ def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
     """The concept's bans, and these."""
     bans = bound.concept.origin.corrections.bans
     for name, given in never.items():
-        features = _features_called(bound, name)
+        route, column = _route_to(bound, name)
+        table = (
+            bound
+            if not route.path
+            else BoundConcept(bound.source.sibling(route.path[-1].table), Concept(Rule()))
+        )
+        features = _features_called(table, column)
         for each in given:
-            feature, has = _banned(bound, features, each)
+            feature, has = _along(route, *_banned(table, features, each))
             bans &= Rule.single(has.negated(), feature)
     return simplify(bans)
+
+
+def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
+    """To the table of a column such as ``genre.name``, by its whole path or its last part; and the column."""
+    schema = bound.source.schema
+    if (
+        "." not in name
+        or folded(name) in map(folded, schema.names)
+        or (parent_column(name, schema) and not bound.options.related)
+    ):
+        return Route(), name
+    links = [each for each in bound.options.links if is_readable(each, bound.source)]
+    graph = LinkGraph(bound.source, given_links(links, bound.source), own_tables(bound.source.backend))
+    found = []
+    for route in find_routes(graph, lambda link: True):
+        names = path_names(route.path)
+        for rank, lead in enumerate((".".join(names), names[-1], route.path[-1].table)):
+            if folded(name).startswith(folded(lead) + "."):
+                found.append(
+                    ((-(lead.count(".") + 1) * (not rank), len(names)), route, name[len(lead) + 1 :])
+                )
+                break
+    found.sort(key=lambda each: each[0])
+    if len(found) > 1 and found[0][0] == found[1][0]:
+        ways = (".".join((*path_names(route.path), column)) for _, route, column in found[:2])
+        raise InputError(f"{name!r} could be {' or '.join(map(repr, ways))}; name one of those.")
+    return found[0][1:] if found else (Route(), name)
+
+
+def _along(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Condition]:
+    """From a condition on a linked row: that a row leads to such a one."""
+    if not route.path:
+        return feature, has
+    assert not isinstance(feature.expression, Linked)
+    stem, tail = route.stem, route.path[len(route.stem) :]
+    inner = Lookup(tail, feature.expression) if tail else feature.expression
+    has = replace(has, feature=inner.name, column="")
+    if not stem:
+        return Feature(inner, feature.role), has
+    if (tags := Summary(stem, "tags", inner)).is_valid:
+        return Feature(tags, "tags"), HasAny(tags.name, tuple(map(str, has.constants)))
+    exists = Summary(stem, "exists", None, (RowTest(inner, has),))
+    return Feature(exists, "category"), OneOf(exists.name, (True,))
 
 
 def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
@@ -69,6 +126,7 @@ def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
     Words come first where the rule tests them or the text is prose, even if some row has nothing else.
     """
     tested = (*bound.rule.features, *bound.concept.origin.corrections.bans.features)
+    tested = tuple(each for each in tested if not isinstance(each.expression, Linked))
     known = [*tested, *_other_features(bound, name)]
     found = [each for each in known if name in (each.expression.label, each.expression.wording)]
     if not (found := found or [each for each in known if _is_called(each, name)]):

@@ -11,30 +11,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pcquery.arrow.expressions import feature_values
+from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
 from pcquery.arrow.mask import passing
 from pcquery.logic.atoms import comparable
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.logic.expressions.dates import DatePart
-from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
+from pcquery.logic.rule import Rule, whole_text
 from pcquery.matching.finding import scalars
 
 _BINS = 8
 _MAX_NAMED = 14
 
 
-def bins(feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = ()) -> list[Condition]:
+def bins(
+    feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = (), linked: LinkedRows = UNLINKED
+) -> list[Condition]:
     """Bins for the cells of these rows, ending with the missing ones. Tags overlap; other bins do not."""
-    name, values = feature.name, scalars(feature_values(feature, rows)).drop_null()
+    name, values = feature.name, scalars(feature_values(feature, rows, linked)).drop_null()
     missing = (HasAny if feature.role == "tags" else OneOf)(name, (), missing=True)
     if feature.role == "tags":
         tags = values.flatten()
-        if isinstance(feature.expression, TextPieces):  # the most frequent words are fillers
+        if whole_text(feature.expression) != feature.expression:  # the most frequent words are fillers
             tags = tags.filter(pc.is_in(tags, pa.array(feature.values, pa.string())))
         return [*(HasAny(name, (tag,)) for tag in _notable(tags, conditions)), missing]
-    if isinstance(feature.expression, DatePart) and feature.expression.is_named:
+    if feature.expression.domain and feature.role == "category":
         return [*(OneOf(name, (value,)) for value in feature.expression.domain), missing]
     if feature.role == "range" or any(isinstance(condition, Range) for condition in conditions):
         return [*_ranges(feature, values, conditions), missing]
@@ -42,9 +42,11 @@ def bins(feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = ())
     return [*(OneOf(name, (value,)) for value in notable), NoneOf(name, tuple(sorted(notable))), missing]
 
 
-def in_bins(feature: Feature, within: Sequence[Condition], rows: pa.Table) -> NDArray[np.bool_]:
+def in_bins(
+    feature: Feature, within: Sequence[Condition], rows: pa.Table, linked: LinkedRows = UNLINKED
+) -> NDArray[np.bool_]:
     """[bin, row]: whether the row is in the bin."""
-    return np.array([np.asarray(passing(Rule.single(part, feature), rows)) for part in within], bool)
+    return np.array([np.asarray(passing(Rule.single(part, feature), rows, linked)) for part in within], bool)
 
 
 def _notable(values: pa.Array, conditions: Sequence[Condition]) -> list[Any]:

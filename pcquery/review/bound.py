@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import values_of
+from pcquery.arrow.cells import Cells, column_type
+from pcquery.arrow.linked import LinkedRows
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
@@ -20,19 +20,22 @@ from pcquery.concept.records import Rows
 from pcquery.errors import InputError
 from pcquery.features.names import folded
 from pcquery.features.roles import title_columns
+from pcquery.logic.expressions import Expression
 from pcquery.logic.expressions.dates import DatePart
-from pcquery.logic.expressions.texts import TextPieces
+from pcquery.logic.expressions.linked import Summary, innermost
 from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
+from pcquery.logic.rule import Rule, whole_text
 from pcquery.logic.text import listed, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.finding import row_labels, scalars
 from pcquery.matching.identity import identifier, telling_columns
+from pcquery.sources.fetching import linked_rows, passing_in
 from pcquery.sources.source import Source
 from pcquery.sources.tables import Tables
 from pcquery.sources.where import population_of
 
 _REVIEWED_ROWS = 20_000
+_REVIEWED_LINKED_ROWS = 5_000  # where each brings its linked rows
 
 
 class Row(TypedDict):
@@ -51,6 +54,7 @@ class BoundConcept:
 
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
+        self.source.check(self.rule)
 
     @classmethod
     def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
@@ -80,7 +84,7 @@ class BoundConcept:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(_REVIEWED_ROWS)
+        return self.source.sample(_REVIEWED_LINKED_ROWS if self.rule.linked else _REVIEWED_ROWS)
 
     @cached_property
     def key(self) -> tuple[str, ...]:
@@ -174,9 +178,16 @@ class BoundConcept:
         own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
         return rows.filter(~np.isin(own, theirs))
 
-    def verdicts(self, rows: pa.Table) -> list[list[bool]]:
+    def passing(self, rows: pa.Table, rule: Rule | None = None) -> Cells:
+        """Whether each of these rows of the table passes the concept's rule, or another."""
+        return passing_in(self.source, rule or self.rule, rows)
+
+    def verdicts(self, rows: pa.Table, linked: LinkedRows | None = None) -> list[list[bool]]:
         """For each row, whether it passes each clause."""
-        passed = [passing(self.rule.having((clause,)), rows).to_pylist() for clause in self.rule.clauses]
+        linked = linked or linked_rows(self.source, self.rule, rows)
+        passed = [
+            passing(self.rule.having((clause,)), rows, linked).to_pylist() for clause in self.rule.clauses
+        ]
         return [[column[number] for column in passed] for number in range(len(rows))]
 
     def shown(self, rows: pa.Table, also: Sequence[Feature] = ()) -> list[Row]:
@@ -187,7 +198,10 @@ class BoundConcept:
         features = {labels[feature.name]: feature for feature in self.rule.features}
         for feature in also:
             features.setdefault(feature.expression.label, feature)
-        tested = {label: _shown_values(feature, rows) for label, feature in features.items()}
+        linked = linked_rows(self.source, self.rule, rows)
+        tested = {
+            label: shown_values(feature.expression, rows, linked) for label, feature in features.items()
+        }
         return [
             Row(
                 key={name: json_cell(column[number]) for name, column in keys.items()},
@@ -195,16 +209,19 @@ class BoundConcept:
                 cells={name: json_cell(column[number]) for name, column in tested.items()},
                 fails=[clause for clause, passed in enumerate(verdicts, start=1) if not passed],
             )
-            for number, verdicts in enumerate(self.verdicts(rows))
+            for number, verdicts in enumerate(self.verdicts(rows, linked))
         ]
 
 
-def _shown_values(feature: Feature, rows: pa.Table) -> list[Any]:
+def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> list[Any]:
     """A text rather than all its pieces, and a weekday or a month by its name."""
-    expression = feature.expression
-    values = _values(values_of(expression.of if isinstance(expression, TextPieces) else expression, rows))
-    if isinstance(expression, DatePart) and expression.is_named:
-        return [value and expression.spelled(value) for value in values]
+    values = _values(linked.values(whole_text(expression), rows))
+    if (
+        not isinstance(expression, Summary)
+        and isinstance(part := innermost(expression), DatePart)
+        and part.is_named
+    ):
+        return [value and part.spelled(value) for value in values]
     return values
 
 

@@ -3,20 +3,24 @@
 from math import sqrt
 from typing import Any, Literal, TypedDict
 
-from pcquery.arrow.mask import check_schema, passing
+from pcquery.arrow.linked import feature_values
+from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
 from pcquery.errors import InputError, PCQueryError
-from pcquery.logic.conditions import NoneOf
-from pcquery.logic.expressions.dates import Age
+from pcquery.features.vocabulary import value_counts
+from pcquery.logic.conditions import NoneOf, OneOf
+from pcquery.logic.expressions.linked import Linked, rolls
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import counted, listed, printable
 from pcquery.logic.wording import is_open
 from pcquery.review.bound import BoundConcept, json_cell
+from pcquery.sources.fetching import linked_rows
 from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
 
 _MAX_UNSEEN = 50
+_SAMPLED_FOR_UNSEEN = 20_000  # rows
 
 
 class Fault(TypedDict):
@@ -68,10 +72,16 @@ def _failed(concept: Concept, problems: list[Fault]) -> Check:
 
 def _columns(source: Source, concept: Concept) -> list[Fault]:
     problems = []
+    for table in concept.rule.linked:
+        try:
+            source.sibling(table)
+        except PCQueryError as error:
+            return [Fault(kind="table", message=str(error))]
     for feature in concept.rule.features:
         try:
             check_schema(Rule(features=(feature,)), source.schema)
-        except InputError as error:
+            source.check(Rule(features=(feature,)))
+        except PCQueryError as error:
             problems.append(Fault(kind="column", message=str(error)))
     return problems
 
@@ -84,9 +94,9 @@ def _examples(bound: BoundConcept) -> list[Fault]:
             f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
         )
     # Examples are meant to age out of a rolling rule.
-    rolling = {each.name for each in concept.rule.features if isinstance(each.expression, Age)}
+    rolling = {each.name for each in concept.rule.features if rolls(each.expression)}
     lasting = tuple(clause for clause in concept.clauses if not rolling & {each.feature for each in clause})
-    left_out = passing(concept.rule.having(lasting), bound.examples).to_pylist().count(False)
+    left_out = bound.passing(bound.examples, concept.rule.having(lasting)).to_pylist().count(False)
     if (
         concept.report.examples
         and (more := left_out - (concept.report.examples - concept.report.covered)) > 0
@@ -128,5 +138,18 @@ def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
         return []
     column = feature.expression.label
     new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
-    found = bound.source.within(new).distinct_values(feature, _MAX_UNSEEN).to_pylist()
+    selected, expression = bound.source.within(new), feature.expression
+    if isinstance(expression, Linked):
+        found = _counted_values(selected, feature)
+    else:
+        found = selected.distinct_values(expression, _MAX_UNSEEN).to_pylist()
     return [Unseen(column=column, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found]
+
+
+def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
+    """Those of a lookup that a sample shows, each with its rows in the whole source."""
+    rows = source.sample(_SAMPLED_FOR_UNSEEN)
+    values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
+    common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()
+    counts = source.counts([Rule.single(OneOf(feature.name, (value,)), feature) for value in common])
+    return [{"value": value, "rows": count} for value, count in zip(common, counts, strict=True)]

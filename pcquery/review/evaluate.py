@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.mask import passing
 from pcquery.errors import InputError, PCQueryError
 from pcquery.features.roles import assign_roles
 from pcquery.files.opening import is_table_file
@@ -61,7 +60,7 @@ def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Eval
     matched = match_examples(
         bound.source, given, bound.concept.origin.key, what="true row", encoding=encoding
     )
-    found = matched.rows.filter(passing(bound.rule, matched.rows))
+    found = matched.rows.filter(bound.passing(matched.rows))
     result = _evaluate(
         bound, len(matched.rows), len(found), bound.spread(matched.rows, _COMPARED_ROWS), found
     )
@@ -77,7 +76,7 @@ def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found
     chosen = bound.source.within(bound.rule)
     selected = chosen.count()
     wrong = bound.in_order(bound.without(chosen.sample(_COMPARED_ROWS, key=bound.key), found))
-    missed = bound.in_order(truth.filter(pc.invert(passing(bound.rule, truth))))
+    missed = bound.in_order(truth.filter(pc.invert(bound.passing(truth))))
     failures = [verdicts.count(False) for verdicts in bound.verdicts(missed)]
     return Evaluation(
         precision=hits / selected if selected else 0.0,

@@ -1,17 +1,17 @@
 """Why rows are in a concept, and why others are out."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.mask import passing
 from pcquery.errors import InputError
 from pcquery.logic.algebra import failing
 from pcquery.logic.conditions import Clause
 from pcquery.logic.rule import Rule
 from pcquery.logic.wording import describe_clause
 from pcquery.review.bound import BoundConcept, Row
+from pcquery.review.evidence import Evidence, evidence
 
 SHOWN = 8  # rows of each kind
 _MAX_LEFT_OUT = 100
@@ -43,6 +43,7 @@ class Verdict(TypedDict):
     rule: str
     passes: bool
     cells: dict[str, Any]
+    linked: NotRequired[list[Evidence]]  # for each summary that the clause tests
 
 
 class RowExplanation(TypedDict):
@@ -55,7 +56,7 @@ def explain(bound: BoundConcept) -> Explanation:
     rule, examples = bound.rule, bound.examples
     rows, selected = bound.source.counts([Rule(), rule])
     steps = waterfall(bound)
-    left_out = examples.filter(pc.invert(passing(rule, examples)))
+    left_out = examples.filter(pc.invert(bound.passing(examples)))
     members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
     return Explanation(
         rule=str(bound.concept),
@@ -76,7 +77,7 @@ def waterfall(bound: BoundConcept) -> list[Step]:
     for number, clause in enumerate(rule.clauses):
         asked = [rule.clauses[: number + 1], _failing_only(rule, number), failing(clause)]
         left, alone, fails = bound.source.counts([rule.having(clauses) for clauses in asked])
-        examples = examples.filter(passing(rule.having((clause,)), examples))
+        examples = examples.filter(bound.passing(examples, rule.having((clause,))))
         steps.append(
             Step(
                 clause=number + 1,
@@ -105,6 +106,9 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
         )
         for number, clause in enumerate(bound.rule.clauses, start=1)
     ]
+    for verdict, clause in zip(clauses, bound.rule.clauses, strict=True):
+        if found := list(evidence(bound, clause, rows)):
+            verdict["linked"] = found
     return RowExplanation(row=row, selected=not row["fails"], clauses=clauses)
 
 

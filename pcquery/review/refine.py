@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.mask import passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.corrections import corrected
 from pcquery.concept.editing import with_edits_noticed
@@ -113,7 +112,7 @@ def _measured(bound: BoundConcept, learned: Concept, corrections: Corrections) -
         learned.report, rows=after.population.count(), selected=bound.source.within(rule).count()
     )
     if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
-        report = _with_coverage(report, passing(rule, after.examples).to_pylist())
+        report = _with_coverage(report, after.passing(after.examples).to_pylist())
     return Concept(rule, report, origin)
 
 

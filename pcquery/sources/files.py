@@ -2,10 +2,11 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pyarrow.dataset as ds
 from sqlglot import exp
@@ -13,11 +14,12 @@ from sqlglot import exp
 from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation
 from pcquery.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError
+from pcquery.files.folders import file_of_table, table_name
 from pcquery.files.opening import open_table
 from pcquery.logic.rule import Rule
 from pcquery.sources.memory import scannable
 from pcquery.sources.source import Source
-from pcquery.sqlgen.names import Name
+from pcquery.sqlgen.names import Name, join_name
 from pcquery.sqlgen.nodes import Node, call, spaced, string
 
 _ROWS = "pcquery_file"
@@ -33,7 +35,7 @@ def file_rows(
             f"Only DuckDB can hold a view of a file; load {path!r} into a table, and name that table."
         )
     table = open_table(path, encoding, expected=rule.features)
-    if isinstance(table, ds.FileSystemDataset) and isinstance(table.format, ds.ParquetFileFormat):
+    if _is_parquet(table):
         relation = _parquet(path, table.files)
         stored = {column.field.name: column for column in backend.columns_of(relation)}
         if all(column.name in stored for column in rule.inputs):
@@ -48,6 +50,44 @@ def file_rows(
             with suppress(DatabaseError):
                 backend.rows(f"DROP TABLE {backend.quoted(name)}")
         raise
+
+
+def folder_tables(
+    backend: Backend, path: str, encoding: str | None, others: Iterable[str], view: Name
+) -> Relation:
+    """Give a file, and these others of its folder, each its own name in a database, and return the first.
+
+    Parquet files become views if all are Parquet. Else each is imported.
+    """
+    if not isinstance(backend, DuckDB) or view[:-1] != backend.home():
+        raise DatabaseError(
+            f"Only DuckDB's main schema can hold a view of linked files; load {path!r} and the others into "
+            "tables, and name the table."
+        )
+    files = {table_name(path): path} | {name: file_of_table(Path(path).parent, name) for name in others}
+    opened = {name: open_table(file, encoding) for name, file in files.items()}
+    in_place = all(map(_is_parquet, opened.values()))
+    for stem, table in opened.items():
+        name = (*view[:-1], stem)
+        with backend.registered(_ROWS, scannable(table)):
+            taken = backend.find(name)
+            if stem.casefold() == view[-1].casefold() or (taken and not _holds_file(backend, taken.name)):
+                raise DatabaseError(
+                    f"The name {stem!r} is taken by other rows than those of {files[stem]!r}; "
+                    "drop them, or name another database or view."
+                )
+            if not taken:
+                rows = (
+                    backend.text(_parquet(os.path.abspath(files[stem]), table.files)) if in_place else _ROWS
+                )
+                backend.rows(
+                    f"CREATE {'VIEW' if in_place else 'TABLE'} {backend.quoted(name)} AS FROM {rows}"
+                )
+    return backend.locate(join_name((table_name(path),)))
+
+
+def _is_parquet(table: Any) -> bool:
+    return isinstance(table, ds.FileSystemDataset) and isinstance(table.format, ds.ParquetFileFormat)
 
 
 def _parquet(path: str, files: list[str]) -> Node:

@@ -2,21 +2,26 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.cells import column_type, is_nested, plain, plain_type, storage_of, without_views
+from pcquery.backends import conversion
 from pcquery.backends.base import ColumnReader
-from pcquery.backends.conversion import field
 from pcquery.backends.duckdb import DuckDB
-from pcquery.errors import InputError
+from pcquery.errors import InputError, suggestion, warn
+from pcquery.files.folders import named_tables, table_called, table_name, tables_in
 from pcquery.files.opening import open_table
+from pcquery.files.paths import suffix_of
 from pcquery.logic.features import Feature
+from pcquery.logic.links import Link
+from pcquery.logic.text import listed
 from pcquery.sources.source import Source
 from pcquery.sqlgen.nodes import Node, call, cast, word
 
@@ -49,24 +54,87 @@ def _scratch_database(process: int) -> DuckDB:
 
 
 @contextmanager
-def open_source(data: Any, encoding: str | None = None, expected: Sequence[Feature] = ()) -> Iterator[Source]:
-    """`expected` are the features of a rule, so that a text file is typed as that rule needs."""
+def open_source(
+    data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), related: Any = None
+) -> Iterator[Source]:
+    """`expected` are the features of a rule, so that a text file is typed as that rule needs.
+
+    `related` has the tables that links may lead to. For a file, they are by default those in its folder.
+    """
     table = open_table(data, encoding, expected)
+    name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
+    with ExitStack() as stack:
+        backend = DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)
+        stack.callback(backend.close)
+        source = stack.enter_context(_registered(backend, "data", name, table))
+        yield replace(source, siblings=_LooseTables(backend, source, related, encoding, stack))
+
+
+@contextmanager
+def _registered(backend: DuckDB, alias: str, name: str, table: Any) -> Iterator[Source]:
     _check_names(table.schema.names)
-    with closing(DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)) as backend:
-        name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
-        stored = {each.name: _stored(each, backend) for each in table.schema}
-        source = Source(backend, name, backend.dialect.table(("data",)), stored)
-        if (
-            isinstance(table, pa.Table)
-            and table.schema.types == source.schema.types
-            and _takes_quickly(table)
-        ):
-            source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
-            numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
-            table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_THREAD), numbered.schema)
-        with backend.registered("data", scannable(table)):
-            yield source
+    stored = {each.name: _stored(each, backend) for each in table.schema}
+    source = Source(backend, name, backend.dialect.table((alias,)), stored)
+    if isinstance(table, pa.Table) and table.schema.types == source.schema.types and _takes_quickly(table):
+        source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
+        numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
+        table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_THREAD), numbered.schema)
+    with backend.registered(alias, scannable(table)):
+        yield source
+
+
+@dataclass(frozen=True)
+class _LooseTables:
+    """The `Siblings` of data that is in no database. Each is read when it is first needed."""
+
+    backend: DuckDB
+    main: Source
+    related: Any
+    encoding: str | None
+    stack: ExitStack
+    _opened: dict[str, Source] = field(default_factory=dict)
+
+    @cached_property
+    def _given(self) -> dict[str, Any]:
+        if self.related is None and self.main.name:
+            return dict(tables_in(Path(self.main.name).expanduser().absolute().parent))
+        return named_tables(self.related)
+
+    def own_name(self) -> str:
+        return table_name(self.main.name)
+
+    def named(self, given: str) -> str:
+        if (name := table_called(given, self._given)) is None:
+            step = suggestion(
+                given, self._given, f"there are {listed(list(map(repr, self._given)), 8) or 'none'}."
+            )
+            raise InputError(f"There is no linked table {given!r}; {step}")
+        return name
+
+    def source(self, name: str) -> Source:
+        if self.main.name and name == self.own_name():
+            return self.main
+        if (name := self.named(name)) not in self._opened:
+            table = open_table(self._given[name], self.encoding)
+            opened = _registered(self.backend, f"pcquery_{len(self._opened)}", name, table)
+            self._opened[name] = self.stack.enter_context(opened)
+        return self._opened[name]
+
+    def columns(self) -> dict[str, list[str]]:
+        """A folder may hold other files too, such as concepts."""
+        found = {}
+        for name in self._given:
+            try:
+                found[name] = self.source(name).schema.names
+            except InputError as error:
+                if self.related is not None:
+                    raise
+                if suffix_of(self._given[name]) != ".json":
+                    warn(f"The table {name!r} is left out. {error}")
+        return found
+
+    def declared(self) -> list[Link]:
+        return []
 
 
 def _takes_quickly(table: pa.Table) -> bool:
@@ -106,7 +174,7 @@ def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
         kind = without_views(each).type
     elif column_type(each) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")
-    return ColumnReader(field(each.name, kind, None if storage == "native" else storage), read)
+    return ColumnReader(conversion.field(each.name, kind, None if storage == "native" else storage), read)
 
 
 def _check_names(names: list[str]) -> None:

@@ -2,10 +2,10 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +20,11 @@ from pcquery.features.names import resolve
 from pcquery.logic.columns import NUMBER_TYPES, Column
 from pcquery.logic.conditions import OneOf
 from pcquery.logic.expressions.cells import StoredColumn
+from pcquery.logic.expressions.within_row import RowExpression
 from pcquery.logic.features import Feature
+from pcquery.logic.links import Link
 from pcquery.logic.rule import Rule
+from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.expressions import sql_operand
 from pcquery.sqlgen.names import join_name
 from pcquery.sqlgen.nodes import Node, all_of, any_of, call, compare, member, select, spaced, when, word
@@ -30,6 +33,23 @@ from pcquery.sqlgen.reading import name_parts, named_columns, read_predicate
 
 _DRAW = "pcquery_draw"
 _MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
+
+
+class Siblings(Protocol):
+    """The tables beside a table, to which its links may lead. Each has one name, by which rules read it."""
+
+    def own_name(self) -> str:
+        """Of the table itself. Empty if it has none."""
+
+    def named(self, given: str) -> str:
+        """The name of the table that a person means."""
+
+    def source(self, name: str) -> "Source": ...
+
+    def columns(self) -> dict[str, list[str]]:
+        """Of each table among which links may be guessed."""
+
+    def declared(self) -> list[Link]: ...
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,7 @@ class Source:
     relation: Node
     stored: dict[str, ColumnReader]
     primary_key: tuple[str, ...] = ()
+    siblings: Siblings | None = None
     filters: tuple[Node, ...] = ()
     few: bool = False  # likely a handful of rows, so fetching them is cheaper than counting first
     _counted: list[int] = field(default_factory=list, init=False)
@@ -52,9 +73,16 @@ class Source:
     def of(cls, backend: Backend, relation: Relation) -> "Source":
         stored = {column.field.name: column for column in backend.columns(relation.name)}
         short = join_name(relation.name[-1:]) if relation.temporary else backend.short(relation.name)
-        return cls(
-            backend, short, backend.dialect.table(relation.name), stored, backend.primary_key(relation.name)
-        )
+        table, key = backend.dialect.table(relation.name), backend.primary_key(relation.name)
+        return cls(backend, short, table, stored, key, _DatabaseTables(backend, relation, short))
+
+    def sibling(self, name: str) -> "Source":
+        """A linked table."""
+        if self.siblings is None:
+            raise InputError(
+                f"The rule reads the table {name!r} too, which is not here; use a database with both."
+            )
+        return self.siblings.source(name)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -63,9 +91,17 @@ class Source:
     def fit(self, rule: Rule) -> Rule:
         """The rule with its columns described as this table stores them, if it has them all."""
         rule = rule.having(rule.clauses)
-        fitted = rule.with_columns(self._fitted)
+        self.check(rule)
+        fitted = rule.with_columns(self.fitted_column)
+        if not rule.linked:
+            return fitted
+        return fitted.with_linked_columns(lambda name, column: self.sibling(name).fitted_column(column))
+
+    def check(self, rule: Rule) -> None:
+        """Refuse a rule whose features read what is gone or retyped, here or in a linked table."""
         check_schema(rule, self.typed_for(rule).schema)
-        return fitted
+        for name, part in rule.linked.items():
+            check_schema(part, self.sibling(name).typed_for(part).schema, name)
 
     def fits(self, rule: Rule) -> bool:
         """Whether the table still has the rule's columns, in types that it can test."""
@@ -82,8 +118,13 @@ class Source:
         stored = {each.name: self.backend.read_as(self.stored[each.name], each) for each in rule.inputs}
         return replace(self, stored=stored)
 
+    def only(self, names: Iterable[str]) -> "Source":
+        """Some of the columns."""
+        return replace(self, stored={name: self.stored[name] for name in names})
+
     def test(self, rule: Rule) -> Node:
-        return predicate(self.fit(rule), self.backend.dialect, self.relation.name)
+        row = SqlRow(self.backend.dialect, self.relation.name, lambda name: self.sibling(name).relation)
+        return predicate(self.fit(rule), row)
 
     def within(self, rule: Rule) -> "Source":
         """The rows that pass a rule. Nothing runs until they are counted or fetched."""
@@ -98,8 +139,11 @@ class Source:
         return self._counted[0]
 
     def counts(self, rules: Sequence[Rule]) -> list[int]:
-        """How many rows pass each rule, in one scan."""
+        """How many rows pass each rule: in one scan, unless there are subqueries, which WHERE runs better."""
         different = list(dict.fromkeys(rules))
+        if any(rule.linked for rule in different):
+            found = {rule: self.within(rule).count() for rule in different}
+            return [found[rule] for rule in rules]
         cases = [when(self.test(rule), word("1")) for rule in different]
         [(total, *counts)] = self.backend.rows(
             self.query([call("COUNT", each) for each in [exp.Star(), *cases]])
@@ -164,7 +208,7 @@ class Source:
         spaces. That may let in a few rows more: the caller decides what matches.
         """
         stored, dialect = self.stored[column], self.backend.dialect
-        described = self._fitted(Column(column, column_type(stored.field) or "text"))
+        described = self.fitted_column(Column(column, column_type(stored.field) or "text"))
         if forgiving and described.type == "text":
             constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
             test = member(self.backend.fold(stored.read), constants) if constants else any_of([])
@@ -182,16 +226,16 @@ class Source:
         stored, dialect = self.stored[column], self.backend.dialect
         value = stored.read
         if column_type(stored.field) == "text":  # a collation would merge different texts
-            described = self._fitted(Column(column, "text"))
+            described = self.fitted_column(Column(column, "text"))
             value = dialect.cell(described, dialect.reference(column, self.relation.name))
         return self._most_frequent(value, stored.field, limit)
 
-    def distinct_values(self, feature: Feature, limit: int) -> pa.Table:
-        """The same for the values of a feature that is no list."""
-        if isinstance(feature.expression, StoredColumn):
-            return self.distinct(feature.name, limit)
-        fitted = feature.expression.with_columns(self._fitted)
-        value = sql_operand(fitted, self.backend.dialect, self.relation.name).value
+    def distinct_values(self, expression: RowExpression, limit: int) -> pa.Table:
+        """The same for the values of an expression that is no list."""
+        if isinstance(expression, StoredColumn):
+            return self.distinct(expression.name, limit)
+        fitted = expression.with_columns(self.fitted_column)
+        value = sql_operand(fitted, SqlRow(self.backend.dialect, self.relation.name)).value
         return self._most_frequent(
             value, pa.field("", values_of(fitted, self.schema.empty_table()).type), limit
         )
@@ -227,7 +271,7 @@ class Source:
     def _as(self, node: Node, name: str) -> Node:
         return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
 
-    def _fitted(self, column: Column) -> Column:
+    def fitted_column(self, column: Column) -> Column:
         if column.name not in self.stored:
             return column
         stored = self.backend.read_as(self.stored[column.name], column).field
@@ -248,3 +292,38 @@ class Source:
         cases = (text, bare, bare.casefold(), bare.lower(), bare.upper(), bare.title())
         forms = {unicodedata.normalize(form, case) for form in ("NFC", "NFD", "NFKC") for case in cases}
         return [self.backend.fold(dialect.text(form)) for form in sorted(forms)]
+
+
+@dataclass(frozen=True)
+class _DatabaseTables:
+    """The `Siblings` of a table in a database."""
+
+    backend: Backend
+    relation: Relation
+    name: str
+    _opened: dict[str, Source] = field(default_factory=dict)
+
+    def own_name(self) -> str:
+        return self.name
+
+    def named(self, given: str) -> str:
+        beside = self.backend.find((*self.relation.name[:-1], given))
+        return self.backend.short((beside or self.backend.locate(given)).name)
+
+    def source(self, name: str) -> Source:
+        if name not in self._opened:
+            self._opened[name] = Source.of(self.backend, self.backend.locate(name))
+        return self._opened[name]
+
+    def columns(self) -> dict[str, list[str]]:
+        """Of its schema. A view may be built on the answer, so views count only beside a view."""
+        place, backend = self.relation.name[:-1], self.backend
+        views = {each.name for each in backend.relations(place) if each.kind == "view" != self.relation.kind}
+        found = {(*place, name): each for name, each in backend.columns_in(place).items()}
+        shorten = partial(backend.relative, place=backend.home())
+        return {join_name(shorten(name)): each for name, each in sorted(found.items()) if name not in views}
+
+    def declared(self) -> list[Link]:
+        short = cache(self.backend.short)
+        keys = self.backend.foreign_keys(self.relation.name[:-1])
+        return [Link(short(k.child), k.child_key, short(k.parent), k.parent_key, "declared") for k in keys]

@@ -13,6 +13,7 @@ from pcquery.features.mentions import cell_features, formulas, mentioned_columns
 from pcquery.features.roles import feature_for
 from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.expressions.formulas import Formula
+from pcquery.logic.expressions.linked import Linked
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
@@ -34,6 +35,7 @@ def parse_where(
     def glimpse() -> pa.Table:
         return source.sample(_GLIMPSE)
 
+    known = [each for each in known if not isinstance(each.expression, Linked)]
     titled = [each for each in known if isinstance(each.expression, Formula)]
     titled += formulas(glimpse(), derive) if derive else []
     features = []

@@ -1,14 +1,17 @@
 """The cells of one row in SQL: stored ones, their fields, and the dates that they hold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pcquery.logic.columns import NUMBER_TYPES, Column
 from pcquery.logic.expressions import ISO, Cell, Field, ParsedDate, StoredColumn
 from pcquery.logic.expressions.cells import JSON_KEY, JSON_TYPES
 from pcquery.logic.expressions.formulas import Operand
+from pcquery.logic.joins import Join
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.dialects.cells import FIRST_YEAR
-from pcquery.sqlgen.nodes import Node, compare, when
+from pcquery.sqlgen.names import split_name
+from pcquery.sqlgen.nodes import Node, compare, spaced, when
 
 PLAIN = "learn again with --plain"
 
@@ -26,10 +29,35 @@ class SqlCell:
 class SqlRow:
     dialect: Dialect
     owner: str | None = None  # the name by which the query knows the table
+    table_named: Callable[[str], Node] | None = None  # a linked table, if not as the rule names it
+    qualifies: bool = False  # whether each column is named with its table, as it must be in a subquery
+    enclosing: tuple[str, ...] = ()  # the names of the other tables in sight
+
+    def stored(self, column: Column) -> Node:
+        if self.qualifies and self.owner:
+            return self.dialect.qualified(column.name, self.owner)
+        return self.dialect.reference(column.name, self.owner)
+
+    def entering(self, join: Join) -> tuple["SqlRow", Node]:
+        """A row of a linked table, and that table as FROM or JOIN names it."""
+        table = (
+            self.table_named(join.table) if self.table_named else self.dialect.table(split_name(join.table))
+        )
+        name = self.unused(join.name)
+        relation = table if table.name == name else spaced(table, "AS", self.dialect.identifier(name))
+        return replace(
+            self, owner=name, qualifies=True, enclosing=(*self.enclosing, self.owner or "")
+        ), relation
+
+    def unused(self, name: str) -> str:
+        """This name for a table, or one like it that hides no other."""
+        taken = {each.casefold() for each in (*self.enclosing, self.owner or "")}
+        names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
+        return next(each for each in names if each.casefold() not in taken)
 
     def cell(self, cell: Cell) -> SqlCell:
         dialect, column = self.dialect, cell.column
-        stored = dialect.reference(column.name, self.owner)
+        stored = self.stored(column)
         if isinstance(cell, StoredColumn):
             if column.type in dialect.lacks:
                 raise dialect.refusal(f"a {column.type}", column)

@@ -9,8 +9,10 @@ from sqlglot import exp
 from pcquery.errors import InputError
 from pcquery.logic.conditions import Condition, HasAny, NoneOf, OneOf, Range
 from pcquery.logic.expressions import Age, Formula, TextPieces
+from pcquery.logic.expressions.linked import Linked
 from pcquery.logic.features import Feature
 from pcquery.logic.text import listed
+from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.constants import read_constant, read_value
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.expressions import SqlOperand, sql_operand
@@ -40,7 +42,8 @@ class ConditionReader:
 
     @cached_property
     def _ours(self) -> SqlOperand:
-        return sql_operand(self.feature.expression, dialect_named("duckdb"))
+        assert not isinstance(self.feature.expression, Linked)
+        return sql_operand(self.feature.expression, SqlRow(dialect_named("duckdb")))
 
     def condition(self, node: Node, outcome: bool) -> Condition:
         """The values for which a test has this outcome."""

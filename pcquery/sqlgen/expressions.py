@@ -1,14 +1,15 @@
-"""Each kind of expression in SQL."""
+"""Each kind of expression within a row, in SQL."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
 from pcquery.logic.columns import Value, ValueType
-from pcquery.logic.expressions import ISO, Expression, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.logic.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.logic.expressions.cells import Field
 from pcquery.logic.expressions.dates import Age, Dated, DatePart
 from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.logic.expressions.within_row import RowExpression
 from pcquery.sqlgen.cells import SqlCell, SqlRow
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.dialects.cells import FIRST_YEAR
@@ -34,9 +35,8 @@ class SqlOperand:
     has_any_keeps_null: bool = False
 
 
-def sql_operand(expression: Expression, dialect: Dialect, owner: str | None = None) -> SqlOperand:
-    """`owner` is the name by which the query knows the table."""
-    row = SqlRow(dialect, owner)
+def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
+    dialect = row.dialect
     match expression:
         case StoredColumn():
             return _stored(row.cell(expression), dialect)

@@ -23,6 +23,7 @@ from pcquery.logic.expressions import (
 )
 from pcquery.logic.expressions.dates import CYCLES, is_dated
 from pcquery.logic.expressions.formulas import Operand
+from pcquery.logic.expressions.linked import Linked
 from pcquery.logic.expressions.texts import Piece
 from pcquery.logic.features import Feature, Role
 from pcquery.logic.patterns import TextPattern
@@ -70,12 +71,12 @@ class CellNames:
 
 
 def cells_of(expression: Expression) -> Iterator[Operand]:
-    """Those that it reads, and the dates in them."""
+    """Those that it reads in the row itself, and the dates in them."""
     if isinstance(expression, StoredColumn | Field | ParsedDate):
         yield expression
     if isinstance(expression, Formula):
         yield from (cell for step in expression.steps if step.operand for cell in cells_of(step.operand))
-    elif not isinstance(expression, StoredColumn | Field):
+    elif not isinstance(expression, StoredColumn | Field | Linked):
         yield from cells_of(expression.of)
 
 

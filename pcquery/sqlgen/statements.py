@@ -1,8 +1,11 @@
 """Whole statements, with one clause of the rule on each line."""
 
+from collections.abc import Callable
+
 from sqlglot import exp
 
 from pcquery.logic.rule import Rule
+from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.names import Name, split_name
@@ -20,15 +23,18 @@ def view_sql(rule: Rule, table: str, view: str, dialect: str = "duckdb", reader_
     return creation(split_name(view), query, dialect_named(dialect), reader_rights=reader_rights)
 
 
-def selection(rule: Rule, relation: Node, dialect: Dialect) -> str:
-    where = where_sql(rule, dialect, relation.name or None)
+def selection(
+    rule: Rule, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
+) -> str:
+    """`table_named` gives each linked table, where it is not to be named as the rule names it."""
+    where = where_sql(rule, SqlRow(dialect, relation.name or None, table_named))
     return f"SELECT *\nFROM {dialect.sql(relation)}" + (f"\nWHERE {where}" if rule.clauses else "")
 
 
-def where_sql(rule: Rule, dialect: Dialect, owner: str | None = None) -> str:
-    tests = clause_tests(rule, dialect, owner)
+def where_sql(rule: Rule, row: SqlRow) -> str:
+    tests = clause_tests(rule, row)
     lines = [exp.Paren(this=test) if isinstance(test, exp.Or) and len(tests) > 1 else test for test in tests]
-    return "\n  AND ".join(map(dialect.sql, lines)) or "1 = 1"
+    return "\n  AND ".join(map(row.dialect.sql, lines)) or "1 = 1"
 
 
 def creation(

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace as changed
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
@@ -122,6 +123,7 @@ class Views:
         was: Concept | None = None,
         undo: bool = False,
     ) -> Concept:
+        from pcquery.sources.files import folder_tables
         from pcquery.sqlgen.statements import selection, view_sql
 
         if not (options.table or concept.origin.table):
@@ -136,15 +138,21 @@ class Views:
                     raise DatabaseError(
                         f"Someone changed {name!r} meanwhile, and that change stands; try again."
                     )
+                if isinstance(found, str) and (others := _other_tables(concept)):
+                    encoding = self.tables.encodings.get(found)
+                    found = folder_tables(self.backend, found, encoding, others, view.name)
                 with self._viewed(found, concept.rule, view.name) as (source, relation):
                     concept = _fitted(concept, source)
-                    query = selection(concept.rule, relation, self.backend.dialect)
+                    query = selection(
+                        concept.rule, relation, self.backend.dialect, partial(self._named_in, view.name)
+                    )
                     view.put(concept, source, ViewQuery(query, options.reader_rights), atomic, undo)
         except Forbidden as error:
             if isinstance(found, str) or isinstance(error, StoreForbidden):
                 raise
             source = self.tables.open(found)
-            rights = options.reader_rights or self.backend.has_row_security(found.name)
+            read = [found, *map(self.backend.locate, concept.rule.linked)]
+            rights = options.reader_rights or any(self.backend.has_row_security(each.name) for each in read)
             sql = view_sql(source.fit(concept.rule), source.name, name, self.backend.dialect_name, rights)
             raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
         return concept
@@ -167,12 +175,24 @@ class Views:
             else:
                 yield self.tables.open(rows), self.backend.dialect.table(self.backend.reference(rows, view))
 
+    def _named_in(self, view: Name, table: str) -> Any:
+        """How a view's SQL names a linked table."""
+        relation = self.backend.locate(table)
+        if relation.name == view:
+            raise InputError("A view cannot select from itself; give it another name.")
+        return self.backend.dialect.table(self.backend.reference(relation, view))
+
     @contextmanager
     def _writing(self) -> Iterator[bool]:
         if self.read_only:
             raise Forbidden("The database was opened read-only.")
         with self.backend.transaction() as atomic:
             yield atomic
+
+
+def _other_tables(concept: Concept) -> list[str]:
+    """Those that the rule reads, and those that relearning would."""
+    return sorted({*concept.rule.linked, *(table for link in concept.report.links for table, _ in link.ends)})
 
 
 def _fitted(concept: Concept, source: "Source") -> Concept:

@@ -5,14 +5,15 @@ from dataclasses import replace
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.concept.applying import mask
 from pcquery.errors import DatabaseError
 from pcquery.logic.rule import Rule
+from pcquery.sources.fetching import passing_in
 from pcquery.sources.source import Source
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import call, compare, select, when, word
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
+_VERIFIED_LINKED_ROWS = 1_000  # the same, where each brings its linked rows
 
 
 def verify(rule: Rule, source: Source, view: Name) -> None:
@@ -33,6 +34,7 @@ def selects_same_rows(rule: Rule, source: Source, view: Name) -> bool:
     if agrees and rule.features:
         passes = when(table.test(rule), word("1"), word("0"))
         outside = table.where(compare(passes, "=", word("0")))
-        let_in, kept_out = (mask(rule, each.head(_VERIFIED_ROWS)) for each in (inside, outside))
+        most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
+        let_in, kept_out = (passing_in(table, rule, each.head(most)) for each in (inside, outside))
         agrees = pc.all(let_in, min_count=0).as_py() and not pc.any(kept_out, min_count=0).as_py()
     return agrees

@@ -7,7 +7,7 @@ from typing import Self
 
 from pcquery.logic.columns import Column, ValueType
 from pcquery.logic.expressions.base import BaseExpression, Derived
-from pcquery.logic.text import column_name, literal
+from pcquery.logic.text import column_name, dotted, literal
 
 ISO = "iso"
 JSON_TYPES: tuple[ValueType, ...] = ("text", "float64", "boolean", "list")
@@ -43,11 +43,11 @@ class StoredColumn(_InColumn):
 
     @property
     def wording(self) -> str:
-        return column_name(self.column.name)
+        return dotted(self.column.parts)
 
     @property
     def label(self) -> str:
-        return self.column.name
+        return ".".join(self.column.parts)
 
     @property
     def argument(self) -> str:
@@ -81,11 +81,11 @@ class Field(_InColumn):
 
     @property
     def wording(self) -> str:
-        return ".".join(map(column_name, (self.column.name, *self.keys)))
+        return dotted((*self.column.parts, *self.keys))
 
     @property
     def label(self) -> str:
-        return ".".join((self.column.name, *self.keys))
+        return ".".join((*self.column.parts, *self.keys))
 
     @property
     def reading_cost(self) -> float:

@@ -2,7 +2,8 @@
 
 from pcquery.sqlgen.dialects.dates import DateSql
 from pcquery.sqlgen.dialects.fields import FieldSql
+from pcquery.sqlgen.dialects.joins import JoinSql
 
 
-class Dialect(DateSql, FieldSql):
+class Dialect(DateSql, FieldSql, JoinSql):
     """Standard SQL, near enough."""

@@ -23,6 +23,7 @@ class ClickHouseDialect(Dialect):
     matcher = "match"
     overlapper = "hasAny"
     length_function = "lengthUTF8"
+    correlates = False
 
     def control(self, character: str) -> Node:
         return call("char", *(word(str(byte)) for byte in character.encode()))

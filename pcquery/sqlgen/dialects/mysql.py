@@ -99,6 +99,11 @@ class MySQLDialect(Dialect):
         is_plain = all(isinstance(value, str) and re.fullmatch(r"[ -\[\]-~]*", value) for value in values)
         return member(stored, list(map(string, values))) if is_plain and column.storage == "native" else None
 
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """Text is also compared as it is stored, so that an index can serve."""
+        is_indexed = column.type == "text" and column.storage == other.storage == "native"
+        return [*[stored] * is_indexed, self.cell(column, stored)]
+
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return finite(values)
 

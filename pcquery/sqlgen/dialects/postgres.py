@@ -100,5 +100,8 @@ class PostgresDialect(Dialect):
         steps = [part for key in keys for part in ("->", self.text(key))]
         return grouped(when(is_object, cast(text, "JSONB")), *steps[:-2], last_step, steps[-1])
 
+    def rounded(self, double: Node, decimals: int) -> Node:
+        return super().rounded(cast(double, "NUMERIC"), decimals)
+
     def double_constant(self, value: float) -> Node:
         return cast(self.number(value), self.double_type)

@@ -31,6 +31,7 @@ class RedshiftDialect(PostgresDialect):
     matches = Dialect.matches
     lower = Dialect.lower
     real_day = Dialect.real_day
+    rounded = Dialect.rounded
 
     def exact_text(self, column: Column, stored: Node) -> Node:
         return stored

@@ -30,6 +30,10 @@ class SparkDialect(Dialect):
             return super().reference(name)
         return call("IDENTIFIER", self.quoted(self.sql(self.identifier(name))))
 
+    def qualified(self, name: str, owner: str) -> Node:
+        column = super().qualified(name, owner)
+        return call("IDENTIFIER", self.quoted(self.sql(column))) if "${" in name + owner else column
+
     def quoted(self, value: str) -> Node:
         pieces = [string(piece) for piece in re.split(r"(?<=\$)(?=\{)", value)]
         return pieces[0] if len(pieces) == 1 else self.concatenate(pieces)

@@ -102,6 +102,9 @@ class TSQLDialect(Dialect):
         test = self.among(spaced("value", _BINARY), tags)
         return exp.Exists(this=select([word("1")], call("OPENJSON", stored), test))
 
+    def whole_sum(self, value: Node) -> Node:
+        return call("SUM", cast(value, "BIGINT"))
+
     def finite(self, double: Node) -> Node:
         return double
 

@@ -1,0 +1,1 @@
+"""Which features to try across links. docs/method.md explains the search."""

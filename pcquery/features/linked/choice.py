@@ -1,0 +1,241 @@
+"""All the features across links that learning starts from."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.formulas import doubles
+from pcquery.arrow.linked import LinkedRows, feature_values
+from pcquery.concept.options import Options
+from pcquery.features.choice import LinkedFeatures
+from pcquery.features.cuts import axis
+from pcquery.features.linked.cells import is_date, is_measure, is_summable, row_features
+from pcquery.features.linked.owners import Owners
+from pcquery.features.linked.standings import Standings
+from pcquery.features.linked.totals import TotalSearch
+from pcquery.features.linked.variables import CellVariable, SearchedRows, cost_of
+from pcquery.features.linked.witnesses import WitnessSearch
+from pcquery.logic.conditions import OneOf, Range
+from pcquery.logic.expressions import Field, Lookup, RowExpression, StoredColumn, Summary
+from pcquery.logic.expressions.cells import ParsedDate
+from pcquery.logic.expressions.linked import Function, RowTest, innermost
+from pcquery.logic.expressions.texts import Quantity
+from pcquery.logic.features import Feature, Role
+from pcquery.logic.joins import JoinPath, Route, path_names
+from pcquery.logic.text import printable
+
+log = logging.getLogger("pcquery")
+
+MAX_SUMMARIES = 40  # numbers that are handed on; more make the rule no better, and learning slower
+
+# How many linked rows are looked at, or else those of how many owners, if that is more.
+_GLIMPSE = (5_000, 100)  # to tell what the columns hold
+_WITNESSES = (60_000, 3_000)
+_TOTALS = (15_000, 1_500)
+
+_MIN_NAMED = 0.8  # a parent's column names it if it has this many different texts for each key
+_SUMMARISED = (StoredColumn, Field, ParsedDate, Quantity)  # their highest and lowest say what one bound does
+_ROLES: dict[Function, Role] = {"exists": "category", "tags": "tags"}
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """A table at the end of a route, with the features of its own rows."""
+
+    route: Route
+    glimpse: pa.Table
+    features: list[Feature]
+
+    @property
+    def tail(self) -> JoinPath:
+        return self.route.path[len(self.route.stem) :]
+
+    def from_stem(self, feature: Feature) -> RowExpression | Lookup:
+        """As a row at the end of the route's stem sees it."""
+        assert not isinstance(feature.expression, Lookup | Summary)
+        return Lookup(self.tail, feature.expression) if self.tail else feature.expression
+
+
+@dataclass
+class LinkedChooser:
+    linked: LinkedRows
+    sample: pa.Table
+    examples: pa.Table
+    weights: np.ndarray  # how many examples each counts as
+    options_of: Callable[[str], Options]  # for each table
+    keys_of: Callable[[str], Collection[str]]  # its columns that only refer to other tables
+    found: LinkedFeatures = field(default_factory=LinkedFeatures)
+
+    def choose(self, routes: Sequence[Route]) -> LinkedFeatures:
+        standings, stems = Standings(self.weights), defaultdict(list)
+        for route in routes:
+            stems[route.stem].append(route)
+        for route in stems.pop((), ()):
+            self._look_up(route)
+        tried = Counter({True: len(self.found.plain)})  # by whether they are plain
+        for number, (stem, branches) in enumerate(stems.items(), 1):
+            log.info("Summarising %s (%d of %d)", printable(".".join(path_names(stem))), number, len(stems))
+            owners = Owners.of(self.linked, stem, self.sample, self.examples, self.weights)
+            reaches = [self._reach(route, owners) for route in branches]
+            for summary, standing_in, cost in self._tried(stem, reaches, owners):
+                tried[_is_plain(summary)] += 1
+                feature = Feature(summary, _ROLES.get(summary.function, "range"))
+                if standing_in is None:
+                    self.found.plain.append(feature)
+                else:
+                    standings.add(feature, self._points(standing_in), owners, cost)
+        for feature in standings.leaders(MAX_SUMMARIES):
+            (self.found.plain if _is_plain(feature.expression) else self.found.summaries).append(feature)
+        return replace(self.found, plain_tried=tried[True], summaries_tried=tried[False])
+
+    def _tried(
+        self, stem: JoinPath, reaches: Sequence[_Reach], owners: Owners
+    ) -> Iterator[tuple[Summary, Summary | None, float]]:
+        """Each summary, with the number by which it is ranked and its cost. Tags go by their best few."""
+        plain = (
+            Summary(stem, "exists"),
+            Summary(stem, "count"),
+            *chain.from_iterable(map(_summaries, reaches)),
+        )
+        for summary in plain:
+            if summary.function != "tags":
+                yield summary, summary, summary.reading_cost
+            elif summary.of and summary.of.type == "list":
+                yield summary, None, 0.0
+        for summary, cost in self._filtered(stem, reaches, owners):
+            [first, *others] = summary.where
+            if others or summary.function != "exists":
+                yield summary, summary, cost
+            elif (tags := Summary(stem, "tags", first.expression)).is_valid:
+                yield tags, summary, cost
+            elif not isinstance(innermost(first.expression), _SUMMARISED) or not isinstance(
+                first.condition, Range
+            ):
+                yield summary, summary, cost
+
+    def _points(self, summary: Summary) -> np.ndarray:
+        """Each owner's value as a number, or NaN."""
+        values = self.linked.values_by_key(summary)
+        points = np.full(len(values), np.nan)
+        points[np.asarray(values.is_valid())] = axis(Feature(summary, "range"), values.drop_null())
+        return points
+
+    def _look_up(self, route: Route) -> None:
+        """A parent's columns are judged as the rows see them, so that a genre's name is a category."""
+        reached = self.linked.reached(route.path)
+        owners = self.linked.owners_of(route.path, self.sample)
+        owners = owners[np.r_[reached.counts, 0][owners] > 0]
+        rows = reached.table.take(reached.places[reached.starts[owners]])
+        for feature in self._row_features(route, rows):
+            assert not isinstance(feature.expression, Lookup | Summary)
+            self.found.plain.append(replace(feature, expression=Lookup(route.path, feature.expression)))
+            is_text = isinstance(feature.expression, StoredColumn) and feature.type == "text"
+            if is_text and len(route.path) == len(route.path[0].own) == 1:
+                names = pc.count_distinct(rows[feature.name]).as_py()
+                if names >= _MIN_NAMED * len(np.unique(owners)):
+                    self.found.named.add(route.path[0].own[0].name)
+
+    def _reach(self, route: Route, owners: Owners) -> _Reach:
+        reached = self.linked.reached(route.path)
+        rows = reached.table.take(reached.places[owners.some(reached, *_GLIMPSE)[reached.owners]])
+        return _Reach(route, rows, self._row_features(route, rows))
+
+    def _row_features(self, route: Route, rows: pa.Table) -> list[Feature]:
+        last = route.path[-1]
+        keys = {*self.keys_of(last.table), *(column.name for column in last.other)} & {*rows.schema.names}
+        return row_features(rows, self.options_of(last.table), keys) if len(rows) else []
+
+    def _filtered(
+        self, stem: JoinPath, reaches: Sequence[_Reach], owners: Owners
+    ) -> Iterator[tuple[Summary, float]]:
+        """Each with the cost of its filter."""
+        reached = self.linked.reached(stem)
+        is_liked = owners.examples > 0
+        drawn = owners.some(reached, *_WITNESSES)
+        kept = (drawn | is_liked)[reached.owners]
+        owner_of, places = reached.owners[kept], reached.places[kept]
+        liked = np.where(is_liked[owner_of], owner_of, -1)
+        variables = [
+            each for reach in reaches for each in self._variables(reach, places, liked) if each.values
+        ]
+        if not variables:
+            return
+        searched = SearchedRows(owners.thinned(drawn), owner_of, variables)
+        for tests in WitnessSearch(searched).best():
+            yield Summary(stem, "exists", None, searched.row_tests(tests)), cost_of(tests)
+
+        if reached.counts.max() < 2:  # a total of one row says no more than that row
+            return
+        drawn = owners.some(reached, *_TOTALS)
+        fewer = (drawn | is_liked)[owner_of]
+        searched = SearchedRows(
+            owners.thinned(drawn),
+            owner_of[fewer],
+            [replace(each, codes=each.codes[fewer]) for each in variables],
+        )
+        own = next(reach for reach in reaches if not reach.tail)
+        summed = [each for each in own.features if is_summable(each, own.glimpse)]
+        cells = (doubles(feature_values(each, reached.table).take(places[fewer])) for each in summed)
+        measures = [np.ones(fewer.sum()), *(each.fill_null(0).to_numpy() for each in cells)]
+        for total in TotalSearch(searched, measures).best():
+            of = own.from_stem(summed[total.measure - 1]) if total.measure else None
+            yield (
+                Summary(stem, "sum" if of else "count", of, searched.row_tests(total.tests)),
+                cost_of(total.tests),
+            )
+
+    def _variables(self, reach: _Reach, places: np.ndarray, liked: np.ndarray) -> Iterator[CellVariable]:
+        """`places` are those of the searched rows in the table at the end of the stem."""
+        table = self.linked.reached(reach.route.stem).table
+        if reach.tail:
+            there = self.linked.at(reach.route.stem)
+            parents = there.reached(reach.tail)
+            firsts = np.r_[np.where(parents.counts > 0, np.r_[parents.places, -1][parents.starts], -1), -1]
+            table, places = parents.table, firsts[there.owners_of(reach.tail, table)[places]]
+        used, places = np.unique(places, return_inverse=True)
+        if len(used) and used[0] < 0:
+            used, places = used[1:], places - 1
+        rows = table.take(used)
+        for feature in reach.features:
+            expression = reach.from_stem(feature)
+            if feature.role == "range":
+                glimpse = feature_values(feature, reach.glimpse)
+                yield CellVariable.of_range(
+                    feature, expression, glimpse, feature_values(feature, rows), places
+                )
+            elif feature.role == "category":
+                yield CellVariable.of_category(expression, feature_values(feature, rows), places, liked)
+
+
+def _summaries(reach: _Reach) -> Iterator[Summary]:
+    """With no filter. The rows that a grandchild belongs to are summarised by themselves, and not again."""
+    route = reach.route
+    if len(route.links) > 1 and route.links[-1] == route.links[-2] and not route.to_many[-1]:
+        return
+    for feature in reach.features:
+        functions: list[Function] = []
+        if feature.role == "tags" or (feature.role, feature.type) == ("category", "text"):
+            functions = ["tags"]
+        elif is_date(feature) or is_measure(feature):
+            functions = ["max", "min"]
+            if is_summable(feature, reach.glimpse):
+                functions += ["mean", "sum"]
+        yield from (Summary(route.stem, function, reach.from_stem(feature)) for function in functions)
+
+
+def _repeats_a_summary(where: Sequence[RowTest]) -> bool:
+    """Whether the tags, or the highest or lowest value, say as much as a row that passes."""
+    cell, condition = innermost(where[0].expression), where[0].condition
+    is_plain = isinstance(cell, StoredColumn | Field | ParsedDate | Quantity)
+    is_one_sided = len(condition.constants) == 1 and isinstance(condition, Range)
+    return (
+        len(where) == 1
+        and is_plain
+        and (is_one_sided or (cell.type == "text" and isinstance(condition, OneOf)))
+    )

@@ -1,0 +1,30 @@
+"""The part of a `Dialect` that links tables, and sums their rows."""
+
+from sqlglot import exp
+
+from pcquery.logic.columns import Column
+from pcquery.sqlgen.dialects.cells import CellSql
+from pcquery.sqlgen.nodes import Node, call, number
+
+
+class JoinSql(CellSql):
+    correlates = True  # whether a subquery may name the columns of the query around it
+
+    def qualified(self, name: str, owner: str) -> Node:
+        return exp.Column(this=self.identifier(name), table=self.identifier(owner))
+
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """A cell as one or more values. All equal those of the `other` column if the key is the same."""
+        if column.storage == other.storage == "uuid":
+            return [stored]
+        if column.type == "text":
+            text = self.exact_text(column, stored)
+            return [self.concatenate([text, self.text("|")]) if self.pads else text]
+        value = self.cell(column, stored)
+        return [self.finite(value) if column.type.startswith("float") and self.nan != "never" else value]
+
+    def whole_sum(self, value: Node) -> Node:
+        return call("SUM", value)
+
+    def rounded(self, double: Node, decimals: int) -> Node:
+        return call("ROUND", double, number(decimals))
