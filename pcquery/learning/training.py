@@ -29,6 +29,7 @@ from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.identity import identifier, may_store, telling_columns
+from pcquery.sources.fetching import linked_rows
 from pcquery.sources.source import Source
 from pcquery.sources.where import population_rule
 from pcquery.sqlgen.names import join_name
@@ -97,7 +98,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     if positives_where is None:
         found = match_examples(source, positives, key, encoding=encoding, private=private)
         key, matching, matched = found.key, found.matching, found.rows
-        examples = filtered(population, matched) if options.where else matched
+        examples = _within(population, source, matched) if options.where else matched
         liked, outside = len(examples), len(matched) - len(examples)
     else:
         chosen, named = narrowed.satisfying(positives_where)
@@ -111,7 +112,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         found = match_examples(
             source, given.negatives, key, what="negative", encoding=encoding, private=private
         )
-        disliked, negative_matching = filtered(population, found.rows), found.matching
+        disliked, negative_matching = _within(population, source, found.rows), found.matching
 
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
@@ -143,6 +144,10 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         narrowed, population, rows, key, identity, named, sample, examples, disliked,
         matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
     )  # fmt: skip
+
+
+def _within(population: Rule, source: Source, rows: pa.Table) -> pa.Table:
+    return filtered(population, rows, linked_rows(source, population, rows))
 
 
 def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tuple[str, ...]:

@@ -79,15 +79,15 @@ class Rule:
 
     def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
         """The same rule, over columns that are named or stored otherwise."""
-        return self._with_expressions(lambda each: each.with_columns(change))
+        return self.with_expressions(lambda each: each.with_columns(change))
 
     def with_linked_columns(self, change: ColumnChange) -> "Rule":
         """The same for the columns of other tables."""
-        return self._with_expressions(
+        return self.with_expressions(
             lambda each: each.with_linked_columns(change) if isinstance(each, Linked) else each
         )
 
-    def _with_expressions(self, change: Callable[[Expression], Expression]) -> "Rule":
+    def with_expressions(self, change: Callable[[Expression], Expression]) -> "Rule":
         features = {each.name: replace(each, expression=change(each.expression)) for each in self.features}
         clauses = tuple(
             tuple(replace(each, feature=features[each.feature].name, column="") for each in clause)

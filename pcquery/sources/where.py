@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pyarrow as pa
+from sqlglot import exp
 
 from pcquery.arrow.cells import column_type, present
 from pcquery.concept.options import Options
@@ -18,8 +19,11 @@ from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.sources.source import Source
-from pcquery.sqlgen.parse import parse_rule
+from pcquery.sources.subqueries import SubqueryReader
+from pcquery.sqlgen.nodes import Node
+from pcquery.sqlgen.parse import rule_of
 from pcquery.sqlgen.reading import read_predicate, tag_columns
+from pcquery.sqlgen.subquery_reading import outermost_subqueries
 
 _GLIMPSE = 5_000  # rows, to tell whether a text holds tags or dates
 
@@ -28,7 +32,16 @@ def parse_where(
     source: Source, predicate: str, known: Sequence[Feature] = (), derive: Mapping[str, str] | None = None
 ) -> Rule:
     """A column is read through its `known` features, or else as a sample of it suggests."""
-    test = read_predicate(predicate, "duckdb")
+    return _read_where(source, read_predicate(predicate, "duckdb"), known, derive)
+
+
+def _read_where(
+    source: Source, test: Node, known: Sequence[Feature], derive: Mapping[str, str] | None = None
+) -> Rule:
+    test, reader, subqueries = exp.Paren(this=test), SubqueryReader(source, known, _read_where), {}
+    for number, node in enumerate(outermost_subqueries(test)):
+        subqueries[f"q{number}"] = partial(reader.rule, node)
+        node.replace(exp.Placeholder(this=f"q{number}"))
     as_tags, schema = tag_columns(test), source.schema
 
     @cache
@@ -53,7 +66,7 @@ def parse_where(
         if name.lower() in as_tags and not is_split:
             found.insert(0, feature_for(schema.field(name), rows[name], "tags"))
         features += found
-    return parse_rule(predicate, [*features, *titled])
+    return rule_of(test, [*features, *titled], subqueries)
 
 
 def population_rule(source: Source, options: Options) -> Rule:

@@ -101,13 +101,13 @@ def _query(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | 
     query, of = query.passing(expression.where), expression.of
     if isinstance(of, Lookup):
         query, of = query.joined(of.path), of.of
-    value = _aggregate(expression, of, query.rows[-1])
+    value = aggregate_sql(expression, of, query.rows[-1])
     return replace(
         query, having=condition_sql(sought, SqlOperand(expression.type, value, value), outer.dialect)
     )
 
 
-def _aggregate(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
+def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
     dialect = row.dialect
     if of is None:
         return call("COUNT", exp.Star())

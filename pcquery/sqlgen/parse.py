@@ -1,6 +1,6 @@
 """A WHERE clause as a rule, with SQL's meaning of NULL: a row passes only where the clause is true."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -21,6 +21,7 @@ from pcquery.sqlgen.reading import read_expression, read_predicate
 from pcquery.sqlgen.recognising import CellNames, cells_of, derivable
 
 _EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
+Subqueries = Mapping[str, Callable[[bool], Rule]]  # by a placeholder's name: the rows with each outcome
 
 
 def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
@@ -29,8 +30,13 @@ def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
     A test becomes a condition on the first of the `features` that it fits, or else on one derived from
     their cells, or else on a formula.
     """
-    reader = _Reader(features)
-    return simplify(reader.where(reader.cells.plain(read_predicate(predicate, "duckdb")), True))
+    return rule_of(read_predicate(predicate, "duckdb"), features)
+
+
+def rule_of(test: Node, features: Sequence[Feature], subqueries: Subqueries | None = None) -> Rule:
+    """The same for a tree, in which a placeholder stands for each test that `subqueries` reads."""
+    reader = _Reader(features, subqueries)
+    return simplify(reader.where(reader.cells.plain(test), True))
 
 
 def parse_formula(sql: str, title: str, features: Sequence[Feature]) -> Formula:
@@ -40,7 +46,8 @@ def parse_formula(sql: str, title: str, features: Sequence[Feature]) -> Formula:
 
 
 class _Reader:
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Sequence[Feature], subqueries: Subqueries | None = None) -> None:
+        self.subqueries = subqueries or {}
         self.cells = CellNames(features)
         self.features: dict[str, list[Feature]] = {}  # by each name that a test of them may hold
         for feature in features:
@@ -58,6 +65,10 @@ class _Reader:
             return self.where(node.this, not outcome)
         if isinstance(node, exp.Is | exp.Like) and node.args.get("negate"):
             return self.where(type(node)(this=node.this, expression=node.expression), not outcome)
+        if isinstance(node, exp.Placeholder) and node.name in self.subqueries:
+            return self.subqueries[node.name](outcome)
+        if node.find(exp.Placeholder):
+            raise InputError("A subquery must be a whole test, with IN or EXISTS; write it as one.")
         if not node.find(exp.Column):
             return _EVERY_ROW if _truth(node) == outcome else _NO_ROW
         if node.find(exp.Select):

@@ -21,10 +21,10 @@ from pcquery.features.linked.standings import Standings
 from pcquery.features.linked.totals import TotalSearch
 from pcquery.features.linked.variables import CellVariable, SearchedRows, cost_of
 from pcquery.features.linked.witnesses import WitnessSearch
-from pcquery.logic.conditions import OneOf, Range
-from pcquery.logic.expressions import Field, Lookup, RowExpression, StoredColumn, Summary
+from pcquery.logic.conditions import Range
+from pcquery.logic.expressions import Expression, Field, Lookup, RowExpression, StoredColumn, Summary
 from pcquery.logic.expressions.cells import ParsedDate
-from pcquery.logic.expressions.linked import Function, RowTest, innermost
+from pcquery.logic.expressions.linked import Function, innermost
 from pcquery.logic.expressions.texts import Quantity
 from pcquery.logic.features import Feature, Role
 from pcquery.logic.joins import JoinPath, Route, path_names
@@ -41,6 +41,9 @@ _TOTALS = (15_000, 1_500)
 
 _MIN_NAMED = 0.8  # a parent's column names it if it has this many different texts for each key
 _SUMMARISED = (StoredColumn, Field, ParsedDate, Quantity)  # their highest and lowest say what one bound does
+# A parent's numbers are added up only from a table with few of its own: the tracks' length for a playlist.
+# From any other, such a sum is a roundabout count.
+_BRIDGE_MEASURES = 1
 _ROLES: dict[Function, Role] = {"exists": "category", "tags": "tags"}
 
 
@@ -98,10 +101,11 @@ class LinkedChooser:
         self, stem: JoinPath, reaches: Sequence[_Reach], owners: Owners
     ) -> Iterator[tuple[Summary, Summary | None, float]]:
         """Each summary, with the number by which it is ranked and its cost. Tags go by their best few."""
+        is_bridge = sum(map(is_measure, reaches[0].features)) <= _BRIDGE_MEASURES
         plain = (
             Summary(stem, "exists"),
             Summary(stem, "count"),
-            *chain.from_iterable(map(_summaries, reaches)),
+            *chain.from_iterable(_summaries(each, sums=each is reaches[0] or is_bridge) for each in reaches),
         )
         for summary in plain:
             if summary.function != "tags":
@@ -179,7 +183,7 @@ class LinkedChooser:
             owner_of[fewer],
             [replace(each, codes=each.codes[fewer]) for each in variables],
         )
-        own = next(reach for reach in reaches if not reach.tail)
+        own = reaches[0]
         summed = [each for each in own.features if is_summable(each, own.glimpse)]
         cells = (doubles(feature_values(each, reached.table).take(places[fewer])) for each in summed)
         measures = [np.ones(fewer.sum()), *(each.fill_null(0).to_numpy() for each in cells)]
@@ -213,7 +217,7 @@ class LinkedChooser:
                 yield CellVariable.of_category(expression, feature_values(feature, rows), places, liked)
 
 
-def _summaries(reach: _Reach) -> Iterator[Summary]:
+def _summaries(reach: _Reach, sums: bool) -> Iterator[Summary]:
     """With no filter. The rows that a grandchild belongs to are summarised by themselves, and not again."""
     route = reach.route
     if len(route.links) > 1 and route.links[-1] == route.links[-2] and not route.to_many[-1]:
@@ -225,17 +229,13 @@ def _summaries(reach: _Reach) -> Iterator[Summary]:
         elif is_date(feature) or is_measure(feature):
             functions = ["max", "min"]
             if is_summable(feature, reach.glimpse):
-                functions += ["mean", "sum"]
+                functions += ["mean", "sum"] if sums else ["mean"]
         yield from (Summary(route.stem, function, reach.from_stem(feature)) for function in functions)
 
 
-def _repeats_a_summary(where: Sequence[RowTest]) -> bool:
-    """Whether the tags, or the highest or lowest value, say as much as a row that passes."""
-    cell, condition = innermost(where[0].expression), where[0].condition
-    is_plain = isinstance(cell, StoredColumn | Field | ParsedDate | Quantity)
-    is_one_sided = len(condition.constants) == 1 and isinstance(condition, Range)
+def _is_plain(expression: Expression) -> bool:
     return (
-        len(where) == 1
-        and is_plain
-        and (is_one_sided or (cell.type == "text" and isinstance(condition, OneOf)))
+        isinstance(expression, Summary)
+        and not expression.where
+        and expression.function in ("exists", "count", "tags")
     )

@@ -36,8 +36,8 @@ class TotalSearch:
         everything = np.arange(len(self.searched.owner_of))
         owners, _, places = self.searched.grouped(everything)
         plain = [self._evidence(np.bincount(places, each)[None], owners)[0] for each in self.measures]
-        singles = _ranked(self._additions(frozenset(), range(len(self.measures))))
-        singles = [each for each in singles if each.value - max(plain[each.measure], 0) > _MIN_GAIN]
+        found = self._additions(frozenset(), range(len(self.measures)))
+        singles = _ranked(each for each in found if each.value - plain[each.measure] > _MIN_GAIN)
         grown = [self._grown(each) for each in singles[:_GROWN]]
         return list({(each.measure, each.tests): each for each in (*grown, *singles[:_KEPT])}.values())
 
@@ -84,9 +84,9 @@ class TotalSearch:
                 values = self._evidence(
                     np.array([totals[each > 0].sum(axis=0) for each in taken[kept]]), owners
                 )
-                for place, value in zip(kept.tolist(), values.tolist(), strict=True):
-                    longer = tests | {options[place]}
-                    yield Total(value - cost_of(longer), measure, longer)
+                values -= [cost_of(tests) + options[place].cost for place in kept]
+                for place in np.argsort(-values.round(3), kind="stable")[:_KEPT]:
+                    yield Total(float(values[place]), measure, tests | {options[kept[place]]})
 
     def _tests(self, number: int, widened: CellTest | None) -> Iterator[CellTest]:
         variable, naming = self.searched.variables[number], self.searched.naming_cost(number)

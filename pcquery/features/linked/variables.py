@@ -92,7 +92,7 @@ class CellVariable:
         """A flag for each code."""
         codes = np.arange(self.size)
         if test.side == "among":
-            return np.isin(codes, test.codes)
+            return (codes[:, None] == test.codes).any(axis=1)
         return codes >= test.codes[0] if test.side == "from" else (codes > 0) & (codes < test.codes[0])
 
     def row_test(self, tests: Iterable[CellTest]) -> RowTest:

@@ -7,6 +7,7 @@ and also takes one out again, since the first choice is often just a proxy for t
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, takewhile
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from pcquery.features.linked.owners import divergence
 from pcquery.features.linked.variables import CellTest, Filter, SearchedRows, Side, cost_of
 
-_BEAM = 4
+_BEAM = 3
 _ROUNDS = 5
 _MAX_TESTS = 4
 _MAX_VALUES = 6  # in one test
@@ -31,11 +32,18 @@ class WitnessSearch:
     def best(self) -> list[Filter]:
         """The longer filters that beat every single test, and then the best single tests of each variable."""
         beam: list[Filter] = [frozenset()]
+        best = -math.inf
         for _ in range(_ROUNDS):
             for tests in beam:
                 for each in (tests, *(tests - {test} for test in sorted(tests))):
                     self._grow(each)
-            beam = [each for each in self._ranked()[: 2 * _BEAM] if each not in self._grown][:_BEAM]
+            leaders = self._ranked()[: 2 * _BEAM]
+            if not leaders or self._values[leaders[0]] <= best:
+                break
+            best, beam = (
+                self._values[leaders[0]],
+                [each for each in leaders if each not in self._grown][:_BEAM],
+            )
         ranked = self._ranked()
         longer = takewhile(lambda tests: len(tests) > 1 and self._values[tests] > 0, ranked)
         return [*islice(longer, _KEPT), *(each for each in ranked if len(each) == 1)]
@@ -53,46 +61,65 @@ class WitnessSearch:
         owners, starts, places = self.searched.grouped(rows)
         masses = np.array([self.searched.owners.examples[owners], self.searched.owners.rows[owners]])
         used = {(test.variable, test.side) for test in tests}
+        found = list(self._bounds(rows, starts, masses))
         for number, variable in enumerate(self.searched.variables):
-            codes = variable.codes[rows]
-            found = (
-                self._bounds(number, codes, starts, masses)
-                if variable.is_range
-                else self._kinds(number, codes, places, masses)
-            )
-            for value, test in found:
-                if (number, test.side) not in used:
-                    self._values[tests | {test}] = value - cost_of(tests)
+            if not variable.is_range:
+                found += self._kinds(number, variable.codes[rows], places, masses)
+        spent = cost_of(tests)
+        for value, test in found:
+            if (test.variable, test.side) not in used:
+                self._values[tests | {test}] = value - spent
+
+    @cached_property
+    def _ranges(self) -> tuple[list[int], np.ndarray, np.ndarray]:
+        """The numbers of those variables, their codes as [variable, row], and the cost of each bound."""
+        variables = {number: each for number, each in enumerate(self.searched.variables) if each.is_range}
+        costs = np.full((len(variables), max((each.size for each in variables.values()), default=0)), np.inf)
+        for row, (number, each) in zip(costs, variables.items(), strict=True):
+            row[: each.size] = each.costs + self.searched.naming_cost(number)
+        return list(variables), np.array([each.codes for each in variables.values()]), costs
 
     def _bounds(
-        self, number: int, codes: np.ndarray, starts: np.ndarray, masses: np.ndarray
+        self, rows: np.ndarray, starts: np.ndarray, masses: np.ndarray
     ) -> Iterator[tuple[float, CellTest]]:
         """An owner has a row from some bin on if its highest is, and one below a bin if its lowest is."""
-        variable = self.searched.variables[number]
-        costs = variable.costs + self.searched.naming_cost(number)
-        highest = np.maximum.reduceat(codes, starts)
-        lowest = np.minimum.reduceat(codes - np.uint8(1), starts)  # a missing value wraps round to the top
-        reaching = np.array(
-            [np.bincount(highest, each, variable.size)[::-1].cumsum()[::-1] for each in masses]
-        )
-        staying = np.array(
-            [
-                np.r_[0, 0, np.bincount(lowest, each, variable.size).cumsum()[: variable.size - 2]]
-                for each in masses
-            ]
-        )
-        by_side: dict[Side, np.ndarray] = {"from": reaching, "below": staying}
+        numbers, codes, costs = self._ranges
+        if not numbers:
+            return
+        codes, size = codes.take(rows, axis=1), costs.shape[1]
+        liked = masses[0] > 0
+
+        def by_bin(bins: np.ndarray) -> np.ndarray:
+            """The examples and the share of the table, as [mass, variable, bin]."""
+            return np.array([
+                [np.bincount(each, weights, size)[:size] for each in owners]
+                for owners, weights in ((bins[:, liked], masses[0, liked]), (bins, masses[1]))
+            ])  # fmt: skip
+
+        highest = by_bin(np.maximum.reduceat(codes, starts, axis=1))
+        lowest = by_bin(
+            np.minimum.reduceat(codes - np.uint8(1), starts, axis=1)
+        )  # a missing value wraps round
+        by_side: dict[Side, np.ndarray] = {
+            "from": highest[..., ::-1].cumsum(axis=2)[..., ::-1],
+            "below": np.roll(lowest.cumsum(axis=2), 2, axis=2),
+        }
         for side, passing in by_side.items():
             values = self._evidence(passing) - costs
-            code = int(values.argmax())
-            yield float(values[code]), CellTest(number, side, (code,), float(costs[code]))
+            for place, code in enumerate(values.argmax(axis=1).tolist()):
+                yield (
+                    float(values[place, code]),
+                    CellTest(numbers[place], side, (code,), float(costs[place, code])),
+                )
 
     def _kinds(
         self, number: int, codes: np.ndarray, places: np.ndarray, masses: np.ndarray
     ) -> Iterator[tuple[float, CellTest]]:
         """The best value, and further ones while they pay."""
         variable = self.searched.variables[number]
-        owners, held = np.divmod(np.unique(places[codes > 0] << 8 | codes[codes > 0]), 256)
+        has_code = np.zeros(masses.shape[1] * variable.size, bool)
+        has_code[places * variable.size + codes] = True
+        owners, held = np.divmod(np.flatnonzero(has_code), variable.size)
         covered = np.zeros(masses.shape[1], bool)
         chosen: list[int] = []
         best, cost = -math.inf, self.searched.naming_cost(number)
