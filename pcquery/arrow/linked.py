@@ -56,7 +56,13 @@ class LinkedRows:
 
     def owners_of(self, path: JoinPath, rows: ArrowRows) -> np.ndarray:
         """The place of each row's key among those of `reached`, or -1."""
-        return places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys)
+
+        def find() -> tuple[np.ndarray, ArrowRows]:
+            """With the rows, so that no others get their id."""
+            return places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys), rows
+
+        is_streamed = isinstance(rows, pa.RecordBatch)
+        return (find() if is_streamed else self._once(("owners", path[0], id(rows)), find))[0]
 
     def reached(self, path: JoinPath) -> Reached:
         def follow() -> Reached:

@@ -1,5 +1,7 @@
 """A made-up music catalogue for the demo. No song, artist or figure in it is real."""
 
+from collections import Counter
+from datetime import date, timedelta
 from random import Random
 from typing import Any
 
@@ -38,6 +40,43 @@ _ENDINGS = (
 _BANDS = (
     "Badgers", "Beekeepers", "Cartographers", "Herons", "Lamplighters", "Newts", "Plumbers", "Walruses",
 )  # fmt: skip
+
+
+_LABELS = ("Attic Tapes", "Blue Kettle", "Ferry Sound", "Night Owl", "Paper Moth", "Tin Lantern")
+_DEVICES = ("car", "kitchen", "phone")
+_SONGS_AN_ALBUM = 8
+_MEAN_PLAYS = 6
+
+
+def make_library(songs: list[dict[str, Any]]) -> tuple[dict[str, list[dict[str, Any]]], list[int]]:
+    """The songs with their albums and plays, and the ids of a few for a road trip.
+
+    Those are on one label, and were played in the car at least three times.
+    """
+    random = Random(1)
+    by_artist = sorted(songs, key=lambda song: song["artist"])
+    album_of = {song["id"]: place // _SONGS_AN_ALBUM + 1 for place, song in enumerate(by_artist)}
+    albums = [
+        {"id": number, "title": f"{random.choice(_NOUNS)} Sessions {number}", "label": random.choice(_LABELS)}
+        for number in sorted(set(album_of.values()))
+    ]
+    plays = [
+        {
+            "song_id": song["id"],
+            "device": random.choice(_DEVICES),
+            "day": date(2025, 1, 1) + timedelta(random.randrange(365)),
+        }
+        for song in songs
+        for _ in range(int(random.expovariate(1 / _MEAN_PLAYS)))
+    ]
+    in_car = Counter(play["song_id"] for play in plays if play["device"] == "car")
+    fitting = [
+        song
+        for song, count in in_car.items()
+        if count >= 3 and albums[album_of[song] - 1]["label"] == "Night Owl"
+    ]
+    linked = [song | {"album_id": album_of[song["id"]]} for song in songs]
+    return {"songs": linked, "albums": albums, "plays": plays}, sorted(random.sample(fitting, LIKED))
 
 
 def make_catalogue() -> tuple[list[dict[str, Any]], list[int]]:

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _VIEW = "late_night"
+_LINKED_VIEW = "road_trip"
 _TABLES = """
 CREATE TABLE songs (
     id INTEGER PRIMARY KEY, title TEXT, artist TEXT, style TEXT, moods TEXT[],
-    tempo INTEGER, year INTEGER, path TEXT
+    tempo INTEGER, year INTEGER, path TEXT, album_id INTEGER
 );
-INSERT INTO songs FROM made_up;
+CREATE TABLE albums (id INTEGER PRIMARY KEY, title TEXT, label TEXT);
+CREATE TABLE plays (song_id INTEGER, device TEXT, day DATE);
 COMMENT ON TABLE songs IS 'Made up by pcquery demo: no song or artist is real';
 """
 _INSERT = """INSERT INTO songs (id, title, artist, style, moods, tempo, year, path)
@@ -31,7 +33,7 @@ _QUERY = f"SELECT id, title, artist FROM {_VIEW} ORDER BY id DESC LIMIT 3;"
 @click.command()
 @click.argument("file", required=False)
 def demo(file: str | None) -> None:
-    """Learn a playlist in a made-up music catalogue.
+    """Learn two playlists in a made-up music catalogue.
 
     It leaves a new database to play with, pcquery-demo.duckdb unless FILE is given, and overwrites
     nothing.
@@ -53,11 +55,13 @@ def demo(file: str | None) -> None:
             _fill(connection, path)
             _learn(connection, path)
             _insert(connection)
-    heading("5. The database is yours to play with")
+            _learn_across_links(connection, path)
+    heading("6. The database is yours to play with")
     for words in (
         ("explain", path, _VIEW),
         ("refine", path, _VIEW, "--never", "moods=sad"),
         ("report", path, _VIEW, "-o", f"{_VIEW}.html"),
+        ("explain", path, _LINKED_VIEW, "--row", "17"),
         ("shell", path),
     ):
         say(f"  {command(*words)}")
@@ -66,13 +70,15 @@ def demo(file: str | None) -> None:
 def _fill(connection: "DuckDBPyConnection", path: str) -> None:
     import pyarrow as pa
 
-    from pcquery.cli.catalogue import make_catalogue
+    from pcquery.cli.catalogue import make_catalogue, make_library
 
     songs, liked = make_catalogue()
-    connection.register("made_up", pa.Table.from_pylist(songs))
+    tables, for_the_road = make_library(songs)
     connection.execute(_TABLES)
-    connection.unregister("made_up")
-    connection.execute("CREATE TABLE liked AS SELECT unnest(?::INTEGER[]) AS id", [liked])
+    for name, records in tables.items():
+        connection.from_arrow(pa.Table.from_pylist(records)).insert_into(name)
+    for name, keys in ("liked", liked), ("for_the_road", for_the_road):
+        connection.execute(f"CREATE TABLE {name} AS SELECT unnest(?::INTEGER[]) AS id", [keys])
     say(f"1. {path} holds {len(songs):,} made-up songs. You like {len(liked)} of them, such as", bold=True)
     shown = ("title", "artist", "style", "moods", "tempo", "year")
     cells = [[songs[number - 1][name] for name in shown] for number in liked[:4]]
@@ -98,3 +104,16 @@ def _insert(connection: "DuckDBPyConnection") -> None:
     connection.execute(_INSERT)
     rows = connection.execute(_QUERY).fetchall()
     table([[str(cell) for cell in row] for row in rows], headers=("id", "title", "artist"), numbers=(0,))
+
+
+def _learn_across_links(connection: "DuckDBPyConnection", path: str) -> None:
+    from pcquery.database import connect
+
+    heading("5. What your songs for the road share is in other tables: their albums and their plays")
+    say(
+        f"  {command('learn', path, 'songs', '--positives', 'for_the_road', '--related', '--view', _LINKED_VIEW)}\n"
+    )
+    with connect(connection) as database:
+        concept = database.create_view(_LINKED_VIEW, database.learn("songs", "for_the_road", related=True))
+    show_concept(concept, "Rows of songs where")
+    say("\n" + indent(concept.to_sql("songs"), "  "), fg="cyan")

@@ -69,7 +69,7 @@ class _Subquery:
             found = exp.In(this=key, query=exp.Subquery(this=self._select(other, other)))
             return found if if_found else no(dialect.or_false(found))
         own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
-        if self.having is None:
+        if self.having is None and not dialect.columns_hide_tables:
             query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
         else:
             alias = dialect.identifier(outer.unused(_GROUPS))

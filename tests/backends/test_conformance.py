@@ -8,13 +8,15 @@ import pyarrow.compute as pc
 import pytest
 
 import pcquery
-from pcquery.concept.applying import mask
+from pcquery.concept.applying import linked_tables, mask
+from pcquery.concept.concept import Concept
 from pcquery.concept.records import Origin, Report
 from pcquery.logic.rule import Rule
 from pcquery.sqlgen.statements import select_sql
 from tests.backends.engines import BACKENDS, QUERY_ENGINES, opened
 from tests.sqlgen.derived import derived_rules, derived_table
 from tests.sqlgen.hostile import hostile_table, random_rules
+from tests.sqlgen.linked import linked_rules, random_schema
 
 RULES = random_rules()
 LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
@@ -50,8 +52,8 @@ def rules_for(engine, table):
     return [rule for rule in rules if not (engine == "sqlite" and "1234567890123456" in str(rule.clauses))]
 
 
-def expected(rule, table):
-    return table["id"].filter(mask(rule, table)).to_pylist()
+def expected(rule, table, related=None):
+    return table["id"].filter(mask(rule, table, linked_tables(rule, related))).to_pylist()
 
 
 @pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
@@ -82,19 +84,39 @@ def test_derived_features_select_the_rows_of_mask(engine):
     assert len(rules) > 200
 
 
-def differing(engine, rules, table):
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
+def test_lookups_and_summaries_select_the_rows_of_mask(engine):
+    tables = random_schema(0, nan=engine.name != "mysql")
+    for name, table in tables.items():
+        engine.load(name, table)
+    rules = linked_rules(0, singles=6, mixed=6)
+    assert differing(engine, rules, tables["root"], "root", tables, batch=3) == []
+
+
+def test_a_view_across_links_is_verified_on_its_engine(engine):
+    tables = random_schema(1, nan=engine.name != "mysql")
+    for name, table in tables.items():
+        engine.load(name, table)
+    with pcquery.connect(engine.target) as db:
+        for rule in linked_rules(1, singles=1, mixed=0):
+            stored = db.create_view("found", Concept(rule, origin=Origin("root")), replace=True)
+            assert stored.report.selected == len(expected(rule, tables["root"], tables))
+        assert not any(each["kind"] == "view" for each in db.check("found")["problems"])
+
+
+def differing(engine, rules, table, name="hostile", related=None, batch=BATCH):
     """The queries whose rows are not those of `mask`."""
-    queries = [select_sql(rule, "hostile", engine.name) for rule in rules]
+    queries = [select_sql(rule, name, engine.name) for rule in rules]
     found = defaultdict(list)
-    for start in range(0, len(rules), BATCH):
-        numbered = enumerate(queries[start : start + BATCH], start)
+    for start in range(0, len(rules), batch):
+        numbered = enumerate(queries[start : start + batch], start)
         union = " UNION ALL ".join(f"SELECT {number} AS n, id FROM ({sql}) AS t" for number, sql in numbered)
         for number, row in engine.run(union):
             found[number].append(row)
     return [
         (sql[-400:], sorted(wrong))
         for number, sql in enumerate(queries)
-        if (wrong := set(found[number]) ^ set(expected(rules[number], table)))
+        if (wrong := set(found[number]) ^ set(expected(rules[number], table, related)))
     ]
 
 

@@ -1,8 +1,9 @@
 """The features of a linked table's own rows, and which of its numbers can be added up."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,6 +11,7 @@ from pcquery.arrow.cells import Cells
 from pcquery.arrow.linked import feature_values
 from pcquery.concept.options import AskedRole, Options
 from pcquery.features.choice import choose_features
+from pcquery.features.cuts import axis
 from pcquery.features.names import name_words
 from pcquery.logic.columns import NUMBER_TYPES
 from pcquery.logic.expressions.cells import Field, ParsedDate, StoredColumn
@@ -35,6 +37,24 @@ def row_features(rows: pa.Table, options: Options, keys: Collection[str]) -> lis
     }
     found = choose_features(rows, replace(options, roles={**years, **options.roles}), sorted(keys))
     return [*found.given, *found.tried]
+
+
+def with_few_measures(
+    features: Sequence[Feature], rows: pa.Table, liked: pa.Table, most: int
+) -> list[Feature]:
+    """Of too many numbers, those in which the examples' linked rows differ most from all `rows`."""
+
+    def distance(feature: Feature) -> float:
+        """Kolmogorov and Smirnov's."""
+        usual, own = (
+            np.sort(axis(feature, feature_values(feature, each).drop_null())) for each in (rows, liked)
+        )
+        below = [np.searchsorted(each, usual, "right") / max(len(each), 1) for each in (usual, own)]
+        return float(np.abs(below[0] - below[1]).max(initial=0))
+
+    measures = list(filter(is_measure, features))
+    dropped = sorted(measures, key=distance, reverse=True)[most:] if len(measures) > most else []
+    return [each for each in features if each not in dropped]
 
 
 def is_measure(feature: Feature) -> bool:

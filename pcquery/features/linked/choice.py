@@ -15,7 +15,7 @@ from pcquery.arrow.linked import LinkedRows, feature_values
 from pcquery.concept.options import Options
 from pcquery.features.choice import LinkedFeatures
 from pcquery.features.cuts import axis
-from pcquery.features.linked.cells import is_date, is_measure, is_summable, row_features
+from pcquery.features.linked.cells import is_date, is_measure, is_summable, row_features, with_few_measures
 from pcquery.features.linked.owners import Owners
 from pcquery.features.linked.standings import Standings
 from pcquery.features.linked.totals import TotalSearch
@@ -25,7 +25,7 @@ from pcquery.logic.conditions import Range
 from pcquery.logic.expressions import Expression, Field, Lookup, RowExpression, StoredColumn, Summary
 from pcquery.logic.expressions.cells import ParsedDate
 from pcquery.logic.expressions.linked import Function, innermost
-from pcquery.logic.expressions.texts import Quantity
+from pcquery.logic.expressions.texts import Quantity, TextPieces
 from pcquery.logic.features import Feature, Role
 from pcquery.logic.joins import JoinPath, Route, path_names
 from pcquery.logic.text import printable
@@ -38,6 +38,10 @@ MAX_SUMMARIES = 40  # numbers that are handed on; more make the rule no better, 
 _GLIMPSE = (5_000, 100)  # to tell what the columns hold
 _WITNESSES = (60_000, 3_000)
 _TOTALS = (15_000, 1_500)
+
+# Of a table's numbers, and of those of a parent of it, so many are tried.
+_MAX_MEASURES = 40
+_MAX_PARENT_MEASURES = 8
 
 _MIN_NAMED = 0.8  # a parent's column names it if it has this many different texts for each key
 _SUMMARISED = (StoredColumn, Field, ParsedDate, Quantity)  # their highest and lowest say what one bound does
@@ -148,7 +152,9 @@ class LinkedChooser:
     def _reach(self, route: Route, owners: Owners) -> _Reach:
         reached = self.linked.reached(route.path)
         rows = reached.table.take(reached.places[owners.some(reached, *_GLIMPSE)[reached.owners]])
-        return _Reach(route, rows, self._row_features(route, rows))
+        liked = reached.table.take(reached.places[owners.examples[reached.owners] > 0])
+        most = _MAX_MEASURES if route.stem == route.path else _MAX_PARENT_MEASURES
+        return _Reach(route, rows, with_few_measures(self._row_features(route, rows), rows, liked, most))
 
     def _row_features(self, route: Route, rows: pa.Table) -> list[Feature]:
         last = route.path[-1]
@@ -222,7 +228,11 @@ def _summaries(reach: _Reach, sums: bool) -> Iterator[Summary]:
     route = reach.route
     if len(route.links) > 1 and route.links[-1] == route.links[-2] and not route.to_many[-1]:
         return
+    categories = [each.expression for each in reach.features if each.role == "category"]
     for feature in reach.features:
+        cell = feature.expression
+        if isinstance(cell, TextPieces) and cell.piece == "words" and cell.of in categories:
+            continue  # some row of many has almost any word, and the whole name is the better reason
         functions: list[Function] = []
         if feature.role == "tags" or (feature.role, feature.type) == ("category", "text"):
             functions = ["tags"]

@@ -52,6 +52,6 @@ def divergence(liked: np.ndarray, shares: np.ndarray, examples: float) -> np.nda
 
     It is negative for a region that the examples avoid.
     """
-    rates, shares = np.clip(liked / examples, 1e-9, 1 - 1e-9), np.clip(shares, 1e-9, 1 - 1e-6)
+    rates, shares = (np.minimum(np.maximum(each, 1e-9), 1 - 1e-9) for each in (liked / examples, shares))
     nats = examples * (rates * np.log(rates / shares) + (1 - rates) * np.log((1 - rates) / (1 - shares)))
     return np.where(rates > shares, nats, -nats)

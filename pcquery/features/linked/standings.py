@@ -97,16 +97,18 @@ def _histogram(codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarr
 def _best_runs(liked: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From histograms as [feature, code]: the evidence of each feature's best run of bins, and its codes."""
 
-    def masses(histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In each run, without and with the missing values; and the number of its sides that have any."""
-        below = np.pad(histograms[:, :_MISSING].cumsum(axis=1), ((0, 0), (1, 0)))
-        inside = below[:, _LAST + 1] - below[:, _FIRST]
-        sides = (below[:, _FIRST] > 0).astype(int) + (below[:, _LAST + 1] < below[:, -1:])
-        return np.hstack([inside, inside + histograms[:, _MISSING:]]), np.hstack([sides, sides + 0.5])
+    def in_runs(histograms: np.ndarray) -> np.ndarray:
+        """Each run without the missing values, and then each with them."""
+        below = histograms.cumsum(axis=1)
+        inside = below[:, _LAST] - (below - histograms)[:, _FIRST]
+        return np.hstack([inside, inside + histograms[:, _MISSING:]]) if has_missing else inside
 
-    (own, _), (usual, bounds) = masses(liked), masses(counts)
-    evidence = divergence(own, (usual + 0.5) / (counts[0].sum() + 1), max(liked[0].sum(), 1e-9))
-    evidence -= _BOUND_COST * bounds
+    has_missing = bool(liked[:, _MISSING].any())
+    below = counts[:, :_MISSING].cumsum(axis=1)
+    bounds = (below > counts[:, :_MISSING])[:, _FIRST] * 1.0 + (below < below[:, -1:])[:, _LAST]
+    shares = (in_runs(counts) + 0.5) / (counts[0].sum() + 1)
+    evidence = divergence(in_runs(liked), shares, max(liked[0].sum(), 1e-9))
+    evidence -= _BOUND_COST * (np.hstack([bounds, bounds + 0.5]) if has_missing else bounds)
     with_missing, run = np.divmod(evidence.argmax(axis=1), len(_FIRST))
     bins = np.arange(_MISSING)
     accepted = (_FIRST[run, None] <= bins) & (bins <= _LAST[run, None])

@@ -31,6 +31,7 @@ _ROUNDING = word("wide_number_mode => 'round'")
 
 class BigQueryDialect(Dialect):
     name = "bigquery"
+    columns_hide_tables = True
     always_quotes = True
     nan = "unordered"
     nan_test = "IS_NAN"

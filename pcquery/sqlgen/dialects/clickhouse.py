@@ -8,7 +8,7 @@ from pcquery.logic.columns import Column, Value, ValueType
 from pcquery.logic.expressions.cells import Field
 from pcquery.logic.expressions.dates import DateUnit
 from pcquery.sqlgen.dialects.base import Dialect
-from pcquery.sqlgen.nodes import Node, call, compare, string, when, word
+from pcquery.sqlgen.nodes import Node, call, cast, compare, string, when, word
 
 
 class ClickHouseDialect(Dialect):
@@ -41,6 +41,11 @@ class ClickHouseDialect(Dialect):
 
     def instant(self, value: datetime) -> Node:
         return call("toDateTime64", string(str(value.replace(tzinfo=None))), word("6"), string("UTC"))
+
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """It joins a float only with another."""
+        is_widened = other.type.startswith("float") and not column.type.startswith("float")
+        return [cast(stored, self.double_type)] if is_widened else super().key(column, stored, other)
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(

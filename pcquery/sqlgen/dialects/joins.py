@@ -9,6 +9,7 @@ from pcquery.sqlgen.nodes import Node, call, number
 
 class JoinSql(CellSql):
     correlates = True  # whether a subquery may name the columns of the query around it
+    columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 
     def qualified(self, name: str, owner: str) -> Node:
         return exp.Column(this=self.identifier(name), table=self.identifier(owner))

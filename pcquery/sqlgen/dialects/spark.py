@@ -19,6 +19,7 @@ class SparkDialect(Dialect):
     """Spark replaces ``${x}`` anywhere in a statement, even between quotes."""
 
     name = "spark"
+    columns_hide_tables = True
     text_type = "STRING"
     single_type = "FLOAT"
     splitter = "SPLIT"

@@ -11,6 +11,7 @@ from pcquery.sqlgen.nodes import Node, call, cast, spaced, string
 
 class TrinoDialect(Dialect):
     name = "trino"
+    columns_hide_tables = True
     always_quotes = True
     nan = "unordered"
     nan_test = "is_nan"
