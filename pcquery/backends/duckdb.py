@@ -250,6 +250,8 @@ class DuckDB(Backend):
             self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
 
     def put_macro(self, view: Name, rule: Rule | None) -> None:
+        from sqlglot import exp
+
         from pcquery.sqlgen.cells import SqlRow
         from pcquery.sqlgen.predicate import predicate
 
@@ -264,6 +266,11 @@ class DuckDB(Backend):
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
         test = predicate(rule, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True))
+        for query in list(test.find_all(exp.Exists)):  # within one, a dot would be taken for a table's
+            for column in [each for each in query.find_all(exp.Column) if each.table == _ROW]:
+                column.replace(
+                    exp.Bracket(this=exp.column(_ROW), expressions=[self.dialect.text(column.name)])
+                )
         self.rows(
             f"CREATE OR REPLACE MACRO {self.quoted(name)}({_ROW}) AS coalesce({self.text(test)}, false)"
         )

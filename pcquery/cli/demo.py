@@ -110,9 +110,8 @@ def _learn_across_links(connection: "DuckDBPyConnection", path: str) -> None:
     from pcquery.database import connect
 
     heading("5. What your songs for the road share is in other tables: their albums and their plays")
-    say(
-        f"  {command('learn', path, 'songs', '--positives', 'for_the_road', '--related', '--view', _LINKED_VIEW)}\n"
-    )
+    words = ("learn", path, "songs", "--positives", "for_the_road", "--related", "--view", _LINKED_VIEW)
+    say(f"  {command(*words)}\n")
     with connect(connection) as database:
         concept = database.create_view(_LINKED_VIEW, database.learn("songs", "for_the_road", related=True))
     show_concept(concept, "Rows of songs where")

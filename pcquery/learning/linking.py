@@ -20,7 +20,7 @@ from pcquery.features.names import folded
 from pcquery.features.texts import Texts, are_codes
 from pcquery.files.opening import is_table_file
 from pcquery.learning.table_options import TableOptions
-from pcquery.logic.joins import Route, path_names
+from pcquery.logic.joins import Route
 from pcquery.logic.links import Link
 from pcquery.logic.text import printable
 from pcquery.sources.fetching import Fetcher, TooManyRows
@@ -98,10 +98,10 @@ class Linking:
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
         """For the sample and the labelled rows together."""
         fetcher = Fetcher(rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1))
-        routes = self.routes
+        routes, announce = self.routes, cache(lambda table: log.info("Reading %s", printable(table)))
         for route in self.routes:
             if route in routes:
-                log.info("Reading %s", printable(".".join(path_names(route.path))))
+                announce(route.path[-1].table)
                 try:
                     fetcher.table_at(route.path)
                 except TooManyRows:

@@ -1,7 +1,7 @@
 """Whether two texts that an engine gave for a view's query are the same view.
 
 The text changes by itself: a newer PostgreSQL qualifies fewer names, and it and SQLite rewrite a view when
-its table or a column is renamed.
+its table or a column is renamed. DuckDB drops the brackets around a join when a file is opened again.
 """
 
 import sqlglot
@@ -38,8 +38,18 @@ def _query(text: str, dialect: str) -> Node:
     for column in query.find_all(exp.Column):
         for part in ("table", "db", "catalog"):
             column.set(part, None)
+    for select in list(query.find_all(exp.Select)):
+        _unbracket_joins(select)
     query.set("expressions", [each.unalias() for each in query.expressions])
     return query
+
+
+def _unbracket_joins(select: Node) -> None:
+    start = select.args.get("from_")
+    while start and isinstance(start.this, exp.Subquery) and not isinstance(start.this.this, exp.Select):
+        inner = start.this.this
+        select.set("joins", [*(inner.args.pop("joins", None) or ()), *(select.args.get("joins") or ())])
+        start.set("this", inner)
 
 
 def _table_name(table: Node, place: Name) -> Name:

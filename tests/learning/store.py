@@ -13,8 +13,8 @@ CUSTOMERS = 2400
 KEYS = {  # as a careful schema declares them
     "countries": "id BIGINT PRIMARY KEY, name VARCHAR(50), region VARCHAR(50)",
     "products": "id BIGINT PRIMARY KEY, name VARCHAR(50), category VARCHAR(50)",
-    "customers": "id BIGINT PRIMARY KEY, email VARCHAR(50), age BIGINT, country_id BIGINT, manager_id BIGINT, "
-    "FOREIGN KEY (country_id) REFERENCES countries (id)",
+    "customers": "id BIGINT PRIMARY KEY, email VARCHAR(50), age BIGINT, country_id BIGINT, "
+    "manager_id BIGINT, FOREIGN KEY (country_id) REFERENCES countries (id)",
     "orders": "id BIGINT PRIMARY KEY, customer_id BIGINT, placed DATE, channel VARCHAR(50), "
     "FOREIGN KEY (customer_id) REFERENCES customers (id)",
     "order_lines": "order_id BIGINT, product_id BIGINT, value DOUBLE PRECISION, "
@@ -25,7 +25,8 @@ KEYS = {  # as a careful schema declares them
 NORTH = "country_id IN (SELECT id FROM countries WHERE region = 'North')"
 NO_REFUND = "id NOT IN (SELECT customer_id FROM refunds WHERE customer_id IS NOT NULL)"
 DIAPERS = """id IN (SELECT customer_id FROM orders JOIN order_lines ON order_id = orders.id
-    JOIN products ON product_id = products.id WHERE category = 'diapers' GROUP BY 1 HAVING sum(value) >= 60)"""
+    JOIN products ON product_id = products.id WHERE category = 'diapers'
+    GROUP BY 1 HAVING sum(value) >= 60)"""
 PARENTS = f"{NORTH} AND {DIAPERS} AND {NO_REFUND}"
 
 

@@ -25,8 +25,9 @@ from tests.learning.store import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 LINKS = {
-    "customers.country_id=countries.id", "customers.manager_id=customers.id", "orders.customer_id=customers.id",
-    "order_lines.order_id=orders.id", "order_lines.product_id=products.id", "refunds.customer_id=customers.id",
+    "customers.country_id=countries.id", "customers.manager_id=customers.id",
+    "orders.customer_id=customers.id", "refunds.customer_id=customers.id",
+    "order_lines.order_id=orders.id", "order_lines.product_id=products.id",
 }  # fmt: skip
 
 
@@ -51,14 +52,30 @@ def of_orders(test):
 @pytest.mark.parametrize(
     ("truth", "options", "phrases"),
     [
-        (PARENTS, {}, ['countries.region is "North"', "has no row in refunds", 'sum of orders.order_lines.value where products.category is "diapers" >= 60']),
-        (of_orders("channel = 'phone' AND placed >= current_date - 90"), {"rolling": "orders.placed"}, ['has a row in orders where (channel is "phone" and placed is in the last 90 days)']),
+        (
+            PARENTS,
+            {},
+            [
+                'countries.region is "North"',
+                "has no row in refunds",
+                'sum of orders.order_lines.value where products.category is "diapers" >= 60',
+            ],
+        ),
+        (
+            of_orders("channel = 'phone' AND placed >= current_date - 90"),
+            {"rolling": "orders.placed"},
+            ['has a row in orders where (channel is "phone" and placed is in the last 90 days)'],
+        ),
         (of_orders("true GROUP BY 1 HAVING count(*) >= 7"), {}, ["count of orders >= 7"]),
-        ("id IN (SELECT customer_id FROM refunds WHERE note LIKE '%twice')", {}, ["refunds.note has the word"]),
+        (
+            "id IN (SELECT customer_id FROM refunds WHERE note LIKE '%twice')",
+            {},
+            ["refunds.note has the word"],
+        ),
         ("manager_id IN (SELECT id FROM customers WHERE age >= 70)", {}, ["manager.age >= 70"]),
         ("country_id IN (3, 7)", {}, ['countries.name is one of "Land C", "Land G"']),
     ],
-)  # fmt: skip
+)
 def test_a_planted_rule_comes_back_in_plain_words(con, truth, options, phrases):
     concept, keys = learned(con, truth, **options)
     assert all(phrase in str(concept) for phrase in phrases), concept
@@ -119,7 +136,8 @@ def test_a_table_that_gives_the_examples_away_is_named(con):
 
 def test_ids_and_years_are_not_summed(con):
     con.execute(
-        "CREATE TABLE visits AS SELECT customer_id, id AS ticket_id, year(placed) AS opened, month(placed) AS month FROM orders"
+        "CREATE TABLE visits AS SELECT customer_id, id AS ticket_id, "
+        "year(placed) AS opened, month(placed) AS month FROM orders"
     )
     concept, _ = learned(con, of_orders("true GROUP BY 1 HAVING count(*) >= 7"), exclude="orders")
     assert str(concept) == "count of visits >= 7"
@@ -222,6 +240,7 @@ def test_a_name_that_fits_is_no_link_unless_the_values_do(con):
 
 def test_the_search_is_bounded_and_says_what_it_skipped(con, monkeypatch):
     monkeypatch.setattr(routes, "MAX_ROUTES", 8)
+    con.execute("ALTER TABLE customers DROP manager_id")
     monkeypatch.setattr(linking, "LINKED_CELLS", 100_000)
     con.execute("CREATE TABLE clicks AS SELECT range % 2400 + 1 AS customer_id FROM range(900000)")
     for number in range(12):
@@ -230,7 +249,7 @@ def test_the_search_is_bounded_and_says_what_it_skipped(con, monkeypatch):
         )
     concept, keys = learned(con, NORTH)
     skipped = dict(concept.report.skipped)
-    assert keys == members(NORTH) or sorted(keys) == members(NORTH)
+    assert sorted(keys) == members(NORTH)
     assert "too many rows" in skipped["clicks"] and "limit" in skipped["z11"]
 
 

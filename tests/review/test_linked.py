@@ -192,9 +192,12 @@ def test_the_printed_sql_can_be_edited():
     "where",
     [
         "id IN (SELECT customer_id FROM orders GROUP BY 1 HAVING count(*) < 3)",
-        "id IN (SELECT o.customer_id FROM orders o JOIN order_lines l ON l.order_id = o.id GROUP BY o.customer_id HAVING sum(l.value) < 100)",
-        "id IN (SELECT customer_id FROM orders WHERE channel = 'web' GROUP BY 1 HAVING max(placed) < current_date - 90)",
-        "age < 30 OR NOT EXISTS (SELECT * FROM orders o WHERE o.customer_id = customers.id AND channel <> 'web')",
+        "id IN (SELECT o.customer_id FROM orders o JOIN order_lines l ON l.order_id = o.id "
+        "GROUP BY o.customer_id HAVING sum(l.value) < 100)",
+        "id IN (SELECT customer_id FROM orders WHERE channel = 'web' "
+        "GROUP BY 1 HAVING max(placed) < current_date - 90)",
+        "age < 30 OR NOT EXISTS (SELECT * FROM orders o WHERE o.customer_id = customers.id "
+        "AND channel <> 'web')",
         "NOT EXISTS (SELECT 1 FROM countries c WHERE customers.country_id = c.id AND c.region = 'East')",
         "id IN (SELECT customer_id FROM orders LEFT JOIN order_lines ON order_id = id)",
         "id IN (SELECT customer_id FROM orders LIMIT 5)",

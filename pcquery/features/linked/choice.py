@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -27,7 +28,7 @@ from pcquery.logic.expressions.cells import ParsedDate
 from pcquery.logic.expressions.linked import Function, innermost
 from pcquery.logic.expressions.texts import Quantity, TextPieces
 from pcquery.logic.features import Feature, Role
-from pcquery.logic.joins import JoinPath, Route, path_names
+from pcquery.logic.joins import JoinPath, Route
 from pcquery.logic.text import printable
 
 log = logging.getLogger("pcquery")
@@ -86,8 +87,14 @@ class LinkedChooser:
         for route in stems.pop((), ()):
             self._look_up(route)
         tried = Counter({True: len(self.found.plain)})  # by whether they are plain
-        for number, (stem, branches) in enumerate(stems.items(), 1):
-            log.info("Summarising %s (%d of %d)", printable(".".join(path_names(stem))), number, len(stems))
+        tables = list(dict.fromkeys(stem[-1].table for stem in stems))
+        announce = cache(
+            lambda table: log.info(
+                "Summarising %s (%d of %d)", printable(table), tables.index(table) + 1, len(tables)
+            )
+        )
+        for stem, branches in sorted(stems.items(), key=lambda each: tables.index(each[0][-1].table)):
+            announce(stem[-1].table)
             owners = Owners.of(self.linked, stem, self.sample, self.examples, self.weights)
             reaches = [self._reach(route, owners) for route in branches]
             for summary, standing_in, cost in self._tried(stem, reaches, owners):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import takewhile
 
 import numpy as np
 
@@ -45,8 +45,11 @@ class WitnessSearch:
                 [each for each in leaders if each not in self._grown][:_BEAM],
             )
         ranked = self._ranked()
-        longer = takewhile(lambda tests: len(tests) > 1 and self._values[tests] > 0, ranked)
-        return [*islice(longer, _KEPT), *(each for each in ranked if len(each) == 1)]
+        longer: list[Filter] = []
+        for tests in takewhile(lambda tests: len(tests) > 1 and self._values[tests] > 0, ranked):
+            if len(longer) < _KEPT and not any(better < tests for better in longer):
+                longer.append(tests)
+        return [*longer, *(each for each in ranked if len(each) == 1)]
 
     def _ranked(self) -> list[Filter]:
         return sorted(self._values, key=lambda tests: (-round(self._values[tests], 6), sorted(tests)))

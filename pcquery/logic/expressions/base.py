@@ -59,6 +59,10 @@ class BaseExpression(ABC):
         return True
 
     @property
+    def can_be_missing(self) -> bool:
+        return True
+
+    @property
     def domain(self) -> tuple[Value, ...]:
         """All the values that it can ever have, if those are a few, such as the weekdays."""
         return ()

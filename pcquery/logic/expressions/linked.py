@@ -258,6 +258,10 @@ class Summary(_Linked):
         is_date = isinstance(cell, ParsedDate) or cell.type in ("date", "timestamp", "timestamptz")
         return cell.type in NUMBER_TYPES or (is_date and self.function in ("min", "max"))
 
+    @property
+    def can_be_missing(self) -> bool:
+        return self.function in ("min", "max", "mean")
+
     def can_give(self, tag: str) -> bool:
         return self.of is not None and self.of.can_give(tag)
 
@@ -282,10 +286,8 @@ class Summary(_Linked):
         """What to look for among the rows that have linked rows, and whether a row passes by being found."""
         if self.function == "tags":
             passes_with_none = condition.excludes
-        elif self.function in ("exists", "count", "sum"):
-            passes_with_none = accepts(condition, 0)
         else:
-            passes_with_none = condition.missing
+            passes_with_none = condition.missing if self.can_be_missing else accepts(condition, 0)
         sought = condition.negated() if passes_with_none else condition
         return replace(sought, missing=False), not passes_with_none
 

@@ -16,7 +16,7 @@ def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> 
             return f"{name} is anything" if accepts_present else f"{name} matches nothing"
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
     words = expression.sentence(condition) or _sentence(name, condition, expression.spelled)
-    return words + " (or missing)" * condition.missing
+    return words + " (or missing)" * (condition.missing and expression.can_be_missing)
 
 
 def is_choice(expression: BaseExpression, condition: Condition) -> bool:
