@@ -27,6 +27,18 @@ def build(path, times):
     partial.rename(path)
 
 
+def measured(words):
+    """Seconds, and GiB at the peak, of one run of the command."""
+    # A small process in between, since a child's peak memory starts at its parent's.
+    wrapper = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    began = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", wrapper, sys.executable, "-m", "pcquery", *words])
+    return time.perf_counter() - began, int(peak) / 2**20
+
+
 def learn(path, truth, count):
     """Seconds, GiB at the peak, F1 and the truth's share, for one run of the command."""
     liked, output = path.with_suffix(".txt"), path.with_suffix(".json")
@@ -37,14 +49,7 @@ def learn(path, truth, count):
     liked.write_text("".join(f"{key}\n" for (key,) in keys))
     output.unlink(missing_ok=True)
     words = ["learn", path, "songs", "--positives", liked, "--key", "id", "-o", output]
-    # A small process in between, since a child's peak memory starts at its parent's.
-    wrapper = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    began = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", wrapper, sys.executable, "-m", "pcquery", *words])
-    took, concept = time.perf_counter() - began, pcquery.load(output)
+    (took, peak), concept = measured(words), pcquery.load(output)
     with duckdb.connect(path, read_only=True) as connection:
         hits, members = (
             connection.sql(f"SELECT count(*) FROM {rows} WHERE {truth}").fetchall()[0][0]
@@ -52,7 +57,7 @@ def learn(path, truth, count):
         )
     return (
         took,
-        int(peak) / 2**20,
+        peak,
         2 * hits / (members + concept.report.selected),
         members / concept.report.rows,
     )

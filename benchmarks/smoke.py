@@ -16,6 +16,7 @@ RUNS = [
     f"ablation.py {TASKS}",
     "density.py .",
     "kernels.py --rows 2000 --repeats 1",
+    "linked.py . --customers 2000 --tables 10",
     f"paper.py {TASKS} -- table1",
     f"paper.py {TASKS} -- table2",
     f"paper.py {TASKS} -- experiment3",

@@ -17,14 +17,14 @@ from pcquery.features.names import resolve
 from pcquery.logic.columns import Column
 from pcquery.logic.joins import Join, can_join
 from pcquery.logic.links import Link
-from pcquery.sources.links.guessing import links_by_name
+from pcquery.sources.links.guessing import is_plain_guess, links_by_name
 from pcquery.sources.source import Siblings, Source
 
 _GLIMPSE = 50_000  # rows, in which a key that repeats will show
 _MIN_DIFFERENT = 0.9  # the share of a parent's keys that differ, below which it is no lookup
 _PROBED_KEYS = 200
 _MIN_FOUND = 0.6  # of those, for a guess to fit
-_MAX_PROBES = 200  # guesses that are checked
+_MAX_PROBES = 400  # guesses that are checked
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,18 @@ class LinkGraph:
             edge for link in links for start, edge in self._edges(link) if start == table and edge.join.table
         ]
         return [replace(edge, join=replace(edge.join, name=_name(table, edge, edges))) for edge in edges]
+
+    def beyond(self, tables: Collection[str]) -> set[str]:
+        """Those that further links lead to from these, going by declarations and plain names."""
+        links = [
+            {link.child, link.parent}
+            for link in self.candidates
+            if self._known.get(link, link.basis != "guessed" or is_plain_guess(link))
+        ]
+        found = {*tables}
+        while more := {table for ends in links if ends & found for table in ends} - found:
+            found |= more
+        return found - {*tables}
 
     def _composed(self) -> list[Link]:
         """Links between two tables that only together find one row are the parts of one key."""

@@ -1,14 +1,16 @@
 """The paths along which learning looks, nearest first, within a limit."""
 
-from collections import deque
-from collections.abc import Callable
-from functools import cache, partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from pcquery.logic.joins import MAX_JOINS, Route
 from pcquery.logic.links import Link
 from pcquery.sources.links.graph import TOO_MANY_TABLES, LinkEnd, LinkGraph
 
-MAX_ROUTES = 120
+MAX_ROUTES = 150
+_LEVEL_SHARE = 2 / 3  # of the room that is left, which routes of one length may take from longer ones
+_TOO_FAR = "too far from this table"
 _BRIDGE_COLUMNS = 1  # that a table may have besides its keys, and still be a mere bridge
 
 
@@ -38,26 +40,29 @@ def find_routes(graph: LinkGraph, is_open: Callable[[Link], bool]) -> list[Route
             return is_bridge(tables[-2])
         return not edge.to_many or came_down or len(route.path) == 1
 
-    found: list[Route] = []
-    waiting = deque([Route()])
-    while waiting:
-        route = waiting.popleft()
-        table = route.path[-1].table if route.path else graph.main
-        if len(found) >= MAX_ROUTES:
-            for link in graph.candidates:
-                if table in (link.child, link.parent):
-                    graph.skipped.setdefault(
-                        link.parent if link.child == table else link.child, TOO_MANY_TABLES
+    def extended(routes: Sequence[Route]) -> Iterator[Route]:
+        for route in routes:
+            for edge in edges(route.path[-1].table if route.path else graph.main):
+                if makes_sense(route, edge):
+                    yield Route(
+                        (*route.path, edge.join), (*route.links, edge.link), (*route.to_many, edge.to_many)
                     )
-            continue
-        for edge in filter(partial(makes_sense, route), edges(table)):
-            longer = Route(
-                (*route.path, edge.join), (*route.links, edge.link), (*route.to_many, edge.to_many)
-            )
-            if len(found) >= MAX_ROUTES:
-                graph.skipped.setdefault(edge.join.table, TOO_MANY_TABLES)
-                continue
-            found.append(longer)
-            if len(longer.path) < MAX_JOINS:
-                waiting.append(longer)
+
+    def priority(route: Route) -> tuple[bool, int]:
+        """Links that were given, and then tables that many others are linked with."""
+        return route.links[-1].basis != "given", -degrees[route.path[-1].table]
+
+    degrees = Counter(table for link in graph.candidates for table in (link.child, link.parent))
+    found: list[Route] = []
+    level = [Route()]
+    for length in range(1, MAX_JOINS + 1):
+        room = int((MAX_ROUTES - len(found)) * (_LEVEL_SHARE if length < MAX_JOINS else 1))
+        level = list(extended(level))
+        if len(level) > room:
+            level.sort(key=priority)
+            for route in level[room:]:
+                graph.skipped.setdefault(route.path[-1].table, TOO_MANY_TABLES)
+        found += (level := level[:room])
+    for table in graph.beyond({route.path[-1].table for route in found}):
+        graph.skipped.setdefault(table, _TOO_FAR)
     return found
