@@ -39,7 +39,7 @@ class Join:
     @property
     def note(self) -> str:
         """What the name stands for, unless it is the table's."""
-        if self.name == self.table.rpartition(".")[2]:
+        if f".{self.table}".replace('"', "").endswith(f".{self.name}"):
             return ""
         pairs = zip(self.own, self.other, strict=True)
         keys = " and ".join(f"{column_name(other.name)} is {column_name(own.name)}" for own, other in pairs)

@@ -1,10 +1,13 @@
 """The report: one HTML page that needs no network. Jinja escapes all that it is given."""
 
+import re
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from pcquery.concept.summary import details, figures, has_recall, provenance
 from pcquery.logic.rule import whole_text
-from pcquery.logic.text import cell_text, percent, printable
+from pcquery.logic.text import cell_text, listed, percent, printable
 from pcquery.logic.wording import hang, legend
 from pcquery.report.charts import length_chart, score_chart
 from pcquery.report.distributions import distribution
@@ -12,6 +15,7 @@ from pcquery.review.bound import BoundConcept
 from pcquery.review.explain import explain
 
 _MAX_DISTRIBUTIONS = 24
+_MAX_TAGS = 12  # in a cell
 
 
 def page(bound: BoundConcept, name: str, dialect: str) -> str:
@@ -25,9 +29,10 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
     environment.filters |= {
         "percent": percent,
         "count": "{:,}".format,
-        "cell": cell_text,
+        "cell": _cell,
         "hang": hang,
         "printable": printable,
+        "breakable": _breakable,
     }
     concept, explanation = bound.concept, explain(bound)
     origin = concept.origin
@@ -58,3 +63,14 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
         lengths=length_chart(concept),
         sql=concept.to_sql(dialect=dialect),
     )
+
+
+def _cell(cell: object) -> str:
+    return (
+        listed(list(map(cell_text, cell)), _MAX_TAGS) if cell and isinstance(cell, list) else cell_text(cell)
+    )
+
+
+def _breakable(text: str) -> Markup:
+    """Escaped, with a chance to wrap after each dot or underscore of a long name, and not in mid-word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[^\W\d][._=/])(?=[^\W\d])", printable(text)))

@@ -202,6 +202,17 @@ class BoundConcept:
         tested = {
             label: shown_values(feature.expression, rows, linked) for label, feature in features.items()
         }
+        for label, feature in features.items():
+            if (
+                isinstance(feature.expression, Summary) and feature.role == "tags"
+            ):  # many, so the rule's go first
+                named = {
+                    tag
+                    for each in self.rule.conditions()
+                    if each.feature == feature.name
+                    for tag in each.constants
+                }
+                tested[label] = [sorted(tags, key=lambda tag: tag not in named) for tags in tested[label]]
         return [
             Row(
                 key={name: json_cell(column[number]) for name, column in keys.items()},

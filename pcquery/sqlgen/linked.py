@@ -1,7 +1,7 @@
 """Conditions on lookups and summaries, as subqueries. A row is never joined, so it is never repeated.
 
-A row passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN would
-fail on a NULL key, and PostgreSQL cannot make a join of it.
+A row passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs
+guards against NULL keys, and PostgreSQL cannot make a join of it, so only some dialects use it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,20 @@ from pcquery.logic.joins import Join, JoinPath
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.conditions import condition_sql
 from pcquery.sqlgen.expressions import SqlOperand, sql_operand
-from pcquery.sqlgen.nodes import Node, all_of, any_of, call, cast, compare, no, select, spaced, when, word
+from pcquery.sqlgen.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    cast,
+    compare,
+    is_null,
+    no,
+    select,
+    spaced,
+    when,
+    word,
+)
 
 _GROUPS = "matched"
 
@@ -64,10 +77,13 @@ class _Subquery:
         """The test that the outer row's key is among these or, unless `if_found`, that it is not."""
         own, other = _keys(self.first, outer, self.rows[0])
         dialect = outer.dialect
-        if (if_found and len(own) == 1) or not dialect.correlates:
+        if (len(own) == 1 and (if_found or not dialect.joins_not_exists)) or not dialect.correlates:
             key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
-            found = exp.In(this=key, query=exp.Subquery(this=self._select(other, other)))
-            return found if if_found else no(dialect.or_false(found))
+            present = replace(
+                self, where=(*self.where, *(no(is_null(each)) for each in other if not if_found))
+            )
+            found = exp.In(this=key, query=exp.Subquery(this=present.selecting(other, other)))
+            return found if if_found else any_of([*map(is_null, own), no(found)])
         own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
         if self.having is None and not dialect.columns_hide_tables:
             query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
@@ -75,12 +91,12 @@ class _Subquery:
             alias = dialect.identifier(outer.unused(_GROUPS))
             names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
             named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
-            groups = spaced(exp.Paren(this=self._select(named, other)), "AS", alias)
+            groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
             keys = [exp.Column(this=name, table=alias) for name in names]
             query = select([word("1")], groups, all_of(_equal(keys, own)))
         return exp.Exists(this=query) if if_found else no(exp.Exists(this=query))
 
-    def _select(self, columns: Sequence[Node], keys: Sequence[Node]) -> Node:
+    def selecting(self, columns: Sequence[Node], keys: Sequence[Node]) -> Node:
         query = select(columns, self.relation, all_of(self.where) if self.where else None)
         if self.having is not None:
             query.set("group", exp.Group(expressions=list(keys)))

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
 from pcquery.errors import DatabaseError
+from pcquery.logic.algebra import failing
 from pcquery.logic.rule import Rule
 from pcquery.sources.fetching import passing_in
 from pcquery.sources.source import Source
@@ -14,6 +16,7 @@ from pcquery.sqlgen.nodes import call, compare, select, when, word
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 _VERIFIED_LINKED_ROWS = 1_000  # the same, where each brings its linked rows
+_VERIFIED_CLAUSES = 4
 
 
 def verify(rule: Rule, source: Source, view: Name) -> None:
@@ -31,10 +34,20 @@ def selects_same_rows(rule: Rule, source: Source, view: Name) -> bool:
     count = [call("COUNT", exp.Star())]
     sizes = [exp.Paren(this=each.query(count)) for each in (inside, inside.within(rule), table.within(rule))]
     agrees = len(set(source.backend.rows(select(sizes))[0])) == 1
-    if agrees and rule.features:
+    if not (agrees and rule.features):
+        return agrees
+    most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
+    let_in, kept_out = (
+        passing_in(table, rule, rows) for rows in (inside.head(most), _outside(rule, table, most))
+    )
+    return pc.all(let_in, min_count=0).as_py() and not pc.any(kept_out, min_count=0).as_py()
+
+
+def _outside(rule: Rule, table: Source, most: int) -> pa.Table:
+    """Some rows that the engine says fail. In a CASE, a subquery might be run for each row."""
+    if not rule.linked:
         passes = when(table.test(rule), word("1"), word("0"))
-        outside = table.where(compare(passes, "=", word("0")))
-        most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
-        let_in, kept_out = (passing_in(table, rule, each.head(most)) for each in (inside, outside))
-        agrees = pc.all(let_in, min_count=0).as_py() and not pc.any(kept_out, min_count=0).as_py()
-    return agrees
+        return table.where(compare(passes, "=", word("0"))).head(most)
+    tried = [clause for clause in rule.clauses if rule.having((clause,)).linked][:_VERIFIED_CLAUSES]
+    parts = [table.within(rule.having(failing(clause))).head(most // len(tried)) for clause in tried]
+    return pa.concat_tables(parts)

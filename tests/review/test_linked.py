@@ -125,10 +125,9 @@ def test_check_lists_new_values_of_a_lookup():
 
 def test_the_report_and_the_exports():
     run("report", *VIEW, "-o", "r.html")
-    assert (
-        "sum of orders.order_lines.value where products.category is &#34;diapers&#34;"
-        in Path("r.html").read_text()
-    )
+    assert "sum of orders.order_lines.value where products.category is &#34;diapers&#34;" in Path(
+        "r.html"
+    ).read_text().replace("<wbr>", "")
     assert "without --related" in refusal("export", *VIEW, "--format", "nsp")
     for name in store():
         sql(f"CREATE VIEW built_{name} AS FROM {name}")

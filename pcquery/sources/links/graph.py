@@ -19,6 +19,7 @@ from pcquery.logic.joins import Join, can_join
 from pcquery.logic.links import Link
 from pcquery.sources.links.guessing import is_plain_guess, links_by_name
 from pcquery.sources.source import Siblings, Source
+from pcquery.sqlgen.names import split_name
 
 _GLIMPSE = 50_000  # rows, in which a key that repeats will show
 _MIN_DIFFERENT = 0.9  # the share of a parent's keys that differ, below which it is no lookup
@@ -167,6 +168,9 @@ class LinkGraph:
 
     def _fits(self, link: Link) -> bool:
         """The parent's key never repeats, and holds most of the child's. A column gets one parent."""
+        for likelier in self.candidates[: self.candidates.index(link)]:
+            if (likelier.child, likelier.child_key) == (link.child, link.child_key):
+                self._edges(likelier)
         taken = (edge.link for edges in self._known.values() for _, edge in edges)
         if any(
             each.ends == link.ends or (each.child, each.child_key) == (link.child, link.child_key)
@@ -212,7 +216,7 @@ def _as_spelled(tables: Iterable[str], link: Link) -> Link:
 def _name(table: str, edge: LinkEnd, edges: Sequence[LinkEnd]) -> str:
     """The table's own name, unless there are several ways to it: then `origin`, or `flights_by_origin`."""
     target, is_up = edge.join.table, edge.link.child == table and not edge.to_many
-    bare = target.rpartition(".")[2].strip('"')
+    bare = split_name(target)[-1]
     if target != table and sum(each.join.table == target for each in edges) == 1:
         return bare
     role = "_".join(re.sub(r"(?<=.)(_(?i:id|key|code)|I[dD])$", "", name) for name in edge.link.child_key)

@@ -38,7 +38,14 @@ def links_by_name(tables: Mapping[str, Sequence[str]]) -> list[Link]:
         yield from named
         if "".join(nouns) in _SELF_ROLES and (key := _own_key(table, tables[table])):
             yield table, key
-        elif not named:
+        elif named:  # as campaign_descriptions may be, where campaigns is only a bridge
+            alike = by_column.get("".join(words), ())
+            yield from (
+                each
+                for each in alike
+                if _noun(each[0]).startswith(endings[0]) and tables[each[0]][0] == each[1]
+            )
+        else:
             yield from by_column.get("".join(words), ())
             yield from by_noun.get("", ()) if is_key and table else ()
 

@@ -9,6 +9,7 @@ from pcquery.sqlgen.nodes import Node, call, number
 
 class JoinSql(CellSql):
     correlates = True  # whether a subquery may name the columns of the query around it
+    joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 
     def qualified(self, name: str, owner: str) -> Node:

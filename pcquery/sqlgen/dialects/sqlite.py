@@ -53,6 +53,7 @@ class SQLiteDialect(Dialect):
     anything = "*"
     substring_function = "substr"
     has_structs = False
+    joins_not_exists = False
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         """Unless its table is named, a missing column in quotes is taken for a string."""
