@@ -77,20 +77,25 @@ class _Subquery:
         """The test that the outer row's key is among these or, unless `if_found`, that it is not."""
         own, other = _keys(self.first, outer, self.rows[0])
         dialect = outer.dialect
-        if (len(own) == 1 and (if_found or not dialect.joins_not_exists)) or not dialect.correlates:
+        names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
+        named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
+        if (len(own) == 1 and (if_found or not dialect.joins_not_exists)) or not dialect.correlates(
+            self.first.own
+        ):
             key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
             present = replace(
                 self, where=(*self.where, *(no(is_null(each)) for each in other if not if_found))
             )
-            found = exp.In(this=key, query=exp.Subquery(this=present.selecting(other, other)))
+            may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
+            found = exp.In(
+                this=key, query=exp.Subquery(this=present.selecting(named if may_clash else other, other))
+            )
             return found if if_found else any_of([*map(is_null, own), no(found)])
         own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
         if self.having is None and not dialect.columns_hide_tables:
             query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
         else:
             alias = dialect.identifier(outer.unused(_GROUPS))
-            names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
-            named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
             groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
             keys = [exp.Column(this=name, table=alias) for name in names]
             query = select([word("1")], groups, all_of(_equal(keys, own)))

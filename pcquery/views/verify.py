@@ -45,7 +45,7 @@ def selects_same_rows(rule: Rule, source: Source, view: Name) -> bool:
 
 def _outside(rule: Rule, table: Source, most: int) -> pa.Table:
     """Some rows that the engine says fail. In a CASE, a subquery might be run for each row."""
-    if not rule.linked:
+    if not rule.linked or table.count() <= most:
         passes = when(table.test(rule), word("1"), word("0"))
         return table.where(compare(passes, "=", word("0"))).head(most)
     tried = [clause for clause in rule.clauses if rule.having((clause,)).linked][:_VERIFIED_CLAUSES]

@@ -11,7 +11,9 @@ from pcquery.concept.options import CIRCUIT_OPTION_NAMES, OPTION_NAMES, Options
 from pcquery.learning.request import GivenExamples
 from pcquery.plugin.functions import FUNCTIONS
 
-ARGUMENTS = {*OPTION_NAMES, *(each.name for each in fields(GivenExamples))}
+ARGUMENTS = {*OPTION_NAMES, *(each.name for each in fields(GivenExamples))} - {
+    "tables"
+}  # which follows from them
 
 
 def test_every_interface_takes_every_option():
@@ -19,7 +21,8 @@ def test_every_interface_takes_every_option():
         inspect.signature(each).parameters for each in (pcquery.learn, pcquery.Database.learn)
     )
     assert on_data.keys() - {"data"} == ARGUMENTS
-    assert [on_table[name] for name in ARGUMENTS] == [on_data[name] for name in ARGUMENTS]
+    alike = ARGUMENTS - {"related"}  # the tables themselves, or on a database just a flag
+    assert [on_table[name] for name in alike] == [on_data[name] for name in alike] and "related" in on_table
     assert {*FUNCTIONS["pcquery_learn"].optional} >= ARGUMENTS
     assert {each.name for each in command.params} >= ARGUMENTS - {"circuit"} | {*CIRCUIT_OPTION_NAMES}
     assert all(f"{name}:" in pcquery.learn.__doc__ for name in ARGUMENTS)

@@ -113,7 +113,7 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, m
         before, kind = state(stocked), type(views.backend)
         put_view = kind.put_view
         if fault == "mismatch":
-            monkeypatch.setattr(verify, "mask", lambda rule, rows: pa.repeat(True, len(rows)))
+            monkeypatch.setattr(verify, "passing_in", lambda source, rule, rows: pa.repeat(True, len(rows)))
         elif fault == "document":
             monkeypatch.setattr(Store, "write", fail)
         else:

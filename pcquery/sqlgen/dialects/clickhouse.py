@@ -23,7 +23,9 @@ class ClickHouseDialect(Dialect):
     matcher = "match"
     overlapper = "hasAny"
     length_function = "lengthUTF8"
-    correlates = False
+
+    def correlates(self, key: Sequence[Column]) -> bool:
+        return False
 
     def control(self, character: str) -> Node:
         return call("char", *(word(str(byte)) for byte in character.encode()))

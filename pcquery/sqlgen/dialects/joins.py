@@ -1,5 +1,7 @@
 """The part of a `Dialect` that links tables, and sums their rows."""
 
+from collections.abc import Sequence
+
 from sqlglot import exp
 
 from pcquery.logic.columns import Column
@@ -8,9 +10,12 @@ from pcquery.sqlgen.nodes import Node, call, number
 
 
 class JoinSql(CellSql):
-    correlates = True  # whether a subquery may name the columns of the query around it
     joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
+
+    def correlates(self, key: Sequence[Column]) -> bool:
+        """Whether a subquery may name these columns of the query around it."""
+        return True
 
     def qualified(self, name: str, owner: str) -> Node:
         return exp.Column(this=self.identifier(name), table=self.identifier(owner))

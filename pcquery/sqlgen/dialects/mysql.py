@@ -99,6 +99,10 @@ class MySQLDialect(Dialect):
         is_plain = all(isinstance(value, str) and re.fullmatch(r"[ -\[\]-~]*", value) for value in values)
         return member(stored, list(map(string, values))) if is_plain and column.storage == "native" else None
 
+    def correlates(self, key: Sequence[Column]) -> bool:
+        """MariaDB would reuse the subquery's answer for a text that differs only in case."""
+        return all(column.type != "text" for column in key)
+
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
         """Text is also compared as it is stored, so that an index can serve."""
         is_indexed = column.type == "text" and column.storage == other.storage == "native"
