@@ -21,6 +21,9 @@ from pcquery.logic.features import Feature
 _LIKED_VALUES = 80  # of a category: those that the most examples have,
 _COMMON_VALUES = 20  # and the commonest, which the examples may avoid
 _MIN_HOLDERS = 2
+# A bound on a column that few rows fill is a roundabout way to name those rows: only catchers have passed
+# balls. So it costs this many times what naming them would.
+_SPARSE_COST = 2.0
 
 Side = Literal["among", "from", "below"]
 
@@ -62,7 +65,8 @@ class CellVariable:
         found = np.searchsorted(cuts.points, axis(feature, cells.drop_null()), "right") + 1
         codes[:-1][np.asarray(cells.is_valid())] = found
         as_round = (cuts.steps >= cuts.steps[:, None]).sum(axis=1)
-        costs = np.r_[np.inf, np.inf, np.log(2 * as_round)]
+        filled = max(len(points), 1) / max(len(glimpse), 1)
+        costs = np.r_[np.inf, np.inf, np.log(2 * as_round) - _SPARSE_COST * math.log(filled)]
         return cls(expression, codes[places], cuts.values, costs, True, is_period(feature))
 
     @classmethod
