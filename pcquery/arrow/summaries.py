@@ -37,7 +37,7 @@ def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
         case "min" | "max" if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             extremes = _reduced(np.minimum if function == "min" else np.maximum, reached, cells)
             return pa.array(extremes, mask=np.r_[reached.counts, 0] == 0)
-        case "min" | "max":  # the same for any type, at a third of the speed
+        case "min" | "max":  # the same for any type, but slower
             rows = pa.table({"owner": reached.owners, "cell": cells.take(reached.places)})
             found = rows.group_by("owner", use_threads=False).aggregate([("cell", function)])
             places = pc.index_in(pa.array(np.arange(size)), found["owner"].combine_chunks())

@@ -69,3 +69,8 @@ class Route:
     def stem(self) -> JoinPath:
         """Up to the last table with many rows. The rest of the path is a lookup from there."""
         return self.path[: max((place for place, many in enumerate(self.to_many, 1) if many), default=0)]
+
+    @property
+    def tail(self) -> JoinPath:
+        """The rest of the path, after its stem."""
+        return self.path[len(self.stem) :]

@@ -88,7 +88,7 @@ def _along(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Con
     if not route.path:
         return feature, has
     assert not isinstance(feature.expression, Linked)
-    stem, tail = route.stem, route.path[len(route.stem) :]
+    stem, tail = route.stem, route.tail
     inner = Lookup(tail, feature.expression) if tail else feature.expression
     has = replace(has, feature=inner.name, column="")
     if not stem:

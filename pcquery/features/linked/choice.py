@@ -33,7 +33,7 @@ from pcquery.logic.text import printable
 
 log = logging.getLogger("pcquery")
 
-MAX_SUMMARIES = 40  # numbers that are handed on; more make the rule no better, and learning slower
+MAX_SUMMARIES = 40  # numbers that are handed on; each makes learning slower
 
 # How many linked rows are looked at, or else those of how many owners, if that is more.
 _GLIMPSE = (5_000, 100)  # to tell what the columns hold
@@ -60,14 +60,10 @@ class _Reach:
     glimpse: pa.Table
     features: list[Feature]
 
-    @property
-    def tail(self) -> JoinPath:
-        return self.route.path[len(self.route.stem) :]
-
     def from_stem(self, feature: Feature) -> RowExpression | Lookup:
         """As a row at the end of the route's stem sees it."""
         assert not isinstance(feature.expression, Lookup | Summary)
-        return Lookup(self.tail, feature.expression) if self.tail else feature.expression
+        return Lookup(self.route.tail, feature.expression) if self.route.tail else feature.expression
 
 
 @dataclass
@@ -210,11 +206,11 @@ class LinkedChooser:
     def _variables(self, reach: _Reach, places: np.ndarray, liked: np.ndarray) -> Iterator[CellVariable]:
         """`places` are those of the searched rows in the table at the end of the stem."""
         table = self.linked.reached(reach.route.stem).table
-        if reach.tail:
+        if reach.route.tail:
             there = self.linked.at(reach.route.stem)
-            parents = there.reached(reach.tail)
+            parents = there.reached(reach.route.tail)
             firsts = np.r_[np.where(parents.counts > 0, np.r_[parents.places, -1][parents.starts], -1), -1]
-            table, places = parents.table, firsts[there.owners_of(reach.tail, table)[places]]
+            table, places = parents.table, firsts[there.owners_of(reach.route.tail, table)[places]]
         used, places = np.unique(places, return_inverse=True)
         if len(used) and used[0] < 0:
             used, places = used[1:], places - 1
