@@ -13,6 +13,7 @@ from pcquery.backends.base import Backend
 from pcquery.backends.opening import open_backend
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import AskedRole, CircuitOptions, Method, Options
+from pcquery.concept.ranking import AskedRanking
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, suggesting_options
 from pcquery.sources.tables import Tables
@@ -140,6 +141,9 @@ class Database:
         *,
         table: str | None = None,
         reader_rights: bool = False,
+        ranked: bool | None = None,
+        top: int | None = None,
+        new_only: bool | None = None,
     ) -> Concept:
         """Create a view, and store its concept with it.
 
@@ -150,6 +154,10 @@ class Database:
             table: What the view selects from, where the concept was not learned on a table here.
             reader_rights: On PostgreSQL and MySQL, the view reads its table with the rights of whoever
                 queries it. It always does where the table has row-level security.
+            ranked: Add the column ``pcquery_score``, and put the best rows first.
+            top: Take the best so many rows, with ties broken by the key. They may fail the rule, but not
+                `where`, a ban or a removal.
+            new_only: Leave out the examples. A concept that came from a view keeps these three unless told.
 
         Returns:
             The concept as it was stored, with the number of rows that it selects now.
@@ -158,7 +166,8 @@ class Database:
             >>> print(db.create_view("fast", "tempo >= 140", table="songs"))
             tempo >= 140
         """
-        options = ViewOptions(replace=replace, table=table, reader_rights=reader_rights)
+        ranking = AskedRanking(ranked=ranked, top=top, new_only=new_only)
+        options = ViewOptions(replace=replace, table=table, reader_rights=reader_rights, ranking=ranking)
         if isinstance(concept, str):
             return self._views.create_from_sql(name, concept, options)
         if not isinstance(concept, Concept):

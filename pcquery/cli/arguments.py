@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -51,12 +52,29 @@ def db_and_name(function: Command) -> Command:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 replace_option = click.option("--replace", is_flag=True, help="Replace a view that pcquery made earlier.")
 details_option = click.option(
-    "--details", is_flag=True, help="Also show entropy, fidelity and other lengths."
+    "--details", is_flag=True, help="Also show the scorecard, entropy and other lengths."
 )
 reader_rights_option = click.option(
     "--reader-rights", is_flag=True, help="On a server, the view runs with its reader's rights, not yours."
 )
 encoding_option = click.option("--encoding", metavar="NAME", help="Of text files, where the guess is wrong.")
+
+
+def ranking_options(function: Command) -> Command:
+    """``--ranked``, ``--top`` and ``--new-only``, which reach the command as one `ranking`."""
+
+    @click.option("--ranked/--unranked", default=None, help="Add pcquery_score, and put the best rows first.")
+    @click.option("--top", type=int, metavar="N", help="The best N rows, past the rule if need be.")
+    @click.option("--new-only/--with-examples", default=None, help="Leave out the examples.")
+    @wraps(function)
+    def command(ranked: bool | None, top: int | None, new_only: bool | None, **others: Any) -> Any:
+        from pcquery.concept.ranking import AskedRanking
+
+        if top is not None and ranked is False:
+            raise click.UsageError("--top ranks the rows; drop --unranked.")
+        return function(ranking=AskedRanking(ranked=ranked, top=top, new_only=new_only), **others)
+
+    return command
 
 
 def is_database(target: str) -> bool:

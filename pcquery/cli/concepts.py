@@ -13,12 +13,15 @@ from pcquery.cli.arguments import (
     details_option,
     encoding_option,
     json_option,
+    ranking_options,
     read_concept,
     reader_rights_option,
     replace_option,
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
+from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.errors import DocumentError, InputError, warn
+from pcquery.logic.rule import Rule
 from pcquery.logic.text import counted
 
 if TYPE_CHECKING:
@@ -62,7 +65,7 @@ def _entry(database: "Database", name: str) -> dict[str, Any]:
         "name": name,
         "table": concept.origin.table,
         "conditions": concept.rule.size,
-        "selected": concept.report.selected,
+        "selected": concept.report.selected if concept.report.in_view is None else concept.report.in_view,
     }
 
 
@@ -93,9 +96,18 @@ def show(db: str, name: str | None, details: bool, as_json: bool) -> None:
 )
 @click.option("--table", metavar="NAME", help="Select from this table, not the one learned on.")
 @click.option("--view", metavar="NAME", help="Print CREATE VIEW.")
+@ranking_options
 @json_option
-def sql(db: str, name: str | None, dialect: str, table: str | None, view: str | None, as_json: bool) -> None:
-    """Print a concept as SQL.
+def sql(
+    db: str,
+    name: str | None,
+    dialect: str,
+    table: str | None,
+    view: str | None,
+    ranking: AskedRanking,
+    as_json: bool,
+) -> None:
+    """Print a concept as SQL, ranked as its view is unless you say otherwise.
 
     \b
         pcquery sql shop.duckdb calm --dialect postgres --view calm
@@ -104,9 +116,11 @@ def sql(db: str, name: str | None, dialect: str, table: str | None, view: str | 
     from pcquery.concept.concept import default_table
     from pcquery.sqlgen.statements import view_sql
 
-    concept = read_concept(db, name)
+    concept = ranking.applied(read_concept(db, name))
     table = table or default_table(concept, dialect)
-    text = concept.to_sql(table, dialect) if view is None else view_sql(concept.rule, table, view, dialect)
+    text = (
+        concept.to_sql(table, dialect) if view is None else view_sql(query_of(concept), table, view, dialect)
+    )
     if as_json:
         show_json({"dialect": dialect, "sql": text})
     else:
@@ -119,6 +133,7 @@ def sql(db: str, name: str | None, dialect: str, table: str | None, view: str | 
 @click.argument("rule", metavar="CONCEPT.json|WHERE", required=False)
 @click.option("--where", metavar="SQL", help="The WHERE clause, as an option.")
 @click.option("--table", metavar="NAME", help="The table to select from, if not the one learned on.")
+@ranking_options
 @replace_option
 @reader_rights_option
 @details_option
@@ -129,6 +144,7 @@ def create_view(
     rule: str | None,
     where: str | None,
     table: str | None,
+    ranking: AskedRanking,
     replace: bool,
     reader_rights: bool,
     details: bool,
@@ -149,7 +165,9 @@ def create_view(
         raise click.UsageError("Give either a concept file or a WHERE clause.")
     given = text if rule is None else _rule(rule)
     with connect(db) as database:
-        concept = database.create_view(name, given, replace=replace, table=table, reader_rights=reader_rights)
+        concept = database.create_view(
+            name, given, replace=replace, table=table, reader_rights=reader_rights, **vars(ranking)
+        )
     if not concept.report.beyond_chance:
         warn("This rule was no better than chance when it was learned.")
     if as_json:
@@ -198,10 +216,17 @@ def drop_view(db: str, name: str, as_json: bool) -> None:
     metavar="FOLDER|DB",
     help="Has the linked tables.  [default: DB, or else the folder of INPUT]",
 )
+@click.option("--ranked", is_flag=True, help="Add the column pcquery_score. Rows stay in their order.")
 @encoding_option
 @json_option
 def filter_rows(
-    concept: tuple[str, ...], data: str, output: str, related: str | None, encoding: str | None, as_json: bool
+    concept: tuple[str, ...],
+    data: str,
+    output: str,
+    related: str | None,
+    ranked: bool,
+    encoding: str | None,
+    as_json: bool,
 ) -> None:
     """Copy the rows of a file that a concept selects.
 
@@ -217,24 +242,26 @@ def filter_rows(
     check_output(output, data, concept[0])
     found = read_concept(concept[0], concept[1] if len(concept) > 1 else None)
     place = related or (concept[0] if len(concept) > 1 else os.path.dirname(os.path.abspath(data)))
-    rows = filter_file(found.rule, data, output, encoding, _linked_tables(found, place))
+    score = score_of(found) if ranked else None
+    tables = _linked_tables(score.needs if score else found.rule, place)
+    rows = filter_file(found.rule, data, output, encoding, tables, score)
+    if found.ranking.changes_rows:
+        warn(f"These are all the rows that pass the rule; its view has {ranking_text(found.ranking)}.")
     if as_json:
         show_json({"rows": rows, "output": output})
     else:
         say(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
-def _linked_tables(concept: "Concept", place: str) -> Any:
+def _linked_tables(rule: Rule, place: str) -> Any:
     """A folder as it is, or what the rule needs of a database's tables."""
     from pcquery.backends.opening import open_backend
     from pcquery.sources.tables import Tables
 
-    if not concept.rule.linked or os.path.isdir(place):
+    if not rule.linked or os.path.isdir(place):
         return place
     with closing(Tables(open_backend(place, read_only=True))) as tables:
-        return {
-            name: tables.source(name).typed_for(part).head(None) for name, part in concept.rule.linked.items()
-        }
+        return {name: tables.source(name).typed_for(part).head(None) for name, part in rule.linked.items()}
 
 
 COMMANDS = (list_concepts, show, sql, create_view, drop_view, filter_rows)

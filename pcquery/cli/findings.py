@@ -61,7 +61,11 @@ def show_explanation(found: "Explanation", rule: Rule) -> None:
         for s in found["waterfall"]
     ]
     table(steps, headers=("", "rows left", "examples left", "alone removes", "clause"), numbers=range(4))
-    _rows("Some new members" if found["examples"] else "Some members", found["new_members"])
+    if found["best_new_members"]:
+        _rows("The best new members", found["best_new_members"])
+        _rows("The least typical", found["least_typical"])
+    else:
+        _rows("Some new members" if found["examples"] else "Some members", found["new_members"])
     _rows("Near misses, which fail just one clause", found["near_misses"], rule)
     left_out = found["examples"] - found["covered"]
     _rows(f"{counted(left_out, 'example')} left out", found["examples_left_out"], rule, left_out)
@@ -69,7 +73,15 @@ def show_explanation(found: "Explanation", rule: Rule) -> None:
 
 def show_row(found: "RowExplanation") -> None:
     failed = counted(len(found["row"]["fails"]), "clause")
-    say(f"{label(found['row'])} is {'in' if found['selected'] else f'out: it fails {failed}'}.\n", bold=True)
+    if found["selected"]:
+        standing = "is in" if found["in_view"] else "passes the rule, but is not among the view's rows"
+    else:
+        standing = (
+            f"is in by its score, though it fails {failed}"
+            if found["in_view"]
+            else f"is out: it fails {failed}"
+        )
+    say(f"{label(found['row'])} {standing}.\n", bold=True)
     lines = []
     for verdict in found["clauses"]:
         lines.append((str(verdict["clause"]), "passes" if verdict["passes"] else "FAILS", verdict["rule"]))
@@ -80,6 +92,16 @@ def show_row(found: "RowExplanation") -> None:
             lines.append(("", "", lead + (", such as" if count > len(rows) else "") + ":" * bool(rows)))
             lines += [("", "", f"    {cells(each)}") for each in rows if each]
     table(lines, numbers=(0,))
+    if found["score"] is not None:
+        heading(f"Its score is {found['score']}")
+        earned = [
+            (
+                f"{each['points']:+}",
+                each["reason"] + (f", in branch {each['branch']}" if each["branch"] else ""),
+            )
+            for each in found["points"]
+        ]
+        table(earned, numbers=(0,))
 
 
 def show_evaluation(found: "Evaluation", rule: Rule) -> None:
@@ -118,7 +140,13 @@ def show_check(found: "Check") -> None:
     for problem in found["problems"]:
         say(f"{problem['kind']}: {problem['message']}", fg="red")
     if found["ok"]:
-        say(f"OK: {counted(found['selected'] or 0, 'row')} now, {found['selected_then']:,} when made.")
+        sizes = f"{counted(found['selected'] or 0, 'row')} now, {found['selected_then']:,} when made"
+        view = (
+            f"the view has {counted(found['in_view'], 'row')}; the rule selects "
+            if "in_view" in found
+            else ""
+        )
+        say(f"OK: {view}{sizes}.")
     if found["unseen"]:
         heading("Values that learning never saw, and an open condition lets in (ban one with refine --never)")
         rows = [
@@ -150,11 +178,15 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
     lines = []
     for row in rows:
         why = [_why_out(row, rule)] if rule else [_brief(row["cells"].get(name, "-")) for name in names]
-        lines.append([*map(cell_text, row["key"].values()), *[cell_text(row["title"])] * titled, *why])
+        score = [str(row["score"])] if "score" in row else []
+        lines.append(
+            [*score, *map(cell_text, row["key"].values()), *[cell_text(row["title"])] * titled, *why]
+        )
     heading(title)
     table(
         lines,
         headers=[
+            *["score"] * ("score" in rows[0]),
             *map(column_name, rows[0]["key"]),
             *[""] * titled,
             *(["why not"] if rule else map(heading_of, names)),
@@ -165,6 +197,8 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
 
 
 def _why_out(row: "Row", rule: Rule) -> str:
+    if not row["fails"]:
+        return "passes the rule, but the view leaves it out"
     labels = rule.labels()
     names = [labels[condition.feature] for number in row["fails"] for condition in rule.clauses[number - 1]]
     clauses = f"clause{'s' * (len(row['fails']) > 1)} {listed([str(number) for number in row['fails']], 8)}"

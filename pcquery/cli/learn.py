@@ -17,6 +17,7 @@ from pcquery.cli.arguments import (
     is_database,
     json_option,
     pairs_option,
+    ranking_options,
     reader_rights_option,
     replace_option,
 )
@@ -38,6 +39,7 @@ from pcquery.concept.options import (
     Pruning,
     Threshold,
 )
+from pcquery.concept.ranking import AskedRanking
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments
 from pcquery.views.options import ViewOptions
@@ -69,6 +71,7 @@ class _Sections(click.Command):
 @columns_option("--key", help="What tells rows apart; several for a composite key.")
 @click.option("--negatives", metavar="FILE|TABLE", help="Rows known not to belong.")
 @click.option("--view", metavar="NAME", help="Create the rule as a view.")
+@ranking_options
 @replace_option
 @reader_rights_option
 @click.option("--force", is_flag=True, help="Show and keep the rule even if it is no better than chance.")
@@ -112,6 +115,7 @@ def learn(
     db: str,
     table: str | None,
     view: str | None,
+    ranking: AskedRanking,
     replace: bool,
     reader_rights: bool,
     force: bool,
@@ -158,9 +162,9 @@ def learn(
 
     target = db if table or view is None else database or _database_for(db)
     if view is None:
-        save(concept := _learn(db, table, examples, options))
+        save(concept := ranking.applied(_learn(db, table, examples, options)))
     else:
-        wanted = ViewOptions(replace=replace, reader_rights=reader_rights)
+        wanted = ViewOptions(replace=replace, reader_rights=reader_rights, ranking=ranking)
         try:
             with _writable(target, may_create=table is None) as views:
                 concept = learn_view(

@@ -18,8 +18,8 @@ _PROMPT_ROWS = 40  # rows, at the prompt
 _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
   SHOW TABLES;
   CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm');
-  FROM pcquery_show('calm');   FROM pcquery_explain('calm');   FROM pcquery_concepts;
-  SELECT pcquery_sql('calm', 'postgres');   CALL pcquery_drop('calm');"""
+  FROM pcquery_show('calm');   FROM pcquery_explain('calm');   FROM pcquery_scorecard('calm');
+  SELECT pcquery_sql('calm', 'postgres');   FROM pcquery_concepts;   CALL pcquery_drop('calm');"""
 
 
 @click.command()

@@ -91,6 +91,10 @@ def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None
     show_rule(concept.rule)
     say()
     facts([*figures(concept), *provenance(concept), *(details(concept) if detailed else ())])
+    if concept.scorecard and (detailed or concept.ranking.ranked):
+        heading("A row's score is the sum of its points")
+        for line in indent(str(concept.scorecard), "  ").splitlines():
+            say(line, fg="cyan")
     if detailed and len(alternatives := concept.report.alternatives) > 1:
         heading("Shorter and longer rules that the search found (learn one with --max-conditions)")
         say("  conditions  selects  recall", dim=True)

@@ -1,5 +1,6 @@
 """A rule applied to whatever a user passes as data: a table, a frame, a stream or a file."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -7,9 +8,11 @@ import pyarrow as pa
 from pcquery.arrow.conditions import join_masks
 from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.arrow.mask import check_schema, kept_rows, passing
+from pcquery.arrow.points import points
 from pcquery.errors import InputError
 from pcquery.files.folders import named_tables, table_called
 from pcquery.files.opening import is_in_memory, open_table, stream
+from pcquery.logic.query import Score
 from pcquery.logic.rule import Rule
 
 
@@ -32,12 +35,22 @@ def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> Link
 
 def mask(rule: Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
     """Whether each row passes. Never null."""
+    return join_masks(passing(rule, piece, linked) for piece in _pieces(rule, data))
+
+
+def scores(score: Score, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
+    """Each row's score. Never null."""
+    found = [points(score, piece, linked) for piece in _pieces(score.needs, data)]
+    return pa.chunked_array(found, pa.int64())
+
+
+def _pieces(rule: Rule, data: Any) -> Iterable[pa.Table | pa.RecordBatch]:
+    """A table, or else batches of the columns that the rule reads."""
     rule = rule.having(rule.clauses)
     if not isinstance(data, pa.Table):
         data = stream(data, expected=rule.features, only_expected=True)
     check_schema(rule, data.schema)
-    pieces = [data] if isinstance(data, pa.Table) else data
-    return join_masks(passing(rule, piece, linked) for piece in pieces)
+    return [data] if isinstance(data, pa.Table) else data
 
 
 def filtered(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcquery.atomic import write_text
 from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
+from pcquery.concept.ranking import AskedRanking, query_of, score_of
 from pcquery.concept.records import ConceptData, Origin
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError, warn
@@ -53,12 +54,23 @@ class Concept(ConceptData):
         """
         return aggregated_entropy(self.rule)
 
-    def to_sql(self, table: str | None = None, dialect: str = "duckdb") -> str:
+    def to_sql(
+        self,
+        table: str | None = None,
+        dialect: str = "duckdb",
+        *,
+        ranked: bool | None = None,
+        top: int | None = None,
+        new_only: bool | None = None,
+    ) -> str:
         """Write the query for the concept's rows.
 
         Args:
             table: The table to select from. By default, the one that the concept was learned on.
             dialect: Such as ``postgres`` or ``bigquery``. One that cannot say the rule refuses it.
+            ranked: Add the column ``pcquery_score``, and put the best rows first.
+            top: Take the best so many rows, past the rule if need be. Ties go by the key.
+            new_only: Leave out the examples. Each of these three is by default as in the concept's view.
 
         Returns:
             A ``SELECT`` statement, with one clause of the rule on each line.
@@ -72,7 +84,8 @@ class Concept(ConceptData):
         """
         from pcquery.sqlgen.statements import select_sql
 
-        return select_sql(self.rule, table or default_table(self, dialect), dialect)
+        query = query_of(AskedRanking(ranked=ranked, top=top, new_only=new_only).applied(self))
+        return select_sql(query, table or default_table(self, dialect), dialect)
 
     def mask(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
         """Test each row.
@@ -91,6 +104,28 @@ class Concept(ConceptData):
         from pcquery.concept.applying import linked_tables, mask
 
         return mask(self.rule, data, linked_tables(self.rule, related))
+
+    def score(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
+        """Rank each row, by the points that ``print(concept.scorecard)`` lists.
+
+        Args:
+            data: As for `mask`.
+            related: Likewise.
+
+        Returns:
+            Arrow integers, one a row and never null. Higher is likelier, and a row that passes the rule
+            is above any that does not. SQL gives the same numbers.
+
+        Example:
+            >>> scores = concept.score(songs).to_numpy()
+            >>> passes = concept.mask(songs).to_numpy()
+            >>> bool(scores[passes].min() > scores[~passes].max())
+            True
+        """
+        from pcquery.concept.applying import linked_tables, scores
+
+        score = score_of(self)
+        return scores(score, data, linked_tables(score.needs, related))
 
     def filter(self, data: Any, *, related: Any = None) -> Any:
         """Keep the rows that the rule selects.
@@ -165,7 +200,7 @@ def warn_of_cells(origin: Origin) -> None:
 
 def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:
     data = read_document(text, name)
-    return Concept(data.rule, data.report, data.origin)
+    return Concept(**vars(data))
 
 
 def default_table(concept: Concept, dialect: str | None = None) -> str:

@@ -19,7 +19,7 @@ def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Feature]) -> 
     `keys` are the stored columns by which the added and removed rows are told.
     """
     known = Rule(features=tuple(keys)) & corrections.bans & rule
-    removed = tuple(_leaving_out(corrections.removed))
+    removed = tuple(leaving_out(corrections.removed))
     kept = simplify(known.having(rule.clauses + corrections.bans.clauses + removed))
     return either(kept, known.having(tuple(_only(corrections.added)))) if corrections.added.values else kept
 
@@ -41,7 +41,7 @@ def honoured(rule: Rule, corrections: Corrections) -> Corrections:
     added = kept(
         corrections.added, lambda row: all(_is_empty(rule.having((*row, *failing(c)))) for c in rule.clauses)
     )
-    bans = tuple(ban for ban in corrections.bans.clauses if never((*failing(ban), *_leaving_out(added))))
+    bans = tuple(ban for ban in corrections.bans.clauses if never((*failing(ban), *leaving_out(added))))
     return Corrections(added, kept(corrections.removed, never), corrections.bans.having(bans))
 
 
@@ -72,7 +72,7 @@ def _only(rows: Rows) -> Iterator[Clause]:
     return ((*other, among) for depth in range(len(rows.columns)) for other, among in _branches(rows, depth))
 
 
-def _leaving_out(rows: Rows) -> Iterator[Clause]:
+def leaving_out(rows: Rows) -> Iterator[Clause]:
     return ((*other, among.negated()) for other, among in _branches(rows, len(rows.columns) - 1))
 
 

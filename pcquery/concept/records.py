@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 from pcquery.concept.options import Options
-from pcquery.logic.columns import Value
+from pcquery.logic.columns import Column, Value
 from pcquery.logic.links import Link
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import Scorecard
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Report:
     """What learning measured. Without ground truth there is no precision, so none is claimed."""
 
     rows: int = 0  # in the population
-    selected: int = 0
+    selected: int = 0  # by the rule
+    in_view: int | None = None  # where a `Ranking` makes the view's rows other than the rule's
     examples: int = 0
     groups: int | None = None  # that the examples come in, if they do
     grouped_by: tuple[str, ...] = ()  # the columns that a group shares; none for copies of one row
@@ -113,12 +115,29 @@ class Origin:
     _: KW_ONLY
     columns: tuple[tuple[str, str], ...] = ()  # the table's names and types, by which a renaming is followed
     edited: bool = False  # whether a person has rewritten the rule since it was learned
+    identity: tuple[Column, ...] = ()  # the key's columns, and the others that the examples are told by
+    allowed: Rule = field(default_factory=Rule)  # what `where` and the corrections leave for a top to take
+    # Where `examples` are only a sample of those that a predicate picked: the rows that it did not pick.
+    unpicked: Rule | None = None
 
     @property
     def stored_cells(self) -> tuple[str, ...]:
         """The columns, other than the key, whose cells are kept to tell the examples and negatives by."""
         held = (name for rows in (self.examples, self.negatives) if rows.values for name in rows.columns)
         return tuple(name for name in dict.fromkeys(held) if name not in self.key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """How a view differs from the rule's rows as they are. `Database.create_view` describes each field."""
+
+    ranked: bool = False
+    top: int | None = None
+    new_only: bool = False
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.top is not None or self.new_only
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,3 +147,6 @@ class ConceptData:
     rule: Rule
     report: Report = field(default_factory=Report)
     origin: Origin = field(default_factory=Origin)
+    _: KW_ONLY
+    scorecard: Scorecard | None = None  # None before release 0.2, and for a rule that was never learned
+    ranking: Ranking = field(default_factory=Ranking)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from pcquery.concept.editing import with_edits_noticed
+from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import ConceptData, Matching, Report
 from pcquery.logic.entropy import aggregated_entropy
 from pcquery.logic.text import column_name, counted, listed, percent, printable
@@ -25,6 +26,10 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
     if report.rows:
         found.append(
             ("Selects", f"{report.selected:,} of {counted(report.rows, 'row')} ({percent(report.share)})")
+        )
+    if view := ranking_text(concept.ranking):
+        found.append(
+            ("View", view + ("" if report.in_view is None else f": {counted(report.in_view, 'row')}"))
         )
     if report.examples:
         found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))

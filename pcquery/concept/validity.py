@@ -4,14 +4,18 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 from pcquery.concept.records import ConceptData
+from pcquery.limits import MAX_TOP
 from pcquery.logic.columns import Value, ValueType
 from pcquery.logic.conditions import Condition, Range
 from pcquery.logic.expressions.linked import Summary
 from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import Scorecard
 
 MAX_STORED_CLAUSES = 2_000
 MAX_STORED_CONDITIONS = 20_000
+MAX_STORED_LINES = 200
+MAX_POINTS = 100_000  # of a line, so that a score fits 32 bits
 
 _NUMBER = (int, float, Decimal)
 _CONSTANTS: dict[ValueType, tuple[type, ...]] = {
@@ -30,8 +34,12 @@ def check_concept(concept: ConceptData) -> None:
     report, origin = concept.report, concept.origin
     corrections = origin.corrections
     others = [origin.uncorrected or Rule(), corrections.bans, *(other.rule for other in report.alternatives)]
-    for rule in (concept.rule, *others):
+    for rule in (concept.rule, origin.allowed, origin.unpicked or Rule(), *others):
         _check_rule(rule)
+    if concept.scorecard is not None:
+        _check_scorecard(concept.scorecard)
+    if (top := concept.ranking.top) is not None and not (concept.ranking.ranked and 0 < top <= MAX_TOP):
+        raise DamageError("its top is no number of ranked rows")
     for rows in (origin.examples, origin.negatives, corrections.added, corrections.removed):
         if any(len(row) != len(rows.columns) for row in rows.values):
             raise DamageError("a remembered row does not fit its columns")
@@ -42,6 +50,17 @@ def check_concept(concept: ConceptData) -> None:
         raise DamageError("a figure of its report is out of range")
     if report.curve and not len(report.curve.shares) == len(report.curve.scores) == len(report.curve.recalls):
         raise DamageError("its score curve is uneven")
+
+
+def _check_scorecard(card: Scorecard) -> None:
+    if len(card.all_lines) + len(card.branches) > MAX_STORED_LINES:
+        raise DamageError(f"its scorecard is past the limit of {MAX_STORED_LINES} lines")
+    _check_rule(card.tests)
+    points = [each for line in card.all_lines for each in (line.points, line.if_missing)]
+    if any(abs(each) > MAX_POINTS for each in (*points, *(branch.base for branch in card.branches))):
+        raise DamageError(f"a line of its scorecard has over {MAX_POINTS:,} points")
+    if len(card.branches) == 1 or any(line.if_missing and line.condition.missing for line in card.all_lines):
+        raise DamageError("its scorecard has a lone branch, or gives a missing value points twice")
 
 
 def _check_rule(rule: Rule) -> None:

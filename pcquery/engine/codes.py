@@ -26,7 +26,8 @@ class Domains:
     the cut below that bin is; `others`, each variable's code for all its rare values, or -1;
     `reading_costs`, the nats that a test of each variable costs for being hard to read; and
     `choice_costs`, those that a tag costs for having been chosen among more than are here. A variable
-    is `screened` if it is here only because the examples stand out in it.
+    is `screened` if it is here only because the examples stand out in it. The scorecard uses `missing`,
+    each variable's code for a missing value, or -1.
     """
 
     sizes: NDArray[np.int64]
@@ -38,6 +39,7 @@ class Domains:
     reading_costs: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     choice_costs: NDArray[np.float64] | float = 0.0
     screened: NDArray[np.bool_] | bool = False
+    missing: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -4,10 +4,11 @@ import re
 import uuid
 
 from pcquery.concept.concept import Concept, default_table
+from pcquery.concept.ranking import query_of
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.names import split_name
-from pcquery.sqlgen.statements import where_sql
+from pcquery.sqlgen.statements import selection_from
 
 
 def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | None = None) -> str:
@@ -18,14 +19,20 @@ def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | N
         return "{{ " + (f"source({source!r}, {last!r})" if source else f"ref({last!r})") + " }}"
 
     main, spelling = table or default_table(concept), dialect_named(dialect)
-    marks = {name: f"pcquery_{uuid.uuid4().hex}" for name in concept.rule.linked}  # in place of their tags
-    owner = split_name(main)[-1] if marks else None
-    where = where_sql(concept.rule, SqlRow(spelling, owner, lambda name: spelling.table((marks[name],))))
-    where = _literal(where)
-    for name, mark in marks.items():
-        where = where.replace(spelling.sql(spelling.identifier(mark)), relation(name))
-    alias = f" AS {_literal(spelling.sql(spelling.identifier(owner)))}" if owner else ""
-    return f"{{{{ config(materialized='view') }}}}\n\nSELECT *\nFROM {relation(main)}{alias}\nWHERE {where}\n"
+    query = query_of(concept)
+    linked = query.needs.linked
+    marks = {name: f"pcquery_{uuid.uuid4().hex}" for name in (main, *linked)}  # in place of their tags
+
+    def mark(name: str) -> str:
+        return spelling.sql(spelling.identifier(marks[name]))
+
+    owner = split_name(main)[-1] if linked else None
+    alias = f" AS {spelling.sql(spelling.identifier(owner))}" if owner else ""
+    row = SqlRow(spelling, owner, lambda name: spelling.table((marks[name],)))
+    sql = _literal(selection_from(query, mark(main) + alias, row))
+    for name in marks:
+        sql = sql.replace(mark(name), relation(name))
+    return f"{{{{ config(materialized='view') }}}}\n\n{sql}\n"
 
 
 def _literal(sql: str) -> str:

@@ -1,31 +1,56 @@
 """Copying the rows of a file that a rule selects."""
 
+from itertools import starmap
 from typing import Any
 
 import pyarrow as pa
 
 from pcquery.arrow.mask import check_schema, kept_rows, passing
-from pcquery.concept.applying import filtered, linked_tables
+from pcquery.arrow.points import points
+from pcquery.concept.applying import linked_tables
 from pcquery.export.writers import check_table_format, write_table
 from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
 from pcquery.files.typed import typed, typed_schema
+from pcquery.logic.query import Score
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import SCORE_COLUMN
+from pcquery.sources.ranked import check_scoreless
 
 
 def filter_file(
-    rule: Rule, data: PathName, path: PathName, encoding: str | None = None, related: Any = None
+    rule: Rule,
+    data: PathName,
+    path: PathName,
+    encoding: str | None = None,
+    related: Any = None,
+    score: Score | None = None,
 ) -> int:
-    """Copy the rows that pass, and count them. Into text or the same format, cells keep their spelling."""
+    """Copy the rows that pass, and count them. Into text or the same format, cells keep their spelling.
+
+    With a `score`, the rows get it as a last column. They are streamed, so they stay in their order.
+    """
     check_table_format(path)
     rule, file = rule.having(rule.clauses), open_file(data, encoding)
-    linked = linked_tables(rule, related, encoding)
-    if not isinstance(file, Untyped):
-        return write_table(filtered(rule, data, linked), path)
-    if format_of(path) not in ("text", file.kind):
-        return write_table(filtered(rule, stream(file, expected=rule.features), linked), path)
-    chosen = file.spellings(rule.features, (column.name for column in rule.inputs))
-    check_schema(rule, typed_schema(file.schema, chosen))
-    kept = (kept_rows(batch, passing(rule, typed(batch, chosen), linked)) for batch in file.batches())
-    same_kind = suffix_of(data) == suffix_of(path)
-    return write_table(pa.RecordBatchReader.from_batches(file.schema, kept), path, file.delimiter * same_kind)
+    needs = score.needs & rule if score else rule
+    linked, delimiter = linked_tables(needs, related, encoding), ""
+    if isinstance(file, Untyped) and format_of(path) in ("text", file.kind):
+        chosen = file.spellings(needs.features, (column.name for column in needs.inputs))
+        check_schema(needs, typed_schema(file.schema, chosen))
+        schema, pairs = file.schema, ((batch, typed(batch, chosen)) for batch in file.batches())
+        delimiter = file.delimiter * (suffix_of(data) == suffix_of(path))
+    else:
+        reader = stream(file if isinstance(file, Untyped) else data, expected=needs.features)
+        check_schema(needs, reader.schema)
+        schema, pairs = reader.schema, ((batch, batch) for batch in reader)
+    if score:
+        check_scoreless(schema.names)
+        schema = schema.append(pa.field(SCORE_COLUMN, pa.int64()))
+
+    def kept(written: pa.RecordBatch, read: pa.RecordBatch) -> pa.RecordBatch:
+        rows = kept_rows(written, passed := passing(rule, read, linked))
+        if score is None:
+            return rows
+        return rows.append_column(SCORE_COLUMN, pa.array(points(score, kept_rows(read, passed), linked)))
+
+    return write_table(pa.RecordBatchReader.from_batches(schema, starmap(kept, pairs)), path, delimiter)

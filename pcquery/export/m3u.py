@@ -8,6 +8,7 @@ from pcquery.features.names import resolve
 from pcquery.features.roles import PATHS, identifying_columns
 from pcquery.logic.text import printable
 from pcquery.review.bound import BoundConcept
+from pcquery.sources.ranked import by_score
 
 _MAX_TRACKS = 1_000_000
 _PATH_NAMES = ("path", "file", "filename", "filepath", "file_path", "location", "url", "uri")
@@ -15,16 +16,16 @@ _AUDIO = re.compile(r"\.(mp3|flac|m4a|aac|ogg|opus|wav|aiff?|wma|ape|wv)$", re.I
 
 
 def playlist(bound: BoundConcept, path_column: str | None) -> str:
-    """Extended M3U of the rows selected today."""
+    """Extended M3U of today's rows, best first where there is a score."""
     column = resolve(path_column, bound.source.schema) if path_column else _path_column(bound)
     if column_type(bound.source.schema.field(column)) != "text":
         raise InputError(f"Column {column!r} does not hold text, so it cannot hold paths; name another.")
-    selected = bound.source.within(bound.rule)
+    selected, ranked = bound.members, bound.ranked
     if (count := selected.count()) > _MAX_TRACKS:
         raise InputError(
             f"{count:,} rows are past the limit of {_MAX_TRACKS:,} for a playlist; narrow the rule."
         )
-    rows = bound.in_order(selected.sample(_MAX_TRACKS))
+    rows = by_score(selected, ranked, _MAX_TRACKS)[0] if ranked else bound.in_order(selected.head(None))
     lines = ["#EXTM3U"]
     for row, path in zip(bound.shown(rows), present(rows[column]).to_pylist(), strict=True):
         if not path or len(path.splitlines()) > 1 or path != path.strip("\r\n"):

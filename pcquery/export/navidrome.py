@@ -11,7 +11,8 @@ from math import ceil, floor, isinf
 from typing import Any, assert_never
 
 from pcquery.concept.concept import Concept
-from pcquery.errors import InputError, suggestion
+from pcquery.concept.ranking import ranking_text
+from pcquery.errors import InputError, suggestion, warn
 from pcquery.logic.columns import NUMBER_TYPES
 from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
@@ -55,6 +56,13 @@ _ALIASES = {
 
 def smart_playlist(concept: Concept, name: str, fields: Mapping[str, str]) -> str:
     """The text of an .nsp file. `fields` names the field of a column whose name does not tell."""
+    if concept.ranking.changes_rows:
+        raise InputError(
+            f"A smart playlist cannot rank rows or name examples, so it cannot hold "
+            f"{ranking_text(concept.ranking)}; export m3u, or a view of just the rule."
+        )
+    if concept.ranking.ranked:
+        warn("A smart playlist cannot rank, so it has the rule's rows in no set order; m3u comes best first.")
     tested = [column.name for column in concept.rule.inputs]
     for column in fields.keys() - set(tested):
         raise InputError(f"The rule does not test a column {column!r}; {suggestion(column, tested)}")

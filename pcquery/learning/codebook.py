@@ -58,6 +58,9 @@ class Codebook:
                 [coder.choice_cost if isinstance(coder, TagCoder) else 0.0 for coder in each]
             ),
             screened=np.array([coder.feature.name in self.screened for coder in each]),
+            missing=np.array(
+                [c.size - 1 if c.has_missing and not isinstance(c, TagCoder) else -1 for c in each]
+            ),
             others=np.array(
                 [len(c.kept) if isinstance(c, CategoryCoder) and c.has_other else -1 for c in each]
             ),

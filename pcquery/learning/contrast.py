@@ -48,6 +48,7 @@ def fit(problem: Problem, options: Options) -> Fit:
         fidelity=fidelity(chances, cut, distiller.selected(rule)),
         recall=recall,
         beyond_chance=beyond_chance(chances.group_ranks, problem),
+        chances=chances,
         is_crisp=chances.box_weight > 0.5,
         curve=_curve(chances, cut),
         alternatives=[

@@ -1,9 +1,13 @@
 """What a method hands back."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pcquery.concept.records import ScoreCurve
 from pcquery.engine.codes import CodeClause
+
+if TYPE_CHECKING:
+    from pcquery.engine.scoring.chances import Chances
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,7 @@ class Fit:
     fidelity: float | None  # F1 of the rule against the high-probability rows
     recall: float | None  # of the rule, estimated with the help of held-out examples
     beyond_chance: bool
+    chances: "Chances | None" = None  # where the method has estimated them
     is_crisp: bool = False  # whether the rule may well be the concept exactly
     curve: ScoreCurve | None = None
     alternatives: list[tuple[list[CodeClause], float | None]] = field(default_factory=list)  # with recall

@@ -49,7 +49,7 @@ def learn_view(
     view is then refused, so that the work is not lost.
     """
     views.check_free(name, wanted.replace)
-    concept = learn_table(views.tables, table, given, options)
+    concept = wanted.ranking.applied(learn_table(views.tables, table, given, options))
     on_learned(concept)
     if not (concept.report.beyond_chance or force):
         raise ChanceError(concept)

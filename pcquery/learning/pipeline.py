@@ -29,8 +29,10 @@ from pcquery.learning.table_options import place_of
 from pcquery.learning.training import TrainingData, load_training_data
 from pcquery.logic.algebra import close
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import Scorecard
 from pcquery.logic.simplify import simplify
 from pcquery.matching.examples import remember
+from pcquery.matching.identity import identity_columns
 from pcquery.sources.fetching import linked_rows
 from pcquery.sources.links.given import is_readable
 from pcquery.sources.source import Source
@@ -157,7 +159,7 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
         fidelity=None if place else fit.fidelity,
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
-            Alternative(rule.size, count / data.rows, recall, _bare(data.population & rule))
+            Alternative(rule.size, count / data.rows, recall, (data.population & rule).bare())
             for (rule, recall), count in zip(others, counts, strict=True)
         ),
         matching=data.matching,
@@ -183,10 +185,18 @@ def _concept(data: TrainingData, options: Options, encoded: Encoded, fit: Fit) -
             options, exclude=(*options.exclude, *data.named, *data.answer_tables * options.related)
         ),
         columns=column_signature(data.source.schema),
+        identity=identity_columns(data.source.schema, (*data.key, *data.identity)),
+        allowed=data.population.bare(),
+        unpicked=data.unpicked,
     )
-    return Concept(data.population & learned, replace(report, warnings=said), origin)
+    rule = data.population & learned
+    scorecard = _scorecard(data, encoded, fit, rule, options.seed)
+    return Concept(rule, replace(report, warnings=said), origin, scorecard=scorecard)
 
 
-def _bare(rule: Rule) -> Rule:
-    """Without the values seen in learning, which a document need hold only once."""
-    return replace(rule, features=tuple(replace(feature, values=()) for feature in rule.features))
+def _scorecard(data: TrainingData, encoded: Encoded, fit: Fit, rule: Rule, seed: int) -> Scorecard:
+    from pcquery.engine.scoring.chances import estimate_chances
+    from pcquery.learning.scorecard import learn_scorecard
+
+    card = learn_scorecard(fit.chances or estimate_chances(encoded.problem, seed), encoded.codebook, rule)
+    return card.changed(lambda tests: plainest(tests, data).bare())

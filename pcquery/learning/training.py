@@ -25,19 +25,21 @@ from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.table_options import TableOptions
+from pcquery.limits import SAMPLED_EXAMPLES
+from pcquery.logic.algebra import complement
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.identity import identifier, may_store, telling_columns
 from pcquery.sources.fetching import linked_rows
 from pcquery.sources.source import Source
-from pcquery.sources.where import population_rule
+from pcquery.sources.where import parse_where, population_rule
 from pcquery.sqlgen.names import join_name
 from pcquery.sqlgen.reading import read_predicate
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
-SAMPLED_EXAMPLES = 10_000  # of the rows that a predicate selects
+
 GROUPS = "groups the examples"
 
 log = logging.getLogger("pcquery")
@@ -65,6 +67,7 @@ class TrainingData:
     linked: LinkedRows  # of the sample, the examples and the negatives
     linking: Linking | None  # with `related`
     answer_tables: tuple[str, ...]  # that gave the examples or the negatives
+    unpicked: Rule | None  # as in `Origin`
 
 
 def sample_size(source: Source) -> int:
@@ -143,7 +146,16 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     return TrainingData(
         narrowed, population, rows, key, identity, named, sample, examples, disliked,
         matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
+        _unpicked(source, positives_where) if positives_where and liked > len(examples) else None,
     )  # fmt: skip
+
+
+def _unpicked(source: Source, predicate: str) -> Rule | None:
+    """The rows that fail a predicate, if a rule can say which."""
+    try:
+        return complement(parse_where(source, predicate)).bare()
+    except InputError:
+        return None
 
 
 def _within(population: Rule, source: Source, rows: pa.Table) -> pa.Table:

@@ -77,6 +77,10 @@ class Rule:
         tested = {condition.feature for clause in clauses for condition in clause}
         return Rule(clauses, tuple(feature for feature in self.features if feature.name in tested))
 
+    def bare(self) -> "Rule":
+        """Without the values seen in learning, which a document need hold only once."""
+        return replace(self, features=tuple(replace(feature, values=()) for feature in self.features))
+
     def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
         """The same rule, over columns that are named or stored otherwise."""
         return self.with_expressions(lambda each: each.with_columns(change))

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import column_type, plain, storage_of
 from pcquery.features.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
+from pcquery.logic.columns import Column
 from pcquery.matching.finding import MAX_FETCHED, row_labels, scalars
 from pcquery.sources.source import Source
 
@@ -86,3 +87,10 @@ def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
 
     scalar = (field.name for field in sample.schema if column_type(field) not in (None, "list"))
     return sorted((name for name in scalar if name not in without), key=rank)
+
+
+def identity_columns(schema: pa.Schema, names: Sequence[str]) -> tuple[Column, ...]:
+    """The columns that tell rows apart, as a query needs them to name or order rows."""
+    fields = (schema.field(name) for name in dict.fromkeys(names))
+    kinds = ((field, column_type(field)) for field in fields)
+    return tuple(Column(each.name, kind, storage_of(each)) for each, kind in kinds if kind and kind != "list")

@@ -8,6 +8,7 @@ from typing import Any
 from pcquery.backends.duckdb import DuckDB
 from pcquery.concept.concept import default_table
 from pcquery.concept.options import OPTION_NAMES
+from pcquery.concept.ranking import AskedRanking, score_of
 from pcquery.database import Database
 from pcquery.errors import InputError
 from pcquery.learning.operations import ChanceError, learn_table, learn_view
@@ -22,13 +23,15 @@ from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
 
 Records = list[dict[str, Any]]
+_RANKING = ("ranked", "top", "new_only")
 
 
 def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: Any, **given: Any) -> Records:
+    ranking = AskedRanking(**{name: given.pop(name) for name in _RANKING})
     examples, options = split_arguments(**given)
     with closing(Tables(backend)) as tables:
         if view is None:
-            concept = learn_table(tables, source, examples, options)
+            concept = ranking.applied(learn_table(tables, source, examples, options))
         else:
             try:
                 concept = learn_view(
@@ -37,7 +40,7 @@ def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: 
                     source,
                     examples,
                     options,
-                    ViewOptions(replace=bool(replace)),
+                    ViewOptions(replace=bool(replace), ranking=ranking),
                     force=bool(force),
                 )
             except ChanceError as refusal:
@@ -62,8 +65,16 @@ def _show(backend: DuckDB, name: str) -> Records:
     ]
 
 
-def _sql(backend: DuckDB, name: str, dialect: str | None) -> Records:
-    return [{"sql": Database(backend).concept(name).to_sql(dialect=dialect or "duckdb")}]
+def _sql(backend: DuckDB, name: str, dialect: str | None, **ranking: Any) -> Records:
+    return [{"sql": Database(backend).concept(name).to_sql(dialect=dialect or "duckdb", **ranking)}]
+
+
+def _scorecard(backend: DuckDB, name: str, row: Any) -> Records:
+    with Database(backend) as db:
+        card = score_of(db.concept(name)).card
+        if row is not None:
+            return [dict(each) for each in db.explain(name, row=row)["points"]]
+    return [entry._asdict() for entry in card.entries()]
 
 
 def _explain(backend: DuckDB, name: str, row: Any) -> Records:
@@ -111,13 +122,21 @@ FUNCTIONS = {
             "force",
             "encoding",
             *OPTION_NAMES,
+            *_RANKING,
         ),
         "view VARCHAR, rule VARCHAR, selected BIGINT, examples BIGINT, covered BIGINT, recall DOUBLE, "
         "lift DOUBLE, entropy DOUBLE, beyond_chance BOOLEAN, warnings VARCHAR[], sql VARCHAR",
         reads=lambda backend, source: source,
     ),
     "pcquery_show": SqlFunction(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
-    "pcquery_sql": SqlFunction(_sql, "name", ("dialect",), "sql VARCHAR", scalar=True),
+    "pcquery_sql": SqlFunction(_sql, "name", ("dialect", *_RANKING), "sql VARCHAR", scalar=True),
+    "pcquery_scorecard": SqlFunction(
+        _scorecard,
+        "name",
+        ("row",),
+        "points INTEGER, reason VARCHAR, if_missing INTEGER, branch INTEGER",
+        reads=lambda backend, name: Database(backend).concept(name).origin.table,
+    ),
     "pcquery_explain": SqlFunction(
         _explain,
         "name",

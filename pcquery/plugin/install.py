@@ -25,7 +25,7 @@ _REGISTERED: list[Callable[..., Any]] = []
 
 
 def install(connection: Any) -> None:
-    """Add pcquery_learn, pcquery_show, pcquery_sql, pcquery_explain and pcquery_drop to a DuckDB connection.
+    """Add pcquery_learn and the other SQL functions, which docs/sql.md lists, to a DuckDB connection.
 
     Args:
         connection: An open DuckDB connection. The functions last as long as it does, and nothing is

@@ -1,4 +1,4 @@
-"""The report's two line charts, as points in a unit square. The template draws them."""
+"""The report's line charts, as points in a unit square. The template draws them."""
 
 from dataclasses import dataclass
 from math import floor, isfinite, log10
@@ -23,7 +23,7 @@ class Chart:
 
 
 def score_chart(report: Report) -> Chart | None:
-    """The score against the share of the table that scores at least that, on a log scale."""
+    """The model's value for a row against the share of the table that reaches it, on a log scale."""
     if report.curve is None:
         return None
     curve = report.curve
@@ -46,6 +46,23 @@ def score_chart(report: Report) -> Chart | None:
         notes=[],
         mark=(1 - cut / left, (level - low) / height),
         mark_label="threshold",
+    )
+
+
+def recall_chart(report: Report) -> Chart | None:
+    """Held-out recall against the number of rows taken from the best down, on a log scale."""
+    if report.curve is None or not has_recall(report) or report.rows < 10:
+        return None
+    right = log10(report.rows)
+    points = zip(report.curve.shares, report.curve.recalls, strict=True)
+    line = [(max(log10(q * report.rows), 0) / right, r) for q, r in points if 0 < q <= 1 and 0 <= r <= 1]
+    return Chart(
+        line=line,
+        x_ticks=[(power / right, f"{10**power:,}") for power in range(0, floor(right) + 1, 1 + (right > 6))],
+        y_ticks=[(share, percent(share)) for share in (0, 0.5, 1)],
+        notes=[],
+        mark=(log10(max(report.selected, 1)) / right, report.recall or 0),
+        mark_label="the rule",
     )
 
 

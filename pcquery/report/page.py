@@ -5,11 +5,13 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pcquery.concept.ranking import ranking_text
 from pcquery.concept.summary import details, figures, has_recall, provenance
 from pcquery.logic.rule import whole_text
+from pcquery.logic.scorecard import branch_heading
 from pcquery.logic.text import cell_text, listed, percent, printable
 from pcquery.logic.wording import hang, legend
-from pcquery.report.charts import length_chart, score_chart
+from pcquery.report.charts import length_chart, recall_chart, score_chart
 from pcquery.report.distributions import distribution
 from pcquery.review.bound import BoundConcept
 from pcquery.review.explain import explain
@@ -49,6 +51,7 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
     return environment.get_template("report.html").render(
         name=name or "A concept",
         concept=concept,
+        view=ranking_text(concept.ranking),
         legend=legend(concept.rule),
         facts=[*figures(concept), *provenance(concept), *details(concept)],
         has_recall=has_recall(concept.report),
@@ -60,6 +63,9 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
         columns=tested,
         labels_by_clause=[[shown[each.feature] for each in clause] for clause in concept.clauses],
         scores=score_chart(concept.report),
+        scorecard=list(concept.scorecard.entries()) if concept.scorecard else [],
+        branch_heading=branch_heading,
+        recalls=recall_chart(concept.report) if concept.scorecard else None,
         lengths=length_chart(concept),
         sql=concept.to_sql(dialect=dialect),
     )

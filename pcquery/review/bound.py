@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from pcquery.arrow.linked import LinkedRows
 from pcquery.arrow.mask import check_schema, passing
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
+from pcquery.concept.ranking import query_of, score_of
 from pcquery.concept.records import Rows
 from pcquery.errors import InputError
 from pcquery.features.names import folded
@@ -24,12 +26,14 @@ from pcquery.logic.expressions import Expression
 from pcquery.logic.expressions.dates import DatePart
 from pcquery.logic.expressions.linked import Summary, innermost
 from pcquery.logic.features import Feature
+from pcquery.logic.query import Query
 from pcquery.logic.rule import Rule, whole_text
 from pcquery.logic.text import listed, literal
 from pcquery.matching.examples import match_examples, remember
 from pcquery.matching.finding import row_labels, scalars
 from pcquery.matching.identity import identifier, telling_columns
 from pcquery.sources.fetching import linked_rows, passing_in
+from pcquery.sources.ranked import members, score_in
 from pcquery.sources.source import Source
 from pcquery.sources.tables import Tables
 from pcquery.sources.where import population_of
@@ -43,6 +47,7 @@ class Row(TypedDict):
     title: str  # from the columns that name a row, such as title and artist
     cells: dict[str, Any]  # of the features that the rule tests, by their labels
     fails: list[int]  # the clauses, counted from 1
+    score: NotRequired[int]  # where rows are listed by it
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,37 @@ class BoundConcept:
     @property
     def nothing(self) -> pa.Table:
         return self.source.schema.empty_table()
+
+    @cached_property
+    def query(self) -> Query:
+        """Of the concept's view."""
+        return query_of(self.concept)
+
+    @cached_property
+    def members(self) -> Source:
+        """The rows of the view, which a `Ranking` may make other than the rule's."""
+        return members(self.source, self.query)
+
+    @cached_property
+    def ranked(self) -> Query | None:
+        """The view's query with a score, unless there is none that this table can work out."""
+        with suppress(InputError):
+            ties = tuple(each for each in self.concept.origin.identity if each.name in self.source.stored)
+            score_in(self.source, score := score_of(self.concept))
+            return replace(self.query, score=score, ties=ties)
+        return None
+
+    def in_view(self, rows: pa.Table) -> np.ndarray:
+        """Whether each of these rows of the table is in the view."""
+        if self.query.top is None:
+            return np.asarray(self.passing(rows, self.query.rows))
+        own, theirs = np.split(row_labels(rows.select(self._top.schema.names), self._top), [len(rows)])
+        return np.isin(own, theirs)
+
+    @cached_property
+    def _top(self) -> pa.Table:
+        """Rows that agree in these columns agree in their place in the order."""
+        return self.members.only(column.name for column in self.query.needs.inputs).head(None)
 
     @cached_property
     def population(self) -> Source:

@@ -1,11 +1,12 @@
 """Whether a concept still means what it did, for CI and cron."""
 
 from math import sqrt
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pcquery.arrow.linked import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
+from pcquery.concept.ranking import query_of
 from pcquery.errors import InputError, PCQueryError
 from pcquery.features.vocabulary import value_counts
 from pcquery.logic.conditions import NoneOf, OneOf
@@ -16,6 +17,7 @@ from pcquery.logic.text import counted, listed, printable
 from pcquery.logic.wording import is_open
 from pcquery.review.bound import BoundConcept, json_cell
 from pcquery.sources.fetching import linked_rows
+from pcquery.sources.ranked import count_members
 from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
 
@@ -40,6 +42,7 @@ class Check(TypedDict):
     selected_then: int
     selected: int | None  # unknown where the rule can no longer run
     unseen: list[Unseen]  # no problem by themselves
+    in_view: NotRequired[int]  # where the view's rows are other than the rule's
 
 
 def check(views: Views, concept: Concept, view: str | None, tolerance: float) -> Check:
@@ -57,13 +60,16 @@ def check(views: Views, concept: Concept, view: str | None, tolerance: float) ->
     problems = [Fault(kind="view", message=fault)] if view and (fault := views.fault(view)) else []
     problems += _examples(bound) + _size(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
-    return Check(
+    result = Check(
         ok=not problems,
         problems=problems,
         selected_then=concept.report.selected,
         selected=selected,
         unseen=unseen,
     )
+    if concept.ranking.changes_rows:
+        result["in_view"] = count_members(source, bound.query)
+    return result
 
 
 def _failed(concept: Concept, problems: list[Fault]) -> Check:
@@ -71,13 +77,13 @@ def _failed(concept: Concept, problems: list[Fault]) -> Check:
 
 
 def _columns(source: Source, concept: Concept) -> list[Fault]:
-    problems = []
-    for table in concept.rule.linked:
+    problems, needs = [], concept.rule & query_of(concept).needs
+    for table in needs.linked:
         try:
             source.sibling(table)
         except PCQueryError as error:
             return [Fault(kind="table", message=str(error))]
-    for feature in concept.rule.features:
+    for feature in needs.features:
         try:
             check_schema(Rule(features=(feature,)), source.schema)
             source.check(Rule(features=(feature,)))

@@ -6,12 +6,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pcquery.errors import InputError, PCQueryError
 from pcquery.features.roles import assign_roles
 from pcquery.files.opening import is_table_file
-from pcquery.logic.rule import Rule
 from pcquery.matching.examples import match_examples
 from pcquery.review.bins import bins, in_bins
 from pcquery.review.bound import BoundConcept, Row
@@ -48,11 +46,12 @@ def evaluate(bound: BoundConcept, truth: Any, tables: Tables, encoding: str | No
 
 def _against_predicate(bound: BoundConcept, predicate: str) -> Evaluation:
     truth, _ = bound.source.satisfying(predicate)
-    total, hits = truth.counts([Rule(), bound.rule])
+    in_view, _ = bound.members.satisfying(predicate)
+    total, hits = truth.count(), in_view.count()
     if not total:
         raise InputError(f"No row passes {predicate!r}, so there is nothing to compare with; check it.")
     # Draws hash the key, so this one holds every true row of the smaller draw that `_evaluate` makes.
-    found = truth.within(bound.rule).sample(2 * _COMPARED_ROWS, key=bound.key)
+    found = in_view.sample(2 * _COMPARED_ROWS, key=bound.key)
     return _evaluate(bound, total, hits, truth.sample(_COMPARED_ROWS, key=bound.key), found)
 
 
@@ -60,7 +59,7 @@ def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Eval
     matched = match_examples(
         bound.source, given, bound.concept.origin.key, what="true row", encoding=encoding
     )
-    found = matched.rows.filter(bound.passing(matched.rows))
+    found = matched.rows.filter(bound.in_view(matched.rows))
     result = _evaluate(
         bound, len(matched.rows), len(found), bound.spread(matched.rows, _COMPARED_ROWS), found
     )
@@ -73,10 +72,10 @@ def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Eval
 
 def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found: pa.Table) -> Evaluation:
     """From the counts of true rows and of those selected, and samples of both."""
-    chosen = bound.source.within(bound.rule)
+    chosen = bound.members
     selected = chosen.count()
     wrong = bound.in_order(bound.without(chosen.sample(_COMPARED_ROWS, key=bound.key), found))
-    missed = bound.in_order(truth.filter(pc.invert(bound.passing(truth))))
+    missed = bound.in_order(truth.filter(~bound.in_view(truth)))
     failures = [verdicts.count(False) for verdicts in bound.verdicts(missed)]
     return Evaluation(
         precision=hits / selected if selected else 0.0,

@@ -12,6 +12,7 @@ from pcquery.logic.rule import Rule
 from pcquery.logic.wording import describe_clause
 from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.evidence import Evidence, evidence
+from pcquery.review.points import Points, new_members, points_of_row
 
 SHOWN = 8  # rows of each kind
 _MAX_LEFT_OUT = 100
@@ -34,6 +35,8 @@ class Explanation(TypedDict):
     covered: int
     waterfall: list[Step]
     new_members: list[Row]  # selected, and not among the examples
+    best_new_members: list[Row]  # these two are of the view, by the score, and empty without one
+    least_typical: list[Row]
     near_misses: list[Row]  # fail just one clause
     examples_left_out: list[Row]
 
@@ -48,8 +51,11 @@ class Verdict(TypedDict):
 
 class RowExplanation(TypedDict):
     row: Row
-    selected: bool
+    selected: bool  # by the rule
+    in_view: bool
     clauses: list[Verdict]
+    score: int | None
+    points: list[Points]  # which add up to it
 
 
 def explain(bound: BoundConcept) -> Explanation:
@@ -58,6 +64,8 @@ def explain(bound: BoundConcept) -> Explanation:
     steps = waterfall(bound)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
     members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
+    ranked = bound.ranked
+    best, worst = (new_members(bound, ranked, SHOWN, end) if ranked else [] for end in (False, True))
     return Explanation(
         rule=str(bound.concept),
         rows=rows,
@@ -66,6 +74,8 @@ def explain(bound: BoundConcept) -> Explanation:
         covered=len(examples) - len(left_out),
         waterfall=steps,
         new_members=bound.shown(bound.spread(bound.without(members, examples), SHOWN)),
+        best_new_members=best,
+        least_typical=[row for row in worst if row not in best],
         near_misses=_near_misses(bound, steps),
         examples_left_out=bound.shown(bound.in_order(left_out).slice(0, _MAX_LEFT_OUT)),
     )
@@ -109,7 +119,16 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
     for verdict, clause in zip(clauses, bound.rule.clauses, strict=True):
         if found := list(evidence(bound, clause, rows)):
             verdict["linked"] = found
-    return RowExplanation(row=row, selected=not row["fails"], clauses=clauses)
+    score = bound.ranked and bound.ranked.score
+    points = points_of_row(bound, score, rows) if score else []
+    return RowExplanation(
+        row=row,
+        selected=not row["fails"],
+        in_view=bool(bound.in_view(rows)[0]),
+        clauses=clauses,
+        score=sum(each["points"] for each in points) if score else None,
+        points=points,
+    )
 
 
 def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:

@@ -51,9 +51,18 @@ def followed(concept: Concept, source: Source) -> Concept:
             rows(corrections.added), rows(corrections.removed), _renamed(corrections.bans, names)
         ),
         columns=column_signature(source.schema),
+        identity=tuple(replace(each, name=names.get(each.name, each.name)) for each in origin.identity),
+        allowed=_renamed(origin.allowed, names),
+        unpicked=origin.unpicked and _renamed(origin.unpicked, names),
     )
     others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
-    return Concept(_renamed(concept.rule, names), replace(concept.report, alternatives=others), origin)
+    return replace(
+        concept,
+        rule=_renamed(concept.rule, names),
+        report=replace(concept.report, alternatives=others),
+        origin=origin,
+        scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
+    )
 
 
 def _renamed(rule: Rule, names: Mapping[str, str]) -> Rule:

@@ -25,6 +25,7 @@ from pcquery.review.bound import BoundConcept, Row
 from pcquery.review.change import Change, change
 from pcquery.review.following import followed
 from pcquery.sources.source import Source
+from pcquery.sources.where import population_rule
 from pcquery.views.catalog import Views
 
 
@@ -106,14 +107,25 @@ def _measured(bound: BoundConcept, learned: Concept, corrections: Corrections) -
     names = {*applied.added.columns, *applied.removed.columns}
     keys = [feature_for(bound.source.schema.field(name), role="category") for name in sorted(names)]
     rule = corrected(learned.rule, applied, keys)
-    origin = replace(learned.origin, uncorrected=learned.rule, corrections=corrections)
+    allowed = corrected(_population(bound), applied, keys).bare()
+    origin = replace(learned.origin, uncorrected=learned.rule, corrections=corrections, allowed=allowed)
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
     report = replace(
         learned.report, rows=after.population.count(), selected=bound.source.within(rule).count()
     )
     if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
         report = _with_coverage(report, after.passing(after.examples).to_pylist())
-    return Concept(rule, report, origin)
+    return replace(learned, rule=rule, report=report, origin=origin)
+
+
+def _population(bound: BoundConcept) -> Rule:
+    """A rule that was edited by hand may have outlived the columns of its `where`."""
+    try:
+        return population_rule(bound.source, bound.options)
+    except InputError:
+        if not bound.concept.origin.edited:
+            raise
+        return Rule()
 
 
 def _with_coverage(report: Report, passed: list[bool]) -> Report:
@@ -180,7 +192,8 @@ def _relearned(bound: BoundConcept, liked: pa.Table, unlike: pa.Table) -> Concep
     if before.edited or before.options is None:
         warn("Relearning replaces the rule that was written by hand; refine --undo brings it back.")
     # A column that is gone stays excluded, in case it comes back.
-    return replace(learned, origin=replace(learned.origin, options=bound.options))
+    origin = replace(learned.origin, options=bound.options, unpicked=before.unpicked)
+    return replace(learned, origin=origin, ranking=bound.concept.ranking)
 
 
 def _taught(bound: BoundConcept, liked: pa.Table, unlike: pa.Table) -> Origin:

@@ -22,7 +22,7 @@ from pcquery.files.paths import suffix_of
 from pcquery.logic.features import Feature
 from pcquery.logic.links import Link
 from pcquery.logic.text import listed
-from pcquery.sources.source import Source
+from pcquery.sources.source import NUMBER, Source
 from pcquery.sqlgen.nodes import Node, call, cast, word
 
 # Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.
@@ -41,9 +41,12 @@ class _TableSource(Source):
 
     table: pa.Table = None
 
-    def fetch(self, limit: int | None, number: Node) -> tuple[pa.Table, pa.ChunkedArray]:
+    def fetch(
+        self, limit: int | None, number: Node, order: Sequence[Node] = ()
+    ) -> tuple[pa.Table, pa.ChunkedArray]:
         schema = pa.schema([("row", pa.int64()), ("number", pa.int64())])
-        rows, numbers = self.backend.arrow(self.query([word(_ROW_NUMBER), number], limit), schema).columns
+        query = self.query([word(_ROW_NUMBER), self._as(number, NUMBER)], limit, order)
+        rows, numbers = self.backend.arrow(query, schema).columns
         return self.table.select(self.schema.names).take(rows), numbers
 
 

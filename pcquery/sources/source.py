@@ -31,7 +31,7 @@ from pcquery.sqlgen.nodes import Node, all_of, any_of, call, compare, member, se
 from pcquery.sqlgen.predicate import predicate
 from pcquery.sqlgen.reading import name_parts, named_columns, read_predicate
 
-_DRAW = "pcquery_draw"
+NUMBER = "pcquery_number"  # the name of what `fetch` works out
 _MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
 
 
@@ -123,8 +123,11 @@ class Source:
         return replace(self, stored={name: self.stored[name] for name in names})
 
     def test(self, rule: Rule) -> Node:
-        row = SqlRow(self.backend.dialect, self.relation.name, lambda name: self.sibling(name).relation)
-        return predicate(self.fit(rule), row)
+        return predicate(self.fit(rule), self.row)
+
+    @property
+    def row(self) -> SqlRow:
+        return SqlRow(self.backend.dialect, self.relation.alias_or_name, lambda n: self.sibling(n).relation)
 
     def within(self, rule: Rule) -> "Source":
         """The rows that pass a rule. Nothing runs until they are counted or fetched."""
@@ -175,10 +178,12 @@ class Source:
         """The rows that the engine comes to first."""
         return self.fetch(limit, word("0"))[0]
 
-    def fetch(self, limit: int | None, number: Node) -> tuple[pa.Table, pa.ChunkedArray]:
-        """Some rows, and a whole number that the engine works out for each."""
-        query = self.query([*self._reads(), self._as(number, _DRAW)], limit)
-        rows = self.backend.arrow(query, self.schema.append(pa.field(_DRAW, pa.int64())))
+    def fetch(
+        self, limit: int | None, number: Node, order: Sequence[Node] = ()
+    ) -> tuple[pa.Table, pa.ChunkedArray]:
+        """Some rows, and a whole number that the engine works out for each. `order` may name it `NUMBER`."""
+        query = self.query([*self._reads(), self._as(number, NUMBER)], limit, order)
+        rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())))
         return rows.remove_column(len(self.stored)), rows.columns[-1]
 
     def satisfying(self, predicate: str) -> tuple["Source", tuple[str, ...]]:
@@ -227,7 +232,7 @@ class Source:
         value = stored.read
         if column_type(stored.field) == "text":  # a collation would merge different texts
             described = self.fitted_column(Column(column, "text"))
-            value = dialect.cell(described, dialect.reference(column, self.relation.name))
+            value = dialect.cell(described, dialect.reference(column, self.relation.alias_or_name))
         return self._most_frequent(value, stored.field, limit)
 
     def distinct_values(self, expression: RowExpression, limit: int) -> pa.Table:
@@ -235,19 +240,20 @@ class Source:
         if isinstance(expression, StoredColumn):
             return self.distinct(expression.name, limit)
         fitted = expression.with_columns(self.fitted_column)
-        value = sql_operand(fitted, SqlRow(self.backend.dialect, self.relation.name)).value
+        value = sql_operand(fitted, self.row).value
         return self._most_frequent(
             value, pa.field("", values_of(fitted, self.schema.empty_table()).type), limit
         )
 
     def _most_frequent(self, value: Node, field: pa.Field, limit: int) -> pa.Table:
-        query = self.query([value, call("COUNT", exp.Star())], limit)
+        query = self.query([value, call("COUNT", exp.Star())], limit, [word("2 DESC"), word("1")])
         query.set("group", exp.Group(expressions=[word("1")]))
-        query.set("order", exp.Order(expressions=[word("2 DESC"), word("1")]))
         return self.backend.arrow(query, pa.schema([field.with_name("value"), ("rows", pa.int64())]))
 
-    def query(self, columns: Sequence[Node], limit: int | None = None) -> Node:
-        return select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
+    def query(self, columns: Sequence[Node], limit: int | None = None, order: Sequence[Node] = ()) -> Node:
+        query = select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
+        query.set("order", exp.Order(expressions=list(order)) if order else None)
+        return query
 
     def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
         """Equal rows hash alike, and would be drawn all or none: number them, and take every so many."""
@@ -256,9 +262,9 @@ class Source:
             call("ROW_NUMBER"), "OVER", exp.Paren(this=spaced("PARTITION BY", draw, "ORDER BY", draw))
         )
         moved = spaced(exp.Paren(this=spaced(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
-        inner = self.query([*self._reads(), self._as(moved, _DRAW)])
+        inner = self.query([*self._reads(), self._as(moved, NUMBER)])
         names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
-        kept = compare(word(_DRAW), "<", word(str(threshold)))
+        kept = compare(word(NUMBER), "<", word(str(threshold)))
         return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
 
     def _draw(self, names: Sequence[str], seed: int) -> Node:

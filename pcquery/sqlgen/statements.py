@@ -1,34 +1,61 @@
-"""Whole statements, with one clause of the rule on each line."""
+"""Whole statements, with a line for each clause of the rule, and for each line of a scorecard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlglot import exp
 
+from pcquery.logic.query import Query, Score
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import SCORE_COLUMN
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.dialects.base import Dialect
 from pcquery.sqlgen.names import Name, split_name
 from pcquery.sqlgen.nodes import Node
 from pcquery.sqlgen.predicate import clause_tests
+from pcquery.sqlgen.scores import branch_terms, shared_terms, tie_breakers
 
 
-def select_sql(rule: Rule, table: str, dialect: str = "duckdb") -> str:
+def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
     spelling, name = dialect_named(dialect), split_name(table)
-    return selection(rule, spelling.table(name), spelling)
+    return selection(query if isinstance(query, Query) else Query(query), spelling.table(name), spelling)
 
 
-def view_sql(rule: Rule, table: str, view: str, dialect: str = "duckdb", reader_rights: bool = False) -> str:
-    query = select_sql(rule, table, dialect)
-    return creation(split_name(view), query, dialect_named(dialect), reader_rights=reader_rights)
+def view_sql(
+    query: Query | Rule, table: str, view: str, dialect: str = "duckdb", reader_rights: bool = False
+) -> str:
+    text = select_sql(query, table, dialect)
+    return creation(split_name(view), text, dialect_named(dialect), reader_rights=reader_rights)
 
 
 def selection(
-    rule: Rule, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
+    query: Query, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
 ) -> str:
     """`table_named` gives each linked table, where it is not to be named as the rule names it."""
-    where = where_sql(rule, SqlRow(dialect, relation.name or None, table_named))
-    return f"SELECT *\nFROM {dialect.sql(relation)}" + (f"\nWHERE {where}" if rule.clauses else "")
+    return selection_from(query, dialect.sql(relation), SqlRow(dialect, relation.name or None, table_named))
+
+
+def selection_from(query: Query, relation: str, row: SqlRow) -> str:
+    dialect = row.dialect
+    where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
+    if query.score is None:
+        return "\n".join(["SELECT *", f"FROM {relation}", *where])
+    name = dialect.sql(dialect.identifier(SCORE_COLUMN))
+    order = ", ".join([f"{name} DESC", *map(dialect.sql, tie_breakers(query.ties, row))])
+    score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
+    lines = ["SELECT *,", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
+    return "\n".join([*lines, *dialect.limiting(query.top)])
+
+
+def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
+    def added(terms: Sequence[Node], indent: str) -> list[str]:
+        return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
+
+    yield from added(shared_terms(score, row), "")
+    for number, branch in enumerate(branches := score.card.branches, 1):
+        *lines, last = added(branch_terms(score.card, branch, row), "    ")
+        yield from [f"+ {row.dialect.greatest}("] * (number == 1)
+        yield from [*lines, last + ("," if number < len(branches) else ")")]
 
 
 def where_sql(rule: Rule, row: SqlRow) -> str:

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace as changed
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
 from pcquery.concept.concept import Concept, warn_of_cells
 from pcquery.concept.editing import edited, with_edits_noticed
-from pcquery.concept.records import Origin, Report
-from pcquery.errors import DatabaseError, InputError, PCQueryError
+from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
+from pcquery.concept.records import Origin, Ranking, Report
+from pcquery.errors import DatabaseError, InputError, PCQueryError, warn
 from pcquery.logic.rule import Rule
 from pcquery.logic.wording import describe
 from pcquery.sources.tables import Tables
@@ -54,7 +54,7 @@ class Views:
 
     def fault(self, name: str) -> str | None:
         """How the view fails to be what its concept says, if it does."""
-        from pcquery.views.verify import selects_same_rows
+        from pcquery.views.verify import agrees
 
         view = View.named(self.backend, name)
         again = "create it again with create-view --replace"
@@ -66,11 +66,8 @@ class Views:
         if not concept.report.rows and describe(concept.rule) != view.known().rule:  # see `read_document`
             return f"The stored concept of {name!r} was edited, and the view was not; {again}."
         try:
-            with self._viewed(self.tables.locate(concept.origin.table), concept.rule, view.name) as (
-                source,
-                _,
-            ):
-                if not selects_same_rows(source.fit(concept.rule), source, view.name):
+            with self._viewed(self.tables.locate(concept.origin.table), concept, view.name) as (source, _):
+                if not agrees(query_of(concept).changed(source.fit), source, view.name):
                     return f"The view {name!r} no longer selects the rows that its rule describes; {again}."
         except DatabaseError as error:
             return f"The view {name!r} cannot be read; {again}. {error}"
@@ -86,6 +83,10 @@ class Views:
     # Writing. Each method returns the concept as it was stored.
 
     def create(self, name: str, concept: Concept, options: ViewOptions) -> Concept:
+        if concept.ranking == Ranking() and options.ranking == AskedRanking() and options.replace:
+            with suppress(PCQueryError):
+                if was := ranking_text(self.concept(name).ranking):
+                    warn(f"The view {name!r} had {was}; to keep that, repeat --ranked, --top or --new-only.")
         concept = self._put(name, with_edits_noticed(concept), options)
         warn_of_cells(concept.origin)
         return concept
@@ -125,7 +126,11 @@ class Views:
     ) -> Concept:
         from pcquery.sources.files import folder_tables
         from pcquery.sqlgen.statements import selection, view_sql
+        from pcquery.views.fitting import fitted
 
+        concept = options.ranking.applied(concept)
+        if concept.ranking.ranked:
+            score_of(concept)
         if not (options.table or concept.origin.table):
             raise InputError("This concept was learned from data with no name; name its table with --table.")
         found = self.tables.locate(options.table or concept.origin.table)
@@ -141,33 +146,33 @@ class Views:
                 if isinstance(found, str) and (others := _other_tables(concept)):
                     encoding = self.tables.encodings.get(found)
                     found = folder_tables(self.backend, found, encoding, others, view.name)
-                with self._viewed(found, concept.rule, view.name) as (source, relation):
-                    concept = _fitted(concept, source)
-                    query = selection(
-                        concept.rule, relation, self.backend.dialect, partial(self._named_in, view.name)
-                    )
-                    view.put(concept, source, ViewQuery(query, options.reader_rights), atomic, undo)
+                with self._viewed(found, concept, view.name) as (source, relation):
+                    concept = fitted(concept, source)
+                    query, named = query_of(concept).changed(source.fit), partial(self._named_in, view.name)
+                    sql = selection(query, relation, self.backend.dialect, named)
+                    view.put(concept, source, ViewQuery(sql, options.reader_rights), atomic, undo)
         except Forbidden as error:
             if isinstance(found, str) or isinstance(error, StoreForbidden):
                 raise
             source = self.tables.open(found)
-            read = [found, *map(self.backend.locate, concept.rule.linked)]
+            query = query_of(fitted(concept, source)).changed(source.fit)
+            read = [found, *map(self.backend.locate, query.needs.linked)]
             rights = options.reader_rights or any(self.backend.has_row_security(each.name) for each in read)
-            sql = view_sql(source.fit(concept.rule), source.name, name, self.backend.dialect_name, rights)
+            sql = view_sql(query, source.name, name, self.backend.dialect_name, rights)
             raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
         return concept
 
     @contextmanager
-    def _viewed(self, found: Relation | str, rule: Rule, view: Name) -> Iterator[tuple["Source", Any]]:
+    def _viewed(self, found: Relation | str, concept: Concept, view: Name) -> Iterator[tuple["Source", Any]]:
         """The rows that a view selects from, and how its SQL names them."""
         from pcquery.sources.files import file_rows
 
         with ExitStack() as stack:
             rows: Any = found
             if isinstance(found, str):
-                rows = stack.enter_context(
-                    file_rows(self.backend, found, self.tables.encodings.get(found), rule, view)
-                )
+                needs = score_of(concept).needs if concept.ranking.ranked else concept.rule
+                encoding = self.tables.encodings.get(found)
+                rows = stack.enter_context(file_rows(self.backend, found, encoding, needs, view))
             if not isinstance(rows, Relation):
                 yield rows, rows.relation
             elif rows.name == view:
@@ -193,18 +198,3 @@ class Views:
 def _other_tables(concept: Concept) -> list[str]:
     """Those that the rule reads, and those that relearning would."""
     return sorted({*concept.rule.linked, *(table for link in concept.report.links for table, _ in link.ends)})
-
-
-def _fitted(concept: Concept, source: "Source") -> Concept:
-    """The concept as it applies to this table, with the number of rows that it selects now."""
-    from pcquery.features.names import column_signature
-    from pcquery.sources.where import population_of
-
-    rule, report = source.fit(concept.rule), concept.report
-    [selected] = source.counts([rule])
-    if (source.name, selected) != (concept.origin.table, report.selected) or not report.rows:
-        report = changed(report, rows=population_of(source, concept.origin).count(), selected=selected)
-    origin = concept.origin
-    if source.name != origin.table or not origin.columns:
-        origin = changed(origin, table=source.name, columns=column_signature(source.schema))
-    return Concept(rule, report, origin)

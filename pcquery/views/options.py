@@ -1,6 +1,8 @@
 """How a view is made, apart from its rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from pcquery.concept.ranking import AskedRanking
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,3 +12,4 @@ class ViewOptions:
     replace: bool = False
     table: str | None = None
     reader_rights: bool = False
+    ranking: AskedRanking = field(default_factory=AskedRanking)

@@ -1,15 +1,19 @@
-"""A view against `mask`, on the engine that will run it."""
+"""A view against `mask` and `score`, on the engine that will run it."""
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
 from pcquery.errors import DatabaseError
 from pcquery.logic.algebra import failing
+from pcquery.logic.query import Query
 from pcquery.logic.rule import Rule
+from pcquery.logic.scorecard import SCORE_COLUMN
 from pcquery.sources.fetching import passing_in
+from pcquery.sources.ranked import score_in, scores_of
 from pcquery.sources.source import Source
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import call, compare, select, when, word
@@ -19,23 +23,40 @@ _VERIFIED_LINKED_ROWS = 1_000  # the same, where each brings its linked rows
 _VERIFIED_CLAUSES = 4
 
 
-def verify(rule: Rule, source: Source, view: Name) -> None:
-    if not selects_same_rows(rule, source, view):
+def verify(query: Query, source: Source, view: Name) -> None:
+    if not agrees(query, source, view):
+        names = ", ".join(repr(each.name) for each in query.needs.inputs)
         raise DatabaseError(
             "The view would not select the rows that its rule describes, so nothing was changed; "
-            f"look for an unusual type or collation in {', '.join(repr(each.name) for each in rule.inputs)}."
+            f"look for an unusual type or collation in {names}."
         )
 
 
-def selects_same_rows(rule: Rule, source: Source, view: Name) -> bool:
-    """Each query stands alone, so rows that arrive meanwhile cannot look like a mismatch."""
-    table = source.typed_for(rule)
+def agrees(query: Query, source: Source, view: Name) -> bool:
+    """Whether the view has the query's rows, and its scores."""
+    table = source.typed_for(query.needs)
     inside = replace(table, relation=source.backend.dialect.table(view))
-    count = [call("COUNT", exp.Star())]
+    if not _has_rows(query, table, inside):
+        return False
+    if query.score is None:
+        return True
+    most = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
+    stored = inside.fetch(most, source.backend.dialect.reference(SCORE_COLUMN))
+    others = [table.fetch(most, score_in(table, query.score))] if query.top else []  # any row may join a top
+    return all(
+        np.array_equal(scores_of(table, query.score, rows), found) for rows, found in (stored, *others)
+    )
+
+
+def _has_rows(query: Query, table: Source, inside: Source) -> bool:
+    """Each statement stands alone, so rows that arrive meanwhile cannot look like a mismatch."""
+    rule, count = query.rows, [call("COUNT", exp.Star())]
     sizes = [exp.Paren(this=each.query(count)) for each in (inside, inside.within(rule), table.within(rule))]
-    agrees = len(set(source.backend.rows(select(sizes))[0])) == 1
-    if not (agrees and rule.features):
-        return agrees
+    [(held, passing, wanted)] = table.backend.rows(select(sizes))
+    if not held == passing == min(wanted, query.top or wanted):
+        return False
+    if not rule.features:
+        return True
     most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
     let_in, kept_out = (
         passing_in(table, rule, rows) for rows in (inside.head(most), _outside(rule, table, most))

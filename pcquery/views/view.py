@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
+from pcquery.concept.ranking import query_of
 from pcquery.concept.records import Origin, Rows
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.logic.wording import describe
@@ -107,7 +108,7 @@ class View:
             self.store.write(entry)
         else:
             self._put_in_steps(replace(entry, definition=self._rehearse(query, concept, source)), query)
-        self.backend.put_macro(self.name, concept.rule)
+        self.backend.put_macro(self.name, concept.rule if concept.ranking.top else query_of(concept).rows)
 
     def drop(self) -> None:
         entry = self.known()
@@ -130,7 +131,7 @@ class View:
         from pcquery.views.verify import verify
 
         self.backend.put_view(name, query, replace=self.backend.find(name) is not None)
-        verify(concept.rule, source, name)
+        verify(query_of(concept).changed(source.fit), source, name)
         return self.backend.definition(name)
 
     def _rehearse(self, query: ViewQuery, concept: Concept, source: "Source") -> str:

@@ -8,6 +8,7 @@ from pcquery.concept.options import Options
 from pcquery.concept.records import Alternative, Corrections, Matching, Origin, Report, Rows, ScoreCurve
 from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.expressions import ISO
+from pcquery.logic.scorecard import Branch, Line, Scorecard
 from tests.rules import feature, on_columns
 
 RULE = on_columns(
@@ -37,6 +38,12 @@ RULE = on_columns(
     ),
 )
 SHORT = RULE.having(RULE.clauses[-1:])
+(STYLE, _), (LIVE, GAIN), *_, (MOODS, _) = RULE.clauses
+CARD = Scorecard(
+    (Line(STYLE, 40, 12),),
+    (Branch(0, (Line(LIVE, -3), Line(GAIN, 7, 2))), Branch(5, (Line(MOODS, 9),))),
+    RULE.having(((STYLE, LIVE, GAIN, MOODS),)).features,
+)
 
 CONCEPT = Concept(
     RULE,

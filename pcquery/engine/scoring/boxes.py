@@ -104,7 +104,7 @@ class BoxFitter:
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]
             own = used & ~self.space.flags(search.rows(rest))[: len(used)]
-            for half in _halves(self.traits[own]) if self.counts[own].sum() >= 2 * _MIN_BOX_EXAMPLES else ():
+            for half in halves(self.traits[own]) if self.counts[own].sum() >= 2 * _MIN_BOX_EXAMPLES else ():
                 part = own.copy()
                 part[own] = half
                 if min(self.counts[part].sum(), self.counts[own & ~part].sum()) >= _MIN_BOX_EXAMPLES:
@@ -119,7 +119,7 @@ def shared_traits(examples: Codes, shares: Doubles, offsets: Ints) -> Doubles:
     return np.equal(codes[owners].T, shared) * np.sqrt(-np.log(shares[shared]))
 
 
-def _halves(points: Doubles) -> Iterator[Flags]:
+def halves(points: Doubles) -> Iterator[Flags]:
     """Ways to part the points: between the two clusters along each of their main directions."""
     points = points - points.mean(axis=0)
     random = np.random.default_rng(0)

@@ -93,8 +93,8 @@ class SearchSpace:
         common = np.array([np.bincount(each[:_ROWS_FOR_MODE]).argmax() for each in codes]) * ~domains.tags
         rare = (codes != common[:, None].astype(np.uint16)).T
         entries = (codes.T + offsets[:-1].astype(np.uint32))[rare]
-        self._sparse = scan.SparseRows(np.r_[0, rare.sum(axis=1).cumsum()], entries)
-        self._variables = scan.Variables(
+        self.sparse = scan.SparseRows(np.r_[0, rare.sum(axis=1).cumsum()], entries)
+        self.variables = scan.Variables(
             np.flatnonzero(~domains.tags),
             offsets,
             domains.ordered,
@@ -114,7 +114,7 @@ class SearchSpace:
     def repriced(self, costs: Doubles) -> "SearchSpace":
         """The same rows, with other costs for naming each code."""
         other = copy(self)
-        other.costs, other._variables, other._details = costs, self._variables._replace(costs=costs), {}  # noqa: SLF001
+        other.costs, other.variables, other._details = costs, self.variables._replace(costs=costs), {}  # noqa: SLF001
         return other
 
     def rows(self, test: CodeTest) -> RowSet:
@@ -148,7 +148,7 @@ class SearchSpace:
         by_code, chosen, values = np.zeros(size, WEIGHT), np.zeros(size, bool), np.full(len(domains), -np.inf)
         scratch = scan.SetScratch(np.zeros(size, np.int64), np.zeros(size), np.zeros(size, bool))
         selected_mass, active_mass = scan.best_conditions(
-            objective, self._sparse, self.weights, self._variables, self._words(selected), words,
+            objective, self.sparse, self.weights, self.variables, self._words(selected), words,
             scratch, by_code, chosen, values,
         )  # fmt: skip
         choice = scan.Choice(objective, selected_mass, active_mass, by_code)
@@ -172,7 +172,7 @@ class SearchSpace:
         found, picked = [], np.zeros(scan.MAX_TAGS_IN_CONDITION, np.int64)
         for lacking in (False, True):
             value, count = scan.best_tags(
-                choice._replace(by_code=choice.by_code.copy()), self._sparse, self.weights, lacking,
+                choice._replace(by_code=choice.by_code.copy()), self.sparse, self.weights, lacking,
                 self.domains.offsets[variable], self._tags[variable], self.costs,
                 active.copy(), active.copy(), picked,
             )  # fmt: skip

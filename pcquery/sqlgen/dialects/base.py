@@ -7,3 +7,9 @@ from pcquery.sqlgen.dialects.joins import JoinSql
 
 class Dialect(DateSql, FieldSql, JoinSql):
     """Standard SQL, near enough."""
+
+    greatest = "GREATEST"
+
+    def limiting(self, top: int | None) -> list[str]:
+        """The lines that follow ORDER BY."""
+        return [] if top is None else [f"LIMIT {top}"]

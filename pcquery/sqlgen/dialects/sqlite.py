@@ -44,6 +44,7 @@ class SQLiteDialect(Dialect):
     """Dates and times are ISO text there, and lists are JSON arrays."""
 
     name = "sqlite"
+    greatest = "MAX"
     nan = "never"
     text_type = "TEXT"
     single_type = None

@@ -56,6 +56,10 @@ class TSQLDialect(Dialect):
             warn(f"SQL Server creates a view only in the current database; run this in {name[0]!r}.")
         return super().view_heading(name[-2:], reader_rights)
 
+    def limiting(self, top: int | None) -> list[str]:
+        """A view may have ORDER BY only along with an offset."""
+        return ["OFFSET 0 ROWS" + ("" if top is None else f" FETCH NEXT {top} ROWS ONLY")]
+
     def quoted(self, value: str) -> Node:
         return exp.National(this=value)
 

@@ -1,0 +1,108 @@
+"""A concept's score, and the query of its view."""
+
+from dataclasses import dataclass, replace
+
+from pcquery.concept.corrections import leaving_out
+from pcquery.concept.editing import AnyConcept
+from pcquery.concept.records import ConceptData, Ranking, Rows
+from pcquery.errors import InputError
+from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
+from pcquery.logic.algebra import either
+from pcquery.logic.features import Feature
+from pcquery.logic.query import Query, Score
+from pcquery.logic.rule import Rule
+
+_MAX_EXCLUSIONS = 500  # clauses that name rows by several columns; SQLite takes no more than 1,000 in all
+_RELEARN = "learn it again, or run refine --relearn on its view"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskedRanking:
+    """The arguments that change a `Ranking`. `None` leaves that part as the concept has it."""
+
+    ranked: bool | None = None
+    top: int | None = None
+    new_only: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.top is not None and not (type(self.top) is int and 1 <= self.top <= MAX_TOP):
+            raise InputError(f"top cannot be {self.top!r}; give a number of rows, from 1 to {MAX_TOP:,}.")
+
+    def applied(self, concept: AnyConcept) -> AnyConcept:
+        ranking = concept.ranking
+        if self.top is not None or self.ranked is not None:
+            ranking = replace(ranking, ranked=bool(self.top or self.ranked), top=self.top)
+        if self.new_only is not None:
+            ranking = replace(ranking, new_only=bool(self.new_only))
+        if ranking == concept.ranking:
+            return concept
+        return replace(concept, ranking=ranking, report=replace(concept.report, in_view=None))
+
+
+def score_of(concept: ConceptData) -> Score:
+    if concept.scorecard is not None:
+        return Score(concept.scorecard, concept.rule.having(concept.rule.clauses))
+    if concept.origin.examples.values:
+        raise InputError(f"This concept has no score, as an earlier release learned it; {_RELEARN}.")
+    raise InputError(
+        "This concept has no score, as it was written by hand; learn one from examples, "
+        "or give its view some with refine --more."
+    )
+
+
+def query_of(concept: ConceptData) -> Query:
+    ranking, origin = concept.ranking, concept.origin
+    score, rows = score_of(concept) if ranking.ranked else None, concept.rule
+    if ranking.top is not None:
+        rows = either(rows, origin.allowed) if origin.edited else origin.allowed  # an edit may reach further
+        rows &= _without(concept, _refused(concept))
+    if ranking.new_only:
+        rows &= _without(concept, origin.examples) & _unpicked(concept)
+    return Query(rows, score, origin.identity if score else (), ranking.top)
+
+
+def ranking_text(ranking: Ranking) -> str:
+    """Empty for a view that is just the rule's rows."""
+    if ranking.top is not None:
+        rows = f"the best {ranking.top:,} by the score, past the rule if need be"
+    else:
+        rows = "the rule's rows" + ", best first" * ranking.ranked
+    return "" if ranking == Ranking() else rows + ", without the examples" * ranking.new_only
+
+
+def _refused(concept: ConceptData) -> Rows:
+    """The negatives, but for those that a person has added since."""
+    negatives, added = concept.origin.negatives, concept.origin.corrections.added
+    if not (added.values and set(added.columns) <= set(negatives.columns)):
+        return negatives
+    keys = zip(negatives.values, negatives.only(added.columns).values, strict=True)
+    return replace(negatives, values=tuple(row for row, key in keys if key not in added.values))
+
+
+def _without(concept: ConceptData, rows: Rows) -> Rule:
+    if not rows.values:
+        return Rule()
+    known = {column.name: column for column in concept.origin.identity}
+    if not set(rows.columns) <= known.keys():
+        raise InputError(f"This concept cannot name its examples in SQL; {_RELEARN}.")
+    # The most varied column comes last, where its cells share a clause.
+    names = sorted(rows.columns, key=lambda name: len(set(rows.only([name]).values)))
+    clauses = tuple(leaving_out(rows.only(names)))
+    if len(clauses) > _MAX_EXCLUSIONS:
+        raise InputError(
+            f"{len(rows.values):,} rows are too many to leave out by several columns; "
+            "learn with a --key of one column."
+        )
+    return Rule(clauses, tuple(Feature.stored(known[name], "category") for name in names))
+
+
+def _unpicked(concept: ConceptData) -> Rule:
+    origin = concept.origin
+    if origin.unpicked is None and concept.report.matching.matched > max(
+        len(origin.examples.values), SAMPLED_EXAMPLES
+    ):
+        raise InputError(
+            f"The concept holds only a sample of its {concept.report.matching.matched:,} examples, so it "
+            "cannot leave them out; give them as a table, or by a plainer condition."
+        )
+    return origin.unpicked or Rule()

@@ -1,0 +1,30 @@
+"""A concept as it applies to the table that its view selects from."""
+
+from dataclasses import replace
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.ranking import query_of
+from pcquery.features.names import column_signature
+from pcquery.matching.identity import identity_columns
+from pcquery.sources.ranked import check_scoreless, count_members
+from pcquery.sources.source import Source
+from pcquery.sources.where import population_of
+
+
+def fitted(concept: Concept, source: Source) -> Concept:
+    """With its columns as the table stores them, and the number of rows that it selects now."""
+    rule, report, origin = source.fit(concept.rule), concept.report, concept.origin
+    [selected] = source.counts([rule])
+    if (source.name, selected) != (origin.table, report.selected) or not report.rows:
+        report = replace(report, rows=population_of(source, origin).count(), selected=selected)
+    if source.name != origin.table or not origin.columns:
+        origin = replace(origin, table=source.name, columns=column_signature(source.schema))
+    if concept.ranking.new_only and not origin.identity:  # release 0.1 stored only their names
+        names = [name for name in origin.examples.columns if name in source.stored]
+        origin = replace(origin, identity=identity_columns(source.schema, names))
+    concept = replace(concept, rule=rule, report=report, origin=origin)
+    if concept.ranking.ranked and concept.scorecard:
+        check_scoreless(source.schema.names)
+        concept = replace(concept, scorecard=concept.scorecard.changed(source.fit))
+    in_view = count_members(source, query_of(concept)) if concept.ranking.changes_rows else None
+    return replace(concept, report=replace(report, in_view=in_view))
