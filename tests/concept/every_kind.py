@@ -1,11 +1,22 @@
 """A concept with every kind of condition, value and record. fixtures/ has its document in each format."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
-from pcquery.concept.records import Alternative, Corrections, Matching, Origin, Report, Rows, ScoreCurve
+from pcquery.concept.records import (
+    Alternative,
+    Corrections,
+    Matching,
+    Origin,
+    Ranking,
+    Report,
+    Rows,
+    ScoreCurve,
+)
+from pcquery.logic.columns import Column
 from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.logic.expressions import ISO
 from pcquery.logic.scorecard import Branch, Line, Scorecard
@@ -71,4 +82,13 @@ CONCEPT = Concept(
         uncorrected=SHORT,
         corrections=Corrections(Rows(("id",), ((5,),)), Rows(("id",), ((6,),)), SHORT),
     ),
+)
+
+# With all that format 1 could not hold.
+RANKED = replace(
+    CONCEPT,
+    report=replace(CONCEPT.report, in_view=20),
+    origin=replace(CONCEPT.origin, identity=(Column("id", "integer"),), allowed=SHORT, unpicked=SHORT),
+    scorecard=CARD,
+    ranking=Ranking(ranked=True, top=20, new_only=True),
 )

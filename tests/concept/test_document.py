@@ -14,7 +14,7 @@ from pcquery.concept.options import Options
 from pcquery.concept.summary import details, figures, provenance
 from pcquery.errors import DocumentError, InputError
 from pcquery.logic.rule import Rule
-from tests.concept.every_kind import CONCEPT, RULE
+from tests.concept.every_kind import CONCEPT, RANKED, RULE
 from tests.sqlgen.derived import FEATURES as DERIVED_FEATURES
 from tests.sqlgen.derived import derived_rules
 
@@ -22,19 +22,19 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 def test_every_value_comes_back_with_its_type(tmp_path):
-    CONCEPT.save(tmp_path / "concept.json")
+    RANKED.save(tmp_path / "concept.json")
     loaded = pcquery.load(tmp_path / "concept.json")
-    assert loaded == CONCEPT
+    assert loaded == RANKED
     assert repr(loaded.rule) == repr(RULE)
 
 
 def test_each_format_version_has_a_fixture_that_still_opens():
-    for version in range(1, document.VERSION + 1):
-        assert pcquery.load(FIXTURES / f"concept-v{version}.json") == CONCEPT
+    opened = [pcquery.load(FIXTURES / f"concept-v{number + 1}.json") for number in range(document.VERSION)]
+    assert opened == [CONCEPT, RANKED]
 
 
 def test_the_fixture_of_this_format_is_what_is_written():
-    assert to_json(CONCEPT) == (FIXTURES / f"concept-v{document.VERSION}.json").read_text(encoding="utf-8")
+    assert to_json(RANKED) == (FIXTURES / f"concept-v{document.VERSION}.json").read_text(encoding="utf-8")
 
 
 def test_format_1_keeps_its_meaning_and_its_columns():
@@ -102,6 +102,8 @@ def test_a_file_saved_by_a_windows_editor_opens(tmp_path):
         (to_json(CONCEPT).replace("1990-04-25", "1990-04-31"), "cannot be read"),
         (to_json(CONCEPT).replace("jazz", "\\ud800"), "cannot be read"),
         (to_json(CONCEPT).replace('"recall": 0.6', '"recall": 6'), "out of range"),
+        (to_json(RANKED).replace('"points": 40', '"points": 4000000000'), "over 100,000 points"),
+        (to_json(RANKED).replace('"top": 20', '"top": 0'), "no number of ranked rows"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -143,7 +145,8 @@ def test_any_one_change_is_refused_or_gives_a_concept_that_prints(version):
             except DocumentError:
                 refused += 1
             else:
-                assert str(concept) and figures(concept) + provenance(concept) + details(concept)
+                assert str(concept) and str(concept.scorecard)
+                assert figures(concept) + provenance(concept) + details(concept)
     assert refused > 500
 
 

@@ -27,13 +27,12 @@ def test_a_dbt_model_selects_the_same_rows_and_runs_no_users_jinja(shop):
     assert ids(f"({compiled})") == ids("odd") != set()
 
 
-def test_a_playlist_lists_each_selected_path(shop):
+def test_a_playlist_lists_each_selected_path_best_first(shop):
+    ranked = run("sql", "shop.duckdb", "calm", "--ranked").stdout.rstrip(";\n")
     run("export", "shop.duckdb", "calm", "--format", "m3u", "-o", "calm.m3u8")
     lines = Path("calm.m3u8").read_text(encoding="utf-8").splitlines()
-    assert lines[0] == "#EXTM3U" and lines[2::2] == [
-        path for (path,) in sql("SELECT path FROM calm ORDER BY id")
-    ]
-    assert lines[1] == sql("SELECT '#EXTINF:-1,' || artist || ' - ' || title FROM calm ORDER BY id")[0][0]
+    assert lines[0] == "#EXTM3U" and lines[2::2] == [path for (path,) in sql(f"SELECT path FROM ({ranked})")]
+    assert lines[1] == sql(f"SELECT '#EXTINF:-1,' || artist || ' - ' || title FROM ({ranked})")[0][0]
     sql("UPDATE songs SET path = path || chr(10) || 'x.mp3' WHERE id = ?", min(ids("calm")))
     assert "one line" in refusal("export", "shop.duckdb", "calm", "--format", "m3u")
     sql("ALTER TABLE songs DROP path")

@@ -37,10 +37,11 @@ def test_the_report_has_every_part_and_needs_no_network(shop):
         "threshold",
         "Length against recall",
         "Near misses",
+        "passes the rule",
         "SELECT",
     ):
         assert words in page.text
-    assert page.tags.count("polyline") == 2
+    assert page.tags.count("polyline") == 3
     assert not {"src", "href"} & page.attributes and "url(" not in page.text
 
 

@@ -24,6 +24,7 @@ _DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts, or makes a fe
 _STEP = 0.5  # of the way to the least-squares weights; rows change branches, so a whole step can overshoot
 _ADDED_A_ROUND = 5  # conditions, before rows are given to their best branches again
 _SETTLING_ROUNDS = 3  # once no condition is added
+_LEAST_SPREAD = 0.01  # of the target, in nats, so that a flat one is not scaled up to its rounding errors
 _TRIED_TAGS = 12  # as further tags of a condition
 _MAX_DEAR = 6  # conditions that each cost the database a subquery
 
@@ -104,7 +105,7 @@ def grow(rows: CandidateTests, target: Doubles, weights: Doubles, start: Weighte
     """Add conditions while each pays, up to so many. Each row has a target, and a weight in the error."""
     weights = weights / weights.sum()
     mean = (weights * target).sum()
-    spread = np.sqrt((weights * (target - mean) ** 2).sum()) + 1e-9
+    spread = max(np.sqrt((weights * (target - mean) ** 2).sum()), _LEAST_SPREAD)
     target, circuit = target / spread, start.scaled(1 / spread)  # so that errors and prices are shares
     columns = [rows.column(test) for test in start.tests]
 
