@@ -4,6 +4,7 @@ import numpy as np
 
 from pcquery.engine.ranking.growing import SHARED, CandidateTests
 from pcquery.engine.ranking.scorecard import CodeLine, CodeScorecard, fit_scorecard
+from pcquery.engine.ranking.target import RankingTarget
 from pcquery.engine.scoring.chances import Chances
 from pcquery.engine.scoring.rows import ScoredRows
 from pcquery.engine.search.clauses import as_cnf
@@ -14,7 +15,7 @@ from pcquery.logic.scorecard import Branch, Line, Scorecard
 
 def learn_scorecard(chances: Chances, codebook: Codebook, rule: Rule) -> Scorecard:
     tests = candidate_tests(chances.rows, codebook, rule)
-    return decoded(fit_scorecard(tests, chances.values, len(chances.boxes)), codebook)
+    return decoded(fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes)), codebook)
 
 
 def candidate_tests(rows: ScoredRows, codebook: Codebook, rule: Rule) -> CandidateTests:

@@ -9,6 +9,7 @@ import pytest
 from pcquery.engine.ranking import scan
 from pcquery.engine.ranking.growing import SHARED, CandidateTests
 from pcquery.engine.ranking.scorecard import fit_scorecard
+from pcquery.engine.ranking.target import RankingTarget
 from pcquery.engine.search.space import CodeTest
 from tests.engine.search import test_search
 
@@ -21,6 +22,10 @@ def candidates(seed=0):
     codes = np.array([random.integers(size, size=ROWS) for size in DOMAINS.sizes], np.uint16)
     space = test_search.space_of(codes, np.ones(ROWS), DOMAINS)
     return CandidateTests(space, np.full(ROWS, 1 / ROWS), np.ones(6, bool), np.zeros(6, bool)), codes
+
+
+def fitted(rows, chances, parts):
+    return fit_scorecard(rows, RankingTarget(chances, rows.shares), parts)
 
 
 def logistic(logits):
@@ -83,7 +88,7 @@ def test_the_best_test_of_each_variable_is_the_best_of_all():
 
 def test_a_sum_of_conditions_is_found_with_its_proportions():
     rows, codes = candidates()
-    card = fit_scorecard(rows, logistic(2.0 * (codes[1] == 2) - 1.0 * (codes[4] == 1) - 1), parts=1)
+    card = fitted(rows, logistic(2.0 * (codes[1] == 2) - 1.0 * (codes[4] == 1) - 1), parts=1)
     assert [(line.test, line.branch) for line in card.lines] == [
         (CodeTest(1, 0b100), SHARED),
         (CodeTest(3, 0b10), SHARED),
@@ -94,9 +99,9 @@ def test_a_sum_of_conditions_is_found_with_its_proportions():
 def test_a_missing_value_gets_the_average_unless_it_is_evidence():
     rows, codes = candidates()
     low, missing = codes[0] < 3, codes[0] == 6
-    [line] = fit_scorecard(rows, logistic(2.0 * low + 1.0 * missing - 1), parts=1).lines
+    [line] = fitted(rows, logistic(2.0 * low + 1.0 * missing - 1), parts=1).lines
     assert (line.test, line.points, line.if_missing) == (CodeTest(0, 0b111), 40, pytest.approx(20, abs=1))
-    lines = fit_scorecard(rows, logistic(2.0 * low - 2.0 * missing - 1), parts=1).lines
+    lines = fitted(rows, logistic(2.0 * low - 2.0 * missing - 1), parts=1).lines
     assert [line.points < 0 for line in lines if line.test.codes == 1 << 6] == [True]
     assert not any(line.if_missing for line in lines)
 
@@ -105,7 +110,7 @@ def test_a_union_gets_a_branch_for_each_part():
     rows, codes = candidates()
     parts = (codes[1] == 0) * 2.5 + (codes[3] == 1) * 2.5, (codes[2] == 1) * 2.5 + (codes[3] == 0) * 2.5
     chances = logistic(np.maximum(*parts) - 4)
-    card = fit_scorecard(rows, chances, parts=2)
+    card = fitted(rows, chances, parts=2)
     sums = np.zeros((len(card.bases) + 1, ROWS))
     for line in card.lines:
         sums[line.branch] += line.points * rows.column(line.test)
@@ -115,4 +120,4 @@ def test_a_union_gets_a_branch_for_each_part():
 
 
 def test_chances_that_are_all_alike_give_no_line():
-    assert fit_scorecard(candidates()[0], np.full(ROWS, 0.3), parts=2).lines == ()
+    assert fitted(candidates()[0], np.full(ROWS, 0.3), parts=2).lines == ()

@@ -9,16 +9,15 @@ import numpy as np
 from pcquery.engine.arrays import Doubles
 from pcquery.engine.ranking.branches import split
 from pcquery.engine.ranking.growing import SHARED, CandidateTests, Grown, WeightedTests, grow
+from pcquery.engine.ranking.target import RankingTarget
 from pcquery.engine.search.space import CodeTest
 
-MAX_CONDITIONS = 30
+MAX_CONDITIONS = 32
 MAX_BRANCHES = 3
 _TOP_POINTS = 40  # of the heaviest condition; with 20, rounding starts to cost precision
 _FIRST_SHARE = 1 / 6  # of the conditions, with which each branch starts by itself
 _BRANCH_GAIN = 0.05  # the share of the error that one more branch must remove
 _STRAY_SHARE = 0.02  # of a row's chance, that it keeps in the branches that do not explain it
-_SMOOTHING = 0.02  # keeps the log odds of the unlikeliest and the likeliest rows finite
-_PLAIN_WEIGHT = 0.05  # of any row in the error, where a row with the table's mean chance gets 1 more
 
 
 class CodeLine(NamedTuple):
@@ -34,16 +33,16 @@ class CodeScorecard:
     lines: tuple[CodeLine, ...]
 
 
-def fit_scorecard(rows: CandidateTests, chances: Doubles, parts: int) -> CodeScorecard:
+def fit_scorecard(rows: CandidateTests, target: RankingTarget, parts: int) -> CodeScorecard:
     """`parts` is how many kinds of row the concept seems to have. Only a union gains from branches."""
-    return rounded(rows, fit_circuit(rows, chances, branches=min(parts, MAX_BRANCHES)))
+    return rounded(rows, fit_circuit(rows, target, branches=min(parts, MAX_BRANCHES)))
 
 
 def fit_circuit(
-    rows: CandidateTests, chances: Doubles, most: int = MAX_CONDITIONS, branches: int = MAX_BRANCHES
+    rows: CandidateTests, target: RankingTarget, most: int = MAX_CONDITIONS, branches: int = MAX_BRANCHES
 ) -> WeightedTests:
     """With one more branch for as long as that pays."""
-    fits = _with_more_branches(rows, chances, most)
+    fits = with_more_branches(rows, target, most)
     best = next(fits)
     for _ in range(branches - 1):
         if (more := next(fits)).error > (1 - _BRANCH_GAIN) * best.error:
@@ -52,28 +51,19 @@ def fit_circuit(
     return best.circuit
 
 
-def _with_more_branches(rows: CandidateTests, chances: Doubles, most: int) -> Iterator[Grown]:
-    """Circuits of one branch, two, and so on.
-
-    The target is the log odds of a row's chance, which but for a constant is the log of the ratio of the
-    concept to the table. Rows weigh more the likelier they are, as the top of the order is what people use.
-    """
-    mean = (chances * rows.shares).sum() + 1e-300
-    target = np.log((chances + _SMOOTHING * mean) / (1 + _SMOOTHING - chances))
-    weights, flat = rows.shares * (_PLAIN_WEIGHT + chances / mean), WeightedTests(np.zeros(1))
-    yield grow(rows, target, weights, flat, most)
-
-    order, shares = np.argsort(chances, kind="stable"), np.ones((1, len(chances)))
+def with_more_branches(rows: CandidateTests, target: RankingTarget, most: int) -> Iterator[Grown]:
+    """Circuits of one branch, two, and so on."""
+    values, weights, flat = target.values(), target.weights(), WeightedTests(np.zeros(1))
+    yield grow(rows, values, weights, flat, most)
 
     def alone(share: Doubles) -> WeightedTests:
-        own = chances * (share + _STRAY_SHARE)
-        wanted = np.interp(own, chances[order], target[order])
-        weights = rows.shares * (_PLAIN_WEIGHT + own / mean)
-        return grow(rows, wanted, weights, flat, int(_FIRST_SHARE * most)).circuit
+        own = share + _STRAY_SHARE
+        return grow(rows, target.values(own), target.weights(own), flat, int(_FIRST_SHARE * most)).circuit
 
+    shares = np.ones((1, len(values)))
     while True:
-        shares = split(rows, chances, shares)
-        yield grow(rows, target, weights, _side_by_side(list(map(alone, shares))), most)
+        shares = split(rows, target.chances, shares)
+        yield grow(rows, values, weights, _side_by_side(list(map(alone, shares))), most)
 
 
 def _side_by_side(products: list[WeightedTests]) -> WeightedTests:

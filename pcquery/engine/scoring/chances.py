@@ -7,6 +7,7 @@ by their likelihood on held-out examples.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pcquery.engine.runtime import side_by_side
 from pcquery.engine.scoring.calibration import Calibration
 from pcquery.engine.scoring.folds import CrossValidated
 from pcquery.engine.scoring.rows import ScoredRows, choose_rows
-from pcquery.engine.scoring.scorers import SCORERS, Scorer, blend, normalised, smooth
+from pcquery.engine.scoring.scorers import FOREST, SCORERS, Scorer, blend, normalised, smooth
 from pcquery.engine.scoring.warmup import warming_up
 from pcquery.engine.search.climbing import Terms
 from pcquery.engine.search.distil import Target
@@ -40,6 +41,12 @@ class ModelFit:
     held_out_ratios: Doubles  # how much likelier it found each held-out example than the average row
 
 
+class ScoreFit(NamedTuple):
+    model: ModelFit
+    held_out_ranks: Doubles  # taken before smoothing, which is itself chosen for raising them
+    by_scorer: dict[Scorer, CrossValidated]  # normal scores
+
+
 @dataclass(frozen=True)
 class Chances:
     rows: ScoredRows
@@ -48,6 +55,7 @@ class Chances:
     held_out_ranks: Doubles  # the share of the table that the score model puts above each
     boxes: Terms  # the box model's best rule
     box_weight: float
+    forest: Doubles  # its normal score for each of the rows
 
     @property
     def target(self) -> Target:
@@ -74,14 +82,18 @@ def estimate_chances(problem: Problem, seed: int) -> Chances:
     with warming_up() as compiled:
         rows = choose_rows(problem, seed)
 
-        def score_model() -> tuple[ModelFit, Doubles]:
+        def score_model() -> ScoreFit:
             compiled()
             return fit_score_model(rows)
 
-        (by_boxes, boxes), (by_score, ranks) = side_by_side(lambda: fit_box_model(rows), score_model)
+        (by_boxes, boxes), (by_score, ranks, by_scorer) = side_by_side(
+            lambda: fit_box_model(rows), score_model
+        )
     weight = box_weight(by_boxes, by_score, rows.held_out_weights)
     chances = by_score.chances.mixed(by_boxes.chances, weight)
-    return Chances(rows, chances.full, rows.folds.held_out(chances), ranks, boxes, weight)
+    return Chances(
+        rows, chances.full, rows.folds.held_out(chances), ranks, boxes, weight, by_scorer[FOREST].full
+    )
 
 
 def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Terms]:
@@ -94,12 +106,9 @@ def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Terms]:
     return ModelFit(CrossValidated.of(fit.chances for fit in fits), ratios), full.boxes
 
 
-def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> tuple[ModelFit, Doubles]:
-    """The model, and the ranks of the held-out examples.
-
-    The ranks are taken before smoothing, which is itself chosen for raising them.
-    """
-    problem, blended = rows.problem, blend(rows, scorers)
+def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> ScoreFit:
+    by_scorer = {scorer: normalised(rows, scorer.score(rows)) for scorer in scorers}
+    problem, blended = rows.problem, blend(rows, by_scorer)
     plain = normalised(rows, blended)
     scores = smooth(rows, blended, plain)
     held_out = rows.folds.held_out(scores)
@@ -108,7 +117,7 @@ def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> tu
     )
     calibration = Calibration.of(held_out, rows.held_out_weights, scores.full[rows.negatives], least_share)
     model = ModelFit(scores.map(calibration.chances), calibration.density_ratios(held_out))
-    return model, share_above(rows.folds.held_out(plain))
+    return ScoreFit(model, share_above(rows.folds.held_out(plain)), by_scorer)
 
 
 def box_weight(by_boxes: ModelFit, by_score: ModelFit, counts: Doubles) -> float:

@@ -3,7 +3,7 @@
 docs/benchmarks.md gives what each is worth.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -59,18 +59,20 @@ def _forest(rows: ScoredRows) -> CrossValidated:
     return CrossValidated(votes.mean(axis=0), votes[: len(folds)])
 
 
+FOREST = Scorer("forest", _forest, lambda n: min(n / _EXAMPLES_PER_FOREST_WEIGHT, _MAX_FOREST_WEIGHT))
 SCORERS = (
     Scorer("factorised circuit", _factorised, lambda n: 1.0),
     Scorer("hidden tree", _hidden_tree, lambda n: _HIDDEN_TREE_WEIGHT),
-    Scorer("forest", _forest, lambda n: min(n / _EXAMPLES_PER_FOREST_WEIGHT, _MAX_FOREST_WEIGHT)),
+    FOREST,
 )
 
 
-def blend(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> CrossValidated:
+def blend(rows: ScoredRows, scores: Mapping[Scorer, CrossValidated]) -> CrossValidated:
     """The weighted mean of the scorers' normal scores."""
-    weights = [scorer.weight(rows.fitted.effective) for scorer in scorers]
-    scores = (normalised(rows, scorer.score(rows)) for scorer in scorers)
-    return reduce(add, (each * (weight / sum(weights)) for each, weight in zip(scores, weights, strict=True)))
+    weights = {scorer: scorer.weight(rows.fitted.effective) for scorer in scores}
+    return reduce(
+        add, (scores[scorer] * (weight / sum(weights.values())) for scorer, weight in weights.items())
+    )
 
 
 def normalised(rows: ScoredRows, scores: CrossValidated) -> CrossValidated:
