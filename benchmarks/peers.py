@@ -89,7 +89,14 @@ class Peers:
         ]
 
     def forest(self, features):
-        """PU bagging: 300 trees, cut where held-out recall squared over coverage peaks. It gives no rule."""
+        """Cut where held-out recall squared over coverage peaks. It gives no rule."""
+        scores, held_out = self.forest_scores(features)
+        cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
+        worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
+        return scores >= cuts[np.argmax(worth)]
+
+    def forest_scores(self, features):
+        """PU bagging with 300 trees: the scores of these rows, and of the examples when held out."""
         random, count = np.random.default_rng(0), len(self.liked)
         scores, held_out = np.zeros(len(features)), np.zeros(count)
         for bag in range(20):
@@ -99,9 +106,7 @@ class Peers:
             model.fit(*_labelled(self.liked[~out], self.unlabeled[others]))
             scores += model.predict_proba(features)[:, 1] / 20
             held_out[out] += model.predict_proba(self.liked[out])[:, 1] / 4
-        cuts = np.sort(held_out)[: 2 * count // 3 + 1]
-        worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
-        return scores >= cuts[np.argmax(worth)]
+        return scores, held_out
 
     def _every(self, variable):
         return (1 << int(self.problem.domains.sizes[variable])) - 1

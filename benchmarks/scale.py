@@ -83,6 +83,36 @@ def view(path, truth):
     print_table(["the view, seconds", "by hand", "filter pushed into the scan"], [[*figures, pushed]])
 
 
+def top(path):
+    """The best 500 rows, and the same sum as a person would write it, in turns."""
+    concept = pcquery.load(path.with_suffix(".json"))
+    card = concept.scorecard
+
+    def test(condition):
+        return (
+            f"{condition.column} {'NOT ' * condition.excludes}IN ({', '.join(map(repr, condition.values))})"
+        )
+
+    def total(start, lines):
+        return " + ".join([start, *(f"if({test(each.condition)}, {each.points}, 0)" for each in lines)])
+
+    rule = " AND ".join(f"({' OR '.join(map(test, clause))})" for clause in concept.clauses)
+    branches = ", ".join(total(str(each.base), each.lines) for each in card.branches)
+    score = total(f"if({rule}, {card.rule_points}, 0)", card.lines) + f" + greatest({branches})" * bool(
+        branches
+    )
+    queries = (
+        concept.to_sql("songs", top=500),
+        f"SELECT *, {score} AS s FROM songs ORDER BY s DESC, id LIMIT 500",
+    )
+    with duckdb.connect(path, read_only=True) as connection:
+        runs = [lambda q=query: connection.sql(q).fetchall() for query in queries]
+        assert runs[0]() == runs[1]()
+        ours, theirs = map(median, zip(*([seconds(run, 1) for run in runs] for _ in range(5)), strict=True))
+    row = [len(card.all_lines), f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]
+    print_table(["conditions", "the top 500, seconds", "by hand", "ratio"], [row])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the databases are built, or lie from an earlier run")
@@ -111,6 +141,7 @@ def main():
         rows.append([f"{times * ROWS:,}", f"{share:.3%}", count, f"{took:.1f}", f"{peak:.2f}", f"{f1:.3f}"])
     print_table(["rows", "concept", "examples", "seconds", "GiB", "F1"], rows[3:] + rows[:3])
     view(paths[longest], common)
+    top(paths[longest])
 
 
 if __name__ == "__main__":

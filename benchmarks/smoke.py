@@ -21,8 +21,9 @@ RUNS = [
     f"paper.py {TASKS} -- table2",
     f"paper.py {TASKS} -- experiment3",
     f"quality.py {TASKS}",
+    f"ranking.py {TASKS}",
     "scale.py . --times 1 10",
-    "speed.py peers growth text stream start command spark",
+    "speed.py peers growth text stream score start command spark",
     f"trust.py {TASKS}",
 ]
 HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}

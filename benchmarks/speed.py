@@ -11,6 +11,7 @@ import warnings
 from functools import partial, reduce
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -104,6 +105,49 @@ def stream():
     tasks.print_table([f"a stream of {30 * len(table):,} rows", "selected", "seconds", "MiB held"], rows)
 
 
+def score():
+    """What the scorecard adds to learning, and `concept.score` against the same sum by hand."""
+    from pcquery.learning import pipeline
+
+    table, _, liked = planted()
+    learn = partial(pcquery.learn, table, positives=liked[:20], key="id")
+    concept, card = learn(), learn().scorecard
+
+    def without_card():
+        with patch.object(pipeline, "_scorecard"):
+            learn()
+
+    def by_hand(batch):
+        def passes(condition):
+            found = pc.is_in(batch[condition.column], pa.array(condition.values))
+            return pc.invert(found) if condition.excludes else found
+
+        def total(lines, start):
+            return reduce(
+                pc.add, (pc.if_else(passes(each.condition), each.points, 0) for each in lines), start
+            )
+
+        passed = reduce(pc.and_, (reduce(pc.or_, map(passes, clause)) for clause in concept.clauses))
+        shared = total(card.lines, pc.if_else(passed, card.rule_points, 0))
+        return pc.max_element_wise(
+            *[total(each.lines, pc.add(shared, each.base)) for each in card.branches] or [shared]
+        )
+
+    assert by_hand(table).to_pylist() == concept.score(table).to_pylist()
+    long, rows = pa.concat_tables([table] * 10), []
+    for name, *runs in (
+        ("`learn`, against itself without the scorecard", learn, without_card),
+        (
+            f"`score` of {len(long):,} rows, against Arrow by hand",
+            lambda: concept.score(long),
+            lambda: by_hand(long),
+        ),
+    ):
+        ours, other = np.median([[seconds(run, 1) for run in runs] for _ in range(11)], axis=0)
+        rows.append([name, f"{ours:.2f}", f"{other:.2f}", f"{ours / other:.2f}"])
+    tasks.print_table([f"{len(card.all_lines)} conditions", "seconds", "the other", "ratio"], rows)
+
+
 def start():
     table, _, liked = planted()
     with tempfile.TemporaryDirectory() as folder:
@@ -173,7 +217,7 @@ def spark():
 
 
 def main():
-    parts = {each.__name__: each for each in (peers, growth, text, stream, start, command, spark)}
+    parts = {each.__name__: each for each in (peers, growth, text, stream, score, start, command, spark)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:

@@ -96,6 +96,15 @@ def test_a_sum_of_conditions_is_found_with_its_proportions():
     assert [line.points for line in card.lines] == pytest.approx([40, -20], abs=2)
 
 
+def test_a_category_is_named_in_one_line_at_most():
+    rows, codes = candidates()
+    for seed in range(10):
+        effects = np.random.default_rng(seed).normal(size=DOMAINS.sizes[1])
+        card = fitted(rows, logistic(effects[codes[1]] - 1), parts=1)
+        sets = [line.test.codes for line in card.lines if line.test.variable == 1]
+        assert sets and sum(sets).bit_count() == sum(map(int.bit_count, sets))
+
+
 def test_a_missing_value_gets_the_average_unless_it_is_evidence():
     rows, codes = candidates()
     low, missing = codes[0] < 3, codes[0] == 6

@@ -5,6 +5,7 @@ branch. So a row's score is that of the shared conditions plus that of its best 
 the branch that is its best so far, the score is linear in the weights.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -155,7 +156,8 @@ class _LinearFit:
         )
         sums = self.rows.by_code(left, self.branch_of, self.branches)
         owners = range(SHARED if self.branches > 1 else 0, self.branches)
-        best = max((self._proposal(owner, sums, left) for owner in owners), key=lambda each: each.gain)
+        proposals = [*(self._proposal(owner, sums, left) for owner in owners), *self._repeats(left)]
+        best = max(proposals, key=lambda each: each.gain)
         if best.gain < _CONDITION_PRICE:
             return False
         self.columns.append(self.rows.column(best.test))
@@ -193,6 +195,7 @@ class _LinearFit:
         )
         whole = float(mass[: domains.sizes[0]].sum()) + 1e-12
         gains, chosen = np.zeros(len(domains)), np.zeros(len(mass), bool)
+        residuals = np.where(self._named(owner), 0, residuals)
         scan.best_tests(rows.variables(_DETAIL_PRICE), residuals, mass, whole, gains, chosen)
         gains = np.maximum(gains - _DETAIL_PRICE * domains.reading_costs, 0) * rows.usable
         if sum(rows.dear[test.variable] for test in self.circuit.tests) >= _MAX_DEAR:
@@ -204,6 +207,29 @@ class _LinearFit:
             return self._with_more_tags(owner, gains * alike, left, whole)
         codes = as_int(chosen[domains.offsets[best] : domains.offsets[best + 1]])
         return _Proposal(gains[best] * bool(codes), CodeTest(best, codes), owner)
+
+    def _category_tests(self) -> Iterator[tuple[int, CodeTest, int]]:
+        """Each with its place among the tests, and its owner."""
+        domains = self.rows.domains
+        for place, (test, owner) in enumerate(zip(self.circuit.tests, self.circuit.owners, strict=True)):
+            if not (domains.ordered[test.variable] or domains.tags[test.variable]):
+                yield place, test, owner
+
+    def _named(self, owner: int) -> Flags:
+        """The categories that have a line already. Sets that overlap would have to be added up to be read."""
+        offsets = self.rows.domains.offsets
+        named = np.zeros(offsets[-1], bool)
+        for test in (test for _, test, other in self._category_tests() if other == owner):
+            first, last = offsets[test.variable : test.variable + 2]
+            named[first:last] |= [bool(test.codes >> code & 1) for code in range(last - first)]
+        return named
+
+    def _repeats(self, left: Doubles) -> Iterator[_Proposal]:
+        """A set may be taken again whole, which shrinks its weight less. The two end up as one line."""
+        for place, test, owner in self._category_tests():
+            column, whole = self.design[1 + self.branches + place], (self.weights * self.within[owner]).sum()
+            gain = scan.gain((left * column).sum(), (self.weights * column).sum(), whole + 1e-12, 0.0)
+            yield _Proposal(gain, test, owner)
 
     def _with_more_tags(self, owner: int, gains: Doubles, left: Doubles, whole: float) -> _Proposal:
         """The best tag, with each of the next best that adds to its gain on the rows themselves."""

@@ -43,6 +43,8 @@ def _sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) ->
 
 def _range(name: str, condition: Range, low: str, high: str) -> str:
     from_low, to_high = "=" * condition.includes_low, "=" * condition.includes_high
+    if condition.low == condition.high and from_low and to_high and not condition.outside:
+        return f"{name} is {low}"
     if condition.outside:
         below, above = "=" * (not from_low), "=" * (not to_high)
         return f"{name} <{below} {low} or {name} >{above} {high}"

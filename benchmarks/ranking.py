@@ -1,0 +1,72 @@
+"""How well the score ranks: average precision against its conditions and branches, beside a forest's."""
+
+from itertools import islice
+from unittest.mock import patch
+
+import numpy as np
+import tasks
+from peers import Peers, codes_of
+from sklearn.metrics import average_precision_score
+
+from pcquery.arrow.points import points
+from pcquery.concept.applying import mask
+from pcquery.concept.options import Options
+from pcquery.engine.ranking import growing, scorecard
+from pcquery.engine.ranking.target import RankingTarget
+from pcquery.learning.contrast import fit
+from pcquery.learning.scorecard import candidate_tests, decoded
+from pcquery.logic.query import Score
+
+LENGTHS = (4, 8, 16, 32, 64)
+UNPRUNED = 256
+
+
+def measure(task):
+    problem, codebook = task.encoded(fine=True)
+    found, table = fit(problem, Options()), task.scored
+    rule, chances = codebook.decode(found.cnf), found.chances
+    tests, target = candidate_tests(chances.rows, codebook, rule), RankingTarget.of(chances)
+    fresh = ~np.isin(np.arange(len(table)), task.positives)
+
+    def precision(scores):
+        return average_precision_score(task.truth[: len(table)][fresh], np.asarray(scores)[fresh])
+
+    def of(card):
+        return precision(points(Score(decoded(card, codebook), rule), table))
+
+    def circuit(most):
+        return scorecard.fit_circuit(tests, target, most, min(len(chances.boxes), scorecard.MAX_BRANCHES))
+
+    figures = {"the rule alone": precision(mask(rule, table))}
+    for most in LENGTHS:
+        figures[f"up to {most} conditions"] = of(scorecard.rounded(tests, circuit(most)))
+    with (
+        patch.multiple(growing, _CONDITION_PRICE=1e-6, _DETAIL_PRICE=0.0),
+        patch.object(scorecard, "_TOP_POINTS", 10_000),
+    ):
+        figures[f"unpruned and unrounded: up to {UNPRUNED}"] = of(scorecard.rounded(tests, circuit(UNPRUNED)))
+    fits = scorecard.with_more_branches(tests, target, scorecard.MAX_CONDITIONS)
+    for count, each in enumerate(islice(fits, scorecard.MAX_BRANCHES), 1):
+        figures[f"{scorecard.MAX_CONDITIONS} conditions, always {count} branch{'es' * (count > 1)}"] = of(
+            scorecard.rounded(tests, each.circuit)
+        )
+    rivals = Peers(problem)
+    figures["a forest of 300 trees"] = precision(
+        rivals.forest_scores(rivals.features(codes_of(codebook, table)))[0]
+    )
+    return figures
+
+
+def main():
+    args = tasks.parser(__doc__, tasks.SUITES, classes=3, draws=2).parse_args()
+    results = tasks.run(measure, args, ["20"])
+    groups = tasks.suites_in(results) | {"all": None}
+    rows = [
+        [what, *(f"{tasks.mean(results, what, names):.3f}" for names in groups.values())]
+        for what in results[0][1]
+    ]
+    tasks.print_table(["average precision", *groups], rows)
+
+
+if __name__ == "__main__":
+    main()
