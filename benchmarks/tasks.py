@@ -20,7 +20,7 @@ from catalogue import Catalogue, selects
 
 import pcquery
 from pcquery.concept.options import Options
-from pcquery.learning.pipeline import encode
+from pcquery.learning.encoding import encode
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import load_training_data
 from pcquery.sources.memory import open_source

@@ -4,18 +4,27 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pcquery.errors import InputError
+
+_PREFIX = ".pcquery-"
+_LOCK = ".pcquery-lock"
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Give a scratch path of the same name, and move it into place if the block succeeds."""
+    from filelock import FileLock
+
     target = check_writable(path)
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pcquery-") as folder:
+        _sweep(target.parent)
+        with (
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=_PREFIX) as folder,
+            FileLock(Path(folder, _LOCK)),
+        ):
             scratch = Path(folder, target.name)
             yield scratch
             if target.exists():
@@ -25,6 +34,17 @@ def replacing(path: str | Path) -> Iterator[Path]:
         raise InputError(
             f"Cannot write {str(path)!r} ({error.strerror or error}); choose another place."
         ) from None
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what killed runs left behind. A run that is alive holds its lock."""
+    from filelock import FileLock
+
+    for lock in folder.glob(f"{_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):
+            with FileLock(lock, blocking=False):
+                pass
+            shutil.rmtree(lock.parent)
 
 
 def write_text(path: str | Path, text: str) -> None:

@@ -4,7 +4,7 @@ Opening one should be quick, so each method imports what it needs.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -12,20 +12,35 @@ from pcquery.atomic import check_writable, write_text
 from pcquery.backends.base import Backend
 from pcquery.backends.opening import open_backend
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import AskedRole, CircuitOptions, Method, Options
+from pcquery.concept.options import (
+    OPTION_NAMES,
+    AskedRole,
+    CircuitOptions,
+    Method,
+    Options,
+    check_option_names,
+)
 from pcquery.concept.ranking import AskedRanking
-from pcquery.errors import InputError
-from pcquery.learning.request import GivenExamples, suggesting_options
+from pcquery.errors import InputError, PCQueryError, warn
+from pcquery.learning.request import GivenExamples, split_arguments, suggesting_options
 from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
-    from pcquery.review.bound import BoundConcept, Row
+    from pcquery.concept.precision import Precision
+    from pcquery.review.asking import Ask
+    from pcquery.review.audit import Sheet
+    from pcquery.review.bound import BoundConcept
     from pcquery.review.change import Change
-    from pcquery.review.check import Check
+    from pcquery.review.check import Check, Checks
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
+    from pcquery.review.keeping import Keeper
+
+    Kept = str | os.PathLike[str] | Keeper | Concept
+
+PathName = str | os.PathLike[str]
 
 
 def connect(target: Any, read_only: bool = False) -> "Database":
@@ -51,8 +66,8 @@ def connect(target: Any, read_only: bool = False) -> "Database":
 class Database:
     """What `connect` returns. Names of tables and views may be qualified by their schema.
 
-    A method's `concept` is a view's name, or a `Concept` learned on a table here. The methods that
-    review one return plain dicts and lists, which docs/review.md describes.
+    A method's `concept` is a view's name, a concept file, or a `Concept` learned on a table here. The
+    methods that review one return plain dicts and lists, which docs/review.md describes.
 
     Example:
         >>> calm = db.create_view("calm", db.learn("songs", liked, key="id"))
@@ -133,6 +148,39 @@ class Database:
         examples = GivenExamples(positives, positives_where, key, negatives, encoding)
         return learn_table(self._tables, table, examples, options)
 
+    def learn_each(
+        self, table: str | os.PathLike[str], positives: Any, *, by: str | None = None, **options: Any
+    ) -> dict[Any, Concept]:
+        """Learn a concept for each segment of the examples. One that fails is a warning, and is left out.
+
+        Args:
+            table: As for `learn`, and so are the further options.
+            positives: Examples with a column that names their segments, or a folder with a list for each.
+            by: That column.
+
+        Returns:
+            Each segment's concept, by its name.
+
+        Example:
+            >>> seeds = "SELECT id, style AS segment FROM songs WHERE id IN (SELECT id FROM liked)"
+            >>> list(db.learn_each("songs", seeds, by="segment"))
+            ['jazz', 'soul']
+        """
+        from pcquery.learning.operations import opened
+        from pcquery.learning.segments import learn_each
+
+        check_option_names(options, [*OPTION_NAMES, "key", "negatives", "encoding"])
+        given, chosen = split_arguments(positives=positives, **options)
+        source = self._tables.source(table, given.encoding)
+        given, chosen = opened(self._tables, source, given, chosen)
+        found = dict(learn_each(source, given, by, chosen))
+        failed = {name: each for name, each in found.items() if isinstance(each, PCQueryError)}
+        if len(failed) == len(found):
+            raise next(iter(failed.values()))
+        for name, error in failed.items():
+            warn(f"The segment {name!r} has no concept. {error}")
+        return {name: each for name, each in found.items() if isinstance(each, Concept)}
+
     def create_view(
         self,
         name: str,
@@ -203,10 +251,10 @@ class Database:
         self._views.drop(name)
 
     @overload
-    def explain(self, concept: str | Concept) -> "Explanation": ...
+    def explain(self, concept: "Kept") -> "Explanation": ...
     @overload
-    def explain(self, concept: str | Concept, *, row: Any) -> "RowExplanation": ...
-    def explain(self, concept: str | Concept, *, row: Any = None) -> "Explanation | RowExplanation":
+    def explain(self, concept: "Kept", *, row: Any) -> "RowExplanation": ...
+    def explain(self, concept: "Kept", *, row: Any = None) -> "Explanation | RowExplanation":
         """Say why rows are in, and why others are out.
 
         Args:
@@ -226,7 +274,7 @@ class Database:
         bound = self._bound(concept)
         return explain(bound) if row is None else explain_row(bound, row)
 
-    def evaluate(self, concept: str | Concept, truth: Any, *, encoding: str | None = None) -> "Evaluation":
+    def evaluate(self, concept: "Kept", truth: Any, *, encoding: str | None = None) -> "Evaluation":
         """Measure a concept against all the rows that belong.
 
         Args:
@@ -244,9 +292,66 @@ class Database:
 
         return evaluate(self._bound(concept), truth, self._tables, encoding)
 
+    @overload
+    def audit(self, concept: "Kept", *, sheet: PathName, questions: int = ...) -> "Sheet": ...
+    @overload
+    def audit(
+        self, concept: "Kept", *, ask: "Ask | None" = ..., questions: int = ...,
+        answers: PathName | None = ..., encoding: str | None = ...,
+    ) -> "Precision": ...  # fmt: skip
+    def audit(
+        self,
+        concept: "Kept",
+        *,
+        ask: "Ask | None" = None,
+        questions: int = 50,
+        sheet: PathName | None = None,
+        answers: PathName | None = None,
+        encoding: str | None = None,
+    ) -> "Precision | Sheet":
+        """Measure a view's precision, on random rows of it that were not examples.
+
+        Args:
+            ask: Gets each row, and says whether it belongs; or `None` to skip, ``"back"`` or ``"stop"``.
+            questions: How many rows to draw.
+            sheet: Or write the rows to this .xlsx or .csv file, for a colleague.
+            answers: Or read such a file back.
+            encoding: Of that file, where the guess is wrong.
+
+        Returns:
+            The `precision` and its 90% `interval`, which are stored with a view or a concept file. For
+            `sheet`, its name and its number of rows.
+
+        Example:
+            >>> found = db.audit("slow", ask=lambda row: True, questions=30)
+            >>> found["precision"], round(found["interval"][0], 2)
+            (1.0, 0.9)
+        """
+        from pcquery.export import sheets
+        from pcquery.review import audit
+
+        if [ask, sheet, answers].count(None) != 2:
+            raise InputError("An audit needs one way to get its answers; give ask, sheet or answers.")
+        keeper = None if isinstance(concept, Concept) else self._keeper(concept)
+        bound, name = self._bound(concept), self._name(concept)
+        if sheet is not None:
+            sheets.check_sheet(sheet)
+            sheets.write_sheet(sheet, rows := audit.drawn(bound, name, questions)[1])
+            return audit.Sheet(sheet=os.fspath(sheet), rows=len(rows))
+        if keeper:
+            keeper.check_writable()
+        if ask is not None:
+            judged = audit.asked(bound, name, ask, questions)
+        else:
+            judged = audit.from_sheet(bound, name, sheets.read_sheet(answers or "", encoding))
+        audited, result = audit.with_audit(bound, judged)
+        if keeper:
+            keeper.annotate(audited, bound.concept)
+        return result
+
     def refine(
         self,
-        name: str,
+        name: "PathName | Keeper",
         *,
         remove: Sequence[Any] = (),
         add: Sequence[Any] = (),
@@ -254,8 +359,12 @@ class Database:
         more: Any = None,
         not_like: Sequence[Any] = (),
         relearn: bool = False,
-        ask: "Callable[[Row], bool | None] | None" = None,
-        questions: int = 10,
+        refresh: bool = False,
+        ask: "Ask | None" = None,
+        questions: int | None = None,
+        precision: float | None = None,
+        answers: PathName | None = None,
+        from_audit: bool = False,
         undo: bool = False,
         dry_run: bool = False,
         force: bool = False,
@@ -264,42 +373,72 @@ class Database:
         """Correct a view. Corrections outlive relearning.
 
         Args:
-            name: The view's name.
+            name: The view's name; or a concept file, which is rewritten and leaves the database alone.
             remove: Keys or titles of rows to take out.
             add: Those of rows to put in, even past a ban.
             never: For each column, the values or tags to ban, also in later rows.
             more: Further examples to relearn with.
             not_like: Keys or titles of rows to relearn with as negatives.
             relearn: Relearn on the table as it is now.
-            ask: Gets doubtful rows, and says whether each belongs (`None` skips it). Relearning follows.
-            questions: How many rows `ask` gets.
+            refresh: The same, with the examples read again from where they came.
+            ask: As for `audit`, but it gets doubtful rows, and relearning follows.
+            questions: How many rows `ask` gets at most: 10, or what a `precision` usually takes.
+            precision: With `ask`, do not relearn, but keep the most rows that are this precise.
+            answers: A sheet of `audit` to relearn from.
+            from_audit: Relearn from the stored answers of audits.
             undo: Go back one version.
             dry_run: Work out the change without making it.
             force: Keep a new rule that is no better than chance.
             encoding: Of a text file of examples, where the guess is wrong.
 
         Returns:
-            The rule before and after, the rows that enter and leave, and whether it was `saved`.
+            The rule before and after, `why`, the rows that enter and leave, and whether it was `saved`.
 
         Example:
             >>> change = db.refine("slow", remove=[liked[0]])
             >>> change["leaving"], change["saved"]
             (1, True)
         """
-        from pcquery.review.refine import Refinement, refine_view, several
+        from pcquery.export.sheets import read_sheet
+        from pcquery.review.refine import Refinement, refine, several
 
         request = Refinement(
             remove=several(remove), add=several(add), not_like=several(not_like),
             never={column: several(values) for column, values in (never or {}).items()},
-            more=more, relearn=relearn, ask=ask, questions=questions, encoding=encoding,
+            more=more, relearn=relearn, refresh=refresh, ask=ask, questions=questions, precision=precision,
+            answers=None if answers is None else read_sheet(answers, encoding), from_audit=from_audit,
+            encoding=encoding,
             undo=undo, dry_run=dry_run, force=force,
         )  # fmt: skip
-        return refine_view(self._views, name, request)
+        return refine(self._tables, self._keeper(name), request)
 
-    def check(self, concept: str | Concept, *, tolerance: float = 0.5) -> "Check":
+    def diff(self, old: "Kept", new: "Kept") -> "Change":
+        """Compare two concepts on today's table.
+
+        Returns:
+            As `refine` does: both rules, and the rows that enter and leave.
+
+        Example:
+            >>> jazz = db.create_view("jazz", "style = 'jazz' AND tempo < 100", table="songs")
+            >>> db.diff("slow", jazz)["entering"]
+            0
+        """
+        from pcquery.review.change import difference
+
+        return difference(self._tables, self._stored(old), self._stored(new))
+
+    @overload
+    def check(self, *, tolerance: float = ...) -> "Checks": ...
+    @overload
+    def check(self, concept: "Kept", *, view: str | None = ..., tolerance: float = ...) -> "Check": ...
+    def check(
+        self, concept: "Kept | None" = None, *, view: str | None = None, tolerance: float = 0.5
+    ) -> "Check | Checks":
         """Look for lost columns and examples, a view whose rows are not the rule's, and a jump in size.
 
         Args:
+            concept: Without one, every view is checked, and the results are under `views`.
+            view: One that another tool, such as dbt, built from the concept.
             tolerance: The share by which the size may have grown or shrunk.
 
         Returns:
@@ -309,13 +448,27 @@ class Database:
             >>> db.check("slow")["problems"]
             []
         """
-        from pcquery.review.check import check
+        from pcquery.review.check import check, check_all
+        from pcquery.review.keeping import is_concept_file
 
-        return check(
-            self._views, self._stored(concept), concept if isinstance(concept, str) else None, tolerance
-        )
+        if concept is None:
+            if view is not None:
+                raise InputError("A view is checked against a concept; give the concept too.")
+            return check_all(self._views, tolerance)
+        stored = self._stored(concept)
 
-    def report(self, concept: str | Concept, output: str | Path | None = None) -> str:
+        def view_fault() -> str | None:
+            if view is not None:
+                return self._views.foreign_fault(view, stored)
+            return (
+                self._views.fault(concept)
+                if isinstance(concept, str) and not is_concept_file(concept)
+                else None
+            )
+
+        return check(self._views, stored, view_fault, tolerance)
+
+    def report(self, concept: "Kept", output: str | Path | None = None) -> str:
         """Make one self-contained HTML page about a concept. It holds sample rows of the table.
 
         Args:
@@ -332,7 +485,7 @@ class Database:
 
         if output is not None:
             check_writable(output)
-        name = concept if isinstance(concept, str) else ""
+        name = self._name(concept)
         html = page(self._bound(concept), name, self._tables.backend.dialect_name)
         if output is not None:
             write_text(output, html)
@@ -340,7 +493,7 @@ class Database:
 
     def export(
         self,
-        concept: str | Concept,
+        concept: "Kept",
         format: str,
         *,
         table: str | None = None,
@@ -371,14 +524,28 @@ class Database:
         if format == "m3u":
             return m3u.playlist(self._bound(concept), path_column)
         if format == "nsp":
-            name = concept if isinstance(concept, str) else "pcquery"
+            name = self._name(concept) or "pcquery"
             return navidrome.smart_playlist(self._stored(concept), name, fields or {})
         raise InputError(f"There is no format {format!r}; choose dbt, m3u or nsp.")
 
-    def _stored(self, concept: str | Concept) -> Concept:
-        return concept if isinstance(concept, Concept) else self.concept(concept)
+    def _keeper(self, name: "PathName | Keeper") -> "Keeper":
+        from pcquery.review.keeping import InFile, InView, is_concept_file
 
-    def _bound(self, concept: str | Concept) -> "BoundConcept":
+        if isinstance(name, InFile):
+            return name
+        if not isinstance(name, str | os.PathLike):
+            raise InputError(
+                f"A {type(name).__name__} cannot be changed; give a view's name, or a concept file."
+            )
+        return InFile(name) if is_concept_file(name) else InView(self._views, str(name))
+
+    def _name(self, concept: "Kept") -> str:
+        return "" if isinstance(concept, Concept) else self._keeper(concept).name
+
+    def _stored(self, concept: "Kept") -> Concept:
+        return concept if isinstance(concept, Concept) else self._keeper(concept).concept()
+
+    def _bound(self, concept: "Kept") -> "BoundConcept":
         from pcquery.review.bound import BoundConcept
 
         return BoundConcept.of(self._tables, self._stored(concept))

@@ -5,12 +5,14 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pcquery.arrow.cells import Cells
 from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.arrow.mask import passing
 from pcquery.logic.conditions import Condition
 from pcquery.logic.expressions import Expression
-from pcquery.logic.query import Score
+from pcquery.logic.query import Query, Score
 from pcquery.logic.scorecard import Line, Scorecard
 
 
@@ -22,6 +24,14 @@ def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = U
     if card.branches:
         total += np.max([tally.total(branch.lines, branch.base) for branch in card.branches], axis=0)
     return total.astype(np.int64)
+
+
+def selected(query: Query, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> Cells:
+    """Whether each row passes the query's rule, and reaches its floor."""
+    passed = passing(query.rows, rows, linked)
+    if query.floor is None:
+        return passed
+    return pc.and_(passed, pa.array(points(query.floor.score, rows, linked) >= query.floor.least))
 
 
 class Tally:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.logic.columns import Column
-from pcquery.logic.rule import Rule
+from pcquery.logic.query import Query
 from pcquery.logic.text import printable
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.names import Name, join_name, split_name
@@ -301,7 +301,7 @@ class Backend(ABC):
     def drop_view(self, view: Name) -> None:
         self.rows(f"DROP VIEW IF EXISTS {self.quoted(view)}")
 
-    def put_macro(self, view: Name, rule: Rule | None) -> None:  # noqa: B027
+    def put_macro(self, view: Name, query: Query | None) -> None:  # noqa: B027
         """Store the rule as a function of a row, or drop that, where the engine has such things."""
 
 

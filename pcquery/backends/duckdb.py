@@ -23,7 +23,7 @@ from pcquery.backends.base import (
     first_line,
 )
 from pcquery.errors import DatabaseError
-from pcquery.logic.rule import Rule
+from pcquery.logic.query import Query
 from pcquery.sqlgen.names import Name
 
 if TYPE_CHECKING:
@@ -249,11 +249,12 @@ class DuckDB(Backend):
         if comment := next((row[3] for row in comments if row[:3] == view), None):
             self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
 
-    def put_macro(self, view: Name, rule: Rule | None) -> None:
+    def put_macro(self, view: Name, query: Query | None) -> None:
         from sqlglot import exp
 
         from pcquery.sqlgen.cells import SqlRow
-        from pcquery.sqlgen.predicate import predicate
+        from pcquery.sqlgen.nodes import all_of
+        from pcquery.sqlgen.scores import row_tests
 
         name = (*view[:-1], f"is_{view[-1]}")
         found = self.rows(
@@ -262,12 +263,12 @@ class DuckDB(Backend):
         )
         if any(row[:2] == name[:2] and row[2] != [_ROW] for row in found):
             return  # the user's own
-        if rule is None:
+        if query is None:
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
-        test = predicate(rule, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True))
-        for query in list(test.find_all(exp.Exists)):  # within one, a dot would be taken for a table's
-            for column in [each for each in query.find_all(exp.Column) if each.table == _ROW]:
+        test = all_of(row_tests(query, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True)))
+        for inner in list(test.find_all(exp.Exists)):  # within one, a dot would be taken for a table's
+            for column in [each for each in inner.find_all(exp.Column) if each.table == _ROW]:
                 column.replace(
                     exp.Bracket(this=exp.column(_ROW), expressions=[self.dialect.text(column.name)])
                 )

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from pcquery.cli import concepts, demo, learn, refine, review, shell
+from pcquery.cli import audit, concepts, demo, learn, refine, review, shell
 from pcquery.cli.terminal import remark, without_passwords
 from pcquery.errors import PCQueryError, PCQueryWarning
 
@@ -116,7 +116,9 @@ for _command in (
     *concepts.COMMANDS,
     review.explain,
     review.evaluate,
+    audit.audit,
     refine.refine,
+    review.diff,
     review.check,
     review.report,
     review.export,

@@ -19,7 +19,7 @@ from pcquery.cli.arguments import (
     replace_option,
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
-from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
+from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, row_test, score_of
 from pcquery.errors import DocumentError, InputError, warn
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import counted
@@ -243,9 +243,10 @@ def filter_rows(
     found = read_concept(concept[0], concept[1] if len(concept) > 1 else None)
     place = related or (concept[0] if len(concept) > 1 else os.path.dirname(os.path.abspath(data)))
     score = score_of(found) if ranked else None
-    tables = _linked_tables(score.needs if score else found.rule, place)
-    rows = filter_file(found.rule, data, output, encoding, tables, score)
-    if found.ranking.changes_rows:
+    test = row_test(found)
+    tables = _linked_tables(score.needs if score else test.needs, place)
+    rows = filter_file(test, data, output, encoding, tables, score)
+    if found.ranking.top or found.ranking.new_only:
         warn(f"These are all the rows that pass the rule; its view has {ranking_text(found.ranking)}.")
     if as_json:
         show_json({"rows": rows, "output": output})

@@ -1,6 +1,6 @@
 """The records of `pcquery.review`, for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,8 @@ from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import cell_text, column_name, counted, heading_of, listed, literal
+from pcquery.logic.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
+from pcquery.review.check import Checks
 
 if TYPE_CHECKING:
     from pcquery.review.bound import Row
@@ -18,10 +19,14 @@ if TYPE_CHECKING:
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
 
+JUDGED_CELLS = 30  # of a row that a person has to judge
 _MAX_CELLS = 6
+_EVALUATED_ROWS = 5  # of each kind of mistake, so that all fits a screen
 _MAX_ROWS = 20
 _MAX_TAGS = 20
 _WIDEST_CELL = 36
+_WIDEST_TITLE = 60
+_DECIDING_CELLS = 3
 _LONGEST_TEXT = 300
 
 
@@ -34,17 +39,15 @@ def label(row: "Row") -> str:
     )
 
 
-def cells(values: Mapping[str, Any]) -> str:
-    return listed(
-        [f"{heading_of(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], 4 * _MAX_CELLS
-    )
+def cells(values: Mapping[str, Any], most: int = _MAX_CELLS) -> str:
+    return listed([f"{heading_of(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], most)
 
 
 def _whole_if_short(cell: Any) -> str:
     if isinstance(cell, list):
         return f"[{listed(list(map(literal, cell)), _MAX_TAGS)}]"
     is_long = isinstance(cell, str) and len(cell) > _LONGEST_TEXT
-    return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(cell)
+    return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(tidy(cell))
 
 
 def show_explanation(found: "Explanation", rule: Rule) -> None:
@@ -85,12 +88,12 @@ def show_row(found: "RowExplanation") -> None:
     lines = []
     for verdict in found["clauses"]:
         lines.append((str(verdict["clause"]), "passes" if verdict["passes"] else "FAILS", verdict["rule"]))
-        lines.append(("", "", f"  here, {cells(verdict['cells'])}"))
+        lines.append(("", "", f"  here, {cells(verdict['cells'], JUDGED_CELLS)}"))
         for found_rows in verdict.get("linked", ()):
             count, rows = found_rows["count"], found_rows["rows"]
             lead = f"  from {counted(count, 'row')} of {column_name(found_rows['table'])}"
             lines.append(("", "", lead + (", such as" if count > len(rows) else "") + ":" * bool(rows)))
-            lines += [("", "", f"    {cells(each)}") for each in rows if each]
+            lines += [("", "", f"    {cells(each, JUDGED_CELLS)}") for each in rows if each]
     table(lines, numbers=(0,))
     if found["score"] is not None:
         heading(f"Its score is {found['score']}")
@@ -114,10 +117,15 @@ def show_evaluation(found: "Evaluation", rule: Rule) -> None:
     facts(lines + (matching_lines("True rows", Matching(**found["matching"])) if found["matching"] else []))
     _rows(
         f"{extra:,} wrongly selected, the least like the true rows first",
-        found["wrongly_selected"],
+        found["wrongly_selected"][:_EVALUATED_ROWS],
         total=extra,
     )
-    _rows(f"{missed:,} missed, those that fail the most clauses first", found["missed"], rule, missed)
+    _rows(
+        f"{missed:,} missed, those that fail the most clauses first",
+        found["missed"][:_EVALUATED_ROWS],
+        rule,
+        missed,
+    )
 
 
 def show_change(found: "Change") -> None:
@@ -126,14 +134,26 @@ def show_change(found: "Change") -> None:
         say(indent(found["after"], "  "))
     else:
         say("The rule changes:\n", bold=True)
-        _difference(found["before"], found["after"])
-    sizes = f"\n{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
+        for mark, line in difference(found["before"], found["after"]):
+            say(f"{mark} {line}", fg={"-": "red", "+": "green"}.get(mark))
+    say("\n" + "\n".join([*found["why"], sizes(found)]))
+    _rows("Entering", found["entering_rows"], total=found["entering"] or 0)
+    _rows("Leaving", found["leaving_rows"], total=found["leaving"] or 0)
+
+
+def sizes(found: "Change") -> str:
+    both = f"{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
     if found["entering"] is None or found["leaving"] is None:
-        say(f"{sizes}. The earlier rule no longer fits the table, so which rows changed is not known.")
-        return
-    say(f"{sizes}: {found['entering']:,} entering, {found['leaving']:,} leaving.")
-    _rows("Entering", found["entering_rows"], total=found["entering"])
-    _rows("Leaving", found["leaving_rows"], total=found["leaving"])
+        return f"{both}. The earlier rule no longer fits the table, so which rows changed is not known."
+    return f"{both}: {found['entering']:,} entering, {found['leaving']:,} leaving."
+
+
+def show_checks(found: "Checks") -> None:
+    for number, (name, each) in enumerate(found["views"].items()):
+        say("\n" * bool(number) + name, bold=True)
+        show_check(each)
+    if not found["views"]:
+        say("The database has no views of pcquery's, so there is nothing to check.")
 
 
 def show_check(found: "Check") -> None:
@@ -147,6 +167,8 @@ def show_check(found: "Check") -> None:
             else ""
         )
         say(f"OK: {view}{sizes}.")
+    for line in found.get("precision", ()):
+        say(f"Precision {line}.")
     if found["unseen"]:
         heading("Values that learning never saw, and an open condition lets in (ban one with refine --never)")
         rows = [
@@ -156,21 +178,27 @@ def show_check(found: "Check") -> None:
         table(rows, numbers=(2,))
 
 
-def _difference(before: str, after: str) -> None:
-    """A line that has only moved, or gained an "and", is not a change."""
+def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Each line with its mark. One that has only moved, or gained an "and", is not a change."""
     old, new = (indent(text, "" if "\n" in text else "    ").splitlines() for text in (before, after))
     bare = [[line.strip().removeprefix("and ").strip("()") for line in lines] for lines in (old, new)]
     for kind, start, stop, first, last in SequenceMatcher(None, bare[0], bare[1], False).get_opcodes():
-        for line in () if kind == "equal" else old[start:stop]:
-            say(f"- {line}", fg="red")
-        for line in new[first:last]:
-            say(f"{' ' if kind == 'equal' else '+'} {line}", fg=None if kind == "equal" else "green")
+        yield from (("-", line) for line in old[start:stop] if kind != "equal")
+        yield from ((" " if kind == "equal" else "+", line) for line in new[first:last])
 
 
 def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: int = 0) -> None:
-    """Rows by key and title: with the cells that keep them out of `rule`, or else with all tested cells."""
     if not rows:
         return
+    headers, lines = grid(rows, rule)
+    heading(title)
+    table(lines, headers=headers)
+    if total > len(lines):
+        say(f"  and {total - len(lines):,} more", dim=True)
+
+
+def grid(rows: Sequence["Row"], rule: Rule | None = None) -> tuple[list[str], list[list[str]]]:
+    """Rows by key and title: with the cells that keep them out of `rule`, or else with all tested cells."""
     rows, titled = rows[:_MAX_ROWS], any(row["title"] for row in rows)
     names = list(dict.fromkeys(name for row in rows for name in row["cells"] if name not in row["key"]))[
         :_MAX_CELLS
@@ -180,20 +208,20 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
         why = [_why_out(row, rule)] if rule else [_brief(row["cells"].get(name, "-")) for name in names]
         score = [str(row["score"])] if "score" in row else []
         lines.append(
-            [*score, *map(cell_text, row["key"].values()), *[cell_text(row["title"])] * titled, *why]
+            [
+                *score,
+                *map(cell_text, row["key"].values()),
+                *[_brief(row["title"], _WIDEST_TITLE)] * titled,
+                *why,
+            ]
         )
-    heading(title)
-    table(
-        lines,
-        headers=[
-            *["score"] * ("score" in rows[0]),
-            *map(column_name, rows[0]["key"]),
-            *[""] * titled,
-            *(["why not"] if rule else map(heading_of, names)),
-        ],
-    )
-    if total > len(rows):
-        say(f"  and {total - len(rows):,} more", dim=True)
+    headers = [
+        *["score"] * ("score" in rows[0]),
+        *map(column_name, rows[0]["key"]),
+        *[""] * titled,
+        *(["why not"] if rule else map(heading_of, names)),
+    ]
+    return headers, lines
 
 
 def _why_out(row: "Row", rule: Rule) -> str:
@@ -203,9 +231,13 @@ def _why_out(row: "Row", rule: Rule) -> str:
     names = [labels[condition.feature] for number in row["fails"] for condition in rule.clauses[number - 1]]
     clauses = f"clause{'s' * (len(row['fails']) > 1)} {listed([str(number) for number in row['fails']], 8)}"
     deciding = {name: row["cells"][name] for name in names if name not in row["key"]}
-    return f"{clauses}: {cells(deciding or row['key'])}"
+    shown = [
+        f"{heading_of(name)} = {_brief(cell, spell=literal)}"
+        for name, cell in (deciding or row["key"]).items()
+    ]
+    return f"{clauses}: {listed(shown, _DECIDING_CELLS)}"
 
 
-def _brief(cell: Any) -> str:
-    text = cell_text(cell)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
+def _brief(cell: Any, width: int = _WIDEST_CELL, spell: Callable[[Any], str] = cell_text) -> str:
+    text = spell(tidy(cell))
+    return text if len(text) <= width else text[: width - 3] + "..."

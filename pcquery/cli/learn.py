@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from pcquery.atomic import replacing
+from pcquery.cli import segments
 from pcquery.cli.arguments import (
     check_output,
     columns_option,
@@ -42,6 +43,7 @@ from pcquery.concept.options import (
 from pcquery.concept.ranking import AskedRanking
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments
+from pcquery.logic.outline import Either, outline
 from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
@@ -66,10 +68,13 @@ class _Sections(click.Command):
 @click.command(cls=_Sections, short_help="Learn a rule from a table and a few of its rows.")
 @click.argument("db")
 @click.argument("table", required=False)
-@click.option("--positives", metavar="FILE|TABLE", help="The examples: keys, names, rows or a playlist.")
+@click.option(
+    "--positives", metavar="FILE|TABLE|SELECT", help="The examples: keys, names, rows or a playlist."
+)
 @click.option("--positives-where", metavar="SQL", help="Or the rows that pass this predicate.")
 @columns_option("--key", help="What tells rows apart; several for a composite key.")
 @click.option("--negatives", metavar="FILE|TABLE", help="Rows known not to belong.")
+@click.option("--by", metavar="COL", help="A concept for each value of this column of the examples.")
 @click.option("--view", metavar="NAME", help="Create the rule as a view.")
 @ranking_options
 @replace_option
@@ -114,6 +119,7 @@ class _Sections(click.Command):
 def learn(
     db: str,
     table: str | None,
+    by: str | None,
     view: str | None,
     ranking: AskedRanking,
     replace: bool,
@@ -130,10 +136,13 @@ def learn(
     A CSV, Parquet, JSON, Arrow or xlsx file may stand in for DB TABLE, or for TABLE, and a
     folder with a file for each table for DB. Without --view, nothing in the database changes.
 
+    With --by, {} in --view and -o stands for each segment. For a folder of lists, give --by file.
+
     \b
         pcquery learn shop.duckdb songs --positives liked.txt --key id --view calm
         pcquery learn shop.duckdb customers --positives won.xlsx --related
         pcquery learn songs.csv --positives-where "rating = 5" -o calm.json
+        pcquery learn shop.duckdb customers --positives seeds.xlsx --by segment --view 'seg_{}'
     """
     if table and os.path.isdir(db):
         from pcquery.files.folders import file_of_table
@@ -142,6 +151,16 @@ def learn(
         db, table = file_of_table(db, table), None
     _check_usage(db, table, view, database, given)
     examples, options = _arguments(given)
+    target = db if table or view is None else database or _database_for(db)
+    wanted = ViewOptions(replace=replace, reader_rights=reader_rights, ranking=ranking)
+    if by is not None:
+        if examples.positives is None or any(each and segments.MARK not in each for each in (view, output)):
+            raise click.UsageError("--by goes with --positives, and with {} in the names of --view and -o.")
+        with _readable(db, table) if view is None else _writable(target, may_create=table is None) as views:
+            to = segments.Destination(view, output, wanted, force)
+            found = segments.learn_segments(views, table or db, examples, by, options, to)
+        segments.show_segments(found, as_json)
+        return
     check_output(output, db, table, given["positives"], given["negatives"])
     from pcquery.learning.operations import ChanceError, learn_view
 
@@ -160,11 +179,9 @@ def learn(
             step = command("show", output) if output else "add --force."
             say(f"\nTo see the best guess all the same: {step}")
 
-    target = db if table or view is None else database or _database_for(db)
     if view is None:
         save(concept := ranking.applied(_learn(db, table, examples, options)))
     else:
-        wanted = ViewOptions(replace=replace, reader_rights=reader_rights, ranking=ranking)
         try:
             with _writable(target, may_create=table is None) as views:
                 concept = learn_view(
@@ -215,6 +232,17 @@ def _learn(db: str, table: str | None, examples: GivenExamples, options: Options
         return learn_table(tables, table, examples, options)
 
 
+@contextmanager
+def _readable(db: str, table: str | None) -> Iterator["Views"]:
+    from pcquery.backends.duckdb import DuckDB
+    from pcquery.backends.opening import open_backend
+    from pcquery.sources.tables import Tables
+    from pcquery.views.catalog import Views
+
+    with closing(Tables(open_backend(db, read_only=True) if table else DuckDB.in_memory())) as tables:
+        yield Views(tables, read_only=True)
+
+
 def _database_for(file: str) -> str:
     """songs.duckdb for songs.csv, for a folder named songs, or for songs/*.parquet."""
     path = Path(file)
@@ -241,6 +269,8 @@ def _writable(target: str, may_create: bool) -> Iterator["Views"]:
 
 
 def _next_steps(concept: "Concept", db: str, table: str, view: str | None, output: str | None) -> None:
+    if any(isinstance(part, Either) for part in outline(concept.rule)):
+        say("\nThe examples are of several kinds. If you know which is which, --by learns a rule for each.")
     if view and concept.report.links and os.path.exists(table):
         say(f"\nThe folder's tables are now in {db}. Parquet files are read in place; others were copied.")
     elif view and os.path.isfile(table) and not os.path.isabs(concept.origin.table):

@@ -1,9 +1,6 @@
 """The commands that inspect a concept, and hand it on."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -14,58 +11,15 @@ from pcquery.cli.arguments import (
     check_output,
     db_and_name,
     encoding_option,
-    is_database,
     json_option,
     pairs_option,
     read_concept,
 )
+from pcquery.cli.opening import opened
 from pcquery.cli.terminal import remark, say, show_json
-from pcquery.errors import InputError
 
 if TYPE_CHECKING:
-    from pcquery.concept.concept import Concept
-    from pcquery.database import Database
-
-
-@contextmanager
-def _opened(db: str, name: str | None) -> Iterator[tuple["Database", "str | Concept"]]:
-    """``DB NAME``, ``DB concept.json``, ``FILE concept.json``, or a concept learned from a file."""
-    from pcquery.database import connect
-    from pcquery.files.opening import is_table_file
-
-    concept: str | Concept
-    if name is None:
-        concept = read_concept(db, None)
-        db = concept.origin.table
-        if not is_table_file(db):
-            raise InputError(
-                "This needs the concept's table too; give its database or file before the concept file."
-            )
-    else:
-        concept = (
-            read_concept(name, None) if name.lower().endswith(".json") and os.path.exists(name) else name
-        )
-    if isinstance(concept, str) or is_database(db) or not is_table_file(db):
-        with connect(db, read_only=True) as database:
-            yield database, concept
-    else:
-        import duckdb
-
-        with duckdb.connect() as memory, connect(memory) as database:
-            yield database, _on(concept, _file_in(db, concept))
-
-
-def _file_in(path: str, concept: "Concept") -> str:
-    """A folder is the table itself, unless it has a file for each table."""
-    from pcquery.files.folders import table_called, table_name, tables_in
-
-    tables = tables_in(path) if os.path.isdir(path) else {}
-    name = table_called(table_name(concept.origin.table), tables)
-    return path if name is None else str(tables[name])
-
-
-def _on(concept: "Concept", table: str) -> "Concept":
-    return replace(concept, origin=replace(concept.origin, table=table))
+    from pcquery.review.check import Check, Checks
 
 
 @click.command()
@@ -79,8 +33,8 @@ def explain(db: str, name: str | None, row: str | None, as_json: bool) -> None:
         pcquery explain shop.duckdb calm
         pcquery explain shop.duckdb calm --row 17
     """
-    with _opened(db, name) as (database, concept):
-        stored = database.concept(concept) if isinstance(concept, str) else concept
+    with opened(db, name) as (database, concept):
+        stored = database.concept(concept) if isinstance(concept, str) else concept.concept()
         if as_json:
             show_json(database.explain(stored, row=row))
         elif row is None:
@@ -100,8 +54,8 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
     \b
         pcquery evaluate shop.duckdb calm --truth "rating >= 4"
     """
-    with _opened(db, name) as (database, concept):
-        stored = database.concept(concept) if isinstance(concept, str) else concept
+    with opened(db, name) as (database, concept):
+        stored = database.concept(concept) if isinstance(concept, str) else concept.concept()
         result = database.evaluate(stored, truth, encoding=encoding)
     if as_json:
         show_json(result)
@@ -114,22 +68,64 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
 @click.option(
     "--tolerance", default=0.5, show_default=True, metavar="SHARE", help="How far the size may move."
 )
+@click.option("--view", metavar="NAME", help="A view that dbt or another tool built from the concept file.")
+@click.option("--table", metavar="NAME", help="With a concept file: its table, if not the one learned on.")
 @json_option
-def check(db: str, name: str | None, tolerance: float, as_json: bool) -> None:
+def check(
+    db: str, name: str | None, tolerance: float, view: str | None, table: str | None, as_json: bool
+) -> None:
     """Exit 1 if a concept no longer fits its table.
 
     That is: on a missing or retyped column, lost examples, a view whose rows are not the rule's,
-    no rows, or a jump in size. It also lists new values that an open condition lets in.
+    no rows, or a jump in size. It also lists new values that an open condition lets in. With no
+    NAME, it checks every view.
 
     \b
         pcquery check shop.duckdb calm
+        pcquery check shop.duckdb
+        pcquery check shop.duckdb calm.json --view calm
     """
-    with _opened(db, name) as (database, concept):
-        result = database.check(concept, tolerance=tolerance)
-    (show_json if as_json else findings.show_check)(result)
+    from pcquery.database import connect
+
+    result: Check | Checks
+    if name is None and view is None and not db.lower().endswith(".json"):
+        with connect(db, read_only=True) as database:
+            result = database.check(tolerance=tolerance)
+        (show_json if as_json else findings.show_checks)(result)
+    else:
+        with opened(db, name, table=table) as (database, concept):
+            result = database.check(concept, view=view, tolerance=tolerance)
+        (show_json if as_json else findings.show_check)(result)
     if not result["ok"]:
         remark(f"Error: {name or db} failed its check.", "red")
         click.get_current_context().exit(1)
+
+
+@click.command()
+@click.argument("db")
+@click.argument("old")
+@click.argument("new")
+@click.option("--markdown", is_flag=True, help="Print Markdown, as for a pull request.")
+@json_option
+def diff(db: str, old: str, new: str, markdown: bool, as_json: bool) -> None:
+    """Compare two rules, and the rows that enter and leave.
+
+    OLD and NEW are each a view's name or a concept file.
+
+    \b
+        pcquery diff shop.duckdb calm calm.json
+        pcquery diff shop.duckdb old.json calm.json --markdown
+    """
+    from pcquery.cli.markdown import change_as_markdown
+
+    with opened(db, new) as (database, concept):
+        result = database.diff(old, concept)
+    if as_json:
+        show_json(result)
+    elif markdown:
+        click.echo(change_as_markdown(result))
+    else:
+        findings.show_change(result)
 
 
 @click.command()
@@ -145,7 +141,7 @@ def report(db: str, name: str | None, output: str, as_json: bool) -> None:
         pcquery report shop.duckdb calm -o calm.html
     """
     check_output(output, db, name)
-    with _opened(db, name) as (database, concept):
+    with opened(db, name) as (database, concept):
         database.report(concept, output)
     _wrote(output, as_json)
 
@@ -188,7 +184,7 @@ def export(
             else smart_playlist(concept, title, dict(fields))
         )
     else:
-        with _opened(db, name) as (database, stored):
+        with opened(db, name) as (database, stored):
             text = database.export(
                 stored, format, table=table, source=source, path_column=path_column, fields=dict(fields)
             )

@@ -77,10 +77,10 @@ def command(*words: object) -> str:
     return "pcquery " + shlex.join(without_passwords(str(word)) for word in words)
 
 
-def show_rule(rule: "Rule") -> None:
+def show_rule(rule: "Rule", with_legend: bool = True) -> None:
     for line in indent(describe(rule), "  ").splitlines():
         say(wrapped(line) if sys.stdout.isatty() else line, fg="cyan", bold=True)
-    if notes := legend(rule):
+    if with_legend and (notes := legend(rule)):
         say("\n" + indent("\n".join(notes), "  "), dim=True)
 
 

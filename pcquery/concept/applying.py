@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from pcquery.arrow.conditions import join_masks
 from pcquery.arrow.linked import UNLINKED, LinkedRows
-from pcquery.arrow.mask import check_schema, kept_rows, passing
-from pcquery.arrow.points import points
+from pcquery.arrow.mask import check_schema, kept_rows
+from pcquery.arrow.points import points, selected
 from pcquery.errors import InputError
 from pcquery.files.folders import named_tables, table_called
 from pcquery.files.opening import is_in_memory, open_table, stream
-from pcquery.logic.query import Score
+from pcquery.logic.query import Query, Score
 from pcquery.logic.rule import Rule
 
 
@@ -33,9 +33,10 @@ def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> Link
     return LinkedRows(lambda path: tables[path[-1].table])
 
 
-def mask(rule: Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
+def mask(test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
     """Whether each row passes. Never null."""
-    return join_masks(passing(rule, piece, linked) for piece in _pieces(rule, data))
+    query = Query.of(test)
+    return join_masks(selected(query, piece, linked) for piece in _pieces(query.needs, data))
 
 
 def scores(score: Score, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
@@ -54,15 +55,16 @@ def _pieces(rule: Rule, data: Any) -> Iterable[pa.Table | pa.RecordBatch]:
 
 
 def filtered(
-    rule: Rule, data: Any, linked: LinkedRows = UNLINKED
+    test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED
 ) -> pa.Table | pa.RecordBatch | pa.RecordBatchReader:
     """The rows that pass: a table from data in memory, and a lazy reader from anything else."""
-    rule = rule.having(rule.clauses)
+    query = Query.of(test)
+    rule = query.needs.having(query.needs.clauses)
     if is_in_memory(data):
         table = data if isinstance(data, pa.RecordBatch) else open_table(data, expected=rule.features)
         check_schema(rule, table.schema)
-        return kept_rows(table, passing(rule, table, linked))
+        return kept_rows(table, selected(query, table, linked))
     reader = stream(data, expected=rule.features)
     check_schema(rule, reader.schema)
-    kept = (kept_rows(batch, passing(rule, batch, linked)) for batch in reader)
+    kept = (kept_rows(batch, selected(query, batch, linked)) for batch in reader)
     return pa.RecordBatchReader.from_batches(reader.schema, kept)

@@ -1,13 +1,14 @@
 """The concept. Printing one needs nothing heavy, so SQL and Arrow load when they are asked for."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pcquery.atomic import write_text
 from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
-from pcquery.concept.ranking import AskedRanking, query_of, score_of
+from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
 from pcquery.concept.records import ConceptData, Origin
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError, warn
@@ -103,7 +104,8 @@ class Concept(ConceptData):
         """
         from pcquery.concept.applying import linked_tables, mask
 
-        return mask(self.rule, data, linked_tables(self.rule, related))
+        test = row_test(self)
+        return mask(test, data, linked_tables(test.needs, related))
 
     def score(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
         """Rank each row, by the points that ``print(concept.scorecard)`` lists.
@@ -143,7 +145,8 @@ class Concept(ConceptData):
         """
         from pcquery.concept.applying import filtered, linked_tables
 
-        return filtered(self.rule, data, linked_tables(self.rule, related))
+        test = row_test(self)
+        return filtered(test, data, linked_tables(test.needs, related))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the concept as JSON, whole or not at all. `pcquery.load` reads it back.
@@ -154,7 +157,7 @@ class Concept(ConceptData):
         Example:
             >>> concept.save("slow.json")
         """
-        write_text(Path(path), to_json(self))
+        write_text(Path(path), to_json(_with_source_path(self, lambda file: _relative(file, _folder(path)))))
         warn_of_cells(self.origin)
 
     def __str__(self) -> str:
@@ -186,7 +189,27 @@ def load(path: str | os.PathLike[str]) -> Concept:
             text = file.read(MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r} ({error.strerror}); check the path.") from None
-    return from_json(text, repr(str(path)))
+    concept = from_json(text, repr(str(path)))
+    return _with_source_path(concept, lambda file: os.path.abspath(os.path.join(_folder(path), file)))
+
+
+def _with_source_path(concept: Concept, change: Callable[[str], str]) -> Concept:
+    """A concept file names its file of examples from its own folder, so that the two can move together."""
+    source = concept.origin.source
+    if source is None or source.form != "file":
+        return concept
+    return replace(concept, origin=replace(concept.origin, source=replace(source, text=change(source.text))))
+
+
+def _folder(path: str | os.PathLike[str]) -> str:
+    return os.path.dirname(os.path.abspath(os.path.expanduser(path)))
+
+
+def _relative(file: str, folder: str) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # on another drive
+        return file
 
 
 def warn_of_cells(origin: Origin) -> None:

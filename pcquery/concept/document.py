@@ -8,16 +8,19 @@ from pcquery.concept.editing import checksum, edited
 from pcquery.concept.migration import MIGRATIONS
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept
-from pcquery.errors import DocumentError, InputError
+from pcquery.errors import DocumentError, InputError, warn
 from pcquery.logic.text import printable
+from pcquery.logic.wording import describe
 
 FORMAT = "pcquery-concept"
 VERSION = 2
 MAX_DOCUMENT_BYTES = 64 * 2**20
+_MAX_LINES = 2000  # for the items of one list
 
 
 def to_document(concept: ConceptData, flat_columns: bool = False) -> dict[str, Any]:
-    document = {"format": FORMAT, "version": VERSION, **to_json_value(concept, flat_columns)}
+    words = describe(concept.rule).splitlines()
+    document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(concept, flat_columns)}
     document["origin"]["options"] = document["origin"]["options"] or {}
     return document | {"checksum": checksum(document["rule"]["clauses"])}
 
@@ -44,11 +47,13 @@ def read_document(text: str | bytes, name: str) -> ConceptData:
         )
     try:
         document = _current(json.loads(text), name)
-        written = document.pop("checksum", None)
+        written, words = document.pop("checksum", None), document.pop("words", None)
         concept = from_json_value(document, ConceptData)
         check_concept(concept)
         if written not in (None, checksum(document["rule"]["clauses"])):
             concept = edited(concept, concept.rule)
+        if words not in (None, describe(concept.rule).splitlines()):
+            warn(f'The "words" in {name} differ from its "rule", which is what runs; save it again.')
     except (DamageError, InputError) as error:  # the latter is an option that cannot be
         cause = str(error).partition(";")[0]
     except RecursionError:
@@ -82,13 +87,19 @@ def _current(document: Any, name: str) -> dict[str, Any]:
     return document
 
 
-def _layout(node: Any, indent: str = "") -> str:
-    """Indented JSON that keeps short objects and lists of plain values on one line."""
+def _layout(node: Any, indent: str = "", spread: bool = False) -> str:
+    """Indented JSON that keeps short objects and lists of plain values on one line.
+
+    Each line of the rule's words, and each remembered row, has a line of its own, so that a diff shows it.
+    """
     flat = json.dumps(node, ensure_ascii=False, allow_nan=False)
     inner = indent + "  "
     if len(flat) > 140 and isinstance(node, dict):
-        lines = [f"{inner}{_layout(key)}: {_layout(item, inner)}" for key, item in node.items()]
+        lines = [
+            f"{inner}{_layout(key)}: {_layout(item, inner, key == 'words')}" for key, item in node.items()
+        ]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if len(flat) > 140 and isinstance(node, list) and len(node) <= 100 and isinstance(node[0], list | dict):
+    is_long = len(flat) > 140 and isinstance(node, list) and isinstance(node[0], list | dict)
+    if spread or (is_long and len(node) <= _MAX_LINES):
         return "[\n" + ",\n".join(inner + _layout(item, inner) for item in node) + f"\n{indent}]"
     return flat

@@ -28,7 +28,8 @@ def edited(concept: AnyConcept, rule: Rule) -> AnyConcept:
         corrections=corrections,
         edited=bool(origin.examples.values),
     )
-    return replace(concept, rule=rule, report=Report(), origin=origin)
+    ranking = replace(concept.ranking, least_score=None)
+    return replace(concept, rule=rule, report=Report(), origin=origin, ranking=ranking)
 
 
 def with_edits_noticed(concept: AnyConcept) -> AnyConcept:

@@ -9,7 +9,7 @@ from pcquery.errors import InputError
 from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
 from pcquery.logic.algebra import either
 from pcquery.logic.features import Feature
-from pcquery.logic.query import Query, Score
+from pcquery.logic.query import Floor, Query, Score
 from pcquery.logic.rule import Rule
 
 _MAX_EXCLUSIONS = 500  # clauses that name rows by several columns; SQLite takes no more than 1,000 in all
@@ -55,10 +55,21 @@ def query_of(concept: ConceptData) -> Query:
     score, rows = score_of(concept) if ranking.ranked else None, concept.rule
     if ranking.top is not None:
         rows = either(rows, origin.allowed) if origin.edited else origin.allowed  # an edit may reach further
-        rows &= _without(concept, _refused(concept))
+        rows &= _without(concept, _refused(concept, origin.negatives))
+        rows &= _without(concept, _refused(concept, origin.answers.no))
     if ranking.new_only:
         rows &= _without(concept, origin.examples) & _unpicked(concept)
-    return Query(rows, score, origin.identity if score else (), ranking.top)
+    return Query(rows, score, origin.identity if score else (), ranking.top, floor_of(concept))
+
+
+def floor_of(concept: ConceptData) -> Floor | None:
+    least = concept.ranking.least_score
+    return None if least is None else Floor(score_of(concept), least)
+
+
+def row_test(concept: ConceptData) -> Query:
+    """What can be told of each row alone, and so is applied to other data too."""
+    return Query(concept.rule.having(concept.rule.clauses), floor=floor_of(concept))
 
 
 def ranking_text(ranking: Ranking) -> str:
@@ -67,12 +78,14 @@ def ranking_text(ranking: Ranking) -> str:
         rows = f"the best {ranking.top:,} by the score, past the rule if need be"
     else:
         rows = "the rule's rows" + ", best first" * ranking.ranked
+    if ranking.least_score is not None:
+        rows += f", with a score of {ranking.least_score} or more"
     return "" if ranking == Ranking() else rows + ", without the examples" * ranking.new_only
 
 
-def _refused(concept: ConceptData) -> Rows:
-    """The negatives, but for those that a person has added since."""
-    negatives, added = concept.origin.negatives, concept.origin.corrections.added
+def _refused(concept: ConceptData, negatives: Rows) -> Rows:
+    """These negatives, but for those that a person has added since."""
+    added = concept.origin.corrections.added
     if not (added.values and set(added.columns) <= set(negatives.columns)):
         return negatives
     keys = zip(negatives.values, negatives.only(added.columns).values, strict=True)

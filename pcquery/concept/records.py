@@ -1,7 +1,8 @@
 """What a concept holds along with its rule: what was measured, and what relearning needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
 
 from pcquery.concept.options import Options
 from pcquery.logic.columns import Column, Value
@@ -14,13 +15,25 @@ from pcquery.logic.scorecard import Scorecard
 class Matching:
     """How a list of examples met the table. `matched` counts entries of the list, not rows.
 
-    An ambiguous entry fits several different rows. Like a missed one, it is named and not used.
+    An ambiguous entry fits several rows that are not one thing. Like a missed one, it is named and not used.
     """
 
     given: int = 0
     matched: int = 0
     missed: tuple[str, ...] = ()
     ambiguous: tuple[str, ...] = ()
+    _: KW_ONLY
+    on: tuple[str, ...] = field(default=(), compare=False)  # the table's columns that it was matched on
+    heading: str = field(default="", compare=False)  # the list's own column, where that has another name
+    lines: tuple[int, ...] = field(default=(), compare=False)  # in a file: of the missed, then the ambiguous
+
+    def faults(self) -> list[tuple[str, list[str]]]:
+        """Each kind of entry that was not used, with those entries as they are quoted."""
+        entries = [repr(entry) for entry in (*self.missed, *self.ambiguous)]
+        if len(self.lines) == len(entries):
+            entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
+        kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
+        return [each for each in kinds if each[1]]
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,29 @@ class Rows:
     columns: tuple[str, ...] = ()
     values: tuple[tuple[Value | None, ...], ...] = ()
 
+    def in_order(self) -> "Rows":
+        """Sorted, so that a document does not depend on the order in which they were given."""
+        values = sorted(self.values, key=lambda row: [(cell is None, cell) for cell in row])
+        return Rows(self.columns, tuple(values))
+
     def only(self, names: Sequence[str]) -> "Rows":
         """The same rows, by some of the columns."""
         places = [self.columns.index(name) for name in names]
         return Rows(tuple(names), tuple(tuple(row[place] for place in places) for row in self.values))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    """The rows that a person said do belong, and those that do not."""
+
+    yes: Rows = field(default_factory=Rows)
+    no: Rows = field(default_factory=Rows)
+
+    def __len__(self) -> int:
+        return len(self.yes.values) + len(self.no.values)
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Answers":
+        return Answers(yes=change(self.yes), no=change(self.no))
 
 
 @dataclass(frozen=True)
@@ -58,7 +90,7 @@ class ScoreCurve:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """What learning measured. Without ground truth there is no precision, so none is claimed."""
+    """What learning measured. Examples cannot show precision; that takes an `Audit`."""
 
     rows: int = 0  # in the population
     selected: int = 0  # by the rule
@@ -101,6 +133,18 @@ class Corrections:
     bans: Rule = field(default_factory=Rule)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExampleSource:
+    """Where the examples were read from, so that they can be read again."""
+
+    form: Literal["table", "query", "where", "file"] = "table"
+    text: str = ""  # the name, the SQL or the path
+    encoding: str | None = None
+    by: str | None = None  # the column by which one segment of them was taken
+    segment: str | None = None
+    more: Rows = field(default_factory=Rows)  # the examples that were added since
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where a rule came from: all that is needed to learn it again."""
@@ -119,11 +163,14 @@ class Origin:
     allowed: Rule = field(default_factory=Rule)  # what `where` and the corrections leave for a top to take
     # Where `examples` are only a sample of those that a predicate picked: the rows that it did not pick.
     unpicked: Rule | None = None
+    answers: Answers = field(default_factory=Answers)  # that the rule was learned from
+    source: ExampleSource | None = field(default=None, compare=False)
 
     @property
     def stored_cells(self) -> tuple[str, ...]:
         """The columns, other than the key, whose cells are kept to tell the examples and negatives by."""
-        held = (name for rows in (self.examples, self.negatives) if rows.values for name in rows.columns)
+        told = self.examples, self.negatives, self.answers.yes, self.answers.no
+        held = (name for rows in told if rows.values for name in rows.columns)
         return tuple(name for name in dict.fromkeys(held) if name not in self.key)
 
 
@@ -134,10 +181,35 @@ class Ranking:
     ranked: bool = False
     top: int | None = None
     new_only: bool = False
+    least_score: int | None = None  # to which `refine` narrowed it
 
     @property
     def changes_rows(self) -> bool:
-        return self.top is not None or self.new_only
+        return self.top is not None or self.new_only or self.least_score is not None
+
+    @property
+    def needs_score(self) -> bool:
+        return self.ranked or self.least_score is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """Answers about random rows of a view. They give its precision while it has the same `fingerprint`."""
+
+    fingerprint: str = ""
+    date: str = ""  # of the latest answer, as 2024-02-01
+    answers: Answers = field(default_factory=Answers)
+    earlier: Answers = field(default_factory=Answers)  # from audits of earlier rules, not yet learned from
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promise:
+    """A precision that the view with this `fingerprint` had, with 90% confidence."""
+
+    fingerprint: str = ""
+    date: str = ""
+    precision: float = 0.0
+    rows: int = 0  # that were judged
 
 
 @dataclass(frozen=True, repr=False)
@@ -150,3 +222,5 @@ class ConceptData:
     _: KW_ONLY
     scorecard: Scorecard | None = None  # None before release 0.2, and for a rule that was never learned
     ranking: Ranking = field(default_factory=Ranking)
+    audit: Audit | None = None
+    promise: Promise | None = None

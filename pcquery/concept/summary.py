@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from pcquery.concept.editing import with_edits_noticed
+from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import ConceptData, Matching, Report
 from pcquery.logic.entropy import aggregated_entropy
@@ -31,6 +32,7 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         found.append(
             ("View", view + ("" if report.in_view is None else f": {counted(report.in_view, 'row')}"))
         )
+    found += [("Precision", text) for text in precision_lines(concept)]
     if report.examples:
         found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))
     if report.recall is not None and has_recall(report):
@@ -89,6 +91,8 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
     for label, matching in ("Examples", report.matching), ("Negatives", report.negative_matching):
         if matching and matching.given:
             found += matching_lines(label, matching)
+    if answers := concept.origin.answers:
+        found.append(("Answers", f"{len(answers.yes.values):,} yes and {len(answers.no.values):,} no"))
     changes = [
         f"{counted(len(rows.values), 'row')} {what}"
         for what, rows in (("added", corrections.added), ("removed", corrections.removed))
@@ -129,11 +133,10 @@ def _unread_lines(report: Report) -> list[tuple[str, str]]:
 
 
 def matching_lines(label: str, matching: Matching) -> list[tuple[str, str]]:
-    found = [(label, f"{matching.matched:,} of {matching.given:,} matched")]
-    for what, entries in ("not found", matching.missed), ("ambiguous", matching.ambiguous):
-        if entries:
-            found.append(("", f"{what}: {listed([repr(entry) for entry in entries])}"))
-    return found
+    on = f", on {listed(list(map(column_name, matching.on)), _MAX_NAMES)}" if matching.on else ""
+    heading = f" (the list's {column_name(matching.heading)})" if matching.heading else ""
+    found = [(label, f"{matching.matched:,} of {matching.given:,} matched{on}{heading}")]
+    return found + [("", f"{what}: {listed(entries)}") for what, entries in matching.faults()]
 
 
 def notebook_html(concept: ConceptData) -> str:

@@ -3,7 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-from pcquery.concept.records import ConceptData
+from pcquery.concept.records import Audit, ConceptData, ExampleSource, Promise
 from pcquery.limits import MAX_TOP
 from pcquery.logic.columns import Value, ValueType
 from pcquery.logic.conditions import Condition, Range
@@ -40,7 +40,17 @@ def check_concept(concept: ConceptData) -> None:
         _check_scorecard(concept.scorecard)
     if (top := concept.ranking.top) is not None and not (concept.ranking.ranked and 0 < top <= MAX_TOP):
         raise DamageError("its top is no number of ranked rows")
-    for rows in (origin.examples, origin.negatives, corrections.added, corrections.removed):
+    if (
+        abs(concept.ranking.least_score or 0) >= 2**31
+        or not 0 <= (concept.promise or Promise()).precision <= 1
+    ):
+        raise DamageError("its least score, or the precision that it promises, is out of range")
+    audit = concept.audit or Audit()
+    answered = [
+        rows for each in (origin.answers, audit.answers, audit.earlier) for rows in (each.yes, each.no)
+    ]
+    more = (origin.source or ExampleSource()).more
+    for rows in (origin.examples, origin.negatives, corrections.added, corrections.removed, more, *answered):
         if any(len(row) != len(rows.columns) for row in rows.values):
             raise DamageError("a remembered row does not fit its columns")
     shares = [report.recall, report.fidelity, *(report.recall_interval or ())]

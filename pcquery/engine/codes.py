@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,21 @@ class Domains:
         )
 
 
+class Labelled(NamedTuple):
+    """Rows that a person was asked about. Unlike examples, they are no fair draw of anything."""
+
+    codes: Codes
+    belong: NDArray[np.bool_]
+
+    @property
+    def yes(self) -> Codes:
+        return self.codes.compress(self.belong, axis=1)
+
+    @property
+    def no(self) -> Codes:
+        return self.codes.compress(~self.belong, axis=1)
+
+
 @dataclass(frozen=True)
 class Problem:
     """Rows come in a seeded order that depends on their cells alone, so any prefix is a fair sample."""
@@ -73,6 +89,11 @@ class Problem:
     screening_p_value: float = 1.0  # of the screened variables, allowing for all that were tried
     # A new sample of the table's rows that pass a CNF, and how many it stands for.
     rows_within: Callable[[list[CodeClause]], tuple[Codes, int]] | None = None
+    answered: Labelled | None = None
+
+    @property
+    def answers(self) -> Labelled:
+        return self.answered or Labelled(self.examples[:, :0], np.zeros(0, bool))
 
     @property
     def tested(self) -> Codes:

@@ -46,6 +46,11 @@ class Examples:
     def taking(self, kept: Flags) -> "Examples":
         return self.of(self.codes.compress(kept, axis=1), self.groups[kept])
 
+    def joined_by(self, codes: Codes) -> "Examples":
+        """With further examples, each of which stands alone."""
+        groups = np.r_[self.groups, len(self.sizes) + np.arange(codes.shape[1])]
+        return Examples(np.concatenate([self.codes, codes], axis=1), groups)
+
     def one_of_each(self) -> Codes:
         """The first example of each group."""
         return self.codes.take(np.unique(self.groups, return_index=True)[1], axis=1)

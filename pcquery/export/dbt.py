@@ -4,7 +4,9 @@ import re
 import uuid
 
 from pcquery.concept.concept import Concept, default_table
-from pcquery.concept.ranking import query_of
+from pcquery.concept.ranking import query_of, ranking_text
+from pcquery.logic.text import printable
+from pcquery.logic.wording import describe
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.dialects import dialect_named
 from pcquery.sqlgen.names import split_name
@@ -32,7 +34,10 @@ def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | N
     sql = _literal(selection_from(query, mark(main) + alias, row))
     for name in marks:
         sql = sql.replace(mark(name), relation(name))
-    return f"{{{{ config(materialized='view') }}}}\n\n{sql}\n"
+    words = [f"Rows of {printable(split_name(main)[-1])} where", *describe(concept.rule).splitlines()]
+    words += [f"The model has {view}."] if (view := ranking_text(concept.ranking)) else []
+    comment = _literal("".join(f"-- {line}\n" for line in words))
+    return f"{{{{ config(materialized='view') }}}}\n\n{comment}\n{sql}\n"
 
 
 def _literal(sql: str) -> str:

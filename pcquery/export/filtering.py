@@ -5,21 +5,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.arrow.mask import check_schema, kept_rows, passing
-from pcquery.arrow.points import points
+from pcquery.arrow.mask import check_schema, kept_rows
+from pcquery.arrow.points import points, selected
 from pcquery.concept.applying import linked_tables
 from pcquery.export.writers import check_table_format, write_table
 from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
 from pcquery.files.typed import typed, typed_schema
-from pcquery.logic.query import Score
+from pcquery.logic.query import Query, Score
 from pcquery.logic.rule import Rule
 from pcquery.logic.scorecard import SCORE_COLUMN
 from pcquery.sources.ranked import check_scoreless
 
 
 def filter_file(
-    rule: Rule,
+    test: Query | Rule,
     data: PathName,
     path: PathName,
     encoding: str | None = None,
@@ -31,13 +31,16 @@ def filter_file(
     With a `score`, the rows get it as a last column. They are streamed, so they stay in their order.
     """
     check_table_format(path)
-    rule, file = rule.having(rule.clauses), open_file(data, encoding)
+    query, file = Query.of(test), open_file(data, encoding)
+    rule = query.needs.having(query.needs.clauses)
     needs = score.needs & rule if score else rule
     linked, delimiter = linked_tables(needs, related, encoding), ""
-    if isinstance(file, Untyped) and format_of(path) in ("text", file.kind):
+    if isinstance(file, Untyped) and format_of(path) in ("text", file.kind) and format_of(path) != "workbook":
+        schema, file = file.schema, file.named_for(needs.features)
         chosen = file.spellings(needs.features, (column.name for column in needs.inputs))
         check_schema(needs, typed_schema(file.schema, chosen))
-        schema, pairs = file.schema, ((batch, typed(batch, chosen)) for batch in file.batches())
+        headings = schema.names
+        pairs = ((batch.rename_columns(headings), typed(batch, chosen)) for batch in file.batches())
         delimiter = file.delimiter * (suffix_of(data) == suffix_of(path))
     else:
         reader = stream(file if isinstance(file, Untyped) else data, expected=needs.features)
@@ -48,7 +51,7 @@ def filter_file(
         schema = schema.append(pa.field(SCORE_COLUMN, pa.int64()))
 
     def kept(written: pa.RecordBatch, read: pa.RecordBatch) -> pa.RecordBatch:
-        rows = kept_rows(written, passed := passing(rule, read, linked))
+        rows = kept_rows(written, passed := selected(query, read, linked))
         if score is None:
             return rows
         return rows.append_column(SCORE_COLUMN, pa.array(points(score, kept_rows(read, passed), linked)))

@@ -1,8 +1,12 @@
 """A concept's rows as an M3U playlist."""
 
 import re
+from dataclasses import replace
 
-from pcquery.arrow.cells import column_type, present
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type
+from pcquery.backends.base import ColumnReader
 from pcquery.errors import InputError
 from pcquery.features.names import resolve
 from pcquery.features.roles import PATHS, identifying_columns
@@ -18,7 +22,10 @@ _AUDIO = re.compile(r"\.(mp3|flac|m4a|aac|ogg|opus|wav|aiff?|wma|ape|wv)$", re.I
 def playlist(bound: BoundConcept, path_column: str | None) -> str:
     """Extended M3U of today's rows, best first where there is a score."""
     column = resolve(path_column, bound.source.schema) if path_column else _path_column(bound)
-    if column_type(bound.source.schema.field(column)) != "text":
+    if pa.types.is_binary(bound.source.schema.field(column).type):
+        raw = ColumnReader(pa.field(column, pa.binary()), bound.source.backend.dialect.reference(column))
+        bound = replace(bound, source=replace(bound.source, stored=bound.source.stored | {column: raw}))
+    elif column_type(bound.source.schema.field(column)) != "text":
         raise InputError(f"Column {column!r} does not hold text, so it cannot hold paths; name another.")
     selected, ranked = bound.members, bound.ranked
     if (count := selected.count()) > _MAX_TRACKS:
@@ -27,7 +34,7 @@ def playlist(bound: BoundConcept, path_column: str | None) -> str:
         )
     rows = by_score(selected, ranked, _MAX_TRACKS)[0] if ranked else bound.in_order(selected.head(None))
     lines = ["#EXTM3U"]
-    for row, path in zip(bound.shown(rows), present(rows[column]).to_pylist(), strict=True):
+    for row, path in zip(bound.shown(rows), _paths(rows, column), strict=True):
         if not path or len(path.splitlines()) > 1 or path != path.strip("\r\n"):
             raise InputError(
                 f"A playlist needs a path on one line for each row, and {row['title'] or row['key']!r} "
@@ -37,13 +44,25 @@ def playlist(bound: BoundConcept, path_column: str | None) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _paths(rows: pa.Table, column: str) -> list[str | None]:
+    """Some programs keep a path as its bytes."""
+    try:
+        return rows[column].cast(pa.string()).to_pylist()
+    except pa.ArrowInvalid:
+        raise InputError(f"Column {column!r} has a path that is not UTF-8; rename that file.") from None
+
+
 def _path_column(bound: BoundConcept) -> str:
     """The column of paths or links, by its contents or its name. Audio files outrank cover art."""
     kinds = identifying_columns(bound.sample)
-    texts = [field.name for field in bound.source.schema if column_type(field) == "text"]
+    texts = [
+        field.name
+        for field in bound.source.schema
+        if column_type(field) == "text" or pa.types.is_binary(field.type)
+    ]
     found = [name for name in texts if kinds.get(name) == PATHS or name.lower() in _PATH_NAMES]
     audio = [
-        name for name in found if any(_AUDIO.search(p or "") for p in bound.sample[name][:50].to_pylist())
+        name for name in found if any(_AUDIO.search(str(p)) for p in bound.sample[name][:50].to_pylist())
     ]
     if len(audio or found) != 1:
         cause = f"the table has several ({', '.join(map(repr, found))})" if found else "the table has none"

@@ -1,8 +1,10 @@
 """Writing rows to a file that appears whole or not at all."""
 
+import codecs
 import math
 from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +13,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pcquery.arrow.cells import plain
+from pcquery.arrow.cells import column_type, plain
 from pcquery.atomic import replacing
-from pcquery.errors import InputError
+from pcquery.errors import InputError, warn
+from pcquery.export.workbook import write_workbook
 from pcquery.files.paths import PathName, format_of, suffix_of
+from pcquery.logic.text import counted
+from pcquery.matching.finding import scalars
 
 _ROW_GROUP_BYTES = 32 << 20
 _JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null
+_FORMULA = r"^[=+\-@\t\r]."
+_NUMBER = r"^[+-]([\d.,]+([eE][+-]?\d+)?%?|inf)$"
 _TIMES = (date, time, timedelta)
 _INFINITIES = (math.inf, -math.inf)
 
 
-def write_table(reader: pa.RecordBatchReader, path: PathName, delimiter: str = "") -> int:
-    """Write rows in the format that the name's suffix gives, and count them."""
+def write_table(
+    reader: pa.RecordBatchReader, path: PathName, delimiter: str = "", for_people: bool = False
+) -> int:
+    """Write rows in the format that the name's suffix gives, and count them.
+
+    Text that is `for_people` to open in a spreadsheet says that it is UTF-8, and has no cell that would run.
+    """
     check_table_format(path)
     kind, suffix, rows = format_of(path), suffix_of(path), 0
 
@@ -33,11 +45,16 @@ def write_table(reader: pa.RecordBatchReader, path: PathName, delimiter: str = "
             rows += len(batch)
             yield batch
 
+    if kind == "workbook":
+        with replacing(Path(path)) as scratch:
+            cells = (zip(*map(_as_cells, batch.columns), strict=True) for batch in batches())
+            write_workbook(scratch, reader.schema.names, chain.from_iterable(cells))
+        return rows
     with replacing(Path(path)) as scratch, pa.output_stream(str(scratch)) as file:
         try:
             if kind == "text":
                 usual = {".csv": ",", ".psv": "|"}.get(suffix, "\t")
-                _write_text(file, reader.schema, batches(), delimiter or usual)
+                _write_text(file, reader.schema, batches(), delimiter or usual, for_people)
             elif kind == "json":
                 _write_json(file, batches(), as_array=suffix == ".json")
             elif kind == "parquet":
@@ -50,14 +67,20 @@ def write_table(reader: pa.RecordBatchReader, path: PathName, delimiter: str = "
 
 
 def check_table_format(path: PathName) -> None:
-    if format_of(path) in (None, "workbook"):
+    if format_of(path) in (None, "library") or (
+        format_of(path) == "workbook" and Path(path).suffix.lower() != ".xlsx"
+    ):
         raise InputError(
-            f"Cannot write a table as {str(path)!r}; end the name in .csv, .tsv, .parquet, .jsonl or .arrow."
+            f"Cannot write a table as {str(path)!r}; end it in .csv, .tsv, .parquet, .jsonl, .xlsx or .arrow."
         )
 
 
 def _write_text(
-    file: pa.NativeFile, schema: pa.Schema, batches: Iterator[pa.RecordBatch], delimiter: str
+    file: pa.NativeFile,
+    schema: pa.Schema,
+    batches: Iterator[pa.RecordBatch],
+    delimiter: str,
+    for_people: bool,
 ) -> None:
     """Arrow's kernels quote and join the cells, since no ready writer keeps them as they were.
 
@@ -69,13 +92,36 @@ def _write_text(
         enclosed = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(texts, f'["\r\n{delimiter}]'), enclosed, texts)
 
+    formulas = 0
+
+    def guarded(texts: pa.Array) -> pa.Array:
+        nonlocal formulas
+        runs = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER))
+        formulas += runs.true_count
+        return pc.if_else(runs, pc.binary_join_element_wise("'", texts, ""), texts) if for_people else texts
+
     def write(columns: Iterable[pa.Array]) -> None:
+        columns = map(guarded, columns)
         lines = pc.binary_join_element_wise(*map(quoted, columns), delimiter, null_handling="replace")
         file.write("".join((line or '""') + "\n" for line in lines.to_pylist()).encode())
 
+    file.write(codecs.BOM_UTF8 * for_people)
     write(pa.array([name]) for name in schema.names)
     for batch in batches:
         write(_as_text(plain(column)) for column in batch.columns)
+    if formulas and not for_people:
+        warn(
+            f"The output has {counted(formulas, 'cell')} that a spreadsheet would run as a formula; "
+            "to open it in one, write .xlsx."
+        )
+
+
+def _as_cells(column: pa.Array) -> list[Any]:
+    column = plain(column)
+    if column.type == pa.float32():  # or 0.7 would become 0.699999988
+        column = column.cast(pa.string()).cast(pa.float64())
+    is_plain = column_type(pa.field("", column.type)) not in (None, "list", "time", "duration")
+    return (scalars(column) if is_plain else _as_text(column)).to_pylist()
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -14,9 +14,9 @@ from pcquery.errors import InputError, suggestion
 from pcquery.features import roles
 from pcquery.features.fields import fields_in
 from pcquery.features.mentions import formulas, parent_column
-from pcquery.features.names import folded, resolve
+from pcquery.features.names import resolve
 from pcquery.features.proposals import date_parts, text_features
-from pcquery.features.texts import Texts
+from pcquery.features.texts import PHRASE, Texts
 from pcquery.logic.expressions import (
     Age,
     Field,
@@ -29,11 +29,11 @@ from pcquery.logic.expressions import (
 from pcquery.logic.expressions.dates import is_dated
 from pcquery.logic.expressions.texts import Quantity
 from pcquery.logic.features import Feature, Role
+from pcquery.logic.folding import folded
 
 _FREE_TEXT = (roles.NAMES, roles.PROSE)
 # The reasons that bar only whole cells, and not their pieces or fields.
 _LOOKED_INTO = (*_FREE_TEXT, roles.IDENTIFIERS, roles.PATHS, roles.NESTED)
-_PHRASE = 4  # words, from which the pieces between commas are prose and no tags
 
 
 @dataclass
@@ -164,7 +164,7 @@ class _Chooser:
             )
         elif isinstance(expression, SplitText):
             tags = pc.unique(feature_values(feature, self.sample).flatten())
-            if (pc.mean(pc.count_substring(tags, " ")).as_py() or 0) + 1 >= _PHRASE:
+            if (pc.mean(pc.count_substring(tags, " ")).as_py() or 0) + 1 >= PHRASE:
                 yield Feature(TextPieces(expression.of, "words"), "tags")
 
     def _label(self, name: str) -> str:

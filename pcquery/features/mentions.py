@@ -9,8 +9,9 @@ from pcquery.arrow.expressions import values_of
 from pcquery.errors import InputError
 from pcquery.features import roles
 from pcquery.features.fields import fields_in
-from pcquery.features.names import folded, resolve
+from pcquery.features.names import resolve
 from pcquery.logic.features import Feature
+from pcquery.logic.folding import folded
 from pcquery.sqlgen.nodes import Node
 from pcquery.sqlgen.parse import parse_formula
 from pcquery.sqlgen.reading import name_parts, read_expression

@@ -1,7 +1,6 @@
 """Names of columns, as people type them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
@@ -9,8 +8,7 @@ import pyarrow as pa
 
 from pcquery.arrow.cells import column_type
 from pcquery.errors import InputError, suggestion
-
-STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+from pcquery.logic.folding import folded
 
 
 def resolve(name: str, schema: pa.Schema) -> str:
@@ -26,13 +24,6 @@ def resolve(name: str, schema: pa.Schema) -> str:
             f"There is no column {name!r}; {suggestion(name, schema.names, f'choose from {shown}.')}"
         )
     return alike[0]
-
-
-def folded(name: str) -> str:
-    """A name without its letter case, spare spaces, Unicode form and typographer's punctuation."""
-    return " ".join(
-        unicodedata.normalize("NFKC", unicodedata.normalize("NFD", name).casefold()).split()
-    ).translate(STRAIGHT)
 
 
 def column_signature(schema: pa.Schema) -> tuple[tuple[str, str], ...]:

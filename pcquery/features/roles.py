@@ -31,6 +31,7 @@ CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
 
 
+_PHONE_NAME = re.compile(r"(?i)phone|mobile|msisdn|(?<![a-z])(tel|fax|cell)(?![a-z])")
 ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
 
@@ -160,6 +161,8 @@ def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, st
         return categories, DAY_OR_MONTH
     if isinstance(cell, StoredColumn) and text.holds_json_lists(texts):
         return Feature.stored(Column(column.name, "list", "json"), "tags"), ""
+    if role is None and text.are_documents(texts):
+        return categories, NESTED
     mark = None if role is None and text.are_paths(texts) else text.separator(texts)
     if role == "tags" and not mark:
         mark = max(",;|", key=lambda mark: texts.share(pc.match_substring(texts.values, mark)))
@@ -177,6 +180,8 @@ def _against_tags(name: str, lists: pa.Array) -> str:
 def _against_numbers(name: str, values: pa.Array) -> str:
     """Whole numbers that never repeat are labels, if measurements packed as closely would repeat."""
     rows = len(values)
+    if _PHONE_NAME.search(name) and pc.min(values).as_py() >= 100_000:
+        return IDENTIFIERS
     if values.null_count > rows / 10:
         return ""
     numbers = present(values).drop_null().cast(pa.float64(), safe=False).to_numpy()

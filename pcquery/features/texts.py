@@ -17,8 +17,10 @@ from pcquery.logic.expressions import ISO
 
 FEW = 20  # so few different values are categories, whatever they look like
 MOSTLY = 0.9
-SEPARATORS = (";", "|", ",", "/")
+# The first is beets'. All but the last two are rare in names.
+SEPARATORS = ("\\\u2400", ";", "|", "\u2022", "\u00b7", "\u3001", "\uff0c", ",", "/")
 
+PHRASE = 4  # words, from which the pieces are prose and no tags
 _ISO_PATTERN = r"^\d{4}(-(0\d|1[0-2])(-[0-3]\d([T ]\d\d:\d\d.*)?)?)?$"
 _YEAR_OR_MORE = r"^(1[89]|20)\d\d$|^\d{4}-"
 _PATH = r"^([A-Za-z][\w+.-]*://|[A-Za-z]:[\\/]|[~.]{0,2}[\\/]\S)|[\\/].*\.[A-Za-z]\w{1,4}$"
@@ -73,6 +75,11 @@ def holds_json_lists(texts: Texts) -> bool:
     return all(json_list(text) is not None for text in texts.values.to_pylist())
 
 
+def are_documents(texts: Texts) -> bool:
+    """JSON objects, or arrays of anything but text."""
+    return texts.rows > 0 and texts.mostly(r'(?s)^\s*(\{\s*("[^"]*"\s*:.*)?\}|\[\s*([\[{\d-].*)?\])\s*$')
+
+
 def separator(texts: Texts) -> str | None:
     """The mark between tags, if the column holds tags."""
     if not texts.rows:
@@ -90,7 +97,9 @@ def _joins_tags(texts: Texts, mark: str) -> bool:
     codes, vocabulary = tags.indices.to_numpy().astype(np.int64), len(tags.dictionary)
     if not vocabulary or vocabulary > max(len(lists), len(codes) / 2, 10 * FEW):
         return False  # names with a guest now and then: splitting them would gain nothing
-    if mark in ";|":  # rare in names, so it is enough that pieces come back
+    if pc.mean(pc.count_substring(lists.flatten(), " ")).as_py() + 1 >= PHRASE:
+        return False
+    if mark not in ",/":  # it is enough that pieces come back
         return vocabulary <= 0.9 * len(codes)
     lengths = pc.list_value_length(lists).to_numpy()
     positions = np.arange(len(codes)) - np.repeat(np.cumsum(lengths) - lengths, lengths)

@@ -32,6 +32,7 @@ class Delimited:
     encoding: str
     delimiter: str
     quoted: bool  # quotes enclose cells, and are not part of them
+    mended: bool  # some quotes inside quoted cells are not doubled
     padded: bool  # spaces around cells only line them up
     header: list[str]
     start: int  # lines before the first row
@@ -46,16 +47,17 @@ class Delimited:
             raise InputError(f"{str(path)!r} is not a text table; check its format, or give --encoding.")
         delimiter = layout.delimiter_of(head)
         padded = layout.is_padded(head, delimiter)
-        quoted = padded or _quoting(path, text, delimiter)
+        quoted, mended = (True, False) if padded else _quoting(path, text, delimiter)
+        head = "".join(layout.mended(layout.lines_of(head), delimiter)) if mended else head
         reader = layout.rows_of(layout.lines_of(head), delimiter, quoted, padded=padded)
-        rows = [(row, reader.line_num) for row in islice(reader, 200)][head[:4].lower() == "sep=" :]
+        skipped = int(head[:4].lower() == "sep=")
+        rows = [(row, reader.line_num) for row in islice(reader, 200)][skipped:]
         if not any("".join(row).strip() for row, _ in rows):
             raise InputError(f"{str(path)!r} is empty; give a file with a header and some rows.")
-        header, start = rows[layout.header_row([row for row, _ in rows])]
-        check_columns(len(header))
-        if layout.is_data(header, [row for row, line in rows if line > start]):
-            warn(f"{str(path)!r} seems to have no header, so its first row names the columns; add one.")
-        return cls(path, encoding, delimiter, quoted, padded, header, start)
+        check_columns(max(len(row) for row, _ in rows))
+        header, first = layout.table_start([row for row, _ in rows], path)
+        start = rows[first - 1][1] if first else skipped
+        return cls(path, encoding, delimiter, quoted, mended, padded, header, start)
 
     @property
     def schema(self) -> pa.Schema:
@@ -67,7 +69,7 @@ class Delimited:
     def _all_rows(self) -> Iterator[pa.RecordBatch]:
         """Arrow's reader is quick, but stops at a row of another length. Python's takes over from there."""
         done = 0
-        if not self.padded:
+        if not (self.padded or self.mended):
             try:
                 for batch in self._even_rows():
                     done += len(batch)
@@ -75,7 +77,7 @@ class Delimited:
                 return
             except pa.ArrowInvalid:
                 pass
-        rows = islice(self._uneven_rows(), done, None)
+        rows = self._uneven_rows(done)
         while chunk := list(islice(rows, _BATCH_CELLS // len(self.header))):
             columns = [pa.array(cells, pa.string()) for cells in zip(*chunk, strict=True)]
             yield pa.record_batch(
@@ -96,15 +98,19 @@ class Delimited:
         with layout.open_bytes(self.path) as file:
             yield from pyarrow.csv.open_csv(file, reading, parsing, converting)
 
-    def _uneven_rows(self) -> Iterator[list[str]]:
+    def _uneven_rows(self, done: int) -> Iterator[list[str]]:
+        """After so many that are not empty lines, which Arrow passes over."""
         width = len(self.header)
         with layout.open_text(self.path, self.encoding) as file:
-            lines = islice(file, self.start, None)
+            lines: Iterable[str] = islice(file, self.start, None)
+            lines = layout.mended(lines, self.delimiter, width) if self.mended else lines
             reader = layout.rows_of(
                 lines, self.delimiter, self.quoted, strict=not self.padded, padded=self.padded
             )
             try:
-                for row in filter(None, reader):
+                for _ in islice(filter(None, reader), done):
+                    pass
+                for row in reader:
                     if "".join(row[width:]).strip():
                         raise InputError(
                             f"Line {self.start + reader.line_num} of {str(self.path)!r} has {len(row)} "
@@ -120,7 +126,7 @@ def table_rows(
     batches: Iterable[pa.RecordBatch], header: Sequence[str | None], path: Path
 ) -> Iterator[pa.RecordBatch]:
     """Rows of text with empty cells as null, less empty rows, repeats of the header, and a footer."""
-    held = None
+    held, tail = None, list[layout.Row]()
     for batch in batches:
         columns = [pc.if_else(pc.equal(column, ""), None, column) for column in batch.columns]
         batch = pa.record_batch(columns, batch.schema)
@@ -129,24 +135,28 @@ def table_rows(
         if len(named) > 1:
             repeated = reduce(pc.and_, (pc.equal(column, name) for column, name in named))
             idle = pc.or_(idle, repeated.fill_null(False))
+        last = zip(*(column[-layout.TAIL :].to_pylist() for column in columns), strict=True)
+        tail = [*tail, *last][-layout.TAIL :]
         if not idle.false_count:
             continue
         if held is not None:
             yield held
         held = batch.filter(pc.invert(idle)) if idle.true_count else batch
     if held is not None:
-        yield _without_footer(held, path)
+        notes = tail[len(tail) - layout.footer_length(tail) :]
+        yield _without_footer(held, sum(any(cell and cell.strip() for cell in row) for row in notes), path)
 
 
 def _blank(column: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_trim(column, " \t\u00a0\x1a"), "").fill_null(True)
 
 
-def _without_footer(batch: pa.RecordBatch, path: Path) -> pa.RecordBatch:
-    """A last line of totals, or a note under a column of keys, would turn numbers into text."""
-    rows = list(zip(*(column[-12:].to_pylist() for column in batch.columns), strict=True))
-    end = len(rows)
-    while end > max(2, len(rows) - 5) and _is_footer(rows[end - 1], rows[0]):
+def _without_footer(batch: pa.RecordBatch, notes: int, path: Path) -> pa.RecordBatch:
+    """Without so many last `notes`, nor a line of totals or a note under a column of keys before them."""
+    rows = list(zip(*(column[-12 - notes :].to_pylist() for column in batch.columns), strict=True))
+    end = max(len(rows) - notes, 0)
+    least = max(2, end - 5)
+    while end > least and _is_footer(rows[end - 1], rows[0]):
         end -= 1
     if end < len(rows):
         note = next(filter(None, rows[end]))
@@ -163,14 +173,25 @@ def _is_footer(row: Sequence[str | None], usual: Sequence[str | None]) -> bool:
     return alone and (note or not re.search(r"\w", cells[0]))
 
 
-def _quoting(path: Path, text: str, delimiter: str) -> bool:
-    """Whether cells are quoted. Players write tabs and no quoting; elsewhere a stray quote is a fault."""
-    fault = layout.quoting_fault(text, delimiter)
-    if fault is None or (len(text) == _CHECKED_FOR_QUOTES and "end of data" in str(fault[1])):
-        return True
+def _quoting(path: Path, text: str, delimiter: str) -> tuple[bool, bool]:
+    """Whether cells are quoted, and whether quotes need mending. Players write tabs and no quoting."""
+
+    def fault_in(checked: str) -> tuple[int, csv.Error] | None:
+        fault = layout.quoting_fault(checked, delimiter)
+        return (
+            None if fault and len(text) == _CHECKED_FOR_QUOTES and "end of data" in str(fault[1]) else fault
+        )
+
+    if fault_in(text) is None:
+        return True, False
     widths = {line.count(delimiter) for line in text.splitlines() if delimiter in line}
-    if delimiter == "\t" or (len(widths) == 1 and f'"{delimiter}"' not in text):
-        return False
+    encloses = f'"{delimiter}"' in text
+    if not encloses and (delimiter == "\t" or len(widths) == 1):
+        return False, False
+    if (fault := fault_in("".join(layout.mended(layout.lines_of(text), delimiter)))) is None:
+        return True, True
+    if delimiter == "\t":
+        return False, False
     raise _broken(path, *fault)
 
 

@@ -28,7 +28,9 @@ def tables_in(folder: PathName) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(root.iterdir()):
         is_table = (
-            any(path.rglob("*.parquet")) if path.is_dir() else suffix_of(path) != ".txt" and format_of(path)
+            any(path.rglob("*.parquet"))
+            if path.is_dir()
+            else suffix_of(path) not in (".txt", ".xml") and format_of(path)
         )
         if path.name[0] in "._~" or not is_table:
             continue

@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects.
+"""JSON Lines, or one JSON array of objects, which may lie under a key.
 
 Python's parser reads them. Arrow's refuses a column whose type changes, DuckDB's names the wrong line
 in its errors, and msgspec's refuses the NaN that Python programs write.
@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.errors import InputError
+from pcquery.errors import InputError, warn
 from pcquery.files import layout
 from pcquery.limits import check_columns
 
@@ -50,22 +50,60 @@ def batch_of(chunk: Sequence[dict[str, Any]], schema: pa.Schema) -> pa.RecordBat
     for field in schema:
         cells = [row.get(field.name) for row in chunk]
         if field.type == pa.string():
-            cells = [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
+            cells = [
+                cell if cell is None or isinstance(cell, str) else json.dumps(cell, default=str)
+                for cell in cells
+            ]
         columns.append(pa.array(cells, field.type))
     return pa.record_batch(columns, schema=schema)
 
 
 def _objects(file: Any, path: Path) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(file, 1):
-        if not (start := line.lstrip()[:1]):
-            continue
+    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+    first = list(islice(lines, 2))
+    if first and (len(first) == 1 or not isinstance(_parsed(first[0][1]), dict)):
+        (start, opening), *more = first
+        rest = "".join("\n" * (number - start - 1) + line for number, line in more) + file.read()
         try:
-            held = json.loads(line + file.read()) if start == "[" else [json.loads(line)]
-        except (ValueError, RecursionError) as error:
-            number += getattr(error, "lineno", 1) - 1 if start == "[" else 0
-            held = [None]
-        if not all(isinstance(row, dict) for row in held):
-            raise InputError(
-                f"Line {number} of {str(path)!r} is not a JSON object; write one row on each line."
-            )
-        yield from held
+            yield from _rows_in(json.loads(opening + rest), start, path)
+        except (json.JSONDecodeError, RecursionError) as error:
+            is_lines = opening.strip()[0] != "[" and opening.strip() != "{"
+            raise _no_object(start + (0 if is_lines else getattr(error, "lineno", 1) - 1), path) from None
+        return
+    for number, line in chain(first, lines):
+        if not isinstance(row := _parsed(line), dict):
+            raise _no_object(number, path)
+        yield row
+
+
+def _parsed(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _rows_in(document: Any, line: int, path: Path) -> list[dict[str, Any]]:
+    """Of a file that is one value: an array, or else the longest array of objects inside."""
+    if isinstance(document, dict):
+        if document.get("format") == "pcquery-concept":
+            raise InputError(f"{str(path)!r} is a concept, not a table; give a file of rows.")
+        arrays = sorted(_arrays(document), key=lambda each: -len(each[1]))
+        if len(arrays) > 1:
+            warn(f"Of {str(path)!r}, only the longest list, {arrays[0][0]!r}, is read; save another alone.")
+        return arrays[0][1] if arrays else [document]
+    if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
+        raise _no_object(line, path)
+    return document
+
+
+def _arrays(document: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _arrays(value)
+        elif value and isinstance(value, list) and all(isinstance(row, dict) for row in value):
+            yield key, value
+
+
+def _no_object(line: int, path: Path) -> InputError:
+    return InputError(f"Line {line} of {str(path)!r} is not a JSON object; write one row on each line.")

@@ -1,10 +1,12 @@
 """Anything that a user may pass as a table, as Arrow."""
 
 import os
+import plistlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -12,12 +14,13 @@ import pyarrow.dataset as ds
 from pcquery.errors import InputError
 from pcquery.files import jsonl, layout
 from pcquery.files.delimited import Delimited, table_rows
-from pcquery.files.paths import Format, PathName, files_of, format_of, reading
+from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading
 from pcquery.files.spellings import Spelling
 from pcquery.files.typed import settle, trimming, typed, typed_schema
 from pcquery.files.workbook import sheet_columns
 from pcquery.limits import check_columns
 from pcquery.logic.features import Feature
+from pcquery.logic.folding import squashed
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,27 @@ class Untyped:
         with reading(self.name):
             yield from self.read()
 
+    def named_for(self, expected: Sequence[Feature]) -> "Untyped":
+        """With a rule's columns under the rule's names, where the header spells them otherwise."""
+        names, wanted = self.schema.names, {column.name for each in expected for column in each.columns}
+        lacking = {squashed(name): name for name in wanted - set(names)}
+        spare = [squashed(name) for name in names if name not in wanted]
+        renamed = [
+            lacking.get(squashed(name), name)
+            if name not in wanted and spare.count(squashed(name)) == 1
+            else name
+            for name in names
+        ]
+        if renamed == names:
+            return self
+        schema = pa.schema([each.with_name(name) for each, name in zip(self.schema, renamed, strict=True)])
+        return replace(
+            self, schema=schema, read=lambda: (batch.rename_columns(renamed) for batch in self.read())
+        )
+
     def spellings(self, expected: Sequence[Feature], names: Iterable[str]) -> dict[str, Spelling]:
         """How to type these columns, from one pass over all rows."""
-        wanted = set() if self.kind == "ipc" else set(names)
+        wanted = set() if self.kind in ("ipc", "library") else set(names)
         texts = [field.name for field in self.schema if field.name in wanted and field.type == pa.string()]
         chosen = settle(self.batches(), texts, expected, self.name, self.delimiter)
         return chosen if self.kind == "json" else trimming(texts, expected) | chosen
@@ -45,7 +66,9 @@ class Untyped:
 def is_table_file(path: PathName) -> bool:
     """Whether a name is that of a table's file, folder or glob, rather than of a database or a table."""
     name = os.fspath(path)
-    return "://" not in name and (format_of(name) is not None or os.path.isdir(name) or name.endswith("*"))
+    return "://" not in name and (
+        format_of(name) is not None or is_bare_text(name) or os.path.isdir(name) or name.endswith("*")
+    )
 
 
 def is_table(data: Any) -> bool:
@@ -90,6 +113,7 @@ def stream(
     tested = {column.name for feature in expected for column in feature.columns}
     wanted = tested if only_expected else set()
     if isinstance(data, Untyped):
+        data = data.named_for(expected)
         chosen = data.spellings(expected, wanted or data.schema.names)
         batches = (typed(batch, chosen) for batch in data.batches())
         return pa.RecordBatchReader.from_batches(typed_schema(data.schema, chosen), batches)
@@ -152,12 +176,22 @@ def _json(path: Path, encoding: str | None) -> Untyped:
 def _workbook(path: Path, _: str | None) -> Untyped:
     columns = sheet_columns(path)
     top = list(zip(*(column[:200].to_pylist() for column in columns), strict=True)) or [()]
-    at = layout.header_row(top)
-    rows = pa.record_batch([column[at + 1 :] for column in columns], names=layout.clean_names(top[at]))
-    return Untyped(str(path), rows.schema, lambda: table_rows([rows], top[at], path), "workbook")
+    header, first = layout.table_start(top, path)
+    rows = pa.record_batch([column[first:] for column in columns], names=layout.clean_names(header))
+    return Untyped(str(path), rows.schema, lambda: table_rows([rows], header, path), "workbook")
 
 
-_OPENERS = {"text": _text, "json": _json, "workbook": _workbook}
+def _library(path: Path, _: str | None) -> Untyped:
+    """The tracks of a property list, as iTunes and Music export their library."""
+    try:
+        tracks = list(plistlib.loads(path.read_bytes())["Tracks"].values())
+        schema = jsonl.schema_of([tracks])
+    except (ValueError, LookupError, TypeError, AttributeError, ExpatError):
+        raise InputError(f"{str(path)!r} is no library of iTunes or Music; save its rows as CSV.") from None
+    return Untyped(str(path), schema, lambda: [jsonl.batch_of(tracks, schema)], "library")
+
+
+_OPENERS = {"text": _text, "json": _json, "workbook": _workbook, "library": _library}
 
 
 def _dataset(kind: Format, paths: list[Path], name: PathName) -> Untyped | ds.Dataset:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pcquery.errors import InputError, suggestion
 
 PathName = str | os.PathLike[str]
-Format = Literal["text", "json", "parquet", "ipc", "workbook"]
+Format = Literal["text", "json", "parquet", "ipc", "workbook", "library"]
 
 _PACKED = (".gz", ".bz2", ".zst")
 _SUFFIXES: dict[Format, tuple[str, ...]] = {
@@ -22,6 +22,7 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {
     "parquet": (".parquet", ".pq", ".parq"),
     "ipc": (".arrow", ".arrows", ".feather", ".ipc"),
     "workbook": (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"),
+    "library": (".xml",),
 }
 
 
@@ -34,6 +35,15 @@ def suffix_of(name: PathName) -> str:
 def format_of(name: PathName) -> Format | None:
     suffix = suffix_of(name)
     return next((kind for kind, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+
+
+def is_bare_text(name: PathName) -> bool:
+    """Whether it is a file with no suffix that is no database, as iTunes' text export is."""
+    if suffix_of(name) or not (os.path.isfile(name) and os.access(name, os.R_OK)):
+        return False
+    with open(name, "rb") as file:
+        start = file.read(16)
+    return bool(start) and b"DUCK" not in start and b"SQLite" not in start
 
 
 def existing(name: PathName) -> Path:
@@ -55,8 +65,11 @@ def files_of(name: PathName) -> tuple[Format, list[Path]]:
         inside = (path.relative_to(pattern) for path in Path(pattern).rglob("*") if path.is_file())
         paths = [Path(pattern, path) for path in inside if not any(part[0] in "._" for part in path.parts)]
         paths = [path for path in paths if format_of(path) == "parquet"] or paths
+        paths = [path for path in paths if format_of(path) != "library"]
     elif not os.path.exists(pattern) and glob.has_magic(pattern):
         paths = [Path(path) for path in glob.glob(pattern, recursive=True) if os.path.isfile(path)]
+    elif is_bare_text(pattern):
+        return "text", [Path(pattern)]
     else:
         paths = [existing(name)]
     kinds = {kind for path in paths if (kind := format_of(path))}

@@ -1,7 +1,9 @@
 """Columns of text as numbers, dates and lists, judged by every row so that a late value is not misread."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
@@ -9,11 +11,18 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import by_value, can_hold
 from pcquery.errors import InputError, warn
-from pcquery.files.spellings import LENIENT, Spelling, filled, spellings
+from pcquery.files.spellings import LENIENT, MONEY, Spelling, filled, spellings
 from pcquery.logic.columns import Column
 from pcquery.logic.features import Feature
+from pcquery.logic.text import listed
 
 _PROBES = 32
+_MAX_STRAYS = 3  # different words among numbers, which are then missing values
+_STRAY_SHARE = 0.02  # of the cells, that they may fill; one always may
+_MIN_NUMBERS = 10  # with fewer, a word is no stray
+# 9:30 may be a time of day or a length, and then the column's name tells.
+_CLOCK_NAME = re.compile(r"(?i)start|begin|\bend|open|clos|arriv|depart|clock|hour|(^|[ _])at$")
+_LENGTH_NAME = re.compile(r"(?i)length|duration|runtime|elapsed")
 _TRIMMED = Spelling(pa.string(), lambda texts: pc.if_else(pc.equal(texts, ""), None, texts))
 
 
@@ -27,9 +36,14 @@ class _Evidence:
     misfit: str = ""  # the cell that ruled out the last spelling, if nearly all others had it
     is_long: bool = False  # whether a rule tests it exactly, and it has more digits than a float keeps
 
+    strays: Counter[str] = field(default_factory=Counter)  # words among numbers
+    cells: int = 0
+    currencies: set[str] = field(default_factory=set)
+
     def add(self, column: pa.Array) -> None:
         if self.fitting == [] or not len(texts := filled(pc.unique(column)).drop_null()):
             return
+        self.cells += len(column) - column.null_count
         if self.fitting is None:
             self.fitting = spellings(texts[: 8 * _PROBES])
             if expected := self.expected:
@@ -39,15 +53,43 @@ class _Evidence:
         before = self.fitting
         if self.expected and self.expected.type in ("integer", "decimal"):
             self.is_long |= bool(pc.match_substring_regex(texts, r"(\d\.?){16}").true_count)
-        self.fitting = [
-            each for each in before if not any(each.read(part).null_count for part in _probing(texts))
-        ]
+        self.fitting = _fitting(
+            before, texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string()))))
+        )
+        if not self.fitting and (numbers := [each for each in before if _is_numeric(each)]):
+            self.fitting = self._despite_strays(numbers, texts, column)
+        if self.fitting and _is_numeric(self.fitting[0]):
+            marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
+            self.currencies.update(pc.unique(marks).to_pylist())
         if self.fitting and not self.marked:
             self.marked = next(
                 iter(texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))[:1].to_pylist()), ""
             )
         if not self.fitting:
             self._blame(filled(column).drop_null(), before)
+
+    def _despite_strays(self, numbers: list[Spelling], texts: pa.Array, column: pa.Array) -> list[Spelling]:
+        """The spellings that fit all but a few words. A code such as ``12B`` is no word."""
+        is_word = pc.match_substring_regex(texts, r"(^|\s)[\pL#]")
+        if (
+            is_word.true_count > _MAX_STRAYS
+            and not pc.match_substring_regex(texts[:_PROBES], MONEY).true_count
+        ):
+            return []
+        worded = texts.filter(is_word)
+        words = min((worded.filter(each.read(worded).is_null()) for each in numbers), key=len)
+        if len({*self.strays, *words.to_pylist()}) > _MAX_STRAYS:
+            return []
+        cells = filled(column)
+        self.strays.update(cells.filter(pc.is_in(cells, words)).to_pylist())
+        return _fitting(numbers, texts.filter(pc.invert(pc.is_in(texts, words))))
+
+    @property
+    def has_too_many_strays(self) -> bool:
+        strays = self.strays.total()
+        return strays > max(1, _STRAY_SHARE * self.cells) or (
+            strays > 0 and self.cells - strays < _MIN_NUMBERS
+        )
 
     def _blame(self, texts: pa.Array, spellings: list[Spelling]) -> None:
         closest = min(
@@ -85,10 +127,7 @@ def settle(
         for name, each in evidence.items():
             each.add(batch[name])
     sure = {style for each in evidence.values() if len(each.styles) == 1 for style in each.styles}
-    chosen = {
-        name: _choose(each, sure, f"Column {name!r} of {file!r}", delimiter)
-        for name, each in evidence.items()
-    }
+    chosen = {name: _choose(each, sure, name, file, delimiter) for name, each in evidence.items()}
     return {name: spelling for name, spelling in chosen.items() if spelling}
 
 
@@ -122,9 +161,20 @@ def _probing(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     return texts[:_PROBES], texts[_PROBES:]
 
 
-def _choose(evidence: _Evidence, sure: set[str], column: str, delimiter: str) -> Spelling | None:
+def _fitting(spellings: list[Spelling], texts: pa.Array) -> list[Spelling]:
+    return [each for each in spellings if not any(each.read(part).null_count for part in _probing(texts))]
+
+
+def _is_numeric(spelling: Spelling) -> bool:
+    return spelling.style in (".", ",")
+
+
+def _choose(evidence: _Evidence, sure: set[str], name: str, file: str, delimiter: str) -> Spelling | None:
     """Where a column reads in two ways, the file's other columns decide, and else its delimiter."""
-    expected, fitting = evidence.expected, evidence.fitting
+    expected, fitting, column = evidence.expected, evidence.fitting, f"Column {name!r} of {file!r}"
+    if fitting and evidence.has_too_many_strays:
+        is_worth_saying = expected or evidence.strays.total() <= 0.05 * evidence.cells
+        fitting, evidence.misfit = [], next(iter(evidence.strays)) if is_worth_saying else ""
     if fitting is None:
         return Spelling(pa.null(), lambda texts: pa.nulls(len(texts))) if expected else None
     if not fitting:
@@ -136,6 +186,17 @@ def _choose(evidence: _Evidence, sure: set[str], column: str, delimiter: str) ->
         if evidence.misfit:
             warn(f"{column} is read as text, as {evidence.misfit[:60]!r} is no number; mend that cell.")
         return None
+    if evidence.strays:
+        words = listed([repr(word[:40]) for word in evidence.strays])
+        warn(f"{column} has {words} among its numbers, which is read as missing; mend that if it is wrong.")
+    if len(evidence.currencies) > 1:
+        marks = listed(sorted(evidence.currencies), 4)
+        warn(
+            f"{column} mixes currencies ({marks}), and is read as bare numbers; convert them, or exclude it."
+        )
+    for pattern, is_meant in (_LENGTH_NAME, pa.types.is_duration), (_CLOCK_NAME, pa.types.is_time):
+        if pattern.search(name):
+            fitting = [each for each in fitting if is_meant(each.type)] or fitting
     # A decimal is read only where a float would round what the rule tells apart.
     exact = [each for each in fitting if not pa.types.is_floating(each.type)]
     fitting = (

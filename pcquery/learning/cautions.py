@@ -12,6 +12,7 @@ from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
 from pcquery.engine.codes import Problem
 from pcquery.features.cuts import axis
+from pcquery.features.twins import other_spellings
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.training import TrainingData
 from pcquery.logic.conditions import Condition, OneOf, Range
@@ -24,7 +25,7 @@ from pcquery.logic.expressions.within_row import RowExpression
 from pcquery.logic.features import Feature
 from pcquery.logic.joins import JoinPath
 from pcquery.logic.rule import Rule
-from pcquery.logic.text import column_name, counted, dotted, listed, literal
+from pcquery.logic.text import column_name, counted, dotted, listed
 from pcquery.logic.wording import describe
 
 FEW_EXAMPLES = 10
@@ -59,15 +60,14 @@ def cautions(
     yield from _giveaways(report, codebook, problem)
     yield from _few_names(rule, data)
     yield from _recent_dates(rule, data)
+    for condition in rule.conditions():
+        feature = rule.feature(condition.feature)
+        if feature.name in {each.name for each in codebook.all_features.features}:
+            yield from other_spellings(feature, condition, data.sample, data.linked)
 
 
 def _unmatched(matching: Matching, what: str) -> Iterator[str]:
-    faults = [
-        f"{fault}: {listed([literal(entry) for entry in entries], 5)}"
-        for fault, entries in (("not found", matching.missed), ("ambiguous", matching.ambiguous))
-        if entries
-    ]
-    if faults:
+    if faults := [f"{fault}: {listed(entries, 5)}" for fault, entries in matching.faults()]:
         yield f"{matching.matched:,} of {matching.given:,} {what} matched; {'; '.join(faults)}."
 
 

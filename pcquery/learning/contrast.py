@@ -6,6 +6,7 @@ import numpy as np
 
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
+from pcquery.engine.answers.correcting import corrected
 from pcquery.engine.codes import Problem
 from pcquery.engine.ranks import quantiles_among
 from pcquery.engine.scoring.chances import Chances, estimate_chances
@@ -25,8 +26,12 @@ _SHORTER_SHARES = (0.75, 0.5, 0.25)  # of the rule's length, to which alternativ
 _LONGER_BY = 3  # conditions
 
 
+def chances_of(problem: Problem, seed: int) -> Chances:
+    return corrected(estimate_chances(problem, seed))
+
+
 def fit(problem: Problem, options: Options) -> Fit:
-    chances = estimate_chances(problem, options.seed)
+    chances = chances_of(problem, options.seed)
     log.info("Searching for a short rule")
     distiller = Distiller.of(chances.target, options.beta, may_exclude_by_key=options.max_conditions is None)
     free = distiller.best()

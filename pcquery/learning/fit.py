@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING
 
 from pcquery.concept.records import ScoreCurve
 from pcquery.engine.codes import CodeClause
+from pcquery.logic.rule import Rule
 
 if TYPE_CHECKING:
     from pcquery.engine.scoring.chances import Chances
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The rule that relearning starts from."""
+
+    rule: Rule
+    has_news: bool  # whether the examples or the negatives have changed since it was learned
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from pcquery.concept.options import Options
 from pcquery.errors import DatabaseError, warn
 from pcquery.features.choice import Features
 from pcquery.features.linked.choice import LinkedChooser
-from pcquery.features.names import folded
 from pcquery.features.texts import Texts, are_codes
 from pcquery.files.opening import is_table_file
 from pcquery.learning.table_options import TableOptions
+from pcquery.logic.folding import folded
 from pcquery.logic.joins import Route
 from pcquery.logic.links import Link
 from pcquery.logic.text import printable

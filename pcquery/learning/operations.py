@@ -5,12 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace as changed
 
+from sqlglot import exp
+
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
+from pcquery.concept.records import ExampleSource
 from pcquery.errors import InputError, PCQueryError, warn
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
+from pcquery.sources.queries import read_query, tables_of
+from pcquery.sources.source import Source
 from pcquery.sources.tables import Tables
+from pcquery.sqlgen.names import split_name
+from pcquery.sqlgen.nodes import Node
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
 
@@ -26,10 +33,39 @@ class ChanceError(InputError):
 def learn_table(
     tables: Tables, table: str | os.PathLike[str], given: GivenExamples, options: Options
 ) -> Concept:
-    """Learn on a table or a file. The examples may also be a table's name."""
+    """Learn on a table or a file. The examples may also be a table's name, or a query."""
     source = tables.source(table, given.encoding)
-    positives, negatives = tables.examples(given.positives), tables.examples(given.negatives)
-    return learn_from(source, changed(given, positives=positives, negatives=negatives), options)
+    return learn_from(source, *opened(tables, source, given, options))
+
+
+def opened(
+    tables: Tables, source: Source, given: GivenExamples, options: Options
+) -> tuple[GivenExamples, Options]:
+    """With the examples' and negatives' tables opened, and their queries run."""
+    text, positives = given.positives, tables.examples(given.positives)
+    given = changed(given, positives=positives, negatives=tables.examples(given.negatives))
+    if isinstance(positives, Source):
+        given = changed(given, source=ExampleSource(form="table", text=positives.name))
+    elif isinstance(text, str) and positives is not text:
+        query = read_query(text, tables.backend.dialect_name)
+        given = changed(given, tables=tuple(tables_of(query)), source=ExampleSource(form="query", text=text))
+        options = changed(options, exclude=(*options.exclude, *_picked_by(query, source)))
+    return given, options
+
+
+def _picked_by(query: Node, source: Source) -> list[str]:
+    """The table's own columns by which a query picks rows. A rule on them would only repeat the query."""
+    own = split_name(source.name)[-1].casefold()
+    aliases = {
+        each.alias_or_name.casefold() for each in query.find_all(exp.Table) if each.name.casefold() == own
+    }
+    tested = {
+        column.name.casefold()
+        for part in query.find_all(exp.Where, exp.Order, exp.Having)
+        for column in part.find_all(exp.Column)
+        if aliases and column.table.casefold() in {"", *aliases}
+    }
+    return [name for name in source.schema.names if name.casefold() in tested]
 
 
 def learn_view(
@@ -51,6 +87,10 @@ def learn_view(
     views.check_free(name, wanted.replace)
     concept = wanted.ranking.applied(learn_table(views.tables, table, given, options))
     on_learned(concept)
+    return create_learned(views, name, concept, wanted, force=force)
+
+
+def create_learned(views: Views, name: str, concept: Concept, wanted: ViewOptions, *, force: bool) -> Concept:
     if not (concept.report.beyond_chance or force):
         raise ChanceError(concept)
     with suppress(PCQueryError):

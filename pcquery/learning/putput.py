@@ -1,7 +1,7 @@
 """The paper's method: a circuit of the examples, its high-probability region, two prunings, and a CNF."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pcquery.engine.circuit.inference import log_likelihood
 from pcquery.engine.circuit.prune_inputs import prune_inputs
 from pcquery.engine.circuit.support import covered
 from pcquery.engine.codes import Problem
+from pcquery.engine.examples import Examples
 from pcquery.engine.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.engine.putput.method import (
     MAX_CNF_LENGTH,
@@ -38,7 +39,7 @@ def settings_of(options: Options) -> Settings:
 
 
 def fit(problem: Problem, options: Options) -> Fit:
-    settings = settings_of(options)
+    settings, problem = settings_of(options), _with_answers_as_examples(problem)
     log.info("Fitting the circuit")
     model = fit_model(problem, problem.examples, settings)
     folds = fit_folds(problem, settings)
@@ -76,6 +77,21 @@ def fit(problem: Problem, options: Options) -> Fit:
         curve=score_curve(model.scores, ranks, cut),
         alternatives=[(rule, found) for rule, found in zip(shorter, recalls, strict=True) if rule],
         warnings=warnings,
+    )
+
+
+def _with_answers_as_examples(problem: Problem) -> Problem:
+    """The paper's method knows no other kind of label."""
+    if (answers := problem.answered) is None:
+        return problem
+    examples = Examples.of(problem.examples, problem.groups).joined_by(answers.yes)
+    return replace(
+        problem,
+        examples=examples.codes,
+        groups=examples.groups,
+        held_out=np.concatenate([problem.tested, answers.yes], axis=1),
+        negatives=np.concatenate([problem.negatives, answers.no], axis=1),
+        answered=None,
     )
 
 

@@ -1,13 +1,15 @@
 """What a caller hands to learning. Nothing heavy is imported, so that mistakes are refused at once."""
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from pcquery.concept.options import Options, check_option_names
-from pcquery.concept.records import Origin
+from pcquery.concept.records import Answers, ExampleSource, Origin
+from pcquery.logic.links import Link
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,11 +25,25 @@ class GivenExamples:
     negatives: Any = None
     encoding: str | None = None
     tables: tuple[str, ...] = ()  # that the examples or the negatives were read from
+    links: tuple[Link, ...] = ()  # declared from the table that the positives were read from
+    answers: Answers = field(default_factory=Answers)
+    source: ExampleSource | None = None  # where that is not plain from the positives themselves
+
+    def whence(self) -> ExampleSource | None:
+        if self.source or (
+            self.positives_where is None and not isinstance(self.positives, str | os.PathLike)
+        ):
+            return self.source
+        if self.positives_where is not None:
+            return ExampleSource(form="where", text=self.positives_where)
+        path = os.path.abspath(os.path.expanduser(self.positives))
+        return ExampleSource(form="file", text=path, encoding=self.encoding)
 
     @classmethod
     def of(cls, origin: Origin) -> "GivenExamples":
         """Those that a concept remembers."""
-        return cls(origin.examples, None, origin.key, origin.negatives if origin.negatives.values else None)
+        negatives = origin.negatives if origin.negatives.values else None
+        return cls(origin.examples, None, origin.key, negatives, answers=origin.answers, source=origin.source)
 
 
 def split_arguments(**given: Any) -> tuple[GivenExamples, Options]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pcquery.concept.options import Options
 from pcquery.errors import InputError, suggestion
 from pcquery.features.mentions import parent_column, stored_names
-from pcquery.features.names import folded
+from pcquery.logic.folding import folded
 from pcquery.sources.source import Source
 
 

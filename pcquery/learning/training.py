@@ -58,16 +58,19 @@ class TrainingData:
     sample: pa.Table
     examples: pa.Table
     negatives: pa.Table
+    yes: pa.Table  # these two were answers
+    no: pa.Table
     matching: Matching
     negative_matching: Matching | None
     features: Features
     warnings: list[str]
     grouping: Grouping | None
     sample_size: int  # that was asked for
-    linked: LinkedRows  # of the sample, the examples and the negatives
+    linked: LinkedRows  # of all these rows
     linking: Linking | None  # with `related`
     answer_tables: tuple[str, ...]  # that gave the examples or the negatives
     unpicked: Rule | None  # as in `Origin`
+    further: pa.Table | None  # for each example, the list's cells that the table has no column for
 
 
 def sample_size(source: Source) -> int:
@@ -97,12 +100,15 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
 
     log.info("Matching the examples")
     named: tuple[str, ...] = ()
+    several: tuple[str, ...] = ()
+    further = None
     private = stored_names(options.exclude, source.schema)
     if positives_where is None:
-        found = match_examples(source, positives, key, encoding=encoding, private=private)
+        found = match_examples(source, positives, key, encoding=encoding, private=private, links=given.links)
         key, matching, matched = found.key, found.matching, found.rows
         examples = _within(population, source, matched) if options.where else matched
         liked, outside = len(examples), len(matched) - len(examples)
+        several, further = found.several, None if outside else found.further
     else:
         chosen, named = narrowed.satisfying(positives_where)
         key, liked, outside = key or source.primary_key, chosen.count(), 0
@@ -117,36 +123,49 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         )
         disliked, negative_matching = _within(population, source, found.rows), found.matching
 
+    yes, no = (
+        _within(population, source, match_examples(source, each, key).rows) if each.values else examples[:0]
+        for each in (given.answers.yes, given.answers.no)
+    )
+    told = pa.concat_tables([examples, disliked, yes, no])
+
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
         linking, size = Linking.of(source, by_table, options.links, named).sized(rows, size)
     sample = narrowed.sample(size, options.seed, key)
     excluded = [*private, *named]
     barred, key = key, _storable_key(key, bool(given.key), sample, excluded)
-    identity = telling_columns(narrowed, sample, pa.concat_tables([examples, disliked]), key, excluded)
-    if given.key and identity != key:
+    identity = telling_columns(narrowed, sample, told, key, excluded)
+    if given.key and identity != key and not several:
         warnings.append(
             f"The key {', '.join(map(column_name, key))} is missing or repeated in some rows, so it does not "
             "tell the examples apart; name one that does."
         )
     _check_apart(examples, disliked, identity)
-    features = choose_features(sample, options, barred, named)
+    choice = "features", size, key, barred, named
+    features = narrowed.once(choice, lambda: choose_features(sample, options, barred, named))
     left_out = dict(features.left_out)
     if options.group:
         grouping = given_groups(examples, _group_columns(options.group, source.schema))
     else:
         grouping = GroupFinder(narrowed, sample, examples, left_out).find()
+        if (
+            several
+            and (entries := given_groups(examples, several))
+            and not (grouping and grouping.count < entries.count)
+        ):
+            grouping = entries
     shared = grouping.columns if grouping else ()  # a rule that named the groups would find no others
-    features = features.without(shared)
-    features.left_out += [(name, GROUPS) for name in shared if name not in left_out]
+    grouped = [(name, GROUPS) for name in shared if name not in left_out]
+    features = replace(features.without(shared), left_out=[*features.left_out, *grouped])
     if linking:
-        linking, linked = linking.fetched(pa.concat_tables([sample, examples, disliked]), len(sample))
+        linking, linked = linking.fetched(pa.concat_tables([sample, told]), len(sample))
         weights = grouping.weights if grouping else np.ones(len(examples))
         features = linking.with_features(features, linked, sample, examples, weights)
     return TrainingData(
-        narrowed, population, rows, key, identity, named, sample, examples, disliked,
+        narrowed, population, rows, key, identity, named, sample, examples, disliked, yes, no,
         matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
-        _unpicked(source, positives_where) if positives_where and liked > len(examples) else None,
+        _unpicked(source, positives_where) if positives_where and liked > len(examples) else None, further,
     )  # fmt: skip
 
 

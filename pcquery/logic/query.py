@@ -27,6 +27,14 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Floor:
+    """The least score that a row needs."""
+
+    score: Score
+    least: int
+
+
+@dataclass(frozen=True)
 class Query:
     """With a `score`, the rows have it as a further column and come best first, up to `top` of them."""
 
@@ -34,16 +42,23 @@ class Query:
     score: Score | None = None
     ties: tuple[Column, ...] = ()  # by which rows of the same score are ordered
     top: int | None = None
+    floor: Floor | None = None
+
+    @classmethod
+    def of(cls, given: "Query | Rule") -> "Query":
+        return given if isinstance(given, Query) else cls(given)
 
     @property
     def needs(self) -> Rule:
         """As for a `Score`."""
-        return self.rows & self.score.needs & self._ties if self.score else self.rows
+        rows = self.rows & self.floor.score.needs if self.floor else self.rows
+        return rows & self.score.needs & self._ties if self.score else rows
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Query":
         """With each of its parts changed, as when it is fitted to a table."""
         score = self.score and self.score.changed(change)
-        return replace(self, rows=change(self.rows), score=score, ties=change(self._ties).inputs)
+        floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
+        return replace(self, rows=change(self.rows), score=score, floor=floor, ties=change(self._ties).inputs)
 
     @property
     def _ties(self) -> Rule:

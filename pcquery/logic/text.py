@@ -55,11 +55,16 @@ def literal(value: object) -> str:
     return printable(str(value))
 
 
+def tidy(cell: object) -> object:
+    """A float without the noise that arithmetic leaves in its last digits, as in 1080.3000000000004."""
+    return float(f"{cell:.12g}") if isinstance(cell, float) and not cell.is_integer() else cell
+
+
 def cell_text(cell: object) -> str:
     """A cell in a table of rows, where text needs no quotes."""
     if isinstance(cell, list):
         return ", ".join(map(cell_text, cell)) or "no tags"
-    return printable(cell) if isinstance(cell, str) and cell.strip() else literal(cell)
+    return printable(cell) if isinstance(cell, str) and cell.strip() else literal(tidy(cell))
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """Looking rows up by some of their cells, with only the candidates fetched from the source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain_type, present, storage_of
-from pcquery.features.names import STRAIGHT, folded
+from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain, plain_type, present, storage_of
+from pcquery.features.texts import Texts, are_codes
 from pcquery.files.spellings import cast_or_null, filled, spellings
+from pcquery.logic.folding import STRAIGHT, folded
 from pcquery.sources.source import Source
 
 MAX_FETCHED = 200_000
 _MAX_LOOKUPS = 16
+_CASE_SAMPLE = 200_000  # rows
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Found:
 
     rows: pa.Table
     hits: list[list[int]]
+    on: tuple[str, ...] = ()  # the source's columns by which they were found
 
     @classmethod
     def nothing(cls, source: Source, entries: int) -> "Found":
@@ -33,6 +36,15 @@ class Found:
         """How many entries fit one row, and how many fit any."""
         return sum(len(rows) == 1 for rows in self.hits), sum(map(bool, self.hits))
 
+    @property
+    def different(self) -> int:
+        """How many entries fit any row, with repeated ones counted once."""
+        return len({tuple(rows) for rows in self.hits if rows})
+
+    def rest(self, entries: Sequence[Any]) -> list[Any]:
+        """The entries that have no hit, with None in place of the others."""
+        return [None if rows else entry for entry, rows in zip(entries, self.hits, strict=True)]
+
     def otherwise(self, other: "Found") -> "Found":
         """These hits and, for the entries that have none, another attempt's."""
         start = len(self.rows)
@@ -40,7 +52,8 @@ class Found:
             mine or [start + row for row in theirs]
             for mine, theirs in zip(self.hits, other.hits, strict=True)
         ]
-        return Found(pa.concat_tables([self.rows, other.rows]), hits)
+        used = (*self.on * any(self.hits), *other.on * (hits != self.hits))
+        return Found(pa.concat_tables([self.rows, other.rows]), hits, tuple(dict.fromkeys(used)))
 
 
 def find(source: Source, wanted: pa.Table) -> Found:
@@ -54,7 +67,9 @@ def find(source: Source, wanted: pa.Table) -> Found:
     positions = np.flatnonzero(known.any(axis=0) & (known | ~given).all(axis=0))
     found = _fetch(source, typed.take(positions)) if len(positions) else Found.nothing(source, 0)
     hits = dict(zip(positions.tolist(), found.hits, strict=True))
-    return Found(found.rows, [hits.get(entry, []) for entry in range(len(wanted))])
+    return Found(
+        found.rows, [hits.get(entry, []) for entry in range(len(wanted))], tuple(wanted.schema.names)
+    )
 
 
 def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
@@ -69,7 +84,7 @@ def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
     for entry, rows in enumerate(found.hits):
         agreed = (codes[:, [len(typed) + row for row in rows]] == codes[:, [entry]]).sum(axis=0)
         hits.append([row for row, count in zip(rows, agreed, strict=True) if count == agreed.max()])
-    return Found(found.rows, hits)
+    return Found(found.rows, hits, found.on)
 
 
 def twins(rows: pa.Table) -> list[int]:
@@ -138,7 +153,7 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
     most = MAX_FETCHED + 4 * len(typed)
     rows = candidates.sample(most)
     if candidates.count() <= most or len(typed) == 1:
-        return _pair(typed, rows)
+        return _pair(typed, rows, lambda name: _case_counts(source, name))
     first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
     shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
     return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
@@ -150,11 +165,26 @@ def _retyped(texts: list[str]) -> list[str]:
     return list(dict.fromkeys([*texts, *typed, *(text.replace("'", "\u2019") for text in typed)]))
 
 
-def _pair(typed: pa.Table, rows: pa.Table) -> Found:
+def _case_counts(source: Source, name: str) -> bool:
+    """Whether a column holds identifiers of which some differ in nothing but letter case."""
+    texts = Texts.of(plain(source.only([name]).sample(_CASE_SAMPLE)[name]))
+    return (
+        len(pc.unique(pc.utf8_lower(texts.values))) < len(texts.values)
+        and texts.mostly(r"^[A-Za-z\d_-]{4,}$")
+        and are_codes(texts)
+    )
+
+
+def _pair(typed: pa.Table, rows: pa.Table, case_counts: Callable[[str], bool]) -> Found:
     hits: list[list[int]] = [[] for _ in range(len(typed))]
     for forgiving in False, True:
         if not all(hits):
-            entries, candidates = np.split(row_labels(typed, rows, forgiving), [len(typed)])
+            labels = row_labels(typed, rows, forgiving)
+            texts = [each.name for each in typed.schema if each.type == pa.string()]
+            if forgiving and len(rows) and (strict := list(filter(case_counts, texts))):
+                trimmed = pa.table({name: pc.utf8_trim_whitespace(typed[name]) for name in strict})
+                labels = labels * len(labels) + row_labels(trimmed, rows)
+            entries, candidates = np.split(labels, [len(typed)])
             members: dict[int, list[int]] = {}
             for row in np.flatnonzero(np.isin(candidates, entries)).tolist():
                 members.setdefault(int(candidates[row]), []).append(row)

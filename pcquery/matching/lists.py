@@ -1,21 +1,23 @@
 """Files of examples: a key or a name on each line, rows under a header, or a playlist."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from pcquery.errors import InputError
-from pcquery.features.names import folded
 from pcquery.files import layout
 from pcquery.files.opening import open_table
 from pcquery.files.paths import existing, format_of, reading
 from pcquery.files.workbook import sheet_rows
 from pcquery.limits import MAX_LIST_BYTES, MAX_ROW_BYTES, check_examples
+from pcquery.logic.folding import squashed
+from pcquery.matching.playlists import read_playlist
+
+Numbered = list[tuple[int, list[str]]]  # rows of cells, each with its line
+LINE = "pcquery_line"  # a further column of a table that was read from a file
 
 
 @dataclass(frozen=True)
@@ -24,33 +26,10 @@ class Lines:
 
     whole: list[str]
     cells: list[list[str]]
+    lines: list[int]  # their numbers
 
     def __len__(self) -> int:
         return len(self.whole)
-
-
-@dataclass(frozen=True)
-class Playlist:
-    paths: list[str]
-    titles: list[str | None]
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def spellings(self) -> list[Sequence[str | None]]:
-        """Each track as ``Artist - Title``: as the playlist has it, and as its file and folders suggest."""
-        parts = [["", "", *re.split(r"[\\/]", path)] for path in self.paths]
-        stems = [re.sub(r"\.\w{2,4}$", "", each[-1]) for each in parts]
-        bare = [re.sub(r"^(\d+-)?\d{1,3}[-. ]+", "", stem) for stem in stems]
-        filed = (
-            [f"{each[-depth]} - {stem}" for each, stem in zip(parts, bare, strict=True)] for depth in (3, 2)
-        )
-        return [self.titles, stems, bare, *filed]
-
-
-def squashed(name: str) -> str:
-    """A column's name without what differs between programs: ``Track Name`` is ``track_name``."""
-    return re.sub(r"[\W_]", "", folded(name)) or name
 
 
 def read_list(name: str | os.PathLike[str], columns: Sequence[str], encoding: str | None) -> Any:
@@ -61,7 +40,7 @@ def read_list(name: str | os.PathLike[str], columns: Sequence[str], encoding: st
     path = existing(name)
     with reading(path):
         if kind == "workbook":
-            rows = [[cell or "" for cell in row] for row in sheet_rows(path)]
+            rows = [(number, [cell or "" for cell in row]) for number, row in enumerate(sheet_rows(path), 1)]
             table = _tabled(rows, columns)
             return _lines(rows, ", ") if table is None else table
         with layout.open_text(path, layout.encoding_of(path, encoding)) as file:
@@ -71,19 +50,28 @@ def read_list(name: str | os.PathLike[str], columns: Sequence[str], encoding: st
                 f"{str(path)!r} is past the limit of {MAX_LIST_BYTES >> 20} MiB for a list; shorten it."
             )
         check_examples(text.count("\n") - 1, "line")
-        lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
-        if max(map(len, lines), default=0) > MAX_ROW_BYTES:
+        lines = [
+            (number, line.strip()) for number, line in enumerate(layout.lines_of(text), 1) if line.strip()
+        ]
+        if max((len(line) for _, line in lines), default=0) > MAX_ROW_BYTES:
             raise InputError(
                 f"A line of {str(path)!r} is past the limit of {MAX_ROW_BYTES >> 20} MiB; "
                 "put each entry on its own."
             )
-        if path.suffix.lower() in (".m3u", ".m3u8") or text.startswith("#EXTM3U"):
-            return _playlist(lines)
+        if (playlist := read_playlist(path, text, lines)) is not None:
+            return playlist
         delimiter = layout.delimiter_of(text[:100_000])
         lines = lines[text[:4].lower() == "sep=" :]
-        rows = layout.parse(text, delimiter, not layout.quoting_fault(text, delimiter))
-        table = _tabled(rows, columns)
-        return _lines([_cells(line, delimiter) for line in lines], delimiter) if table is None else table
+        if (table := _tabled(_rows(text, delimiter), columns)) is not None:
+            return table
+        return _lines([(number, _cells(line, delimiter)) for number, line in lines], delimiter)
+
+
+def _rows(text: str, delimiter: str) -> Numbered:
+    mended = "".join(layout.mended(layout.lines_of(text), delimiter)) if '"' in text else text
+    quoted = not layout.quoting_fault(mended, delimiter)
+    reader = layout.rows_of(layout.lines_of(mended if quoted else text), delimiter, quoted)
+    return [(reader.line_num, row) for row in reader]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -93,32 +81,22 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return line.split(delimiter)
 
 
-def _lines(rows: list[list[str]], delimiter: str) -> Lines:
-    rows = [row for row in rows if "".join(row).strip()]
-    whole = [delimiter.join(row).strip(delimiter + " ") for row in rows]
-    return Lines(whole, [[cell.strip() for cell in row] for row in rows])
+def _lines(rows: Numbered, delimiter: str) -> Lines:
+    rows = [(number, row) for number, row in rows if "".join(row).strip()]
+    whole = [delimiter.join(row).strip(delimiter + " ") for _, row in rows]
+    return Lines(whole, [[cell.strip() for cell in row] for _, row in rows], [number for number, _ in rows])
 
 
-def _tabled(rows: list[list[str]], columns: Sequence[str]) -> pa.Table | None:
+def _tabled(rows: Numbered, columns: Sequence[str]) -> pa.Table | None:
     """The rows under a header of several cells, some of which name columns of the table."""
     known = {*map(squashed, columns), "id", "name", "title", "artist", "album"}
-    rows = [row for row in rows if "".join(row).strip()]
-    header, *body = rows[layout.header_row(rows) :] or [[]]
+    (_, header), *body = rows[layout.header_row([row for _, row in rows[:200]]) :] or [(0, [])]
     if sum(map(bool, header)) < 2 or not known & set(map(squashed, header)):
         return None
-    body = [row + [""] * len(header) for row in body if row != header]
-    cells = [pa.array([row[at] or None for row in body], pa.string()) for at in range(len(header))]
-    return pa.table(cells, names=layout.clean_names(header))
-
-
-def _playlist(lines: list[str]) -> Playlist:
-    playlist, title = Playlist([], []), None
-    for line in lines:
-        if line.upper().startswith("#EXTINF:"):
-            title = re.sub(r'^("[^"]*"|[^,])*,?', "", line).strip() or None
-        elif not line.startswith("#"):
-            address = re.match(r"(?i)file://(localhost)?(/(?=\w:))?", line)
-            playlist.paths.append(unquote(line[address.end() :]) if address else line)
-            playlist.titles.append(title)
-            title = None
-    return playlist
+    body = body[: len(body) - layout.footer_length([row for _, row in body[-layout.TAIL :]])]
+    body = [
+        (number, row + [""] * len(header)) for number, row in body if row != header and "".join(row).strip()
+    ]
+    cells = [pa.array([row[at] or None for _, row in body], pa.string()) for at in range(len(header))]
+    numbers = pa.array([number for number, _ in body], pa.int64())
+    return pa.table([*cells, numbers], names=layout.clean_names([*header, LINE]))

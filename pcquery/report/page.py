@@ -5,6 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pcquery.concept.precision import precision_of, standing_audit, standing_promise
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.summary import details, figures, has_recall, provenance
 from pcquery.logic.rule import whole_text
@@ -55,6 +56,8 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
         legend=legend(concept.rule),
         facts=[*figures(concept), *provenance(concept), *details(concept)],
         has_recall=has_recall(concept.report),
+        audit=(audit := standing_audit(concept)) and precision_of(audit),
+        promise=standing_promise(concept),
         now=explanation,
         distributions={
             labels[name]: distribution(bound, rule, rule.feature(name))

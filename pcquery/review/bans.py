@@ -15,16 +15,19 @@ from pcquery.concept.options import Options
 from pcquery.errors import InputError, suggestion, warn
 from pcquery.features.choice import choose_features
 from pcquery.features.mentions import formulas, parent_column
-from pcquery.features.names import folded
 from pcquery.features.roles import feature_for
+from pcquery.features.texts import SEPARATORS
+from pcquery.features.twins import other_spellings
 from pcquery.learning.linking import own_tables
 from pcquery.logic.columns import Value
 from pcquery.logic.conditions import Condition, HasAny, OneOf
 from pcquery.logic.expressions import SplitText
+from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.expressions.dates import DatePart
 from pcquery.logic.expressions.linked import Linked, Lookup, RowTest, Summary
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.features import Feature
+from pcquery.logic.folding import folded
 from pcquery.logic.joins import Route, path_names
 from pcquery.logic.patterns import lowered
 from pcquery.logic.rule import Rule
@@ -109,7 +112,12 @@ def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tup
         )
 
     for feature in features:
-        if bound.source.within(Rule.single(has := having(feature), feature)).count():
+        if count := bound.source.within(Rule.single(has := having(feature), feature)).count():
+            for warning in other_spellings(feature, has, bound.sample):
+                warn(warning)
+        if among := _among_tags(bound, feature, has, count):
+            return among
+        if count:
             return feature, has
     feature = next((each for each in features if not _is_piece(each) or _is_words(each)), features[0])
     seen = feature_values(feature, bound.sample)
@@ -118,6 +126,27 @@ def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tup
     has = having(feature)
     warn(f"No row has {literal(has.constants[0])} in {feature.expression.label!r} yet; {step}")
     return feature, has
+
+
+def _among_tags(
+    bound: BoundConcept, feature: Feature, has: Condition, count: int
+) -> tuple[Feature, Condition] | None:
+    """The text as tags, if by some separator more than `count` rows have the value as one."""
+    cell = feature.expression.of if isinstance(feature.expression, SplitText) else feature.expression
+    if not (
+        isinstance(cell, StoredColumn)
+        and cell.type == "text"
+        and cell.column.storage in ("native", "collated")
+    ):
+        return None
+    tag = str(has.constants[0]).strip(" ")
+    splits = [Feature(SplitText(cell, mark), "tags") for mark in SEPARATORS if mark not in tag and tag]
+    rules = [Rule.single(HasAny(each.name, (tag,)), each) for each in splits]
+    counts = bound.source.counts(rules)
+    if max(counts, default=0) <= count:
+        return None
+    best = rules[counts.index(max(counts))]
+    return best.features[0], best.clauses[0][0]
 
 
 def _features_called(bound: BoundConcept, name: str) -> list[Feature]:

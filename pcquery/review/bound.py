@@ -15,17 +15,18 @@ import pyarrow.compute as pc
 from pcquery.arrow.cells import Cells, column_type
 from pcquery.arrow.linked import LinkedRows
 from pcquery.arrow.mask import check_schema, passing
+from pcquery.arrow.points import selected
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
 from pcquery.concept.records import Rows
 from pcquery.errors import InputError
-from pcquery.features.names import folded
 from pcquery.features.roles import title_columns
 from pcquery.logic.expressions import Expression
 from pcquery.logic.expressions.dates import DatePart
 from pcquery.logic.expressions.linked import Summary, innermost
 from pcquery.logic.features import Feature
+from pcquery.logic.folding import folded
 from pcquery.logic.query import Query
 from pcquery.logic.rule import Rule, whole_text
 from pcquery.logic.text import listed, literal
@@ -48,6 +49,7 @@ class Row(TypedDict):
     cells: dict[str, Any]  # of the features that the rule tests, by their labels
     fails: list[int]  # the clauses, counted from 1
     score: NotRequired[int]  # where rows are listed by it
+    reference: NotRequired[str]  # where a person is asked about it: how a sheet of answers names it
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,7 @@ class BoundConcept:
     @classmethod
     def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
         """On the table that it was learned on."""
-        if not concept.origin.table:
-            raise InputError(
-                "This concept was learned from data with no name; create a view of it on a table."
-            )
-        return cls(tables.source(concept.origin.table), concept)
+        return cls(table_of(tables, concept), concept)
 
     @property
     def rule(self) -> Rule:
@@ -104,7 +102,7 @@ class BoundConcept:
     def in_view(self, rows: pa.Table) -> np.ndarray:
         """Whether each of these rows of the table is in the view."""
         if self.query.top is None:
-            return np.asarray(self.passing(rows, self.query.rows))
+            return np.asarray(selected(self.query, rows, linked_rows(self.source, self.query.needs, rows)))
         own, theirs = np.split(row_labels(rows.select(self._top.schema.names), self._top), [len(rows)])
         return np.isin(own, theirs)
 
@@ -234,7 +232,7 @@ class BoundConcept:
         features = {labels[feature.name]: feature for feature in self.rule.features}
         for feature in also:
             features.setdefault(feature.expression.label, feature)
-        linked = linked_rows(self.source, self.rule, rows)
+        linked = linked_rows(self.source, self.rule & Rule(features=tuple(also)), rows)
         tested = {
             label: shown_values(feature.expression, rows, linked) for label, feature in features.items()
         }
@@ -258,6 +256,12 @@ class BoundConcept:
             )
             for number, verdicts in enumerate(self.verdicts(rows, linked))
         ]
+
+
+def table_of(tables: Tables, concept: Concept) -> Source:
+    if not concept.origin.table:
+        raise InputError("This concept was learned from data with no name; create a view of it on a table.")
+    return tables.source(concept.origin.table)
 
 
 def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> list[Any]:

@@ -1,13 +1,16 @@
 """Whether a concept still means what it did, for CI and cron."""
 
+from collections.abc import Callable
+from functools import partial
 from math import sqrt
 from typing import Any, Literal, NotRequired, TypedDict
 
 from pcquery.arrow.linked import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
+from pcquery.concept.precision import Precision, precision_lines, precision_of, standing_audit
 from pcquery.concept.ranking import query_of
-from pcquery.errors import InputError, PCQueryError
+from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
 from pcquery.features.vocabulary import value_counts
 from pcquery.logic.conditions import NoneOf, OneOf
 from pcquery.logic.expressions.linked import Linked, rolls
@@ -21,6 +24,7 @@ from pcquery.sources.ranked import count_members
 from pcquery.sources.source import Source
 from pcquery.views.catalog import Views
 
+TOLERANCE = 0.5
 _MAX_UNSEEN = 50
 _SAMPLED_FOR_UNSEEN = 20_000  # rows
 
@@ -43,10 +47,37 @@ class Check(TypedDict):
     selected: int | None  # unknown where the rule can no longer run
     unseen: list[Unseen]  # no problem by themselves
     in_view: NotRequired[int]  # where the view's rows are other than the rule's
+    precision: NotRequired[list[str]]  # what audits and promises have shown, with their dates
+    audit: NotRequired[Precision]
 
 
-def check(views: Views, concept: Concept, view: str | None, tolerance: float) -> Check:
-    """`view` is the name of the concept's view, if it has one."""
+class Checks(TypedDict):
+    ok: bool
+    views: dict[str, Check]
+
+
+def check_all(views: Views, tolerance: float) -> Checks:
+    """One concept that cannot be read does not hide the others."""
+    found = {}
+    for name in views.names():
+        try:
+            found[name] = check(views, views.concept(name), partial(views.fault, name), tolerance)
+        except (DocumentError, DatabaseError) as error:
+            found[name] = _failed(Concept(Rule()), [Fault(kind="view", message=str(error))])
+    return Checks(ok=all(each["ok"] for each in found.values()), views=found)
+
+
+def is_outdated(bound: BoundConcept) -> bool:
+    """Whether `check` has something to say that relearning would settle."""
+    concept = bound.concept
+    rows, selected = bound.population.count(), bound.source.within(concept.rule).count()
+    if not concept.report.rows or _examples(bound) or _size(concept, rows, selected, TOLERANCE):
+        return True
+    return any(_unseen(bound, feature) for feature in concept.rule.features)
+
+
+def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], tolerance: float) -> Check:
+    """`view_fault` says how the concept's view, if it has one, fails to be what the concept says."""
     if not tolerance >= 0:
         raise InputError(f"tolerance cannot be {tolerance!r}; give a share such as 0.5.")
     try:
@@ -57,7 +88,7 @@ def check(views: Views, concept: Concept, view: str | None, tolerance: float) ->
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
     rows, selected = bound.population.count(), source.within(concept.rule).count()
-    problems = [Fault(kind="view", message=fault)] if view and (fault := views.fault(view)) else []
+    problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
     problems += _examples(bound) + _size(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
     result = Check(
@@ -69,6 +100,10 @@ def check(views: Views, concept: Concept, view: str | None, tolerance: float) ->
     )
     if concept.ranking.changes_rows:
         result["in_view"] = count_members(source, bound.query)
+    if lines := precision_lines(concept):
+        result["precision"] = lines
+    if audit := standing_audit(concept):
+        result["audit"] = precision_of(audit)
     return result
 
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from pcquery.arrow.cells import column_type
 from pcquery.arrow.linked import LinkedRows
-from pcquery.features.names import folded
 from pcquery.logic.columns import Column
 from pcquery.logic.conditions import Clause, Condition
 from pcquery.logic.expressions.cells import StoredColumn
 from pcquery.logic.expressions.linked import Summary
+from pcquery.logic.folding import folded
 from pcquery.review.bound import BoundConcept, json_cell, shown_values
 from pcquery.sources.fetching import Fetcher
 from pcquery.sources.source import Source

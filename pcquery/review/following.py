@@ -8,7 +8,8 @@ from sqlglot import exp
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Corrections, Rows
 from pcquery.errors import warn
-from pcquery.features.names import column_signature, folded, renamings
+from pcquery.features.names import column_signature, renamings
+from pcquery.logic.folding import folded
 from pcquery.logic.rule import Rule
 from pcquery.sources.source import Source
 from pcquery.sqlgen.nodes import Node
@@ -54,13 +55,18 @@ def followed(concept: Concept, source: Source) -> Concept:
         identity=tuple(replace(each, name=names.get(each.name, each.name)) for each in origin.identity),
         allowed=_renamed(origin.allowed, names),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
+        answers=origin.answers.changed(rows),
+        source=origin.source and replace(origin.source, more=rows(origin.source.more)),
     )
+    audit = concept.audit
     others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
     return replace(
         concept,
         rule=_renamed(concept.rule, names),
         report=replace(concept.report, alternatives=others),
         origin=origin,
+        audit=audit
+        and replace(audit, answers=audit.answers.changed(rows), earlier=audit.earlier.changed(rows)),
         scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
     )
 

@@ -12,7 +12,7 @@ from pcquery.logic.query import Query, Score
 from pcquery.logic.scorecard import SCORE_COLUMN
 from pcquery.sources.fetching import linked_rows
 from pcquery.sources.source import NUMBER, Source
-from pcquery.sqlgen.nodes import Node, spaced
+from pcquery.sqlgen.nodes import Node, compare, number, spaced
 from pcquery.sqlgen.scores import score_sql, tie_breakers
 
 
@@ -22,9 +22,15 @@ def check_scoreless(names: list[str]) -> None:
         raise InputError(f"The table has a column {SCORE_COLUMN} already; rename it, or use one without it.")
 
 
+def eligible(source: Source, query: Query) -> Source:
+    """The rows that pass the query's rule and reach its floor, before any top is taken."""
+    rows, floor = source.within(query.rows), query.floor
+    return rows.where(compare(score_in(source, floor.score), ">=", number(floor.least))) if floor else rows
+
+
 def members(source: Source, query: Query) -> Source:
     """The rows of the query's view, without the score."""
-    rows = source.within(query.rows)
+    rows = eligible(source, query)
     if query.score is None or query.top is None:
         return rows
     order = [spaced(score_in(source, query.score), "DESC"), *_ties(source, query)]
@@ -34,7 +40,7 @@ def members(source: Source, query: Query) -> Source:
 
 
 def count_members(source: Source, query: Query) -> int:
-    count = source.within(query.rows).count()
+    count = eligible(source, query).count()
     return min(count, query.top or count)
 
 

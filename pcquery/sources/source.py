@@ -2,10 +2,10 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +32,7 @@ from pcquery.sqlgen.predicate import predicate
 from pcquery.sqlgen.reading import name_parts, named_columns, read_predicate
 
 NUMBER = "pcquery_number"  # the name of what `fetch` works out
+Result = TypeVar("Result")
 _MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
 
 
@@ -67,6 +68,7 @@ class Source:
     siblings: Siblings | None = None
     filters: tuple[Node, ...] = ()
     few: bool = False  # likely a handful of rows, so fetching them is cheaper than counting first
+    memory: dict[Any, Any] | None = None  # see `remembering`
     _counted: list[int] = field(default_factory=list, init=False)
 
     @classmethod
@@ -136,10 +138,26 @@ class Source:
     def where(self, test: Node, few: bool = False) -> "Source":
         return replace(self, filters=(*self.filters, test), few=few or self.few)
 
+    def remembering(self) -> "Source":
+        """For several runs over one table: it and its parts count and sample the same rows only once."""
+        return replace(self, memory={})
+
+    def once(self, what: tuple[Any, ...], work: Callable[[], Result]) -> Result:
+        """The result of some work on these rows, which is kept if the source is `remembering`."""
+        if self.memory is None or self.few:
+            return work()
+        key = what, tuple(self.stored), tuple(map(self.backend.text, (self.relation, *self.filters)))
+        if key not in self.memory:
+            self.memory[key] = work()
+        return self.memory[key]
+
     def count(self) -> int:
         if not self._counted:
-            self.counts([])
+            self._counted[:] = [self.once(("count",), self._count)]
         return self._counted[0]
+
+    def _count(self) -> int:
+        return self.backend.rows(self.query([call("COUNT", exp.Star())]))[0][0]
 
     def counts(self, rules: Sequence[Rule]) -> list[int]:
         """How many rows pass each rule: in one scan, unless there are subqueries, which WHERE runs better."""
@@ -159,6 +177,9 @@ class Source:
 
         The draw hashes the key, or else the row, so row order and thread count do not change it.
         """
+        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key))
+
+    def _sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
         if self.few and not self._counted and len(rows := self.head(size + 1)) <= size:
             self._counted.append(len(rows))
             return rows

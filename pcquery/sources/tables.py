@@ -55,9 +55,13 @@ class Tables:
         return Source.of(self.backend, found)
 
     def examples(self, given: Any) -> Any:
-        """A table's name as its rows. Anything else, such as a file's path, is left for matching to read."""
+        """A table's name, or a query, as its rows. Anything else, such as a path, is left for matching."""
+        from pcquery.sources.queries import is_query, query_rows
+
         if not isinstance(given, str):
             return given
+        if is_query(given) and not os.path.exists(given):
+            return query_rows(self.backend, given)
         try:
             return self.open(self.backend.locate(given))
         except InputError:

@@ -6,12 +6,12 @@ from functools import reduce
 from sqlglot import exp
 
 from pcquery.logic.columns import Column
-from pcquery.logic.query import Score
+from pcquery.logic.query import Query, Score
 from pcquery.logic.scorecard import Branch, Line, Scorecard
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.linked import row_sql
-from pcquery.sqlgen.nodes import Node, call, number, when
-from pcquery.sqlgen.predicate import predicate
+from pcquery.sqlgen.nodes import Node, call, compare, number, when
+from pcquery.sqlgen.predicate import clause_tests, predicate
 
 
 def score_sql(score: Score, row: SqlRow) -> Node:
@@ -19,6 +19,14 @@ def score_sql(score: Score, row: SqlRow) -> Node:
     if branches := [_sum(branch_terms(score.card, each, row)) for each in score.card.branches]:
         terms.append(call(row.dialect.greatest, *branches))
     return _sum(terms)
+
+
+def row_tests(query: Query, row: SqlRow) -> list[Node]:
+    """What a row must pass to be among the query's: each clause, and the floor."""
+    floor = (
+        [compare(score_sql(query.floor.score, row), ">=", number(query.floor.least))] if query.floor else []
+    )
+    return [*clause_tests(query.rows, row), *floor]
 
 
 def shared_terms(score: Score, row: SqlRow) -> list[Node]:

@@ -18,7 +18,7 @@ from pcquery.sqlgen.scores import branch_terms, shared_terms, tie_breakers
 
 def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
     spelling, name = dialect_named(dialect), split_name(table)
-    return selection(query if isinstance(query, Query) else Query(query), spelling.table(name), spelling)
+    return selection(Query.of(query), spelling.table(name), spelling)
 
 
 def view_sql(
@@ -38,6 +38,9 @@ def selection(
 def selection_from(query: Query, relation: str, row: SqlRow) -> str:
     dialect = row.dialect
     where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
+    if query.floor is not None:
+        lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row)
+        where += [f"{lead} (", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}"]
     if query.score is None:
         return "\n".join(["SELECT *", f"FROM {relation}", *where])
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))

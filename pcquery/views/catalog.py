@@ -75,6 +75,23 @@ class Views:
             return f"The view {name!r} shows rows that row-level security hides from its readers; {again}."
         return None
 
+    def foreign_fault(self, name: str, concept: Concept) -> str | None:
+        """The same for a view or table that another tool, such as dbt, built from this concept."""
+        from pcquery.views.verify import agrees
+
+        again = "export the concept and build it again"
+        try:
+            view, source = self.backend.locate(name), self.tables.source(concept.origin.table)
+            if source.backend is not self.backend:
+                return (
+                    f"The concept is of a file, and {name!r} is in a database; name its table with --table."
+                )
+            if not agrees(query_of(concept).changed(source.fit), source, view.name):
+                return f"The view {name!r} does not select the rows that the concept describes; {again}."
+        except PCQueryError as error:
+            return f"The view {name!r} cannot be read; {again}. {error}"
+        return None
+
     def check_free(self, name: str, replace: bool) -> None:
         """Refuse before learning what `create` would refuse after it."""
         with suppress(Forbidden):
@@ -112,6 +129,19 @@ class Views:
         """Replace a view, unless its concept is no longer the one that was read. `undo` pops the history."""
         return self._put(name, concept, ViewOptions(replace=True), was, undo)
 
+    def annotate(self, name: str, concept: Concept, was: Concept) -> None:
+        """Store what has been measured of a view, and leave the view as it is."""
+        with self._writing():
+            view = View.named(self.backend, name)
+            _check_unchanged(view, was)
+            view.annotate(concept)
+
+    def check_writable(self, name: str) -> None:
+        """Refuse before a person answers any question what would be refused after."""
+        if self.read_only:
+            raise Forbidden("The database was opened read-only.")
+        View.named(self.backend, name).check_ours("replace")
+
     def drop(self, name: str) -> None:
         with self._writing():
             View.named(self.backend, name).drop()
@@ -129,7 +159,7 @@ class Views:
         from pcquery.views.fitting import fitted
 
         concept = options.ranking.applied(concept)
-        if concept.ranking.ranked:
+        if concept.ranking.needs_score:
             score_of(concept)
         if not (options.table or concept.origin.table):
             raise InputError("This concept was learned from data with no name; name its table with --table.")
@@ -139,10 +169,8 @@ class Views:
             with self._writing() as atomic:
                 view = View.named(self.backend, name)
                 view.check_free(options.replace)
-                if was is not None and view.concept() != was:
-                    raise DatabaseError(
-                        f"Someone changed {name!r} meanwhile, and that change stands; try again."
-                    )
+                if was is not None:
+                    _check_unchanged(view, was)
                 if isinstance(found, str) and (others := _other_tables(concept)):
                     encoding = self.tables.encodings.get(found)
                     found = folder_tables(self.backend, found, encoding, others, view.name)
@@ -170,7 +198,7 @@ class Views:
         with ExitStack() as stack:
             rows: Any = found
             if isinstance(found, str):
-                needs = score_of(concept).needs if concept.ranking.ranked else concept.rule
+                needs = score_of(concept).needs if concept.ranking.needs_score else concept.rule
                 encoding = self.tables.encodings.get(found)
                 rows = stack.enter_context(file_rows(self.backend, found, encoding, needs, view))
             if not isinstance(rows, Relation):
@@ -193,6 +221,11 @@ class Views:
             raise Forbidden("The database was opened read-only.")
         with self.backend.transaction() as atomic:
             yield atomic
+
+
+def _check_unchanged(view: View, was: Concept) -> None:
+    if view.concept() != was:
+        raise DatabaseError(f"Someone changed {view.given!r} meanwhile, and that change stands; try again.")
 
 
 def _other_tables(concept: Concept) -> list[str]:

@@ -23,8 +23,9 @@ def fitted(concept: Concept, source: Source) -> Concept:
         names = [name for name in origin.examples.columns if name in source.stored]
         origin = replace(origin, identity=identity_columns(source.schema, names))
     concept = replace(concept, rule=rule, report=report, origin=origin)
-    if concept.ranking.ranked and concept.scorecard:
+    if concept.ranking.ranked:
         check_scoreless(source.schema.names)
+    if concept.ranking.needs_score and concept.scorecard:
         concept = replace(concept, scorecard=concept.scorecard.changed(source.fit))
     in_view = count_members(source, query_of(concept)) if concept.ranking.changes_rows else None
     return replace(concept, report=replace(report, in_view=in_view))

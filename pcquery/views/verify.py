@@ -13,7 +13,7 @@ from pcquery.logic.query import Query
 from pcquery.logic.rule import Rule
 from pcquery.logic.scorecard import SCORE_COLUMN
 from pcquery.sources.fetching import passing_in
-from pcquery.sources.ranked import score_in, scores_of
+from pcquery.sources.ranked import eligible, score_in, scores_of
 from pcquery.sources.source import Source
 from pcquery.sqlgen.names import Name
 from pcquery.sqlgen.nodes import call, compare, select, when, word
@@ -38,9 +38,13 @@ def agrees(query: Query, source: Source, view: Name) -> bool:
     inside = replace(table, relation=source.backend.dialect.table(view))
     if not _has_rows(query, table, inside):
         return False
+    most = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
+    if query.floor is not None:
+        rows, found = table.within(query.rows).fetch(most, score_in(table, query.floor.score))
+        if not np.array_equal(scores_of(table, query.floor.score, rows), found):
+            return False
     if query.score is None:
         return True
-    most = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
     stored = inside.fetch(most, source.backend.dialect.reference(SCORE_COLUMN))
     others = [table.fetch(most, score_in(table, query.score))] if query.top else []  # any row may join a top
     return all(
@@ -51,7 +55,8 @@ def agrees(query: Query, source: Source, view: Name) -> bool:
 def _has_rows(query: Query, table: Source, inside: Source) -> bool:
     """Each statement stands alone, so rows that arrive meanwhile cannot look like a mismatch."""
     rule, count = query.rows, [call("COUNT", exp.Star())]
-    sizes = [exp.Paren(this=each.query(count)) for each in (inside, inside.within(rule), table.within(rule))]
+    sources = inside, eligible(inside, query), eligible(table, query)
+    sizes = [exp.Paren(this=each.query(count)) for each in sources]
     [(held, passing, wanted)] = table.backend.rows(select(sizes))
     if not held == passing == min(wanted, query.top or wanted):
         return False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
-from pcquery.concept.ranking import query_of
+from pcquery.concept.ranking import query_of, row_test
 from pcquery.concept.records import Origin, Rows
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.logic.wording import describe
@@ -108,7 +108,12 @@ class View:
             self.store.write(entry)
         else:
             self._put_in_steps(replace(entry, definition=self._rehearse(query, concept, source)), query)
-        self.backend.put_macro(self.name, concept.rule if concept.ranking.top else query_of(concept).rows)
+        self.backend.put_macro(self.name, (row_test if concept.ranking.top else query_of)(concept))
+
+    def annotate(self, concept: Concept) -> None:
+        """Store a concept that has the same query. That is no new version to undo."""
+        entry = self.known()
+        self.store.write(replace(entry, document=to_json(concept), revision=entry.revision + 1))
 
     def drop(self) -> None:
         entry = self.known()

@@ -45,7 +45,10 @@ class BoxFit:
 
 @dataclass(frozen=True)
 class BoxFitter:
-    """The space's first rows are the examples. Each method takes flags for those to fit to."""
+    """The space's first rows are the examples. Each method takes flags for those to fit to.
+
+    A row that has positive weight already was answered "yes", and is fitted to every time.
+    """
 
     space: SearchSpace
     counts: Doubles  # how many examples each counts as
@@ -93,7 +96,9 @@ class BoxFitter:
 
     def _search(self, used: Flags) -> LocalSearch:
         weights = self.space.weights.copy()
-        weights["positive"][: len(used)] = used * self.counts / (total := self.counts[used].sum())
+        total = self.counts[used].sum() + weights["positive"].sum()
+        weights["positive"][: len(used)] = used * self.counts
+        weights["positive"] /= total
         naming_a_feature = math.log(self.space.domains.features[-1] + 1) + 1
         objective = Objective(float(total), 0.0, self.floor, _DESCRIPTION_PRICE)
         price = _DESCRIPTION_PRICE * naming_a_feature

@@ -70,12 +70,6 @@ class Chances:
         ranks = self.held_out_ranks
         return np.exp(self.rows.fitted.group_means(np.log(ranks))) if len(ranks) else ranks
 
-    def of_sample(self) -> Doubles:
-        """Of each row of the uniform sample. One that was thinned out gets 0."""
-        places, chances = self.rows.sample.places, np.zeros(self.rows.problem.rows.shape[1])
-        chances[places[places >= 0]] = self.values[self.rows.table][places >= 0]
-        return chances
-
 
 def estimate_chances(problem: Problem, seed: int) -> Chances:
     log.info("Fitting the models")

@@ -1,6 +1,6 @@
-"""The rows that every model scores: the examples, the known negatives, then a weighted sample.
+"""The rows that every model scores: the examples, the known negatives, the answers, then a weighted sample.
 
-Where the examples are tested in another form, that stands before the sample, and weighs nothing.
+Where the examples are tested in another form, that stands before the answers, and weighs nothing.
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcquery.engine.arrays import Doubles
+from pcquery.engine.arrays import Doubles, Ints
 from pcquery.engine.codes import Codes, Problem
 from pcquery.engine.examples import Examples
 from pcquery.engine.scoring.boxes import BoxFitter, shared_traits
@@ -22,6 +22,7 @@ from pcquery.engine.search.space import SearchSpace, code_costs
 
 _MAX_FITTED_EXAMPLES = 2000  # more change no rule, and cost time
 _NEGATIVE_IN_BOX = 4.0  # nats that a box loses for each known negative in it
+_REFUSAL_IN_BOX = 2.0  # and for each row that was answered "no", which was picked for being a close call
 _TRAIT_ROWS = 5000  # enough to tell rare codes from common ones
 
 
@@ -45,6 +46,10 @@ class ScoredRows:
     @property
     def negatives(self) -> slice:
         return slice(self.examples.stop, self.examples.stop + self.problem.negatives.shape[1])
+
+    @property
+    def answered(self) -> Ints:
+        return np.arange(self.table.start - len(self.problem.answers.belong), self.table.start)
 
     @property
     def table(self) -> slice:
@@ -85,12 +90,17 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
     coarse_shares = code_shares(coarse(problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
     traits = shared_traits(coarse(examples), coarse_shares, coarse.domains.offsets)
 
+    answers = problem.answers
+    answered = n + negatives + tested.shape[1] + np.arange(len(answers.belong))
+
     def rows_from(candidates: WeightedSample) -> ScoredRows:
         sample = candidates.thinned(summed(ratios, candidates.codes, domains), seed)
-        codes = np.concatenate([examples, problem.negatives, tested, sample.codes], axis=1)
+        codes = np.concatenate([examples, problem.negatives, tested, answers.codes, sample.codes], axis=1)
         weights = np.zeros(codes.shape[1], WEIGHT)
         weights["table"][:n] = max(unsampled, 0) / problem.table_rows  # they are rows of the table too
         weights["negative"][n : n + negatives] = _NEGATIVE_IN_BOX
+        weights["negative"][answered[~answers.belong]] = _REFUSAL_IN_BOX
+        weights["positive"][answered[answers.belong]] = 1
         weights["table"][-len(sample.shares) :] = sample.shares
         space = SearchSpace(codes, weights, domains, costs)
         fitter = BoxFitter(space, fitted.weights, traits, sample.shares.min() / 2, seed)

@@ -21,7 +21,7 @@ _MIN_ROWS_IN_BOX = 200  # with fewer sampled rows in the examples' box, its edge
 class WeightedSample:
     codes: Codes
     shares: Doubles  # of the table, that each row stands for
-    places: Ints  # in the uniform sample, or -1 for a row that was fetched later
+    places: Ints  # among all the rows that were fetched: the uniform sample, and then each further one
 
     @classmethod
     def uniform(cls, sample: Codes) -> "WeightedSample":
@@ -37,6 +37,7 @@ class WeightedSample:
 
     def stratified(self, box: Term, problem: Problem) -> "WeightedSample":
         """Where a box is too rare for the sample, fetch the rows that just miss it, and then those in it."""
+        fetched = len(self.places)
         rows, inside, domains = self, tuple((test,) for test in box), problem.domains
         if not problem.rows_within or rows_passing(inside, self.codes, domains).sum() >= _MIN_ROWS_IN_BOX:
             return rows
@@ -45,7 +46,8 @@ class WeightedSample:
             codes, count = problem.rows_within(as_cnf(stratum, domains))
             rest = rows.taking(~rows_passing(stratum, rows.codes, domains))
             if codes.shape[1] and len(rest.shares):
-                rows = rest.with_stratum(codes, count / problem.table_rows)
+                rows = rest.with_stratum(codes, count / problem.table_rows, fetched)
+            fetched += codes.shape[1]
             if codes.shape[1] >= count:
                 break
         return rows
@@ -53,11 +55,11 @@ class WeightedSample:
     def taking(self, kept: Flags) -> "WeightedSample":
         return WeightedSample(self.codes.compress(kept, axis=1), self.shares[kept], self.places[kept])
 
-    def with_stratum(self, codes: Codes, share: float) -> "WeightedSample":
+    def with_stratum(self, codes: Codes, share: float, first_place: int) -> "WeightedSample":
         """With more rows, which together stand for this share of the table."""
         count = codes.shape[1]
         return WeightedSample(
             np.concatenate([self.codes, codes], axis=1),
             np.r_[self.shares * (1 - share) / self.shares.sum(), np.full(count, share / count)],
-            np.r_[self.places, np.full(count, -1)],
+            np.r_[self.places, first_place + np.arange(count)],
         )

@@ -32,6 +32,7 @@ _PLAINNESS_BONUS = 0.04  # for the box model's own rule if wholly trusted, so a 
 # The penalty for selecting a known negative. One that is dearer to keep out gets excluded by its key.
 _NEGATIVE_PENALTY = 0.01
 _UNLISTED_NEGATIVE_PENALTY = 0.1  # where it cannot be
+_REFUSAL_PENALTY = 0.001  # for a row that was answered "no"; the chances have taken it in already
 _FULLY_PENALISED = 20  # negatives; more than this share their penalties, or they would outweigh the examples
 
 # Many examples show detail that the chances blur, so they get a share of the positive weight themselves:
@@ -82,6 +83,7 @@ class Distiller:
         weights["positive"] = (1 - own) * expected / expected.sum()
         weights["positive"][: len(target.examples)] += own * target.examples / n
         penalty = _NEGATIVE_PENALTY if may_exclude_by_key else _UNLISTED_NEGATIVE_PENALTY
+        weights["negative"] = _REFUSAL_PENALTY * (weights["negative"] > 0)
         weights["negative"][target.negatives] = penalty * min(1, _FULLY_PENALISED / max(negatives, 1))
 
         purity = _PURITY_LIMIT * n**_PURITY_EXPONENT / (n**_PURITY_EXPONENT + _PURITY_DAMPING)
@@ -125,6 +127,17 @@ class Distiller:
     def longer(self, rule: Terms, max_length: int) -> Terms:
         """The rule with the further conditions that nearly pay."""
         return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
+
+    def worth(self, selected: Flags, conditions: int) -> float:
+        """Of any rule that selects these rows: the log of its expected F1, less its price."""
+        weights, objective = self.search.space.weights[selected], self.search.objective
+        f1 = (
+            2
+            * objective.concept_share
+            * weights["positive"].sum()
+            / (objective.concept_share + weights["table"].sum())
+        )
+        return float(math.log(f1 + 1e-12) - weights["negative"].sum() - _CONDITION_PRICE * conditions)
 
     def selected(self, rule: Terms) -> Flags:
         return self.search.space.flags(self.search.rows(rule))

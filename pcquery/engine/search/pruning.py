@@ -27,12 +27,13 @@ class Pruner:
 
     @classmethod
     def of(cls, space: SearchSpace, examples: Doubles, box_weight: float) -> "Pruner":
-        """`examples` is how many each of the first rows counts as."""
+        """`examples` is how many each of the first rows counts as. The space weighs any answers."""
         weights = space.weights.copy()
-        weights["positive"] = 0
-        weights["positive"][: len(examples)] = examples / examples.sum()
+        total = examples.sum() + weights["positive"].sum()
+        weights["positive"][: len(examples)] = examples
+        weights["positive"] /= total
         floor = weights["table"].min(where=weights["table"] > 0, initial=1) / 2
-        objective = Objective(float(examples.sum()), 0.0, floor, 0.0)
+        objective = Objective(float(total), 0.0, floor, 0.0)
         return cls(space.weighted(weights), objective, box_weight**2)
 
     def pruned(self, terms: Terms, *, boxes: bool) -> Terms:

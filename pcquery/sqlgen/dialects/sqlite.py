@@ -1,5 +1,6 @@
 """The dialect of SQLite."""
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -132,7 +133,8 @@ class SQLiteDialect(Dialect):
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
         """There is no split: the quoted text becomes a JSON array."""
-        pieces = call("replace", call("json_quote", text), self.text(separator), string('","'))
+        mark = self.text(json.dumps(separator, ensure_ascii=False)[1:-1])
+        pieces = call("replace", call("json_quote", text), mark, string('","'))
         array = self.concatenate([string("["), pieces, string("]")])
         return _any_item(array, member(call("trim", word("value")), self.texts(tags)))
 

@@ -94,6 +94,8 @@ class TSQLDialect(Dialect):
         return test
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        if len(separator) > 1:  # it splits at one character only
+            text, separator = call("REPLACE", text, self.text(separator), self.text("\x1f")), "\x1f"
         pieces = call("STRING_SPLIT", text, self.text(separator))
         return exp.Exists(
             this=select([word("1")], pieces, member(self.trim(word("value")), self.texts(tags)))

@@ -1,0 +1,108 @@
+"""Many concepts at once: one for each value of a column of the examples, or for each list in a folder."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.options import Options
+from pcquery.errors import InputError, PCQueryError, PCQueryWarning, warn
+from pcquery.features.names import resolve
+from pcquery.files.paths import format_of
+from pcquery.learning.pipeline import learn_from
+from pcquery.learning.request import GivenExamples
+from pcquery.logic.folding import folded
+from pcquery.logic.text import counted, printable
+from pcquery.matching.entries import read_entries
+from pcquery.matching.examples import declared_links
+from pcquery.matching.finding import scalars
+from pcquery.matching.lists import LINE
+from pcquery.matching.playlists import PLAYLIST_SUFFIXES
+from pcquery.sources.source import Source
+
+MAX_SEGMENTS = 200
+
+log = logging.getLogger("pcquery")
+
+
+def segments_of(given: Any, by: str | None, source: Source, encoding: str | None) -> dict[Any, Any]:
+    """Each segment's examples. Names that differ only in letter case or spaces are one segment."""
+    if files := _lists_in(given):
+        return {path.stem: path for path in files}
+    if by is None:
+        raise InputError("Segments need a column of the examples that names them; give it as by.")
+    table = read_entries(given, [*source.schema.names, by], "example", encoding)
+    if not isinstance(table, pa.Table) or len({*table.schema.names} - {LINE}) < 2:
+        raise InputError(f"The examples need a column {by!r} beside the one that names each row; add it.")
+    column, spelled = resolve(by, table.schema), dict[str, Any]()
+    places: dict[Any, list[int]] = {}
+    for place, cell in enumerate(scalars(table[column]).to_pylist()):
+        if cell is not None and (plain := folded(str(cell))):
+            name = spelled.setdefault(plain, cell.strip() if isinstance(cell, str) else cell)
+            places.setdefault(name, []).append(place)
+    if blank := len(table) - sum(map(len, places.values())):
+        warn(f"The column {column!r} is empty for {counted(blank, 'example')}, so no segment has them.")
+    return {name: table.drop_columns(column).take(places[name]) for name in sorted(places)}
+
+
+def learn_each(
+    source: Source, given: GivenExamples, by: str | None, options: Options
+) -> Iterator[tuple[Any, Concept | PCQueryError]]:
+    """Each segment with its concept, or with why it has none. The table is sampled and examined once."""
+    segments = segments_of(given.positives, by, source, given.encoding)
+    if not 0 < len(segments) <= MAX_SEGMENTS:
+        raise InputError(
+            f"The examples have {counted(len(segments), 'segment')}; give from 1 to {MAX_SEGMENTS}, "
+            "each with a few rows."
+        )
+    whence, source = given.whence(), source.remembering()
+    named = [name for name in source.schema.names if by and folded(name) == folded(by)]
+    options = replace(options, exclude=(*options.exclude, *named))
+    tables = (*given.tables, given.positives.name) if isinstance(given.positives, Source) else given.tables
+    given = replace(given, tables=tables, links=tuple(declared_links(given.positives, source)))
+    for number, (name, positives) in enumerate(segments.items(), 1):
+        log.info(f"Segment {number} of {len(segments)}: {printable(str(name))}")
+        own = (
+            whence and replace(whence, by=by, segment=str(name)) if isinstance(positives, pa.Table) else None
+        )
+        outcome: Concept | PCQueryError
+        with warnings.catch_warnings(record=True, action="always", category=PCQueryWarning) as caught:
+            try:
+                outcome = learn_from(source, replace(given, positives=positives, source=own), options)
+            except PCQueryError as error:
+                outcome = error
+        for each in caught:
+            warn(f"{printable(str(name))}: {each.message}")
+        yield name, outcome
+
+
+def overlaps(source: Source, concepts: dict[Any, Concept]) -> dict[Any, dict[Any, int]]:
+    """How many of each rule's rows each other rule selects too."""
+    names, found = list(concepts), {name: dict[Any, int]() for name in concepts}
+    for place, name in enumerate(names[:-1]):
+        later = names[place + 1 :]
+        counts = source.within(concepts[name].rule).counts([concepts[other].rule for other in later])
+        for other, count in zip(later, counts, strict=True):
+            found[name][other] = found[other][name] = count
+    return found
+
+
+def _lists_in(given: Any) -> list[Path]:
+    """A folder of Parquet files is one table."""
+    if not (isinstance(given, str | os.PathLike) and os.path.isdir(given)):
+        return []
+    paths = sorted(each for each in Path(given).iterdir() if each.is_file() and each.name[0] not in "._~")
+    lists = [
+        each
+        for each in paths
+        if each.suffix.lower() in PLAYLIST_SUFFIXES or format_of(each) in ("text", "workbook", "json")
+    ]
+    if len({each.stem for each in lists}) < len(lists):
+        raise InputError(f"Two lists in {os.fspath(given)!r} differ only in their suffix; rename one.")
+    return lists
