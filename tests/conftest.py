@@ -6,6 +6,7 @@ import pytest
 from tests.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
 from tests.backends.warehouses import WAREHOUSES
 from tests.cli.shop import shop, shop_template  # noqa: F401
+from tests.review.vague import vague  # noqa: F401
 
 
 @pytest.fixture

@@ -10,12 +10,11 @@ from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
-from pcquery.review.check import Checks
 
 if TYPE_CHECKING:
     from pcquery.review.bound import Row
     from pcquery.review.change import Change
-    from pcquery.review.check import Check
+    from pcquery.review.check import Check, Checks
     from pcquery.review.evaluate import Evaluation
     from pcquery.review.explain import Explanation, RowExplanation
 

@@ -38,7 +38,8 @@ class Prompt:
 
     def __call__(self, row: "Row") -> Reply:
         remark(f"\n{len(self.said) + 1}. {findings.label(row)}", "cyan")
-        cells = f"  {findings.cells(row['cells'], findings.JUDGED_CELLS)}"
+        others = {name: cell for name, cell in row["cells"].items() if name not in row["key"]}
+        cells = f"  {findings.cells(others, findings.JUDGED_CELLS)}"
         click.echo(wrapped(cells) if sys.stderr.isatty() else cells, err=True)
         while (typed := _typed()) not in _REPLIES:
             pass

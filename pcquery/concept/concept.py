@@ -119,6 +119,7 @@ class Concept(ConceptData):
             is above any that does not. SQL gives the same numbers.
 
         Example:
+            >>> concept = pcquery.learn(songs, liked, key="id")
             >>> scores = concept.score(songs).to_numpy()
             >>> passes = concept.mask(songs).to_numpy()
             >>> bool(scores[passes].min() > scores[~passes].max())

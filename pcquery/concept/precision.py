@@ -5,7 +5,6 @@ from typing import TypedDict
 from pcquery.concept.codec import to_json_value
 from pcquery.concept.editing import checksum
 from pcquery.concept.intervals import exact_interval
-from pcquery.concept.ranking import query_of
 from pcquery.concept.records import Audit, ConceptData, Promise
 from pcquery.logic.text import counted, percent, printable
 
@@ -20,10 +19,14 @@ class Precision(TypedDict):
 
 def fingerprint(concept: ConceptData) -> str:
     """Of all that decides which rows the view has."""
-    query, ranking = query_of(concept), concept.ranking
-    parts: list[object] = [concept.origin.table, query.rows.clauses, ranking.top, ranking.least_score]
-    if (ranking.top or query.floor) and (card := concept.scorecard):
-        parts += [concept.rule.clauses, card.lines, card.branches]
+    origin, ranking, card = concept.origin, concept.ranking, concept.scorecard
+    parts: list[object] = [origin.table, concept.rule.clauses, ranking.top, ranking.least_score]
+    if card and (ranking.top or ranking.least_score is not None):
+        parts += [card.lines, card.branches]
+    if ranking.top:
+        parts += [origin.allowed.clauses, origin.negatives, origin.answers.no]
+    if ranking.new_only:
+        parts.append(origin.examples)
     return checksum(to_json_value(parts))
 
 

@@ -118,7 +118,7 @@ def _settle(attempt: Attempt, names: Names, key: tuple[str, ...], one_each: bool
     twin = twins(found.rows)
     kinds = [{twin[row]: row for row in rows} for rows in found.hits]
     thing = _thing_columns(found, names, key) if not one_each and any(len(each) > 1 for each in kinds) else ()
-    things = row_labels(found.rows.select(thing), found.rows[:0], forgiving=True) if thing else twin
+    things = row_labels(found.rows.select(thing), found.rows[:0]) if thing else twin
     chosen: dict[tuple[int, int], tuple[int, int]] = {}
     times_named: Counter[int] = Counter()
     missed, ambiguous, several = [], [], False

@@ -100,7 +100,7 @@ class Names:
         }
         anchors = sorted(
             (name for name in texts if held[name] or name in self.titles),
-            key=lambda name: -len(pc.unique(self.sample[name])),
+            key=lambda name: (not held[name], -len(pc.unique(self.sample[name]))),
         )
         for anchor in anchors[:_ANCHORS]:
             found = _with_all_parts(find(self.source, pa.table({anchor: wanted})), cuts, len(lines))
@@ -115,9 +115,8 @@ class Names:
             else self.by_identifier(name, entries)
             for name in columns
         }
-        best = [
-            name for name, found in tries.items() if found.score == max(each.score for each in tries.values())
-        ]
+        merits = {name: (found.different, found.score) for name, found in tries.items()}
+        best = [name for name in tries if merits[name] == max(merits.values())]
         if not best or not any(tries[best[0]].hits):
             return Found.nothing(self.source, len(entries)), ()
         keys = [name for name in best if self.is_key(name)]

@@ -207,6 +207,7 @@ def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
     for is_likelier in (
         is_called_so,
         lambda each: not counts_rows(given.table[each.headings[0]]),
+        lambda each: not counts_rows(given.table[each.headings[0]], from_any=True),
         lambda each: each.found.different >= 0.9 * most,
         lambda each: given.is_key_given and each.headings == tuple(map(given.shared.get, given.key)),
     ):
@@ -229,7 +230,7 @@ def _check_agreement(given: Listed, reading: Reading, what: str) -> None:
     if not given.others(reading) or not given.is_numbered(reading):
         return
     agreement, names = given.agreement(reading), given.names
-    is_run = counts_rows(given.table[reading.headings[0]])
+    is_run = reading.headings[0] in given.shared.values() and counts_rows(given.table[reading.headings[0]])
     differing = [
         name for name in agreement if is_run or name in names.titles or names.kinds.get(name) == NAMES
     ]

@@ -19,7 +19,7 @@ from pcquery.matching.naming import Names
 from pcquery.matching.playlists import Playlist
 
 HEADING = re.compile(
-    r"(?i)([^\W\d]+[\W_]*)??(?<![a-z])(id|key|name|title|uri|url|path|code|number)s?|(?-i:[A-Za-z]+I[dD])"
+    r"(?i)([^\W\d]+[\W_]*)??(?<![a-z])(id|key|name|title|uri|url|link|path|code|number)s?|(?-i:[A-Za-z]+I[dD])"
 )
 _TRIED_COLUMNS = 8
 
@@ -97,13 +97,13 @@ def by_position(names: Names, rows: Sequence[Sequence[Any]], key: tuple[str, ...
     return replace(best, label=lambda entry: joined(rows[entry]))
 
 
-def counts_rows(column: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether the cells, but for a heading, are whole numbers in a run, as a list's own numbering is."""
+def counts_rows(column: pa.Array | pa.ChunkedArray, from_any: bool = False) -> bool:
+    """Whether the cells, but for a heading, are a run of whole numbers from 0 or 1, or else `from_any`."""
     cells = [str(cell).strip().rstrip(".)") for cell in column.to_pylist()]
     numbers = sorted(int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19)
-    return len(numbers) >= max(len(cells) - 2, 2) and numbers == list(
-        range(numbers[0], numbers[0] + len(numbers))
-    )
+    if len(numbers) < max(len(cells) - 2, 2) or not (from_any or numbers[0] <= 1):
+        return False
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def by_line(names: Names, lines: Lines, key: tuple[str, ...], guess: bool) -> Attempt:

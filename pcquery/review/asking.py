@@ -55,7 +55,7 @@ class Judged:
     def remembered(self, bound: BoundConcept) -> Answers:
         both = bound.remember(self.rows)
         parts = both.values[: len(self.yes)], both.values[len(self.yes) :]
-        yes, no = (Rows(both.columns, values) if values else Rows() for values in parts)
+        yes, no = (Rows(both.columns, values).in_order() if values else Rows() for values in parts)
         return Answers(yes=yes, no=no)
 
 

@@ -93,7 +93,7 @@ def audited(bound: BoundConcept) -> Judged:
 
 
 def _warn_of_skips(skipped: int, rows: int) -> None:
-    if _MANY_SKIPPED * rows < skipped < rows:
+    if max(_MANY_SKIPPED * rows, 1) < skipped < rows:
         warn(
             f"{skipped:,} of {rows:,} rows were skipped, so the figure holds only if they are like the rest."
         )

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from itertools import count
 
 _PROOF = 10.0  # the wealth that gives 90% confidence
-_HOPELESS = 0.02  # from here it would take more answers than it is fair to ask for
-_STAKES = (0.3, 0.5, 0.7, 0.9)  # the wealth is split evenly, and each part stakes this share of itself
+_HOPELESS = 0.01  # from here it would take more answers than it is fair to ask for
+_STAKES = (0.2, 0.4, 0.6, 0.9)  # the wealth is split evenly, and each part stakes this share of itself
 
 
 def verdict(answers: Iterable[bool], precision: float, rows: float) -> bool | None:

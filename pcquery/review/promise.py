@@ -29,8 +29,8 @@ from pcquery.review.correcting import with_corrections
 from pcquery.sources.ranked import scores_of
 
 MAX_PRECISION = 0.99
-_SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 2 / 3, 5 / 6, 1)  # of the view
-_FEWEST_ROWS = 30  # of a top
+_SHARES = (0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 2 / 3, 5 / 6, 1)  # of the view
+_FEWEST_ROWS = 25  # of a top
 _DRAWN_PER_QUESTION = 100  # so that the smallest top has rows for all the questions
 _MAX_DRAWN = 50_000
 _USUAL_ANSWERS = 6  # times the fewest, to climb most of the tops
@@ -121,9 +121,8 @@ def _tops(bound: BoundConcept, questions: int) -> tuple[pa.Table, list[Top]]:
         )
     in_view = len(rows) if len(rows) < most else bound.members.count() - int(bound.in_view(known).sum())
     scores = scores_of(bound.source, score, rows)
-    sizes = np.clip(np.ceil(len(rows) * np.array(_SHARES)), min(_FEWEST_ROWS, len(rows)), len(rows)).astype(
-        int
-    )
+    fewest = _FEWEST_ROWS if in_view == len(rows) else questions  # a sample's top must not run out of rows
+    sizes = np.minimum(np.maximum(np.ceil(len(rows) * np.array(_SHARES)), fewest), len(rows)).astype(int)
     cuts = np.unique(np.sort(scores)[-sizes])[::-1].tolist()
     inside = [np.flatnonzero(scores >= cut) for cut in cuts]
     askable = np.unique(np.concatenate([each[:questions] for each in inside]))

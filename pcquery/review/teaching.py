@@ -98,9 +98,9 @@ def _news(bound: BoundConcept, origin: Origin) -> Iterator[str]:
         came = len(bound.without(new, old))
         if came or (len(new) != len(then.values)):
             gone = len(then.values) + came - len(new)
-            yield f"It has {counted(len(new), what)}: {came:,} new, and {gone:,} gone."
+            yield f"The concept has {counted(len(new), what)}: {came:,} new, and {gone:,} gone."
     if (more := len(origin.answers) - len(before.answers)) > 0:
-        yield f"It has {counted(more, 'new answer')}."
+        yield f"The concept has {counted(more, 'new answer')}."
 
 
 def _unspent(bound: BoundConcept, learned_from: Judged) -> Audit | None:

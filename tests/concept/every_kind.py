@@ -8,9 +8,13 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.concept.records import (
     Alternative,
+    Answers,
+    Audit,
     Corrections,
+    ExampleSource,
     Matching,
     Origin,
+    Promise,
     Ranking,
     Report,
     Rows,
@@ -85,10 +89,24 @@ CONCEPT = Concept(
 )
 
 # With all that format 1 could not hold.
+ANSWERS = Answers(yes=Rows(("id",), ((7,),)), no=Rows(("id",), ((8,),)))
 RANKED = replace(
     CONCEPT,
-    report=replace(CONCEPT.report, in_view=20),
-    origin=replace(CONCEPT.origin, identity=(Column("id", "integer"),), allowed=SHORT, unpicked=SHORT),
+    report=replace(
+        CONCEPT.report, in_view=20, matching=replace(CONCEPT.report.matching, on=("id",), lines=(2, 4))
+    ),
+    origin=replace(
+        CONCEPT.origin,
+        identity=(Column("id", "integer"),),
+        allowed=SHORT,
+        unpicked=SHORT,
+        answers=ANSWERS,
+        source=ExampleSource(
+            form="table", text="seeds", by="segment", segment="calm", more=Rows(("id",), ((3,),))
+        ),
+    ),
     scorecard=CARD,
-    ranking=Ranking(ranked=True, top=20, new_only=True),
+    audit=Audit(fingerprint="0123456789abcdef", date="2026-12-01", answers=ANSWERS),
+    promise=Promise(fingerprint="0123456789abcdef", date="2026-12-02", precision=0.9, rows=60),
+    ranking=Ranking(ranked=True, top=20, new_only=True, least_score=105),
 )

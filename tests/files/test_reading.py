@@ -1,4 +1,5 @@
 import json
+import warnings
 from datetime import UTC, date, datetime, time, timedelta
 
 import pyarrow as pa
@@ -132,7 +133,8 @@ def test_a_named_encoding_overrules(saved):
         (CLEAN + "Total,,1201.75,\n", "footer", 3),
         (CLEAN + "\nExported on Monday\n", "footer", 3),
         ("a;b\n1.234;x\n", "'1.234', which is read as 1.234", 1.234),
-        ("a,b\n" + "1,x\n" * 50 + "oops,x\n", "'oops' is no number", "oops"),
+        ("a,b\n" + "1,x\n" * 50 + "oops,x\n", "'oops' among its numbers", None),
+        ("a,b\n" + "1,x\n" * 50 + "oops,x\n" * 2, "'oops' is no number", "oops"),
         ("1,x,2.5\n2,x,3.5\n3,y,1.5\n", "no header", 3),
     ],
 )
@@ -183,12 +185,13 @@ def test_a_workbook(tmp_path):
 
 
 def test_json_takes_late_columns_and_types(saved):
-    rows = [{"n": 1, "day": "2024-02-01", "odd": 1}] * 20_000 + [{"n": 2.5, "tags": ["a"], "odd": "x"}]
-    table = open_table(saved("\n".join(map(json.dumps, rows)), "t.jsonl"))
+    rows = [{"n": 1, "day": "2024-02-01", "odd": 1}] * 20_000 + [{"n": 2.5, "tags": ["a"], "odd": "1x"}]
+    with warnings.catch_warnings(action="ignore"):
+        table = open_table(saved("\n".join(map(json.dumps, rows)), "t.jsonl"))
     assert table[-2:].to_pydict() == {
         "n": [1, 2.5],
         "day": [date(2024, 2, 1), None],
-        "odd": ["1", "x"],
+        "odd": ["1", "1x"],
         "tags": [None, ["a"]],
     }
 

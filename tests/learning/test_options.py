@@ -11,9 +11,8 @@ from pcquery.concept.options import CIRCUIT_OPTION_NAMES, OPTION_NAMES, Options
 from pcquery.learning.request import GivenExamples
 from pcquery.plugin.functions import FUNCTIONS
 
-ARGUMENTS = {*OPTION_NAMES, *(each.name for each in fields(GivenExamples))} - {
-    "tables"
-}  # which follows from them
+DERIVED = {"tables", "links", "answers", "source"}  # from the others, or from a stored concept
+ARGUMENTS = {each.name for each in fields(GivenExamples)} - DERIVED | {*OPTION_NAMES}
 
 
 def test_every_interface_takes_every_option():

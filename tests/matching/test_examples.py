@@ -108,9 +108,10 @@ def test_an_exact_match_wins_and_the_rest_is_named(source):
     assert matched.matching == Matching(6, 2, ("nope", "None", "07"), (" a1",))
 
 
-def test_a_name_that_fits_two_rows_is_ambiguous_unless_another_cell_decides(source):
+def test_a_song_with_two_rows_means_both_unless_another_cell_decides(source):
     matched = match_examples(source, ["Twins - Echo", "Bob - Duet", "Blur - Echo"])
-    assert (ids(matched), matched.matching) == ([7], Matching(3, 1, ("Blur - Echo",), ("Twins - Echo",)))
+    assert (ids(matched), matched.matching) == ([5, 6, 7], Matching(3, 2, ("Blur - Echo",)))
+    assert match_examples(source, ["Twins - Echo"], what="row").matching.ambiguous == ("Twins - Echo",)
     assert ids(match_examples(source, pa.table({"title": ["Echo"], "track": [6]}))) == [6]
 
 
@@ -155,7 +156,7 @@ def test_thousands_of_keys():
     [
         ([], "id", "empty"),
         ([900, 901], "id", "No example matched: '900', '901' not found in 'id'"),
-        (["Blur"], "artist", "'Blur' fit several"),
+        ([" a1"], "code", "' a1' fit several"),
         ([1], "ib", "no column 'ib'"),
         (5, "id", "give a list of keys"),
         ([True, False, True], "id", "true and false"),

@@ -79,7 +79,7 @@ def test_a_top_outlives_refine_relearning_and_undo(shop):
     change = as_json("refine", "shop.duckdb", "best", "--remove", before[0][0])
     assert rows_of("best")[:39] == before[1:] and (change["entering"], change["leaving"]) == (1, 1)
     sql("DELETE FROM songs WHERE id % 7 = 0 AND id NOT IN (SELECT unnest(?))", [*LIKED, *dict(before)])
-    run("refine", "shop.duckdb", "best", "--relearn")
+    run("refine", "shop.duckdb", "best", "--not-like", min(ids("songs") - ids("calm") - set(LIKED)))
     assert rows_of("best") == best_first(stored("best"), ids("songs") - {*LIKED, before[0][0]})[:40]
     assert "the view has 40 rows" in run("check", "shop.duckdb", "best").stdout
     for _ in range(2):

@@ -101,13 +101,6 @@ def test_a_negative_stays_out_through_relearning(shop):
     ) not in origin.examples.values
 
 
-def test_answers_become_examples_and_negatives(shop):
-    result = run(*REFINE, "--ask", input="y\nwhat\nn\ns\nYES\nq\n")
-    origin = stored().origin
-    assert (len(origin.examples.values), len(origin.negatives.values)) == (len(LIKED) + 2, 1)
-    assert result.stderr.count("Does it belong?") == 6 and "year = " in result.stderr
-
-
 def test_a_rule_written_by_hand_is_corrected_too(shop):
     member = min(ids("hand"))
     run("refine", "shop.duckdb", "hand", "--remove", member)

@@ -40,6 +40,8 @@ JOINED = [
     "${x},e",
     'a\\b,"q", é',
 ]
+BEETS = "\\\u2400"
+OF_BEETS = [each.replace(",", BEETS) for each in JOINED]
 PIPED = [each.replace(",", "|") for each in JOINED]
 JSON = [*map(json.dumps, LISTS), "", "rap", '"rap"']
 WHOLE = [-1, 0, 92, 93, 94, 2**53, 2**53 + 1]
@@ -95,6 +97,7 @@ KINDS = [
     (feature("value", "list", "tags"), pa.list_(pa.string()), LISTS, TAGS),
     (feature("key", "text", "tags", separator=","), pa.string(), JOINED, TAGS),
     (feature("piped", "text", "tags", separator="|"), pa.string(), PIPED, TAGS),
+    (feature("beets", "text", "tags", separator=BEETS), pa.string(), OF_BEETS, TAGS),
     (feature("json", "list", "tags", storage="json"), pa.string(), JSON, TAGS),
     (feature("iso", "text", "range", date_format=ISO), pa.string(), ISO_DAYS, ["1984", "1984-04", "1990"]),
     (feature("day_first", "text", "range", date_format="%d/%m/%Y"), pa.string(), DAY_FIRST, DAYS),
