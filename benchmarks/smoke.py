@@ -14,6 +14,7 @@ from density import REFERENCES
 TASKS = ". --tables adult --classes 1 --draws 1 --jobs 1"
 RUNS = [
     f"ablation.py {TASKS}",
+    f"answers.py {TASKS}",
     "density.py .",
     "kernels.py --rows 2000 --repeats 1",
     "linked.py . --customers 2000 --tables 10",
@@ -23,7 +24,8 @@ RUNS = [
     f"quality.py {TASKS}",
     f"ranking.py {TASKS}",
     "scale.py . --times 1 10",
-    "speed.py peers growth text stream score start command spark",
+    "speed.py peers growth text stream score start command segments spark",
+    f"steadiness.py {TASKS}",
     f"trust.py {TASKS}",
 ]
 HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}

@@ -188,6 +188,31 @@ def command():
     )
 
 
+def segments():
+    """Ten views by one command, and by ten."""
+    catalogue = Catalogue()
+    codes = catalogue.codes()
+    seeds = {f"s{n}": np.flatnonzero(selects(catalogue.playlist(codes), codes))[:40] for n in range(10)}
+    with tempfile.TemporaryDirectory() as folder:
+        with duckdb.connect(f"{folder}/db.duckdb") as connection:
+            connection.from_arrow(catalogue.table(codes)).create("songs")
+        for name, keys in seeds.items():
+            Path(folder, f"{name}.txt").write_text("\n".join(map(str, keys)))
+        lines = (f"{key},{name}\n" for name, keys in seeds.items() for key in keys)
+        Path(folder, "all.csv").write_text("id,segment\n" + "".join(lines))
+
+        def learn(words):
+            words = f"-m pcquery learn db.duckdb songs --key id --replace --force --positives {words}"
+            subprocess.run([sys.executable, *words.split()], cwd=folder, check=True, capture_output=True)
+
+        one = seconds(lambda: learn("all.csv --by segment --view by_{}"))
+        ten = seconds(lambda: [learn(f"{name}.txt --view {name}") for name in seeds], 1)
+    tasks.print_table(
+        ["ten segments, seconds", "ten commands", "ratio"],
+        [[f"{each:.2f}" for each in (one, ten, one / ten)]],
+    )
+
+
 def spark():
     import pyarrow.parquet as pq
     from pyspark.sql import SparkSession
@@ -217,7 +242,9 @@ def spark():
 
 
 def main():
-    parts = {each.__name__: each for each in (peers, growth, text, stream, score, start, command, spark)}
+    parts = {
+        each.__name__: each for each in (peers, growth, text, stream, score, start, command, segments, spark)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:

@@ -65,6 +65,11 @@ class Task:
         """The rows that F1 is measured on: all, or the first of a long table in random order."""
         return self.table[:_SCORED_ROWS]
 
+    def other_class(self):
+        """The task of the class that shares the fewest rows with this one."""
+        classes = _classes(self.folder, self.name)[1]
+        return replace(self, label=min(sorted(classes), key=lambda each: (classes[each] & self.truth).sum()))
+
     def f1(self, selected):
         selected, truth = np.asarray(selected), self.truth[:_SCORED_ROWS]
         return 2 * (selected & truth).sum() / (selected.sum() + truth.sum())

@@ -1,6 +1,5 @@
-"""How far the report can be trusted, and what wrong examples and ten answers do to a rule."""
+"""How far the report can be trusted, and what wrong examples do to a rule."""
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,19 +8,6 @@ import tasks
 import pcquery
 
 TABLES = ["mushroom", "splice", "fma", "library", "spotify", "adult", "letter", "covertype_sample"]
-
-
-def answered(task, liked, concept):
-    """F1 after ten answers: to pcquery's questions, and about random rows."""
-    with duckdb.connect() as connection:
-        connection.from_arrow(task.table).create("rows")
-        db, asked = pcquery.connect(connection), []
-        db.create_view("learned", concept, table="rows")
-        db.refine("learned", ask=lambda row: asked.append(row["key"]["id"]), dry_run=True)
-    drawn = np.random.default_rng(task.seed).choice(np.setdiff1d(task.table["id"], liked), 10, replace=False)
-    for rows in np.array(asked), drawn:
-        yes, no = rows[task.truth[rows]].tolist(), rows[~task.truth[rows]].tolist()
-        yield task.f1(task.learn(liked + yes, negatives=no or None).mask(task.scored))
 
 
 def in_random_groups(task, random):
@@ -42,12 +28,10 @@ def measure(task):
     concept, unseen = task.learn(), task.truth.copy()
     unseen[liked] = False
     recall, report = np.asarray(concept.mask(task.table))[unseen].mean(), concept.report
-    f1, half = task.f1(concept.mask(task.scored)), random.permutation(liked)[:20].tolist()
+    f1 = task.f1(concept.mask(task.scored))
     wrong = random.choice(np.flatnonzero(~task.truth), 4, replace=False).tolist()
     noisy = task.learn(random.permutation(liked)[4:].tolist() + wrong)
     by_chance = task.learn(random.choice(len(unseen), random.integers(10, 51), replace=False).tolist())
-    start = task.learn(half)
-    asked, drawn = np.array(list(answered(task, half, start))) - task.f1(start.mask(task.scored))
     return {
         "40 real examples are beyond chance": report.beyond_chance,
         "10 to 50 random rows are beyond chance": by_chance.report.beyond_chance,
@@ -61,8 +45,6 @@ def measure(task):
         "the interval's width": report.recall_interval[1] - report.recall_interval[0],
         "F1 from 40 examples": f1,
         "change in F1 if 4 of them are wrong": task.f1(noisy.mask(task.scored)) - f1,
-        "gain in F1 from 10 answers to `--ask`, after 20 examples": asked,
-        "gain from 10 answers about random rows": drawn,
     }
 
 

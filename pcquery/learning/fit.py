@@ -16,7 +16,9 @@ class Standing:
     """The rule that relearning starts from."""
 
     rule: Rule
-    has_news: bool  # whether the examples or the negatives have changed since it was learned
+    has_news: (
+        bool  # whether the examples, or the table as the rule sees it, have changed since it was learned
+    )
 
 
 @dataclass(frozen=True)

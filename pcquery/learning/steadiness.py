@@ -28,10 +28,9 @@ from pcquery.sources.fetching import linked_rows
 
 Clauses = tuple[Clause, ...]
 
-# The gains in expected F1, as shares, that a whole new rule needs; one change of a condition needs a part.
-_MARGIN = 0.15
-_MARGIN_WITH_NEWS = 0.05
-_STEP_SHARE = 0.5
+# The gains in expected F1, as shares, that a whole new rule needs, and one change of the rule that stands.
+_MARGINS_WITH_NEWS = 0.05, 0.025
+_MARGINS_WITHOUT = 0.6, 0.6  # for what the signs of news may miss
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,8 @@ def steadied(
             else -math.inf
         )
 
-    margin = math.log1p(_MARGIN_WITH_NEWS if standing.has_news else _MARGIN)
-    mended = _mended(old.clauses, fresh.clauses, worth, _STEP_SHARE * margin)
+    margin, least_gain = map(math.log1p, _MARGINS_WITH_NEWS if standing.has_news else _MARGINS_WITHOUT)
+    mended = _mended(old.clauses, fresh.clauses, worth, least_gain)
 
     def gain(clauses: Clauses) -> str:
         return percent(min(math.expm1(min(max(worth(clauses) - worth(old.clauses), 0), 5)), 1))

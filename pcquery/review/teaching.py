@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import sqrt
 
+import numpy as np
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
@@ -10,11 +12,13 @@ from pcquery.concept.records import Audit, Origin, Rows
 from pcquery.errors import InputError, warn
 from pcquery.learning import pipeline
 from pcquery.learning.fit import Standing
-from pcquery.logic.text import counted
+from pcquery.logic.text import column_name, counted, listed, percent
 from pcquery.review.asking import Judged
 from pcquery.review.audit import audited
 from pcquery.review.bound import BoundConcept
 from pcquery.review.change import Outcome
+
+_SHIFT = 0.2  # in the share of the table that the rule selects, from which the table counts as changed
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ def relearned(bound: BoundConcept, lesson: Lesson, is_lost: bool) -> Outcome:
     by_hand = before.edited or before.options is None
     # Answers are given to reshape the rule, so then none stands.
     is_open = by_hand or is_lost or len(lesson.judged) or not bound.source.fits(rule)
+    if not is_open:
+        news += _table_news(bound)
     standing = None if is_open else Standing(rule, has_news=bool(news))
     learned, reason = pipeline.relearn(bound.source, origin, standing)
     if by_hand:
@@ -101,6 +107,23 @@ def _news(bound: BoundConcept, origin: Origin) -> Iterator[str]:
             yield f"The concept has {counted(len(new), what)}: {came:,} new, and {gone:,} gone."
     if (more := len(origin.answers) - len(before.answers)) > 0:
         yield f"The concept has {counted(more, 'new answer')}."
+
+
+def _table_news(bound: BoundConcept) -> Iterator[str]:
+    """More rows of the same sort are no news."""
+    concept, then = bound.concept, bound.concept.report
+    added = set(bound.source.schema.names) - {name for name, _ in concept.origin.columns}
+    if added and concept.origin.columns:
+        yield f"The table has gained {listed(sorted(map(column_name, added)), 8)}."
+    rows, selected = bound.population.count(), bound.source.within(concept.rule).count()
+    expected = then.share * rows
+    if then.rows and abs(selected - expected) > max(_SHIFT * expected, 3 * sqrt(expected)):
+        now = percent(selected / max(rows, 1))
+        yield f"The old rule selects {now} of the rows, where it selected {percent(then.share)}."
+    covered = np.asarray(bound.passing(bound.examples)).mean() if len(bound.examples) else 0.0
+    if then.examples and covered < (1 - _SHIFT / 2) * then.covered / then.examples:
+        before = percent(then.covered / then.examples)
+        yield f"The old rule covers {percent(covered)} of its examples, where it covered {before}."
 
 
 def _unspent(bound: BoundConcept, learned_from: Judged) -> Audit | None:
