@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pcquery.errors import InputError, warn
-from pcquery.files import layout
+from pcquery.files import framing, layout
 from pcquery.limits import MAX_ROW_BYTES, check_columns
 
 _CHECKED_FOR_QUOTES = 16 << 20
@@ -55,7 +55,7 @@ class Delimited:
         if not any("".join(row).strip() for row, _ in rows):
             raise InputError(f"{str(path)!r} is empty; give a file with a header and some rows.")
         check_columns(max(len(row) for row, _ in rows))
-        header, first = layout.table_start([row for row, _ in rows], path)
+        header, first = framing.table_start([row for row, _ in rows], path)
         start = rows[first - 1][1] if first else skipped
         return cls(path, encoding, delimiter, quoted, mended, padded, header, start)
 
@@ -126,7 +126,7 @@ def table_rows(
     batches: Iterable[pa.RecordBatch], header: Sequence[str | None], path: Path
 ) -> Iterator[pa.RecordBatch]:
     """Rows of text with empty cells as null, less empty rows, repeats of the header, and a footer."""
-    held, tail = None, list[layout.Row]()
+    held, tail = None, list[framing.Row]()
     for batch in batches:
         columns = [pc.if_else(pc.equal(column, ""), None, column) for column in batch.columns]
         batch = pa.record_batch(columns, batch.schema)
@@ -135,15 +135,15 @@ def table_rows(
         if len(named) > 1:
             repeated = reduce(pc.and_, (pc.equal(column, name) for column, name in named))
             idle = pc.or_(idle, repeated.fill_null(False))
-        last = zip(*(column[-layout.TAIL :].to_pylist() for column in columns), strict=True)
-        tail = [*tail, *last][-layout.TAIL :]
+        last = zip(*(column[-framing.TAIL :].to_pylist() for column in columns), strict=True)
+        tail = [*tail, *last][-framing.TAIL :]
         if not idle.false_count:
             continue
         if held is not None:
             yield held
         held = batch.filter(pc.invert(idle)) if idle.true_count else batch
     if held is not None:
-        notes = tail[len(tail) - layout.footer_length(tail) :]
+        notes = tail[len(tail) - framing.footer_length(tail) :]
         yield _without_footer(held, sum(any(cell and cell.strip() for cell in row) for row in notes), path)
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from pcquery.errors import InputError
-from pcquery.files import jsonl, layout
+from pcquery.files import framing, jsonl, layout
 from pcquery.files.delimited import Delimited, table_rows
 from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading
 from pcquery.files.spellings import Spelling
@@ -176,7 +176,7 @@ def _json(path: Path, encoding: str | None) -> Untyped:
 def _workbook(path: Path, _: str | None) -> Untyped:
     columns = sheet_columns(path)
     top = list(zip(*(column[:200].to_pylist() for column in columns), strict=True)) or [()]
-    header, first = layout.table_start(top, path)
+    header, first = framing.table_start(top, path)
     rows = pa.record_batch([column[first:] for column in columns], names=layout.clean_names(header))
     return Untyped(str(path), rows.schema, lambda: table_rows([rows], header, path), "workbook")
 

@@ -31,8 +31,13 @@ MAX_SEGMENTS = 200
 log = logging.getLogger("pcquery")
 
 
+def segment_key(name: Any) -> str:
+    """Names that differ only in letter case, spaces or a full stop at the end are one segment."""
+    return folded(str(name)).rstrip(".")
+
+
 def segments_of(given: Any, by: str | None, source: Source, encoding: str | None) -> dict[Any, Any]:
-    """Each segment's examples. Names that differ only in letter case or spaces are one segment."""
+    """Each segment's examples."""
     if files := _lists_in(given):
         return {path.stem: path for path in files}
     if by is None:
@@ -43,7 +48,7 @@ def segments_of(given: Any, by: str | None, source: Source, encoding: str | None
     column, spelled = resolve(by, table.schema), dict[str, Any]()
     places: dict[Any, list[int]] = {}
     for place, cell in enumerate(scalars(table[column]).to_pylist()):
-        if cell is not None and (plain := folded(str(cell))):
+        if cell is not None and (plain := segment_key(cell)):
             name = spelled.setdefault(plain, cell.strip() if isinstance(cell, str) else cell)
             places.setdefault(name, []).append(place)
     if blank := len(table) - sum(map(len, places.values())):

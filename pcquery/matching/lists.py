@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from pcquery.errors import InputError
-from pcquery.files import layout
+from pcquery.files import framing, layout
 from pcquery.files.opening import open_table
 from pcquery.files.paths import existing, format_of, reading
 from pcquery.files.workbook import sheet_rows
@@ -90,10 +90,10 @@ def _lines(rows: Numbered, delimiter: str) -> Lines:
 def _tabled(rows: Numbered, columns: Sequence[str]) -> pa.Table | None:
     """The rows under a header of several cells, some of which name columns of the table."""
     known = {*map(squashed, columns), "id", "name", "title", "artist", "album"}
-    (_, header), *body = rows[layout.header_row([row for _, row in rows[:200]]) :] or [(0, [])]
+    (_, header), *body = rows[framing.header_row([row for _, row in rows[:200]]) :] or [(0, [])]
     if sum(map(bool, header)) < 2 or not known & set(map(squashed, header)):
         return None
-    body = body[: len(body) - layout.footer_length([row for _, row in body[-layout.TAIL :]])]
+    body = body[: len(body) - framing.footer_length([row for _, row in body[-framing.TAIL :]])]
     body = [
         (number, row + [""] * len(header)) for number, row in body if row != header and "".join(row).strip()
     ]

@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from pcquery.concept.summary import matching_lines
 from pcquery.errors import InputError, PCQueryError, warn
-from pcquery.learning.segments import segments_of
+from pcquery.learning.segments import segment_key, segments_of
 from pcquery.limits import SAMPLED_EXAMPLES
-from pcquery.logic.folding import folded
 from pcquery.logic.links import Link
 from pcquery.logic.text import counted
 from pcquery.matching.examples import declared_links, match_examples
@@ -45,7 +44,7 @@ def refreshed(tables: Tables, bound: BoundConcept, quietly: bool = False) -> pa.
         if source.by is not None:
             segments = segments_of(given, source.by, bound.source, source.encoding)
             alike = [
-                each for name, each in segments.items() if folded(str(name)) == folded(source.segment or "")
+                each for name, each in segments.items() if segment_key(name) == segment_key(source.segment)
             ]
             if not alike:
                 raise InputError(f"The examples no longer have the segment {source.segment!r}; restore it.")

@@ -34,6 +34,11 @@ def run_shell(block):
         ("docs/features.md", ["from 22:00 to 05:00", "(loan / income) >= 0.4", "is not Sunday"]),
         ("docs/linked.md", ['count of plays where device is "car" >= 3', "rows of plays", "172 songs"]),
         ("docs/ranking.md", ["the best 50", "passes the rule", "pcquery_score"]),
+        ("docs/precision.md", ['"sad"', "Wrote 50 rows to check.xlsx"]),
+        (
+            "docs/scheduling.md",
+            ["most overlap", "**Leaving**", "Wrote oldies.sql", "Nothing was changed", "OK:"],
+        ),
         ("docs/python.md", ["SELECT", "tempo <"]),
         (
             "docs/tutorial.md",
@@ -55,11 +60,12 @@ def test_the_examples_run(page, expected, tmp_path, monkeypatch, capsys):
     assert [words for words in expected if words not in printed] == []
 
 
-def test_the_readme_opens_with_the_rule_that_is_learned(shop):
-    (shop / "shop.duckdb").rename("music.duckdb")
+def test_the_readme_opens_with_the_rule_that_is_learned(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("demo")
     command, *shown = re.search(r"```console\n\$ (.*?)```", text_of("README.md"), re.S)[1].splitlines()
-    printed = run_shell(command).splitlines()
-    assert [line for line in shown if line not in printed] == []
+    printed = [line.split() for line in run_shell(command).splitlines()]
+    assert [line for line in shown if line.split() not in printed] == []
 
 
 def test_the_reference_is_the_real_help():
