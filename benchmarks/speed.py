@@ -107,14 +107,12 @@ def stream():
 
 def score():
     """What the scorecard adds to learning, and `concept.score` against the same sum by hand."""
-    from pcquery.learning import pipeline
-
     table, _, liked = planted()
     learn = partial(pcquery.learn, table, positives=liked[:20], key="id")
     concept, card = learn(), learn().scorecard
 
     def without_card():
-        with patch.object(pipeline, "_scorecard"):
+        with patch("pcquery.learning.scorecard.learn_scorecard"):
             learn()
 
     def by_hand(batch):

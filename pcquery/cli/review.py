@@ -1,6 +1,7 @@
 """The commands that inspect a concept, and hand it on."""
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,7 @@ from pcquery.cli.arguments import (
     check_output,
     db_and_name,
     encoding_option,
+    is_database,
     json_option,
     pairs_option,
     read_concept,
@@ -88,7 +90,7 @@ def check(
     from pcquery.database import connect
 
     result: Check | Checks
-    if name is None and view is None and not db.lower().endswith(".json"):
+    if name is None and view is None and not _is_concept(db):
         with connect(db, read_only=True) as database:
             result = database.check(tolerance=tolerance)
         (show_json if as_json else findings.show_checks)(result)
@@ -195,6 +197,15 @@ def export(
         show_json({"format": format, "text": text})
     else:
         click.echo(text, nl=False, color=True)
+
+
+def _is_concept(path: str) -> bool:
+    """A concept file may have any name, and so may a database."""
+    if is_database(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return b'"format"' in file.read(200) or path.lower().endswith(".json")
+    return True
 
 
 def _wrote(output: str, as_json: bool) -> None:

@@ -53,7 +53,7 @@ def read_document(text: str | bytes, name: str) -> ConceptData:
         if written not in (None, checksum(document["rule"]["clauses"])):
             concept = edited(concept, concept.rule)
         if words not in (None, describe(concept.rule).splitlines()):
-            warn(f'The "words" in {name} differ from its "rule", which is what runs; save it again.')
+            warn(f'The "words" in {name} differ from its "rule", which is what runs; mend or delete them.')
     except (DamageError, InputError) as error:  # the latter is an option that cannot be
         cause = str(error).partition(";")[0]
     except RecursionError:

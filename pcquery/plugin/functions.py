@@ -1,20 +1,23 @@
 """What each SQL function does. To add one, write a function of a backend and list it in `FUNCTIONS`."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from typing import Any
 
 from pcquery.backends.duckdb import DuckDB
 from pcquery.concept.concept import default_table
 from pcquery.concept.options import OPTION_NAMES
 from pcquery.concept.ranking import AskedRanking, score_of
+from pcquery.concept.records import ExampleSource
 from pcquery.database import Database
 from pcquery.errors import InputError
 from pcquery.learning.operations import ChanceError, learn_table, learn_view
 from pcquery.learning.request import split_arguments
 from pcquery.logic.text import cell_text, column_name
 from pcquery.logic.wording import describe_clause
+from pcquery.matching.examples import declared_links
 from pcquery.sources.tables import Tables
 from pcquery.sqlgen.cells import SqlRow
 from pcquery.sqlgen.names import split_name
@@ -28,8 +31,14 @@ _RANKING = ("ranked", "top", "new_only")
 
 def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: Any, **given: Any) -> Records:
     ranking = AskedRanking(**{name: given.pop(name) for name in _RANKING})
+    passed = given.pop("positives_table", None)  # whose rows the caller's own statement has read
     examples, options = split_arguments(**given)
     with closing(Tables(backend)) as tables:
+        if passed is not None:
+            examples = changed(examples, source=ExampleSource(form="table", text=passed))
+            with suppress(InputError):  # a temporary table has no foreign keys
+                links = declared_links(tables.source(passed), tables.source(source))
+                examples = changed(examples, links=tuple(links))
         if view is None:
             concept = ranking.applied(learn_table(tables, source, examples, options))
         else:

@@ -98,6 +98,8 @@ class _Caller:
                     session.check_same_rows(backend, table, seen.get("table"))
                 if names := tuple(arguments[what] for what in _EXAMPLES if what in seen):
                     arguments["tables"] = names
+                if "positives" in seen:
+                    arguments["positives_table"] = arguments["positives"]
                 for what in {*_EXAMPLES} & arguments.keys():
                     arguments[what] = (
                         session.passed_rows(backend, seen[what]) if what in seen else _keys(arguments[what])

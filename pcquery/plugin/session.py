@@ -69,13 +69,15 @@ def passed_rows(backend: DuckDB, seen: Mapping[str, str]) -> Any:
 def _is_name(backend: DuckDB, given: Any) -> bool:
     """Whether this names a table, which may be one that only the caller sees, rather than a file."""
     from pcquery.files.opening import is_table_file
+    from pcquery.matching.playlists import PLAYLIST_SUFFIXES
+    from pcquery.sources.queries import is_query
 
-    if not isinstance(given, str):
+    if not isinstance(given, str) or is_query(given):
         return False
     try:
         return bool(backend.locate(given))
     except InputError:
-        is_path = os.sep in given or given.lower().endswith((".txt", ".m3u", ".m3u8"))
+        is_path = os.sep in given or given.lower().endswith((".txt", *PLAYLIST_SUFFIXES))
         return not (is_path or os.path.exists(given) or is_table_file(given))
 
 

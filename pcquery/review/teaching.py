@@ -42,7 +42,8 @@ def relearned(bound: BoundConcept, lesson: Lesson, is_lost: bool) -> Outcome:
     rule, news = before.uncorrected or concept.rule, list(_news(bound, origin))
     by_hand = before.edited or before.options is None
     # Answers are given to reshape the rule, so then none stands.
-    is_open = by_hand or is_lost or len(lesson.judged) or not bound.source.fits(rule)
+    is_unknown = is_lost or not (concept.report.rows and bound.source.fits(rule))
+    is_open = by_hand or is_unknown or len(lesson.judged)
     if not is_open:
         news += _table_news(bound)
     standing = None if is_open else Standing(rule, has_news=bool(news))

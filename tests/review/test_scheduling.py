@@ -198,3 +198,12 @@ def test_real_dbt_builds_the_exported_models(shop):
     for name in "best", "braces":
         run("check", "shop.duckdb", f"{name}.json", "--view", name)
     assert len(ids("best")) == 25 and ids("braces") == ids("odd")
+
+
+@pytest.mark.parametrize("positives", ["liked", "SELECT id FROM liked"])
+def test_what_the_sql_function_learned_is_refreshed_too(vague, positives):
+    pcquery.install(vague.connection)
+    vague.connection.execute("CALL pcquery_learn('things', positives := ?, view := 'w')", [positives])
+    vague.connection.execute("DELETE FROM liked WHERE id = ?", examples()[:1])
+    vague.db.refine("w", refresh=True)
+    assert keys(vague.db.concept("w")) == set(examples()[1:])
