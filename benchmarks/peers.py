@@ -13,7 +13,34 @@ _COMMON = 15  # rows
 _RIPPER_ROWS = 200  # negatives; it is written in pure Python
 
 
-class Peers:
+class Bagging:
+    """A forest, from the features of the examples and of some unlabeled rows."""
+
+    def __init__(self, liked, unlabeled):
+        self.liked, self.unlabeled = liked, unlabeled
+
+    def forest(self, features):
+        """Cut where held-out recall squared over coverage peaks. It gives no rule."""
+        scores, held_out = self.forest_scores(features)
+        cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
+        worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
+        return scores >= cuts[np.argmax(worth)]
+
+    def forest_scores(self, features):
+        """PU bagging with 300 trees: the scores of these rows, and of the examples when held out."""
+        random, count = np.random.default_rng(0), len(self.liked)
+        scores, held_out = np.zeros(len(features)), np.zeros(count)
+        for bag in range(20):
+            out = np.arange(count) % 5 == bag % 5
+            others = random.permutation(len(self.unlabeled))[: max(100, 4 * count)]
+            model = RandomForestClassifier(15, min_samples_leaf=2, class_weight="balanced", random_state=bag)
+            model.fit(*_labelled(self.liked[~out], self.unlabeled[others]))
+            scores += model.predict_proba(features)[:, 1] / 20
+            held_out[out] += model.predict_proba(self.liked[out])[:, 1] / 4
+        return scores, held_out
+
+
+class Peers(Bagging):
     def __init__(self, problem):
         self.problem, domains = problem, problem.domains
         self.rows, self.examples = problem.rows[:, :UNLABELED].copy(), problem.examples.copy()
@@ -26,7 +53,7 @@ class Peers:
                 self.tests += [(variable, code) for code in common if code != domains.others[variable]]
             for codes in (self.rows, self.examples) if domains.others[variable] >= 0 else ():
                 codes[variable, ~np.isin(codes[variable], common)] = domains.others[variable]
-        self.liked, self.unlabeled = self.features(problem.examples), self.features(self.rows)
+        super().__init__(self.features(problem.examples), self.features(self.rows))
 
     def features(self, codes):
         columns = [codes[v] if code is None else codes[v] == code for v, code in self.tests]
@@ -87,26 +114,6 @@ class Peers:
             {int(test.feature): self._every(int(test.feature)) & ~(1 << int(test.val)) for test in rule.conds}
             for rule in model.ruleset_.rules
         ]
-
-    def forest(self, features):
-        """Cut where held-out recall squared over coverage peaks. It gives no rule."""
-        scores, held_out = self.forest_scores(features)
-        cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
-        worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
-        return scores >= cuts[np.argmax(worth)]
-
-    def forest_scores(self, features):
-        """PU bagging with 300 trees: the scores of these rows, and of the examples when held out."""
-        random, count = np.random.default_rng(0), len(self.liked)
-        scores, held_out = np.zeros(len(features)), np.zeros(count)
-        for bag in range(20):
-            out = np.arange(count) % 5 == bag % 5
-            others = random.permutation(len(self.unlabeled))[: max(100, 4 * count)]
-            model = RandomForestClassifier(15, min_samples_leaf=2, class_weight="balanced", random_state=bag)
-            model.fit(*_labelled(self.liked[~out], self.unlabeled[others]))
-            scores += model.predict_proba(features)[:, 1] / 20
-            held_out[out] += model.predict_proba(self.liked[out])[:, 1] / 4
-        return scores, held_out
 
     def _every(self, variable):
         return (1 << int(self.problem.domains.sizes[variable])) - 1

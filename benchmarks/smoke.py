@@ -23,6 +23,7 @@ RUNS = [
     f"paper.py {TASKS} -- experiment3",
     f"quality.py {TASKS}",
     f"ranking.py {TASKS}",
+    "reach.py . --draws 1",
     "scale.py . --times 1 10",
     "speed.py peers growth text stream score start command segments spark",
     f"steadiness.py {TASKS}",
@@ -37,6 +38,13 @@ def make_tables(folder, rows=1500):
     label = np.where((size > 0.4) & (kind < "c"), "yes", "no")
     pq.write_table(
         pa.table({"id": range(rows), "size": size, "kind": kind, "label": label}), folder / "adult.parquet"
+    )
+    (folder / "text").mkdir()
+    notes = [f"a study of {each} in mice" for each in random.choice([f"word{n}" for n in range(60)], rows)]
+    included = [int("word1" in note) for note in notes]
+    pq.write_table(
+        pa.table({"id": range(rows), "kind": kind, "note": notes, "included": included}),
+        folder / "text" / "screening.parquet",
     )
     for name in REFERENCES:
         bits = {f"x{number}": random.integers(2, size=300) for number in range(4)}

@@ -91,3 +91,11 @@ def test_evaluate_against_a_predicate_a_table_or_a_file(shop, truth):
 )
 def test_evaluate_needs_some_truth(shop, truth, cause):
     assert cause in refusal("evaluate", "shop.duckdb", "hand", "--truth", truth)
+
+
+def test_an_evaluation_fits_a_screen(shop):
+    sql("ALTER TABLE songs ADD cost DOUBLE; UPDATE songs SET cost = id * 0.1 + 0.2")
+    sql("UPDATE songs SET moods = moods || list_transform(range(40), lambda n: 'tag' || n)")
+    run("create-view", "shop.duckdb", "v", "cost < 99 AND list_contains(moods, 'sad')", "--table", "songs")
+    lines = run("evaluate", "shop.duckdb", "v", "--truth", "tempo < 90").stdout.splitlines()
+    assert len(lines) <= 24 and not [line for line in lines if "00000" in line or "tag9" in line]

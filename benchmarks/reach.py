@@ -1,0 +1,145 @@
+"""Concepts that lie in linked tables or in free text: pcquery, itself on stored columns alone, and a forest.
+
+FOLDER/linked/NAME/ has a Parquet file for each table, and links.txt with CHILD.COL=PARENT.COL on each line.
+FOLDER/text/NAME.parquet is one table. Cases whose data is not there are passed over.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pandas as pd
+from peers import UNLABELED, Bagging
+from sklearn.feature_extraction.text import TfidfVectorizer
+from tasks import print_table
+
+import pcquery
+
+EXAMPLES = 30
+
+
+class Case(NamedTuple):
+    data: str
+    table: str
+    key: str
+    truth: str
+    answers: str  # the tables, and the table's columns, that would give it away
+
+
+def among(table, test):
+    return f"playerID IN (SELECT playerID FROM {table} WHERE {test})"
+
+
+CASES = [
+    Case("linked/lahman", "people", "playerID", among("hall_of_fame", "inducted = 'Y'"), "hall_of_fame"),
+    Case("linked/lahman", "people", "playerID", among("allstar", "true"), "allstar awards hall_of_fame"),
+    Case(
+        "linked/completejourney",
+        "households",
+        "household_id",
+        "kids_count <> '0'",
+        "kids_count household_comp household_size",
+    ),
+    Case("linked/completejourney", "households", "household_id", "age = '65+'", "age"),
+    Case(
+        "linked/nycflights13",
+        "flights",
+        "flight_id",
+        "dep_time IS NULL",
+        "dep_time dep_delay arr_time arr_delay air_time",
+    ),
+    *(
+        Case("text/banking77", "banking77", "id", f"label = '{intent}'", "label")
+        for intent in ("age_limit", "change_pin", "failed_transfer", "terminate_account", "top_up_reverted")
+    ),
+    Case("text/screening", "screening", "id", "included = 1", "included"),
+    *(
+        Case("text/netflix", "netflix", "id", f"contains(listed_in, '{genre}')", "listed_in")
+        for genre in ("Music & Musicals", "Romantic Movies", "Crime TV")
+    ),
+]
+
+
+def numbers(frame, words=0):
+    """Numbers as they are, few categories as indicators, and prose as TF-IDF of so many words."""
+    parts = [frame.select_dtypes(["number", "bool"]).astype("float32")]
+    for name in frame.select_dtypes(exclude=["number", "bool", "datetime"]):
+        cells = frame[name].fillna("").astype(str)
+        if cells.nunique() <= 40:
+            parts.append(pd.get_dummies(cells, prefix=name, dtype="float32"))
+        elif words and cells.str.count(" ").mean() > 2:
+            weights = TfidfVectorizer(max_features=words, dtype=np.float32).fit_transform(cells)
+            parts.append(pd.DataFrame(weights.toarray(), frame.index))
+    return pd.concat(parts, axis=1)
+
+
+def wide(connection, table, links, seen=()):
+    """The table with its parents' columns, and the counts, sums and means of its children's."""
+    frame = connection.table(table).df()
+    parts = [numbers(frame, words=0 if seen else 1000)]
+    for child, column, parent, key in links if len(seen) < 2 else ():
+        if child == table and parent not in (*seen, table):
+            rows, features = wide(connection, parent, [], (*seen, table))
+            parts.append(features.groupby(rows[key]).first().reindex(frame[column]).set_axis(frame.index))
+        elif parent == table and not seen and child != table:
+            rows, features = wide(connection, child, links, (table,))
+            groups = features.groupby(rows[column])
+            totals = pd.concat([groups.size(), groups.sum(), groups.mean()], axis=1)
+            parts.append(totals.reindex(frame[key]).set_axis(frame.index))
+    joined = pd.concat(parts, axis=1)
+    return frame, joined.set_axis(range(joined.shape[1]), axis=1)
+
+
+def measure(folder, case, draws):
+    path = folder / case.data
+    links = (path / "links.txt").read_text().split() if path.is_dir() else []
+    links = [each for each in links if each.partition(".")[0] not in case.answers.split()]
+    with duckdb.connect() as connection:
+        for file in path.glob("*.parquet") if path.is_dir() else [path.with_suffix(".parquet")]:
+            connection.read_parquet(str(file)).create(file.stem)
+        true = connection.sql(f"FROM {case.table} WHERE {case.truth} ORDER BY {case.key}").df()[case.key]
+        for name in case.answers.split():
+            is_column = name in connection.table(case.table).columns
+            connection.sql(f"ALTER TABLE {case.table} DROP {name}" if is_column else f"DROP TABLE {name}")
+        rows, features = wide(connection, case.table, [each.replace("=", ".").split(".") for each in links])
+        features, keys = features.fillna(0).to_numpy(np.float32), rows[case.key]
+
+        def f1(selected):
+            return 2 * selected.isin(true).sum() / (len(selected) + len(true))
+
+        for seed in range(draws):
+            liked, db = true.sample(EXAMPLES, random_state=seed).tolist(), pcquery.connect(connection)
+            whole = db.learn(case.table, liked, key=case.key, links=links)
+            others = np.random.default_rng(seed).permutation(len(keys))[:UNLABELED]
+            by_forest = keys[Bagging(features[keys.isin(liked)], features[others]).forest(features)]
+            try:
+                plain = db.learn(case.table, liked, key=case.key, plain=True).to_sql()
+            except pcquery.PCQueryError:  # it has nothing but text, so every row is as good
+                plain = f"FROM {case.table}"
+            ours, stored = (f1(connection.sql(query).df()[case.key]) for query in (whole.to_sql(), plain))
+            yield ours, whole.rule.size, stored, f1(by_forest)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--draws", type=int, default=2, help="of examples, for each case")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    found = {}
+    for case in CASES:
+        if (args.folder / case.data).is_dir() or (args.folder / f"{case.data}.parquet").is_file():
+            found.setdefault(case.data, []).extend(measure(args.folder, case, args.draws))
+    means = {data: np.mean(each, axis=0) for data, each in found.items()}
+    rows = [
+        [data, len(found[data]), f"{ours:.3f} ({size:.0f})", f"{stored:.3f}", f"{forest:.3f}"]
+        for data, (ours, size, stored, forest) in means.items()
+    ]
+    print_table(["data", "tasks", "pcquery", "on stored columns alone", "forest on a wide table"], rows)
+
+
+if __name__ == "__main__":
+    main()
