@@ -15,6 +15,7 @@ from pcquery.errors import InputError, warn
 from pcquery.features.names import name_words
 from pcquery.features.roles import ID_NAME, NAMES
 from pcquery.files.folders import table_name
+from pcquery.files.opening import is_table_file
 from pcquery.logic.folding import squashed
 from pcquery.logic.links import Link
 from pcquery.logic.text import listed
@@ -88,6 +89,13 @@ class Listed:
             if chance < 0.7:
                 agreement[name] = max(((given == held)[filled].mean() - chance) / (1 - chance), 0)
         return agreement
+
+    def is_called_after_table(self, heading: str) -> bool:
+        """As ``song`` and ``song_id`` are after ``songs``, and ``company_id`` after ``companies``."""
+        table = self.names.source.name
+        own = squashed(table_name(table) if is_table_file(table) else table.rpartition(".")[2])
+        stem = "".join(name_words(heading)[: -1 if _refers(heading) else None])
+        return len(stem) > 2 and own in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
 
     def is_numbered(self, reading: Reading) -> bool:
         """Whether it is by whole numbers, of which any are likely to be found."""
@@ -177,13 +185,16 @@ def _readings(given: Listed) -> Iterator[Reading]:
         key if len(key) == 1 else () if key else [name for name in names.kinds if names.is_key(name)][:3]
     )
     for heading in given.table.schema.names:
-        if heading not in shared.values() and _refers(heading):
+        if heading not in shared.values() and (_refers(heading) or given.is_called_after_table(heading)):
             yield from (given.read([heading], [name], is_key=True) for name in targets)
     named = [
         name for name in shared if name in names.titles or (name in names.kinds and not names.is_key(name))
     ]
     if named and (set(named) & names.kinds.keys() or len(named) > 1):
         yield given.read([shared[name] for name in named], named, is_key=False)
+    elif named:  # a title that repeats needs the other cells
+        cells = [name for name in shared if name not in key and not names.is_key(name)]
+        yield given.read([shared[name] for name in cells], cells, is_key=False)
 
 
 def _refers(heading: str) -> bool:
@@ -197,15 +208,9 @@ def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
     close = [each for each, own in zip(readings, evidence, strict=True) if own > max(evidence) - _CLEAR_LEAD]
     if max(evidence) > _CLEAR_LEAD:
         return max(close, key=lambda each: (each.found.on == given.key, each.is_key, each.found.score))
-    own_name = squashed(table_name(given.names.source.name).rpartition(".")[2] or given.names.source.name)
-
-    def is_called_so(reading: Reading) -> bool:
-        stem = "".join(name_words(reading.headings[0])[:-1])
-        return len(stem) > 2 and own_name.startswith(stem[:-1])
-
     most = max(each.found.different for each in close)
     for is_likelier in (
-        is_called_so,
+        lambda each: given.is_called_after_table(each.headings[0]),
         lambda each: not counts_rows(given.table[each.headings[0]]),
         lambda each: not counts_rows(given.table[each.headings[0]], from_any=True),
         lambda each: each.found.different >= 0.9 * most,

@@ -116,6 +116,19 @@ def test_a_declared_foreign_key_decides(tmp_path):
     assert matching_lines("", concept.report.matching)[0][1] == "10 of 10 matched, on id (the list's item)"
 
 
+@pytest.mark.parametrize("heading", ["song", "SongID"])
+def test_a_column_that_is_called_after_the_table_wins(saved, heading):
+    songs = saved("id,slow\n" + "".join(f"{n},{n > 50}\n" for n in range(1, 61)), "songs.csv")
+    entries = pa.table({"id": [3 * n - 150 for n in MEANT], heading: MEANT})
+    assert [key for (key,) in pcquery.learn(songs, entries).origin.examples.values] == MEANT
+
+
+def test_a_title_that_repeats_outweighs_a_numbering(saved):
+    history = [row | {"id": 60 * play + row["id"]} for play in range(3) for row in ROWS]
+    found = matched(saved(lines("{n},{title}", "id,title\n")), history)
+    assert {(key - 1) % 60 + 1 for key in ids(found)} == set(MEANT)
+
+
 def test_where_readings_stay_likely_it_asks(saved):
     two = pa.table({"id": [3, 9, 20, 41], "item_id": [51, 58, 53, 60]})
     with pytest.raises(PCQueryError, match="Either 'id' or 'item_id'"):
