@@ -122,7 +122,7 @@ def by_columns(
     lines = table[LINE].to_pylist() if LINE in table.schema.names else ()
     table = table.select([each.name for each in table.schema if column_type(each) and each.name != LINE])
     shared = _shared(names, table)
-    if table.num_columns > 1 and not (shared.keys() >= set(key) > set() and len(shared) == table.num_columns):
+    if table.num_columns > max(len(shared), 1):
         shared |= _same_titles(names, table, shared)
     given = Listed(names, table, shared, key, is_key_given)
     if links:
@@ -130,25 +130,9 @@ def by_columns(
     else:
         readings = [each for each in _readings(given) if any(each.found.hits)]
     if not readings:
-        scalar = [each.name for each in table.schema if column_type(each) != "list"]
-        spare = [name for name in scalar if name not in shared.values() and HEADING.fullmatch(name)]
-        unnamed = (
-            spare
-            if len(spare) == 1 and len(key) < 2
-            else scalar * (not shared or len(key) == len(scalar) > 1)
-        )
-        if unnamed and not shared.keys() & names.kinds.keys():
-            cells = list(zip(*(scalars(table[name]).to_pylist() for name in unnamed), strict=True))
-            if any((attempt := by_position(names, cells, key, not is_key_given)).found.hits):
-                return replace(attempt, lines=lines, heading=unnamed[0] if len(unnamed) == 1 else "")
-        if not shared:
-            headings = listed(list(map(repr, table.schema.names)), 3)
-            raise InputError(
-                f"The {what}s share no column with the table (they have {headings}); "
-                "name a column as the table does, or give the key."
-            )
-        columns = [name for name in shared if name in (*key, *names.kinds)] or list(shared)
-        readings = [given.read([shared[name] for name in columns], columns, is_key=False)]
+        if attempt := _by_values(given):
+            return replace(attempt, lines=lines)
+        readings = [_by_shared_cells(given, what)]
     reading = _likeliest(given, readings, what)
     if not links:
         _check_agreement(given, reading, what)
@@ -195,6 +179,33 @@ def _readings(given: Listed) -> Iterator[Reading]:
     elif named:  # a title that repeats needs the other cells
         cells = [name for name in shared if name not in key and not names.is_key(name)]
         yield given.read([shared[name] for name in cells], cells, is_key=False)
+
+
+def _by_values(given: Listed) -> Attempt | None:
+    """Where the headings tell nothing, the columns are tried as those of a list without any."""
+    table, shared, key = given.table, given.shared, given.key
+    scalar = [each.name for each in table.schema if column_type(each) != "list"]
+    tried = [name for name in scalar if name not in shared.values() and HEADING.fullmatch(name)]
+    if len(tried) != 1 or len(key) > 1:
+        tried = scalar if not shared or len(key) == len(scalar) > 1 else []
+    if not tried or shared.keys() & given.names.kinds.keys():
+        return None
+    cells = list(zip(*(scalars(table[name]).to_pylist() for name in tried), strict=True))
+    attempt = by_position(given.names, cells, key, guess=not given.is_key_given)
+    return replace(attempt, heading=tried[0] if len(tried) == 1 else "") if any(attempt.found.hits) else None
+
+
+def _by_shared_cells(given: Listed, what: str) -> Reading:
+    """The last resort: the identifying ones, if the list has any, and else all."""
+    shared = given.shared
+    if not shared:
+        headings = listed(list(map(repr, given.table.schema.names)), 3)
+        raise InputError(
+            f"The {what}s share no column with the table (they have {headings}); "
+            "name a column as the table does, or give the key."
+        )
+    columns = [name for name in shared if name in (*given.key, *given.names.kinds)] or list(shared)
+    return given.read([shared[name] for name in columns], columns, is_key=False)
 
 
 def _refers(heading: str) -> bool:

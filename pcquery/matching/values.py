@@ -50,12 +50,10 @@ def by_value(names: Names, values: pa.Array, key: tuple[str, ...], guess: bool) 
     if not any(found.hits) and any(worded):
         found = names.by_any(pa.array(worded, pa.string()), [*names.repeating, *names.titles])[0]
     if any(rest := found.rest(worded)):
-        found = found.otherwise(
-            names.by_words(rest, list(dict.fromkeys([*key[: len(key) == 1], *names.kinds, *names.titles])))
-        )
-    if (not any(found.hits) or set(found.on) & set(names.of_kind(PATHS) if any(rest) else ())) and any(
-        text and re.search(r"[\\/]", text) for text in found.rest(texts)
-    ):
+        alone = dict.fromkeys([*(key if len(key) == 1 else ()), *names.kinds, *names.titles])
+        found = found.otherwise(names.by_words(rest, list(alone)))
+    paths = [text if text and re.search(r"[\\/]", text) else None for text in found.rest(texts)]
+    if any(paths) and (not any(found.hits) or set(found.on) & set(names.of_kind(PATHS))):
         found = found.otherwise(names.by_path(found.rest(texts)))
     return Attempt(found, lambda entry: str(values[entry].as_py()), inferred)
 
