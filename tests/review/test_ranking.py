@@ -181,7 +181,7 @@ def test_the_sql_functions_rank(shop):
         [(query,)] = con.sql("SELECT pcquery_sql('best', top := 3)").fetchall()
         assert con.sql(f"SELECT id, pcquery_score FROM ({query})").fetchall() == rows[:3]
         [(total,)] = con.sql(
-            f"SELECT sum(points) FROM pcquery_scorecard('best', row := {rows[0][0]})"
+            f"SELECT sum(points) FROM pcquery_scorecard('best', \"row\" := {rows[0][0]})"
         ).fetchall()
         reasons = [reason for (reason,) in con.sql("SELECT reason FROM pcquery_scorecard('best')").fetchall()]
     assert rows == best_first(stored("best"), ids("songs") - set(LIKED))[:9] and total == rows[0][1]
