@@ -19,7 +19,7 @@ from pcquery.errors import InputError, warn
 from pcquery.export.workbook import write_workbook
 from pcquery.files.paths import PathName, format_of, suffix_of
 from pcquery.logic.text import counted
-from pcquery.matching.finding import scalars
+from pcquery.matching.finding import python_values
 
 _ROW_GROUP_BYTES = 32 << 20
 _JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null
@@ -118,10 +118,8 @@ def _write_text(
 
 def _as_cells(column: pa.Array) -> list[Any]:
     column = plain(column)
-    if column.type == pa.float32():  # or 0.7 would become 0.699999988
-        column = column.cast(pa.string()).cast(pa.float64())
     is_plain = column_type(pa.field("", column.type)) not in (None, "list", "time", "duration")
-    return (scalars(column) if is_plain else _as_text(column)).to_pylist()
+    return python_values(column) if is_plain else _as_text(column).to_pylist()
 
 
 def _as_text(column: pa.Array) -> pa.Array:

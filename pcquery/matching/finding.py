@@ -224,3 +224,10 @@ def scalars(column: Cells) -> pa.Array:
     if pa.types.is_timestamp(array.type):
         return array.cast(pa.timestamp("us", array.type.tz), safe=False)
     return array.cast(pa.time64("us") if pa.types.is_time(array.type) else pa.duration("us"), safe=False)
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """A float32 of 0.7 becomes 0.7, which is also how a rule compares it."""
+    if array.type == pa.float32():
+        array = array.cast(pa.string()).cast(pa.float64())
+    return scalars(array).to_pylist()

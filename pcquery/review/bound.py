@@ -31,7 +31,7 @@ from pcquery.logic.query import Query
 from pcquery.logic.rule import Rule, whole_text
 from pcquery.logic.text import listed, literal
 from pcquery.matching.examples import match_examples, remember
-from pcquery.matching.finding import row_labels, scalars
+from pcquery.matching.finding import python_values, row_labels, scalars
 from pcquery.matching.identity import identifier, telling_columns
 from pcquery.sources.fetching import linked_rows, passing_in
 from pcquery.sources.ranked import members, score_in
@@ -266,7 +266,7 @@ def table_of(tables: Tables, concept: Concept) -> Source:
 
 def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> list[Any]:
     """A text rather than all its pieces, and a weekday or a month by its name."""
-    values = _values(linked.values(whole_text(expression), rows))
+    values = python_values(linked.values(whole_text(expression), rows))
     if (
         not isinstance(expression, Summary)
         and isinstance(part := innermost(expression), DatePart)
@@ -274,13 +274,6 @@ def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> 
     ):
         return [value and part.spelled(value) for value in values]
     return values
-
-
-def _values(array: pa.Array) -> list[Any]:
-    """A float32 of 0.7 is shown as 0.7, which is also how a rule compares it."""
-    if array.type == pa.float32():
-        array = array.cast(pa.string()).cast(pa.float64())
-    return scalars(array).to_pylist()
 
 
 def json_cell(cell: Any) -> Any:

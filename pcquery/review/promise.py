@@ -73,18 +73,18 @@ def narrowed(bound: BoundConcept, name: str, ask: Ask, precision: float, questio
         f"and about {_usual_answers(precision)} to keep the most rows. Asking up to {questions}"
     )
 
-    def proven(said: Said) -> int:
-        """How many of the tops are."""
-        return len(list(takewhile(lambda top: betting.verdict(top.answers(said), precision, top.rows), tops)))
-
     def following(said: Said) -> int | None:
-        for top in tops[proven(said) :][:1]:
-            if betting.verdict(top.answers(said), precision, top.rows) is None:
+        for top in tops:
+            verdict = betting.verdict(top.answers(said), precision, top.rows)
+            if verdict is None:
                 return next((place for place in top.order if place not in said), None)
+            if not verdict:
+                break
         return None
 
     said = interview(ask, as_questions(bound, name, rows), following, questions)
-    if not (count := proven(said)):
+    count = len(list(takewhile(lambda top: betting.verdict(top.answers(said), precision, top.rows), tops)))
+    if not count:
         raise InputError(_refusal(tops[0], said, precision))
     is_whole = count == len(tops) and ranking.top is None
     ranking = replace(ranking, least_score=None if is_whole else tops[count - 1].least_score)

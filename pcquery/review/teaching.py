@@ -41,8 +41,8 @@ def relearned(bound: BoundConcept, lesson: Lesson, is_lost: bool) -> Outcome:
     before = concept.origin
     rule, news = before.uncorrected or concept.rule, list(_news(bound, origin))
     by_hand = before.edited or before.options is None
-    # Answers are given to reshape the rule, so then none stands.
     is_unknown = is_lost or not (concept.report.rows and bound.source.fits(rule))
+    # Answers are given to reshape the rule, so then none stands.
     is_open = by_hand or is_unknown or len(lesson.judged)
     if not is_open:
         news += _table_news(bound)
@@ -97,11 +97,11 @@ def taught(bound: BoundConcept, lesson: Lesson) -> Origin:
 
 def _news(bound: BoundConcept, origin: Origin) -> Iterator[str]:
     before = bound.concept.origin
-    for what, then, now in (
-        ("example", before.examples, origin.examples),
-        ("negative", before.negatives, origin.negatives),
+    for what, then, old, now in (
+        ("example", before.examples, bound.examples, origin.examples),
+        ("negative", before.negatives, bound.recall(before.negatives), origin.negatives),
     ):
-        old, new = bound.recall(then), bound.recall(now)
+        new = bound.recall(now)
         came = len(bound.without(new, old))
         if came or (len(new) != len(then.values)):
             gone = len(then.values) + came - len(new)
