@@ -16,7 +16,14 @@ Entries = Sequence[str | None]
 
 MAX_SCANNED = 2_000_000  # rows, of which one column is fetched to be compared here
 _WRAPPED = r'^="(.*)"$'
-_LINK = r"^([A-Za-z][\w+.-]*://|www\.|[a-z]+:[a-z]+:)"
+_LINK = r"^([A-Za-z][\w+.-]*://|([a-z\d-]+\.)+[a-z]{2,}/|[a-z]+:[a-z]+:)"
+# Where a stored link has its identifier: in its last piece, at the start of that, before it, or in the query.
+_CORES = (
+    r"^[^?#]*[/:]([^/:?#]+)/?([?#].*)?$",
+    r"^[^?#]*/(\d+)[-.][^/?#]+/?([?#].*)?$",
+    r"^[^?#]*/([^/?#]+)/[^/?#]+/?([?#].*)?$",
+    r"^[^?#]*\?[^=]*=([^&#]+).*$",
+)
 _PLACES = 4  # of a link's pieces, from its end
 _SHORTEST_FORM = 7  # characters; a shorter start would fit other identifiers by accident
 
@@ -35,8 +42,9 @@ def by_identifier(source: Source, column: str, values: pa.Array, sample: Callabl
     tries = list(map(looked_up, forms))
     if column_type(source.schema.field(column)) == "text":
         stored, bare = plain(sample()[column]).drop_null(), forms[0] if forms else texts
-        if not _core(stored).equals(stored):
-            tries += map(looked_up, stored_as(source, column, _core, [texts, *forms]))
+        if cores := _cores(stored):
+            for core in cores:
+                tries += map(looked_up, stored_as(source, column, core, [texts, *forms]))
         elif len(widths := pc.unique(pc.utf8_length(stored))) == 1:
             tries += map(looked_up, _other_lengths(source, column, bare, widths[0].as_py(), any(found.hits)))
     return found.otherwise(max(tries, key=lambda each: each.different)) if tries else found
@@ -56,11 +64,25 @@ def stored_as(
             yield stored.filter(alone).take(places).to_pylist()
 
 
-def _core(texts: pa.Array) -> pa.Array:
-    """Without a wrapper, and of a link just its last piece."""
+def _cores(stored: pa.Array) -> list[Callable[[pa.Array], pa.Array]]:
+    """The ways to cut these values short that still tell most of them apart."""
+    if not pc.match_substring_regex(stored, f"{_LINK}|{_WRAPPED}").true_count:
+        return []
+    cores: list[Callable[[pa.Array], pa.Array]] = []
+    seen = [stored]
+    for core in (partial(_core, pattern) for pattern in _CORES):
+        short = core(stored)
+        if len(pc.unique(short)) > len(pc.unique(stored)) / 2 and not any(map(short.equals, seen)):
+            cores.append(core)
+            seen.append(short)
+    return cores
+
+
+def _core(pattern: str, texts: pa.Array) -> pa.Array:
+    """Without a wrapper, and of a link just one piece."""
     texts = pc.replace_substring_regex(texts, _WRAPPED, r"\1")
-    last = pc.replace_substring_regex(texts, r"^[^?#]*[/:]([^/:?#]+)/?([?#].*)?$", r"\1")
-    return pc.if_else(pc.match_substring_regex(texts, _LINK), last, texts)
+    piece = pc.replace_substring_regex(texts, pattern, r"\1")
+    return pc.if_else(pc.match_substring_regex(texts, _LINK), piece, texts)
 
 
 def _unwrapped(texts: Entries) -> Iterator[Entries]:
@@ -74,12 +96,13 @@ def _unwrapped(texts: Entries) -> Iterator[Entries]:
 
 def _pieces(text: str) -> list[str]:
     """The likeliest first: the path from its end, the start of its last part, and the query's values."""
-    text = re.sub(_WRAPPED, r"\1", text).removeprefix("'")
+    text = re.sub(_WRAPPED, r"\1", text).removeprefix("'").removeprefix("<").removesuffix(">")
     if not re.match(_LINK, text):
         return [text]
-    path, _, query = text.partition("#")[0].partition("?")
+    path, _, query = re.sub("#!?/", "", text).partition("#")[0].partition("?")  # a web app's path follows #
     parts = [unquote(each) for each in reversed(re.split("[/:]", path)) if each][:_PLACES]
-    return [*parts, re.split(r"[-.]", parts[0])[0], *map(unquote, re.findall("=([^&]+)", query)[:_PLACES])]
+    start = re.split(r"(?<=\d)[-.]" if re.search(r"\d[-.]", parts[0]) else r"[-.]", parts[0])[0]
+    return [*parts, start, *map(unquote, re.findall("=([^&]+)", query)[:_PLACES])]
 
 
 def _other_lengths(

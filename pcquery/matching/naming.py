@@ -18,14 +18,11 @@ from pcquery.features.texts import FEW, Texts, are_codes
 from pcquery.logic.folding import folded
 from pcquery.matching.finding import Found, find, scalars
 from pcquery.matching.identifiers import Entries, by_identifier, stored_as
+from pcquery.matching.phrasing import DASH, partings, undecorated, without_years
 from pcquery.matching.playlists import local_path
 from pcquery.sources.source import Source
 
 _NAMING_CELLS = 300_000
-_DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
-_NUMBERING = re.compile(r"^(#?\d{1,4}[.):]|#\d{1,4}|[-*\u2022])\s+")
-_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
-_YEAR = re.compile(r"\s*\((1[89]|20)\d\d\)$")
 _ANCHORS = 3  # columns in which a line's parts are looked up
 _CREDITS = re.compile(r"\s*[,;]\s*|\s+(?:&|feat\.|ft\.)\s+")
 
@@ -74,13 +71,13 @@ class Names:
     def by_words(self, lines: Entries, alone: Sequence[str]) -> Found:
         """Lines as people write them, numbered or not. One cell may do, if it is of a column in `alone`."""
         found = self.by_artist_and_title(lines)
-        bare = [line and _NUMBERING.sub("", line) for line in lines]
+        bare = undecorated(lines)
         unnumbered = [each if each != line else None for each, line in zip(bare, lines, strict=True)]
         if any(found.rest(unnumbered)):
             found = found.otherwise(self.by_artist_and_title(found.rest(unnumbered)))
             found = found.otherwise(self.by_any(pa.array(found.rest(unnumbered), pa.string()), alone)[0])
         found = found.otherwise(self.by_parts(found.rest(bare)))
-        if not any(found.hits) and (undated := [line and _YEAR.sub("", line) for line in bare]) != bare:
+        if not any(found.hits) and (undated := without_years(bare)) != bare:
             found = self.by_any(pa.array(undated, pa.string()), alone)[0].otherwise(
                 self.by_artist_and_title(undated)
             )
@@ -88,7 +85,7 @@ class Names:
 
     def by_parts(self, lines: Entries) -> Found:
         """Lines whose parts are cells of one row: ``Artist - Album - Title``, ``Title (Year)``, a name."""
-        cuts = [(entry, parts) for entry, line in enumerate(lines) if line for parts in _partings(line)]
+        cuts = [(entry, parts) for entry, line in enumerate(lines) if line for parts in partings(line)]
         wanted = pa.array([part for _, parts in cuts for part in parts], pa.string())
         best = Found.nothing(self.source, len(lines))
         if not cuts:
@@ -130,7 +127,7 @@ class Names:
             (entry, line[: dash.start()], line[dash.end() :])
             for entry, line in enumerate(lines)
             if line
-            for dash in list(_DASH.finditer(line))[:4]
+            for dash in list(DASH.finditer(line))[:4]
         ]
         if not cuts:
             return Found.nothing(self.source, len(lines))
@@ -181,17 +178,6 @@ def _rerooted(paths: Entries, known: list[str]) -> list[Entries]:
         for depth in range(min(8, max(map(len, parts))), 0, -1)
     )
     return [paths, *ends]
-
-
-def _partings(line: str) -> list[list[str]]:
-    """The ways to cut a line into several parts."""
-    bracketed = _BRACKETED.fullmatch(line)
-    ways = [_DASH.split(line), line.split(", ")]
-    if bracketed:
-        ways += [[*_DASH.split(bracketed[1]), bracketed[2]], [bracketed[1], bracketed[2]]]
-    if len(words := line.split()) <= 5:
-        ways += [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
-    return [each for each in ways if 1 < len(each) <= 5]
 
 
 def _with_all_parts(found: Found, cuts: list[tuple[int, list[str]]], entries: int) -> Found:

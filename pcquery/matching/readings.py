@@ -120,7 +120,7 @@ def by_columns(
 ) -> Attempt:
     """`links` are those that are declared from the list to the table."""
     lines = table[LINE].to_pylist() if LINE in table.schema.names else ()
-    table = table.select([each.name for each in table.schema if column_type(each) and each.name != LINE])
+    table = _flat(table)
     shared = _shared(names, table)
     if table.num_columns > max(len(shared), 1):
         shared |= _same_titles(names, table, shared)
@@ -136,6 +136,7 @@ def by_columns(
     reading = _likeliest(given, readings, what)
     if not links:
         _check_agreement(given, reading, what)
+        _check_rivals(given, reading, what)
     found, others = reading.found, given.others(reading)
     pairs = list(zip(reading.headings, found.on, strict=False))
     quoted = [
@@ -153,6 +154,16 @@ def by_columns(
         heading=next((heading for heading, name in pairs if squashed(heading) != squashed(name)), ""),
         further=table.drop_columns([*{*shared.values(), *reading.headings}]),
     )
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """The columns of plain values, and the fields of structs, as in ``{"track": {"name": ...}}``."""
+    cells: dict[str, tuple[pa.Field, pa.ChunkedArray]] = {}
+    for part in table, table.flatten():
+        for field, column in zip(part.schema, part.columns, strict=True):
+            if column_type(field) and field.name != LINE:
+                cells.setdefault(field.name, (field, column))
+    return pa.table([column for _, column in cells.values()], pa.schema(field for field, _ in cells.values()))
 
 
 def _readings(given: Listed) -> Iterator[Reading]:
@@ -222,6 +233,7 @@ def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
     most = max(each.found.different for each in close)
     for is_likelier in (
         lambda each: given.is_called_after_table(each.headings[0]),
+        lambda each: each.found.different > 1,  # one playlist's id, in every row
         lambda each: not counts_rows(given.table[each.headings[0]]),
         lambda each: not counts_rows(given.table[each.headings[0]], from_any=True),
         lambda each: each.found.different >= 0.9 * most,
@@ -229,12 +241,15 @@ def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
     ):
         close = list(filter(is_likelier, close)) or close
     if others := [each for each in close if _rows_of(each) != _rows_of(close[0])]:
-        first, second = close[0].headings[0], others[0].headings[0]
-        raise InputError(
-            f"Either {first!r} or {second!r} of the {what}s could name the table's rows; "
-            "give a list, or a SELECT, with just the right one."
-        )
+        raise _either(close[0], others[0], what)
     return close[0]
+
+
+def _either(first: Reading, second: Reading, what: str) -> InputError:
+    return InputError(
+        f"Either {first.headings[0]!r} or {second.headings[0]!r} of the {what}s could name the table's rows; "
+        "give a list, or a SELECT, with just the right one."
+    )
 
 
 def _rows_of(reading: Reading) -> list[str]:
@@ -255,6 +270,28 @@ def _check_agreement(given: Listed, reading: Reading, what: str) -> None:
         if not given.is_key_given:
             raise InputError(f"{cause}; if it is the table's key, name it as the key, and else delete it.")
         warn(f"{cause}; check that it is the table's key, and not the list's own numbering.")
+
+
+def _check_rivals(given: Listed, reading: Reading, what: str) -> None:
+    """Numbers that only count the list's rows, or name few, are in doubt if another column is full of keys.
+
+    They are not where the other shared columns, or their own heading, bear them out.
+    """
+    table, on, own = given.table, reading.found.on, reading.headings[0]
+    if len(on) > 1 or not given.is_numbered(reading) or given.is_called_after_table(own):
+        return
+    names_few = own not in given.shared.values() and reading.found.different < len(table) / 2
+    if not (names_few or counts_rows(table[own], from_any=True)):
+        return
+    if max(given.agreement(reading).values(), default=0) >= _CLEAR_LEAD:
+        return
+    unshared = [name for name in table.schema.names if name not in (*given.shared.values(), own)]
+    for heading in unshared[:_COMPARED_COLUMNS]:
+        if column_type(table.schema.field(heading)) == "list" or counts_rows(table[heading], from_any=True):
+            continue
+        rival = given.read([heading], on, is_key=True)
+        if rival.found.different >= 0.9 * len(table):
+            raise _either(reading, rival, what)
 
 
 def _shared(names: Names, table: pa.Table) -> dict[str, str]:

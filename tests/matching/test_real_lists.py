@@ -1,5 +1,6 @@
 """Lists as programs export them and people type them. The rows meant are always the last ten of sixty."""
 
+import json
 import sqlite3
 from contextlib import closing
 from random import Random
@@ -57,6 +58,12 @@ def lines(form, header=""):
         ("", "{n};{artist};{title}", "artist title"),
         ("", "{n}. {artist} - {title}", "artist title"),
         ("", "{n}) {title}", "title"),
+        ("", "{n:02} - {artist} - {title} [3:25]", "artist title"),
+        ("", "{n} {title}", "title"),
+        ("", "- [x] {title}", "title"),
+        ("", '"{title}" by {artist}', "artist title"),
+        ("", "{artist}: {title}", "artist title"),
+        ("", "<example.com/#/track/{code}>", "code"),
         ("", "{artist} - {album} - {title}", "artist album title"),
         ("", "{title} ({year})", "title year"),
         ("", "{first} {last}", "first last"),
@@ -83,6 +90,8 @@ def test_the_right_rows_are_found_and_it_says_by_what(saved, header, form, on):
     [
         ("code", "app:track:{}", "https://example.com/track/{code}?si=1"),
         ("code", "https://example.com/track/{}", "{code}"),
+        ("code", "https://example.com/watch?v={}&t=3", "{code}"),
+        ("code", "https://example.com/account/{}/view", "{code}"),
         ("code", '="{}"', "{code}"),
         ("path", "file://localhost{}", "D:{path}"),
     ],
@@ -141,6 +150,28 @@ def test_where_readings_stay_likely_it_asks(saved):
         matched(foreign)
     with pytest.warns(PCQueryWarning, match="own numbering"):
         matched(foreign, key=["id"])
+
+
+@pytest.mark.parametrize("playlists", [None, [3] * 10, [3, 7] * 5])
+def test_a_numbering_is_not_believed_beside_a_column_of_keys(playlists):
+    entries = {"id": range(1, 11), "item": [3, 58, 9, 60, 51, 22, 41, 17, 35, 29]}
+    with pytest.raises(PCQueryError, match="or 'item' of the examples"):
+        matched(pa.table(entries | ({"playlist_id": playlists} if playlists else {})))
+
+
+def test_a_numbering_that_the_titles_bear_out_is_the_key():
+    entries = [{"id": row["id"], "title": row["title"], "plays": 50 - 3 * row["id"]} for row in ROWS[:10]]
+    assert ids(matched(entries)) == list(range(1, 11))
+
+
+def test_a_number_that_starts_one_title_is_no_numbering():
+    given = [*(row["title"] for row in ROWS[50:]), f"21 {ROWS[0]['title']}"]
+    assert matched(given).matching.missed == (given[-1],)
+
+
+def test_names_inside_the_entries_of_a_json_list(saved):
+    items = [{"track": {"trackName": row["title"]}, "added": "2024-01-01"} for row in ROWS[50:]]
+    assert ids(matched(saved(json.dumps({"items": items}), "list.json"))) == MEANT
 
 
 def test_letter_case_counts_only_among_identifiers_that_differ_by_it():
