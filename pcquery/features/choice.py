@@ -1,6 +1,6 @@
 """All the features of a table that learning starts from: stored, asked for, and tried unaided."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -33,7 +33,7 @@ from pcquery.logic.folding import folded
 
 _FREE_TEXT = (roles.NAMES, roles.PROSE)
 # The reasons that bar only whole cells, and not their pieces or fields.
-_LOOKED_INTO = (*_FREE_TEXT, roles.IDENTIFIERS, roles.PATHS, roles.NESTED)
+_LOOKED_INTO = (*_FREE_TEXT, roles.IDENTIFIERS, roles.PATHS, roles.NESTED, roles.FIGURES)
 
 
 @dataclass
@@ -61,6 +61,17 @@ class Features:
             return [each for each in features if not any(column.name in names for column in each.columns)]
 
         return replace(self, given=kept(self.given), tried=kept(self.tried))
+
+    def only(self, is_kept: Callable[[Feature], bool], reason: str) -> "Features":
+        """Those that are kept. A given one that is not is listed as left out, for this reason."""
+        given, tried, plain, summaries = (
+            list(filter(is_kept, each))
+            for each in (self.given, self.tried, self.linked.plain, self.linked.summaries)
+        )
+        names = {each.name for each in given}
+        lost = [(each.expression.label, reason) for each in self.given if each.name not in names]
+        linked = replace(self.linked, plain=plain, summaries=summaries)
+        return Features(given, tried, [*self.left_out, *lost], linked)
 
 
 def choose_features(

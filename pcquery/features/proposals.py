@@ -76,6 +76,8 @@ def text_features(cell: Cell, texts: Texts, is_free_text: bool) -> Iterator[Feat
     if numbers := quantities(cell, texts):
         yield from numbers
         return
+    if text.are_figures(texts):  # "starts with $1" is no way to say how much
+        return
     pieces = _pieces(texts, is_free_text)
     yield from (Feature(TextPieces(cell, piece), "tags") for piece in pieces)
     is_measured = pieces == ["prefix"] or (is_free_text and pieces == ["words"])

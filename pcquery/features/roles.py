@@ -29,7 +29,8 @@ NESTED = "nested values"
 EMPTY = "no values"
 CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
-
+UNREADABLE = "dates in a form that this database cannot read; write them as 2024-02-01"
+FIGURES = "amounts, lengths or dates kept as text; cast them, in a view if need be"
 
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|msisdn|(?<![a-z])(tel|fax|cell)(?![a-z])")
 ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
@@ -163,6 +164,8 @@ def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, st
         return Feature.stored(Column(column.name, "list", "json"), "tags"), ""
     if role is None and text.are_documents(texts):
         return categories, NESTED
+    if role is None and text.are_figures(texts):  # their commas and slashes part no tags
+        return categories, FIGURES if text.seldom_repeat(texts, texts.rows) else ""
     mark = None if role is None and text.are_paths(texts) else text.separator(texts)
     if role == "tags" and not mark:
         mark = max(",;|", key=lambda mark: texts.share(pc.match_substring(texts.values, mark)))

@@ -12,16 +12,20 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import Cells
 from pcquery.arrow.texts import json_list, split
-from pcquery.files.spellings import DAY, day_patterns, plausible_times
+from pcquery.files.spellings import MONEY, filled, spellings
+from pcquery.files.times import DAY, NAMES_IN_DATES, day_patterns, plausible_times
 from pcquery.logic.expressions import ISO
 
 FEW = 20  # so few different values are categories, whatever they look like
 MOSTLY = 0.9
-# The first is beets'. All but the last two are rare in names.
-SEPARATORS = ("\\\u2400", ";", "|", "\u2022", "\u00b7", "\u3001", "\uff0c", ",", "/")
+# Marks between tags. Those that names, addresses and paths hold too need more evidence.
+_RARE_MARKS = ("\\\u2400", "\\\\", "\x1f", ";", "|", "::", "\u2022", "\u00b7", "\u3001", "\uff0c")
+SEPARATORS = (*_RARE_MARKS, ",", "/", "\\", "\n")
 
 PHRASE = 4  # words, from which the pieces are prose and no tags
 _ISO_PATTERN = r"^\d{4}(-(0\d|1[0-2])(-[0-3]\d([T ]\d\d:\d\d.*)?)?)?$"
+_FIGURE = rf"^\W*({MONEY}|PT|{NAMES_IN_DATES})?[^\pL\d]*\d.{{0,40}}$|^{NAMES_IN_DATES},? {NAMES_IN_DATES} \d"
+_PROBES = 100
 _YEAR_OR_MORE = r"^(1[89]|20)\d\d$|^\d{4}-"
 _PATH = r"^([A-Za-z][\w+.-]*://|[A-Za-z]:[\\/]|[~.]{0,2}[\\/]\S)|[\\/].*\.[A-Za-z]\w{1,4}$"
 
@@ -69,6 +73,25 @@ def date_formats(texts: Texts) -> list[str]:
     return best if any("%m" in each for each in best) else best[:1]  # May is short and long
 
 
+def are_figures(texts: Texts) -> bool:
+    """Amounts, lengths or dates that a file's reader would have typed, but that a rule cannot read as text.
+
+    Plain digits may be codes, and so may decimals that are all as long before their point, like ``250.01``.
+    """
+    if len(texts.values) <= FEW or not texts.mostly(_FIGURE) or texts.mostly(r"^[\d ]+$"):
+        return False
+    probes = texts.values.sort()[:: len(texts.values) // _PROBES + 1]
+    points = pc.find_substring(probes.filter(pc.match_substring(probes, ".")), ".")
+    if texts.mostly(r"^\d+(\.\d+)?$") and len(pc.unique(points)) < 2:
+        return False
+    probes = filled(probes).drop_null()
+    return any(
+        each.read(probes).null_count < (1 - MOSTLY) * len(probes)
+        for each in spellings(probes)
+        if pa.types.is_floating(each.type) or pa.types.is_temporal(each.type)
+    )
+
+
 def holds_json_lists(texts: Texts) -> bool:
     if not texts.mostly(r'^\[\s*("|\])'):
         return False
@@ -99,7 +122,7 @@ def _joins_tags(texts: Texts, mark: str) -> bool:
         return False  # names with a guest now and then: splitting them would gain nothing
     if pc.mean(pc.count_substring(lists.flatten(), " ")).as_py() + 1 >= PHRASE:
         return False
-    if mark not in ",/":  # it is enough that pieces come back
+    if mark in _RARE_MARKS:  # it is enough that pieces come back
         return vocabulary <= 0.9 * len(codes)
     lengths = pc.list_value_length(lists).to_numpy()
     positions = np.arange(len(codes)) - np.repeat(np.cumsum(lengths) - lengths, lengths)

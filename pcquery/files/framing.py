@@ -60,11 +60,21 @@ def is_units(row: Row, below: Sequence[Row]) -> bool:
 
 def footer_length(rows: Sequence[Row]) -> int:
     """How many of a table's last rows are a blank one, and then only notes."""
-    fullest = max((len(_filled(row)) for row in rows), default=0)
-    notes = len(list(takewhile(lambda row: len(_filled(row)) <= min(2, fullest / 2), reversed(rows))))
-    length = next((count for count in range(notes, 0, -1) if not _filled(rows[-count])), 0)
-    has_prose = any(" " in cell for row in rows[len(rows) - length :] for cell in _filled(row))
-    return length if has_prose and length < len(rows) else 0
+    sparse = min(2, max((len(_filled(row)) for row in rows), default=0) / 2)
+    if all(map(_filled, rows)):
+        return 0
+    figures = _figure_columns([row for row in rows if len(_filled(row)) > sparse][:-1])
+
+    def is_misfit(row: Row) -> bool:
+        """Whether it has words, and no figure, where the rows above have figures."""
+        cells = _filled([row[at] for at in figures if at < len(row)])
+        cells = [cell for cell in cells if cell.lower() not in GAPS]
+        return bool(cells) and not any(map(_is_figure, cells))
+
+    notes = list(takewhile(lambda row: len(_filled(row)) <= sparse or is_misfit(row), reversed(rows)))
+    length = next((count for count in range(len(notes), 0, -1) if not _filled(rows[-count])), 0)
+    has_prose = any(" " in cell or cell.endswith(":") for row in notes[:length] for cell in _filled(row))
+    return length if (has_prose or any(map(is_misfit, notes[:length]))) and length < len(rows) else 0
 
 
 def _filled(row: Row) -> list[str]:
@@ -107,10 +117,17 @@ def _first_header(rows: Sequence[Row]) -> int:
 
 
 def lacks_header(first: Row, below: Sequence[Row]) -> bool:
-    """Whether a supposed header has figures wherever the rows do, and some that could name no column."""
+    """Whether a supposed header has figures wherever the rows do, and cells that could name no column.
+
+    Those are figures of different kinds, or words that come back as values.
+    """
     cells = [first[at] or "" for at in _figure_columns(below) if at < len(first)]
+    if not all(_is_figure(cell) or not cell for cell in cells):
+        return False
     shapes = {re.sub(r"\d+", "0", cell) for cell in cells if cell}
-    return len(shapes) > 1 and all(_is_figure(cell) or not cell for cell in cells)
+    values = Counter(cell for row in below if list(row) != list(first) for cell in enumerate(row))
+    returning = sum(values[at, cell] > 1 for at, cell in enumerate(first) if cell and not _is_figure(cell))
+    return len(shapes) > 1 or returning > (0 if shapes else len(first) / 2)
 
 
 def is_data(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:

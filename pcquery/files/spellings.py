@@ -4,44 +4,29 @@ import ast
 import csv
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import TAGS, by_value
-from pcquery.arrow.texts import json_list, parse_times
-
-DAY = r"^(\d{1,4}[-/. ]+\w{1,9}|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{1,4}\b"
+from pcquery.arrow.texts import json_list
+from pcquery.files import times
 
 GAPS = (
     "", "-", "--", "\u2013", "\u2014", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat",
     "null", "none", "\\n", "#div/0!", "#value!", "#ref!", "#num!",
 )  # fmt: skip
-_DAYS = (
-    *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
-    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y"),
-    *("%d/%b/%Y", "%d/%b/%y", "%d %b %y", "%b %d %Y", "%B %d %Y"),
-)
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %I:%M %p")
 _GROUPING = " '\u2019"
 _CURRENCIES = (
     "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|RUB|UAH|ILS|AED|SAR"
-    "|ZAR|BRL|MXN|ARS|CLP|COP|IDR|MYR|THB|TWD|VND|NGN|EGP"
+    "|ZAR|BRL|MXN|ARS|CLP|COP|IDR|MYR|THB|TWD|VND|NGN|EGP|KES|GHS|TZS|UGX|MAD|XOF|XAF|QAR|KWD|PKR|BDT|LKR|PHP"
+    "|PEN|UYU|BGN|RSD|ISK|KZT"
 )
-MONEY = rf"(?:[A-Z]{{0,2}}\$|\p{{Sc}}|{_CURRENCIES}|kr\.?|z\x{{142}})"
+_SHORT_FORMS = r"kr\.?|R[sp]\.?|z\x{142}|K\x{10d}|\x{5186}|\x{5143}"
+MONEY = rf"(?:[A-Z]{{0,2}}\$|\p{{Sc}}|{_CURRENCIES}|{_SHORT_FORMS})"
+_MINUS = r"\x{2212}\x{2013}"
 _PHONE = r"^\+\d[\d ]{6,}$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-# What varies in dates that are written for people, and what it becomes.
-_DATE_TRIMMINGS = (
-    (r"[\s\p{Z}]+", " "),
-    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", ""),
-    (r"(?i)(\d)(st|nd|rd|th)\b", r"\1"),
-    (rf"(?i)\b{_MONTH}(t\b\.?|\.)", r"\1"),
-    (r"(?i),? at |, ", " "),
-    (r"(?i)(\d) ?([ap])\.?m\.?$", r"\1 \2M"),
-)
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
@@ -63,33 +48,15 @@ def filled(texts: pa.Array) -> pa.Array:
 
 def spellings(texts: pa.Array) -> list[Spelling]:
     """The spellings that these `filled` texts might have, the plainest first."""
-    if not pc.match_substring_regex(texts := _trimmed_dates(texts), DAY).true_count:
-        return list(_FIXED)
-    patterns = [pattern for pattern in day_patterns(texts) if "%B" not in pattern]  # see _day
-    return [*_FIXED, *map(_day, patterns)]
-
-
-def _trimmed_dates(texts: pa.Array) -> pa.Array:
-    if pc.match_substring_regex(texts, r"[^ -9:]|,|  ").true_count:
-        for pattern, plain in _DATE_TRIMMINGS:
-            texts = pc.replace_substring_regex(texts, pattern, plain)
-    return texts
-
-
-def day_patterns(texts: pa.Array) -> list[str]:
-    """The `strptime` patterns that are worth trying on these different texts."""
-    texts = texts.filter(pc.match_substring_regex(texts, DAY))
-    probes = texts.take(pc.bottom_k_unstable(texts, 50))
-    patterns = (day + clock for day in _DAYS for clock in _CLOCKS)
-    return [
-        each for each in patterns if pc.strptime(probes, each, "s", error_is_null=True).is_valid().true_count
-    ]
-
-
-def plausible_times(texts: pa.Array, pattern: str) -> pa.Array:
-    """As `parse_times`, but version 1.2.3 is no date."""
-    version = pc.match_substring_regex(texts, r"^\d\d?\D\d\d?\D\d$")
-    return pc.if_else(version, None, parse_times(texts, pattern))
+    found = list(_FIXED)
+    if pc.match_substring_regex(texts, times.SEVERAL_UNITS).true_count:
+        found.append(_IN_UNITS)
+    texts = times.trimmed_dates(texts.filter(pc.match_substring_regex(texts, r"\d\d")))
+    if pc.match_substring_regex(texts, times.DAY).true_count:
+        for pattern in (each for each in times.day_patterns(texts) if "%B" not in each):  # %b reads both
+            kinds = [pa.timestamp("us"), pa.timestamp("us", "UTC")] if ":" in pattern else [pa.date32()]
+            found += [Spelling(kind, partial(times.moments, pattern, kind), pattern) for kind in kinds]
+    return found
 
 
 def cast_or_null(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -120,21 +87,24 @@ def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
         return texts.cast(kind)
     grouping = _GROUPING + ("," if mark == "." else ".")
     grouped = rf"[1-9]\d{{0,2}}([{grouping}]\d{{3}})+"
+    grouped += r"|[1-9]\d?(,\d\d)+,\d{3}" * (mark == ".")  # in lakhs and crores
     if pa.types.is_integer(kind):
         digits = rf"(0|[1-9]\d*|{grouped})([{mark}]0)?"  # pandas writes 3.0 in a column with gaps
     else:  # longer runs of digits are identifiers, which a float would round
         exponent = r"(e\d+|[eE][+-]\d+)?"
         digits = rf"((0|[1-9]\d{{0,14}}|{grouped})([{mark}]\d*)?|[{mark}]\d+){exponent}|\d[{mark}]\d+E\d+"
         digits = rf"({digits})|(0|[1-9]\d*)([{mark}]\d+)? ?%|(?i:inf|infinity)"
-    amount = rf"({MONEY} ?)?([-+\x{{2212}}] ?)?({digits})( ?{MONEY})?"
+    sign = f"([-+{_MINUS}] ?)?"
+    amount = f"({MONEY} *)?{sign}({digits})( ?{MONEY})?"
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits, and narrow spaces
     texts = pc.if_else(pc.match_substring_regex(texts, _PHONE), None, texts)
-    texts = _fitting(texts, rf"([-+\x{{2212}}] ?)?{amount}|\({amount}\)|({digits})-")
+    texts = pc.replace_substring_regex(texts, f"^({MONEY}) *-$", r"\1 0")  # an accountant's zero
+    texts = _fitting(texts, rf"{sign}{amount}|({MONEY} *)?\({amount}\)|({digits})-")
     if mark == "," or pc.match_substring_regex(texts, r"[^-\d.]|-$").true_count:
         texts = pc.replace_substring_regex(texts, rf"{MONEY}|[{grouping})]", "")
         texts = pc.replace_substring_regex(texts, r"^\+", "")
-        texts = pc.replace_substring_regex(texts, r"[(\x{2212}]|^(.*)-$", r"-\1")
+        texts = pc.replace_substring_regex(texts, f"[({_MINUS}]|^(.*)-$", r"-\1")
         texts = pc.replace_substring(pc.replace_substring(texts, mark, "."), "%", "e-2")
     if pa.types.is_integer(kind):
         texts = pc.replace_substring(texts, ".0", "")
@@ -150,42 +120,6 @@ def _moment(pattern: str, zone: str | None) -> Spelling:
         return cast_or_null(_fitting(texts, pattern), kind)
 
     return Spelling(kind, read)
-
-
-def _day(pattern: str) -> Spelling:
-    kind = pa.timestamp("us") if ":" in pattern else pa.date32()
-    both = {pattern, pattern.replace("%b", "%B")}
-
-    def read(texts: pa.Array) -> pa.Array:
-        texts = _trimmed_dates(texts)
-        return pc.coalesce(*(plausible_times(texts, each) for each in both)).cast(kind)
-
-    return Spelling(kind, read, pattern)
-
-
-def _clock(texts: pa.Array) -> pa.Array:
-    """``9:30``, or ``9:30 PM``."""
-    dated = pc.binary_join_element_wise("1970-01-01 ", _trimmed_dates(texts), "")
-    read = (pc.strptime(dated, f"%Y-%m-%d{clock}", "us", error_is_null=True) for clock in _CLOCKS[1:5])
-    return pc.coalesce(*read).cast(pa.time64("us"))
-
-
-def _duration(texts: pa.Array) -> pa.Array:
-    """``3:23`` in minutes and seconds, ``26:03:00``, or ``1 days 02:03:00`` as pandas and DuckDB write it."""
-    texts = pc.replace_substring_regex(texts, r"^(\d{1,4}:[0-5]\d(\.\d+)?)$", r"0:\1")
-    pattern = (
-        r"^(?:(?P<d>-?\d{1,6}) days?,? )?(?P<sign>[-+]?)(?P<h>\d{1,7}):(?P<m>\d{1,4}):(?P<s>\d\d(?:\.\d+)?)$"
-    )
-    days, sign, *clock = pc.extract_regex(texts, pattern).flatten()
-
-    def microseconds(part: pa.Array, seconds: int) -> pa.Array:
-        return pc.round(pc.multiply(pc.utf8_lpad(part, 1, "0").cast(pa.float64()), seconds * 1e6)).cast(
-            pa.int64()
-        )
-
-    rest = reduce(pc.add, map(microseconds, clock, (3600, 60, 1)))
-    rest = pc.if_else(pc.equal(sign, "-"), pc.negate(rest), rest)
-    return pc.add(microseconds(days, 86_400), rest).cast(pa.duration("us"))
 
 
 def _bracketed(texts: pa.Array) -> pa.Array:
@@ -211,6 +145,7 @@ def _bracketed(texts: pa.Array) -> pa.Array:
     return by_value(listed, lambda values: pa.array(map(items, values.to_pylist()), TAGS, size=len(values)))
 
 
+_IN_UNITS = Spelling(pa.duration("us"), times.lengths_in_units)
 _FIXED = (
     *(
         Spelling(kind, partial(_number, mark, kind), mark)
@@ -227,13 +162,14 @@ _FIXED = (
             pc.binary_join_element_wise("1970-01-01 ", _fitting(texts, _ISO_CLOCK), ""), pa.timestamp("us")
         ).cast(pa.time64("us")),
     ),
-    Spelling(pa.duration("us"), _duration),
-    Spelling(pa.time64("us"), _clock),
+    Spelling(pa.duration("us"), times.lengths),
+    Spelling(pa.time64("us"), times.clock_times),
     Spelling(TAGS, _bracketed),
 )
 
 # Only for a column whose type a rule has fixed: unasked, these would mangle codes and answers.
 LENIENT = (
+    _IN_UNITS,
     _cast(r"-?\d+", pa.int64()),
     _cast(r"\d+", pa.uint64()),
     _cast(r"-?\d{1,38}", pa.decimal128(38, 0)),

@@ -17,7 +17,7 @@ from pcquery.logic.features import Feature
 from pcquery.logic.text import listed
 
 _PROBES = 32
-_MAX_STRAYS = 3  # different words among numbers, which are then missing values
+_MAX_STRAYS = 3  # different words among numbers or dates, which are then missing values
 _STRAY_SHARE = 0.02  # of the cells, that they may fill; one always may
 _MIN_NUMBERS = 10  # with fewer, a word is no stray
 # 9:30 may be a time of day or a length, and then the column's name tells.
@@ -56,8 +56,8 @@ class _Evidence:
         self.fitting = _fitting(
             before, texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string()))))
         )
-        if not self.fitting and (numbers := [each for each in before if _is_numeric(each)]):
-            self.fitting = self._despite_strays(numbers, texts, column)
+        if not self.fitting:
+            self.fitting = self._despite_strays(before, texts, column)
         if self.fitting and _is_numeric(self.fitting[0]):
             marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
             self.currencies.update(pc.unique(marks).to_pylist())
@@ -68,15 +68,15 @@ class _Evidence:
         if not self.fitting:
             self._blame(filled(column).drop_null(), before)
 
-    def _despite_strays(self, numbers: list[Spelling], texts: pa.Array, column: pa.Array) -> list[Spelling]:
-        """The spellings that fit all but a few words. A code such as ``12B`` is no word."""
-        is_word = pc.match_substring_regex(texts, r"(^|\s)[\pL#]")
-        if (
-            is_word.true_count > _MAX_STRAYS
-            and not pc.match_substring_regex(texts[:_PROBES], MONEY).true_count
-        ):
+    def _despite_strays(self, before: list[Spelling], texts: pa.Array, column: pa.Array) -> list[Spelling]:
+        """Those of numbers and times that fit all but a few words. A code such as ``12B`` is no word."""
+        probes = texts[:_PROBES]
+        if pc.match_substring_regex(probes, r"\d").false_count > _MAX_STRAYS:
             return []
-        worded = texts.filter(is_word)
+        ranges = (each for each in before if _is_numeric(each) or pa.types.is_temporal(each.type))
+        if not (numbers := [each for each in ranges if each.read(probes).null_count <= _MAX_STRAYS]):
+            return []
+        worded = texts.filter(pc.match_substring_regex(texts, r"(^|\s)[\pL#]"))
         words = min((worded.filter(each.read(worded).is_null()) for each in numbers), key=len)
         if len({*self.strays, *words.to_pylist()}) > _MAX_STRAYS:
             return []
@@ -188,7 +188,8 @@ def _choose(evidence: _Evidence, sure: set[str], name: str, file: str, delimiter
         return None
     if evidence.strays:
         words = listed([repr(word[:40]) for word in evidence.strays])
-        warn(f"{column} has {words} among its numbers, which is read as missing; mend that if it is wrong.")
+        held = "numbers" if _is_numeric(fitting[0]) else "dates or times"
+        warn(f"{column} has {words} among its {held}, which is read as missing; mend that if it is wrong.")
     if len(evidence.currencies) > 1:
         marks = listed(sorted(evidence.currencies), 4)
         warn(

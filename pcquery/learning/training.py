@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from pcquery.errors import InputError
 from pcquery.features.choice import Features, choose_features
 from pcquery.features.mentions import stored_names
 from pcquery.features.names import resolve
+from pcquery.features.roles import UNREADABLE
 from pcquery.files.folders import table_name
 from pcquery.files.opening import is_table_file
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
@@ -27,6 +29,9 @@ from pcquery.learning.request import GivenExamples
 from pcquery.learning.table_options import TableOptions
 from pcquery.limits import SAMPLED_EXAMPLES
 from pcquery.logic.algebra import complement
+from pcquery.logic.conditions import OneOf
+from pcquery.logic.expressions import StoredColumn
+from pcquery.logic.features import Feature
 from pcquery.logic.rule import Rule
 from pcquery.logic.text import column_name, counted, literal
 from pcquery.matching.examples import match_examples, remember
@@ -162,11 +167,23 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         linking, linked = linking.fetched(pa.concat_tables([sample, told]), len(sample))
         weights = grouping.weights if grouping else np.ones(len(examples))
         features = linking.with_features(features, linked, sample, examples, weights)
+    features = features.only(partial(_can_test, source), UNREADABLE)
     return TrainingData(
         narrowed, population, rows, key, identity, named, sample, examples, disliked, yes, no,
         matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
         _unpicked(source, positives_where) if positives_where and liked > len(examples) else None, further,
     )  # fmt: skip
+
+
+def _can_test(source: Source, feature: Feature) -> bool:
+    """Whether the database can work it out. SQLite, for one, knows no names of months."""
+    if isinstance(feature.expression, StoredColumn) or feature.role == "tags":
+        return True
+    try:
+        source.test(Rule.single(OneOf(feature.name, (), missing=True), feature))
+    except InputError:
+        return False
+    return True
 
 
 def _unpicked(source: Source, predicate: str) -> Rule | None:

@@ -1,6 +1,8 @@
 """Tags as real libraries join them, and what only looks like tags."""
 
 import json
+import sqlite3
+from contextlib import closing
 from random import Random
 
 import duckdb
@@ -9,13 +11,15 @@ import pytest
 
 import pcquery
 from pcquery import PCQueryWarning
-from pcquery.features.roles import assign_roles
+from pcquery.concept.options import Options
+from pcquery.features.choice import choose_features
+from pcquery.features.roles import FIGURES, UNREADABLE, assign_roles
 
 GENRES = [Random(n).sample(["dub", "ska", "folk", "soul", "punk", "jazz"], 1 + n % 3) for n in range(200)]
 DUB = [n for n, tags in enumerate(GENRES) if "dub" in tags]
 
 
-@pytest.mark.parametrize("mark", ["\\\u2400", " \u2022 ", "\u3001"])
+@pytest.mark.parametrize("mark", ["\\\u2400", " \u2022 ", "\u3001", "\\\\", "\\", "::", "\n"])
 def test_other_separators(mark):
     table = pa.table({"id": range(200), "genres": [mark.join(tags) for tags in GENRES]})
     assert str(pcquery.learn(table, DUB[:30], key="id")) == 'genres has "dub"'
@@ -38,6 +42,27 @@ def test_json_prose_and_phone_numbers_are_neither_tags_nor_ranges():
         "Phone": [447700900000 + 37 * n for n in range(200)],
     })  # fmt: skip
     assert not [each for each in assign_roles(table)[0] if each.role != "category"]
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:.2f} \u20ac", "{:.0f}:30", "3/25/{:04.0f} 9:05\u202fPM"])
+def test_amounts_and_times_in_text_are_not_taken_apart(form):
+    table = pa.table({"x": [form.format(n * 37 + (1100 if "/" in form else 0)) for n in range(200)]})
+    found = choose_features(table, Options())
+    assert (found.given, found.tried, found.left_out) == ([], [], [("x", FIGURES)])
+
+
+def test_codes_with_a_point_keep_their_prefixes():
+    table = pa.table({"x": [f"{250 + n % 9}.{n:02}" for n in range(100)]})
+    assert "prefix(x)" in [each.name for each in choose_features(table, Options()).tried]
+
+
+def test_dates_that_the_database_cannot_read_are_left_out():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, genres, added)")
+        rows = [(n, ";".join(tags), f"Mar {1 + n % 28}, {1900 + n}") for n, tags in enumerate(GENRES)]
+        connection.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
+        concept = pcquery.connect(connection).learn("t", DUB[:40])
+    assert (str(concept), dict(concept.report.left_out)["added"]) == ('genres has "dub"', UNREADABLE)
 
 
 @pytest.mark.parametrize(

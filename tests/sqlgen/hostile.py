@@ -42,6 +42,8 @@ JOINED = [
 ]
 BEETS = "\\\u2400"
 OF_BEETS = [each.replace(",", BEETS) for each in JOINED]
+OF_LINES = [*(each.replace(",", "\n") for each in JOINED), "a\\nrap"]
+SLASHED = [*(each.replace(",", "\\") for each in JOINED), '"\\rap\\\\', "\\u005crap"]
 PIPED = [each.replace(",", "|") for each in JOINED]
 JSON = [*map(json.dumps, LISTS), "", "rap", '"rap"']
 WHOLE = [-1, 0, 92, 93, 94, 2**53, 2**53 + 1]
@@ -81,6 +83,7 @@ NAMED_DAYS = [
 ]
 
 # Each feature with its Arrow type, its cells, and the constants that rules compare it with.
+UNSLASHED = [tag for tag in TAGS if "\\" not in tag]
 KINDS = [
     (feature("select", "text", "category"), pa.string(), WORDS, WORDS[:-1]),
     (feature("Odd \"name\" `x` 'y'.z", "text", "category"), pa.string(), WORDS[:5], WORDS),
@@ -98,6 +101,8 @@ KINDS = [
     (feature("key", "text", "tags", separator=","), pa.string(), JOINED, TAGS),
     (feature("piped", "text", "tags", separator="|"), pa.string(), PIPED, TAGS),
     (feature("beets", "text", "tags", separator=BEETS), pa.string(), OF_BEETS, TAGS),
+    (feature("lined", "text", "tags", separator="\n"), pa.string(), OF_LINES, TAGS),
+    (feature("slashed", "text", "tags", separator="\\"), pa.string(), SLASHED, UNSLASHED),
     (feature("json", "list", "tags", storage="json"), pa.string(), JSON, TAGS),
     (feature("iso", "text", "range", date_format=ISO), pa.string(), ISO_DAYS, ["1984", "1984-04", "1990"]),
     (feature("day_first", "text", "range", date_format="%d/%m/%Y"), pa.string(), DAY_FIRST, DAYS),

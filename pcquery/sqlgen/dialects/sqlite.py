@@ -133,8 +133,11 @@ class SQLiteDialect(Dialect):
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
         """There is no split: the quoted text becomes a JSON array."""
-        mark = self.text(json.dumps(separator, ensure_ascii=False)[1:-1])
-        pieces = call("replace", call("json_quote", text), mark, string('","'))
+        quoted, mark = call("json_quote", text), json.dumps(separator, ensure_ascii=False)[1:-1]
+        if "\\" in mark:  # so that a backslash of the text cannot be taken for the start of an escape
+            quoted = call("replace", quoted, string("\\\\"), string("\\u005c"))
+            mark = mark.replace("\\\\", "\\u005c")
+        pieces = call("replace", quoted, self.text(mark), string('","'))
         array = self.concatenate([string("["), pieces, string("]")])
         return _any_item(array, member(call("trim", word("value")), self.texts(tags)))
 
