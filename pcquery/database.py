@@ -21,7 +21,7 @@ from pcquery.concept.options import (
     check_option_names,
 )
 from pcquery.concept.ranking import AskedRanking
-from pcquery.errors import InputError, PCQueryError, warn
+from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments, suggesting_options
 from pcquery.sources.tables import Tables
 from pcquery.views.catalog import Views
@@ -166,20 +166,11 @@ class Database:
             >>> list(db.learn_each("songs", seeds, by="segment"))
             ['jazz', 'soul']
         """
-        from pcquery.learning.operations import opened
-        from pcquery.learning.segments import learn_each
+        from pcquery.learning.operations import learn_segments
 
         check_option_names(options, [*OPTION_NAMES, "key", "negatives", "encoding"])
         given, chosen = split_arguments(positives=positives, **options)
-        source = self._tables.source(table, given.encoding)
-        given, chosen = opened(self._tables, source, given, chosen)
-        found = dict(learn_each(source, given, by, chosen))
-        failed = {name: each for name, each in found.items() if isinstance(each, PCQueryError)}
-        if len(failed) == len(found):
-            raise next(iter(failed.values()))
-        for name, error in failed.items():
-            warn(f"The segment {name!r} has no concept. {error}")
-        return {name: each for name, each in found.items() if isinstance(each, Concept)}
+        return learn_segments(self._tables, table, given, by, chosen)
 
     def create_view(
         self,

@@ -219,17 +219,15 @@ def _arguments(given: dict[str, Any]) -> tuple[GivenExamples, Options]:
 
 
 def _learn(db: str, table: str | None, examples: GivenExamples, options: Options) -> "Concept":
-    from pcquery.backends.opening import open_backend
     from pcquery.learning.operations import learn_table
     from pcquery.learning.pipeline import learn_from
     from pcquery.sources.memory import open_source
-    from pcquery.sources.tables import Tables
 
     if table is None:
         with open_source(db, examples.encoding) as source:
             return learn_from(source, examples, options)
-    with closing(Tables(open_backend(db, read_only=True))) as tables:
-        return learn_table(tables, table, examples, options)
+    with _readable(db, table) as views:
+        return learn_table(views.tables, table, examples, options)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace as changed
+from typing import Any
 
 from sqlglot import exp
 
@@ -13,6 +14,7 @@ from pcquery.concept.records import ExampleSource
 from pcquery.errors import InputError, PCQueryError, warn
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
+from pcquery.learning.segments import learn_each
 from pcquery.sources.queries import read_query, tables_of
 from pcquery.sources.source import Source
 from pcquery.sources.tables import Tables
@@ -36,6 +38,21 @@ def learn_table(
     """Learn on a table or a file. The examples may also be a table's name, or a query."""
     source = tables.source(table, given.encoding)
     return learn_from(source, *opened(tables, source, given, options))
+
+
+def learn_segments(
+    tables: Tables, table: str | os.PathLike[str], given: GivenExamples, by: str | None, options: Options
+) -> dict[Any, Concept]:
+    """A segment that fails is a warning, unless all do."""
+    source = tables.source(table, given.encoding)
+    given, options = opened(tables, source, given, options)
+    found = dict(learn_each(source, given, by, options))
+    failed = {name: each for name, each in found.items() if isinstance(each, PCQueryError)}
+    if len(failed) == len(found):
+        raise next(iter(failed.values()))
+    for name, error in failed.items():
+        warn(f"The segment {name!r} has no concept. {error}")
+    return {name: each for name, each in found.items() if isinstance(each, Concept)}
 
 
 def opened(
