@@ -46,6 +46,11 @@ def test_a_ranked_view_has_the_rules_rows_best_first(shop):
     assert "passes the rule" in printed and "best first" in printed
 
 
+def test_no_line_is_too_light_to_be_worth_reading(shop):
+    for line in stored().scorecard.lines:
+        assert abs(line.points) >= (4 if len(getattr(line.condition, "values", ())) > 1 else 2)
+
+
 def test_a_top_reaches_past_the_rule_and_stays_live(shop):
     count = len(ids("calm")) + 30
     make_view("best", "--top", count)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcquery.engine.arrays import Doubles
+from pcquery.engine.codes import Domains
 from pcquery.engine.ranking.branches import split
 from pcquery.engine.ranking.growing import SHARED, CandidateTests, Grown, WeightedTests, grow
 from pcquery.engine.ranking.target import RankingTarget
@@ -15,6 +16,9 @@ from pcquery.engine.search.space import CodeTest
 MAX_CONDITIONS = 32
 MAX_BRANCHES = 3
 _TOP_POINTS = 40  # of the heaviest condition; with 20, rounding starts to cost precision
+# Lighter conditions are the examples' accidents. They rank no better, and a list is long to read.
+_LEAST_POINTS = 2
+_LEAST_LIST_POINTS = 4
 _FIRST_SHARE = 1 / 6  # of the conditions, with which each branch starts by itself
 _BRANCH_GAIN = 0.05  # the share of the error that one more branch must remove
 _STRAY_SHARE = 0.02  # of a row's chance, that it keeps in the branches that do not explain it
@@ -98,7 +102,13 @@ def rounded(rows: CandidateTests, circuit: WeightedTests) -> CodeScorecard:
         for place, weight in weights.items()
     ]
     bases = [round(scale * base) for base in circuit.bases - circuit.bases.min()]
+    kept = (each for each in lines if abs(each.points) >= _least_points(each.test, rows.domains))
     return CodeScorecard(
         bases=tuple(bases) if len(bases) > 1 else (),
-        lines=tuple(sorted((each for each in lines if each.points), key=lambda each: -abs(each.points))),
+        lines=tuple(sorted(kept, key=lambda each: -abs(each.points))),
     )
+
+
+def _least_points(test: CodeTest, domains: Domains) -> int:
+    is_list = not domains.ordered[test.variable] and test.codes.bit_count() > 1
+    return _LEAST_LIST_POINTS if is_list else _LEAST_POINTS
