@@ -84,9 +84,9 @@ def moments(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
 
 
 def clock_times(texts: pa.Array) -> pa.Array:
-    """``9:30``, or ``9:30 PM``."""
-    texts = pc.if_else(pc.match_substring_regex(texts, r"[\dMm.]$"), texts, None)
-    dated = pc.binary_join_element_wise("1970-01-01 ", trimmed_dates(_without(texts, "[-+]")), "")
+    """``9:30``, or ``9:30 PM``. One with a zone is none."""
+    texts = trimmed_dates(_without(texts, r"[-+]|[^\dMm.]$"))
+    dated = pc.binary_join_element_wise("1970-01-01 ", texts, "")
     read = (pc.strptime(dated, f"%Y-%m-%d{clock}", "us", error_is_null=True) for clock in _CLOCKS[1:5])
     return pc.coalesce(*read).cast(pa.time64("us"))
 
