@@ -77,8 +77,9 @@ def feature_for(field: pa.Field, array: Cells | None = None, role: Role | None =
 
 def identifying_columns(sample: pa.Table) -> dict[str, str]:
     """The columns that tell rows apart, each as `ROW_NUMBERS`, `IDENTIFIERS`, `PATHS` or `NAMES`."""
-    kinds = (ROW_NUMBERS, IDENTIFIERS, PATHS, NAMES)
-    return {name: reason for name, reason in assign_roles(sample)[1] if reason in kinds}
+    kinds = {kind: kind for kind in (ROW_NUMBERS, IDENTIFIERS, PATHS, NAMES)}
+    kinds[FIGURES] = IDENTIFIERS  # 12.345.678 may be a person's number as well as an amount
+    return {name: kinds[reason] for name, reason in assign_roles(sample)[1] if reason in kinds}
 
 
 def title_columns(sample: pa.Table, most: int = 3) -> list[str]:

@@ -26,7 +26,7 @@ _CURRENCIES = (
 _SHORT_FORMS = r"kr\.?|R[sp]\.?|z\x{142}|K\x{10d}|\x{5186}|\x{5143}"
 MONEY = rf"(?:[A-Z]{{0,2}}\$|\p{{Sc}}|{_CURRENCIES}|{_SHORT_FORMS})"
 _MINUS = r"\x{2212}\x{2013}"
-_PHONE = r"^\+\d[\d ]{6,}$"
+_PHONE_OR_CODE = r"^\+\d[\d ]{6,}$|^[A-Za-z]+\d+$"  # CAD1001 is an article, and CAD 1001 a price
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
@@ -98,7 +98,7 @@ def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
     amount = f"({MONEY} *)?{sign}({digits})( ?{MONEY})?"
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits, and narrow spaces
-    texts = pc.if_else(pc.match_substring_regex(texts, _PHONE), None, texts)
+    texts = pc.if_else(pc.match_substring_regex(texts, _PHONE_OR_CODE), None, texts)
     texts = pc.replace_substring_regex(texts, f"^({MONEY}) *-$", r"\1 0")  # an accountant's zero
     texts = _fitting(texts, rf"{sign}{amount}|({MONEY} *)?\({amount}\)|({digits})-")
     if mark == "," or pc.match_substring_regex(texts, r"[^-\d.]|-$").true_count:

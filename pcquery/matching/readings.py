@@ -291,7 +291,10 @@ def _check_rivals(given: Listed, reading: Reading, what: str) -> None:
             continue
         rival = given.read([heading], on, is_key=True)
         if rival.found.different >= 0.9 * len(table):
-            raise _either(reading, rival, what)
+            if not (given.is_key_given and own in given.shared.values()):
+                raise _either(reading, rival, what)
+            warn(f"The {what}s' {own!r} may only count them; if {heading!r} names the rows, give just that.")
+            return
 
 
 def _shared(names: Names, table: pa.Table) -> dict[str, str]:

@@ -63,6 +63,7 @@ def column(saved, cells, name="a"):
                 "+447700900123",
                 "+1 555 123 456",
                 "SKU 12",
+                "CAD1001",
                 '{"a":"b","c":"d"}',
                 "Monday",
                 "80s",

@@ -159,6 +159,16 @@ def test_a_numbering_is_not_believed_beside_a_column_of_keys(playlists):
         matched(pa.table(entries | ({"playlist_id": playlists} if playlists else {})))
 
 
+def test_a_named_key_is_believed_with_a_warning():
+    with pytest.warns(PCQueryWarning, match="if 'plays' names the rows"):
+        assert ids(matched(pa.table({"id": [1, 2, 3], "plays": [9, 41, 17]}), key=["id"])) == [1, 2, 3]
+
+
+def test_identifiers_that_look_like_amounts():
+    rows = [row | {"code": f"{row['id']}.345.678"} for row in ROWS]
+    assert ids(matched([row["code"] for row in rows[50:]], rows)) == MEANT
+
+
 def test_a_numbering_that_the_titles_bear_out_is_the_key():
     entries = [{"id": row["id"], "title": row["title"], "plays": 50 - 3 * row["id"]} for row in ROWS[:10]]
     assert ids(matched(entries)) == list(range(1, 11))
