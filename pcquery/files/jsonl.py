@@ -67,8 +67,12 @@ def _objects(file: Any, path: Path) -> Iterator[dict[str, Any]]:
         try:
             yield from _rows_in(json.loads(opening + rest), start, path)
         except (json.JSONDecodeError, RecursionError) as error:
-            is_lines = opening.strip()[0] != "[" and opening.strip() != "{"
-            raise _no_object(start + (0 if is_lines else getattr(error, "lineno", 1) - 1), path) from None
+            if opening.strip()[0] != "[" and opening.strip() != "{":  # meant as JSON Lines
+                raise _no_object(start, path) from None
+            line = start + getattr(error, "lineno", 1) - 1
+            raise InputError(
+                f"Line {line} of {str(path)!r} is not valid JSON; correct it, or export the file again."
+            ) from None
         return
     for number, line in chain(first, lines):
         if not isinstance(row := _parsed(line), dict):

@@ -152,6 +152,7 @@ def test_what_is_in_doubt_is_said(saved, text, said, last):
         ("t.csv", "," * 10_000 + "a\n", "limit is 10,000"),
         ("t.csv", "a,b\n1," + "x" * 9_000_000 + "\n", "limit of 4 MiB a row"),
         ("t.jsonl", '{"a": 1}\n{"a": \n', "Line 2 .* not a JSON object"),
+        ("t.json", '[\n{"a": 1},\n{"a": 2 3}\n]', "Line 3 .* not valid JSON"),
         ("t.jsonl", '{"a": ' + "[" * 100_000, "Line 1"),
         ("t.parquet", "a,b\n1,2\n", "Cannot read"),
         ("t.arrow", "a,b\n1,2\n", "Cannot read"),
