@@ -48,3 +48,8 @@ def keep_items(lists: pa.Array, kept: pa.Array) -> pa.Array:
     rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
     lengths = np.bincount(rows[np.asarray(kept)], minlength=len(lists))
     return tag_lists(lengths, lists.flatten().filter(kept), lists.is_null())
+
+
+def null_where(texts: pa.Array, pattern: str) -> pa.Array:
+    """The texts, with null for each in which the pattern is found."""
+    return pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import TAGS, by_value
-from pcquery.arrow.texts import json_list
+from pcquery.arrow.texts import json_list, null_where
 from pcquery.files import times
 
 GAPS = (
@@ -98,7 +98,7 @@ def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
     amount = f"({MONEY} *)?{sign}({digits})( ?{MONEY})?"
     if not pc.all(pc.string_is_ascii(texts)).as_py():
         texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits, and narrow spaces
-    texts = pc.if_else(pc.match_substring_regex(texts, _PHONE_OR_CODE), None, texts)
+    texts = null_where(texts, _PHONE_OR_CODE)
     texts = pc.replace_substring_regex(texts, f"^({MONEY}) *-$", r"\1 0")  # an accountant's zero
     texts = _fitting(texts, rf"{sign}{amount}|({MONEY} *)?\({amount}\)|({digits})-")
     if mark == "," or pc.match_substring_regex(texts, r"[^-\d.]|-$").true_count:

@@ -5,7 +5,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.texts import parse_times
+from pcquery.arrow.texts import null_where, parse_times
 
 DAY = r"^(\d{1,4}[-/. ]+\w{1,9}|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{1,4}\b"
 SEVERAL_UNITS = r"(?i)^(PT\d|\d+ ?[hm][a-z]* ?\d+ ?[ms])"  # a lone 5m or 80s may be no length of time
@@ -85,7 +85,7 @@ def moments(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
 
 def clock_times(texts: pa.Array) -> pa.Array:
     """``9:30``, or ``9:30 PM``. One with a zone is none."""
-    texts = trimmed_dates(_without(texts, r"[-+]|[^\dMm.]$"))
+    texts = trimmed_dates(null_where(texts, r"[-+]|[^\dMm.]$"))
     dated = pc.binary_join_element_wise("1970-01-01 ", texts, "")
     read = (pc.strptime(dated, f"%Y-%m-%d{clock}", "us", error_is_null=True) for clock in _CLOCKS[1:5])
     return pc.coalesce(*read).cast(pa.time64("us"))
@@ -107,12 +107,8 @@ def lengths_in_units(texts: pa.Array) -> pa.Array:
         r"(?i)^(?:PT)?(?:(?P<h>\d{1,7}) ?h(?:(?:ou)?rs?)? ?)?(?:(?P<m>\d{1,7}) ?m(?:in(?:ute)?s?)? ?)?"
         r"(?:(?P<s>\d{1,9}(?:\.\d+)?) ?s(?:ec(?:ond)?s?)?)?$"
     )
-    hours, minutes, seconds = pc.extract_regex(_without(texts, r"^\D*$"), pattern).flatten()
+    hours, minutes, seconds = pc.extract_regex(null_where(texts, r"^\D*$"), pattern).flatten()
     return _length("", {3600: hours, 60: minutes, 1: seconds})
-
-
-def _without(texts: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
 
 
 def _length(sign: pa.Array | str, parts: dict[int, pa.Array]) -> pa.Array:
