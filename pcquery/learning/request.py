@@ -25,7 +25,7 @@ class GivenExamples:
     negatives: Any = None
     encoding: str | None = None
     tables: tuple[str, ...] = ()  # that the examples or the negatives were read from
-    links: tuple[Link, ...] = ()  # declared from the table that the positives were read from
+    declared: tuple[Link, ...] = ()  # the foreign keys of the table that the positives were read from
     answers: Answers = field(default_factory=Answers)
     source: ExampleSource | None = None  # where that is not plain from the positives themselves
 

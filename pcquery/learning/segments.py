@@ -70,7 +70,7 @@ def learn_each(
     named = [name for name in source.schema.names if by and folded(name) == folded(by)]
     options = replace(options, exclude=(*options.exclude, *named))
     tables = (*given.tables, given.positives.name) if isinstance(given.positives, Source) else given.tables
-    given = replace(given, tables=tables, links=tuple(declared_links(given.positives, source)))
+    given = replace(given, tables=tables, declared=tuple(declared_links(given.positives, source)))
     for number, (name, positives) in enumerate(segments.items(), 1):
         log.info(f"Segment {number} of {len(segments)}: {printable(str(name))}")
         own = (

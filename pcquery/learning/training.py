@@ -109,7 +109,9 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     further = None
     private = stored_names(options.exclude, source.schema)
     if positives_where is None:
-        found = match_examples(source, positives, key, encoding=encoding, private=private, links=given.links)
+        found = match_examples(
+            source, positives, key, encoding=encoding, private=private, links=given.declared
+        )
         key, matching, matched = found.key, found.matching, found.rows
         examples = _within(population, source, matched) if options.where else matched
         liked, outside = len(examples), len(matched) - len(examples)

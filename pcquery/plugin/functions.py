@@ -38,7 +38,7 @@ def _learn(backend: DuckDB, source: str, view: str | None, replace: Any, force: 
             examples = changed(examples, source=ExampleSource(form="table", text=passed))
             with suppress(InputError):  # a temporary table has no foreign keys
                 links = declared_links(tables.source(passed), tables.source(source))
-                examples = changed(examples, links=tuple(links))
+                examples = changed(examples, declared=tuple(links))
         if view is None:
             concept = ranking.applied(learn_table(tables, source, examples, options))
         else:

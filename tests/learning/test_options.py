@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import fields
 
+import duckdb
 import pytest
 
 import pcquery
@@ -10,8 +11,9 @@ from pcquery.cli.learn import learn as command
 from pcquery.concept.options import CIRCUIT_OPTION_NAMES, OPTION_NAMES, Options
 from pcquery.learning.request import GivenExamples
 from pcquery.plugin.functions import FUNCTIONS
+from tests.cli.shop import refusal, run
 
-DERIVED = {"tables", "links", "answers", "source"}  # from the others, or from a stored concept
+DERIVED = {"tables", "declared", "answers", "source"}  # from the others, or from a stored concept
 ARGUMENTS = {each.name for each in fields(GivenExamples)} - DERIVED | {*OPTION_NAMES}
 
 
@@ -44,3 +46,20 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(pcquery.PCQueryWarning) as caught:
         pcquery.learn({"id": range(100), "a": ["x", "y"] * 50}, [0, 2], key="id")
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_a_link_is_followed_from_the_shell_and_from_sql(tmp_path):
+    path, link = str(tmp_path / "shop.duckdb"), "orders.user_id=customers.id"
+    with duckdb.connect(path) as con:
+        con.execute(
+            """CREATE TABLE customers AS SELECT i AS id, 'abc'[i % 3 + 1] AS tier FROM range(200) t(i);
+            CREATE TABLE orders AS SELECT i * 7 % 200 AS user_id, if(i % 5, 'sent', 'returned') AS status
+                FROM range(200) t(i);
+            CREATE TABLE seeds AS SELECT user_id AS id FROM orders WHERE status = 'returned' LIMIT 25"""
+        )
+        pcquery.install(con)
+        call = f"SELECT rule FROM pcquery_learn('customers', positives := 'seeds', links := ['{link}'])"
+        assert "returned" in con.sql(call).fetchall()[0][0]
+    words = ("learn", path, "customers", "--positives", "seeds", "--link")
+    assert "returned" in run(*words, link).stdout
+    assert "'usr'" in refusal(*words, "orders.usr=customers.id")
