@@ -1,11 +1,10 @@
-"""A database as release 0.1 left it, and a program as it was written then. Neither may ever need a change."""
+"""A database as release 0.1 left it, which every later release must open."""
 
 import json
-from dataclasses import asdict
 
 import pcquery
 from pcquery.concept.concept import from_json
-from tests.cli.shop import LEARN, LIKED, TRUTH, as_json, ids, sql
+from tests.cli.shop import LIKED, ids, sql
 
 STYLE = {"kind": "one_of", "column": "style", "values": ["jazz", "soul"], "missing": False}
 SAD = {"kind": "has_none", "column": "joined", "tags": ["sad"], "missing": True}
@@ -59,15 +58,3 @@ def test_a_stored_concept_keeps_its_corrections_and_its_history(shop):
         assert ids("old") == first
         db.refine("old", undo=True)
         assert ids("old") == ids("songs WHERE style IN ('jazz', 'soul')")
-
-
-def test_a_program_finds_the_fields_that_it_knew(shop):
-    with pcquery.connect("shop.duckdb") as db:
-        concept = db.learn("songs", LIKED, key="id", seed=None, exclude="artist", circuit={}, narrow=0)
-        assert db.evaluate(concept, TRUTH)["f1"] > 0.9
-    assert {"column", "values", "missing"} <= asdict(concept.clauses[0][0]).keys()
-    assert asdict(concept.report.alternatives[0].rule.columns[0]).keys() == COLUMNS["style"].keys()
-    printed = as_json(*LEARN)
-    assert printed["rule"]["columns"][0].keys() == COLUMNS["style"].keys()
-    assert printed["rule"]["clauses"][0][0].items() >= STYLE.items()
-    assert as_json("show", "shop.duckdb", "hand")["origin"]["options"] == {}

@@ -124,7 +124,7 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
     }
     return {
         "summary": {"view": view, "words": str(concept), **derived},
-        **to_document(concept, flat_columns=True),
+        **to_document(concept),
     }
 
 

@@ -35,16 +35,14 @@ _TaggedValue = msgspec.defstruct("value", [(tag, str, "") for tag in _TAGGED], f
 _TaggedFloat = msgspec.defstruct("number", [("float", str)], forbid_unknown_fields=True)
 
 
-def to_json_value(value: Any, flat_columns: bool = False) -> Any:
-    """With `flat_columns`, each rule also gets the `columns` that programs written for format 1 read."""
+def to_json_value(value: Any) -> Any:
     if value is None or isinstance(value, str | int | dict) or (isinstance(value, float) and isfinite(value)):
         return value
     if isinstance(value, tuple | list):
-        return [to_json_value(item, flat_columns) for item in value]
+        return [to_json_value(item) for item in value]
     if is_dataclass(value):
         names = ["kind"] * hasattr(value, "kind") + [field.name for field in fields(value)]
-        names += ["columns"] * (flat_columns and isinstance(value, Rule))
-        return {name: to_json_value(getattr(value, name), flat_columns) for name in names}
+        return {name: to_json_value(getattr(value, name)) for name in names}
     for tag, (kind, write, _) in _TAGGED.items():
         if isinstance(value, kind):
             return {tag: write(value)}
@@ -86,7 +84,7 @@ def _schema(annotation: Any) -> Any:
         (field.name, _schema(hints[field.name]), *[msgspec.UNSET] * (field.kw_only is True))
         for field in fields(annotation)
     ]
-    members += [("columns", Any, None)] * (annotation is Rule)  # see `to_json_value`
+    members += [("columns", Any, None)] * (annotation is Rule)  # which release 0.2 printed with --json
     tag: Any = {"tag_field": "kind", "tag": annotation.kind} if hasattr(annotation, "kind") else {}
     return msgspec.defstruct(
         annotation.__name__,

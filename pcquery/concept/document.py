@@ -18,9 +18,9 @@ MAX_DOCUMENT_BYTES = 64 * 2**20
 _MAX_LINES = 2000  # for the items of one list
 
 
-def to_document(concept: ConceptData, flat_columns: bool = False) -> dict[str, Any]:
+def to_document(concept: ConceptData) -> dict[str, Any]:
     words = describe(concept.rule).splitlines()
-    document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(concept, flat_columns)}
+    document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(concept)}
     document["origin"]["options"] = document["origin"]["options"] or {}
     return document | {"checksum": checksum(document["rule"]["clauses"])}
 

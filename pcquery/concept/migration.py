@@ -1,11 +1,36 @@
 """Documents of earlier formats, rewritten as the next one. Every format opens for good."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.options import Options
-from pcquery.logic.flat import FlatColumn
+from pcquery.logic.columns import Column, Storage, Value, ValueType
+from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.logic.features import Feature, Role
+
+
+@dataclass(frozen=True)
+class _FlatColumn:
+    """Format 1 describes a feature by these fields."""
+
+    name: str
+    type: ValueType
+    role: Role
+    separator: str | None
+    date_format: str | None
+    encoding: Storage
+    values: tuple[Value, ...]
+    size: int
+
+    def feature(self) -> Feature:
+        column = StoredColumn(Column(self.name, self.type, self.encoding))
+        if self.separator:
+            return Feature(SplitText(column, self.separator), self.role, self.values, self.size)
+        if self.date_format:
+            return Feature(ParsedDate(column, self.date_format), self.role, self.values, self.size)
+        return Feature(column, self.role, self.values, self.size)
 
 
 def _from_format_1(node: Any) -> Any:
@@ -20,7 +45,7 @@ def _from_format_1(node: Any) -> Any:
 
 
 def _rule(node: dict[str, Any]) -> dict[str, Any]:
-    columns = from_json_value(node["columns"], tuple[FlatColumn, ...])
+    columns = from_json_value(node["columns"], tuple[_FlatColumn, ...])
     features = [column.feature() for column in columns]
     names = {column.name: feature.name for column, feature in zip(columns, features, strict=True)}
 

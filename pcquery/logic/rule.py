@@ -11,7 +11,6 @@ from pcquery.logic.expressions.linked import ColumnChange, Linked, Lookup, Summa
 from pcquery.logic.expressions.texts import TextPieces
 from pcquery.logic.expressions.within_row import RowExpression
 from pcquery.logic.features import Feature
-from pcquery.logic.flat import FlatColumn
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,6 @@ class Rule:
             for table, read in feature.expression.reads if isinstance(feature.expression, Linked) else ():
                 found.setdefault(table, {})[read.name] = Feature.tested(read)
         return {table: Rule(features=tuple(features.values())) for table, features in found.items()}
-
-    @property
-    def columns(self) -> tuple[FlatColumn, ...]:
-        """The features in the shape of release 0.1, for the programs that read a report's alternatives."""
-        return tuple(map(FlatColumn.of, self.features))
 
     def labels(self) -> dict[str, str]:
         """For each feature's name, the heading of its values: its label, unless other values share that."""

@@ -43,9 +43,9 @@ def test_format_1_keeps_its_meaning_and_its_columns():
     assert [[c.column for c in clause] for clause in concept.clauses] == [
         [c["column"] for c in clause] for clause in old["rule"]["clauses"]
     ]
-    printed = document.to_document(concept, flat_columns=True)
-    assert printed["rule"]["columns"] == old["rule"]["columns"]
-    assert from_json(json.dumps(printed)) == concept
+    described = [(f.columns[0].name, f.columns[0].type, f.role, f.size) for f in concept.rule.features]
+    assert described == [(c["name"], c["type"], c["role"], c["size"]) for c in old["rule"]["columns"]]
+    assert from_json(json.dumps(document.to_document(concept))) == concept
 
 
 @pytest.mark.parametrize(

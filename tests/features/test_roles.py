@@ -9,7 +9,6 @@ from pcquery.errors import InputError
 from pcquery.features import roles
 from pcquery.features.names import resolve
 from pcquery.features.roles import assign_roles, feature_for, title_columns
-from pcquery.logic.flat import FlatColumn
 
 N = 600
 random = Random(0)
@@ -82,9 +81,11 @@ TABLE = pa.table({name: pa.array(cells) for name, (cells, *_) in (USED | LEFT_OU
 
 def test_each_column_gets_the_role_that_a_person_would_give():
     used, left_out = assign_roles(TABLE)
-    assert {c.name: (c.role, c.separator or c.date_format) for c in map(FlatColumn.of, used)} == {
-        n: u[1:] for n, u in USED.items()
+    found = {
+        f.columns[0].name: (f.role, vars(f.expression).get("separator") or vars(f.expression).get("format"))
+        for f in used
     }
+    assert found == {name: each[1:] for name, each in USED.items()}
     assert dict(left_out) == {name: reason for name, (_, reason) in LEFT_OUT.items()}
 
 
