@@ -8,16 +8,16 @@ import tasks
 
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
-from pcquery.engine.circuit.prune_inputs import prune_inputs
-from pcquery.engine.circuit.support import Region
-from pcquery.engine.putput import method
-from pcquery.engine.putput.cnf import to_cnf
-from pcquery.engine.scoring import chances, scorers
-from pcquery.engine.scoring.figures import best_cut
-from pcquery.engine.scoring.rows import choose_rows
-from pcquery.engine.search import distil
-from pcquery.engine.search.clauses import as_cnf, as_term, union_as_clauses
 from pcquery.learning import putput
+from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
+from pcquery.learning.kernels.circuit.support import Region
+from pcquery.learning.kernels.putput import method
+from pcquery.learning.kernels.putput.cnf import to_cnf
+from pcquery.learning.kernels.scoring import chances, scorers
+from pcquery.learning.kernels.scoring.figures import best_cut
+from pcquery.learning.kernels.scoring.rows import choose_rows
+from pcquery.learning.kernels.search import distil
+from pcquery.learning.kernels.search.clauses import as_cnf, as_term, union_as_clauses
 
 EXAMPLES = ("5%", "20")
 

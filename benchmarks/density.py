@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pcquery.engine.circuit import em
-from pcquery.engine.circuit.inference import log_likelihood
-from pcquery.engine.circuit.tree import chow_liu
-from pcquery.engine.codes import Domains
+from pcquery.learning.kernels.circuit import em
+from pcquery.learning.kernels.circuit.inference import log_likelihood
+from pcquery.learning.kernels.circuit.tree import chow_liu
+from pcquery.learning.kernels.codes import Domains
 
 # A Chow-Liu tree run with deeprob-kit, and the mixture of four hidden trees of 12 states in the logs of
 # UCLA-StarAI/Tractable-PC-Regularization.

@@ -14,10 +14,10 @@ from importlib.util import find_spec
 import numpy as np
 from catalogue import SIZES
 
-from pcquery.engine.circuit import em
-from pcquery.engine.circuit.inference import log_likelihood
-from pcquery.engine.circuit.tree import chow_liu
-from pcquery.engine.codes import Domains
+from pcquery.learning.kernels.circuit import em
+from pcquery.learning.kernels.circuit.inference import log_likelihood
+from pcquery.learning.kernels.circuit.tree import chow_liu
+from pcquery.learning.kernels.codes import Domains
 
 STATES = 16
 CIRKIT_BATCH = 8192

@@ -6,13 +6,13 @@ import numpy as np
 import tasks
 
 from pcquery.concept.options import CircuitOptions, Options
-from pcquery.engine.circuit.prune_inputs import prune_inputs
-from pcquery.engine.circuit.support import Support, covered, node_count
-from pcquery.engine.putput import method as steps
-from pcquery.engine.putput.cnf import to_cnf
-from pcquery.engine.search.clauses import as_term, rows_passing
 from pcquery.learning import putput
-from pcquery.logic.entropy import code_entropy
+from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
+from pcquery.learning.kernels.circuit.support import Support, covered, node_count
+from pcquery.learning.kernels.putput import method as steps
+from pcquery.learning.kernels.putput.cnf import to_cnf
+from pcquery.learning.kernels.search.clauses import as_term, rows_passing
+from pcquery.rules.entropy import code_entropy
 
 FLOWS = putput.settings_of(Options(method="putput"))
 SIGNIFICANCE = putput.settings_of(Options(method="putput", circuit=CircuitOptions(pruning="significance")))

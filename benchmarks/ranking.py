@@ -11,11 +11,11 @@ from sklearn.metrics import average_precision_score
 from pcquery.arrow.points import points
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
-from pcquery.engine.ranking import growing, scorecard
-from pcquery.engine.ranking.target import RankingTarget
 from pcquery.learning.contrast import fit
+from pcquery.learning.kernels.ranking import growing, scorecard
+from pcquery.learning.kernels.ranking.target import RankingTarget
 from pcquery.learning.scorecard import candidate_tests, decoded
-from pcquery.logic.query import Score
+from pcquery.rules.query import Score
 
 LENGTHS = (4, 8, 16, 32, 64)
 UNPRUNED = 256

@@ -215,7 +215,7 @@ def spark():
     import pyarrow.parquet as pq
     from pyspark.sql import SparkSession
 
-    from pcquery.backends.spark import Spark
+    from pcquery.data.backends.spark import Spark
 
     table, _, liked = planted()
     crossed = []

@@ -20,10 +20,10 @@ from catalogue import Catalogue, selects
 
 import pcquery
 from pcquery.concept.options import Options
+from pcquery.data.memory import open_source
 from pcquery.learning.encoding import encode
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import load_training_data
-from pcquery.sources.memory import open_source
 
 SUITES = {
     "paper": ["mushroom", "splice", "mnist", "fashion_mnist", "emnist_letters", "fma"],

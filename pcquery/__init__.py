@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from pcquery.errors import PCQueryError, PCQueryWarning
 
 if TYPE_CHECKING:
+    from pcquery.api import Database, connect
     from pcquery.concept.concept import Concept, load
     from pcquery.concept.options import CircuitOptions
-    from pcquery.database import Database, connect
     from pcquery.learning.api import learn
     from pcquery.plugin.install import install
 
@@ -30,8 +30,8 @@ __all__ = [
 _HOMES = {
     "CircuitOptions": "concept.options",
     "Concept": "concept.concept",
-    "Database": "database",
-    "connect": "database",
+    "Database": "api",
+    "connect": "api",
     "install": "plugin.install",
     "learn": "learning.api",
     "load": "concept.concept",

@@ -3,10 +3,10 @@ import socket
 
 import pytest
 
-from tests.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
-from tests.backends.warehouses import WAREHOUSES
 from tests.cli.shop import shop, shop_template  # noqa: F401
-from tests.review.vague import vague  # noqa: F401
+from tests.curate.vague import vague  # noqa: F401
+from tests.data.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
+from tests.data.backends.warehouses import WAREHOUSES
 
 
 @pytest.fixture

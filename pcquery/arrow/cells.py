@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.logic.columns import NUMBER_TYPES, Column, Storage, ValueType
+from pcquery.rules.columns import NUMBER_TYPES, Column, Storage, ValueType
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 TAGS = pa.list_(pa.string())

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pcquery.arrow.cells import Cells
 from pcquery.arrow.compare import among, beyond
 from pcquery.arrow.expressions import ArrowOperand, arrow_operand
-from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.logic.expressions.within_row import RowExpression
+from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions.within_row import RowExpression
 
 
 def join_masks(masks: Iterable[Cells]) -> pa.ChunkedArray:

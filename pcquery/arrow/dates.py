@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import by_value
 from pcquery.arrow.texts import parse_times
-from pcquery.logic.expressions.dates import DateUnit
-from pcquery.logic.zones import offset
+from pcquery.rules.expressions.dates import DateUnit
+from pcquery.rules.zones import offset
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -17,12 +17,12 @@ from pcquery.arrow.fields import field_values, has_field
 from pcquery.arrow.formulas import formula_values
 from pcquery.arrow.pieces import has_pieces, pieces_of, quantities
 from pcquery.arrow.texts import json_lists, keep_items, parse_times, split
-from pcquery.logic.columns import Column, ValueType
-from pcquery.logic.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
-from pcquery.logic.expressions.cells import Field
-from pcquery.logic.expressions.dates import Age, DatePart
-from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
-from pcquery.logic.expressions.within_row import RowExpression
+from pcquery.rules.columns import Column, ValueType
+from pcquery.rules.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.rules.expressions.within_row import RowExpression
 
 _MAX_TAGS_IN_PATTERN = 50  # up to here, one regular expression is quicker than splitting the text
 

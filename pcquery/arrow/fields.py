@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import TAGS, by_value, can_hold, is_nested, present
 from pcquery.arrow.texts import keep_items
-from pcquery.logic.columns import Column
-from pcquery.logic.expressions import Field
+from pcquery.rules.columns import Column
+from pcquery.rules.expressions import Field
 
 _JSON_TYPES = {
     "text": (str, pa.string()),

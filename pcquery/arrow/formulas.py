@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import present
 from pcquery.arrow.dates import days_between, local_times
-from pcquery.logic.columns import NUMBER_TYPES
-from pcquery.logic.expressions.formulas import Formula, Operand, Operation, evaluated
+from pcquery.rules.columns import NUMBER_TYPES
+from pcquery.rules.expressions.formulas import Formula, Operand, Operation, evaluated
 
 _KERNELS = {
     "+": "add", "-": "subtract", "*": "multiply", "negate": "negate", "abs": "abs", "coalesce": "coalesce",

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import present
 from pcquery.arrow.formulas import doubles
-from pcquery.logic.columns import Column
+from pcquery.rules.columns import Column
 
 Keys = list[pa.Array]  # an array for each column of a key
 

@@ -14,12 +14,12 @@ from pcquery.arrow.expressions import ArrowRows, input_cells, typed_values, valu
 from pcquery.arrow.joins import Keys, Reached, keys_of, places_among
 from pcquery.arrow.summaries import summarised
 from pcquery.errors import InputError
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import Condition
-from pcquery.logic.expressions import Expression, Linked, Lookup, StoredColumn
-from pcquery.logic.expressions.linked import RowTest
-from pcquery.logic.features import Feature
-from pcquery.logic.joins import JoinPath
+from pcquery.rules.columns import Column
+from pcquery.rules.conditions import Condition
+from pcquery.rules.expressions import Expression, Linked, Lookup, StoredColumn
+from pcquery.rules.expressions.linked import RowTest
+from pcquery.rules.features import Feature
+from pcquery.rules.joins import JoinPath
 
 
 def _no_tables(path: JoinPath) -> pa.Table:

@@ -9,10 +9,10 @@ from pcquery.arrow.cells import Cells, column_type, is_nested, without_views
 from pcquery.arrow.expressions import can_read
 from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.errors import InputError, suggestion
-from pcquery.logic.conditions import Condition
-from pcquery.logic.expressions.cells import StoredColumn
-from pcquery.logic.expressions.linked import Linked
-from pcquery.logic.rule import Rule
+from pcquery.rules.conditions import Condition
+from pcquery.rules.expressions.cells import StoredColumn
+from pcquery.rules.expressions.linked import Linked
+from pcquery.rules.rule import Rule
 
 
 def kept_rows(rows: pa.Table | pa.RecordBatch, passed: Cells) -> pa.Table | pa.RecordBatch:

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.cells import TAGS, by_value, tag_lists
 from pcquery.arrow.texts import keep_items
-from pcquery.logic.expressions import Quantity, TextPieces
-from pcquery.logic.expressions.texts import FOLDER_MARKS, LETTERS, OWN_PUNCTUATION, UNSPACED
-from pcquery.logic.patterns import escaped
+from pcquery.rules.expressions import Quantity, TextPieces
+from pcquery.rules.expressions.texts import FOLDER_MARKS, LETTERS, OWN_PUNCTUATION, UNSPACED
+from pcquery.rules.patterns import escaped
 
 _SHORT_PREFIX = 4  # up to here a prefix may end anywhere, and past it only where a part of the code does
 _LONGEST_PREFIX = 24

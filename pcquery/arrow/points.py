@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from pcquery.arrow.cells import Cells
 from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.arrow.mask import passing
-from pcquery.logic.conditions import Condition
-from pcquery.logic.expressions import Expression
-from pcquery.logic.query import Query, Score
-from pcquery.logic.scorecard import Line, Scorecard
+from pcquery.rules.conditions import Condition
+from pcquery.rules.expressions import Expression
+from pcquery.rules.query import Query, Score
+from pcquery.rules.scorecard import Line, Scorecard
 
 
 def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> np.ndarray:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pcquery.arrow.cells import TAGS, tag_lists
 from pcquery.arrow.formulas import doubles
 from pcquery.arrow.joins import Reached
-from pcquery.logic.expressions import Summary
-from pcquery.logic.expressions.linked import SUM_DECIMALS
+from pcquery.rules.expressions import Summary
+from pcquery.rules.expressions.linked import SUM_DECIMALS
 
 
 def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa.Array:

@@ -89,7 +89,7 @@ def read_concept(db: str, name: str | None) -> "Concept":
         from pcquery.concept.concept import load
 
         return load(db)
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     with connect(db, read_only=True) as database:
         return database.concept(name)

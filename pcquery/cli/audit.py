@@ -7,7 +7,7 @@ from pcquery.cli.opening import opened
 from pcquery.cli.prompt import prompting
 from pcquery.cli.terminal import command, say, show_json
 from pcquery.concept.precision import precision_text
-from pcquery.logic.text import counted
+from pcquery.rules.text import counted
 
 
 @click.command()

@@ -21,12 +21,12 @@ from pcquery.cli.arguments import (
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, row_test, score_of
 from pcquery.errors import DocumentError, InputError, warn
-from pcquery.logic.rule import Rule
-from pcquery.logic.text import counted
+from pcquery.rules.rule import Rule
+from pcquery.rules.text import counted
 
 if TYPE_CHECKING:
+    from pcquery.api import Database
     from pcquery.concept.concept import Concept
-    from pcquery.database import Database
 
 
 @click.command("list")
@@ -38,7 +38,7 @@ def list_concepts(db: str, as_json: bool) -> None:
     \b
         pcquery list shop.duckdb
     """
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     with connect(db, read_only=True) as database:
         records = [_entry(database, name) for name in database.concepts()]
@@ -114,7 +114,7 @@ def sql(
         pcquery sql calm.json --table songs
     """
     from pcquery.concept.concept import default_table
-    from pcquery.sqlgen.statements import view_sql
+    from pcquery.sql.write.statements import view_sql
 
     concept = ranking.applied(read_concept(db, name))
     table = table or default_table(concept, dialect)
@@ -158,7 +158,7 @@ def create_view(
         pcquery create-view shop.duckdb calm calm.json
         pcquery create-view shop.duckdb calm "style = 'jazz' AND tempo < 90" --table songs
     """
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     text = where if rule is None else rule
     if text is None or None not in (rule, where):
@@ -197,7 +197,7 @@ def drop_view(db: str, name: str, as_json: bool) -> None:
     \b
         pcquery drop-view shop.duckdb calm
     """
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     with connect(db) as database:
         database.drop_view(name)
@@ -256,8 +256,8 @@ def filter_rows(
 
 def _linked_tables(rule: Rule, place: str) -> Any:
     """A folder as it is, or what the rule needs of a database's tables."""
-    from pcquery.backends.opening import open_backend
-    from pcquery.sources.tables import Tables
+    from pcquery.data.backends.opening import open_backend
+    from pcquery.data.tables import Tables
 
     if not rule.linked or os.path.isdir(place):
         return place

@@ -43,7 +43,7 @@ def demo(file: str | None) -> None:
     """
     import duckdb
 
-    from pcquery.backends.duckdb import DuckDB
+    from pcquery.data.backends.duckdb import DuckDB
 
     if file and os.path.lexists(file):
         raise InputError(f"{file!r} exists, and the demo overwrites nothing; give a new name.")
@@ -70,7 +70,7 @@ def demo(file: str | None) -> None:
 def _fill(connection: "DuckDBPyConnection", path: str) -> None:
     import pyarrow as pa
 
-    from pcquery.cli.catalogue import make_catalogue, make_library
+    from pcquery.cli.demo_data import make_catalogue, make_library
 
     songs, liked = make_catalogue()
     tables, for_the_road = make_library(songs)
@@ -87,7 +87,7 @@ def _fill(connection: "DuckDBPyConnection", path: str) -> None:
 
 
 def _learn(connection: "DuckDBPyConnection", path: str) -> None:
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     heading("2. Learn what they have in common")
     say(f"  {command('learn', path, 'songs', '--positives', 'liked', '--view', _VIEW)}\n")
@@ -107,7 +107,7 @@ def _insert(connection: "DuckDBPyConnection") -> None:
 
 
 def _learn_across_links(connection: "DuckDBPyConnection", path: str) -> None:
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     heading("5. What your songs for the road share is in other tables: their albums and their plays")
     words = ("learn", path, "songs", "--positives", "for_the_road", "--related", "--view", _LINKED_VIEW)

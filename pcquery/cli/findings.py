@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
-from pcquery.logic.rule import Rule
-from pcquery.logic.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
+from pcquery.rules.rule import Rule
+from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
 
 if TYPE_CHECKING:
-    from pcquery.review.bound import Row
-    from pcquery.review.change import Change
-    from pcquery.review.check import Check, Checks
-    from pcquery.review.evaluate import Evaluation
-    from pcquery.review.explain import Explanation, RowExplanation
+    from pcquery.curate.bound import Row
+    from pcquery.curate.inspect.change import Change
+    from pcquery.curate.inspect.check import Check, Checks
+    from pcquery.curate.inspect.evaluate import Evaluation
+    from pcquery.curate.inspect.explain import Explanation, RowExplanation
 
 JUDGED_CELLS = 30  # of a row that a person has to judge
 _MAX_CELLS = 6

@@ -43,7 +43,7 @@ from pcquery.concept.options import (
 from pcquery.concept.ranking import AskedRanking
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments
-from pcquery.logic.outline import Either, outline
+from pcquery.rules.outline import Either, outline
 from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def learn(
         segments.show_segments(found, as_json)
         return
     check_output(output, db, table, given["positives"], given["negatives"])
-    from pcquery.learning.operations import ChanceError, learn_view
+    from pcquery.service.learning import ChanceError, learn_view
 
     def save(concept: "Concept") -> None:
         if output:
@@ -219,9 +219,9 @@ def _arguments(given: dict[str, Any]) -> tuple[GivenExamples, Options]:
 
 
 def _learn(db: str, table: str | None, examples: GivenExamples, options: Options) -> "Concept":
-    from pcquery.learning.operations import learn_table
+    from pcquery.data.memory import open_source
     from pcquery.learning.pipeline import learn_from
-    from pcquery.sources.memory import open_source
+    from pcquery.service.learning import learn_table
 
     if table is None:
         with open_source(db, examples.encoding) as source:
@@ -232,9 +232,9 @@ def _learn(db: str, table: str | None, examples: GivenExamples, options: Options
 
 @contextmanager
 def _readable(db: str, table: str | None) -> Iterator["Views"]:
-    from pcquery.backends.duckdb import DuckDB
-    from pcquery.backends.opening import open_backend
-    from pcquery.sources.tables import Tables
+    from pcquery.data.backends.duckdb import DuckDB
+    from pcquery.data.backends.opening import open_backend
+    from pcquery.data.tables import Tables
     from pcquery.views.catalog import Views
 
     with closing(Tables(open_backend(db, read_only=True) if table else DuckDB.in_memory())) as tables:
@@ -253,9 +253,9 @@ def _database_for(file: str) -> str:
 @contextmanager
 def _writable(target: str, may_create: bool) -> Iterator["Views"]:
     """A database that is not there yet appears only once it holds the view."""
-    from pcquery.backends.duckdb import DuckDB
-    from pcquery.backends.opening import open_backend
-    from pcquery.sources.tables import Tables
+    from pcquery.data.backends.duckdb import DuckDB
+    from pcquery.data.backends.opening import open_backend
+    from pcquery.data.tables import Tables
     from pcquery.views.catalog import Views
 
     with ExitStack() as stack:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from pcquery.cli import findings
 
 if TYPE_CHECKING:
-    from pcquery.review.bound import Row
-    from pcquery.review.change import Change
+    from pcquery.curate.bound import Row
+    from pcquery.curate.inspect.change import Change
 
 
 def change_as_markdown(found: "Change") -> str:

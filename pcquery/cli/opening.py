@@ -9,8 +9,8 @@ from pcquery.cli.arguments import is_database, read_concept
 from pcquery.errors import InputError
 
 if TYPE_CHECKING:
-    from pcquery.database import Database
-    from pcquery.review.keeping import InFile
+    from pcquery.api import Database
+    from pcquery.service.places import InFile
 
 
 @contextmanager
@@ -21,9 +21,9 @@ def opened(
 
     With a concept file the database is only read, and `table` may stand in for the one learned on.
     """
-    from pcquery.database import connect
+    from pcquery.api import connect
     from pcquery.files.opening import is_table_file
-    from pcquery.review.keeping import InFile, is_concept_file
+    from pcquery.service.places import InFile, is_concept_file
 
     if name is None:
         name, db = db, read_concept(db, None).origin.table

@@ -14,10 +14,10 @@ import click
 from pcquery.cli import findings
 from pcquery.cli.terminal import command, remark, wrapped
 from pcquery.errors import PCQueryError
-from pcquery.logic.text import counted
+from pcquery.rules.text import counted
 
 if TYPE_CHECKING:
-    from pcquery.review.bound import Row
+    from pcquery.curate.bound import Row
 
 Reply = bool | Literal["back", "stop"] | None
 _REPLIES: dict[str, Reply] = {

@@ -21,7 +21,7 @@ from pcquery.cli.opening import opened
 from pcquery.cli.terminal import remark, say, show_json
 
 if TYPE_CHECKING:
-    from pcquery.review.check import Check, Checks
+    from pcquery.curate.inspect.check import Check, Checks
 
 
 @click.command()
@@ -87,7 +87,7 @@ def check(
         pcquery check shop.duckdb
         pcquery check shop.duckdb calm.json --view calm
     """
-    from pcquery.database import connect
+    from pcquery.api import connect
 
     result: Check | Checks
     if name is None and view is None and not _is_concept(db):

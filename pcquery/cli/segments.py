@@ -14,7 +14,7 @@ from pcquery.concept.options import Options
 from pcquery.concept.summary import has_recall
 from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.request import GivenExamples
-from pcquery.logic.text import percent
+from pcquery.rules.text import percent
 from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Destination:
 def learn_segments(
     views: "Views", name: str, given: GivenExamples, by: str, options: Options, to: Destination
 ) -> "list[Segment]":
-    from pcquery.learning.operations import opened
     from pcquery.learning.segments import learn_each, overlaps
+    from pcquery.service.learning import opened
 
     source = views.tables.source(name, given.encoding)
     given, options = opened(views.tables, source, given, options)
@@ -74,7 +74,7 @@ def _slugs(names: Iterable[Any]) -> dict[Any, str]:
 def _kept(
     views: "Views", name: str, slug: str, outcome: "Concept | PCQueryError", to: Destination
 ) -> Segment:
-    from pcquery.learning.operations import create_learned
+    from pcquery.service.learning import create_learned
 
     if isinstance(outcome, PCQueryError):
         return Segment(name, error=str(outcome))

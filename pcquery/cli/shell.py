@@ -9,10 +9,10 @@ import click
 
 from pcquery.cli.terminal import remark, say, table
 from pcquery.errors import InputError, PCQueryError
-from pcquery.logic.text import counted
+from pcquery.rules.text import counted
 
 if TYPE_CHECKING:
-    from pcquery.backends.duckdb import DuckDB
+    from pcquery.data.backends.duckdb import DuckDB
 
 _PROMPT_ROWS = 40  # rows, at the prompt
 _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
@@ -38,8 +38,8 @@ def shell(db: str, script: str | None) -> None:
         pcquery shell shop.duckdb
         pcquery shell :memory: -f sql/first_concept.sql
     """
-    from pcquery.backends.duckdb import DuckDB
-    from pcquery.backends.opening import open_backend
+    from pcquery.data.backends.duckdb import DuckDB
+    from pcquery.data.backends.opening import open_backend
     from pcquery.plugin.install import install
 
     text = None if script is None and sys.stdin.isatty() else _read(script or "-")

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcquery.logic.text import percent, printable
-from pcquery.logic.wording import describe, hang, legend
+from pcquery.rules.text import percent, printable
+from pcquery.rules.wording import describe, hang, legend
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
-    from pcquery.logic.rule import Rule
+    from pcquery.rules.rule import Rule
 
 _UNWRAPPED = 100_000  # columns, when the output is not a terminal
 

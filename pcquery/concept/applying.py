@@ -12,8 +12,8 @@ from pcquery.arrow.points import points, selected
 from pcquery.errors import InputError
 from pcquery.files.folders import named_tables, table_called
 from pcquery.files.opening import is_in_memory, open_table, stream
-from pcquery.logic.query import Query, Score
-from pcquery.logic.rule import Rule
+from pcquery.rules.query import Query, Score
+from pcquery.rules.rule import Rule
 
 
 def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> LinkedRows:

@@ -18,7 +18,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import msgspec
 
 from pcquery.concept.validity import DamageError
-from pcquery.logic.rule import Rule
+from pcquery.rules.rule import Rule
 
 _MICROSECOND = timedelta(microseconds=1)
 

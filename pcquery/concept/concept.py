@@ -12,10 +12,10 @@ from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
 from pcquery.concept.records import ConceptData, Origin
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError, warn
-from pcquery.logic.conditions import Clause
-from pcquery.logic.entropy import aggregated_entropy
-from pcquery.logic.text import column_name, counted, listed
-from pcquery.logic.wording import describe
+from pcquery.rules.conditions import Clause
+from pcquery.rules.entropy import aggregated_entropy
+from pcquery.rules.text import column_name, counted, listed
+from pcquery.rules.wording import describe
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -83,7 +83,7 @@ class Concept(ConceptData):
             WHERE style IN ('jazz', 'soul')
               AND tempo < 100
         """
-        from pcquery.sqlgen.statements import select_sql
+        from pcquery.sql.write.statements import select_sql
 
         query = query_of(AskedRanking(ranked=ranked, top=top, new_only=new_only).applied(self))
         return select_sql(query, table or default_table(self, dialect), dialect)
@@ -230,7 +230,7 @@ def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:
 def default_table(concept: Concept, dialect: str | None = None) -> str:
     """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
     from pcquery.files.opening import is_table_file
-    from pcquery.sqlgen.names import join_name
+    from pcquery.sql.names import join_name
 
     table = concept.origin.table
     if not table:

@@ -6,11 +6,11 @@ from typing import Any
 
 from pcquery.concept.records import Corrections, Rows
 from pcquery.concept.validity import fits
-from pcquery.logic.algebra import either, failing
-from pcquery.logic.conditions import Clause, OneOf
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
+from pcquery.rules.algebra import either, failing
+from pcquery.rules.conditions import Clause, OneOf
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
 
 
 def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Feature]) -> Rule:

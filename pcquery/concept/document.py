@@ -9,8 +9,8 @@ from pcquery.concept.migration import MIGRATIONS
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept
 from pcquery.errors import DocumentError, InputError, warn
-from pcquery.logic.text import printable
-from pcquery.logic.wording import describe
+from pcquery.rules.text import printable
+from pcquery.rules.wording import describe
 
 FORMAT = "pcquery-concept"
 VERSION = 2

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pcquery.concept.corrections import can_name, corrected, honoured
 from pcquery.concept.records import ConceptData, Corrections, Report
-from pcquery.logic.rule import Rule
+from pcquery.rules.rule import Rule
 
 AnyConcept = TypeVar("AnyConcept", bound=ConceptData)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.options import Options
-from pcquery.logic.columns import Column, Storage, Value, ValueType
-from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
-from pcquery.logic.features import Feature, Role
+from pcquery.rules.columns import Column, Storage, Value, ValueType
+from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.rules.features import Feature, Role
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pcquery.concept.codec import to_json_value
 from pcquery.concept.editing import checksum
 from pcquery.concept.intervals import exact_interval
 from pcquery.concept.records import Audit, ConceptData, Promise
-from pcquery.logic.text import counted, percent, printable
+from pcquery.rules.text import counted, percent, printable
 
 
 class Precision(TypedDict):

@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from pcquery.concept.options import Options
-from pcquery.logic.columns import Column, Value
-from pcquery.logic.links import Link
-from pcquery.logic.rule import Rule
-from pcquery.logic.scorecard import Scorecard
+from pcquery.rules.columns import Column, Value
+from pcquery.rules.links import Link
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Scorecard
 
 
 @dataclass(frozen=True)

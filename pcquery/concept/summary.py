@@ -9,9 +9,9 @@ from pcquery.concept.editing import with_edits_noticed
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import ConceptData, Matching, Report
-from pcquery.logic.entropy import aggregated_entropy
-from pcquery.logic.text import column_name, counted, listed, percent, printable
-from pcquery.logic.wording import describe, legend
+from pcquery.rules.entropy import aggregated_entropy
+from pcquery.rules.text import column_name, counted, listed, percent, printable
+from pcquery.rules.wording import describe, legend
 
 _MAX_NAMES = 8
 _MAX_LINKS = 12

@@ -5,12 +5,12 @@ from decimal import Decimal
 
 from pcquery.concept.records import Audit, ConceptData, ExampleSource, Promise
 from pcquery.limits import MAX_TOP
-from pcquery.logic.columns import Value, ValueType
-from pcquery.logic.conditions import Condition, Range
-from pcquery.logic.expressions.linked import Summary
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
-from pcquery.logic.scorecard import Scorecard
+from pcquery.rules.columns import Value, ValueType
+from pcquery.rules.conditions import Condition, Range
+from pcquery.rules.expressions.linked import Summary
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Scorecard
 
 MAX_STORED_CLAUSES = 2_000
 MAX_STORED_CONDITIONS = 20_000

@@ -5,12 +5,12 @@ import uuid
 
 from pcquery.concept.concept import Concept, default_table
 from pcquery.concept.ranking import query_of, ranking_text
-from pcquery.logic.text import printable
-from pcquery.logic.wording import describe
-from pcquery.sqlgen.cells import SqlRow
-from pcquery.sqlgen.dialects import dialect_named
-from pcquery.sqlgen.names import split_name
-from pcquery.sqlgen.statements import selection_from
+from pcquery.rules.text import printable
+from pcquery.rules.wording import describe
+from pcquery.sql.dialects import dialect_named
+from pcquery.sql.names import split_name
+from pcquery.sql.write.cells import SqlRow
+from pcquery.sql.write.statements import selection_from
 
 
 def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | None = None) -> str:

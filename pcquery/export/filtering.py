@@ -8,14 +8,14 @@ import pyarrow as pa
 from pcquery.arrow.mask import check_schema, kept_rows
 from pcquery.arrow.points import points, selected
 from pcquery.concept.applying import linked_tables
+from pcquery.data.ranked import check_scoreless
 from pcquery.export.writers import check_table_format, write_table
 from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
 from pcquery.files.typed import typed, typed_schema
-from pcquery.logic.query import Query, Score
-from pcquery.logic.rule import Rule
-from pcquery.logic.scorecard import SCORE_COLUMN
-from pcquery.sources.ranked import check_scoreless
+from pcquery.rules.query import Query, Score
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import SCORE_COLUMN
 
 
 def filter_file(

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from pcquery.arrow.cells import column_type
-from pcquery.backends.base import ColumnReader
+from pcquery.curate.bound import BoundConcept
+from pcquery.data.backends.base import ColumnReader
+from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.roles import PATHS, identifying_columns
+from pcquery.data.ranked import by_score
 from pcquery.errors import InputError
-from pcquery.features.names import resolve
-from pcquery.features.roles import PATHS, identifying_columns
-from pcquery.logic.text import printable
-from pcquery.review.bound import BoundConcept
-from pcquery.sources.ranked import by_score
+from pcquery.rules.text import printable
 
 _MAX_TRACKS = 1_000_000
 _PATH_NAMES = ("path", "file", "filename", "filepath", "file_path", "location", "url", "uri")

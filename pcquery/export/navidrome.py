@@ -13,18 +13,18 @@ from typing import Any, assert_never
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import ranking_text
 from pcquery.errors import InputError, suggestion, warn
-from pcquery.logic.columns import NUMBER_TYPES
-from pcquery.logic.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.logic.expressions import ParsedDate, SplitText, StoredColumn
-from pcquery.logic.expressions.cells import Field
-from pcquery.logic.expressions.dates import Age, DatePart
-from pcquery.logic.expressions.formulas import Formula
-from pcquery.logic.expressions.linked import Lookup, Summary
-from pcquery.logic.expressions.texts import Quantity, TextLength, TextPieces
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
-from pcquery.logic.wording import describe
+from pcquery.rules.columns import NUMBER_TYPES
+from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.formulas import Formula
+from pcquery.rules.expressions.linked import Lookup, Summary
+from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
+from pcquery.rules.wording import describe
 
 Criterion = dict[str, Any]
 

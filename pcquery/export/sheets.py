@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from pcquery.curate.bound import Row
+from pcquery.curate.references import PREFIX
 from pcquery.errors import InputError
 from pcquery.export.writers import write_table
 from pcquery.files.opening import Untyped, open_file
 from pcquery.files.paths import PathName, suffix_of
-from pcquery.logic.text import cell_text
-from pcquery.review.bound import Row
-from pcquery.review.references import PREFIX
+from pcquery.rules.text import cell_text
 
 _ANSWER = "answer"
 _REFERENCE = "pcquery_reference"

@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 
 from pcquery.arrow.cells import column_type, plain
 from pcquery.atomic import replacing
+from pcquery.data.examples.finding import python_values
 from pcquery.errors import InputError, warn
 from pcquery.export.workbook import write_workbook
 from pcquery.files.paths import PathName, format_of, suffix_of
-from pcquery.logic.text import counted
-from pcquery.matching.finding import python_values
+from pcquery.rules.text import counted
 
 _ROW_GROUP_BYTES = 32 << 20
 _JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null

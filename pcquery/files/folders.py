@@ -7,7 +7,7 @@ from typing import Any
 
 from pcquery.errors import InputError, suggestion
 from pcquery.files.paths import PathName, existing, format_of, suffix_of
-from pcquery.logic.text import listed
+from pcquery.rules.text import listed
 
 
 def named_tables(given: Any) -> dict[str, Any]:

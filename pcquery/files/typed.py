@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from pcquery.arrow.cells import by_value, can_hold
 from pcquery.errors import InputError, warn
 from pcquery.files.spellings import LENIENT, MONEY, Spelling, filled, spellings
-from pcquery.logic.columns import Column
-from pcquery.logic.features import Feature
-from pcquery.logic.text import listed
+from pcquery.rules.columns import Column
+from pcquery.rules.features import Feature
+from pcquery.rules.text import listed
 
 _PROBES = 32
 _MAX_STRAYS = 3  # different words among numbers or dates, which are then missing values

@@ -6,9 +6,9 @@ from typing import Any
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import AskedRole, CircuitOptions, Method, Options
+from pcquery.data.memory import open_source
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples, suggesting_options
-from pcquery.sources.memory import open_source
 
 
 @suggesting_options

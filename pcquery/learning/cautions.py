@@ -10,23 +10,23 @@ from pcquery.arrow.expressions import values_of
 from pcquery.concept.applying import mask
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
-from pcquery.engine.codes import Problem
-from pcquery.features.cuts import axis
-from pcquery.features.twins import other_spellings
+from pcquery.data.profile.twins import other_spellings
 from pcquery.learning.codebook import Codebook
+from pcquery.learning.features.cuts import axis
+from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import Condition, OneOf, Range
-from pcquery.logic.expressions import Expression
-from pcquery.logic.expressions.base import Derived
-from pcquery.logic.expressions.cells import Field, ParsedDate, StoredColumn
-from pcquery.logic.expressions.dates import is_dated
-from pcquery.logic.expressions.linked import Linked, Lookup, Summary
-from pcquery.logic.expressions.within_row import RowExpression
-from pcquery.logic.features import Feature
-from pcquery.logic.joins import JoinPath
-from pcquery.logic.rule import Rule
-from pcquery.logic.text import column_name, counted, dotted, listed
-from pcquery.logic.wording import describe
+from pcquery.rules.conditions import Condition, OneOf, Range
+from pcquery.rules.expressions import Expression
+from pcquery.rules.expressions.base import Derived
+from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
+from pcquery.rules.expressions.dates import is_dated
+from pcquery.rules.expressions.linked import Linked, Lookup, Summary
+from pcquery.rules.expressions.within_row import RowExpression
+from pcquery.rules.features import Feature
+from pcquery.rules.joins import JoinPath
+from pcquery.rules.rule import Rule
+from pcquery.rules.text import column_name, counted, dotted, listed
+from pcquery.rules.wording import describe
 
 FEW_EXAMPLES = 10
 MANY_VALUES = 25  # of a feature, of which a rule that names only

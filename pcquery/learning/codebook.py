@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
-from pcquery.engine.codes import CodeClause, Codes, Domains
 from pcquery.errors import InputError
-from pcquery.features.candidates import Candidate, Screen
-from pcquery.features.choice import Features
-from pcquery.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder
-from pcquery.features.vocabulary import coder_for
-from pcquery.logic.conditions import Clause, Condition
-from pcquery.logic.expressions.texts import TextPieces
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
+from pcquery.learning.features.candidates import Candidate, Screen
+from pcquery.learning.features.choice import Features
+from pcquery.learning.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder
+from pcquery.learning.features.vocabulary import coder_for
+from pcquery.learning.kernels.codes import CodeClause, Codes, Domains
+from pcquery.rules.conditions import Clause, Condition
+from pcquery.rules.expressions.texts import TextPieces
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ import numpy as np
 
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
-from pcquery.engine.answers.correcting import corrected
-from pcquery.engine.codes import Problem
-from pcquery.engine.ranks import quantiles_among
-from pcquery.engine.scoring.chances import Chances, estimate_chances
-from pcquery.engine.scoring.figures import best_cut, estimated_recalls, fidelity
-from pcquery.engine.search.clauses import as_cnf
-from pcquery.engine.search.climbing import Terms, length
-from pcquery.engine.search.distil import MAX_RULE_LENGTH, Distiller
-from pcquery.engine.significance import beyond_chance
 from pcquery.learning.curve import score_curve
 from pcquery.learning.fit import Fit
-from pcquery.logic.text import counted
+from pcquery.learning.kernels.answers.correcting import corrected
+from pcquery.learning.kernels.codes import Problem
+from pcquery.learning.kernels.ranks import quantiles_among
+from pcquery.learning.kernels.scoring.chances import Chances, estimate_chances
+from pcquery.learning.kernels.scoring.figures import best_cut, estimated_recalls, fidelity
+from pcquery.learning.kernels.search.clauses import as_cnf
+from pcquery.learning.kernels.search.climbing import Terms, length
+from pcquery.learning.kernels.search.distil import MAX_RULE_LENGTH, Distiller
+from pcquery.learning.kernels.significance import beyond_chance
+from pcquery.rules.text import counted
 
 log = logging.getLogger("pcquery")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcquery.concept.records import ScoreCurve
-from pcquery.engine.arrays import Doubles
+from pcquery.learning.kernels.arrays import Doubles
 
 _POINTS = 40
 

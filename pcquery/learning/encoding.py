@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from pcquery.engine.codes import CodeClause, Labelled, Problem
+from pcquery.data.fetching import linked_rows
 from pcquery.learning.codebook import Codebook, fit_codebook
+from pcquery.learning.kernels.codes import CodeClause, Labelled, Problem
 from pcquery.learning.training import TrainingData
-from pcquery.sources.fetching import linked_rows
 
 if TYPE_CHECKING:
-    from pcquery.engine.scoring.rows import ScoredRows
+    from pcquery.learning.kernels.scoring.rows import ScoredRows
 
 _MAX_ANSWERS = 500  # of each kind that the chances learn from; the time grows with their cube
 

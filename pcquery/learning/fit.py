@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pcquery.concept.records import ScoreCurve
-from pcquery.engine.codes import CodeClause
-from pcquery.logic.rule import Rule
+from pcquery.learning.kernels.codes import CodeClause
+from pcquery.rules.rule import Rule
 
 if TYPE_CHECKING:
-    from pcquery.engine.scoring.chances import Chances
+    from pcquery.learning.kernels.scoring.chances import Chances
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.cells import column_type
-from pcquery.features.roles import IDENTIFIERS, ROW_NUMBERS, feature_for
-from pcquery.matching.finding import row_labels, scalars
-from pcquery.matching.identity import rows_sharing
-from pcquery.sources.source import Source
+from pcquery.data.examples.finding import row_labels, scalars
+from pcquery.data.examples.identity import rows_sharing
+from pcquery.data.profile.roles import IDENTIFIERS, ROW_NUMBERS, feature_for
+from pcquery.data.source import Source
 
 _MIN_REPEATS = 0.2  # the share of the examples that repeat a group, below which groups change no figure
 _MIN_TABLE_GROUPS = 20  # a column of fewer values holds kinds of row, such as genres, and not groups

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from pcquery.engine.codes import Problem
-from pcquery.logic.text import column_name
-from pcquery.matching.finding import row_labels
+from pcquery.data.examples.finding import row_labels
+from pcquery.learning.kernels.codes import Problem
+from pcquery.rules.text import column_name
 
 _MAX_KINDS = 12
 _EXAMPLES_A_KIND = 5  # on average, at least

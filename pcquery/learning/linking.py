@@ -11,24 +11,24 @@ import pyarrow as pa
 
 from pcquery.arrow.cells import column_type, plain
 from pcquery.arrow.linked import LinkedRows
-from pcquery.backends.base import CONCEPTS_TABLE, Backend
 from pcquery.concept.options import Options
+from pcquery.data.backends.base import CONCEPTS_TABLE, Backend
+from pcquery.data.fetching import Fetcher, TooManyRows
+from pcquery.data.links.given import given_links
+from pcquery.data.links.graph import LinkGraph
+from pcquery.data.links.guessing import is_plain_guess
+from pcquery.data.links.routes import find_routes
+from pcquery.data.profile.texts import Texts, are_codes
+from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, warn
-from pcquery.features.choice import Features
-from pcquery.features.linked.choice import LinkedChooser
-from pcquery.features.texts import Texts, are_codes
 from pcquery.files.opening import is_table_file
+from pcquery.learning.features.choice import Features
+from pcquery.learning.features.linked.choice import LinkedChooser
 from pcquery.learning.table_options import TableOptions
-from pcquery.logic.folding import folded
-from pcquery.logic.joins import Route
-from pcquery.logic.links import Link
-from pcquery.logic.text import printable
-from pcquery.sources.fetching import Fetcher, TooManyRows
-from pcquery.sources.links.given import given_links
-from pcquery.sources.links.graph import LinkGraph
-from pcquery.sources.links.guessing import is_plain_guess
-from pcquery.sources.links.routes import find_routes
-from pcquery.sources.source import Source
+from pcquery.rules.folding import folded
+from pcquery.rules.joins import Route
+from pcquery.rules.links import Link
+from pcquery.rules.text import printable
 from pcquery.views.store import store_in
 
 log = logging.getLogger("pcquery")

@@ -7,14 +7,14 @@ import pyarrow as pa
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options
 from pcquery.concept.records import Rows
+from pcquery.data.examples.matching import remember
+from pcquery.data.profile.roles import feature_for
 from pcquery.errors import InputError
-from pcquery.features.roles import feature_for
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import NoneOf
-from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
-from pcquery.logic.text import counted
-from pcquery.matching.examples import remember
+from pcquery.rules.conditions import NoneOf
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
+from pcquery.rules.text import counted
 
 
 def keeping_out(rules: Sequence[Rule], data: TrainingData, options: Options) -> tuple[int, Rule, list[str]]:

@@ -13,13 +13,17 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.intervals import recall_interval
 from pcquery.concept.options import Options
 from pcquery.concept.records import Alternative, Answers, Origin, Report, Rows
-from pcquery.engine.codes import CodeClause
+from pcquery.data.examples.identity import identity_columns
+from pcquery.data.examples.matching import remember
+from pcquery.data.links.given import is_readable
+from pcquery.data.profile.column_names import column_signature
+from pcquery.data.profile.mentions import mentioned_columns
+from pcquery.data.source import Source
 from pcquery.errors import InputError, warn
-from pcquery.features.mentions import mentioned_columns
-from pcquery.features.names import column_signature
 from pcquery.learning.cautions import cautions
 from pcquery.learning.encoding import Encoded, encode
 from pcquery.learning.fit import Fit, Standing
+from pcquery.learning.kernels.codes import CodeClause
 from pcquery.learning.kinds import kind_hints
 from pcquery.learning.linking import unread_tables
 from pcquery.learning.negatives import keeping_out
@@ -27,15 +31,11 @@ from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.table_options import place_of
 from pcquery.learning.training import TrainingData, load_training_data
-from pcquery.logic.algebra import close
-from pcquery.logic.folding import folded
-from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
-from pcquery.matching.examples import remember
-from pcquery.matching.identity import identity_columns
-from pcquery.sources.links.given import is_readable
-from pcquery.sources.source import Source
-from pcquery.sqlgen.reading import read_expression
+from pcquery.rules.algebra import close
+from pcquery.rules.folding import folded
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
+from pcquery.sql.read.trees import read_expression
 
 log = logging.getLogger("pcquery")
 

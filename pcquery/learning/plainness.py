@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.mask import passing
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import Condition, OneOf, Range
-from pcquery.logic.expressions.linked import Linked, Lookup, Summary
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
+from pcquery.rules.conditions import Condition, OneOf, Range
+from pcquery.rules.expressions.linked import Linked, Lookup, Summary
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
 
 _MAX_NAMES = 3  # that may stand in for a range
 

@@ -6,13 +6,16 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from pcquery.concept.options import Options
-from pcquery.engine.circuit.inference import log_likelihood
-from pcquery.engine.circuit.prune_inputs import prune_inputs
-from pcquery.engine.circuit.support import covered
-from pcquery.engine.codes import Problem
-from pcquery.engine.examples import Examples
-from pcquery.engine.putput.cnf import conditions, selected, shortened, to_cnf
-from pcquery.engine.putput.method import (
+from pcquery.errors import InputError
+from pcquery.learning.curve import score_curve
+from pcquery.learning.fit import Fit
+from pcquery.learning.kernels.circuit.inference import log_likelihood
+from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
+from pcquery.learning.kernels.circuit.support import covered
+from pcquery.learning.kernels.codes import Problem
+from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.putput.cnf import conditions, selected, shortened, to_cnf
+from pcquery.learning.kernels.putput.method import (
     MAX_CNF_LENGTH,
     Model,
     Settings,
@@ -24,11 +27,8 @@ from pcquery.engine.putput.method import (
     step_one,
     threshold,
 )
-from pcquery.engine.significance import beyond_chance
-from pcquery.errors import InputError
-from pcquery.learning.curve import score_curve
-from pcquery.learning.fit import Fit
-from pcquery.logic.text import counted
+from pcquery.learning.kernels.significance import beyond_chance
+from pcquery.rules.text import counted
 
 log = logging.getLogger("pcquery")
 

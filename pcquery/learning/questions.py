@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from pcquery.concept.records import Origin
+from pcquery.data.examples.matching import remember
+from pcquery.data.source import Source
 from pcquery.learning.encoding import encode
 from pcquery.learning.pipeline import options_of
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import load_training_data
-from pcquery.matching.examples import remember
-from pcquery.sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Pool:
 
 def doubtful_rows(source: Source, origin: Origin, allowed: Callable[[pa.Table], np.ndarray]) -> Pool:
     """Only those that are `allowed`, and that no person has spoken of."""
-    from pcquery.engine.answers.asking import Questions
-    from pcquery.engine.scoring.chances import estimate_chances
+    from pcquery.learning.kernels.answers.asking import Questions
+    from pcquery.learning.kernels.scoring.chances import estimate_chances
 
     options = options_of(origin, source)
     encoded = encode(load_training_data(source, GivenExamples.of(origin), options), options.seed, fine=True)

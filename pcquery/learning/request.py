@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from pcquery.concept.options import Options, check_option_names
 from pcquery.concept.records import Answers, ExampleSource, Origin
-from pcquery.logic.links import Link
+from pcquery.rules.links import Link
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

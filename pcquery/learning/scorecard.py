@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pcquery.engine.ranking.growing import SHARED, CandidateTests
-from pcquery.engine.ranking.scorecard import CodeLine, CodeScorecard, fit_scorecard
-from pcquery.engine.ranking.target import RankingTarget
-from pcquery.engine.scoring.chances import Chances
-from pcquery.engine.scoring.rows import ScoredRows
-from pcquery.engine.search.clauses import as_cnf
 from pcquery.learning.codebook import Codebook
-from pcquery.logic.rule import Rule
-from pcquery.logic.scorecard import Branch, Line, Scorecard
+from pcquery.learning.kernels.ranking.growing import SHARED, CandidateTests
+from pcquery.learning.kernels.ranking.scorecard import CodeLine, CodeScorecard, fit_scorecard
+from pcquery.learning.kernels.ranking.target import RankingTarget
+from pcquery.learning.kernels.scoring.chances import Chances
+from pcquery.learning.kernels.scoring.rows import ScoredRows
+from pcquery.learning.kernels.search.clauses import as_cnf
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Branch, Line, Scorecard
 
 
 def learn_scorecard(chances: Chances, codebook: Codebook, rule: Rule) -> Scorecard:

@@ -12,19 +12,19 @@ import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
+from pcquery.data.examples.entries import read_entries
+from pcquery.data.examples.finding import scalars
+from pcquery.data.examples.lists import LINE
+from pcquery.data.examples.matching import declared_links
+from pcquery.data.examples.playlists import PLAYLIST_SUFFIXES
+from pcquery.data.profile.column_names import resolve
+from pcquery.data.source import Source
 from pcquery.errors import InputError, PCQueryError, PCQueryWarning, warn
-from pcquery.features.names import resolve
 from pcquery.files.paths import format_of
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
-from pcquery.logic.folding import folded
-from pcquery.logic.text import counted, printable
-from pcquery.matching.entries import read_entries
-from pcquery.matching.examples import declared_links
-from pcquery.matching.finding import scalars
-from pcquery.matching.lists import LINE
-from pcquery.matching.playlists import PLAYLIST_SUFFIXES
-from pcquery.sources.source import Source
+from pcquery.rules.folding import folded
+from pcquery.rules.text import counted, printable
 
 MAX_SEGMENTS = 200
 

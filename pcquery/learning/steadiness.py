@@ -13,18 +13,18 @@ import numpy as np
 
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
-from pcquery.engine.arrays import Flags
-from pcquery.engine.scoring.chances import Chances
-from pcquery.engine.scoring.figures import best_cut, estimated_recalls, fidelity
-from pcquery.engine.search.distil import Distiller
+from pcquery.data.fetching import linked_rows
 from pcquery.learning.encoding import Encoded
 from pcquery.learning.fit import Standing
+from pcquery.learning.kernels.arrays import Flags
+from pcquery.learning.kernels.scoring.chances import Chances
+from pcquery.learning.kernels.scoring.figures import best_cut, estimated_recalls, fidelity
+from pcquery.learning.kernels.search.distil import Distiller
 from pcquery.learning.training import TrainingData
-from pcquery.logic.conditions import Clause, Condition
-from pcquery.logic.rule import Rule
-from pcquery.logic.simplify import simplify
-from pcquery.logic.text import percent
-from pcquery.sources.fetching import linked_rows
+from pcquery.rules.conditions import Clause, Condition
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
+from pcquery.rules.text import percent
 
 Clauses = tuple[Clause, ...]
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pcquery.concept.options import Options
+from pcquery.data.profile.mentions import parent_column, stored_names
+from pcquery.data.source import Source
 from pcquery.errors import InputError, suggestion
-from pcquery.features.mentions import parent_column, stored_names
-from pcquery.logic.folding import folded
-from pcquery.sources.source import Source
+from pcquery.rules.folding import folded
 
 
 @dataclass(frozen=True)

@@ -16,31 +16,31 @@ from pcquery.arrow.linked import UNLINKED, LinkedRows
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
+from pcquery.data.examples.identity import identifier, may_store, telling_columns
+from pcquery.data.examples.matching import match_examples, remember
+from pcquery.data.fetching import linked_rows
+from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.mentions import stored_names
+from pcquery.data.profile.roles import UNREADABLE
+from pcquery.data.source import Source
+from pcquery.data.where import parse_where, population_rule
 from pcquery.errors import InputError
-from pcquery.features.choice import Features, choose_features
-from pcquery.features.mentions import stored_names
-from pcquery.features.names import resolve
-from pcquery.features.roles import UNREADABLE
 from pcquery.files.folders import table_name
 from pcquery.files.opening import is_table_file
+from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.table_options import TableOptions
 from pcquery.limits import SAMPLED_EXAMPLES
-from pcquery.logic.algebra import complement
-from pcquery.logic.conditions import OneOf
-from pcquery.logic.expressions import StoredColumn
-from pcquery.logic.features import Feature
-from pcquery.logic.rule import Rule
-from pcquery.logic.text import column_name, counted, literal
-from pcquery.matching.examples import match_examples, remember
-from pcquery.matching.identity import identifier, may_store, telling_columns
-from pcquery.sources.fetching import linked_rows
-from pcquery.sources.source import Source
-from pcquery.sources.where import parse_where, population_rule
-from pcquery.sqlgen.names import join_name
-from pcquery.sqlgen.reading import read_predicate
+from pcquery.rules.algebra import complement
+from pcquery.rules.conditions import OneOf
+from pcquery.rules.expressions import StoredColumn
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.text import column_name, counted, literal
+from pcquery.sql.names import join_name
+from pcquery.sql.read.trees import read_predicate
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000

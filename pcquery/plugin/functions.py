@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from dataclasses import replace as changed
 from typing import Any
 
-from pcquery.backends.duckdb import DuckDB
+from pcquery.api import Database
 from pcquery.concept.concept import default_table
 from pcquery.concept.options import OPTION_NAMES
 from pcquery.concept.ranking import AskedRanking, score_of
 from pcquery.concept.records import ExampleSource
-from pcquery.database import Database
+from pcquery.data.backends.duckdb import DuckDB
+from pcquery.data.examples.matching import declared_links
+from pcquery.data.tables import Tables
 from pcquery.errors import InputError
-from pcquery.learning.operations import ChanceError, learn_table, learn_view
 from pcquery.learning.request import split_arguments
-from pcquery.logic.text import cell_text, column_name
-from pcquery.logic.wording import describe_clause
-from pcquery.matching.examples import declared_links
-from pcquery.sources.tables import Tables
-from pcquery.sqlgen.cells import SqlRow
-from pcquery.sqlgen.names import split_name
-from pcquery.sqlgen.statements import where_sql
+from pcquery.rules.text import cell_text, column_name
+from pcquery.rules.wording import describe_clause
+from pcquery.service.learning import ChanceError, learn_table, learn_view
+from pcquery.sql.names import split_name
+from pcquery.sql.write.cells import SqlRow
+from pcquery.sql.write.statements import where_sql
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
 

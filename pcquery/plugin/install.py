@@ -14,7 +14,7 @@ from typing import Any
 
 import duckdb
 
-from pcquery.backends.duckdb import DuckDB
+from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import InputError, PCQueryError
 from pcquery.plugin import session
 from pcquery.plugin.functions import FUNCTIONS, SqlFunction

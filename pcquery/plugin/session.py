@@ -9,9 +9,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from pcquery.backends.duckdb import DuckDB
+from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, InputError
-from pcquery.sqlgen.names import split_name
+from pcquery.sql.names import split_name
 
 SETTINGS = (
     "{'database': current_database(), 'schema': current_schema(), "
@@ -68,9 +68,9 @@ def passed_rows(backend: DuckDB, seen: Mapping[str, str]) -> Any:
 
 def _is_name(backend: DuckDB, given: Any) -> bool:
     """Whether this names a table, which may be one that only the caller sees, rather than a file."""
+    from pcquery.data.examples.playlists import PLAYLIST_SUFFIXES
+    from pcquery.data.queries import is_query
     from pcquery.files.opening import is_table_file
-    from pcquery.matching.playlists import PLAYLIST_SUFFIXES
-    from pcquery.sources.queries import is_query
 
     if not isinstance(given, str) or is_query(given):
         return False

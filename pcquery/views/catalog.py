@@ -6,22 +6,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pcquery.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
 from pcquery.concept.concept import Concept, warn_of_cells
 from pcquery.concept.editing import edited, with_edits_noticed
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.concept.records import Origin, Ranking, Report
+from pcquery.data.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
+from pcquery.data.tables import Tables
 from pcquery.errors import DatabaseError, InputError, PCQueryError, warn
-from pcquery.logic.rule import Rule
-from pcquery.logic.wording import describe
-from pcquery.sources.tables import Tables
-from pcquery.sqlgen.names import Name
+from pcquery.rules.rule import Rule
+from pcquery.rules.wording import describe
+from pcquery.sql.names import Name
 from pcquery.views.options import ViewOptions
 from pcquery.views.store import StoreForbidden, store_in
 from pcquery.views.view import View
 
 if TYPE_CHECKING:
-    from pcquery.sources.source import Source
+    from pcquery.data.source import Source
 
 log = logging.getLogger("pcquery")
 
@@ -110,8 +110,8 @@ class Views:
 
     def create_from_sql(self, name: str, predicate: str, options: ViewOptions) -> Concept:
         """A rule by hand. In place of an earlier one, it keeps what relearning needs."""
-        from pcquery.sources.where import parse_where
-        from pcquery.sqlgen.reading import selected_table
+        from pcquery.data.where import parse_where
+        from pcquery.sql.read.trees import selected_table
 
         earlier = None
         with suppress(PCQueryError):
@@ -154,8 +154,8 @@ class Views:
         was: Concept | None = None,
         undo: bool = False,
     ) -> Concept:
-        from pcquery.sources.files import folder_tables
-        from pcquery.sqlgen.statements import selection, view_sql
+        from pcquery.sql.write.statements import selection, view_sql
+        from pcquery.views.file_tables import folder_tables
         from pcquery.views.fitting import fitted
 
         concept = options.ranking.applied(concept)
@@ -193,7 +193,7 @@ class Views:
     @contextmanager
     def _viewed(self, found: Relation | str, concept: Concept, view: Name) -> Iterator[tuple["Source", Any]]:
         """The rows that a view selects from, and how its SQL names them."""
-        from pcquery.sources.files import file_rows
+        from pcquery.views.file_tables import file_rows
 
         with ExitStack() as stack:
             rows: Any = found

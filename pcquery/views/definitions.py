@@ -8,9 +8,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from pcquery.backends.base import Backend
-from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import Node
+from pcquery.data.backends.base import Backend
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node
 
 
 def mean_the_same(written: str, live: str, backend: Backend, place: Name) -> bool:

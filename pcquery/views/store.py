@@ -7,9 +7,9 @@ accept NULL, and must keep these.
 import json
 from dataclasses import asdict, dataclass, fields, replace
 
-from pcquery.backends.base import CONCEPTS_TABLE, Backend, Forbidden
+from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Forbidden
 from pcquery.errors import DatabaseError, DocumentError
-from pcquery.sqlgen.names import Name
+from pcquery.sql.names import Name
 
 MAX_VERSIONS = 20
 _MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size

@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from pcquery.data.fetching import passing_in
+from pcquery.data.ranked import eligible, score_in, scores_of
+from pcquery.data.source import Source
 from pcquery.errors import DatabaseError
-from pcquery.logic.algebra import failing
-from pcquery.logic.query import Query
-from pcquery.logic.rule import Rule
-from pcquery.logic.scorecard import SCORE_COLUMN
-from pcquery.sources.fetching import passing_in
-from pcquery.sources.ranked import eligible, score_in, scores_of
-from pcquery.sources.source import Source
-from pcquery.sqlgen.names import Name
-from pcquery.sqlgen.nodes import call, compare, select, when, word
+from pcquery.rules.algebra import failing
+from pcquery.rules.query import Query
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import SCORE_COLUMN
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import call, compare, select, when, word
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 _VERIFIED_LINKED_ROWS = 1_000  # the same, where each brings its linked rows

@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pcquery.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
 from pcquery.concept.ranking import query_of, row_test
 from pcquery.concept.records import Origin, Rows
+from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
-from pcquery.logic.wording import describe
-from pcquery.sqlgen.names import Name, split_name
+from pcquery.rules.wording import describe
+from pcquery.sql.names import Name, split_name
 from pcquery.views.store import Entry, Store, bounded, store_in
 
 if TYPE_CHECKING:
-    from pcquery.sources.source import Source
+    from pcquery.data.source import Source
 
 _STAGE = "pcquery_staged"
 

@@ -8,9 +8,9 @@ from math import inf, nan
 import numpy as np
 import pyarrow as pa
 
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.logic.expressions import ISO, ParsedDate, SplitText
-from tests.rules import feature, on_columns
+from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import ISO, ParsedDate, SplitText
+from tests.rules.shorthand import feature, on_columns
 
 WORDS = ["a", "A", "a ", "", "O'Neil", "x\\y", "é", "e\u0301", "%", "never seen"]
 TAGS = ["rap", "trap", "Rap", "r.p", "hip hop", "it's"]

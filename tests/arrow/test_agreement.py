@@ -8,10 +8,10 @@ import pytest
 
 import pcquery
 from pcquery.concept.applying import mask
-from pcquery.sqlgen.statements import select_sql
+from pcquery.sql.write.statements import select_sql
 from tests.arrow.random_tables import KINDS, meaning, random_condition, random_rule, random_table, rule_of
-from tests.logic.naive import accepts
-from tests.sqlgen import derived
+from tests.rules.naive import accepts
+from tests.sql import derived
 
 DERIVED_RULES = derived.derived_rules(singles=12, mixed=0)
 

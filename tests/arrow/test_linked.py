@@ -8,8 +8,8 @@ import sqlglot
 import pcquery
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
-from pcquery.sqlgen.dialects import DIALECTS
-from tests.sqlgen.linked import linked_rules, passes, random_schema
+from pcquery.sql.dialects import DIALECTS
+from tests.sql.linked import linked_rules, passes, random_schema
 
 
 def masked(concept, tables):

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from pcquery.cli import main
-from pcquery.cli.catalogue import make_catalogue
+from pcquery.cli.demo_data import make_catalogue
 
 SONGS, LIKED = make_catalogue()
 TRUTH = "style IN ('jazz', 'soul') AND tempo < 100"

@@ -20,11 +20,11 @@ from pcquery.concept.records import (
     Rows,
     ScoreCurve,
 )
-from pcquery.logic.columns import Column
-from pcquery.logic.conditions import HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.logic.expressions import ISO
-from pcquery.logic.scorecard import Branch, Line, Scorecard
-from tests.rules import feature, on_columns
+from pcquery.rules.columns import Column
+from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import ISO
+from pcquery.rules.scorecard import Branch, Line, Scorecard
+from tests.rules.shorthand import feature, on_columns
 
 RULE = on_columns(
     (

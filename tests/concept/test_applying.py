@@ -9,9 +9,9 @@ import pytest
 
 from pcquery.concept.applying import filtered, mask
 from pcquery.errors import InputError
-from pcquery.logic.conditions import HasAny, HasNone, OneOf, Range
-from pcquery.logic.rule import Rule
-from tests.rules import feature, on_columns
+from pcquery.rules.conditions import HasAny, HasNone, OneOf, Range
+from pcquery.rules.rule import Rule
+from tests.rules.shorthand import feature, on_columns
 
 SONGS = pa.table({"style": ["jazz", "rock", "jazz", None], "bpm": [130, 140, None, 150], "n": [1, 2, 3, 4]})
 FAST_JAZZ = Rule(

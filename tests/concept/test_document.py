@@ -13,10 +13,10 @@ from pcquery.concept.document import to_json
 from pcquery.concept.options import Options
 from pcquery.concept.summary import details, figures, provenance
 from pcquery.errors import DocumentError, InputError
-from pcquery.logic.rule import Rule
+from pcquery.rules.rule import Rule
 from tests.concept.every_kind import CONCEPT, RANKED, RULE
-from tests.sqlgen.derived import FEATURES as DERIVED_FEATURES
-from tests.sqlgen.derived import derived_rules
+from tests.sql.derived import FEATURES as DERIVED_FEATURES
+from tests.sql.derived import derived_rules
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

@@ -15,10 +15,10 @@ from pcquery.errors import InputError
 from pcquery.export.filtering import filter_file
 from pcquery.export.writers import write_table
 from pcquery.files.opening import stream
-from pcquery.logic.conditions import Range
-from pcquery.logic.rule import Rule
+from pcquery.rules.conditions import Range
+from pcquery.rules.rule import Rule
 from tests.files.test_reading import RULE
-from tests.rules import feature, on_columns
+from tests.rules.shorthand import feature, on_columns
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "arrow", "arrows"])

@@ -10,10 +10,10 @@ import pytest
 
 from pcquery.errors import InputError
 from pcquery.export.navidrome import criteria
-from pcquery.logic.conditions import NoneOf, OneOf
+from pcquery.rules.conditions import NoneOf, OneOf
 from tests.cli.shop import LEARN, ids, refusal, run, sql
-from tests.logic.naive import every_row, holds, random_rule
-from tests.rules import feature, on_columns
+from tests.rules.naive import every_row, holds, random_rule
+from tests.rules.shorthand import feature, on_columns
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror='y'>\"{{ 7 * 7 }}{% endraw %}{#"
 

@@ -9,12 +9,12 @@ import pytest
 import xlsxwriter
 
 from pcquery.concept.applying import mask
+from pcquery.data.profile.roles import assign_roles
 from pcquery.errors import InputError, PCQueryWarning
-from pcquery.features.roles import assign_roles
 from pcquery.files.opening import is_table_file, open_table
-from pcquery.logic.conditions import OneOf, Range
-from pcquery.logic.expressions import ISO
-from tests.rules import feature, on_columns
+from pcquery.rules.conditions import OneOf, Range
+from pcquery.rules.expressions import ISO
+from tests.rules.shorthand import feature, on_columns
 
 pytestmark = pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
 

@@ -8,7 +8,7 @@ import pytest
 import pcquery
 from pcquery.errors import InputError
 from pcquery.learning import training as training
-from tests.engine.enumeration import f1
+from tests.learning.kernels.enumeration import f1
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 

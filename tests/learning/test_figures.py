@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import pcquery
-from pcquery.features.screening import screened, surprise
+from pcquery.learning.features.screening import screened, surprise
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 

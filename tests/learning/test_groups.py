@@ -7,8 +7,8 @@ import pytest
 import pcquery
 from pcquery.concept.records import Report
 from pcquery.concept.summary import examples_text, groups_text
-from pcquery.engine.scoring.folds import Folds
 from pcquery.learning import training
+from pcquery.learning.kernels.scoring.folds import Folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pytest
 
 import pcquery
-from pcquery.logic.conditions import HasAny, HasNone, Range
+from pcquery.rules.conditions import HasAny, HasNone, Range
 
 N = 1500
 

@@ -8,8 +8,8 @@ import pytest
 
 import pcquery
 from pcquery.concept.summary import provenance
+from pcquery.data.links import routes
 from pcquery.learning import linking
-from pcquery.sources.links import routes
 from tests.learning.store import (
     DIAPERS,
     KEYS,

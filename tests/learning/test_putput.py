@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from pcquery.concept.options import CircuitOptions, Options
-from pcquery.engine.circuit.prune_inputs import prune_inputs
-from pcquery.engine.circuit.support import agreement, node_count
-from pcquery.engine.codes import Domains, Problem
-from pcquery.engine.putput import method
-from pcquery.engine.putput.cnf import conditions
 from pcquery.errors import InputError
 from pcquery.learning import putput
-from tests.engine.enumeration import f1, passes, random_rows
+from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
+from pcquery.learning.kernels.circuit.support import agreement, node_count
+from pcquery.learning.kernels.codes import Domains, Problem
+from pcquery.learning.kernels.putput import method
+from pcquery.learning.kernels.putput.cnf import conditions
+from tests.learning.kernels.enumeration import f1, passes, random_rows
 
 SIZES = [8, 6, 5, 4, 3, 7]
 ROWS = random_rows(SIZES, 3000, 0)

@@ -7,7 +7,7 @@ import pytest
 
 import pcquery
 from pcquery import PCQueryError, PCQueryWarning
-from pcquery.backends.duckdb import DuckDB
+from pcquery.data.backends.duckdb import DuckDB
 from tests.cli.shop import LIKED, SONGS, as_json, ids, refusal, run
 
 GYM = [song["id"] for song in SONGS if song["style"] in ("metal", "rock") and (song["tempo"] or 0) >= 140][

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import pcquery
 from pcquery.cli import main
-from tests.backends.engines import SLOW_IDS, songs
+from tests.data.backends.engines import SLOW_IDS, songs
 
 LEARN = "CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm')"
 WALKTHROUGHS = sorted((Path(__file__).parents[2] / "sql").glob("*.sql"))

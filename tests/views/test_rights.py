@@ -3,11 +3,11 @@
 import pytest
 
 import pcquery
-from pcquery.backends.postgres import Postgres
+from pcquery.data.backends.postgres import Postgres
 from pcquery.errors import DatabaseError
 from pcquery.views.definitions import mean_the_same
-from tests.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
-from tests.backends.test_servers import as_user, mysql, postgres, servers
+from tests.data.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
+from tests.data.backends.test_servers import as_user, mysql, postgres, servers
 
 
 @pytest.fixture

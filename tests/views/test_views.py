@@ -11,7 +11,7 @@ import pcquery
 from pcquery.errors import DatabaseError, InputError
 from pcquery.views import verify
 from pcquery.views.store import Store
-from tests.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, opened, songs
+from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, opened, songs
 
 ROCK, ROCK_IDS = "genre = 'rock'", list(range(2, 1200, 6))
 not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)

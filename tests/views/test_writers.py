@@ -8,11 +8,11 @@ from itertools import count
 import pytest
 
 import pcquery
-from tests.backends.engines import FILES, SERVERS, opened, songs
+from tests.data.backends.engines import FILES, SERVERS, opened, songs
 
 pytestmark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["pandas", "pcquery.database", "pcquery.sources.files", __name__])
+processes.set_forkserver_preload(["pandas", "pcquery.api", "pcquery.views.file_tables", __name__])
 WRITES = ("CREATE", "DROP", "INSERT", "UPDATE", "DELETE", "COMMIT")
 
 

@@ -1,0 +1,83 @@
+"""A stored concept, brought up to date with a table whose columns were renamed since."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from sqlglot import exp
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.records import Corrections, Rows
+from pcquery.data.profile.column_names import column_signature, renamings
+from pcquery.data.source import Source
+from pcquery.errors import warn
+from pcquery.rules.folding import folded
+from pcquery.rules.rule import Rule
+from pcquery.sql.nodes import Node
+from pcquery.sql.read.trees import read_expression, read_predicate
+
+
+def followed(concept: Concept, source: Source) -> Concept:
+    origin = concept.origin
+    if not (names := renamings(origin.columns, source.schema)):
+        return concept
+    for old, new in names.items():
+        warn(f"Column {old!r} is gone, and {new!r} stands in its place, so it is taken to have been renamed.")
+    by_folded = {folded(old): new for old, new in names.items()}
+
+    def new_name(name: str) -> str:
+        column, dot, keys = name.partition(".")  # of a field
+        return by_folded.get(folded(name)) or by_folded.get(folded(column), column) + dot + keys
+
+    def rows(stored: Rows) -> Rows:
+        return Rows(tuple(map(new_name, stored.columns)), stored.values)
+
+    options, corrections = origin.options and origin.options.renamed(new_name), origin.corrections
+    if options:
+        options = replace(
+            options,
+            where=options.where and _sql_renamed(read_predicate(options.where, "duckdb"), new_name),
+            derive={
+                title: _sql_renamed(read_expression(sql).unnest(), new_name)
+                for title, sql in options.derive.items()
+            },
+        )
+    origin = replace(
+        origin,
+        key=tuple(map(new_name, origin.key)),
+        examples=rows(origin.examples),
+        negatives=rows(origin.negatives),
+        options=options,
+        uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
+        corrections=Corrections(
+            rows(corrections.added), rows(corrections.removed), _renamed(corrections.bans, names)
+        ),
+        columns=column_signature(source.schema),
+        identity=tuple(replace(each, name=names.get(each.name, each.name)) for each in origin.identity),
+        allowed=_renamed(origin.allowed, names),
+        unpicked=origin.unpicked and _renamed(origin.unpicked, names),
+        answers=origin.answers.changed(rows),
+        source=origin.source and replace(origin.source, more=rows(origin.source.more)),
+    )
+    audit = concept.audit
+    others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
+    return replace(
+        concept,
+        rule=_renamed(concept.rule, names),
+        report=replace(concept.report, alternatives=others),
+        origin=origin,
+        audit=audit
+        and replace(audit, answers=audit.answers.changed(rows), earlier=audit.earlier.changed(rows)),
+        scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
+    )
+
+
+def _renamed(rule: Rule, names: Mapping[str, str]) -> Rule:
+    return rule.with_columns(lambda column: replace(column, name=names.get(column.name, column.name)))
+
+
+def _sql_renamed(tree: Node, new_name: Callable[[str], str]) -> str:
+    for column in tree.find_all(exp.Column):
+        for part in column.parts:
+            if (name := new_name(part.name)) != part.name:
+                part.replace(exp.to_identifier(name, quoted=True))
+    return tree.sql("duckdb")

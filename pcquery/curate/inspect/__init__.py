@@ -1,0 +1,1 @@
+"""Looking at a concept without changing it: explain, evaluate, check and diff."""

@@ -1,0 +1,100 @@
+"""What replacing one concept with another does to the view."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+import pyarrow as pa
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.ranking import query_of, ranking_text
+from pcquery.curate.bound import BoundConcept, Row, table_of
+from pcquery.curate.following import followed
+from pcquery.curate.inspect.explain import SHOWN
+from pcquery.data.ranked import count_members, eligible, score_in
+from pcquery.data.source import Source
+from pcquery.data.tables import Tables
+from pcquery.rules.algebra import failing
+from pcquery.sql.nodes import compare, number
+
+
+class Change(TypedDict):
+    before: str
+    after: str
+    selected_before: int
+    selected: int
+    entering: int | None  # these two are unknown where the earlier rule can no longer run
+    leaving: int | None
+    entering_rows: list[Row]
+    leaving_rows: list[Row]
+    saved: bool
+    why: list[str]  # sentences
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A concept as a refinement leaves it."""
+
+    concept: Concept
+    why: list[str] = field(default_factory=list)
+
+
+def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
+    new = BoundConcept(source, after)
+    selected = count_members(source, new.query)
+    if not source.fits(query_of(before).needs):
+        was = before.report.selected if before.report.in_view is None else before.report.in_view
+        return Change(
+            before=str(before), after=str(after), selected_before=was, selected=selected,
+            entering=None, leaving=None, entering_rows=[], leaving_rows=[], saved=saved, why=[],
+        )  # fmt: skip
+    old = BoundConcept(source, before)
+    selected_before, staying = count_members(source, old.query), _shared(old, new)
+    return Change(
+        before=str(before),
+        after=str(after),
+        selected_before=selected_before,
+        selected=selected,
+        entering=selected - staying,
+        leaving=selected_before - staying,
+        entering_rows=new.shown(_only_in(new, old, selected - staying)),
+        leaving_rows=new.shown(_only_in(old, new, selected_before - staying)),
+        saved=saved,
+        why=[],
+    )
+
+
+def difference(tables: Tables, old: Concept, new: Concept) -> Change:
+    """On the table of the new one."""
+    source = table_of(tables, new)
+    result = change(source, followed(old, source), new, saved=False)
+    views = [ranking_text(each.ranking) or "the rule's rows" for each in (old, new)]
+    if old.origin.table != new.origin.table:
+        result["why"].append(f"The old rule was for {old.origin.table!r}; both are run on {source.name!r}.")
+    if views[0] != views[1]:
+        result["why"].append(f"The view had {views[0]}, and has {views[1]}.")
+    elif new.ranking.needs_score and str(old.scorecard) != str(new.scorecard):
+        result["why"].append("The scorecards differ.")
+    return result
+
+
+def _shared(one: BoundConcept, other: BoundConcept) -> int:
+    """How many rows are in both views."""
+    if other.query.top is None:
+        return eligible(one.members, other.query).count()
+    return int(one.in_view(other.members.head(None)).sum())
+
+
+def _only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
+    """A few of the `count` rows that are in one view, and not in the other."""
+    if count and other.query.top is not None:
+        rows = bound.members.sample(2 * other.query.top + SHOWN, key=bound.key)
+        return bound.spread(rows.filter(~other.in_view(rows)), SHOWN)
+    found, rule = bound.nothing, other.query.rows
+    if count and (floor := other.query.floor):
+        below = compare(score_in(bound.source, floor.score), "<", number(floor.least))
+        found = bound.members.where(below).sample(SHOWN, key=bound.key)
+    for clause in rule.clauses:
+        if len(found) < min(count, SHOWN) and clause not in bound.query.rows.clauses:
+            rows = bound.members.within(rule.having(failing(clause))).sample(SHOWN, key=bound.key)
+            found = pa.concat_tables([found, bound.without(rows, found)])
+    return bound.spread(found, SHOWN)

@@ -1,0 +1,196 @@
+"""Whether a concept still means what it did, for CI and cron."""
+
+from collections.abc import Callable
+from functools import partial
+from math import sqrt
+from typing import Any, Literal, NotRequired, TypedDict
+
+from pcquery.arrow.linked import feature_values
+from pcquery.arrow.mask import check_schema
+from pcquery.concept.concept import Concept
+from pcquery.concept.precision import Precision, precision_lines, precision_of, standing_audit
+from pcquery.concept.ranking import query_of
+from pcquery.curate.bound import BoundConcept, json_cell
+from pcquery.data.fetching import linked_rows
+from pcquery.data.ranked import count_members
+from pcquery.data.source import Source
+from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
+from pcquery.learning.features.vocabulary import value_counts
+from pcquery.rules.conditions import NoneOf, OneOf
+from pcquery.rules.expressions.linked import Linked, rolls
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.text import counted, listed, printable
+from pcquery.rules.wording import is_open
+from pcquery.views.catalog import Views
+
+TOLERANCE = 0.5
+_MAX_UNSEEN = 50
+_SAMPLED_FOR_UNSEEN = 20_000  # rows
+
+
+class Fault(TypedDict):
+    kind: Literal["table", "column", "view", "examples", "size"]
+    message: str
+
+
+class Unseen(TypedDict):
+    column: str
+    value: Any
+    rows: int  # that it lets into the view
+
+
+class Check(TypedDict):
+    ok: bool
+    problems: list[Fault]
+    selected_then: int
+    selected: int | None  # unknown where the rule can no longer run
+    unseen: list[Unseen]  # no problem by themselves
+    in_view: NotRequired[int]  # where the view's rows are other than the rule's
+    precision: NotRequired[list[str]]  # what audits and promises have shown, with their dates
+    audit: NotRequired[Precision]
+
+
+class Checks(TypedDict):
+    ok: bool
+    views: dict[str, Check]
+
+
+def check_all(views: Views, tolerance: float) -> Checks:
+    """One concept that cannot be read does not hide the others."""
+    found = {}
+    for name in views.names():
+        try:
+            found[name] = check(views, views.concept(name), partial(views.fault, name), tolerance)
+        except (DocumentError, DatabaseError) as error:
+            found[name] = _failed(Concept(Rule()), [Fault(kind="view", message=str(error))])
+    return Checks(ok=all(each["ok"] for each in found.values()), views=found)
+
+
+def is_outdated(bound: BoundConcept) -> bool:
+    """Whether `check` has something to say that relearning would settle."""
+    concept = bound.concept
+    rows, selected = bound.population.count(), bound.source.within(concept.rule).count()
+    if not concept.report.rows or _examples(bound) or _size(concept, rows, selected, TOLERANCE):
+        return True
+    return any(_unseen(bound, feature) for feature in concept.rule.features)
+
+
+def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], tolerance: float) -> Check:
+    """`view_fault` says how the concept's view, if it has one, fails to be what the concept says."""
+    if not tolerance >= 0:
+        raise InputError(f"tolerance cannot be {tolerance!r}; give a share such as 0.5.")
+    try:
+        source = views.tables.source(concept.origin.table)
+    except PCQueryError as error:
+        return _failed(concept, [Fault(kind="table", message=str(error))])
+    if problems := _columns(source, concept):
+        return _failed(concept, problems)
+    bound = BoundConcept(source, concept)
+    rows, selected = bound.population.count(), source.within(concept.rule).count()
+    problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
+    problems += _examples(bound) + _size(concept, rows, selected, tolerance)
+    unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
+    result = Check(
+        ok=not problems,
+        problems=problems,
+        selected_then=concept.report.selected,
+        selected=selected,
+        unseen=unseen,
+    )
+    if concept.ranking.changes_rows:
+        result["in_view"] = count_members(source, bound.query)
+    if lines := precision_lines(concept):
+        result["precision"] = lines
+    if audit := standing_audit(concept):
+        result["audit"] = precision_of(audit)
+    return result
+
+
+def _failed(concept: Concept, problems: list[Fault]) -> Check:
+    return Check(ok=False, problems=problems, selected_then=concept.report.selected, selected=None, unseen=[])
+
+
+def _columns(source: Source, concept: Concept) -> list[Fault]:
+    problems, needs = [], concept.rule & query_of(concept).needs
+    for table in needs.linked:
+        try:
+            source.sibling(table)
+        except PCQueryError as error:
+            return [Fault(kind="table", message=str(error))]
+    for feature in needs.features:
+        try:
+            check_schema(Rule(features=(feature,)), source.schema)
+            source.check(Rule(features=(feature,)))
+        except PCQueryError as error:
+            problems.append(Fault(kind="column", message=str(error)))
+    return problems
+
+
+def _examples(bound: BoundConcept) -> list[Fault]:
+    concept, messages = bound.concept, []
+    if gone := bound.lost(concept.origin.examples):
+        named = f" ({listed([printable(row) for row in gone], 8)})"
+        messages.append(
+            f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
+        )
+    # Examples are meant to age out of a rolling rule.
+    rolling = {each.name for each in concept.rule.features if rolls(each.expression)}
+    lasting = tuple(clause for clause in concept.clauses if not rolling & {each.feature for each in clause})
+    left_out = bound.passing(bound.examples, concept.rule.having(lasting)).to_pylist().count(False)
+    if (
+        concept.report.examples
+        and (more := left_out - (concept.report.examples - concept.report.covered)) > 0
+    ):
+        messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")
+    return [Fault(kind="examples", message=message) for message in messages]
+
+
+def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Fault]:
+    """A jump is more than noise, and more than the rest of the table grew or shrank."""
+    then = concept.report
+    if not selected:
+        return [
+            Fault(kind="size", message="The rule selects no row; loosen it, undo a correction, or relearn.")
+        ]
+    if not then.rows:
+        return []
+    growth = (max(rows - selected, 0) + 1) / (max(then.rows - then.selected, 0) + 1)
+
+    def far_from(expected: float) -> bool:
+        least, most = sorted((expected, selected))
+        return most > (1 + tolerance) * least and most - least > 2 * sqrt(least) + 1
+
+    if far_from(then.selected) and far_from(then.selected * growth):
+        message = (
+            f"The size jumped from {then.selected:,} of {counted(then.rows, 'row')} to {selected:,} of "
+            f"{rows:,}; look at the new rows, then relearn."
+        )
+        return [Fault(kind="size", message=message)]
+    return []
+
+
+def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
+    """Values that learning never saw, among the selected rows, where a condition on it is open."""
+    rule = bound.rule
+    if feature.role != "category" or not feature.values:
+        return []
+    if not any(is_open(rule, c) for c in rule.conditions() if c.feature == feature.name):
+        return []
+    column = feature.expression.label
+    new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
+    selected, expression = bound.source.within(new), feature.expression
+    if isinstance(expression, Linked):
+        found = _counted_values(selected, feature)
+    else:
+        found = selected.distinct_values(expression, _MAX_UNSEEN).to_pylist()
+    return [Unseen(column=column, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found]
+
+
+def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
+    """Those of a lookup that a sample shows, each with its rows in the whole source."""
+    rows = source.sample(_SAMPLED_FOR_UNSEEN)
+    values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
+    common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()
+    counts = source.counts([Rule.single(OneOf(feature.name, (value,)), feature) for value in common])
+    return [{"value": value, "rows": count} for value, count in zip(common, counts, strict=True)]

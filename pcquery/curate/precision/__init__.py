@@ -1,0 +1,1 @@
+"""Measuring and promising a view's precision from a person's answers."""

@@ -1,0 +1,147 @@
+"""Narrowing a view, by the score, to the most rows for which a precision holds with 90% confidence.
+
+Ever larger tops are tested in a fixed order, and the last one before the first failure is taken, so the
+tests share one error rate (compare SUPG: Kang et al., 2020). Each top's rows are asked about in one shared
+random order, so an answer counts for every top that holds its row.
+"""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+
+from pcquery.concept.concept import Concept
+from pcquery.concept.precision import fingerprint, promise_text
+from pcquery.concept.ranking import score_of
+from pcquery.concept.records import Promise
+from pcquery.curate.asking import Ask, Judged, Said, as_questions, interview, random_rows, spoken_of
+from pcquery.curate.bound import BoundConcept
+from pcquery.curate.inspect.change import Outcome
+from pcquery.curate.precision import betting
+from pcquery.curate.refine.correcting import with_corrections
+from pcquery.data.ranked import scores_of
+from pcquery.errors import InputError
+from pcquery.learning.negatives import naming_out
+from pcquery.rules.text import counted, percent
+
+MAX_PRECISION = 0.99
+_SHARES = (0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 2 / 3, 5 / 6, 1)  # of the view
+_FEWEST_ROWS = 25  # of a top
+_DRAWN_PER_QUESTION = 100  # so that the smallest top has rows for all the questions
+_MAX_DRAWN = 50_000
+_USUAL_ANSWERS = 6  # times the fewest, to climb most of the tops
+
+log = logging.getLogger("pcquery")
+
+
+@dataclass(frozen=True)
+class Top:
+    least_score: int
+    rows: float  # of the view, without those that the rule was fitted to
+    order: list[int]  # the places of its first rows in the random order
+
+    def answers(self, said: Said) -> list[bool]:
+        """Up to the first row that has not been asked about."""
+        asked = takewhile(said.__contains__, self.order)
+        return [answer for place in asked if (answer := said[place]) is not None]
+
+
+def _allowed_questions(precision: float, questions: int | None) -> int:
+    if not (isinstance(precision, float) and 0 < precision <= MAX_PRECISION):
+        raise InputError(
+            f"precision cannot be {precision!r}; give a share up to {MAX_PRECISION}, such as 0.9."
+        )
+    if questions is not None and questions < (fewest := betting.fewest_answers(precision)):
+        raise InputError(
+            f"A precision of {percent(precision)} takes {fewest} answers even if all are yes; "
+            f"allow about {_usual_answers(precision)} questions."
+        )
+    return questions or _usual_answers(precision)
+
+
+def narrowed(bound: BoundConcept, name: str, ask: Ask, precision: float, questions: int | None) -> Outcome:
+    questions = _allowed_questions(precision, questions)
+    ranking = replace(bound.concept.ranking, least_score=None)
+    whole = BoundConcept(bound.source, replace(bound.concept, ranking=ranking))
+    rows, tops = _tops(whole, questions)
+    log.info(
+        f"A precision of {percent(precision)} takes at least {betting.fewest_answers(precision)} answers, "
+        f"and about {_usual_answers(precision)} to keep the most rows. Asking up to {questions}"
+    )
+
+    def following(said: Said) -> int | None:
+        for top in tops:
+            verdict = betting.verdict(top.answers(said), precision, top.rows)
+            if verdict is None:
+                return next((place for place in top.order if place not in said), None)
+            if not verdict:
+                break
+        return None
+
+    said = interview(ask, as_questions(bound, name, rows), following, questions)
+    count = len(list(takewhile(lambda top: betting.verdict(top.answers(said), precision, top.rows), tops)))
+    if not count:
+        raise InputError(_refusal(tops[0], said, precision))
+    is_whole = count == len(tops) and ranking.top is None
+    ranking = replace(ranking, least_score=None if is_whole else tops[count - 1].least_score)
+    judged = Judged.of(rows, said)
+    concept = _with_answers(bound, replace(bound.concept, ranking=ranking), judged)
+    promise = Promise(
+        fingerprint=fingerprint(concept), date=date.today().isoformat(), precision=precision, rows=len(judged)
+    )
+    kept = (
+        "No narrowing is needed."
+        if is_whole
+        else f"The view keeps the scores of {ranking.least_score} or more."
+    )
+    return Outcome(replace(concept, promise=promise), [f"{kept} Its precision is {promise_text(promise)}."])
+
+
+def _with_answers(bound: BoundConcept, concept: Concept, judged: Judged) -> Concept:
+    """They are kept for the next relearning, and the rule names the rows that were refused."""
+    origin = concept.origin
+    answers = Judged.recalled(bound, origin.answers).then(bound, judged).remembered(bound)
+    rule = naming_out(origin.uncorrected or concept.rule, bound.remember(judged.no), bound.source.schema)
+    learned = replace(concept, rule=rule, origin=replace(origin, answers=answers))
+    return with_corrections(bound, learned, origin.corrections)
+
+
+def _tops(bound: BoundConcept, questions: int) -> tuple[pa.Table, list[Top]]:
+    """The rows that may be asked about, and the tops from small to large. Equal scores stay together."""
+    score, known = score_of(bound.concept), spoken_of(bound)
+    most = min(_DRAWN_PER_QUESTION * questions, _MAX_DRAWN)
+    rows = random_rows(bound, most, known, bound.options.seed)
+    if not len(rows):
+        raise InputError(
+            "Every row of the view is an example or was asked about; there is nothing to narrow."
+        )
+    in_view = len(rows) if len(rows) < most else bound.members.count() - int(bound.in_view(known).sum())
+    scores = scores_of(bound.source, score, rows)
+    fewest = _FEWEST_ROWS if in_view == len(rows) else questions  # a sample's top must not run out of rows
+    sizes = np.minimum(np.maximum(np.ceil(len(rows) * np.array(_SHARES)), fewest), len(rows)).astype(int)
+    cuts = np.unique(np.sort(scores)[-sizes])[::-1].tolist()
+    inside = [np.flatnonzero(scores >= cut) for cut in cuts]
+    askable = np.unique(np.concatenate([each[:questions] for each in inside]))
+    return rows.take(askable), [
+        Top(cut, len(each) * in_view / len(rows), np.searchsorted(askable, each[:questions]).tolist())
+        for cut, each in zip(cuts, inside, strict=True)
+    ]
+
+
+def _usual_answers(precision: float) -> int:
+    return 10 * math.ceil(_USUAL_ANSWERS * betting.fewest_answers(precision) / 10)
+
+
+def _refusal(top: Top, said: Said, precision: float) -> str:
+    answers = top.answers(said)
+    is_open = betting.verdict(answers, precision, top.rows) is None
+    step = "answer more questions, or ask for less" if is_open else "ask for less, or improve the rule first"
+    return (
+        f"The answers ({sum(answers)} yes, {answers.count(False)} no) support a precision of only "
+        f"{percent(betting.supported(answers, top.rows))} for the best {counted(round(top.rows), 'row')}, "
+        f"not {percent(precision)}, so nothing was changed; {step}."
+    )

@@ -1,0 +1,87 @@
+"""How a sheet of answers names a row, with the view and the rule that it was drawn for.
+
+A spreadsheet rounds long keys, drops their zeros and takes them for dates. It leaves this text alone.
+"""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from pcquery.concept.codec import from_json_value, to_json_value
+from pcquery.concept.precision import fingerprint
+from pcquery.concept.records import Rows
+from pcquery.concept.validity import DamageError
+from pcquery.curate.bound import BoundConcept
+from pcquery.errors import InputError, warn
+from pcquery.rules.text import counted
+
+PREFIX = "pcq_"
+_FINGERPRINT = 8  # characters of it
+
+
+@dataclass(frozen=True)
+class Reference:
+    view: str
+    fingerprint: str
+    row: Rows
+
+    def __str__(self) -> str:
+        parts = to_json_value([self.view, self.fingerprint, self.row.columns, self.row.values[0]])
+        text = json.dumps(parts, separators=(",", ":"))
+        return PREFIX + base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+    @classmethod
+    def read(cls, text: str) -> "Reference":
+        try:
+            view, mark, columns, cells = json.loads(
+                base64.urlsafe_b64decode(text.removeprefix(PREFIX) + "==")
+            )
+            row = from_json_value({"columns": columns, "values": [cells]}, Rows)
+            if len(columns) == len(cells):
+                return cls(str(view), str(mark), row)
+        except (ValueError, TypeError, RecursionError, DamageError):
+            pass
+        raise InputError(f"The sheet's reference {text[:40]!r} was altered; restore it, or delete that row.")
+
+
+def references(bound: BoundConcept, name: str, rows: pa.Table) -> Iterator[str]:
+    known, mark = bound.remember(rows), fingerprint(bound.concept)[:_FINGERPRINT]
+    return (str(Reference(_bare(name), mark, Rows(known.columns, (row,)))) for row in known.values)
+
+
+def sheet_rows(
+    bound: BoundConcept, name: str, answers: Sequence[tuple[str, bool]], *, same_rule: bool
+) -> list[pa.Table]:
+    """The rows that a sheet says yes to, and no. An audit needs a sheet of the `same_rule`."""
+    said: dict[Rows, bool] = {}
+    mark = fingerprint(bound.concept)[:_FINGERPRINT]
+    for text, answer in answers:
+        found = Reference.read(text)
+        if name and found.view and found.view != _bare(name):
+            raise InputError(f"This sheet was drawn for {found.view!r}, not {name!r}; give it to that view.")
+        if same_rule and found.fingerprint != mark:
+            raise InputError(
+                "This sheet was drawn for an earlier rule, so it cannot tell this one's precision; "
+                "draw a new one, or learn from it with refine --answers."
+            )
+        if said.setdefault(found.row, answer) != answer:
+            cells = ", ".join(map(str, found.row.values[0]))
+            raise InputError(f"The sheet answers both yes and no for the row {cells!r}; keep one answer.")
+    tables = []
+    for wanted in True, False:
+        by_columns: dict[tuple[str, ...], list[tuple]] = defaultdict(list)
+        for row in (row for row, answer in said.items() if answer is wanted):
+            by_columns[row.columns] += row.values
+        parts = [bound.recall(Rows(columns, tuple(values))) for columns, values in by_columns.items()]
+        tables.append(pa.concat_tables([bound.nothing, *parts]))
+    if lost := len(said) - sum(map(len, tables)):
+        warn(f"The table no longer holds {counted(lost, 'row')} of the sheet, so those answers are not used.")
+    return tables
+
+
+def _bare(name: str) -> str:
+    return name.rpartition(".")[2].strip('"').casefold()

@@ -1,0 +1,1 @@
+"""Correcting a concept, and learning it again."""

@@ -1,0 +1,225 @@
+"""Values and tags that a person never wants, as clauses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from pcquery.arrow.cells import column_type
+from pcquery.arrow.linked import feature_values
+from pcquery.concept.concept import Concept
+from pcquery.concept.options import Options
+from pcquery.curate.bound import BoundConcept
+from pcquery.data.links.given import given_links, is_readable
+from pcquery.data.links.graph import LinkGraph
+from pcquery.data.links.routes import find_routes
+from pcquery.data.profile.mentions import formulas, parent_column
+from pcquery.data.profile.roles import feature_for
+from pcquery.data.profile.texts import SEPARATORS
+from pcquery.data.profile.twins import other_spellings
+from pcquery.errors import InputError, suggestion, warn
+from pcquery.learning.features.choice import choose_features
+from pcquery.learning.linking import own_tables
+from pcquery.rules.columns import Value
+from pcquery.rules.conditions import Condition, HasAny, OneOf
+from pcquery.rules.expressions import SplitText
+from pcquery.rules.expressions.cells import StoredColumn
+from pcquery.rules.expressions.dates import DatePart
+from pcquery.rules.expressions.linked import Linked, Lookup, RowTest, Summary
+from pcquery.rules.expressions.texts import TextPieces
+from pcquery.rules.features import Feature
+from pcquery.rules.folding import folded
+from pcquery.rules.joins import Route, path_names
+from pcquery.rules.patterns import lowered
+from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import simplify
+from pcquery.rules.text import literal
+from pcquery.sql.read.recognising import cells_of, derivable
+
+_PROSE_WORDS = 5
+
+
+def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
+    """The concept's bans, and these."""
+    bans = bound.concept.origin.corrections.bans
+    for name, given in never.items():
+        route, column = _route_to(bound, name)
+        table = (
+            bound
+            if not route.path
+            else BoundConcept(bound.source.sibling(route.path[-1].table), Concept(Rule()))
+        )
+        features = _features_called(table, column)
+        for each in given:
+            feature, has = _along(route, *_banned(table, features, each))
+            bans &= Rule.single(has.negated(), feature)
+    return simplify(bans)
+
+
+def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
+    """To the table of a column such as ``genre.name``, by its whole path or its last part; and the column."""
+    schema = bound.source.schema
+    if (
+        "." not in name
+        or folded(name) in map(folded, schema.names)
+        or (parent_column(name, schema) and not bound.options.related)
+    ):
+        return Route(), name
+    links = [each for each in bound.options.links if is_readable(each, bound.source)]
+    graph = LinkGraph(bound.source, given_links(links, bound.source), own_tables(bound.source.backend))
+    found = []
+    for route in find_routes(graph, lambda link: True):
+        names = path_names(route.path)
+        for rank, lead in enumerate((".".join(names), names[-1], route.path[-1].table)):
+            if folded(name).startswith(folded(lead) + "."):
+                found.append(
+                    ((-(lead.count(".") + 1) * (not rank), len(names)), route, name[len(lead) + 1 :])
+                )
+                break
+    found.sort(key=lambda each: each[0])
+    if len(found) > 1 and found[0][0] == found[1][0]:
+        ways = (".".join((*path_names(route.path), column)) for _, route, column in found[:2])
+        raise InputError(f"{name!r} could be {' or '.join(map(repr, ways))}; name one of those.")
+    return found[0][1:] if found else (Route(), name)
+
+
+def _along(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Condition]:
+    """From a condition on a linked row: that a row leads to such a one."""
+    if not route.path:
+        return feature, has
+    assert not isinstance(feature.expression, Linked)
+    stem, tail = route.stem, route.tail
+    inner = Lookup(tail, feature.expression) if tail else feature.expression
+    has = replace(has, feature=inner.name, column="")
+    if not stem:
+        return Feature(inner, feature.role), has
+    if (tags := Summary(stem, "tags", inner)).is_valid:
+        return Feature(tags, "tags"), HasAny(tags.name, tuple(map(str, has.constants)))
+    exists = Summary(stem, "exists", None, (RowTest(inner, has),))
+    return Feature(exists, "category"), OneOf(exists.name, (True,))
+
+
+def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
+    """The first of the features in which some row has the value, and the condition that a row has it."""
+
+    def having(feature: Feature) -> Condition:
+        value = _typed(bound, feature, given)
+        return (
+            HasAny(feature.name, (str(value),)) if feature.role == "tags" else OneOf(feature.name, (value,))
+        )
+
+    for feature in features:
+        if count := bound.source.within(Rule.single(has := having(feature), feature)).count():
+            for warning in other_spellings(feature, has, bound.sample):
+                warn(warning)
+        if among := _among_tags(bound, feature, has, count):
+            return among
+        if count:
+            return feature, has
+    feature = next((each for each in features if not _is_piece(each) or _is_words(each)), features[0])
+    seen = feature_values(feature, bound.sample)
+    known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
+    step = suggestion(str(given), map(str, known), "the ban holds for later rows.")
+    has = having(feature)
+    warn(f"No row has {literal(has.constants[0])} in {feature.expression.label!r} yet; {step}")
+    return feature, has
+
+
+def _among_tags(
+    bound: BoundConcept, feature: Feature, has: Condition, count: int
+) -> tuple[Feature, Condition] | None:
+    """The text as tags, if by some separator more than `count` rows have the value as one."""
+    cell = feature.expression.of if isinstance(feature.expression, SplitText) else feature.expression
+    if not (
+        isinstance(cell, StoredColumn)
+        and cell.type == "text"
+        and cell.column.storage in ("native", "collated")
+    ):
+        return None
+    tag = str(has.constants[0]).strip(" ")
+    splits = [Feature(SplitText(cell, mark), "tags") for mark in SEPARATORS if mark not in tag and tag]
+    rules = [Rule.single(HasAny(each.name, (tag,)), each) for each in splits]
+    counts = bound.source.counts(rules)
+    if max(counts, default=0) <= count:
+        return None
+    best = rules[counts.index(max(counts))]
+    return best.features[0], best.clauses[0][0]
+
+
+def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
+    """The whole cell, as tags if it can be, since a ban on one reaches further; and then its pieces.
+
+    Words come first where the rule tests them or the text is prose, even if some row has nothing else.
+    """
+    tested = (*bound.rule.features, *bound.concept.origin.corrections.bans.features)
+    tested = tuple(each for each in tested if not isinstance(each.expression, Linked))
+    known = [*tested, *_other_features(bound, name)]
+    found = [each for each in known if name in (each.expression.label, each.expression.wording)]
+    if not (found := found or [each for each in known if _is_called(each, name)]):
+        labels = [*bound.source.schema.names, *(each.expression.label for each in known)]
+        raise InputError(f"There is no column {name!r}; {suggestion(name, labels)}")
+    whole = sorted((each for each in found if not _is_piece(each)), key=lambda each: each.role != "tags")[:1]
+    pieces = list(filter(_is_piece, found))
+    words = [each for each in pieces if _is_words(each) and (each in tested or _is_prose(bound, each))]
+    return list(dict.fromkeys([*words, *whole, *pieces]))
+
+
+def _is_piece(feature: Feature) -> bool:
+    return isinstance(feature.expression, TextPieces)
+
+
+def _is_words(feature: Feature) -> bool:
+    return isinstance(feature.expression, TextPieces) and feature.expression.piece == "words"
+
+
+def _is_prose(bound: BoundConcept, words: Feature) -> bool:
+    """A title has a few words, and a message more."""
+    return (pc.mean(pc.list_value_length(feature_values(words, bound.sample))).as_py() or 0) >= _PROSE_WORDS
+
+
+def _as_tag(feature: Feature, given: Any) -> str:
+    expression = feature.expression
+    if not isinstance(expression, TextPieces):
+        return str(given)
+    tag = str(given).strip(" ").lstrip({"mail_domain": "@", "suffix": "."}.get(expression.piece, ""))
+    return lowered(tag) if expression.any_case else tag
+
+
+def _is_called(feature: Feature, name: str) -> bool:
+    return folded(name) in (folded(feature.expression.label), folded(feature.expression.wording))
+
+
+def _other_features(bound: BoundConcept, name: str) -> list[Feature]:
+    """All that learning would try on the columns in the name, whatever the options left out."""
+    columns = [each for each in bound.source.schema.names if folded(each) in folded(name)]
+    roles = {each: role for each, role in bound.options.roles.items() if each in columns}
+    tried = choose_features(bound.sample.select(columns), Options(roles=roles))
+    usable = [each for each in columns if column_type(bound.source.schema.field(each))]
+    stored = [feature_for(bound.source.schema.field(each), bound.sample[each]) for each in usable]
+    cells = [cell for each in (*tried.given, *tried.tried, *stored) for cell in cells_of(each.expression)]
+    derived = (each for cell in cells for each in derivable(cell, exp.null()))
+    parts = [each for each in derived if isinstance(each.expression, DatePart)]  # however few the dates
+    return [*tried.given, *tried.tried, *stored, *parts, *formulas(bound.sample, bound.options.derive)]
+
+
+def _typed(bound: BoundConcept, feature: Feature, given: Any) -> Value:
+    """A value as it was typed, in the type of the feature's values."""
+    label = feature.expression.label
+    if feature.role == "tags":
+        if isinstance(feature.expression, SplitText) and feature.expression.separator in str(given):
+            raise InputError(f"{given!r} is more than one tag of {label!r}; ban each by itself.")
+        return _as_tag(feature, given).strip(" ")
+    for named in feature.expression.domain:
+        if folded(str(given)) == folded(feature.expression.spelled(named)):
+            return named
+    kind = feature_values(feature, bound.nothing).type
+    try:
+        value = pa.scalar(given).cast(pa.float64() if pa.types.is_floating(kind) else kind).as_py()
+    except (pa.ArrowException, OverflowError):
+        value = None
+    if value is None or value != value:
+        raise InputError(f"{given!r} cannot be a value of the {feature.type} column {label!r}; check it.")
+    return value

@@ -1,0 +1,281 @@
+"""DuckDB, in a file or on the caller's connection."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from pcquery.data.backends.base import (
+    DRAWS,
+    TRANSACTION,
+    Backend,
+    ColumnReader,
+    ForeignKey,
+    Relation,
+    ViewQuery,
+    first_line,
+)
+from pcquery.errors import DatabaseError
+from pcquery.rules.query import Query
+from pcquery.sql.names import Name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from pcquery.sql.nodes import Node
+
+_PATIENCE = 3.0  # seconds, for another program to let go of a file
+_WRITING = threading.RLock()  # a file has one process, and its threads would conflict rather than wait
+_CAST_TO_TEXT = {"enum": "enum", "uuid": "uuid", "json": "document"}  # with the storage of each
+_ROW = "pcquery_row"  # the parameter of our macros, by which they are known
+
+
+class DuckDB(Backend):
+    dialect_name = "duckdb"
+    errors = (duckdb.Error,)
+    attaches = True
+
+    @classmethod
+    def open(cls, path: str, read_only: bool) -> DuckDB:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return cls(duckdb.connect(os.path.abspath(path), read_only=read_only), owned=True)
+            except duckdb.Error as error:
+                if read_only and "different configuration" in str(error):
+                    return cls.open(path, read_only=False)  # this process has it open for writing
+                if not re.search("Could not set lock|used by another process|already open in", str(error)):
+                    raise DatabaseError(f"{path!r} cannot be opened: {first_line(error)}") from error
+                if time.monotonic() > deadline:
+                    holder = re.search(r"\(PID \d+\)", str(error))
+                    program = f"another program {holder[0]}" if holder else "another program"
+                    raise DatabaseError(
+                        f"{path!r} is locked by {program}; close it there, and try again."
+                    ) from error
+                time.sleep(0.1)
+
+    @classmethod
+    def in_memory(cls, **settings: Any) -> DuckDB:
+        return cls(duckdb.connect(config=settings), owned=True)
+
+    @classmethod
+    def create(cls, file: str | os.PathLike[str]) -> DuckDB:
+        """A new file, in a format that DuckDB 1.0 reads too."""
+        path = os.fspath(file)
+        if os.path.lexists(path):
+            raise DatabaseError(f"{path!r} exists already; choose another name.")
+        scratch = cls.in_memory()
+        with scratch.connection:
+            quoted = scratch.literal(os.path.abspath(path))
+            scratch.rows(f"ATTACH {quoted} AS created (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
+        return cls.open(path, read_only=False)
+
+    def quoted(self, name: Name) -> str:
+        """Without sqlglot, like `literal`, so that reading a stored concept is quick."""
+        return ".".join('"' + part.replace('"', '""') + '"' for part in name)
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def forbids(self, error: Exception) -> bool:
+        return "read-only" in str(error)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            with super().reporting():
+                yield
+        except RuntimeError as error:  # how DuckDB passes Ctrl-C on
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+    def run(self, sql: str) -> list[tuple]:
+        return self.connection.execute(sql).fetchall()  # a cursor would be another connection
+
+    def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
+        from pcquery.data.backends.conversion import conform
+
+        return conform(self.connection.sql(sql).to_arrow_table(), schema)
+
+    @contextmanager
+    def registered(self, name: str, data: Any) -> Iterator[None]:
+        """Arrow data under a name that only this connection knows, for the length of the block."""
+        with self.reporting():
+            self.connection.register(name, data)
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.unregister(name)
+
+    def script(self, text: str, limit: int | None) -> Iterator[tuple[list[str], list[tuple]]]:
+        """Run a user's statements in turn, and give the column names and the cells of each result."""
+        with self.reporting():
+            try:
+                for statement in self.connection.extract_statements(text):
+                    if (result := self.connection.sql(statement.query)) is not None:
+                        cells = result.project("coalesce(CAST(COLUMNS(*) AS VARCHAR), 'NULL')")
+                        yield result.columns, (cells.limit(limit) if limit else cells).fetchall()
+            except duckdb.Error as error:  # whole, with the line that it points to
+                raise DatabaseError(str(error).removeprefix("Invalid Input Error: ").strip()) from error
+
+    def in_transaction(self) -> bool:
+        return self.rows("SELECT txid_current()") == self.rows("SELECT txid_current()")
+
+    @contextmanager
+    def transaction(self) -> Iterator[bool]:
+        with _WRITING:
+            if self.in_transaction():  # the caller's, and there are no savepoints
+                yield False
+                return
+            with self.between(*TRANSACTION):
+                yield True
+
+    def home(self) -> Name:
+        return self.rows("SELECT current_database(), current_schema()")[0]
+
+    def schemas(self) -> list[Name]:
+        return self.rows(
+            "SELECT database_name, schema_name FROM duckdb_schemas() WHERE database_name <> 'temp'"
+        )
+
+    def search_path(self) -> list[Name]:
+        [(catalog, schemas)] = self.rows("SELECT current_database(), current_schemas(false)")
+        return [("temp", "main"), *((catalog, schema) for schema in (*schemas, "main"))]
+
+    def places(self, qualifier: Name) -> list[Name]:
+        return [*super().places(qualifier), (*qualifier, "main")]
+
+    def relations(self, qualifier: Name = ()) -> list[Relation]:
+        listed = self.rows(
+            "SELECT database_name, schema_name, table_name, 'table', temporary FROM duckdb_tables() "
+            "UNION ALL SELECT database_name, schema_name, view_name, 'view', temporary FROM duckdb_views() "
+            "WHERE NOT internal"
+        )
+        return [Relation(row[:3], *row[3:]) for row in listed]
+
+    def columns(self, name: Name) -> list[ColumnReader]:
+        return self.columns_of(self.dialect.table(name))
+
+    def column_names(self, name: Name) -> list[str]:
+        return [row[0] for row in self.rows(f"DESCRIBE {self.quoted(name)}")]  # without loading Arrow
+
+    def columns_of(self, relation: Node) -> list[ColumnReader]:
+        import pyarrow as pa
+
+        from pcquery.arrow.cells import plain_type
+        from pcquery.data.backends.conversion import field
+        from pcquery.sql.nodes import call, cast
+
+        with self.reporting():
+            empty = self.connection.sql(f"FROM {self.text(relation)} LIMIT 0")
+            kinds = ["json" if str(kind) == "JSON" else kind.id for kind in empty.types]
+            schema = empty.to_arrow_table().schema
+        texts = [name for name, kind in zip(schema.names, kinds, strict=True) if kind == "varchar"]
+        collated = self._collated(relation, texts) if texts else set()
+        columns = []
+        for kind, arrow in zip(kinds, schema, strict=True):
+            read, held = self.dialect.reference(arrow.name), plain_type(arrow.type)
+            storage = "collated" if arrow.name in collated else _CAST_TO_TEXT.get(kind)
+            if kind in _CAST_TO_TEXT:
+                read, held = cast(read, "VARCHAR"), pa.string()
+            elif kind == "interval":
+                read, held = call("epoch_us", read), pa.duration("us")
+            elif kind == "timestamp with time zone":
+                held = pa.timestamp("us", "UTC")
+            columns.append(ColumnReader(field(arrow.name, held, storage), read))
+        return columns
+
+    def _collated(self, relation: Node, texts: Sequence[str]) -> set[str]:
+        """No catalogue tells a view's collations, but a column lends its own to what it is joined with."""
+        probe = "coalesce({}, 'aé') IN ('Aé', 'ae', 'ae\u0301')"
+        cells = ", ".join(probe.format(self.quoted((name,))) for name in texts)
+        nulls = f"range(1) AS one(pcquery_one) LEFT JOIN (FROM {self.text(relation)} LIMIT 0) ON true"
+        [loose] = self.rows(f"SELECT {cells} FROM {nulls}")
+        return {name for name, is_loose in zip(texts, loose, strict=True) if is_loose}
+
+    def primary_key(self, name: Name) -> tuple[str, ...]:
+        keys = self.rows(
+            "SELECT database_name, schema_name, table_name, constraint_column_names "
+            "FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY'"
+        )
+        return next((tuple(row[3]) for row in keys if row[:3] == name), ())
+
+    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+        keys = self.rows(
+            "SELECT database_name, schema_name, table_name, constraint_column_names, referenced_table, "
+            "referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'"
+        )
+        return [
+            ForeignKey(row[:3], tuple(row[3]), (*place, row[4]), tuple(row[5]))
+            for row in keys
+            if row[:2] == place
+        ]
+
+    def columns_in(self, place: Name) -> dict[str, list[str]]:
+        database, schema = map(self.literal, place)
+        return self._by_table(
+            "SELECT table_name, column_name FROM duckdb_columns() "
+            f"WHERE database_name = {database} AND schema_name = {schema} AND NOT internal "
+            "ORDER BY column_index"
+        )
+
+    def draw(self, columns: Sequence[Node], seed: int) -> Node:
+        """The outer hash mixes the seed in; within one call it would only shift the draws."""
+        from pcquery.sql.nodes import call, spaced, word
+
+        return spaced(
+            call("hash", call("xor", call("hash", *columns), call("hash", word(str(seed))))), f"% {DRAWS}"
+        )
+
+    def definition(self, view: Name) -> str:
+        views = self.rows(
+            "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
+        )
+        sql = next(row[3] for row in views if row[:3] == view)
+        return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", sql)
+
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        comments = self.rows("SELECT database_name, schema_name, view_name, comment FROM duckdb_views()")
+        super().put_view(view, query, replace)
+        if comment := next((row[3] for row in comments if row[:3] == view), None):
+            self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
+
+    def put_macro(self, view: Name, query: Query | None) -> None:
+        from sqlglot import exp
+
+        from pcquery.sql.nodes import all_of
+        from pcquery.sql.write.cells import SqlRow
+        from pcquery.sql.write.scores import row_tests
+
+        name = (*view[:-1], f"is_{view[-1]}")
+        found = self.rows(
+            "SELECT database_name, schema_name, parameters FROM duckdb_functions() "
+            f"WHERE lower(function_name) = lower({self.literal(name[-1])})"
+        )
+        if any(row[:2] == name[:2] and row[2] != [_ROW] for row in found):
+            return  # the user's own
+        if query is None:
+            self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
+            return
+        test = all_of(row_tests(query, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True)))
+        for inner in list(test.find_all(exp.Exists)):  # within one, a dot would be taken for a table's
+            for column in [each for each in inner.find_all(exp.Column) if each.table == _ROW]:
+                column.replace(
+                    exp.Bracket(this=exp.column(_ROW), expressions=[self.dialect.text(column.name)])
+                )
+        self.rows(
+            f"CREATE OR REPLACE MACRO {self.quoted(name)}({_ROW}) AS coalesce({self.text(test)}, false)"
+        )
+
+    def _from_anywhere(self, table: str) -> Node:
+        """A macro's tables are looked for where it is called."""
+        return self.dialect.table(self.locate(table).name[-2:])

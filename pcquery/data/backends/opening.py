@@ -1,0 +1,99 @@
+"""The backend for a path, a URL or an open connection. A driver is imported only when it is needed."""
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pcquery.data.backends.base import Backend
+from pcquery.errors import DatabaseError, InputError, suggestion
+
+_CLASSES = {
+    "duckdb": "DuckDB",
+    "sqlite": "SQLite",
+    "postgres": "Postgres",
+    "mysql": "MySQL",
+    "spark": "Spark",
+}
+_SCHEMES = {
+    "postgresql": "postgres",
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+    "sc": "spark",
+}
+_PACKAGES = {"postgres": "psycopg[binary]", "mysql": "pymysql[rsa]", "spark": "pyspark[connect]"}
+_DRIVERS = {
+    "duckdb": "duckdb",
+    "_duckdb": "duckdb",
+    "sqlite3": "sqlite",
+    "psycopg": "postgres",
+    "pymysql": "mysql",
+    "pyspark": "spark",
+}
+
+
+def open_backend(target: Any, read_only: bool) -> Backend:
+    if not isinstance(target, str | os.PathLike):
+        return _of_connection(target)
+    target = os.fspath(target)
+    if not (url := re.match(r"([A-Za-z]\w+)(?:\+\w+)?://(.*)", target, re.DOTALL)):
+        return _of_file(target, read_only)
+    scheme, rest = url[1].lower(), url[2]
+    if scheme in ("duckdb", "sqlite"):
+        return _of_file(rest.removeprefix("/"), read_only)
+    if scheme not in _SCHEMES:
+        raise InputError(
+            f"pcquery cannot connect to {scheme}://; use a DuckDB or SQLite file, postgresql://, mysql:// or sc://."
+        )
+    extra = _SCHEMES[scheme]
+    try:
+        return _backend(extra).open(f"{scheme}://{rest}", read_only)
+    except ImportError as error:
+        raise DatabaseError(
+            f'The driver for {scheme}:// is missing; run pip install "{_PACKAGES[extra]}", '
+            f'which is the extra "pcquery[{extra}]".'
+        ) from error
+
+
+def _backend(name: str) -> Any:
+    return getattr(import_module(f"pcquery.data.backends.{name}"), _CLASSES[name])
+
+
+def _of_connection(connection: Any) -> Backend:
+    for kind in type(connection).__mro__:
+        package = kind.__module__.split(".")[0]
+        if package in _DRIVERS and kind.__name__.endswith(("Connection", "Session")):
+            return _backend(_DRIVERS[package])(connection, owned=False)
+        if package == "adbc_driver_manager" and hasattr(connection, "adbc_get_info"):
+            return _backend("postgres").over_adbc(connection)
+    raise InputError(
+        f"A {type(connection).__name__} is not a database; pass a path, a URL, or an open connection "
+        "from duckdb, sqlite3, psycopg, PyMySQL or Spark."
+    )
+
+
+def _of_file(target: str, read_only: bool) -> Backend:
+    path = Path(target).expanduser()
+    if target.startswith(":memory:"):
+        raise DatabaseError("A view in memory would not outlive the connection; name a database file.")
+    if re.search(r"password\s*=|:.*@", target, re.IGNORECASE) and not os.path.exists(path):
+        raise InputError("That is neither a file nor a URL; write a URL as postgresql://user@host/database.")
+    try:
+        with path.open("rb") as file:
+            start = file.read(16)
+    except FileNotFoundError:
+        near = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise DatabaseError(
+            f"There is no database {target!r}; {suggestion(path.name, near, 'check the path.')}"
+        ) from None
+    except (OSError, ValueError) as error:
+        raise DatabaseError(
+            f"{target!r} cannot be read as a database file; check the path and your rights."
+        ) from error
+    if start[8:12] == b"DUCK":
+        return _backend("duckdb").open(str(path), read_only)
+    if start in (b"SQLite format 3\0", b""):
+        return _backend("sqlite").open(str(path), read_only)
+    raise DatabaseError(f"{target!r} is not a DuckDB or SQLite database; check the path.")

@@ -1,0 +1,160 @@
+"""Spark, on the caller's session or over Spark Connect. It has neither transactions nor locks."""
+
+import socket
+import threading
+import uuid
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+from pyspark.sql import types as spark
+
+from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, Relation, ViewQuery
+from pcquery.data.backends.conversion import conform, field
+from pcquery.data.backends.urls import guarded, unreachable
+from pcquery.errors import DatabaseError
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, word
+
+_WRITING = threading.RLock()
+_PORT = 15002
+_PLAIN_TYPES = {
+    "boolean": pa.bool_(), "byte": pa.int8(), "short": pa.int16(), "integer": pa.int32(), "long": pa.int64(),
+    "float": pa.float32(), "double": pa.float64(), "date": pa.date32(), "time": pa.time64("ns"),
+    "timestamp": pa.timestamp("us", "UTC"), "timestamp_ntz": pa.timestamp("us"),
+    "daytimeinterval": pa.duration("us"),
+}  # fmt: skip
+
+
+class Spark(Backend):
+    dialect_name = "spark"
+    name_type = text_type = "STRING"
+    longest_name = 128
+    updates_rows = False
+
+    @classmethod
+    def open(cls, url: str, read_only: bool) -> "Spark":
+        secrets = guarded(url)[1]
+        try:
+            address = urlsplit(url.partition(";")[0])
+            socket.create_connection(
+                (address.hostname, address.port or _PORT), 10
+            ).close()  # Spark retries for minutes
+            return cls(SparkSession.builder.remote(url).create(), owned=True, secrets=secrets)
+        except (OSError, ValueError) as error:
+            raise unreachable("Spark", error, secrets) from None
+
+    def close(self) -> None:
+        if self.owned:
+            self.connection.stop()
+
+    @property
+    def errors(self) -> tuple[type[Exception], ...]:
+        if not find_spec("py4j"):  # pyspark-client has no JVM to talk to
+            return (PySparkException,)
+        return PySparkException, import_module("py4j.protocol").Py4JError
+
+    def forbids(self, error: Exception) -> bool:
+        signs = (
+            "PERMISSION_DENIED",
+            "INSUFFICIENT_PERMISSIONS",
+            "AccessControlException",
+            "Permission denied",
+        )
+        return any(sign in str(error) for sign in signs)
+
+    def literal(self, text: str) -> str:
+        return f"CAST(unbase64('{b64encode(text.encode()).decode()}') AS STRING)"
+
+    def run(self, sql: str) -> list[tuple]:
+        return [tuple(row) for row in self.connection.sql(sql).collect()]
+
+    def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
+        return conform(self.connection.sql(sql).toArrow(), schema)
+
+    @contextmanager
+    def transaction(self) -> Iterator[bool]:
+        with _WRITING:
+            yield False
+
+    def home(self) -> Name:
+        with self.reporting():
+            return self.connection.catalog.currentCatalog(), self.connection.catalog.currentDatabase()
+
+    def schemas(self) -> list[Name]:
+        catalog = self.home()[0]
+        return [(catalog, row[0]) for row in self.rows("SHOW NAMESPACES")]
+
+    def schema(self, place: Name) -> Name | None:
+        """Also one in another catalogue."""
+        with self.reporting():
+            exists = self.connection.catalog.databaseExists(self.quoted(place))
+        return super().schema(place) or place if exists else None
+
+    def search_path(self) -> list[Name]:
+        return [(), self.home()]
+
+    def relations(self, qualifier: Name = ()) -> list[Relation]:
+        place = self.schema(self.places(qualifier)[0]) if qualifier else self.home()
+        if place is None:
+            return []
+        views = {row[1] for row in self.rows(f"SHOW VIEWS IN {self.quoted(place)}") if not row[2]}
+        return [
+            Relation((name,), "view", True)
+            if temporary
+            else Relation((*place, name), "view" if name in views else "table")
+            for _, name, temporary in self.rows(f"SHOW TABLES IN {self.quoted(place)}")
+        ]
+
+    def columns(self, name: Name) -> list[ColumnReader]:
+        with self.reporting():
+            return [
+                self._stored(each.name, each.dataType)
+                for each in self.connection.table(self.quoted(name)).schema
+            ]
+
+    def _stored(self, name: str, kind: Any) -> ColumnReader:
+        column = self.dialect.reference(name)
+        if isinstance(kind, spark.StringType):
+            return ColumnReader(
+                field(name, pa.string(), None if kind.isUTF8BinaryCollation() else "collated"), column
+            )
+        if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
+            return ColumnReader(field(name, pa.list_(pa.string())), column)
+        if isinstance(kind, spark.DecimalType):
+            return ColumnReader(field(name, pa.decimal128(kind.precision, kind.scale)), column)
+        if kind.typeName() in _PLAIN_TYPES:
+            return ColumnReader(field(name, _PLAIN_TYPES[kind.typeName()]), column)
+        if isinstance(kind, spark.StructType | spark.MapType):
+            with suppress(DatabaseError, TypeError), self.reporting():  # it may hold what Arrow cannot
+                empty = self.connection.createDataFrame([], spark.StructType().add("cell", kind)).toArrow()
+                return ColumnReader(field(name, empty.schema.types[0]), column, call("to_json", column))
+        return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
+
+    def draw(self, columns: Sequence[Node], seed: int) -> Node:
+        return call("pmod", call("xxhash64", word(str(seed)), *columns), word(str(DRAWS)))
+
+    def definition(self, view: Name) -> str:
+        described = self.rows(f"DESCRIBE TABLE EXTENDED {self.quoted(view)}")
+        return [row[1] for row in described if row[0] == "View Text"][-1]
+
+    def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """ALTER keeps the view's comment and properties."""
+        if replace:
+            self.rows(f"ALTER VIEW {self.quoted(view)} AS\n{query.sql}")
+        else:
+            super().put_view(view, query, replace)
+
+    def reference(self, table: Relation, view: Name) -> Name:
+        name = super().reference(table, view)
+        return name if table.name[0] == self.home()[0] else table.name
+
+    def stage(self, prefix: str) -> str:
+        return f"{prefix}_{uuid.uuid4().hex}"

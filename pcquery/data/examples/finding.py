@@ -1,0 +1,233 @@
+"""Looking rows up by some of their cells, with only the candidates fetched from the source."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain, plain_type, present, storage_of
+from pcquery.data.profile.texts import Texts, are_codes
+from pcquery.data.source import Source
+from pcquery.files.spellings import cast_or_null, filled, spellings
+from pcquery.rules.folding import STRAIGHT, folded
+
+MAX_FETCHED = 200_000
+_MAX_LOOKUPS = 16
+_CASE_SAMPLE = 200_000  # rows
+
+
+@dataclass(frozen=True)
+class Found:
+    """For each entry of a list, the positions in `rows` of the rows that it fits."""
+
+    rows: pa.Table
+    hits: list[list[int]]
+    on: tuple[str, ...] = ()  # the source's columns by which they were found
+
+    @classmethod
+    def nothing(cls, source: Source, entries: int) -> "Found":
+        return cls(source.schema.empty_table(), [[] for _ in range(entries)])
+
+    @property
+    def score(self) -> tuple[int, int]:
+        """How many entries fit one row, and how many fit any."""
+        return sum(len(rows) == 1 for rows in self.hits), sum(map(bool, self.hits))
+
+    @property
+    def different(self) -> int:
+        """How many entries fit any row, with repeated ones counted once."""
+        return len({tuple(rows) for rows in self.hits if rows})
+
+    def rest(self, entries: Sequence[Any]) -> list[Any]:
+        """The entries that have no hit, with None in place of the others."""
+        return [None if rows else entry for entry, rows in zip(entries, self.hits, strict=True)]
+
+    def otherwise(self, other: "Found") -> "Found":
+        """These hits and, for the entries that have none, another attempt's."""
+        start = len(self.rows)
+        hits = [
+            mine or [start + row for row in theirs]
+            for mine, theirs in zip(self.hits, other.hits, strict=True)
+        ]
+        used = (*self.on * any(self.hits), *other.on * (hits != self.hits))
+        return Found(pa.concat_tables([self.rows, other.rows]), hits, tuple(dict.fromkeys(used)))
+
+
+def find(source: Source, wanted: pa.Table) -> Found:
+    """The rows that agree with each wanted row in all its columns: exactly if any do, else forgivingly.
+
+    `wanted` has columns of the source, of any type. A row of nothing but nulls fits nothing.
+    """
+    typed = as_in(source, wanted)
+    known = np.array([np.asarray(column.is_valid()) for column in typed.columns])
+    given = np.array([np.asarray(_is_given(column)) for column in wanted.columns])
+    positions = np.flatnonzero(known.any(axis=0) & (known | ~given).all(axis=0))
+    found = _fetch(source, typed.take(positions)) if len(positions) else Found.nothing(source, 0)
+    hits = dict(zip(positions.tolist(), found.hits, strict=True))
+    return Found(
+        found.rows, [hits.get(entry, []) for entry in range(len(wanted))], tuple(wanted.schema.names)
+    )
+
+
+def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
+    """Where an entry fits several rows, those that agree with it in most of these further columns."""
+    if not wanted.num_columns or all(len(rows) < 2 for rows in found.hits):
+        return found
+    typed = as_in(source, wanted)
+    codes = np.array(
+        [row_labels(typed.select([name]), found.rows, forgiving=True) for name in typed.schema.names]
+    )
+    hits = []
+    for entry, rows in enumerate(found.hits):
+        agreed = (codes[:, [len(typed) + row for row in rows]] == codes[:, [entry]]).sum(axis=0)
+        hits.append([row for row, count in zip(rows, agreed, strict=True) if count == agreed.max()])
+    return Found(found.rows, hits, found.on)
+
+
+def twins(rows: pa.Table) -> list[int]:
+    """A number for each row, the same for rows that no rule could tell apart."""
+    usable = rows.select([field.name for field in rows.schema if column_type(field)])
+    return row_labels(usable, rows[:0], forgiving=False).tolist()
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """Python values as Arrow, or as text if they are of several types."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        texts = (value if value is None else str(value).encode(errors="replace") for value in values)
+        return pa.array(list(texts), pa.string())
+
+
+def as_in(source: Source, wanted: pa.Table) -> pa.Table:
+    """The cells in the types of the source's columns of the same names; null where they do not fit."""
+    schema = source.schema
+    return pa.table(
+        {name: _as_type(wanted[name], plain_type(schema.field(name).type)) for name in wanted.schema.names}
+    )
+
+
+def _as_type(given: Cells, kind: pa.DataType) -> pa.Array:
+    array = present(given)
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(kind):  # Arrow would want room for 19 digits
+        array = array.cast(pa.string())
+    if array.type != pa.string() or kind == pa.string():
+        return cast_or_null(array, kind)
+    texts = filled(array)
+    values = pa.nulls(len(texts), kind) if pa.types.is_temporal(kind) else cast_or_null(texts, kind)
+    for spelling in spellings(texts.drop_null()):
+        if values.null_count > texts.null_count and spelling.style in ("", "."):
+            rest = pc.if_else(values.is_null(), texts, None)
+            if (
+                pa.types.is_temporal(spelling.type) == pa.types.is_temporal(kind)
+                and spelling.type != pa.bool_()
+            ):
+                values = pc.coalesce(values, cast_or_null(spelling.read(rest), kind))
+    return values
+
+
+def _is_given(given: Cells) -> pa.Array:
+    array = present(given)
+    return (filled(array) if array.type == pa.string() else array).is_valid()
+
+
+def _fetch(source: Source, typed: pa.Table) -> Found:
+    """Look up the most varied columns. With too many candidates, take half the entries at a time."""
+    choices = {
+        name: pc.unique(column)
+        for name, column in zip(typed.schema.names, typed.columns, strict=True)
+        if column.type != TAGS and not column.null_count
+    }
+    candidates = source
+    for name in sorted(choices, key=lambda name: -len(choices[name]))[:_MAX_LOOKUPS]:
+        values = choices[name].to_pylist()
+        if choices[name].type != pa.string():
+            candidates = candidates.lookup(name, values)
+        elif storage_of(source.schema.field(name)) == "uuid":
+            candidates = candidates.lookup(name, list(map(folded, values)))
+        elif "" not in values:  # an empty cell may stand for a missing one
+            candidates = candidates.lookup(name, _retyped(values), forgiving=True)
+    most = MAX_FETCHED + 4 * len(typed)
+    rows = candidates.sample(most)
+    if candidates.count() <= most or len(typed) == 1:
+        return _pair(typed, rows, lambda name: _case_counts(source, name))
+    first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
+    shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
+    return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
+
+
+def _retyped(texts: list[str]) -> list[str]:
+    """The texts, also as a keyboard or a word processor would spell them."""
+    typed = [" ".join(text.split()).translate(STRAIGHT) for text in texts]
+    return list(dict.fromkeys([*texts, *typed, *(text.replace("'", "\u2019") for text in typed)]))
+
+
+def _case_counts(source: Source, name: str) -> bool:
+    """Whether a column holds identifiers of which some differ in nothing but letter case."""
+    texts = Texts.of(plain(source.only([name]).sample(_CASE_SAMPLE)[name]))
+    return (
+        len(pc.unique(pc.utf8_lower(texts.values))) < len(texts.values)
+        and texts.mostly(r"^[A-Za-z\d_-]{4,}$")
+        and are_codes(texts)
+    )
+
+
+def _pair(typed: pa.Table, rows: pa.Table, case_counts: Callable[[str], bool]) -> Found:
+    hits: list[list[int]] = [[] for _ in range(len(typed))]
+    for forgiving in False, True:
+        if not all(hits):
+            labels = row_labels(typed, rows, forgiving)
+            texts = [each.name for each in typed.schema if each.type == pa.string()]
+            if forgiving and len(rows) and (strict := list(filter(case_counts, texts))):
+                trimmed = pa.table({name: pc.utf8_trim_whitespace(typed[name]) for name in strict})
+                labels = labels * len(labels) + row_labels(trimmed, rows)
+            entries, candidates = np.split(labels, [len(typed)])
+            members: dict[int, list[int]] = {}
+            for row in np.flatnonzero(np.isin(candidates, entries)).tolist():
+                members.setdefault(int(candidates[row]), []).append(row)
+            hits = [
+                exact or members.get(group, []) for exact, group in zip(hits, entries.tolist(), strict=True)
+            ]
+    used = {row: place for place, row in enumerate(sorted({row for rows in hits for row in rows}))}
+    return Found(rows.take(pa.array(used, pa.int64())), [[used[row] for row in rows] for rows in hits])
+
+
+def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np.ndarray:
+    """A number for each row of both tables, the same where they agree in the first one's columns."""
+    groups = np.zeros(len(first) + len(second), np.int64)
+    for name in first.schema.names:
+        both = pa.concat_arrays([_comparable(table[name]) for table in (first, second)])
+        if forgiving and both.type == pa.string():
+            both = by_value(
+                both.fill_null(""), lambda texts: pa.array(map(folded, texts.to_pylist()), pa.string())
+            )
+        codes = both.dictionary_encode(null_encoding="encode").indices.to_numpy()
+        groups = (
+            pa.array(groups * len(groups) + codes).dictionary_encode().indices.to_numpy().astype(np.int64)
+        )
+    return groups
+
+
+def _comparable(column: Cells) -> pa.Array:
+    array = present(column)
+    return pc.binary_join(array, "\x1f") if array.type == TAGS else scalars(array)
+
+
+def scalars(column: Cells) -> pa.Array:
+    """The cells as far as Python's values can hold them, which is to the microsecond."""
+    array = present(column)
+    if getattr(array.type, "unit", "") != "ns":
+        return array
+    if pa.types.is_timestamp(array.type):
+        return array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    return array.cast(pa.time64("us") if pa.types.is_time(array.type) else pa.duration("us"), safe=False)
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """A float32 of 0.7 becomes 0.7, which is also how a rule compares it."""
+    if array.type == pa.float32():
+        array = array.cast(pa.string()).cast(pa.float64())
+    return scalars(array).to_pylist()

@@ -1,0 +1,96 @@
+"""The few columns by which a concept remembers rows. People commit these files, so the fewer the better."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.cells import column_type, plain, storage_of
+from pcquery.data.examples.finding import MAX_FETCHED, row_labels, scalars
+from pcquery.data.profile.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
+from pcquery.data.source import Source
+from pcquery.rules.columns import Column
+
+
+def may_store(field: pa.Field, excluded: Collection[str]) -> bool:
+    """An excluded column may be a secret. A number that is just called ``id`` is none."""
+    return field.name not in excluded or (field.name.lower() == "id" and column_type(field) == "integer")
+
+
+def identifier(sample: pa.Table, excluded: Collection[str] = ()) -> tuple[str, ...]:
+    """A column that looks like a key, and says nothing else about a row, if there is one."""
+    whole = [
+        field.name
+        for field in sample.schema
+        if column_type(field) in ("integer", "text") and may_store(field, excluded)
+        and not sample[field.name].null_count and len(pc.unique(plain(sample[field.name]))) == len(sample)
+    ]  # fmt: skip
+    kinds = identifying_columns(sample.select(whole))
+    named = [
+        name for name in whole if ID_NAME.search(name) or storage_of(sample.schema.field(name)) == "uuid"
+    ]
+    found = [name for name in named if kinds.get(name, IDENTIFIERS) in (IDENTIFIERS, ROW_NUMBERS)]
+    found.sort(key=lambda name: name.lower() != "id")
+    return tuple([*found, *(name for name in whole if kinds.get(name) == ROW_NUMBERS)][:1])
+
+
+def telling_columns(
+    source: Source, sample: pa.Table, rows: pa.Table, key: Sequence[str], excluded: Collection[str]
+) -> tuple[str, ...]:
+    """The key, and as few more columns as tell these rows from the table's others.
+
+    Rows that differ only in excluded columns are not told apart: to a rule, one is as good as the other.
+    """
+    if key and tuple(key) == source.primary_key:
+        return tuple(key)
+    chosen, pool = list(key), rows_sharing(source, sample, rows.select(key)) if key else None
+    is_filled = not any(rows[name].null_count for name in key)
+    if pool is not None and is_filled and _sharing(rows.select(key), pool) <= len(rows):
+        return tuple(key)
+    spare = _most_varied_first(sample, [*excluded, *key])
+    while spare and (pool is None or len(pool) >= MAX_FETCHED):
+        chosen.append(spare.pop(0))
+        pool = rows_sharing(source, sample, rows.select(chosen))
+    least = _sharing(rows.select([*chosen, *spare]), pool)
+    for name in spare:
+        found = _sharing(rows.select(chosen), pool)
+        is_blank = np.all([np.asarray(scalars(rows[each]).is_null()) for each in chosen], axis=0).any()
+        if found == least and not is_blank:
+            break
+        if is_blank or _sharing(rows.select([*chosen, name]), pool) < found:
+            chosen.append(name)
+    return tuple(chosen)
+
+
+def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table) -> pa.Table:
+    """At least the rows that have the same cells as one of these, or a sample of very many."""
+    if len(sample) >= source.count():
+        return sample
+    for name in cells.schema.names:
+        source = source.lookup(name, pc.unique(scalars(cells[name])).to_pylist())
+    return source.sample(2 * MAX_FETCHED)
+
+
+def _sharing(cells: pa.Table, pool: pa.Table) -> int:
+    own, others = np.split(row_labels(cells, pool), [len(cells)])
+    return int(np.isin(others, own).sum())
+
+
+def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
+    """But e-mail addresses come last."""
+
+    def rank(name: str) -> tuple[bool, int, str]:
+        cells = scalars(sample[name])
+        is_mail = cells.type == pa.string() and pc.match_substring(cells, "@").true_count > len(cells) / 2
+        return is_mail, -len(pc.unique(cells)), name
+
+    scalar = (field.name for field in sample.schema if column_type(field) not in (None, "list"))
+    return sorted((name for name in scalar if name not in without), key=rank)
+
+
+def identity_columns(schema: pa.Schema, names: Sequence[str]) -> tuple[Column, ...]:
+    """The columns that tell rows apart, as a query needs them to name or order rows."""
+    fields = (schema.field(name) for name in dict.fromkeys(names))
+    kinds = ((field, column_type(field)) for field in fields)
+    return tuple(Column(each.name, kind, storage_of(each)) for each, kind in kinds if kind and kind != "list")

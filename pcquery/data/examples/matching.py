@@ -1,0 +1,180 @@
+"""Examples as people give them, matched with the rows of a table. None is dropped in silence."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type
+from pcquery.concept.records import Matching, Rows
+from pcquery.data.examples import values
+from pcquery.data.examples.entries import read_entries
+from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, twins
+from pcquery.data.examples.lists import Lines
+from pcquery.data.examples.naming import Names
+from pcquery.data.examples.playlists import Playlist
+from pcquery.data.examples.readings import by_columns
+from pcquery.data.examples.values import Attempt, joined
+from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.roles import NAMES
+from pcquery.data.source import Source
+from pcquery.errors import InputError
+from pcquery.rules.links import Link
+from pcquery.rules.text import listed
+
+
+@dataclass(frozen=True)
+class Matched:
+    rows: pa.Table
+    matching: Matching
+    key: tuple[str, ...]  # given, declared or inferred
+    several: tuple[str, ...] = ()  # the columns that an entry's rows share, where some entry has several
+    further: pa.Table | None = None  # for each row, its entry's cells that the table has no column for
+
+
+def match_examples(
+    source: Source,
+    given: Any,
+    key: Sequence[str] = (),
+    *,
+    what: str = "example",
+    encoding: str | None = None,
+    private: Collection[str] = (),
+    links: Sequence[Link] = (),
+) -> Matched:
+    """The rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
+
+    A list of examples of which none is found is refused. Other lists are only reported on, and
+    the report quotes no cell of a `private` column. `links` are as `declared_links` gives them.
+    """
+    key = tuple(resolve(name, source.schema) for name in key)
+    for name in key:
+        if column_type(source.schema.field(name)) in (None, "list"):
+            raise InputError(f"Column {name!r} cannot be a key, as it holds no single values; name another.")
+    if isinstance(given, Rows):
+        return _recall(source, given, key)
+    names, known = Names(source), key or source.primary_key
+    entries = read_entries(given, source.schema.names, what, encoding)
+    if not len(entries):
+        attempt = Attempt(Found.nothing(source, 0), str)
+    elif isinstance(entries, pa.Table):
+        declared = links or declared_links(given, source)
+        attempt = by_columns(names, entries, known, bool(key), declared, what, private)
+    elif isinstance(entries, Playlist):
+        attempt = values.by_track(names, entries)
+    elif isinstance(entries, Lines):
+        attempt = values.by_line(names, entries, known, guess=not key)
+    elif all(isinstance(entry, tuple | list) for entry in entries):
+        attempt = values.by_position(names, entries, known, guess=not key)
+    else:
+        attempt = values.by_value(names, column_of(entries), known, guess=not key)
+    matched = _settle(attempt, names, known, one_each=what == "row")
+    if what == "example" and not matched.matching.matched:
+        raise InputError(_none_matched(matched.matching, known))
+    return matched
+
+
+def declared_links(given: Any, source: Source) -> list[Link]:
+    """The foreign keys from a table of examples to the table that they are about."""
+    if not (isinstance(given, Source) and source.siblings and given.backend is source.backend):
+        return []
+    ends = given.name, source.name
+    return [
+        each
+        for each in source.siblings.declared()
+        if (each.child, each.parent) == ends and ends[0] != ends[1]
+    ]
+
+
+def remember(rows: pa.Table, key: Sequence[str]) -> Rows:
+    """Rows by their key or, without one, by all their single values."""
+    columns = tuple(key) or tuple(f.name for f in rows.schema if column_type(f) not in (None, "list"))
+    return Rows(columns, tuple(zip(*(scalars(rows[name]).to_pylist() for name in columns), strict=True)))
+
+
+def _recall(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
+    found = Found.nothing(source, 0)
+    if rows.values:
+        columns = zip(rows.columns, zip(*rows.values, strict=True), strict=True)
+        found = find(
+            source, pa.table({resolve(name, source.schema): column_of(held) for name, held in columns})
+        )
+    # A row was stored once for each time that it was an example, so later look-alikes do not join.
+    times_stored: Counter[tuple] = Counter()
+    hits = []
+    for row, candidates in zip(rows.values, found.hits, strict=True):
+        hits.append(candidates[times_stored[row] : times_stored[row] + 1])
+        times_stored[row] += 1
+    missed = tuple(joined(row) for row, hit in zip(rows.values, hits, strict=True) if not hit)
+    taken = pa.array([place for hit in hits for place in hit], pa.int64())
+    return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed, on=found.on), key)
+
+
+def _settle(attempt: Attempt, names: Names, key: tuple[str, ...], one_each: bool) -> Matched:
+    """The rows that the entries name. An entry that fits several different things is ambiguous."""
+    found = attempt.found
+    twin = twins(found.rows)
+    kinds = [{twin[row]: row for row in rows} for rows in found.hits]
+    thing = _thing_columns(found, names, key) if not one_each and any(len(each) > 1 for each in kinds) else ()
+    things = row_labels(found.rows.select(thing), found.rows[:0]) if thing else twin
+    chosen: dict[tuple[int, int], tuple[int, int]] = {}
+    times_named: Counter[int] = Counter()
+    missed, ambiguous, several = [], [], False
+    for entry, rows in enumerate(found.hits[attempt.start :], attempt.start):
+        if not rows:
+            missed.append(entry)
+        elif len({things[row] for row in rows}) > 1:
+            ambiguous.append(entry)
+        else:
+            several |= len(kinds[entry]) > 1
+            copies = Counter(twin[row] for row in rows)
+            for kind, row in kinds[entry].items():
+                chosen[kind, times_named[kind] % copies[kind]] = (
+                    row,
+                    entry,
+                )  # twice only if the table holds it twice
+                times_named[kind] += 1
+    given, faults = len(found.hits) - attempt.start, [*missed, *ambiguous]
+    matching = Matching(
+        given,
+        given - len(faults),
+        tuple(map(attempt.label, missed)),
+        tuple(map(attempt.label, ambiguous)),
+        on=found.on,
+        heading=attempt.heading,
+        lines=tuple(attempt.lines[entry] for entry in faults if attempt.lines),
+    )
+    places, entries = (pa.array([each[at] for each in chosen.values()], pa.int64()) for at in (0, 1))
+    further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
+    return Matched(found.rows.take(places), matching, key or attempt.key, thing * several, further)
+
+
+def _thing_columns(found: Found, names: Names, key: tuple[str, ...]) -> tuple[str, ...]:
+    """Those in which the rows of one customer or song agree. None where an entry must fit one row."""
+    on = found.on
+    if on == key or all(name in names.repeating or names.kinds.get(name, NAMES) != NAMES for name in on):
+        return on
+    if len(on) > 1 and set(on) <= set(names.titles) and any("artist" in name.lower() for name in on):
+        return on
+    single, fitting = found.score
+    is_history = single < fitting / 2 and set(on) & set(names.titles)
+    return tuple(dict.fromkeys([*on, *names.titles])) if is_history else ()
+
+
+def _none_matched(matching: Matching, key: tuple[str, ...]) -> str:
+    if not matching.given:
+        return "The list of examples is empty; give at least a few rows that you like."
+    if matching.ambiguous:
+        return (
+            f"No example matched a single row ({_some(matching.ambiguous)} fit several); "
+            "give a key that tells rows apart."
+        )
+    place = f"in {_some(key)}" if key else "in the table"
+    step = "check the list and the key" if key else "name the column that holds them as the key"
+    return f"No example matched: {_some(matching.missed)} not found {place}; {step}."
+
+
+def _some(entries: Sequence[str]) -> str:
+    return listed([repr(entry[:80]) for entry in entries], 3)

@@ -1,0 +1,324 @@
+"""Rows with named columns. Which of them name the table's rows is decided by all the evidence.
+
+A list's own numbering fits any row numbers, so finding rows proves little. A declared foreign key settles
+the matter; else what counts is whether the other shared columns agree, and then what the columns are called.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type, present
+from pcquery.data.examples.finding import Found, as_in, find, narrowed, row_labels, scalars
+from pcquery.data.examples.identity import may_store
+from pcquery.data.examples.lists import LINE
+from pcquery.data.examples.naming import Names
+from pcquery.data.examples.values import HEADING, Attempt, by_position, counts_rows, joined
+from pcquery.data.profile.column_names import name_words
+from pcquery.data.profile.roles import ID_NAME, NAMES
+from pcquery.errors import InputError, warn
+from pcquery.files.folders import table_name
+from pcquery.files.opening import is_table_file
+from pcquery.rules.folding import squashed
+from pcquery.rules.links import Link
+from pcquery.rules.text import listed
+
+_COMPARED_ENTRIES = 200
+_COMPARED_COLUMNS = 12
+_CLEAR_LEAD = 0.4  # in evidence, where a column that wholly agrees gives 1
+_KEY_BONUS = 0.25  # an identifier is a surer name than a title is
+
+
+@dataclass(frozen=True)
+class Reading:
+    headings: tuple[str, ...]  # the list's columns, which stand for those that the rows were found `on`
+    found: Found
+    is_key: bool
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A list of rows, next to the table that it is about."""
+
+    names: Names
+    table: pa.Table
+    shared: dict[str, str]  # the list's column for each of the table's that it has
+    key: tuple[str, ...]  # given or declared
+    is_key_given: bool
+
+    def read(self, headings: Sequence[str], columns: Sequence[str], is_key: bool) -> Reading:
+        if is_key and len(columns) == 1:
+            found = self.names.by_identifier(columns[0], present(self.table[headings[0]]))
+        else:
+            found = find(self.names.source, self.table.select(headings).rename_columns(columns))
+        return Reading(tuple(headings), found, is_key)
+
+    def cells(self, columns: Sequence[str]) -> pa.Table:
+        return self.table.select([self.shared[name] for name in columns]).rename_columns(columns)
+
+    def others(self, reading: Reading) -> list[str]:
+        return [
+            name
+            for name in self.shared
+            if name not in reading.found.on and self.shared[name] not in reading.headings
+        ]
+
+    def agreement(self, reading: Reading) -> dict[str, float]:
+        """For each other shared column, how far it agrees: from 0, as by chance, to 1."""
+        found, names = reading.found, self.names
+        entries = [entry for entry, rows in enumerate(found.hits) if rows][:_COMPARED_ENTRIES]
+        if not entries or not (others := self.others(reading)):
+            return {}
+        others = sorted(others, key=lambda name: name not in (*names.titles, *names.kinds))[
+            :_COMPARED_COLUMNS
+        ]
+        own, rows = (
+            as_in(names.source, self.cells(others).take(entries)),
+            found.rows.take([found.hits[e][0] for e in entries]),
+        )
+        agreement = {}
+        for name in others:
+            both = pa.concat_tables([rows.select([name]), names.sample.select([name])[:2000]])
+            given, held, usual = np.split(
+                row_labels(own.select([name]), both, forgiving=True), [len(own), 2 * len(own)]
+            )
+            filled = np.asarray(own[name].is_valid())
+            chance = (given[filled, None] == usual).mean() if filled.any() else 1
+            if chance < 0.7:
+                agreement[name] = max(((given == held)[filled].mean() - chance) / (1 - chance), 0)
+        return agreement
+
+    def is_called_after_table(self, heading: str) -> bool:
+        """As ``song`` and ``song_id`` are after ``songs``, and ``company_id`` after ``companies``."""
+        table = self.names.source.name
+        own = squashed(table_name(table) if is_table_file(table) else table.rpartition(".")[2])
+        stem = "".join(name_words(heading)[: -1 if _refers(heading) else None])
+        return len(stem) > 2 and own in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
+
+    def is_numbered(self, reading: Reading) -> bool:
+        """Whether it is by whole numbers, of which any are likely to be found."""
+        return all(
+            column_type(self.names.source.schema.field(name)) == "integer" for name in reading.found.on
+        )
+
+    def evidence(self, reading: Reading) -> float:
+        share = reading.found.score[1] / len(self.table)
+        own = 0 if self.is_numbered(reading) else 1 + _KEY_BONUS * reading.is_key
+        return share * (own + sum(self.agreement(reading).values()))
+
+
+def by_columns(
+    names: Names,
+    table: pa.Table,
+    key: tuple[str, ...],
+    is_key_given: bool,
+    links: Sequence[Link],
+    what: str,
+    private: Collection[str],
+) -> Attempt:
+    """`links` are those that are declared from the list to the table."""
+    lines = table[LINE].to_pylist() if LINE in table.schema.names else ()
+    table = _flat(table)
+    shared = _shared(names, table)
+    if table.num_columns > max(len(shared), 1):
+        shared |= _same_titles(names, table, shared)
+    given = Listed(names, table, shared, key, is_key_given)
+    if links:
+        readings = [given.read(link.child_key, link.parent_key, is_key=True) for link in links]
+    else:
+        readings = [each for each in _readings(given) if any(each.found.hits)]
+    if not readings:
+        if attempt := _by_values(given):
+            return replace(attempt, lines=lines)
+        readings = [_by_shared_cells(given, what)]
+    reading = _likeliest(given, readings, what)
+    if not links:
+        _check_agreement(given, reading, what)
+        _check_rivals(given, reading, what)
+    found, others = reading.found, given.others(reading)
+    pairs = list(zip(reading.headings, found.on, strict=False))
+    quoted = [
+        table[heading] for heading, name in pairs if may_store(names.source.schema.field(name), private)
+    ]
+
+    def label(entry: int) -> str:
+        return joined([column[entry].as_py() for column in quoted]) if quoted else f"row {entry + 1}"
+
+    return Attempt(
+        narrowed(names.source, found, given.cells(others)),
+        label,
+        found.on if reading.is_key and not key and all(map(names.is_key, found.on)) else (),
+        lines=lines,
+        heading=next((heading for heading, name in pairs if squashed(heading) != squashed(name)), ""),
+        further=table.drop_columns([*{*shared.values(), *reading.headings}]),
+    )
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """The columns of plain values, and the fields of structs, as in ``{"track": {"name": ...}}``."""
+    cells: dict[str, tuple[pa.Field, pa.ChunkedArray]] = {}
+    for part in table, table.flatten():
+        for field, column in zip(part.schema, part.columns, strict=True):
+            if column_type(field) and field.name != LINE:
+                cells.setdefault(field.name, (field, column))
+    return pa.table([column for _, column in cells.values()], pa.schema(field for field, _ in cells.values()))
+
+
+def _readings(given: Listed) -> Iterator[Reading]:
+    """By the key under its own name or another, by a shared identifier, and by the titles."""
+    names, shared, key = given.names, given.shared, given.key
+    if key and shared.keys() >= set(key):
+        yield given.read([shared[name] for name in key], key, is_key=True)
+        if given.table.num_columns == len(key):
+            return
+    for name in shared:
+        if (name,) != key and names.is_key(name):
+            yield given.read([shared[name]], [name], is_key=True)
+    targets = (
+        key if len(key) == 1 else () if key else [name for name in names.kinds if names.is_key(name)][:3]
+    )
+    for heading in given.table.schema.names:
+        if heading not in shared.values() and (_refers(heading) or given.is_called_after_table(heading)):
+            yield from (given.read([heading], [name], is_key=True) for name in targets)
+    named = [
+        name for name in shared if name in names.titles or (name in names.kinds and not names.is_key(name))
+    ]
+    if named and (set(named) & names.kinds.keys() or len(named) > 1):
+        yield given.read([shared[name] for name in named], named, is_key=False)
+    elif named:  # a title that repeats needs the other cells
+        cells = [name for name in shared if name not in key and not names.is_key(name)]
+        yield given.read([shared[name] for name in cells], cells, is_key=False)
+
+
+def _by_values(given: Listed) -> Attempt | None:
+    """Where the headings tell nothing, the columns are tried as those of a list without any."""
+    table, shared, key = given.table, given.shared, given.key
+    scalar = [each.name for each in table.schema if column_type(each) != "list"]
+    tried = [name for name in scalar if name not in shared.values() and HEADING.fullmatch(name)]
+    if len(tried) != 1 or len(key) > 1:
+        tried = scalar if not shared or len(key) == len(scalar) > 1 else []
+    if not tried or shared.keys() & given.names.kinds.keys():
+        return None
+    cells = list(zip(*(scalars(table[name]).to_pylist() for name in tried), strict=True))
+    attempt = by_position(given.names, cells, key, guess=not given.is_key_given)
+    return replace(attempt, heading=tried[0] if len(tried) == 1 else "") if any(attempt.found.hits) else None
+
+
+def _by_shared_cells(given: Listed, what: str) -> Reading:
+    """The last resort: the identifying ones, if the list has any, and else all."""
+    shared = given.shared
+    if not shared:
+        headings = listed(list(map(repr, given.table.schema.names)), 3)
+        raise InputError(
+            f"The {what}s share no column with the table (they have {headings}); "
+            "name a column as the table does, or give the key."
+        )
+    columns = [name for name in shared if name in (*given.key, *given.names.kinds)] or list(shared)
+    return given.read([shared[name] for name in columns], columns, is_key=False)
+
+
+def _refers(heading: str) -> bool:
+    return bool(ID_NAME.search(heading)) or name_words(heading)[-1:] in (["key"], ["uri"], ["url"], ["link"])
+
+
+def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
+    if len(readings) == 1:
+        return readings[0]
+    evidence = list(map(given.evidence, readings))
+    close = [each for each, own in zip(readings, evidence, strict=True) if own > max(evidence) - _CLEAR_LEAD]
+    if max(evidence) > _CLEAR_LEAD:
+        return max(close, key=lambda each: (each.found.on == given.key, each.is_key, each.found.score))
+    most = max(each.found.different for each in close)
+    for is_likelier in (
+        lambda each: given.is_called_after_table(each.headings[0]),
+        lambda each: each.found.different > 1,  # one playlist's id, in every row
+        lambda each: not counts_rows(given.table[each.headings[0]]),
+        lambda each: not counts_rows(given.table[each.headings[0]], from_any=True),
+        lambda each: each.found.different >= 0.9 * most,
+        lambda each: given.is_key_given and each.headings == tuple(map(given.shared.get, given.key)),
+    ):
+        close = list(filter(is_likelier, close)) or close
+    if others := [each for each in close if _rows_of(each) != _rows_of(close[0])]:
+        raise _either(close[0], others[0], what)
+    return close[0]
+
+
+def _either(first: Reading, second: Reading, what: str) -> InputError:
+    return InputError(
+        f"Either {first.headings[0]!r} or {second.headings[0]!r} of the {what}s could name the table's rows; "
+        "give a list, or a SELECT, with just the right one."
+    )
+
+
+def _rows_of(reading: Reading) -> list[str]:
+    return sorted(map(str, reading.found.rows.to_pylist()))
+
+
+def _check_agreement(given: Listed, reading: Reading, what: str) -> None:
+    """Numbers that lead to rows with other titles are the list's own."""
+    if not given.others(reading) or not given.is_numbered(reading):
+        return
+    agreement, names = given.agreement(reading), given.names
+    is_run = reading.headings[0] in given.shared.values() and counts_rows(given.table[reading.headings[0]])
+    differing = [
+        name for name in agreement if is_run or name in names.titles or names.kinds.get(name) == NAMES
+    ]
+    if differing and max(agreement.values()) < _CLEAR_LEAD:
+        cause = f"By their {reading.headings[0]!r}, the {what}s name rows that have another {differing[0]!r}"
+        if not given.is_key_given:
+            raise InputError(f"{cause}; if it is the table's key, name it as the key, and else delete it.")
+        warn(f"{cause}; check that it is the table's key, and not the list's own numbering.")
+
+
+def _check_rivals(given: Listed, reading: Reading, what: str) -> None:
+    """Numbers that only count the list's rows, or name few, are in doubt if another column is full of keys.
+
+    They are not where the other shared columns, or their own heading, bear them out.
+    """
+    table, on, own = given.table, reading.found.on, reading.headings[0]
+    if len(on) > 1 or not given.is_numbered(reading) or given.is_called_after_table(own):
+        return
+    names_few = own not in given.shared.values() and reading.found.different < len(table) / 2
+    if not (names_few or counts_rows(table[own], from_any=True)):
+        return
+    if max(given.agreement(reading).values(), default=0) >= _CLEAR_LEAD:
+        return
+    unshared = [name for name in table.schema.names if name not in (*given.shared.values(), own)]
+    for heading in unshared[:_COMPARED_COLUMNS]:
+        if column_type(table.schema.field(heading)) == "list" or counts_rows(table[heading], from_any=True):
+            continue
+        rival = given.read([heading], on, is_key=True)
+        if rival.found.different >= 0.9 * len(table):
+            if not (given.is_key_given and own in given.shared.values()):
+                raise _either(reading, rival, what)
+            warn(f"The {what}s' {own!r} may only count them; if {heading!r} names the rows, give just that.")
+            return
+
+
+def _shared(names: Names, table: pa.Table) -> dict[str, str]:
+    """Names are the same whatever their case, spaces and punctuation."""
+    schema, headings = names.source.schema, table.schema.names
+    alike = {squashed(name): name for name in headings if name not in schema.names}
+    theirs = {
+        f.name: f.name if f.name in headings else alike.get(squashed(f.name))
+        for f in schema
+        if column_type(f)
+    }
+    return {mine: name for mine, name in theirs.items() if name is not None}
+
+
+def _same_titles(names: Names, table: pa.Table, shared: Mapping[str, str]) -> dict[str, str]:
+    """Columns that hold the table's titles under another name, as a player's export has them."""
+    spare = [f.name for f in table.schema if column_type(f) == "text" and f.name not in shared.values()]
+    same = {}
+    for name in names.titles if spare else ():
+        if name not in shared and spare:
+            heads = [present(table[heading])[:50] for heading in spare]
+            hits = find(names.source, pa.table({name: pa.concat_arrays(heads)})).hits
+            size = len(heads[0])
+            counts = [sum(map(bool, hits[at * size : (at + 1) * size])) for at in range(len(heads))]
+            if max(counts) > size / 2:
+                same[name] = spare.pop(counts.index(max(counts)))
+    return same

@@ -1,0 +1,69 @@
+"""The columns, fields and formulas that options and hand-written SQL mention."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type
+from pcquery.arrow.expressions import values_of
+from pcquery.data.profile import roles
+from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.fields import fields_in
+from pcquery.errors import InputError
+from pcquery.rules.features import Feature
+from pcquery.rules.folding import folded
+from pcquery.sql.nodes import Node
+from pcquery.sql.read.parse import parse_formula
+from pcquery.sql.read.trees import name_parts, read_expression
+
+
+def stored_names(names: Sequence[str], schema: pa.Schema) -> list[str]:
+    """The columns among names that may also be those of fields, such as ``meta.plan``."""
+    return [resolve(name, schema) for name in names if not parent_column(name, schema)]
+
+
+def parent_column(name: str, schema: pa.Schema) -> str | None:
+    """The column, if this is the name of a field."""
+    if "." not in name or folded(name) in map(folded, schema.names):
+        return None
+    return next((each for each in schema.names if folded(name).startswith(folded(each) + ".")), None)
+
+
+def cell_features(sample: pa.Table, name: str) -> list[Feature]:
+    """A column as it is read by default, and then its fields."""
+    column = sample.schema.field(name)
+    fields = [
+        roles.examine(each, values_of(each, sample), None)[0] for each in fields_in(column, sample[name])
+    ]
+    return (
+        fields
+        if fields and column_type(column) is None
+        else [roles.feature_for(column, sample[name]), *fields]
+    )
+
+
+def formulas(sample: pa.Table, derive: Mapping[str, str]) -> list[Feature]:
+    found = []
+    for title, sql in derive.items():
+        if folded(title) in map(folded, sample.schema.names):
+            raise InputError(
+                f"The table has a column named {title!r} already; give the formula another name."
+            )
+        names = mentioned_columns(read_expression(sql), sample.schema)
+        formula = parse_formula(sql, title, [each for name in names for each in cell_features(sample, name)])
+        found.append(Feature(formula, "category" if formula.type == "boolean" else "range"))
+    return found
+
+
+def mentioned_columns(tree: Node, schema: pa.Schema, besides: Iterable[str] = ()) -> list[str]:
+    """The columns that some SQL reads, by themselves or through their fields, apart from these names."""
+    known, others = set(map(folded, schema.names)), set(map(folded, besides))
+    names = (
+        next((part for part in parts[:-1] if folded(part) in known and _may_nest(schema, part)), parts[-1])
+        for parts in name_parts(tree)
+    )
+    return list(dict.fromkeys(resolve(name, schema) for name in names if folded(name) not in others))
+
+
+def _may_nest(schema: pa.Schema, name: str) -> bool:
+    return column_type(schema.field(resolve(name, schema))) in (None, "text")

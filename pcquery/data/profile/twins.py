@@ -1,0 +1,51 @@
+"""One value in two spellings: another letter case, or another Unicode form."""
+
+import unicodedata
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
+from pcquery.rules.conditions import Condition, Range
+from pcquery.rules.expressions.linked import Summary, innermost
+from pcquery.rules.expressions.texts import TextPieces
+from pcquery.rules.features import Feature
+from pcquery.rules.text import listed, literal
+
+
+def other_spellings(
+    feature: Feature, condition: Condition, sample: pa.Table, linked: LinkedRows = UNLINKED
+) -> Iterator[str]:
+    """A warning, if the sample spells a value of the condition in a way that the condition does not name."""
+    named = [each for each in condition.constants if isinstance(each, str)]
+    read = feature.expression.of if isinstance(feature.expression, Summary) else feature.expression
+    if not (named and read) or isinstance(condition, Range) or isinstance(innermost(read), TextPieces):
+        return
+    values = feature_values(feature, sample, linked)
+    seen, own = (
+        pc.unique(values.flatten() if feature.role == "tags" else values),
+        pa.array(named, pa.string()),
+    )
+    twins = pc.index_in(_plain(seen), _plain(own))
+    pairs = [
+        f"{literal(named[place])} also as {_spelled(other, named[place])}"
+        for other, place in zip(
+            seen.filter(twins.is_valid()).to_pylist(), twins.drop_null().to_pylist(), strict=True
+        )
+        if other not in named
+    ]
+    if pairs:
+        yield (
+            f"The column {feature.expression.wording} spells {listed(sorted(pairs), 3)}, which the rule "
+            "takes for another value; make the spellings the same."
+        )
+
+
+def _plain(texts: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(texts.cast(pa.string()), "NFKD")))
+
+
+def _spelled(other: str, named: str) -> str:
+    looks_alike = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", named)
+    return literal(other) + " in another Unicode form" * looks_alike

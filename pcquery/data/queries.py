@@ -1,0 +1,70 @@
+"""The rows of a SELECT that a person typed, as a list of examples."""
+
+import re
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from pcquery.data.backends.base import Backend
+from pcquery.errors import DatabaseError, InputError
+from pcquery.files.layout import clean_names
+from pcquery.limits import MAX_EXAMPLES, check_examples
+from pcquery.sql.names import join_name
+from pcquery.sql.nodes import Node, select
+
+
+def is_query(text: str) -> bool:
+    return bool(re.match(r"(?is)(\s|\(|--[^\n]*\n)*(select|with|from)\s", text))
+
+
+def read_query(text: str, dialect: str) -> Node:
+    try:
+        trees = [
+            each for each in sqlglot.parse(text, dialect) if each and not isinstance(each, exp.Semicolon)
+        ]
+    except (SqlglotError, RecursionError):
+        raise InputError("The query for the examples is not valid SQL; correct it.") from None
+    if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
+        raise InputError("The query for the examples must be one SELECT that changes nothing; correct it.")
+    return trees[0].unnest()
+
+
+def tables_of(query: Node) -> list[str]:
+    return [_name(each) for each in query.find_all(exp.Table) if each.name]
+
+
+def query_rows(backend: Backend, text: str) -> list[dict[str, Any]]:
+    query = read_query(text, backend.dialect_name)
+    inner = exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier("pcquery_examples")))
+    try:
+        rows = backend.rows(select([exp.Star()], inner, None, MAX_EXAMPLES + 1))
+    except DatabaseError as error:
+        raise InputError(f"The query for the examples does not run; correct it. {error}") from error
+    check_examples(len(rows), "example")
+    names = [name for each in query.selects for name in _names(each, query, backend)]
+    if rows and len(rows[0]) != len(names):
+        raise InputError("The columns of the query's * are not plain to see; name them in its SELECT.")
+    headings = clean_names(names)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def _names(selected: Node, query: Node, backend: Backend) -> list[str]:
+    if not selected.is_star:
+        return [selected.alias_or_name]
+    scope, qualifier = selected.parent_select, selected.table if isinstance(selected, exp.Column) else ""
+    known = {each.alias: each.this for each in query.ctes}
+    names = []
+    for part in filter(None, [scope.args.get("from_"), *scope.args.get("joins", ())]):
+        read = part.this
+        if qualifier.lower() in ("", read.alias_or_name.lower()):
+            if inner := (read.this if isinstance(read, exp.Subquery) else known.get(read.name)):
+                names += [name for each in inner.selects for name in _names(each, inner, backend)]
+            elif isinstance(read, exp.Table) and read.name:
+                names += backend.column_names(backend.locate(_name(read)).name)
+    return names
+
+
+def _name(table: Node) -> str:
+    return join_name(tuple(part.name for part in table.parts))

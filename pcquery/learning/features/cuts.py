@@ -1,0 +1,197 @@
+"""Where a range may end: short round values, spread over a feature's quantiles.
+
+The quantiles split a feature into windows, and each window offers the roundest value inside it. So
+a cut that a person would choose, such as 120 or 1990, is on offer wherever the data surround it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.rules.columns import Column, Value
+from pcquery.rules.expressions.cells import StoredColumn
+from pcquery.rules.expressions.dates import Age
+from pcquery.rules.features import Feature
+
+Point = int | float | Fraction  # on a feature's axis; times are microseconds
+# The first value above a point on ever finer grids, each with its grid's step.
+Ladder = Callable[[Point, Point], Iterator[tuple[Point, float]]]
+
+FINE_BINS = 40
+COARSE_BINS = 8
+
+_ONE_SECOND = 10**6
+_ONE_DAY = 86_400 * _ONE_SECOND
+_CLOCK = [s * _ONE_SECOND for s in (86_400, 43_200, 21_600, 3600, 1800, 900, 300, 60, 30, 10, 5, 1)]
+_CLOCK += [100_000, 10_000, 1000, 100, 10, 1]
+_EPOCH = datetime(1970, 1, 1)
+_CALENDAR = tuple(
+    (limit - _EPOCH) // timedelta(microseconds=1) for limit in (datetime(1000, 1, 1), datetime(9800, 1, 1))
+)
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Rising cuts. A bin holds the values from one cut up to, but without, the next."""
+
+    values: tuple[Value, ...]
+    points: np.ndarray  # the same, on the feature's axis
+    steps: np.ndarray  # of the coarsest grid that each lies on: the larger, the rounder
+
+
+def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
+    """Cells that are not missing, as numbers in the same order."""
+    if feature.is_iso_date:
+        encoded = cells.dictionary_encode()
+        days = np.array([_iso_day(text) for text in encoded.dictionary.to_pylist()], np.int64)
+        return days[encoded.indices.to_numpy()]
+    if pa.types.is_decimal(cells.type):
+        return pc.cast(cells.cast(pa.string()), pa.float64()).to_numpy()
+    if pa.types.is_time(cells.type):
+        return cells.cast(pa.time64("us"), safe=False).cast(pa.int64()).to_numpy()
+    values = cells.to_numpy(zero_copy_only=False)
+    if values.dtype.kind in "mM":
+        return values.astype(f"{values.dtype.kind}8[us]").astype(np.int64)
+    return values
+
+
+def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, fine: bool) -> Cuts:
+    """Bins of about equal weight. `fine` gives many, and more yet in the tails and around the examples."""
+    if isinstance(feature.expression, Age):  # "the last 90 days" end below 91
+        days = _choose_cuts(feature, points - 1, examples - 1, fine)
+        return Cuts(tuple((days.points + 1).tolist()), days.points + 1, days.steps)
+    is_counted = points.dtype.kind == "f" and bool(np.all((points == points.round()) & (abs(points) < 2**53)))
+    if is_counted and not isinstance(feature.expression, StoredColumn):  # JSON and formulas have only doubles
+        whole = Feature.stored(Column("", "integer"), "range")
+        cuts = _choose_cuts(whole, points.astype(np.int64), examples, fine)
+        return Cuts(tuple(cuts.points.astype(float).tolist()), cuts.points.astype(points.dtype), cuts.steps)
+    return _choose_cuts(feature, points, examples, fine)
+
+
+def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fine: bool) -> Cuts:
+    bins = FINE_BINS if fine else COARSE_BINS
+    ordered = np.sort(points[np.isfinite(points)])
+    calendar = feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
+    if calendar:
+        ordered = ordered.clip(_CALENDAR[0], _CALENDAR[1])
+    distinct = ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
+    sparse = len(distinct) <= (2 * bins if fine else bins)
+    edges = distinct if sparse else np.unique(ordered[_ranks(ordered, examples, bins, fine)])
+    ladder = _calendar if calendar else _clock if feature.type in ("time", "duration") else _decimals
+    ladder = _days if isinstance(feature.expression, Age) else ladder
+    fractional = feature.type in ("float32", "float64", "decimal")
+
+    def allowed(cut: Point) -> bool:
+        if not fractional:
+            return cut == int(cut)
+        # A cut may equal a cell only among dense values, and only if float32 does not blur it.
+        stored = points.dtype.type(float(cut))
+        observed = distinct[min(np.searchsorted(distinct, stored), len(distinct) - 1)] == stored
+        return not observed or (not sparse and stored < distinct[-1] and float(stored) == float(cut))
+
+    found = []
+    exact = [Fraction(str(edge)) if fractional else int(edge) for edge in edges]
+    for low, high in pairwise(exact):
+        cut = next(((cut, step) for cut, step in ladder(low, high) if cut <= high and allowed(cut)), None)
+        if cut:
+            found.append(cut)
+    return Cuts(
+        tuple(_value(feature, cut) for cut, _ in found),
+        np.array([float(cut) if fractional else int(cut) for cut, _ in found], points.dtype),
+        np.array([step for _, step in found]),
+    )
+
+
+def _ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool) -> np.ndarray:
+    last = len(ordered) - 1
+    ranks = [np.linspace(0, last, bins + 1)]
+    if fine:
+        tails = last / bins / np.array([2, 4, 12, 40])
+        ranks += [tails, last - tails]
+        # A spike, such as the zeros of an amount, gets a cut on either side.
+        spikes = ordered[np.linspace(0, last, 2 * bins).astype(int)]
+        spikes = spikes[1:][spikes[1:] == spikes[:-1]]
+        ranks += [np.searchsorted(ordered, spikes) - 1, np.searchsorted(ordered, spikes, "right")]
+        if len(examples) >= 10:
+            low, high = np.quantile(np.searchsorted(ordered, examples), [0.1, 0.9])
+            if high - low < last / 8:
+                ranks.append(np.linspace(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, bins // 2))
+    return np.concatenate(ranks).round().clip(0, last).astype(int)
+
+
+def _decimals(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+    if low < 0 <= high:
+        yield 0, math.inf
+    top = math.floor(math.log10(max(abs(float(low)), abs(float(high)))))
+    for exponent in range(top, top - 20, -1):
+        for step, width in _steps(exponent):
+            yield (low // step + 1) * step, width
+
+
+@cache
+def _steps(exponent: int) -> list[tuple[Fraction, float]]:
+    power = Fraction(10) ** exponent
+    return [(step, float(min(step, Fraction(10**308)))) for step in (5 * power, power)]
+
+
+def _days(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+    for step in (365, 90, 30, 10, 7, 1):
+        yield (low // step + 1) * step, step
+
+
+def _clock(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+    for step in (100 * _ONE_DAY, 10 * _ONE_DAY, *_CLOCK):
+        yield (low // step + 1) * step, step
+
+
+def _calendar(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+    moment = _EPOCH + timedelta(microseconds=int(low))
+    for months in (1200, 120, 60, 12, 6, 3, 1):
+        year, month = divmod(((moment.year * 12 + moment.month - 1) // months + 1) * months, 12)
+        yield (datetime(year, month + 1, 1) - _EPOCH) // timedelta(microseconds=1), months * 30.0 * _ONE_DAY
+    for step in _CLOCK:
+        yield (low // step + 1) * step, step
+
+
+def _iso_day(text: str) -> int:
+    """The start of the day that a text names; a year or month that stands alone starts on its first."""
+    for length in (10, 7, 4):
+        try:
+            return int(np.datetime64(text[:length], "us").astype(np.int64))
+        except ValueError:
+            continue
+    return 0
+
+
+def _value(feature: Feature, cut: Point) -> Value:
+    if feature.type == "decimal":
+        ratio = Fraction(cut)
+        return Decimal(ratio.numerator) / ratio.denominator
+    if feature.type in ("float32", "float64"):
+        return float(cut)
+    if feature.type == "integer":
+        return int(cut)
+    elapsed = timedelta(microseconds=int(cut))
+    if feature.type == "duration":
+        return elapsed
+    moment = _EPOCH + elapsed
+    if feature.is_iso_date:
+        return (
+            moment.date().isoformat().removesuffix("-01").removesuffix("-01")
+            if moment.day == 1
+            else moment.date().isoformat()
+        )
+    if feature.type == "date":
+        return moment.date()
+    if feature.type == "time":
+        return moment.time()
+    return moment.replace(tzinfo=UTC) if feature.type == "timestamptz" else moment

@@ -1,0 +1,125 @@
+"""Rows that are much alike tend to belong together, so each row's score is smoothed with its neighbours'."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcquery.learning.kernels.arrays import Doubles, Ints, Singles
+from pcquery.learning.kernels.bitsets import first_row
+from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.runtime import kernel, spread
+
+NEIGHBOURS = 10
+ROUNDS = 4  # of smoothing, each of which reaches one neighbour further
+_CANDIDATES = 4000  # rows among which neighbours are sought; the time is in proportion
+_ROWS_A_TASK = 2048
+_STRETCH = 32  # candidates that are ruled out at once, by one vector comparison
+
+# The neighbours' weight in a score falls with the examples, from 0.53 at 20. Past 100 it gains nothing.
+_WEIGHT_SCALE = 32
+_WEIGHT_DAMPING = 40
+_MAX_SMOOTHED_EXAMPLES = 100
+
+
+class Candidates(NamedTuple):
+    """The rows that may be neighbours."""
+
+    codes: Codes
+    usual: Singles  # how many codes each is expected to share with a random row
+    scales: Singles  # one over the length of each, as centred indicators
+
+
+class NeighbourScratch(NamedTuple):
+    matches: NDArray[np.uint16]  # how many codes each candidate shares with the row at hand
+    likeness: Singles  # of each candidate
+    best: Singles  # of the neighbours so far
+
+
+def neighbour_weight(examples: float) -> float:
+    return _WEIGHT_SCALE / (_WEIGHT_DAMPING + examples) if examples <= _MAX_SMOOTHED_EXAMPLES else 0.0
+
+
+def nearest_neighbours(codes: Codes, first: int) -> Ints:
+    """For each row, the most alike of the rows from `first` on, by the cosine of centred indicators."""
+    count = codes.shape[1]
+    places = np.arange(first, count, -(-(count - first) // _CANDIDATES))
+    usual, mean = np.zeros(count), 0.0  # the matches to expect of each row with a random one, and of two
+    for column in codes:
+        shares = np.bincount(column) / count
+        usual, mean = usual + shares[column], mean + (shares**2).sum()
+    scales = 1 / np.sqrt(np.maximum(len(codes) - 2 * usual + mean, 1e-6))
+    candidates = Candidates(
+        codes.take(places, axis=1), *np.array([usual[places], scales[places]], np.float32)
+    )
+    found = np.zeros((count, min(NEIGHBOURS, len(places))), np.int64)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _ROWS_A_TASK)
+        likeness, best = (
+            np.full(len(places) + _STRETCH, -np.inf, np.float32),
+            np.zeros(found.shape[1], np.float32),
+        )
+        scratch = NeighbourScratch(np.zeros(len(places), np.uint16), likeness, best)
+        _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, scratch, found[rows])
+
+    spread(fill, range(0, count, _ROWS_A_TASK))
+    return places[found]
+
+
+def smoothed(scores: Doubles, near: Ints, weight: float) -> Doubles:
+    """Scores, as [model, row], of which `weight` is the neighbours' mean, and so on outward."""
+    own = result = np.ascontiguousarray(scores.T)
+    for _ in range(ROUNDS):
+        before, result = result, np.empty_like(own)
+        _smooth_once(own, before, near, weight, result)
+    return result.T
+
+
+@kernel
+def _smooth_once(own: Doubles, before: Doubles, near: Ints, weight: float, out: Doubles) -> None:
+    """Mix each row's `own` scores with the mean of its neighbours' in `before`. All are [row, model]."""
+    for row in range(len(own)):
+        for model in range(own.shape[1]):
+            total = 0.0
+            for place in range(near.shape[1]):
+                total += before[np.uint64(near[row, place]), model]
+            out[row, model] = (1 - weight) * own[row, model] + weight * total / near.shape[1]
+
+
+@kernel
+def _nearest(
+    codes: Codes, own: Doubles, candidates: Candidates, scratch: NeighbourScratch, found: Ints
+) -> None:
+    """Put the places of each row's most alike candidates into `found`, the best first.
+
+    `own` is how many more matches than usual each row has with a random one.
+    """
+    (others, usual, scales), (matches, likeness, best) = candidates, scratch
+    for row in range(len(found)):
+        for other in range(len(matches)):
+            matches[other] = 0
+        for variable in range(len(codes)):
+            code = codes[variable, row]
+            for other in range(len(matches)):
+                matches[other] += others[variable, other] == code
+        mine = np.float32(own[row])
+        for other in range(len(matches)):
+            likeness[other] = (np.float32(matches[other]) - mine - usual[other]) * scales[other]
+        for place in range(len(best)):
+            best[place] = -np.inf
+        least = best[0]
+        for start in range(0, len(matches), _STRETCH):
+            better = np.uint64(0)  # a bit for each candidate of the stretch
+            for step in range(_STRETCH):
+                better |= np.uint64(likeness[np.uint64(start + step)] > least) << np.uint64(step)
+            while better:
+                other = start + first_row(0, better)
+                better &= better - np.uint64(1)
+                if likeness[other] > least:
+                    place = len(best) - 1
+                    while place and best[place - 1] < likeness[other]:
+                        best[place], found[row, place] = best[place - 1], found[row, place - 1]
+                        place -= 1
+                    best[place], found[row, place] = likeness[other], other
+                    least = best[len(best) - 1]

@@ -1,0 +1,107 @@
+"""What every kind of expression knows about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.conditions import Condition
+from pcquery.rules.text import literal
+
+
+@dataclass(frozen=True)
+class BaseExpression(ABC):
+    kind: ClassVar[str]  # its tag in a concept's document
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What conditions call it. Two expressions share a name only if they mean the same."""
+
+    @property
+    @abstractmethod
+    def type(self) -> ValueType:
+        """The type of its values."""
+
+    @property
+    @abstractmethod
+    def wording(self) -> str:
+        """How a printed rule refers to it."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[Column, ...]:
+        """The stored columns that it reads."""
+
+    @abstractmethod
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        """The same expression, over the columns as another table stores them."""
+
+    @property
+    def label(self) -> str:
+        """The heading of its values, where rows are shown, and its name in options."""
+        return self.wording
+
+    @property
+    def argument(self) -> str:
+        """How it stands in the name of an expression that is built on it."""
+        return self.name
+
+    @property
+    def reading_cost(self) -> float:
+        """The nats that the search pays for it, beyond a stored column, for being harder to read."""
+        return 0.0
+
+    @property
+    def is_valid(self) -> bool:
+        """Whether its fields fit each other. Those of a damaged document may not."""
+        return True
+
+    @property
+    def can_be_missing(self) -> bool:
+        return True
+
+    @property
+    def domain(self) -> tuple[Value, ...]:
+        """All the values that it can ever have, if those are a few, such as the weekdays."""
+        return ()
+
+    @property
+    def note(self) -> str:
+        """What the reader of a rule has to be told about it."""
+        return ""
+
+    def can_give(self, tag: str) -> bool:
+        """Whether any row could have this tag."""
+        return True
+
+    def spelled(self, value: Value | None) -> str:
+        """One of its values in a printed rule."""
+        return literal(value)
+
+    def sentence(self, condition: Condition) -> str | None:
+        """A condition that names some constants, where the usual wording would not do."""
+        return None
+
+
+@dataclass(frozen=True)
+class Derived(BaseExpression):
+    """A function of one other expression. Each kind narrows the type of `of`."""
+
+    of: Any
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.of.columns
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        return replace(self, of=self.of.with_columns(change))
+
+    @property
+    def reading_cost(self) -> float:
+        return self.of.reading_cost
+
+    @property
+    def note(self) -> str:
+        return self.of.note

@@ -1,0 +1,178 @@
+"""A cell, a field inside one, and the tags or the date that their text holds."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pcquery.rules.columns import Column, ValueType
+from pcquery.rules.expressions.base import BaseExpression, Derived
+from pcquery.rules.text import column_name, dotted, literal
+
+ISO = "iso"
+JSON_TYPES: tuple[ValueType, ...] = ("text", "float64", "boolean", "list")
+JSON_KEY = re.compile(r"[\w .:/@#+-]+")  # every engine's JSON paths can name such a key
+_FIELD_COST = 0.5
+
+
+@dataclass(frozen=True)
+class _InColumn(BaseExpression):
+    column: Column
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        return replace(self, column=change(self.column))
+
+
+@dataclass(frozen=True)
+class StoredColumn(_InColumn):
+    """A cell as it is stored."""
+
+    kind = "column"
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def type(self) -> ValueType:
+        return self.column.type
+
+    @property
+    def wording(self) -> str:
+        return dotted(self.column.parts)
+
+    @property
+    def label(self) -> str:
+        return ".".join(self.column.parts)
+
+    @property
+    def argument(self) -> str:
+        return self.wording
+
+    @property
+    def is_valid(self) -> bool:
+        return self.type != "nested"
+
+
+@dataclass(frozen=True)
+class Field(_InColumn):
+    """What lies under some keys in a struct, a map, or text that is a JSON object.
+
+    It is missing where a key is. In JSON, so is a value of another type than `holds`.
+    """
+
+    kind = "field"
+
+    keys: tuple[str, ...]
+    holds: ValueType
+    map_keys: tuple[int, ...] = ()  # the places of the keys that are a map's, and not a struct's
+
+    @property
+    def name(self) -> str:
+        return f"field({column_name(self.column.name)}, {literal(self.keys)}, {self.holds})"
+
+    @property
+    def type(self) -> ValueType:
+        return self.holds
+
+    @property
+    def wording(self) -> str:
+        return dotted((*self.column.parts, *self.keys))
+
+    @property
+    def label(self) -> str:
+        return ".".join((*self.column.parts, *self.keys))
+
+    @property
+    def reading_cost(self) -> float:
+        return _FIELD_COST
+
+    @property
+    def is_json(self) -> bool:
+        return self.column.type == "text"
+
+    @property
+    def is_valid(self) -> bool:
+        if self.is_json:
+            return bool(self.keys) and self.holds in JSON_TYPES and all(map(JSON_KEY.fullmatch, self.keys))
+        return bool(self.keys) and self.column.type == "nested" != self.holds
+
+
+Cell = StoredColumn | Field
+
+
+@dataclass(frozen=True)
+class OfText(Derived):
+    """A function of a cell's text."""
+
+    of: Cell
+
+    @property
+    def is_valid(self) -> bool:
+        return self.of.is_valid and self.of.type == "text"
+
+
+@dataclass(frozen=True)
+class _Reading(OfText):
+    """A way to read a text, which people still call by the text's name."""
+
+    @property
+    def wording(self) -> str:
+        return self.of.wording
+
+    @property
+    def label(self) -> str:
+        return self.of.label
+
+
+@dataclass(frozen=True)
+class SplitText(_Reading):
+    """Text as a list of tags: the pieces between separators, without outer spaces or empty pieces."""
+
+    kind = "split"
+
+    separator: str
+
+    @property
+    def name(self) -> str:
+        return f"split({self.of.argument}, {literal(self.separator)})"
+
+    @property
+    def type(self) -> ValueType:
+        return "list"
+
+    @property
+    def is_valid(self) -> bool:
+        return super().is_valid and bool(self.separator)
+
+    def can_give(self, tag: str) -> bool:
+        return tag == tag.strip(" ") != "" and self.separator not in tag
+
+
+@dataclass(frozen=True)
+class ParsedDate(_Reading):
+    """Text as a date, which is missing where the text does not fit `format`, a `strptime` pattern.
+
+    The format `ISO` takes partial dates too, so its values stay text: a cell fits if it starts with a
+    digit, and is compared with bounds such as ``'1990'`` or ``'1990-04'``.
+    """
+
+    kind = "parsed_date"
+
+    format: str
+
+    @property
+    def name(self) -> str:
+        return f"date({self.of.argument}, {literal(self.format)})"
+
+    @property
+    def type(self) -> ValueType:
+        return "text" if self.format == ISO else "date"
+
+    @property
+    def is_valid(self) -> bool:
+        return super().is_valid and bool(self.format)

@@ -1,0 +1,150 @@
+"""Parts of a date or time, and a date's age."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pcquery.rules.columns import Value, ValueType
+from pcquery.rules.conditions import Condition, Range
+from pcquery.rules.expressions.base import Derived
+from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
+from pcquery.rules.expressions.formulas import Formula
+from pcquery.rules.text import counted, literal
+from pcquery.rules.zones import is_zone
+
+Dated = StoredColumn | Field | ParsedDate | Formula
+DateUnit = Literal["weekday", "hour", "month", "day"]
+
+_PART_COST = 3.0
+_NAMES: dict[DateUnit, tuple[str, ...]] = {
+    "weekday": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
+    "month": (
+        "January", "February", "March", "April", "May", "June",
+        "July", "August", "September", "October", "November", "December",
+    ),
+}  # fmt: skip
+CYCLES: dict[DateUnit, range] = {
+    "weekday": range(1, 8),
+    "hour": range(24),
+    "month": range(1, 13),
+    "day": range(1, 32),
+}
+
+
+def is_dated(expression: Dated) -> bool:
+    return isinstance(expression, ParsedDate) or expression.type in ("date", "timestamp", "timestamptz")
+
+
+@dataclass(frozen=True)
+class _OfDate(Derived):
+    """ISO text counts as written, whatever zone it names, and only if it starts with a whole, real day."""
+
+    of: Dated
+
+    @property
+    def type(self) -> ValueType:
+        return "integer"
+
+    @property
+    def is_valid(self) -> bool:
+        return self.of.is_valid and is_dated(self.of)
+
+
+@dataclass(frozen=True)
+class DatePart(_OfDate):
+    """Weekdays count from 1 for Monday."""
+
+    kind = "date_part"
+
+    part: DateUnit
+    zone: str = ""  # in which a zoned time is read; for any other, empty
+
+    @property
+    def name(self) -> str:
+        return f"{self.part}({self.of.argument}{f', {literal(self.zone)}' if self.zone else ''})"
+
+    @property
+    def wording(self) -> str:
+        part = "day of the month" if self.part == "day" else self.part
+        return f"{part} of {self.of.wording}{f' in {self.zone}' if self.zone else ''}"
+
+    @property
+    def reading_cost(self) -> float:
+        return self.of.reading_cost + _PART_COST
+
+    @property
+    def domain(self) -> tuple[Value, ...]:
+        return tuple(CYCLES[self.part])
+
+    @property
+    def is_named(self) -> bool:
+        return self.part in _NAMES
+
+    @property
+    def is_valid(self) -> bool:
+        zone_fits = is_zone(self.zone) if self.of.type == "timestamptz" else not self.zone
+        return super().is_valid and zone_fits and (self.part, self.of.type) != ("hour", "date")
+
+    def spelled(self, value: Value | None) -> str:
+        names = _NAMES.get(self.part)
+        return (
+            names[value - 1] if names and isinstance(value, int) and value in self.domain else literal(value)
+        )
+
+    def sentence(self, condition: Condition) -> str | None:
+        """A range that wraps around, from after its upper bound to before its lower one."""
+        if not (isinstance(condition, Range) and condition.outside):
+            return None
+        low, high = _whole_bounds(condition)
+        if (
+            low is None
+            or high is None
+            or not (low - 1 in self.domain and high + 1 in self.domain and low <= high)
+        ):
+            return None
+        if self.part == "hour":
+            return f"{self.wording} is from {high + 1:02}:00 to {low:02}:00"
+        return f"{self.wording} is from {self.spelled(high + 1)} round to {self.spelled(low - 1)}"
+
+
+@dataclass(frozen=True)
+class Age(_OfDate):
+    """The days from a date to today. Both are dates in UTC, so that it is the same for every client."""
+
+    kind = "age"
+
+    @property
+    def name(self) -> str:
+        return f"age({self.of.argument})"
+
+    @property
+    def wording(self) -> str:
+        return f"days since {self.of.wording}"
+
+    @property
+    def note(self) -> str:
+        return (
+            f"{self.of.note} Days count back from today in UTC, and a later date counts as recent.".lstrip()
+        )
+
+    def sentence(self, condition: Condition) -> str | None:
+        if not isinstance(condition, Range) or condition.outside:
+            return None
+        low, high = _whole_bounds(condition)
+        if low is None:
+            return f"{self.of.wording} is in the last {counted(high, 'day')}" if high and high > 0 else None
+        if low < 1:
+            return None
+        if high is None:
+            return f"{self.of.wording} is more than {counted(low - 1, 'day')} ago"
+        return f"{self.of.wording} is {low:,} to {counted(high, 'day')} ago"
+
+
+def _whole_bounds(condition: Range) -> tuple[int | None, int | None]:
+    """The first and the last whole number between a range's bounds."""
+    ends: list[Any] = [condition.low, condition.high]
+    low, high = (end if end is not None and math.isfinite(end) else None for end in ends)
+    return (
+        None if low is None else math.ceil(low) if condition.includes_low else math.floor(low) + 1,
+        None if high is None else math.floor(high) if condition.includes_high else math.ceil(high) - 1,
+    )

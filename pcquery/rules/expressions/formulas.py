@@ -1,0 +1,177 @@
+"""A user's own formula over the cells of a row. `sqlgen/formula_reading.py` says which SQL it may be."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self, TypeVar, assert_never
+
+from pcquery.rules.columns import NUMBER_TYPES, Column, ValueType
+from pcquery.rules.expressions.base import BaseExpression
+from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
+from pcquery.rules.text import column_name, printable
+from pcquery.rules.zones import is_zone
+
+Result = TypeVar("Result")
+Operand = StoredColumn | Field | ParsedDate
+Operator = Literal[
+    "read", "constant", "+", "-", "*", "/", "negate", "abs", "coalesce", "if", "least", "greatest",
+    "=", "<>", "<", "<=", ">", ">=", "and", "or", "not", "is null", "length", "days", "at zone",
+]  # fmt: skip
+MAX_STEPS = 200
+
+# The types that each operator takes, and the type that it gives. All arithmetic is in doubles.
+_N, _B, _T = "float64", "boolean", "text"
+_DATED = ("date", "timestamp", "timestamptz", "iso")
+_SIGNATURES: dict[str, dict[tuple[str, ...], str]] = {
+    **{each: {(_N, _N): _N} for each in ("+", "-", "*", "/", "coalesce", "least", "greatest")},
+    **{each: {(_N,): _N} for each in ("negate", "abs")},
+    **{each: {(_N, _N): _B} for each in ("<", "<=", ">", ">=")},
+    **{each: {(_N, _N): _B, (_T, _T): _B} for each in ("=", "<>")},
+    **{each: {(_B, _B): _B} for each in ("and", "or")},
+    "if": {(_B, _N, _N): _N},
+    "not": {(_B,): _B},
+    "is null": {(kind,): _B for kind in (_N, _T, *_DATED)},
+    "length": {(_T,): _N},
+    "days": {(first, last): _N for first in _DATED for last in _DATED},
+    "at zone": {("timestamptz",): "timestamp"},
+}
+_PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7}
+_COMPARISON, _TIGHTEST = 4, 8
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One operator. It takes the results of the steps before it, as on a stack."""
+
+    operator: Operator
+    operand: Operand | None = None  # for "read"
+    constant: float | str | None = None  # for "constant", where None is a missing number; or a zone's name
+
+    @property
+    def arity(self) -> int:
+        return len(next(iter(_SIGNATURES.get(self.operator, [()]))))
+
+
+def result_type(step: Operation, given: Sequence[str]) -> str | None:
+    """Of a step on values of these types, or None if it cannot take them."""
+    if step.operator == "constant":
+        is_number = step.constant is None or (
+            isinstance(step.constant, float) and math.isfinite(step.constant)
+        )
+        return _N if is_number else _T if isinstance(step.constant, str) else None
+    if step.operator == "at zone" and not is_zone(str(step.constant)):
+        return None
+    if step.operator != "read":
+        return _SIGNATURES[step.operator].get(tuple(given))
+    if step.operand is None or not step.operand.is_valid:
+        return None
+    if isinstance(step.operand, ParsedDate) and step.operand.type == "text":
+        return "iso"
+    return _N if step.operand.type in NUMBER_TYPES else step.operand.type
+
+
+def evaluated(steps: Sequence[Operation], apply: Callable[[Operation, list[Result]], Result]) -> Result:
+    """The result of the last step, where `apply` gives that of each from those of its operands."""
+    stack: list[Result] = []
+    for step in steps:
+        first = len(stack) - step.arity
+        stack[first:] = [apply(step, stack[first:])]
+    return stack[-1]
+
+
+def type_of(steps: Sequence[Operation]) -> str | None:
+    return evaluated(steps, lambda step, given: result_type(step, [each or "" for each in given]))
+
+
+@dataclass(frozen=True)
+class Formula(BaseExpression):
+    """A missing operand, NaN included, and a division by zero give a missing value."""
+
+    kind = "formula"
+
+    title: str  # empty for one that was typed into a condition
+    steps: tuple[Operation, ...]
+
+    @cached_property
+    def text(self) -> str:
+        """As a person would type it."""
+        return evaluated(self.steps, _written)[0]
+
+    @property
+    def name(self) -> str:
+        return f"formula({column_name(self.title) + ' = ' if self.title else ''}{self.text})"
+
+    @property
+    def type(self) -> ValueType:
+        found = type_of(self.steps)
+        return "boolean" if found == "boolean" else "timestamp" if found == "timestamp" else "float64"
+
+    @property
+    def wording(self) -> str:
+        return column_name(self.title) if self.title else f"({self.text})"
+
+    @property
+    def label(self) -> str:
+        return self.title or self.text
+
+    @property
+    def note(self) -> str:
+        return f"{self.wording} is {self.text}." if self.title else ""
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(dict.fromkeys(c for step in self.steps if step.operand for c in step.operand.columns))
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        steps = (replace(s, operand=s.operand and s.operand.with_columns(change)) for s in self.steps)
+        return replace(self, steps=tuple(steps))
+
+    @property
+    def is_valid(self) -> bool:
+        depth = 0
+        for step in self.steps:
+            if (depth := depth - step.arity + 1) < 1:
+                return False
+        is_whole = depth == 1 and len(self.steps) <= MAX_STEPS and bool(self.columns)
+        return is_whole and type_of(self.steps) in (_N, _B, "timestamp")
+
+
+def _written(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int]:
+    """A step's text, and how tightly it binds."""
+    operator, texts = step.operator, [text for text, _ in operands]
+    level = _PRECEDENCE.get(operator, _COMPARISON)
+
+    def operand(place: int, least: int) -> str:
+        return texts[place] if operands[place][1] >= least else f"({texts[place]})"
+
+    match operator:
+        case "read":
+            return step.operand.wording if step.operand else "", _TIGHTEST
+        case "constant":
+            return _constant(step.constant), _TIGHTEST
+        case "+" | "-" | "*" | "/" | "=" | "<>" | "<" | "<=" | ">" | ">=" | "and" | "or":
+            return f"{operand(0, level)} {operator.upper()} {operand(1, level + 1)}", level
+        case "negate":
+            return f"-{operand(0, _TIGHTEST)}", level
+        case "not":
+            return f"NOT {operand(0, level)}", level
+        case "is null":
+            return f"{operand(0, level + 1)} IS NULL", level
+        case "at zone":
+            return f"{texts[0]} AT TIME ZONE {_constant(step.constant)}", level
+        case "abs" | "coalesce" | "least" | "greatest" | "length":
+            return f"{operator}({', '.join(texts)})", _TIGHTEST
+        case "days":
+            return f"date_diff('day', {', '.join(texts)})", _TIGHTEST
+        case "if":
+            otherwise = f" ELSE {texts[2]}" * (texts[2] != "NULL")
+            return f"CASE WHEN {texts[0]} THEN {texts[1]}{otherwise} END", _TIGHTEST
+        case _:
+            assert_never(operator)
+
+
+def _constant(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return "'" + printable(value.replace("'", "''")) + "'"
+    return "NULL" if value is None else repr(value).removesuffix(".0")

@@ -1,0 +1,314 @@
+"""Values from other tables: of the row that a key refers to, and of the rows that refer back."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, Self
+
+from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
+from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
+from pcquery.rules.expressions.base import BaseExpression
+from pcquery.rules.expressions.cells import ParsedDate, StoredColumn
+from pcquery.rules.expressions.dates import Age
+from pcquery.rules.expressions.phrases import is_choice, phrase
+from pcquery.rules.expressions.within_row import RowExpression
+from pcquery.rules.joins import JoinPath, path_names
+from pcquery.rules.text import dotted
+
+Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
+ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it
+
+# The last digits of a sum of floats depend on the order of the rows, so sums and means are rounded.
+SUM_DECIMALS = 6
+
+# Reading costs. They rank the ways to say one thing: "has no row" before "count < 1".
+_JOIN_COST = 0.5
+_FUNCTION_COSTS: dict[Function, float] = {
+    "exists": 0.0, "tags": 0.5, "count": 0.5, "sum": 1.0, "max": 1.5, "min": 2.0, "mean": 2.5,
+}  # fmt: skip
+_LOOKED_UP_NUMBER_COST = 1.5  # a range of altitudes may only be a way to name one airport
+_TEST_COST = 3.0
+
+
+@dataclass(frozen=True)
+class _ReachedColumn(Column):
+    """A column as it is called from another table."""
+
+    via: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (*self.via, self.name)
+
+
+@dataclass(frozen=True)
+class _Linked(BaseExpression):
+    path: JoinPath
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The key by which it leaves the row."""
+        return self.path[0].own
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        first, *rest = self.path
+        return replace(self, path=(replace(first, own=tuple(map(change, first.own))), *rest))
+
+    @property
+    @abstractmethod
+    def inner(self) -> "tuple[RowExpression | Lookup, ...]":
+        """What it reads of the rows at the end of its path."""
+
+    @property
+    def joins(self) -> JoinPath:
+        """Those of its path, and of the lookups from there."""
+        return (*self.path, *(join for each in self.inner if isinstance(each, Lookup) for join in each.path))
+
+    @property
+    def reads(self) -> Iterator[tuple[str, RowExpression]]:
+        """All that it reads in other tables, keys included, each with its table."""
+        for join, following in zip(self.path, (*self.path[1:], None), strict=True):
+            keys = (*join.other, *(following.own if following else ()))
+            yield from ((join.table, StoredColumn(key)) for key in keys)
+        for each in self.inner:
+            if isinstance(each, Lookup):
+                yield from ((self.path[-1].table, StoredColumn(key)) for key in each.columns)
+                yield from each.reads
+            else:
+                yield self.path[-1].table, each
+
+    @property
+    def note(self) -> str:
+        notes = (*(join.note for join in self.path), *(each.note for each in self.inner))
+        return " ".join(filter(None, dict.fromkeys(notes)))
+
+    @property
+    def is_valid(self) -> bool:
+        return bool(self.path) and all(each.is_valid for each in (*self.path, *self.inner))
+
+    @property
+    def _path_text(self) -> str:
+        return "/".join(join.text for join in self.path)
+
+    def _changed_path(self, change: ColumnChange) -> JoinPath:
+        tables = (None, *(join.table for join in self.path))
+        return tuple(
+            replace(
+                join,
+                own=tuple(change(start, key) if start else key for key in join.own),
+                other=tuple(change(join.table, key) for key in join.other),
+            )
+            for start, join in zip(tables, self.path, strict=False)
+        )
+
+    def _changed_inner(self, inner: Any, change: ColumnChange) -> Any:
+        inner = inner.with_columns(partial(change, self.path[-1].table))
+        return inner.with_linked_columns(change) if isinstance(inner, Lookup) else inner
+
+    def _spoken(self, inner: "RowExpression | Lookup") -> RowExpression:
+        """An inner expression with the whole path in the names of its columns."""
+        via = path_names(self.path)
+        if isinstance(inner, Lookup):
+            via, inner = via + path_names(inner.path), inner.of
+        return inner.with_columns(lambda each: _ReachedColumn(each.name, each.type, each.storage, via))
+
+
+@dataclass(frozen=True)
+class Lookup(_Linked):
+    """A value of the row that the path leads to. It is missing where there is no such row.
+
+    Should a key find several rows, one of them must pass a condition, or all if it accepts a missing value.
+    """
+
+    kind = "lookup"
+    of: RowExpression
+
+    @property
+    def name(self) -> str:
+        return f"lookup({self._path_text}, {self.of.argument})"
+
+    @property
+    def type(self) -> ValueType:
+        return self.of.type
+
+    @property
+    def wording(self) -> str:
+        return self._spoken(self.of).wording
+
+    @property
+    def label(self) -> str:
+        return self._spoken(self.of).label
+
+    @property
+    def inner(self) -> tuple[RowExpression]:
+        return (self.of,)
+
+    @property
+    def reading_cost(self) -> float:
+        is_number = isinstance(self.of, StoredColumn) and self.type in NUMBER_TYPES
+        return self.of.reading_cost + _JOIN_COST * len(self.path) + _LOOKED_UP_NUMBER_COST * is_number
+
+    @property
+    def domain(self) -> tuple[Value, ...]:
+        return self.of.domain
+
+    def can_give(self, tag: str) -> bool:
+        return self.of.can_give(tag)
+
+    def spelled(self, value: Value | None) -> str:
+        return self.of.spelled(value)
+
+    def sentence(self, condition: Condition) -> str | None:
+        return self._spoken(self.of).sentence(condition)
+
+    def with_linked_columns(self, change: ColumnChange) -> Self:
+        return replace(self, path=self._changed_path(change), of=self._changed_inner(self.of, change))
+
+    def sought(self, condition: Condition) -> tuple[Condition, bool]:
+        """What to look for among the linked rows, and whether a row passes by finding it or by not."""
+        return (condition.negated(), False) if condition.missing else (condition, True)
+
+
+@dataclass(frozen=True)
+class RowTest:
+    """A condition on a linked row."""
+
+    expression: RowExpression | Lookup
+    condition: Condition
+
+    @property
+    def wording(self) -> str:
+        words = phrase(self.expression, self.condition)
+        return f"({words})" if is_choice(self.expression, self.condition) else words
+
+
+@dataclass(frozen=True)
+class Summary(_Linked):
+    """Of all the rows that the path leads to and that pass every test in `where`.
+
+    Missing values are passed over. With no values, a count or a sum is 0, there are no tags, and the other
+    functions are missing.
+    """
+
+    kind = "summary"
+    function: Function
+    of: RowExpression | Lookup | None = None  # None for "exists" and "count"
+    where: tuple[RowTest, ...] = ()
+
+    @cached_property
+    def name(self) -> str:
+        of = [self.of.argument] if self.of else []
+        tests = (phrase(each.expression, each.condition, each.expression.argument) for each in self.where)
+        return f"{self.function}({', '.join([self._path_text, *of, *tests])})"
+
+    @property
+    def type(self) -> ValueType:
+        held = self.of.type if self.of else "integer"
+        types: dict[Function, ValueType] = {
+            "exists": "boolean", "tags": "list", "mean": "float64",
+            "sum": "integer" if held == "integer" else "float64",
+        }  # fmt: skip
+        return types.get(self.function, held)
+
+    @property
+    def wording(self) -> str:
+        of = self._spoken(self.of).wording if self.of else dotted(path_names(self.path))
+        leads: dict[Function, str] = {
+            "exists": "has a row in ", "tags": "", "count": "count of ", "sum": "sum of ", "mean": "mean of ",
+            "min": "lowest " if self.type in NUMBER_TYPES else "first ",
+            "max": "highest " if self.type in NUMBER_TYPES else "latest ",
+        }  # fmt: skip
+        return leads[self.function] + of + self._filter_wording
+
+    @property
+    def _filter_wording(self) -> str:
+        """In brackets, unless it is one test that cannot run into what follows."""
+        words = " and ".join(each.wording for each in self.where)
+        if not words:
+            return ""
+        first = self.where[0]
+        runs_on = self.function != "exists" and isinstance(first.condition, Range)
+        is_plain = len(self.where) == 1 and not first.condition.missing
+        is_plain &= not runs_on or bool(first.expression.sentence(first.condition))
+        return f" where {words}" if is_plain else f" where ({words})"
+
+    @property
+    def label(self) -> str:
+        return self._spoken(self.of).label if self.of and self.function == "tags" else self.wording
+
+    @property
+    def inner(self) -> tuple[RowExpression | Lookup, ...]:
+        return (*([self.of] if self.of else []), *(each.expression for each in self.where))
+
+    @property
+    def reading_cost(self) -> float:
+        own = _FUNCTION_COSTS[self.function] + _JOIN_COST * len(self.path) + _TEST_COST * len(self.where)
+        return own + sum(each.reading_cost for each in self.inner)
+
+    @property
+    def is_valid(self) -> bool:
+        if not super().is_valid or (self.of is None) != (self.function in ("exists", "count")):
+            return False
+        if self.of is None:
+            return True
+        cell = innermost(self.of)
+        if self.function == "tags":
+            return cell.type in ("text", "list") and not isinstance(cell, ParsedDate) and not self.where
+        is_date = isinstance(cell, ParsedDate) or cell.type in ("date", "timestamp", "timestamptz")
+        return cell.type in NUMBER_TYPES or (is_date and self.function in ("min", "max"))
+
+    @property
+    def can_be_missing(self) -> bool:
+        return self.function in ("min", "max", "mean")
+
+    def can_give(self, tag: str) -> bool:
+        return self.of is not None and self.of.can_give(tag)
+
+    def sentence(self, condition: Condition) -> str | None:
+        if self.of is not None and self.function == "tags":
+            return self._spoken(self.of).sentence(condition) if self.of.type == "list" else None
+        if self.function == "exists" and accepts(condition, True) != accepts(condition, False):
+            return self.wording if accepts(condition, True) else self.wording.replace(" a ", " no ", 1)
+        return None
+
+    def with_linked_columns(self, change: ColumnChange) -> Self:
+        return replace(
+            self,
+            path=self._changed_path(change),
+            of=self.of and self._changed_inner(self.of, change),
+            where=tuple(
+                replace(each, expression=self._changed_inner(each.expression, change)) for each in self.where
+            ),
+        )
+
+    def sought(self, condition: Condition) -> tuple[Condition, bool]:
+        """What to look for among the rows that have linked rows, and whether a row passes by being found."""
+        if self.function == "tags":
+            passes_with_none = condition.excludes
+        else:
+            passes_with_none = condition.missing if self.can_be_missing else accepts(condition, 0)
+        sought = condition.negated() if passes_with_none else condition
+        return replace(sought, missing=False), not passes_with_none
+
+    def tests_for(self, sought: Condition) -> tuple[RowTest, ...] | None:
+        """For "exists" and "tags": what one linked row must pass. None if none can."""
+        if self.of is None:
+            return self.where if accepts(sought, True) else None
+        tags = tuple(map(str, sought.constants))
+        wanted = HasAny(self.of.name, tags) if self.of.type == "list" else OneOf(self.of.name, tags)
+        return (RowTest(self.of, wanted),) if tags else None
+
+
+Linked = Lookup | Summary
+
+
+def innermost(expression: RowExpression | Lookup) -> RowExpression:
+    return expression.of if isinstance(expression, Lookup) else expression
+
+
+def rolls(expression: BaseExpression) -> bool:
+    """Whether its values change with today's date."""
+    if isinstance(expression, Lookup | Summary):
+        return any(map(rolls, expression.inner))
+    return isinstance(expression, Age)

@@ -1,0 +1,208 @@
+"""Words and other pieces of a text, its length, and the number in it."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, assert_never
+
+from pcquery.rules.columns import ValueType
+from pcquery.rules.conditions import Condition
+from pcquery.rules.expressions.cells import OfText
+from pcquery.rules.patterns import Edge, TextPattern, lowered
+from pcquery.rules.text import literal
+
+Piece = Literal["words", "mail_domain", "link_domain", "prefix", "folder", "windows_folder", "suffix"]
+
+# A word is a run of digits, letters and combining marks. They are named by code point, since engines do not
+# agree on what a letter is. The second range holds the alphabets, from Latin to Greek with accents.
+LETTERS = "0-9a-z\u00c0-\u1ffc\u2125-\u212c"
+# That range also holds the punctuation of Arabic and Indic scripts, which ends only their own words.
+OWN_PUNCTUATION = "\u060c\u061b\u061f\u06d4\u0964\u0965"
+PUNCTUATED = "\u0620-\u0dff"
+_LETTERS_ONLY = "0-9a-z\u00c0-\u05f2\u0620-\u06d3\u06d5-\u0963\u0966-\u1ffc\u2125-\u212c"
+# Chinese, Japanese and Korean set few spaces or none, so a word of theirs counts wherever it occurs.
+UNSPACED = "\u3041-\u30fa\u30fc-\u9fff\uac00-\ud7a3"
+LINK_LEADS = ("http://", "https://", "http://www.", "https://www.")
+FOLDER_MARKS = {"folder": "/", "windows_folder": "\\"}
+
+_PIECE_COST = 2.0
+_NUMBER_COST = 2.5
+_LENGTH_COST = 8.0  # it goes with much else, and is seldom the reason
+
+
+@dataclass(frozen=True)
+class _Phrases:
+    """How conditions on one kind of piece read, after `subject`, in which {} is the text."""
+
+    noun: str
+    subject: str
+    has: tuple[str, str]  # one value, and several
+    lacks: tuple[str, str]
+
+
+_IS, _IS_NOT = ("is", "is one of"), ("is not", "is none of")
+_DOMAIN = _Phrases("domain", "domain of {}", _IS, _IS_NOT)
+_FOLDER = _Phrases(
+    "folders", "{}",
+    ("is in the folder", "is in any of the folders"), ("is not in the folder", "is in none of the folders"),
+)  # fmt: skip
+_PHRASES: dict[Piece, _Phrases] = {
+    "words": _Phrases(
+        "words", "{}",
+        ("has the word", "has any of the words"), ("does not have the word", "has none of the words"),
+    ),
+    "mail_domain": _DOMAIN,
+    "link_domain": _DOMAIN,
+    "prefix": _Phrases(
+        "start", "{}", ("starts with", "starts with any of"), ("does not start with", "starts with none of")
+    ),
+    "folder": _FOLDER,
+    "windows_folder": _FOLDER,
+    "suffix": _Phrases("suffix", "suffix of {}", _IS, _IS_NOT),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class TextPieces(OfText):
+    """Pieces of a text, as its tags. A text has a tag if it matches the tag's pattern."""
+
+    kind = "pieces"
+
+    piece: Piece
+
+    @property
+    def name(self) -> str:
+        return f"{self.piece}({self.of.argument})"
+
+    @property
+    def type(self) -> ValueType:
+        return "list"
+
+    @property
+    def wording(self) -> str:
+        return f"{_PHRASES[self.piece].noun} of {self.of.wording}"
+
+    @property
+    def label(self) -> str:
+        """Rows show the whole text."""
+        return self.of.label
+
+    @property
+    def reading_cost(self) -> float:
+        return self.of.reading_cost + _PIECE_COST
+
+    @property
+    def any_case(self) -> bool:
+        return self.piece not in ("prefix", *FOLDER_MARKS)
+
+    @property
+    def note(self) -> str:
+        return "Words match whole, in any letter case." if self.piece == "words" else ""
+
+    def can_give(self, tag: str) -> bool:
+        return bool(tag) and "\0" not in tag and (tag == lowered(tag) or not self.any_case)
+
+    def sentence(self, condition: Condition) -> str:
+        phrases, tags = _PHRASES[self.piece], condition.constants
+        verb = (phrases.lacks if condition.excludes else phrases.has)[len(tags) > 1]
+        return f"{phrases.subject.format(self.of.wording)} {verb} {', '.join(map(literal, tags))}"
+
+    def patterns(self, tags: Sequence[str]) -> list[TextPattern]:
+        """A text has one of these tags if it matches one of these patterns."""
+        match self.piece:
+            case "words":
+                by_edge: dict[Edge | None, list[str]] = defaultdict(list)
+                for tag in tags:
+                    edge = _word_edge(tag)
+                    by_edge[edge] += _spellings(tag) if edge else [tag]
+                return [
+                    TextPattern(tuple(words), (), edge, edge, any_case=True)
+                    for edge, words in by_edge.items()
+                ]
+            case "mail_domain" | "suffix":
+                mark = "@" if self.piece == "mail_domain" else "."
+                return [TextPattern(tuple(mark + tag for tag in tags), at_end=True, any_case=True)]
+            case "link_domain":
+                return [TextPattern(tuple(tags), LINK_LEADS, after=Edge("/:?#", "/"), any_case=True)]
+            case "prefix":
+                return [TextPattern(tuple(tags), leads=("",))]
+            case "folder" | "windows_folder":
+                mark = FOLDER_MARKS[self.piece]
+                return [
+                    TextPattern(
+                        tuple(each + mark for tag in tags for each in _spellings(tag)),
+                        before=Edge(mark, mark),
+                    )
+                ]
+            case _:
+                assert_never(self.piece)
+
+
+def _spellings(text: str) -> list[str]:
+    """An accent may be part of its letter or, as in the names of files on a Mac, a mark of its own."""
+    return list(dict.fromkeys([text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))]))
+
+
+def _word_edge(word: str) -> Edge | None:
+    if re.match(f"[{UNSPACED}]", word):
+        return None
+    return Edge("^" + (_LETTERS_ONLY if re.search(f"[{PUNCTUATED}]", word) else LETTERS), " ")
+
+
+@dataclass(frozen=True)
+class TextLength(OfText):
+    """The number of code points."""
+
+    kind = "length"
+
+    @property
+    def name(self) -> str:
+        return f"length({self.of.argument})"
+
+    @property
+    def type(self) -> ValueType:
+        return "integer"
+
+    @property
+    def wording(self) -> str:
+        return f"length of {self.of.wording}"
+
+    @property
+    def reading_cost(self) -> float:
+        return self.of.reading_cost + _LENGTH_COST
+
+
+@dataclass(frozen=True)
+class Quantity(OfText):
+    """The number in a text such as ``90 min``. A text with another unit, or anything more, is missing."""
+
+    kind = "quantity"
+    DIGITS = "-?[0-9]+([.][0-9]+)?"
+
+    units: tuple[str, ...]  # its spellings, with any space before them, the longest first
+
+    @property
+    def name(self) -> str:
+        return f"number({self.of.argument}, {literal(self.units)})"
+
+    @property
+    def type(self) -> ValueType:
+        return "float64"
+
+    @property
+    def wording(self) -> str:
+        return f"{self.of.wording} in {self.units[0].strip()}"
+
+    @property
+    def reading_cost(self) -> float:
+        return self.of.reading_cost + _NUMBER_COST
+
+    @property
+    def is_valid(self) -> bool:
+        are_words = all(
+            re.fullmatch(r" ?[^\d\s.-][^\d]*(?<!\s)", unit) and unit.isprintable() for unit in self.units
+        )
+        in_order = list(self.units) == sorted(self.units, key=len, reverse=True)
+        return super().is_valid and bool(self.units) and are_words and in_order

@@ -1,0 +1,120 @@
+"""The scorecard: a pruned circuit in whole points, by which rows are ranked."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+from pcquery.rules.conditions import Condition, HasAny, OneOf
+from pcquery.rules.features import Feature
+from pcquery.rules.rule import Rule
+from pcquery.rules.wording import describe_condition
+
+SCORE_COLUMN = "pcquery_score"
+PASSES_RULE = "passes the rule"
+ANY_ROW = "to start with"
+
+
+class Entry(NamedTuple):
+    """A line as it is read."""
+
+    points: int
+    reason: str
+    if_missing: int
+    branch: int | None  # counted from 1
+
+
+@dataclass(frozen=True)
+class Line:
+    condition: Condition
+    points: int  # for a row that passes the condition
+    if_missing: int = 0  # for a row that has no value to test
+
+
+@dataclass(frozen=True)
+class Branch:
+    base: int
+    lines: tuple[Line, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Scorecard:
+    """A row's score is `rule_points` if it passes the rule, plus its `lines`, plus its best branch."""
+
+    lines: tuple[Line, ...] = ()
+    branches: tuple[Branch, ...] = ()
+    features: tuple[Feature, ...] = ()
+
+    @property
+    def all_lines(self) -> tuple[Line, ...]:
+        return (*self.lines, *(line for branch in self.branches for line in branch.lines))
+
+    @property
+    def tests(self) -> Rule:
+        """Each line's condition as a clause: for what works on a rule's features, not to select by."""
+        return Rule(tuple((line.condition,) for line in self.all_lines), self.features)
+
+    @property
+    def rule_points(self) -> int:
+        """A round number that is more than all the lines can make up for."""
+
+        def reach(end: Callable[..., int]) -> int:
+            def total(lines: tuple[Line, ...]) -> int:
+                return sum(end(0, line.points, line.if_missing) for line in lines)
+
+            return total(self.lines) + end(
+                (each.base + total(each.lines) for each in self.branches), default=0
+            )
+
+        return ((reach(max) - reach(min)) // 100 + 1) * 100
+
+    def feature(self, line: Line) -> Feature:
+        return next(each for each in self.features if each.name == line.condition.feature)
+
+    def absence(self, line: Line) -> Condition:
+        """The condition that the line's value is missing."""
+        return (HasAny if line.condition.on_tags else OneOf)(line.condition.feature, (), missing=True)
+
+    def changed(self, change: Callable[[Rule], Rule]) -> "Scorecard":
+        """With its `tests` changed one for one, as when they are fitted to a table."""
+        tests = change(self.tests)
+        conditions = tests.conditions()
+
+        def each(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+            return tuple(replace(line, condition=next(conditions)) for line in lines)
+
+        lines = each(self.lines)
+        return Scorecard(lines, tuple(Branch(b.base, each(b.lines)) for b in self.branches), tests.features)
+
+    def words(self, line: Line) -> str:
+        return describe_condition(Rule(features=self.features), line.condition)
+
+    def entries(self) -> Iterator[Entry]:
+        """All that a row may get points for, in words."""
+
+        def written(lines: tuple[Line, ...], branch: int | None) -> Iterator[Entry]:
+            return (Entry(line.points, self.words(line), line.if_missing, branch) for line in lines)
+
+        yield Entry(self.rule_points, PASSES_RULE, 0, None)
+        yield from written(self.lines, None)
+        for number, branch in enumerate(self.branches, 1):
+            if branch.base or not branch.lines:
+                yield Entry(branch.base, ANY_ROW, 0, number)
+            yield from written(branch.lines, number)
+
+    def __str__(self) -> str:
+        lines = []
+        for branch, entries in groupby(self.entries(), lambda entry: entry.branch):
+            if branch:
+                lines.append(branch_heading(branch))
+            for each in entries:
+                missing = f"  ({each.if_missing:+} if missing)" if each.if_missing else ""
+                lines.append(f"{each.points:+5}  {each.reason}{missing}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Scorecard:\n{self}>"
+
+
+def branch_heading(number: int) -> str:
+    return f"or branch {number}" if number > 1 else "and, whichever gives the most, branch 1"

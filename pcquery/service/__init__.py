@@ -1,0 +1,1 @@
+"""Each operation's one flow, which Python, the shell and SQL all call."""

@@ -1,0 +1,87 @@
+"""The dialect of BigQuery."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+from sqlglot import exp
+
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.expressions.cells import Field
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.dialects.cells import seconds
+from pcquery.sql.dialects.dates import extract
+from pcquery.sql.nodes import (
+    Node,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    number,
+    select,
+    spaced,
+    string,
+    when,
+    word,
+)
+
+_ROUNDING = word("wide_number_mode => 'round'")
+
+
+class BigQueryDialect(Dialect):
+    name = "bigquery"
+    columns_hide_tables = True
+    always_quotes = True
+    nan = "unordered"
+    nan_test = "IS_NAN"
+    text_type = "STRING"
+    double_type = "FLOAT64"
+    single_type = None
+    matcher = "REGEXP_CONTAINS"
+
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
+        """A number with a point would be read as a double."""
+        if isinstance(value, Decimal) and len(value.as_tuple().digits) > 15:
+            return spaced("BIGNUMERIC", string(format(value, "f")))
+        return super().constant(kind, value, operator)
+
+    def moment(self, value: date | time) -> Node:
+        return (
+            spaced("DATETIME", string(str(value))) if isinstance(value, datetime) else super().moment(value)
+        )
+
+    def duration(self, value: timedelta) -> Node:
+        return cast(string(f"PT{seconds(value)}S"), "INTERVAL")
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        return self.list_has_any(call("JSON_VALUE_ARRAY", stored), tags)
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        items = spaced(call("UNNEST", stored), "AS pcquery_tag")
+        return exp.Exists(this=select([word("1")], items, member(word("pcquery_tag"), self.texts(tags))))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        return call("DATETIME", instant, string(zone))
+
+    def weekday(self, moment: Node) -> Node:
+        return grouped(call("MOD", spaced(extract("DAYOFWEEK", moment), "+ 5"), number(7)), "+ 1")
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATE_DIFF", last, first, word("DAY"))
+
+    def real_day(self, digits: Node) -> Node:
+        return call("SAFE_CAST", spaced(digits, "AS DATE"))
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, cast(text, "INT64"))
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        """It has no maps, and loads one from Parquet as a list of keys and values."""
+        pairs = spaced(call("UNNEST", exp.Dot(this=entries, expression=word("key_value"))), "AS pcquery_pair")
+        is_key = compare(word("pcquery_pair.key"), "=", self.text(key))
+        return exp.Paren(this=select([word("pcquery_pair.value")], pairs, is_key, 1))
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        """Given text, its JSON functions stop reading at the key, and so accept broken JSON."""
+        return call("TO_JSON_STRING", super().json_text(call("SAFE.PARSE_JSON", text, _ROUNDING), keys))

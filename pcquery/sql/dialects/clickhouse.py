@@ -1,0 +1,98 @@
+"""The dialect of ClickHouse."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import DateUnit
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
+
+
+class ClickHouseDialect(Dialect):
+    name = "clickhouse"
+    always_quotes = True
+    nan = "unordered"
+    nan_test = "isNaN"
+    text_type = "Nullable(String)"
+    double_type = "Nullable(Float64)"
+    single_type = "Float32"
+    lacks = ("time", "duration")
+    matcher = "match"
+    overlapper = "hasAny"
+    length_function = "lengthUTF8"
+
+    def correlates(self, key: Sequence[Column]) -> bool:
+        return False
+
+    def control(self, character: str) -> Node:
+        return call("char", *(word(str(byte)) for byte in character.encode()))
+
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
+        """A number with a point would be read as a double."""
+        if kind != "decimal" or not isinstance(value, Decimal | float) or value == int(value):
+            return super().constant(kind, value, operator)
+        digits = format(Decimal(str(value)), "f")
+        return call("toDecimal128", string(digits), word(str(len(digits.partition(".")[2]))))
+
+    def moment(self, value: date | time) -> Node:
+        """A bare string takes the type and the zone of its column."""
+        return string(str(value))
+
+    def instant(self, value: datetime) -> Node:
+        return call("toDateTime64", string(str(value.replace(tzinfo=None))), word("6"), string("UTC"))
+
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """It joins a float only with another."""
+        is_widened = other.type.startswith("float") and not column.type.startswith("float")
+        return [cast(stored, self.double_type)] if is_widened else super().key(column, stored, other)
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        return self.overlap(
+            call("JSONExtract", call("ifNull", stored, string("")), string("Array(String)")), tags
+        )
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        return self.overlap(stored, tags)
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("toFloat64OrNull", text))
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("toInt32OrNull", text))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """It has no times without a zone, and takes those to be in UTC."""
+        return call("toDateTime64", call("toString", instant, string(zone)), word("6"), string("UTC"))
+
+    def day(self, moment: Node) -> Node:
+        return call("toDate32", moment)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        names = {"weekday": "toDayOfWeek", "hour": "toHour", "month": "toMonth", "day": "toDayOfMonth"}
+        return call(names[part], moment)
+
+    def today(self) -> Node:
+        return self.day(call("now", string("UTC")))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("dateDiff", string("day"), first, last)
+
+    def real_day(self, digits: Node) -> Node:
+        day = call("toDate32OrNull", digits)
+        return when(compare(call("toString", day), "=", digits), day)
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        return call("tupleElement", struct, self.text(key))
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        value = call("arrayElement", entries, self.text(key))
+        return value if field.holds == "list" else when(call("mapContains", entries, self.text(key)), value)
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSONExtractRaw", text, *self.texts(keys))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSONExtractString", text, *self.texts(keys))

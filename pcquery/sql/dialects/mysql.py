@@ -1,0 +1,163 @@
+"""The dialect of MySQL and MariaDB."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from pcquery.errors import InputError
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.expressions import ParsedDate
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.dialects.cells import CONTROL, finite, seconds
+from pcquery.sql.dialects.dates import zone_offset
+from pcquery.sql.dialects.texts import JAVA_END
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    spaced,
+    string,
+    when,
+    word,
+)
+
+
+class MySQLDialect(Dialect):
+    """Its usual collations ignore case, accents and trailing spaces, so text is compared as bytes."""
+
+    name = "mysql"
+    always_quotes = True
+    nan = "never"
+    single_type = "FLOAT"
+    text_end = JAVA_END
+    length_function = "CHAR_LENGTH"
+    has_structs = False
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        return "SQL SECURITY INVOKER " * reader_rights + super().view_heading(name, reader_rights)
+
+    def text(self, value: str) -> Node:
+        """What a backslash means depends on the server's mode, and a view may mangle an emoji."""
+        if CONTROL.search(value) or re.search(r"[\\\U00010000-\U0010ffff]", value):
+            return self.quoted(value)
+        return string(value) if value.isascii() else spaced("_utf8mb4", string(value))
+
+    def quoted(self, value: str) -> Node:
+        return word(f"_utf8mb4 X'{value.encode().hex()}'")
+
+    def concatenate(self, pieces: Sequence[Node]) -> Node:
+        return call("CONCAT", *pieces)
+
+    def infinity(self, sign: str) -> Node:
+        raise InputError("The mysql dialect cannot express infinity; choose another dialect.")
+
+    def instant(self, value: datetime) -> Node:
+        return word(seconds(value - datetime(1970, 1, 1, tzinfo=UTC)))
+
+    def duration(self, value: timedelta) -> Node:
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        return spaced("TIME", string(f"{'-' * (value < timedelta())}{hours}:{str(rest)[2:]}"))
+
+    def cell(self, column: Column, stored: Node) -> Node:
+        if column.storage == "mixed":  # with 0000-00-00 among the dates
+            stored = when(compare(call("DAYOFMONTH", stored), ">", word("0")), stored)
+        return (
+            call("UNIX_TIMESTAMP", stored) if column.type == "timestamptz" else super().cell(column, stored)
+        )
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        return cast(call("CONVERT", spaced(stored, "USING utf8mb4")), "BINARY")
+
+    def searchable(self, column: Column, stored: Node) -> Node:
+        return spaced(call("CONVERT", spaced(stored, "USING utf8mb4")), "COLLATE utf8mb4_bin")
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        """STR_TO_DATE takes 84 for a year, ignores what follows a date, and lets 30 February by."""
+        shape = self.date_pattern(
+            parsed, "0?[1-9][0-9]? " * 2 + "[0-9]{4} [a-zA-Z]{3} [a-zA-Z]+ " + "[0-9]+ " * 4 + ".."
+        )
+        pattern = self.date_pattern(parsed, "%d %m %Y %b %M %H %h %i %s %p")
+        day = call("DATE", call("STR_TO_DATE", self.trim(stored), string(pattern)))
+        return when(
+            spaced(self.trim(stored), "REGEXP", string(f"^{shape}$")), spaced(day, "+ INTERVAL 0 DAY")
+        )
+
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
+        if kind in ("time", "duration"):  # IN would compare them as text
+            return any_of(self.compare(kind, cell, "=", value) for value in values)
+        return super().member(kind, cell, values)
+
+    def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
+        """Only ASCII can be compared with a column of any character set."""
+        is_plain = all(isinstance(value, str) and re.fullmatch(r"[ -\[\]-~]*", value) for value in values)
+        return member(stored, list(map(string, values))) if is_plain and column.storage == "native" else None
+
+    def correlates(self, key: Sequence[Column]) -> bool:
+        """MariaDB would reuse the subquery's answer for a text that differs only in case."""
+        return all(column.type != "text" for column in key)
+
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """Text is also compared as it is stored, so that an index can serve."""
+        is_indexed = column.type == "text" and column.storage == other.storage == "native"
+        return [*[stored] * is_indexed, self.cell(column, stored)]
+
+    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
+        return finite(values)
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        is_array = compare(call("JSON_TYPE", stored), "=", string("ARRAY"))
+        return when(call("JSON_VALID", stored), all_of([is_array, self.list_has_any(stored, tags)]))
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        """MariaDB compares the JSON text, in which an accent may or may not be escaped."""
+        spellings = [json.dumps(tag, ensure_ascii=escaped) for tag in tags for escaped in (False, True)]
+        return any_of(call("JSON_CONTAINS", stored, self.text(each)) for each in dict.fromkeys(spellings))
+
+    def control(self, character: str) -> Node:
+        return self.quoted(character)
+
+    def finite(self, double: Node) -> Node:
+        return double
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, cast(text, "SIGNED"))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """CONVERT_TZ gives NULL on the many servers whose tables of zones were never loaded."""
+        elapsed = self.cell(column, instant)
+        if zone != "UTC":
+            elapsed = grouped(
+                elapsed, "+", zone_offset(zone, lambda end: compare(elapsed, "<", self.instant(end)))
+            )
+        start = cast(string("1970-01-01"), "DATETIME(6)")
+        return call("TIMESTAMPADD", word("MICROSECOND"), spaced(elapsed, "* 1000000"), start)
+
+    def weekday(self, moment: Node) -> Node:
+        return grouped(call("WEEKDAY", moment), "+ 1")
+
+    def today(self) -> Node:
+        return call("UTC_DATE")
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", last, first)
+
+    def real_day(self, digits: Node) -> Node:
+        return grouped(call("DATE", call("STR_TO_DATE", digits, string("%Y-%m-%d"))), "+ INTERVAL 0 DAY")
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("CONVERT", spaced(self._under(text, keys), "USING utf8mb4"))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("JSON_UNQUOTE", self._under(text, keys))
+
+    def _under(self, text: Node, keys: Sequence[str]) -> Node:
+        return when(
+            call("JSON_VALID", text), self.by_any_path(keys, lambda path: call("JSON_EXTRACT", text, path))
+        )

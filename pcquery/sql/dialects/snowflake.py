@@ -1,0 +1,67 @@
+"""The dialect of Snowflake."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, time
+
+from sqlglot import exp
+
+from pcquery.rules.columns import Column
+from pcquery.rules.expressions.cells import Field
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.names import needs_quotes
+from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
+
+
+class SnowflakeDialect(Dialect):
+    """A name that could be written bare is usually stored in capitals there, so it must find that one."""
+
+    name = "snowflake"
+    double_type = "FLOAT"
+    single_type = None
+    lacks = ("duration",)
+    has_structs = False
+
+    def identifier(self, name: str) -> Node:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            return exp.Identifier(this=name, quoted=True)
+        is_reserved = needs_quotes(name.lower().lstrip("_"))
+        return exp.Identifier(this=name.upper() if is_reserved else name, quoted=is_reserved)
+
+    def moment(self, value: date | time) -> Node:
+        return (
+            cast(string(str(value)), "TIMESTAMP_NTZ")
+            if isinstance(value, datetime)
+            else super().moment(value)
+        )
+
+    def instant(self, value: datetime) -> Node:
+        return cast(string(str(value)), "TIMESTAMP_TZ")
+
+    def infinity(self, sign: str) -> Node:
+        return cast(string(f"{sign}inf"), self.double_type)
+
+    def is_nan(self, stored: Node) -> Node:
+        return compare(stored, "=", cast(string("NaN"), self.double_type))
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        return self.overlap(call("AS_ARRAY", call("TRY_PARSE_JSON", stored)), tags)
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        return cast(call("CONVERT_TIMEZONE", string(zone), instant), "TIMESTAMP_NTZ")
+
+    def weekday(self, moment: Node) -> Node:
+        return call("DAYOFWEEKISO", moment)
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", word("DAY"), first, last)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        found = text if field.column.type == "nested" else call("TRY_PARSE_JSON", text)
+        for key in field.keys:
+            found = call("GET", found, self.text(key))
+        if field.holds == "list":
+            return when(call("IS_ARRAY", found), call("TO_JSON", found))
+        return call(
+            {"text": "AS_VARCHAR", "float64": "AS_DOUBLE", "boolean": "AS_BOOLEAN"}[field.holds], found
+        )

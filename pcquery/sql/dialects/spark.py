@@ -1,0 +1,89 @@
+"""The dialect of Spark."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, time
+
+from sqlglot import exp
+
+from pcquery.rules.columns import Column
+from pcquery.rules.expressions import ParsedDate
+from pcquery.rules.expressions.cells import Field
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.dialects.dates import extract
+from pcquery.sql.dialects.texts import JAVA_END
+from pcquery.sql.nodes import Node, call, cast, grouped, number, spaced, string, word
+
+
+class SparkDialect(Dialect):
+    """Spark replaces ``${x}`` anywhere in a statement, even between quotes."""
+
+    name = "spark"
+    columns_hide_tables = True
+    text_type = "STRING"
+    single_type = "FLOAT"
+    splitter = "SPLIT"
+    matcher = "REGEXP_LIKE"
+    text_end = JAVA_END
+
+    def reference(self, name: str, owner: str | None = None) -> Node:
+        if "${" not in name:
+            return super().reference(name)
+        return call("IDENTIFIER", self.quoted(self.sql(self.identifier(name))))
+
+    def qualified(self, name: str, owner: str) -> Node:
+        column = super().qualified(name, owner)
+        return call("IDENTIFIER", self.quoted(self.sql(column))) if "${" in name + owner else column
+
+    def quoted(self, value: str) -> Node:
+        pieces = [string(piece) for piece in re.split(r"(?<=\$)(?=\{)", value)]
+        return pieces[0] if len(pieces) == 1 else self.concatenate(pieces)
+
+    def control(self, character: str) -> Node:
+        return word(f"'\\u{ord(character):04x}'")
+
+    def moment(self, value: date | time) -> Node:
+        return (
+            spaced("TIMESTAMP_NTZ", string(str(value)))
+            if isinstance(value, datetime)
+            else super().moment(value)
+        )
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        return spaced(stored, "COLLATE UTF8_BINARY") if column.storage == "collated" else stored
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        pattern = self.date_pattern(parsed, "d M yyyy MMM MMMM H h m s a")
+        return cast(call("TRY_TO_TIMESTAMP", self.trim(stored), string(pattern)), "DATE")
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        return self.overlap(call("FROM_JSON", stored, string("ARRAY<STRING>")), tags)
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """By way of a count of microseconds, as any cast would go through the session's zone."""
+        elapsed = spaced(cast(call("UNIX_MICROS", instant), "DECIMAL(18, 0)"), "* 0.000001")
+        interval = call("MAKE_DT_INTERVAL", number(0), number(0), number(0), elapsed)
+        utc = grouped(self.moment(datetime(1970, 1, 1)), "+", interval)
+        return utc if zone == "UTC" else call("CONVERT_TIMEZONE", string("UTC"), string(zone), utc)
+
+    def weekday(self, moment: Node) -> Node:
+        return extract("DAYOFWEEK_ISO", moment)
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", last, first)
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        return exp.Bracket(this=struct, expressions=[self.text(key)])
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        return self.struct_field(field, entries, key)
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        return call("TO_JSON", self._under(text, keys, "VARIANT"))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return self._under(text, keys, "STRING")
+
+    def _under(self, text: Node, keys: Sequence[str], kind: str) -> Node:
+        path = "$" + "".join(f'["{key}"]' for key in keys)
+        return call("TRY_VARIANT_GET", call("TRY_PARSE_JSON", text), self.text(path), string(kind))

@@ -1,0 +1,201 @@
+"""The dialect of SQLite."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+
+from sqlglot import exp
+
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.expressions import ParsedDate
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import DateUnit
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.dialects.cells import as_datetime
+from pcquery.sql.dialects.dates import from_monday, zone_offset
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    select,
+    spaced,
+    string,
+    when,
+    word,
+)
+
+_CLOCKED = ("timestamp", "timestamptz", "time")
+
+
+_JSON_TYPES = {
+    "text": ("text",),
+    "float64": ("integer", "real"),
+    "boolean": ("true", "false"),
+    "list": ("array",),
+}
+
+
+class SQLiteDialect(Dialect):
+    """Dates and times are ISO text there, and lists are JSON arrays."""
+
+    name = "sqlite"
+    greatest = "MAX"
+    nan = "never"
+    text_type = "TEXT"
+    single_type = None
+    character = "char"
+    lacks = ("duration",)
+    split_keeps_null = False
+    anything = "*"
+    substring_function = "substr"
+    has_structs = False
+    joins_not_exists = False
+
+    def reference(self, name: str, owner: str | None = None) -> Node:
+        """Unless its table is named, a missing column in quotes is taken for a string."""
+        column = self.identifier(name)
+        hidden = name in ("key", "value", "type", "atom", "id", "parent", "fullkey", "path", "json", "root")
+        return exp.Column(
+            this=column, table=self.identifier(owner) if owner and (column.quoted or hidden) else None
+        )
+
+    def infinity(self, sign: str) -> Node:
+        return word(f"{sign}9e999")
+
+    def moment(self, value: date | time) -> Node:
+        """The shortest start of a text that sorts as this moment, whatever digits the cells have."""
+        text = str(value)
+        if "." in text:
+            return string(text.rstrip("0"))
+        return string(text.removesuffix(" 00:00:00").removesuffix(":00"))
+
+    def instant(self, value: datetime) -> Node:
+        return self.moment(value.astimezone(UTC).replace(tzinfo=None))
+
+    def cell(self, column: Column, stored: Node) -> Node:
+        if column.storage == "mixed":
+            is_number = member(call("typeof", stored), [string("integer"), string("real")])
+            return when(is_number, stored)
+        if column.type == "timestamp":
+            return call("replace", stored, string("T"), string(" "))
+        if column.type == "timestamptz":  # datetime() moves it to UTC, but would round the fraction
+            rest = call("substr", stored, word("20"))
+            zone = call("ltrim", rest, string(".0123456789"))
+            whole = call("datetime", self.concatenate([call("substr", stored, word("1"), word("19")), zone]))
+            return self.concatenate([whole, call("rtrim", rest, string("Z"))])
+        return super().cell(column, stored)
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        if column.storage == "collated":
+            return spaced(stored, "COLLATE BINARY")
+        return cast(stored, "TEXT") if column.storage == "enum" else stored
+
+    def sortable(self, column: Column, stored: Node) -> Node:
+        """Without the cast, a DATE column would read '1990' as a number."""
+        return self.exact_text(column, stored) if column.storage == "collated" else cast(stored, "TEXT")
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        """Three numbers only, which are picked out by hand, and kept if they name a real day."""
+        if not (found := re.fullmatch(r"(%[dmY])([-/.])(%[dmY])\2(%[dmY])( .*)?", parsed.format)):
+            return super().parse_date(parsed, stored)
+        parts, rest = {}, stored
+        for code in found.group(1, 3, 4):
+            parts[code] = rest
+            rest = call("substr", rest, spaced(call("instr", rest, string(found[2])), "+ 1"))
+        day = call("printf", string("%04d-%02d-%02d"), parts["%Y"], parts["%m"], parts["%d"])
+        is_real = compare(word("pcquery_day"), "=", call("date", word("pcquery_day"), string("+0 days")))
+        inner = exp.Paren(this=select([spaced(day, "AS pcquery_day")]))
+        return exp.Paren(this=select([word("pcquery_day")], inner, is_real))
+
+    def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
+        if kind in _CLOCKED and operator in ("<=", ">"):
+            return super().compare(kind, cell, "<" if operator == "<=" else ">=", _next(value))
+        return super().compare(kind, cell, operator, value)
+
+    def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
+        if kind not in _CLOCKED:
+            return super().between(kind, cell, low, high)
+        return all_of([self.compare(kind, cell, ">=", low), self.compare(kind, cell, "<=", high)])
+
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
+        if kind not in _CLOCKED:
+            return super().member(kind, cell, values)
+        return any_of(self.between(kind, cell, value, value) for value in values)
+
+    def or_false(self, test: Node) -> Node:
+        return test
+
+    def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        """There is no split: the quoted text becomes a JSON array."""
+        quoted, mark = call("json_quote", text), json.dumps(separator, ensure_ascii=False)[1:-1]
+        if "\\" in mark:  # so that a backslash of the text cannot be taken for the start of an escape
+            quoted = call("replace", quoted, string("\\\\"), string("\\u005c"))
+            mark = mark.replace("\\\\", "\\u005c")
+        pieces = call("replace", quoted, self.text(mark), string('","'))
+        array = self.concatenate([string("["), pieces, string("]")])
+        return _any_item(array, member(call("trim", word("value")), self.texts(tags)))
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        return _any_item(stored, member(word("value"), self.texts(tags)))
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        is_item = compare(call("typeof", word("key")), "=", string("integer"))
+        test = all_of([is_item, member(word("value"), self.texts(tags))])
+        return _any_item(when(call("json_valid", stored), stored), test)
+
+    def like(self, text: Node, pattern: str) -> Node:
+        return spaced(text, "GLOB", self.text(pattern))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        utc = self.cell(column, instant)
+        if zone == "UTC":
+            return utc
+        own = word("pcquery_utc")
+        ahead = zone_offset(zone, lambda end: compare(own, "<", self.instant(end)))
+        whole = call("datetime", self.substring(own, 1, 19), self.concatenate([ahead, string(" seconds")]))
+        local = self.concatenate([whole, call("substr", own, word("20"))])
+        return exp.Paren(this=select([local], exp.Paren(this=select([spaced(utc, "AS", own)]))))
+
+    def day(self, moment: Node) -> Node:
+        return self.substring(moment, 1, 10)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        code = {"weekday": "%w", "hour": "%H", "month": "%m", "day": "%d"}[part]
+        found = cast(call("strftime", string(code), self.substring(moment, 1, 19)), "INTEGER")
+        return from_monday(found, 0) if part == "weekday" else found
+
+    def today(self) -> Node:
+        return call("date", string("now"))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return grouped(call("julianday", last), "-", call("julianday", first))
+
+    def real_day(self, digits: Node) -> Node:
+        return when(compare(call("date", digits, string("+0 days")), "=", digits), digits)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        document = when(call("json_valid", text), text)
+        kinds = list(map(string, _JSON_TYPES[field.holds]))
+        return self.by_any_path(
+            field.keys,
+            lambda path: when(
+                member(call("json_type", document, path), kinds), call("json_extract", document, path)
+            ),
+        )
+
+
+def _any_item(array: Node, test: Node) -> Node:
+    return exp.Exists(this=select([word("1")], call("json_each", array), test))
+
+
+def _next(value: Value) -> Value:
+    step = timedelta(microseconds=1)
+    if isinstance(value, time):
+        return "24" if value == time.max else (datetime.combine(date.min, value) + step).time()
+    return as_datetime(value) + step if isinstance(value, date) else value

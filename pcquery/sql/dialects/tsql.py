@@ -1,0 +1,151 @@
+"""The dialect of SQL Server."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+
+from sqlglot import exp
+
+from pcquery.errors import InputError, warn
+from pcquery.rules.columns import Column, Value
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import DateUnit
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.dialects.cells import finite
+from pcquery.sql.dialects.dates import from_monday, zone_offset
+from pcquery.sql.dialects.fields import json_path
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    number,
+    select,
+    spaced,
+    string,
+    when,
+    word,
+)
+
+_BINARY = "COLLATE Latin1_General_BIN2"
+
+
+_JSON_TYPES = {"text": 1, "float64": 2, "boolean": 3, "list": 4}  # as OPENJSON numbers them
+
+
+class TSQLDialect(Dialect):
+    """Its usual collations ignore case, and `=` ignores trailing spaces in all of them."""
+
+    name = "tsql"
+    always_quotes = True
+    nan = "never"
+    lacks = ("duration",)
+    character = "NCHAR"
+    pads = True
+    joiner = "+"
+    split_keeps_null = False
+    double_type = "FLOAT"
+    anything = "%"
+    has_structs = False
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        if len(name) > 2:
+            warn(f"SQL Server creates a view only in the current database; run this in {name[0]!r}.")
+        return super().view_heading(name[-2:], reader_rights)
+
+    def limiting(self, top: int | None) -> list[str]:
+        """A view may have ORDER BY only along with an offset."""
+        return ["OFFSET 0 ROWS" + ("" if top is None else f" FETCH NEXT {top} ROWS ONLY")]
+
+    def quoted(self, value: str) -> Node:
+        return exp.National(this=value)
+
+    def boolean(self, value: bool) -> Node:
+        return word(str(int(value)))
+
+    def infinity(self, sign: str) -> Node:
+        raise InputError("The tsql dialect cannot express infinity; choose another dialect.")
+
+    def moment(self, value: date | time) -> Node:
+        kind = "DATETIME2" if isinstance(value, datetime) else "DATE" if isinstance(value, date) else "TIME"
+        return cast(string(str(value)), kind)
+
+    def instant(self, value: datetime) -> Node:
+        return cast(string(str(value)), "DATETIMEOFFSET")
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        if column.storage == "uuid":  # which has no collation, and prints in capitals
+            return call("LOWER", cast(stored, "CHAR(36)"))
+        return spaced(stored, _BINARY)
+
+    def unpadded(self, text: Node) -> Node:
+        """ISNULL gives the trimmed text the type of the first, and so pads it again if that is a CHAR(n)."""
+        text = text.this if isinstance(text, exp.Introducer) else text  # lengths need no collation
+        trimmed = call("ISNULL", call("NULLIF", text, text), call("RTRIM", text))
+        return compare(call("DATALENGTH", text), "=", call("DATALENGTH", trimmed))
+
+    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
+        return finite(values)
+
+    def or_false(self, test: Node) -> Node:
+        return test
+
+    def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        if len(separator) > 1:  # it splits at one character only
+            text, separator = call("REPLACE", text, self.text(separator), self.text("\x1f")), "\x1f"
+        pieces = call("STRING_SPLIT", text, self.text(separator))
+        return exp.Exists(
+            this=select([word("1")], pieces, member(self.trim(word("value")), self.texts(tags)))
+        )
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        return self.list_has_any(when(compare(call("ISJSON", stored), "=", word("1")), stored), tags)
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        test = self.among(spaced("value", _BINARY), tags)
+        return exp.Exists(this=select([word("1")], call("OPENJSON", stored), test))
+
+    def whole_sum(self, value: Node) -> Node:
+        return call("SUM", cast(value, "BIGINT"))
+
+    def finite(self, double: Node) -> Node:
+        return double
+
+    def length(self, text: Node) -> Node:
+        """LEN skips trailing spaces, and in most collations counts an emoji twice."""
+        closed = spaced(self.concatenate([text, self.text("|")]), "COLLATE Latin1_General_100_CS_AS_SC")
+        return grouped(call("LEN", closed), "- 1")
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        return when(test, call("TRY_CAST", spaced(text, "AS FLOAT")))
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """It knows zones only by their Windows names."""
+        utc = cast(call("SWITCHOFFSET", instant, string("+00:00")), "DATETIME2")
+        ahead = zone_offset(zone, lambda end: compare(instant, "<", self.instant(end)))
+        return utc if zone == "UTC" else call("DATEADD", word("SECOND"), ahead, utc)
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        found = call("DATEPART", word(part.upper()), moment)
+        return from_monday(spaced(found, "+ @@DATEFIRST"), 1) if part == "weekday" else found
+
+    def today(self) -> Node:
+        return self.day(call("SYSUTCDATETIME"))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("DATEDIFF", word("DAY"), first, last)
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        """Only OPENJSON tells a value's type."""
+        document = when(compare(call("ISJSON", text), "=", word("1")), text)
+        entries = call("OPENJSON", document, self.text(json_path(field.keys[:-1])))
+        is_wanted = all_of([
+            compare(spaced("[key]", _BINARY), "=", self.text(field.keys[-1])),
+            compare(word("type"), "=", number(_JSON_TYPES[field.holds])),
+        ])  # fmt: skip
+        found = exp.Paren(this=select([call("MAX", word("value"))], entries, is_wanted))
+        kind = {"float64": "FLOAT", "boolean": "BIT"}.get(field.holds)
+        return cast(found, kind) if kind else found

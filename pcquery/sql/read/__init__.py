@@ -1,0 +1,1 @@
+"""SQL that a person typed, read back as a rule."""

@@ -1,0 +1,1 @@
+"""Rules and scores as sqlglot trees."""

@@ -1,0 +1,73 @@
+"""Whole statements, with a line for each clause of the rule, and for each line of a scorecard."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from sqlglot import exp
+
+from pcquery.rules.query import Query, Score
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import SCORE_COLUMN
+from pcquery.sql.dialects import dialect_named
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.names import Name, split_name
+from pcquery.sql.nodes import Node
+from pcquery.sql.write.cells import SqlRow
+from pcquery.sql.write.predicate import clause_tests
+from pcquery.sql.write.scores import branch_terms, shared_terms, tie_breakers
+
+
+def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
+    spelling, name = dialect_named(dialect), split_name(table)
+    return selection(Query.of(query), spelling.table(name), spelling)
+
+
+def view_sql(
+    query: Query | Rule, table: str, view: str, dialect: str = "duckdb", reader_rights: bool = False
+) -> str:
+    text = select_sql(query, table, dialect)
+    return creation(split_name(view), text, dialect_named(dialect), reader_rights=reader_rights)
+
+
+def selection(
+    query: Query, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
+) -> str:
+    """`table_named` gives each linked table, where it is not to be named as the rule names it."""
+    return selection_from(query, dialect.sql(relation), SqlRow(dialect, relation.name or None, table_named))
+
+
+def selection_from(query: Query, relation: str, row: SqlRow) -> str:
+    dialect = row.dialect
+    where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
+    if query.floor is not None:
+        lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row)
+        where += [f"{lead} (", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}"]
+    if query.score is None:
+        return "\n".join(["SELECT *", f"FROM {relation}", *where])
+    name = dialect.sql(dialect.identifier(SCORE_COLUMN))
+    order = ", ".join([f"{name} DESC", *map(dialect.sql, tie_breakers(query.ties, row))])
+    score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
+    lines = ["SELECT *,", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
+    return "\n".join([*lines, *dialect.limiting(query.top)])
+
+
+def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
+    def added(terms: Sequence[Node], indent: str) -> list[str]:
+        return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
+
+    yield from added(shared_terms(score, row), "")
+    for number, branch in enumerate(branches := score.card.branches, 1):
+        *lines, last = added(branch_terms(score.card, branch, row), "    ")
+        yield from [f"+ {row.dialect.greatest}("] * (number == 1)
+        yield from [*lines, last + ("," if number < len(branches) else ")")]
+
+
+def where_sql(rule: Rule, row: SqlRow) -> str:
+    tests = clause_tests(rule, row)
+    lines = [exp.Paren(this=test) if isinstance(test, exp.Or) and len(tests) > 1 else test for test in tests]
+    return "\n  AND ".join(map(row.dialect.sql, lines)) or "1 = 1"
+
+
+def creation(
+    view: Name, query: str, dialect: Dialect, replace: bool = False, reader_rights: bool = False
+) -> str:
+    return f"CREATE {'OR REPLACE ' * replace}{dialect.view_heading(view, reader_rights)} AS\n{query}"

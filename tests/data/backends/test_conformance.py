@@ -1,0 +1,152 @@
+"""The same rules over the same hostile table, on real engines: no row may differ from `mask`."""
+
+import json
+from collections import defaultdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import pcquery
+from pcquery.concept.applying import linked_tables, mask
+from pcquery.concept.concept import Concept
+from pcquery.concept.records import Origin, Report
+from pcquery.rules.rule import Rule
+from pcquery.sql.write.statements import select_sql
+from tests.data.backends.engines import BACKENDS, QUERY_ENGINES, opened
+from tests.sql.derived import derived_rules, derived_table
+from tests.sql.hostile import hostile_table, random_rules
+from tests.sql.linked import linked_rules, random_schema
+
+RULES = random_rules()
+LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
+    "sqlite": ["span", "named_day"],
+    "spark": ["clock"],
+    "clickhouse": ["clock", "span", "day_first", "named_day"],
+    "trino": ["day_first", "named_day"],
+    "bigquery": ["day_first", "named_day", "${x}"],
+}
+BATCH = 25
+
+
+def stored_by(engine):
+    """The hostile table, less what this engine cannot hold."""
+    table = hostile_table().drop_columns(LEFT_OUT.get(engine, []))
+
+    def change(name, cells):
+        return table.set_column(table.schema.get_field_index(name), name, cells)
+
+    if engine == "mysql":  # no NaN or infinity
+        for name in ("single", "double"):
+            table = change(name, pc.if_else(pc.is_finite(table[name]), table[name], None))
+    if engine == "clickhouse":  # no NULL in place of a list
+        table = change(
+            "value", pa.array([cell or [] for cell in table["value"].to_pylist()], table["value"].type)
+        )
+    return table
+
+
+def rules_for(engine, table):
+    """SQLite keeps a decimal as a double, so it cannot tell the longest ones apart."""
+    rules = [rule for rule in RULES if {column.name for column in rule.inputs} <= {*table.column_names}]
+    return [rule for rule in rules if not (engine == "sqlite" and "1234567890123456" in str(rule.clauses))]
+
+
+def expected(rule, table, related=None):
+    return table["id"].filter(mask(rule, table, linked_tables(rule, related))).to_pylist()
+
+
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
+def test_sql_selects_the_rows_of_mask(engine):
+    engine.load("hostile", table := stored_by(engine.name))
+    rules = rules_for(engine.name, table)
+    assert differing(engine, rules, table) == []
+    assert len(rules) > 120
+
+
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
+def test_derived_features_select_the_rows_of_mask(engine):
+    """An engine without structs gets them as JSON."""
+    table = stored = derived_table()
+    if engine.name == "mysql":
+        finite = pc.if_else(pc.is_finite(table["income"]), table["income"], None)
+        table = stored = table.drop_columns("income").append_column("income", finite)
+    if engine.name in ("sqlite", "postgres", "mysql"):
+        for name in ("meta", "labels"):
+            texts = [cell if cell is None else json.dumps(dict(cell)) for cell in table[name].to_pylist()]
+            stored = stored.drop_columns(name).append_column(name, pa.array(texts))
+    if engine.name == "clickhouse":  # no NULL in place of a list
+        table = stored = table.filter(table["meta"].is_valid())
+    engine.load("hostile", stored)
+    left_out = set(LEFT_OUT.get(engine.name, []))
+    rules = [rule for rule in derived_rules() if not left_out & {column.name for column in rule.inputs}]
+    assert differing(engine, rules, table) == []
+    assert len(rules) > 200
+
+
+@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
+def test_lookups_and_summaries_select_the_rows_of_mask(engine):
+    tables = random_schema(0, nan=engine.name != "mysql")
+    for name, table in tables.items():
+        engine.load(name, table)
+    rules = linked_rules(0, singles=6, mixed=6)
+    assert differing(engine, rules, tables["root"], "root", tables, batch=3) == []
+
+
+def test_a_view_across_links_is_verified_on_its_engine(engine):
+    tables = random_schema(1, nan=engine.name != "mysql")
+    for name, table in tables.items():
+        engine.load(name, table)
+    for rule in linked_rules(1, singles=1 if engine.name == "spark" else 3, mixed=0):
+        with pcquery.connect(engine.target) as db:  # replacing also shows that the last view is known again
+            stored = db.create_view("found", Concept(rule, origin=Origin("root")), replace=True)
+        assert stored.report.selected == len(expected(rule, tables["root"], tables))
+
+
+def differing(engine, rules, table, name="hostile", related=None, batch=BATCH):
+    """The queries whose rows are not those of `mask`."""
+    queries = [select_sql(rule, name, engine.name) for rule in rules]
+    found = defaultdict(list)
+    for start in range(0, len(rules), batch):
+        numbered = enumerate(queries[start : start + batch], start)
+        union = " UNION ALL ".join(f"SELECT {number} AS n, id FROM ({sql}) AS t" for number, sql in numbered)
+        for number, row in engine.run(union):
+            found[number].append(row)
+    return [
+        (sql[-400:], sorted(wrong))
+        for number, sql in enumerate(queries)
+        if (wrong := set(found[number]) ^ set(expected(rules[number], table, related)))
+    ]
+
+
+def test_a_source_returns_cells_that_agree_with_its_counts(engine):
+    engine.load("hostile", table := stored_by(engine.name))
+    rules = rules_for(engine.name, table)[::3]
+    with opened(engine.target) as views:
+        source = views.tables.source("hostile")
+        counts = source.counts(rules)
+        every_column = Rule(features=tuple({each for rule in rules for each in rule.features}))
+        fetched = source.typed_for(every_column).sample(1000)
+        assert counts == [len(expected(rule, table)) for rule in rules]
+        assert counts == [mask(source.fit(rule), fetched).combine_chunks().true_count for rule in rules]
+        assert source.sample(1000).schema == source.schema
+        words = source.distinct("select", 100)["value"].to_pylist()
+        assert sorted(words, key=str) == sorted(table["select"].unique().to_pylist(), key=str)
+
+
+def test_a_view_keeps_every_hostile_constant(engine):
+    """An engine may store a view's text otherwise than it ran it."""
+    engine.load("hostile", table := stored_by(engine.name))
+    rules = [
+        rule
+        for rule in rules_for(engine.name, table)
+        if rule.size == 1 and 0 < len(expected(rule, table)) < 30
+    ]
+    one_a_column = {rule.features: rule for rule in rules}.values()
+    words = [rule for rule in rules if rule.inputs[0].name == "select"]
+    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+        for number, rule in enumerate([*one_a_column, *words][:: 5 if engine.name == "spark" else 1]):
+            concept = pcquery.Concept(rule, Report(), Origin("hostile"))
+            stored = db.create_view(f"v{number}", concept)
+            assert db.concept(f"v{number}") == stored
+            assert views.tables.source(f"v{number}").count() == len(expected(rule, table))

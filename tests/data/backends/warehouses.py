@@ -1,0 +1,155 @@
+"""Engines that get their tables as literals: Trino, and ZetaSQL, which is BigQuery's own analyser."""
+
+import math
+from contextlib import closing
+from datetime import UTC, timedelta
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+
+from pcquery.arrow.cells import column_type
+from tests.data.backends.engines import Engine, enabled
+
+_TYPES = {
+    "text": ("VARCHAR", "STRING"),
+    "boolean": ("BOOLEAN", "BOOL"),
+    "integer": ("BIGINT", "INT64"),
+    "float32": ("REAL", "FLOAT64"),
+    "float64": ("DOUBLE", "FLOAT64"),
+    "decimal": ("DECIMAL(18, 2)", "NUMERIC"),
+    "date": ("DATE", "DATE"),
+    "timestamp": ("TIMESTAMP(6)", "DATETIME"),
+    "timestamptz": ("TIMESTAMP(6) WITH TIME ZONE", "TIMESTAMP"),
+    "time": ("TIME(6)", "TIME"),
+    "duration": ("INTERVAL DAY TO SECOND", "INTERVAL"),
+    "list": ("ARRAY(VARCHAR)", "ARRAY<STRING>"),
+}
+
+
+class Literals(Engine):
+    """Each table is a common table expression in front of every query."""
+
+    def __init__(self, folder):
+        self.tables = {}
+
+    def load(self, name, table):
+        kinds = [column_type(field) or field.type for field in table.schema]
+        self.tables[name] = self.relation(
+            table.schema.names, [list(map(self.literal, row.values(), kinds)) for row in table.to_pylist()]
+        )
+
+    def run(self, sql):
+        used = ", ".join(f"{name} AS ({rows})" for name, rows in self.tables.items() if name in sql)
+        return self.execute(f"WITH {used} {sql}" if used else sql)
+
+    def nested(self, value, kind):
+        """A struct or a map. BigQuery has a map as Parquet spells it."""
+        if pa.types.is_map(kind) and self.number == 0:
+            entries = ", ".join(f"ROW({self.text(key)}, {self.text(item)})" for key, item in value or [])
+            sql = "NULL" if value is None else f"map_from_entries(ARRAY[{entries}])" if value else "MAP()"
+            return f"CAST({sql} AS MAP(VARCHAR, VARCHAR))"
+        if pa.types.is_map(kind):
+            entries = ", ".join(f"('{key}', '{item}')" for key, item in value or [])
+            return f"STRUCT(ARRAY<STRUCT<key STRING, value STRING>>[{entries}] AS key_value)"
+        cells = (self.literal(value[each.name], column_type(each) or each.type) for each in kind)
+        sql = "NULL" if value is None else f"{('ROW', 'STRUCT')[self.number]}({', '.join(cells)})"
+        return f"CAST({sql} AS {self.type_name(kind)})"
+
+    def type_name(self, kind):
+        if isinstance(kind, str):
+            return _TYPES[kind][self.number]
+        quote = '"`'[self.number]
+        fields = ", ".join(
+            f"{quote}{each.name}{quote} {self.type_name(column_type(each) or each.type)}" for each in kind
+        )
+        return (f"ROW({fields})", f"STRUCT<{fields}>")[self.number]
+
+    def literal(self, value, kind):
+        if not isinstance(kind, str):
+            return self.nested(value, kind)
+        if value is None:
+            sql = "NULL"
+        elif kind == "list":
+            sql = f"ARRAY[{', '.join(self.literal(item, 'text') for item in value)}]"
+        elif kind == "text":
+            sql = self.text(value)
+        elif kind == "duration":
+            sql = self.duration(value)
+        elif isinstance(value, float) and not math.isfinite(value):
+            sql = f"'{repr(value).replace('inf', 'Infinity').replace('nan', 'NaN')}'"
+        else:
+            sql = f"'{value.astimezone(UTC) if kind == 'timestamptz' else value}'"
+        return f"CAST({sql} AS {_TYPES[kind][self.number]})"
+
+
+class Trino(Literals):
+    number = 0
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = urlsplit(enabled("trino"))
+
+    def load(self, name, table):
+        super().load(name, table)
+        self.execute(f"DROP TABLE IF EXISTS {name}")
+        self.execute(f"CREATE TABLE {name} AS {self.tables.pop(name)}")
+
+    def relation(self, names, rows):
+        columns = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
+        values = ", ".join(f"ROW({', '.join(row)})" for row in rows)
+        return f"SELECT * FROM (VALUES {values}) AS t({columns})"
+
+    def text(self, value):
+        return f"from_utf8(X'{value.encode().hex()}')"
+
+    def duration(self, value):
+        return f"INTERVAL '1' SECOND * {value / timedelta(seconds=1)}e0"
+
+    def execute(self, sql):
+        from trino.dbapi import connect
+
+        place = {"catalog": "memory", "schema": "default", "timezone": "Asia/Tokyo"}
+        with closing(connect(self.server.hostname, self.server.port, user="pcquery", **place)) as connection:
+            return [tuple(row) for row in connection.cursor().execute(sql).fetchall()]
+
+
+class BigQuery(Literals):
+    number = 1
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        enabled("zetasql")
+
+    def relation(self, names, rows):
+        columns = ["`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`" for name in names]
+        structs = (
+            ", ".join(f"{cell} AS {name}" for cell, name in zip(row, columns, strict=True)) for row in rows
+        )
+        return f"SELECT * FROM UNNEST([{', '.join(f'STRUCT({each})' for each in structs)}])"
+
+    def text(self, value):
+        return f"FROM_HEX('{value.encode().hex()}')"
+
+    def duration(self, value):
+        return f"'PT{value.total_seconds()}S'"
+
+    def execute(self, sql):
+        from zetasql.api import CatalogBuilder, PreparedQuery
+        from zetasql.types import AnalyzerOptions, LanguageOptions, ZetaSQLBuiltinFunctionOptions
+
+        language = LanguageOptions.maximum_features()
+        functions = ZetaSQLBuiltinFunctionOptions(language_options=language)
+        catalog = CatalogBuilder("test").with_builtin_functions(functions).build()
+        options = AnalyzerOptions(language_options=language)
+        with (
+            PreparedQuery.builder()
+            .set_sql(sql)
+            .set_analyzer_options(options)
+            .set_catalog(catalog)
+            .prepare() as query
+        ):
+            rows = query.execute().content.table_data.row
+        return [tuple(cell.int64_value for cell in row.cell) for row in rows]
+
+
+WAREHOUSES = {"trino": Trino, "bigquery": BigQuery}
