@@ -8,7 +8,7 @@ import tasks
 from peers import Peers, codes_of
 from sklearn.metrics import average_precision_score
 
-from pcquery.arrow.points import points
+from pcquery.arrow.mask import points
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.learning.contrast import fit

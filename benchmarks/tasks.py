@@ -21,7 +21,7 @@ from catalogue import Catalogue, selects
 import pcquery
 from pcquery.concept.options import Options
 from pcquery.data.memory import open_source
-from pcquery.learning.encoding import encode
+from pcquery.learning.codebook import encode
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import load_training_data
 

@@ -472,7 +472,7 @@ class Database:
             >>> "</html>" in db.report("slow", "slow.html")
             True
         """
-        from pcquery.export.report.page import page
+        from pcquery.export.report import page
 
         if output is not None:
             check_writable(output)
@@ -508,15 +508,15 @@ class Database:
             >>> db.export("slow", "m3u").splitlines()[0]
             '#EXTM3U'
         """
-        from pcquery.export import dbt, m3u, navidrome
+        from pcquery.export import dbt, playlists
 
         if format == "dbt":
             return dbt.dbt_model(self._stored(concept), self._tables.backend.dialect_name, table, source)
         if format == "m3u":
-            return m3u.playlist(self._bound(concept), path_column)
+            return playlists.playlist(self._bound(concept), path_column)
         if format == "nsp":
             name = self._name(concept) or "pcquery"
-            return navidrome.smart_playlist(self._stored(concept), name, fields or {})
+            return playlists.smart_playlist(self._stored(concept), name, fields or {})
         raise InputError(f"There is no format {format!r}; choose dbt, m3u or nsp.")
 
     def _keeper(self, name: "PathName | Keeper") -> "Keeper":

@@ -1,16 +1,29 @@
-"""Which rows of a linked table belong to which key."""
+"""Lookups and summaries on Arrow data.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+Which rows of a linked table belong to which key.
+
+The functions that summarise linked rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, assert_never
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import present
-from pcquery.arrow.formulas import doubles
+from pcquery.arrow.arithmetic import doubles
+from pcquery.arrow.arrays import TAGS, Cells, present, tag_lists
+from pcquery.arrow.values import ArrowRows, input_cells, passes, typed_values, values_of
+from pcquery.errors import InputError
 from pcquery.rules.columns import Column
+from pcquery.rules.conditions import Condition
+from pcquery.rules.expressions import Expression, Linked, Lookup, StoredColumn, Summary
+from pcquery.rules.expressions.linked import SUM_DECIMALS, RowTest
+from pcquery.rules.links import JoinPath
+from pcquery.rules.rule import Feature
 
 Keys = list[pa.Array]  # an array for each column of a key
 
@@ -111,3 +124,167 @@ def _in_one_type(*both: pa.Array) -> list[pa.Array]:
     is_whole = all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in kinds)
     common = pa.int64() if is_whole else pa.decimal256(76, max(getattr(kind, "scale", 0) for kind in kinds))
     return [each.cast(common) for each in both]
+
+
+def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa.Array:
+    """For each key, and then for one with no rows. `cells` has a value for each row of the reached table."""
+    size = reached.size + 1
+    if cells is None:
+        counts = np.r_[reached.counts, 0]
+        return pa.array(counts > 0 if summary.function == "exists" else counts)
+    if summary.function in ("sum", "mean") and summary.type != "integer":
+        cells = doubles(cells)
+    if cells.null_count:
+        reached = reached.only(np.asarray(cells.is_valid()))
+    match function := summary.function:
+        case "tags":
+            return _tags(reached, cells)
+        case "sum" if summary.type == "integer" and pa.types.is_integer(cells.type):
+            return pa.array(_reduced(np.add, reached, cells.cast(pa.int64(), safe=False)))
+        case "sum":
+            return pa.array(_reduced(np.add, reached, doubles(cells)).round(SUM_DECIMALS))
+        case "mean":
+            counts = np.r_[reached.counts, 0]
+            means = _reduced(np.add, reached, cells) / np.maximum(counts, 1)
+            return pa.array(means.round(SUM_DECIMALS), mask=counts == 0)
+        case "min" | "max" if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+            extremes = _reduced(np.minimum if function == "min" else np.maximum, reached, cells)
+            return pa.array(extremes, mask=np.r_[reached.counts, 0] == 0)
+        case "min" | "max":  # the same for any type, but slower
+            rows = pa.table({"owner": reached.owners, "cell": cells.take(reached.places)})
+            found = rows.group_by("owner", use_threads=False).aggregate([("cell", function)])
+            places = pc.index_in(pa.array(np.arange(size)), found["owner"].combine_chunks())
+            return found[f"cell_{function}"].combine_chunks().take(places)
+        case "exists" | "count":
+            raise TypeError(f"{function} takes no values")
+        case _:
+            assert_never(function)
+
+
+def _reduced(operation: np.ufunc, reached: Reached, cells: pa.Array) -> np.ndarray:
+    numbers = cells.fill_null(0).to_numpy()[reached.places]
+    totals, filled = np.zeros(reached.size + 1, numbers.dtype), np.flatnonzero(reached.counts)
+    totals[filled] = operation.reduceat(numbers, reached.starts[filled])
+    return totals
+
+
+def _tags(reached: Reached, cells: pa.Array) -> pa.Array:
+    """Each owner's different texts, or the different tags in its lists, sorted."""
+    owners, places = reached.owners, reached.places
+    if cells.type == TAGS:
+        lists = cells.take(places)
+        owners, cells = np.repeat(owners, pc.list_value_length(lists).to_numpy()), lists.flatten()
+        places = np.arange(len(cells))
+    tags = pc.unique(cells).drop_null().sort()
+    pairs = np.sort(owners << 32 | pc.index_in(cells, tags).fill_null(0).to_numpy()[places])
+    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+    return tag_lists(
+        np.bincount(pairs >> 32, minlength=reached.size + 1), tags.take(pairs & 0xFFFFFFFF), None
+    )
+
+
+def _no_tables(path: JoinPath) -> pa.Table:
+    raise InputError(f"The rule reads the table {path[-1].table!r} too; pass it with related=.")
+
+
+@dataclass(frozen=True)
+class LinkedRows:
+    """Works out any expression, and any condition, for rows whose linked rows it can get.
+
+    What it finds for the keys of one batch of rows is kept for the next.
+    """
+
+    # The table at the end of a path. It may lack the rows that no row in question is linked with.
+    table_at: Callable[[JoinPath], pa.Table] = _no_tables
+    start: JoinPath = ()  # to the table whose rows it is asked about
+    _known: dict[Any, Any] = field(default_factory=dict)
+
+    def values(self, expression: Expression, rows: ArrowRows) -> pa.Array:
+        """For each row: null where it is missing, and a list where it is tags."""
+        if not isinstance(expression, Linked):
+            return values_of(expression, rows)
+        by_key = self._once(("values", expression), lambda: self.values_by_key(expression))
+        places = self.owners_of(expression.path, rows)
+        return by_key.take(np.where(places < 0, len(by_key) - 1, places))
+
+    def passes(self, expression: Expression, condition: Condition, rows: ArrowRows) -> Cells:
+        """Null stands for false."""
+        if not isinstance(expression, Linked):
+            return passes(expression, condition, input_cells(expression, rows))
+        sought, if_found = expression.sought(condition)
+        found = self._once(("keys", expression, sought), lambda: self._keys_with(expression, sought))
+        return pa.array((places_among(keys_of(rows, expression.columns), found) >= 0) == if_found)
+
+    def owners_of(self, path: JoinPath, rows: ArrowRows) -> np.ndarray:
+        """The place of each row's key among those of `reached`, or -1."""
+
+        def find() -> tuple[np.ndarray, ArrowRows]:
+            """With the rows, so that no others get their id."""
+            return places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys), rows
+
+        is_streamed = isinstance(rows, pa.RecordBatch)
+        return (find() if is_streamed else self._once(("owners", path[0], id(rows)), find))[0]
+
+    def reached(self, path: JoinPath) -> Reached:
+        def follow() -> Reached:
+            if len(path) == 1:
+                return Reached.by_key(self.table_at(self.start + path), path[0].other)
+            return self.reached(path[:-1]).then(path[-1].own, self.at(path[:-1]).reached(path[-1:]))
+
+        return self._once(("reached", path), follow)
+
+    def at(self, path: JoinPath) -> "LinkedRows":
+        """For the rows at the end of a path."""
+        return replace(self, start=self.start + path)
+
+    def values_by_key(self, expression: Linked) -> pa.Array:
+        """For each key of the path, and then for a key that finds no row."""
+        if isinstance(expression, Lookup):
+            reached = self.reached(expression.path)
+            has_row = np.r_[reached.counts > 0, False]
+            first = np.r_[reached.places, 0][np.r_[reached.starts, 0]]
+            return typed_values(expression.of, reached.table).take(pa.array(first, mask=~has_row))
+        reached, of = self.passing(expression.path, expression.where), expression.of
+        if isinstance(of, Lookup) and not expression.where:
+            reached, of = self.reached(expression.path + of.path), of.of
+        elif isinstance(of, Lookup):
+            reached, of = reached.then(of.columns, self.at(expression.path).reached(of.path)), of.of
+        return summarised(expression, reached, typed_values(of, reached.table) if of else None)
+
+    def _keys_with(self, expression: Linked, sought: Condition) -> Keys:
+        tests: Sequence[RowTest] | None
+        if isinstance(expression, Lookup):
+            tests = [RowTest(expression.of, sought)]
+        elif expression.function in ("exists", "tags"):
+            tests = expression.tests_for(sought)
+        else:
+            value, values = StoredColumn(Column("", expression.type)), self.values_by_key(expression)
+            return self._keys(expression.path, passes(value, sought, values[:-1]).fill_null(False))
+        if tests is None:
+            return [each[:0] for each in self.reached(expression.path).keys]
+        return self._keys(expression.path, self.passing(expression.path, tests).counts > 0)
+
+    def _keys(self, path: JoinPath, kept: Any) -> Keys:
+        return [each.filter(kept) for each in self.reached(path).keys]
+
+    def passing(self, path: JoinPath, tests: Sequence[RowTest]) -> Reached:
+        reached = self.reached(path)
+        for test in tests:
+            reached = reached.only(self._once(("flags", path, test), partial(self._flags, path, test)))
+        return reached
+
+    def _flags(self, path: JoinPath, test: RowTest) -> np.ndarray:
+        passed = self.at(path).passes(test.expression, test.condition, self.reached(path).table)
+        return np.asarray(passed.fill_null(False), bool)
+
+    def _once(self, key: tuple, compute: Callable[[], Any]) -> Any:
+        if (self.start, key) not in self._known:
+            self._known[self.start, key] = compute()
+        return self._known[self.start, key]
+
+
+UNLINKED = LinkedRows()  # for rules that read no other table
+
+
+def feature_values(feature: Feature, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> pa.Array:
+    return linked.values(feature.expression, rows)

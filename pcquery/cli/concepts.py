@@ -235,7 +235,7 @@ def filter_rows(
     \b
         pcquery filter calm.json new_songs.csv -o calm.parquet
     """
-    from pcquery.export.filtering import filter_file
+    from pcquery.export.writers import filter_file
 
     if len(concept) > 2:
         raise click.UsageError("Give one INPUT; quote a glob, so that the shell leaves it alone.")

@@ -43,7 +43,7 @@ from pcquery.concept.options import (
 from pcquery.concept.ranking import AskedRanking
 from pcquery.errors import InputError
 from pcquery.learning.request import GivenExamples, split_arguments
-from pcquery.rules.outline import Either, outline
+from pcquery.rules.wording import Either, outline
 from pcquery.views.options import ViewOptions
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def learn(
         pcquery learn shop.duckdb customers --positives seeds.xlsx --by segment --view 'seg_{}'
     """
     if table and os.path.isdir(db):
-        from pcquery.files.folders import file_of_table
+        from pcquery.files.paths import file_of_table
 
         database = database or (view and _database_for(db))
         db, table = file_of_table(db, table), None

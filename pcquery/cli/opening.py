@@ -47,7 +47,7 @@ def opened(
 
 def _file_in(path: str, table: str) -> str:
     """A folder is the table itself, unless it has a file for each table."""
-    from pcquery.files.folders import table_called, table_name, tables_in
+    from pcquery.files.paths import table_called, table_name, tables_in
 
     tables = tables_in(path) if os.path.isdir(path) else {}
     name = table_called(table_name(table), tables)

@@ -175,7 +175,7 @@ def export(
         pcquery export shop.duckdb calm --format m3u -o calm.m3u8
     """
     from pcquery.export.dbt import dbt_model
-    from pcquery.export.navidrome import smart_playlist
+    from pcquery.export.playlists import smart_playlist
 
     check_output(output, db, name)
     if name is None and format != "m3u":

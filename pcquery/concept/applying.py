@@ -5,13 +5,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.arrow.conditions import join_masks
-from pcquery.arrow.linked import UNLINKED, LinkedRows
-from pcquery.arrow.mask import check_schema, kept_rows
-from pcquery.arrow.points import points, selected
+from pcquery.arrow.joins import UNLINKED, LinkedRows
+from pcquery.arrow.mask import check_schema, kept_rows, points, selected
+from pcquery.arrow.values import join_masks
 from pcquery.errors import InputError
-from pcquery.files.folders import named_tables, table_called
 from pcquery.files.opening import is_in_memory, open_table, stream
+from pcquery.files.paths import named_tables, table_called
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
 

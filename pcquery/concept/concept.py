@@ -230,7 +230,7 @@ def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:
 def default_table(concept: Concept, dialect: str | None = None) -> str:
     """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
     from pcquery.files.opening import is_table_file
-    from pcquery.sql.names import join_name
+    from pcquery.sql.nodes import join_name
 
     table = concept.origin.table
     if not table:

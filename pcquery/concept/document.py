@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
-from pcquery.concept.editing import checksum, edited
+from pcquery.concept.corrections import checksum, edited
 from pcquery.concept.migration import MIGRATIONS
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept

@@ -8,7 +8,7 @@ from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.options import Options
 from pcquery.rules.columns import Column, Storage, Value, ValueType
 from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn
-from pcquery.rules.features import Feature, Role
+from pcquery.rules.rule import Feature, Role
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from pcquery.concept.corrections import leaving_out
-from pcquery.concept.editing import AnyConcept
+from pcquery.concept.corrections import AnyConcept, leaving_out
 from pcquery.concept.records import ConceptData, Ranking, Rows
 from pcquery.errors import InputError
 from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
-from pcquery.rules.algebra import either
-from pcquery.rules.features import Feature
 from pcquery.rules.query import Floor, Query, Score
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.simplify import either
 
 _MAX_EXCLUSIONS = 500  # clauses that name rows by several columns; SQLite takes no more than 1,000 in all
 _RELEARN = "learn it again, or run refine --relearn on its view"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
 
-from pcquery.concept.editing import with_edits_noticed
+from pcquery.concept.corrections import with_edits_noticed
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import ConceptData, Matching, Report

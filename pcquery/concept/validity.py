@@ -8,8 +8,7 @@ from pcquery.limits import MAX_TOP
 from pcquery.rules.columns import Value, ValueType
 from pcquery.rules.conditions import Condition, Range
 from pcquery.rules.expressions.linked import Summary
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.scorecard import Scorecard
 
 MAX_STORED_CLAUSES = 2_000

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from pcquery.concept.records import Answers, Rows
 from pcquery.curate.bound import BoundConcept, Row
 from pcquery.curate.references import references

@@ -12,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, column_type
-from pcquery.arrow.linked import LinkedRows
-from pcquery.arrow.mask import check_schema, passing
-from pcquery.arrow.points import selected
+from pcquery.arrow.arrays import Cells, column_type
+from pcquery.arrow.joins import LinkedRows
+from pcquery.arrow.mask import check_schema, passing, selected
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
@@ -33,11 +32,9 @@ from pcquery.errors import InputError
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.dates import DatePart
 from pcquery.rules.expressions.linked import Summary, innermost
-from pcquery.rules.features import Feature
-from pcquery.rules.folding import folded
 from pcquery.rules.query import Query
-from pcquery.rules.rule import Rule, whole_text
-from pcquery.rules.text import listed, literal
+from pcquery.rules.rule import Feature, Rule, whole_text
+from pcquery.rules.text import folded, listed, literal
 
 _REVIEWED_ROWS = 20_000
 _REVIEWED_LINKED_ROWS = 5_000  # where each brings its linked rows

@@ -10,8 +10,8 @@ from pcquery.concept.records import Corrections, Rows
 from pcquery.data.profile.column_names import column_signature, renamings
 from pcquery.data.source import Source
 from pcquery.errors import warn
-from pcquery.rules.folding import folded
 from pcquery.rules.rule import Rule
+from pcquery.rules.text import folded
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.trees import read_expression, read_predicate
 

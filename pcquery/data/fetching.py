@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from sqlglot import exp
 
-from pcquery.arrow.cells import Cells
-from pcquery.arrow.joins import Keys, distinct_keys, keys_of
-from pcquery.arrow.linked import LinkedRows
+from pcquery.arrow.arrays import Cells
+from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, keys_of
 from pcquery.arrow.mask import passing
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import Source
-from pcquery.rules.joins import JoinPath
+from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.sql.nodes import Node, select, word
 

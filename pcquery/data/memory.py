@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type, is_nested, plain, plain_type, storage_of, without_views
-from pcquery.data.backends import conversion
+from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
+from pcquery.data.backends import base as conversion
 from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError, suggestion, warn
-from pcquery.files.folders import named_tables, table_called, table_name, tables_in
 from pcquery.files.opening import open_table
-from pcquery.files.paths import suffix_of
-from pcquery.rules.features import Feature
+from pcquery.files.paths import named_tables, suffix_of, table_called, table_name, tables_in
 from pcquery.rules.links import Link
+from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
 from pcquery.sql.nodes import Node, call, cast, word
 

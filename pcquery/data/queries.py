@@ -11,8 +11,7 @@ from pcquery.data.backends.base import Backend
 from pcquery.errors import DatabaseError, InputError
 from pcquery.files.layout import clean_names
 from pcquery.limits import MAX_EXAMPLES, check_examples
-from pcquery.sql.names import join_name
-from pcquery.sql.nodes import Node, select
+from pcquery.sql.nodes import Node, join_name, select
 
 
 def is_query(text: str) -> bool:

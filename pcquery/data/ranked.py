@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
-from pcquery.arrow.points import points
+from pcquery.arrow.mask import points
 from pcquery.data.fetching import linked_rows
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError
 from pcquery.rules.query import Query, Score
 from pcquery.rules.scorecard import SCORE_COLUMN
 from pcquery.sql.nodes import Node, compare, number, spaced
-from pcquery.sql.write.scores import score_sql, tie_breakers
+from pcquery.sql.write.statements import score_sql, tie_breakers
 
 
 def check_scoreless(names: list[str]) -> None:

@@ -11,25 +11,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type, is_nested, storage_of
-from pcquery.arrow.expressions import values_of
+from pcquery.arrow.arrays import column_type, is_nested, storage_of
 from pcquery.arrow.mask import check_schema
+from pcquery.arrow.values import values_of
 from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, Relation
 from pcquery.data.profile.column_names import resolve
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import NUMBER_TYPES, Column
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions.cells import StoredColumn
-from pcquery.rules.expressions.within_row import RowExpression
-from pcquery.rules.features import Feature
+from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
-from pcquery.rules.rule import Rule
-from pcquery.sql.names import join_name
-from pcquery.sql.nodes import Node, all_of, any_of, call, compare, member, select, spaced, when, word
+from pcquery.rules.rule import Feature, Rule
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    compare,
+    join_name,
+    member,
+    select,
+    spaced,
+    when,
+    word,
+)
 from pcquery.sql.read.trees import name_parts, named_columns, read_predicate
-from pcquery.sql.write.cells import SqlRow
-from pcquery.sql.write.expressions import sql_operand
-from pcquery.sql.write.predicate import predicate
+from pcquery.sql.write.operands import SqlRow, sql_operand
+from pcquery.sql.write.predicates import predicate
 
 NUMBER = "pcquery_number"  # the name of what `fetch` works out
 Result = TypeVar("Result")

@@ -5,28 +5,27 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type, storage_of
+from pcquery.arrow.arrays import column_type, storage_of
 from pcquery.arrow.joins import distinct_keys, keys_of
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import cell_features
 from pcquery.data.source import Source
 from pcquery.errors import InputError
-from pcquery.rules.algebra import complement
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, accepts
 from pcquery.rules.expressions import Expression, Lookup, Summary
 from pcquery.rules.expressions.cells import ParsedDate
 from pcquery.rules.expressions.linked import Function, Linked, RowTest
-from pcquery.rules.features import Feature
-from pcquery.rules.joins import Join, JoinPath
-from pcquery.rules.rule import Rule
+from pcquery.rules.links import Join, JoinPath
+from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.simplify import complement
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import Node, all_of
 from pcquery.sql.read.parse import rule_of
 from pcquery.sql.read.recognising import CellNames
 from pcquery.sql.read.subquery import WrittenSubquery, own_columns, read_subquery, table_of, unreadable
-from pcquery.sql.write.cells import SqlRow
-from pcquery.sql.write.linked import aggregate_sql
+from pcquery.sql.write.operands import SqlRow
+from pcquery.sql.write.predicates import aggregate_sql
 
 _FUNCTIONS: dict[type, Function] = {
     exp.Count: "count",

@@ -7,7 +7,7 @@ from functools import cache, partial
 import pyarrow as pa
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type, present
+from pcquery.arrow.arrays import column_type, present
 from pcquery.concept.options import Options
 from pcquery.concept.records import Origin
 from pcquery.data.profile.mentions import cell_features, formulas, mentioned_columns
@@ -18,8 +18,7 @@ from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.formulas import Formula
 from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.expressions.texts import TextPieces
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.parse import rule_of
 from pcquery.sql.read.subquery import outermost_subqueries

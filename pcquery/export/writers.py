@@ -1,10 +1,17 @@
-"""Writing rows to a file that appears whole or not at all."""
+"""Copying the rows of a file that a rule selects.
+
+Rows as an xlsx workbook, in which text stays text and is never a formula.
+
+Writing rows to a file that appears whole or not at all.
+"""
 
 import codecs
 import math
-from collections.abc import Iterable, Iterator
-from datetime import date, time, timedelta
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import chain, starmap
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +20,62 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pcquery.arrow.cells import column_type, plain
+from pcquery.arrow.arrays import column_type, plain
+from pcquery.arrow.mask import check_schema, kept_rows, points, selected
 from pcquery.atomic import replacing
+from pcquery.concept.applying import linked_tables
 from pcquery.data.examples.finding import python_values
+from pcquery.data.ranked import check_scoreless
 from pcquery.errors import InputError, warn
-from pcquery.export.workbook import write_workbook
+from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
+from pcquery.files.typed import typed, typed_schema
+from pcquery.rules.query import Query, Score
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import SCORE_COLUMN
 from pcquery.rules.text import counted
+
+_MAX_ROWS = 1_048_575  # under the header
+_MAX_TEXT = 32_767  # characters of a cell
+_EXACT_DIGITS = 15  # of a number
+_WIDTH = 16  # of a column, in characters
+
+
+def write_workbook(path: Path, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """The cells are numbers, truths, dates or text."""
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        day, moment = (
+            book.add_format({"num_format": each}) for each in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
+        )
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, len(names) - 1, _WIDTH)
+        for place, name in enumerate(names):
+            sheet.write_string(0, place, name, bold)
+        for number, row in enumerate(rows, 1):
+            if number > _MAX_ROWS:
+                raise InputError(f"A sheet holds up to {_MAX_ROWS:,} rows; write .csv or .parquet.")
+            for place, cell in enumerate(row):
+                if isinstance(cell, bool):
+                    sheet.write_boolean(number, place, cell)
+                elif _is_exact_number(cell):
+                    sheet.write_number(number, place, cell)
+                elif isinstance(cell, date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
+                    sheet.write_datetime(number, place, cell, moment if isinstance(cell, datetime) else day)
+                elif cell is not None and sheet.write_string(number, place, str(cell)):
+                    raise InputError(
+                        f"Row {number:,} has over {_MAX_TEXT:,} characters in {names[place]!r}, "
+                        "which a sheet cannot hold; write .csv or .parquet."
+                    )
+
+
+def _is_exact_number(cell: Any) -> bool:
+    if isinstance(cell, float):
+        return isfinite(cell)
+    return isinstance(cell, int | Decimal) and len(Decimal(cell).as_tuple().digits) <= _EXACT_DIGITS
+
 
 _ROW_GROUP_BYTES = 32 << 20
 _JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null
@@ -181,3 +237,44 @@ def _write_arrow(
     with (pa.ipc.new_stream if as_stream else pa.ipc.new_file)(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch.cast(schema))
+
+
+def filter_file(
+    test: Query | Rule,
+    data: PathName,
+    path: PathName,
+    encoding: str | None = None,
+    related: Any = None,
+    score: Score | None = None,
+) -> int:
+    """Copy the rows that pass, and count them. Into text or the same format, cells keep their spelling.
+
+    With a `score`, the rows get it as a last column. They are streamed, so they stay in their order.
+    """
+    check_table_format(path)
+    query, file = Query.of(test), open_file(data, encoding)
+    rule = query.needs.having(query.needs.clauses)
+    needs = score.needs & rule if score else rule
+    linked, delimiter = linked_tables(needs, related, encoding), ""
+    if isinstance(file, Untyped) and format_of(path) in ("text", file.kind) and format_of(path) != "workbook":
+        schema, file = file.schema, file.named_for(needs.features)
+        chosen = file.spellings(needs.features, (column.name for column in needs.inputs))
+        check_schema(needs, typed_schema(file.schema, chosen))
+        headings = schema.names
+        pairs = ((batch.rename_columns(headings), typed(batch, chosen)) for batch in file.batches())
+        delimiter = file.delimiter * (suffix_of(data) == suffix_of(path))
+    else:
+        reader = stream(file if isinstance(file, Untyped) else data, expected=needs.features)
+        check_schema(needs, reader.schema)
+        schema, pairs = reader.schema, ((batch, batch) for batch in reader)
+    if score:
+        check_scoreless(schema.names)
+        schema = schema.append(pa.field(SCORE_COLUMN, pa.int64()))
+
+    def kept(written: pa.RecordBatch, read: pa.RecordBatch) -> pa.RecordBatch:
+        rows = kept_rows(written, passed := selected(query, read, linked))
+        if score is None:
+            return rows
+        return rows.append_column(SCORE_COLUMN, pa.array(points(score, kept_rows(read, passed), linked)))
+
+    return write_table(pa.RecordBatchReader.from_batches(schema, starmap(kept, pairs)), path, delimiter)

@@ -19,8 +19,8 @@ from pcquery.files.spellings import Spelling
 from pcquery.files.typed import settle, trimming, typed, typed_schema
 from pcquery.files.workbook import sheet_columns
 from pcquery.limits import check_columns
-from pcquery.rules.features import Feature
-from pcquery.rules.folding import squashed
+from pcquery.rules.rule import Feature
+from pcquery.rules.text import squashed
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import by_value, can_hold
+from pcquery.arrow.arrays import by_value, can_hold
 from pcquery.errors import InputError, warn
 from pcquery.files.spellings import LENIENT, MONEY, Spelling, filled, spellings
 from pcquery.rules.columns import Column
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
 
 _PROBES = 32

@@ -1,24 +1,29 @@
-"""A whole table as the engine's variables, and the engine's clauses as a rule."""
+"""The training data as the engine sees it.
 
+A whole table as the engine's variables, and the engine's clauses as a rule.
+"""
+
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
+from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
+from pcquery.data.fetching import linked_rows
 from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
-from pcquery.learning.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder
-from pcquery.learning.features.vocabulary import coder_for
-from pcquery.learning.kernels.codes import CodeClause, Codes, Domains
+from pcquery.learning.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
+from pcquery.learning.training import TrainingData
 from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.texts import TextPieces
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 
 
 @dataclass(frozen=True)
@@ -151,3 +156,66 @@ def fit_codebook(
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
     found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
     return Codebook(tuple(found), {each.coder.feature.name: each for each in kept})
+
+
+if TYPE_CHECKING:
+    from pcquery.learning.kernels.scoring.rows import ScoredRows
+
+_MAX_ANSWERS = 500  # of each kind that the chances learn from; the time grows with their cube
+
+log = logging.getLogger("pcquery")
+
+
+@dataclass(frozen=True)
+class Encoded:
+    codebook: Codebook
+    problem: Problem
+    # Rows as they were fetched, each with the order in which the engine has them.
+    samples: list[tuple[pa.Table, np.ndarray]]
+    examples: tuple[pa.Table, np.ndarray]
+    negatives: tuple[pa.Table, np.ndarray]
+    answered: tuple[pa.Table, np.ndarray]
+
+    def rows_of(self, scored: "ScoredRows") -> pa.Table:
+        """All the rows that the models score, in their order."""
+        examples, negatives, answered = (
+            rows.take(order) for rows, order in (self.examples, self.negatives, self.answered)
+        )
+        tested = scored.table.start - scored.negatives.stop - len(answered)
+        parts = examples[: scored.examples.stop], negatives, examples[:tested], answered
+        return pa.concat_tables([*parts, self.fetched_rows().take(scored.sample.places)])
+
+    def fetched_rows(self) -> pa.Table:
+        """In the order of `WeightedSample.places`."""
+        return pa.concat_tables([rows.take(order) for rows, order in self.samples])
+
+
+def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
+    log.info("Encoding the columns")
+    labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
+    codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked)
+    rows, order = codebook.encode(data.sample, seed, data.linked)
+    samples = [(data.sample, order)]
+
+    def rows_within(cnf: list[CodeClause]) -> tuple[np.ndarray, int]:
+        near = data.source.within(codebook.decode(cnf))
+        sample = near.sample(data.sample_size, seed, data.key)
+        codes, order = codebook.encode(sample, seed, linked_rows(near, codebook.all_features, sample))
+        samples.append((sample, order))
+        return codes, near.count()
+
+    examples, places = codebook.encode(data.examples, seed, data.linked)
+    negatives, refused = codebook.encode(data.negatives, seed, data.linked)
+    yes, no = data.yes[-_MAX_ANSWERS:], data.no[-_MAX_ANSWERS:]
+    judged, asked, answered = pa.concat_tables([yes, no]), np.zeros(0, int), None
+    if len(judged):
+        codes, asked = codebook.encode(judged, seed, data.linked)
+        answered = Labelled(codes, asked < len(yes))
+    problem = Problem(
+        codebook.domains, rows, examples, negatives, data.rows,
+        groups=labels[places], held_out=codebook.as_held_out(examples, rows),
+        screening_p_value=codebook.screening_p_value, rows_within=rows_within, answered=answered,
+    )  # fmt: skip
+    return Encoded(
+        codebook, problem, samples, (data.examples, places), (data.negatives, refused), (judged, asked)
+    )

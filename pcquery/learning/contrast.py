@@ -6,8 +6,7 @@ import numpy as np
 
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
-from pcquery.learning.curve import score_curve
-from pcquery.learning.fit import Fit
+from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.answers.correcting import corrected
 from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.kernels.ranks import quantiles_among

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from pcquery.data.examples.finding import row_labels, scalars
 from pcquery.data.examples.identity import rows_sharing
 from pcquery.data.profile.roles import IDENTIFIERS, ROW_NUMBERS, feature_for

@@ -1,41 +1,74 @@
-"""From a table and its examples to a concept. The engine is imported only once learning starts."""
+"""The rows that are worth asking a person about.
+
+Known negatives stay out, also where no condition worth its length tells them from the examples.
+
+From a table and its examples to a concept. The engine is imported only once learning starts.
+"""
 
 import logging
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
 
-from pcquery.concept.applying import mask
+from pcquery.concept.applying import filtered, mask
 from pcquery.concept.concept import Concept
-from pcquery.concept.intervals import recall_interval
 from pcquery.concept.options import Options
+from pcquery.concept.precision import recall_interval
 from pcquery.concept.records import Alternative, Answers, Origin, Report, Rows
 from pcquery.data.examples.identity import identity_columns
 from pcquery.data.examples.matching import remember
-from pcquery.data.links.given import is_readable
+from pcquery.data.link_names import is_readable
 from pcquery.data.profile.column_names import column_signature
 from pcquery.data.profile.mentions import mentioned_columns
+from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
 from pcquery.errors import InputError, warn
-from pcquery.learning.cautions import cautions
-from pcquery.learning.encoding import Encoded, encode
+from pcquery.learning.cautions import cautions, kind_hints
+from pcquery.learning.codebook import Encoded, encode
 from pcquery.learning.fit import Fit, Standing
 from pcquery.learning.kernels.codes import CodeClause
-from pcquery.learning.kinds import kind_hints
-from pcquery.learning.linking import unread_tables
-from pcquery.learning.negatives import keeping_out
+from pcquery.learning.linking import place_of, unread_tables
 from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
-from pcquery.learning.table_options import place_of
 from pcquery.learning.training import TrainingData, load_training_data
-from pcquery.rules.algebra import close
-from pcquery.rules.folding import folded
+from pcquery.rules.conditions import NoneOf
 from pcquery.rules.rule import Rule
-from pcquery.rules.simplify import simplify
+from pcquery.rules.simplify import close, simplify
+from pcquery.rules.text import counted, folded
 from pcquery.sql.read.trees import read_expression
+
+
+def keeping_out(rules: Sequence[Rule], data: TrainingData, options: Options) -> tuple[int, Rule, list[str]]:
+    """The first of these rules that fits the cap once it names the negatives that it would select."""
+    refused = pa.concat_tables([data.negatives, data.no])
+    for place, rule in enumerate(rules):
+        inside = remember(filtered(rule, refused, data.linked), data.identity)
+        named = naming_out(rule, inside, data.sample.schema)
+        if named.size <= (options.max_conditions or named.size):
+            count = len(filtered(rule, data.negatives, data.linked))
+            note = f"The rule names {counted(count, 'negative')} that it could not tell from the examples."
+            return place, named, [note] * bool(count)
+    raise InputError("No rule within max_conditions keeps all the negatives out; raise it, or give a key.")
+
+
+def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
+    """The rule, and not these rows."""
+    if not rows.values:
+        return rule
+    keys = tuple(feature_for(schema.field(name)) for name in rows.columns)
+    clauses = tuple(
+        tuple(
+            NoneOf(name, (), False) if value is None else NoneOf(name, (value,), True)
+            for name, value in zip(rows.columns, row, strict=True)
+        )
+        for row in rows.values
+    )
+    return Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
+
 
 log = logging.getLogger("pcquery")
 
@@ -177,3 +210,37 @@ def _concept(
         answers=Answers(yes=remembered(data.yes), no=remembered(data.no)),
     )
     return Concept(data.population & learned, replace(report, warnings=said), origin)
+
+
+@dataclass(frozen=True)
+class Pool:
+    rows: pa.Table
+    next: Callable[
+        [Mapping[int, bool | None]], int | None
+    ]  # the place of a row, given what was said of others
+
+
+def doubtful_rows(source: Source, origin: Origin, allowed: Callable[[pa.Table], np.ndarray]) -> Pool:
+    """Only those that are `allowed`, and that no person has spoken of."""
+    from pcquery.learning.kernels.answers.asking import Questions
+    from pcquery.learning.kernels.scoring.chances import estimate_chances
+
+    options = options_of(origin, source)
+    encoded = encode(load_training_data(source, GivenExamples.of(origin), options), options.seed, fine=True)
+    chances = estimate_chances(encoded.problem, options.seed)
+    fetched = encoded.fetched_rows()
+    rows, corrections, answers = fetched.take(chances.rows.sample.places), origin.corrections, origin.answers
+    fresh = allowed(rows)
+    for known in (
+        origin.examples,
+        origin.negatives,
+        corrections.added,
+        corrections.removed,
+        answers.yes,
+        answers.no,
+    ):
+        if known.values and set(known.columns) <= set(rows.schema.names):
+            told = set(known.values)
+            fresh = fresh & [row not in told for row in remember(rows, known.columns).values]
+    questions = Questions.of(chances, fresh)
+    return Pool(fetched.take(questions.places), questions.next)

@@ -12,8 +12,7 @@ from pcquery.arrow.mask import passing
 from pcquery.learning.training import TrainingData
 from pcquery.rules.conditions import Condition, OneOf, Range
 from pcquery.rules.expressions.linked import Linked, Lookup, Summary
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 
 _MAX_NAMES = 3  # that may stand in for a range
 

@@ -7,13 +7,11 @@ import numpy as np
 
 from pcquery.concept.options import Options
 from pcquery.errors import InputError
-from pcquery.learning.curve import score_curve
-from pcquery.learning.fit import Fit
+from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.circuit.inference import log_likelihood
 from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
 from pcquery.learning.kernels.circuit.support import covered
-from pcquery.learning.kernels.codes import Problem
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Examples, Problem
 from pcquery.learning.kernels.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.learning.kernels.putput.method import (
     MAX_CNF_LENGTH,

@@ -12,19 +12,16 @@ import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
-from pcquery.data.examples.entries import read_entries
 from pcquery.data.examples.finding import scalars
-from pcquery.data.examples.lists import LINE
+from pcquery.data.examples.lists import LINE, PLAYLIST_SUFFIXES, read_entries
 from pcquery.data.examples.matching import declared_links
-from pcquery.data.examples.playlists import PLAYLIST_SUFFIXES
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.source import Source
 from pcquery.errors import InputError, PCQueryError, PCQueryWarning, warn
 from pcquery.files.paths import format_of
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
-from pcquery.rules.folding import folded
-from pcquery.rules.text import counted, printable
+from pcquery.rules.text import counted, folded, printable
 
 MAX_SEGMENTS = 200
 

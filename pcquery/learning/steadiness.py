@@ -14,9 +14,9 @@ import numpy as np
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.data.fetching import linked_rows
-from pcquery.learning.encoding import Encoded
+from pcquery.learning.codebook import Encoded
 from pcquery.learning.fit import Standing
-from pcquery.learning.kernels.arrays import Flags
+from pcquery.learning.kernels.codes import Flags
 from pcquery.learning.kernels.scoring.chances import Chances
 from pcquery.learning.kernels.scoring.figures import best_cut, estimated_recalls, fidelity
 from pcquery.learning.kernels.search.distil import Distiller

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type
-from pcquery.arrow.linked import UNLINKED, LinkedRows
+from pcquery.arrow.arrays import column_type
+from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options, column_names
 from pcquery.concept.records import Matching
@@ -25,21 +25,19 @@ from pcquery.data.profile.roles import UNREADABLE
 from pcquery.data.source import Source
 from pcquery.data.where import parse_where, population_rule
 from pcquery.errors import InputError
-from pcquery.files.folders import table_name
 from pcquery.files.opening import is_table_file
+from pcquery.files.paths import table_name
 from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
-from pcquery.learning.linking import Linking
+from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
-from pcquery.learning.table_options import TableOptions
 from pcquery.limits import SAMPLED_EXAMPLES
-from pcquery.rules.algebra import complement
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.simplify import complement
 from pcquery.rules.text import column_name, counted, literal
-from pcquery.sql.names import join_name
+from pcquery.sql.nodes import join_name
 from pcquery.sql.read.trees import read_predicate
 
 SAMPLE_ROWS = 50_000

@@ -19,8 +19,8 @@ from pcquery.learning.request import split_arguments
 from pcquery.rules.text import cell_text, column_name
 from pcquery.rules.wording import describe_clause
 from pcquery.service.learning import ChanceError, learn_table, learn_view
-from pcquery.sql.names import split_name
-from pcquery.sql.write.cells import SqlRow
+from pcquery.sql.nodes import split_name
+from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.statements import where_sql
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions

@@ -11,7 +11,7 @@ from typing import Any
 
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, InputError
-from pcquery.sql.names import split_name
+from pcquery.sql.nodes import split_name
 
 SETTINGS = (
     "{'database': current_database(), 'schema': current_schema(), "
@@ -68,7 +68,7 @@ def passed_rows(backend: DuckDB, seen: Mapping[str, str]) -> Any:
 
 def _is_name(backend: DuckDB, given: Any) -> bool:
     """Whether this names a table, which may be one that only the caller sees, rather than a file."""
-    from pcquery.data.examples.playlists import PLAYLIST_SUFFIXES
+    from pcquery.data.examples.lists import PLAYLIST_SUFFIXES
     from pcquery.data.queries import is_query
     from pcquery.files.opening import is_table_file
 

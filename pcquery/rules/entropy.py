@@ -7,8 +7,7 @@ from typing import assert_never
 
 from pcquery.rules.atoms import comparable
 from pcquery.rules.conditions import Clause, Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 
 
 def aggregated_entropy(rule: Rule) -> float:

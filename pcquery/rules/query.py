@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import NoneOf
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.scorecard import Scorecard
 
 

@@ -6,8 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pcquery.rules.conditions import Condition, HasAny, OneOf
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.wording import describe_condition
 
 SCORE_COLUMN = "pcquery_score"

@@ -18,8 +18,7 @@ from pcquery.errors import InputError, PCQueryError, warn
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.segments import learn_each
-from pcquery.sql.names import split_name
-from pcquery.sql.nodes import Node
+from pcquery.sql.nodes import Node, split_name
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.editing import with_edits_noticed
+from pcquery.concept.corrections import with_edits_noticed
 from pcquery.concept.records import Corrections
 from pcquery.curate.asking import Ask, Judged, as_questions, check_questions, interview
 from pcquery.curate.bound import BoundConcept, table_of
@@ -20,12 +20,18 @@ from pcquery.curate.precision.promise import narrowed
 from pcquery.curate.references import sheet_rows
 from pcquery.curate.refine.bans import with_bans
 from pcquery.curate.refine.correcting import updated, with_corrections
-from pcquery.curate.refine.refreshing import matched, refreshed, warn_if_source_changed
-from pcquery.curate.refine.teaching import Lesson, relearned, taught
+from pcquery.curate.refine.teaching import (
+    Lesson,
+    matched,
+    refreshed,
+    relearned,
+    taught,
+    warn_if_source_changed,
+)
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError
-from pcquery.learning.questions import doubtful_rows
+from pcquery.learning.pipeline import doubtful_rows
 from pcquery.rules.rule import Rule
 from pcquery.service.places import Keeper
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pcquery.concept.concept import Concept, warn_of_cells
-from pcquery.concept.editing import edited, with_edits_noticed
+from pcquery.concept.corrections import edited, with_edits_noticed
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.concept.records import Origin, Ranking, Report
 from pcquery.data.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
@@ -15,7 +15,7 @@ from pcquery.data.tables import Tables
 from pcquery.errors import DatabaseError, InputError, PCQueryError, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.wording import describe
-from pcquery.sql.names import Name
+from pcquery.sql.nodes import Name
 from pcquery.views.options import ViewOptions
 from pcquery.views.store import StoreForbidden, store_in
 from pcquery.views.view import View

@@ -16,11 +16,10 @@ from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.memory import scannable
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError
-from pcquery.files.folders import file_of_table, table_name
 from pcquery.files.opening import open_table
+from pcquery.files.paths import file_of_table, table_name
 from pcquery.rules.rule import Rule
-from pcquery.sql.names import Name, join_name
-from pcquery.sql.nodes import Node, call, spaced, string
+from pcquery.sql.nodes import Name, Node, call, join_name, spaced, string
 
 _ROWS = "pcquery_file"
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Forbidden
 from pcquery.errors import DatabaseError, DocumentError
-from pcquery.sql.names import Name
+from pcquery.sql.nodes import Name
 
 MAX_VERSIONS = 20
 _MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size

@@ -11,7 +11,7 @@ from pcquery.concept.records import Origin, Rows
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.rules.wording import describe
-from pcquery.sql.names import Name, split_name
+from pcquery.sql.nodes import Name, split_name
 from pcquery.views.store import Entry, Store, bounded, store_in
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class View:
         written, live = self.entry.definition, self.backend.definition(self.relation.name)
         if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW
             return False
-        from pcquery.views.definitions import mean_the_same
+        from pcquery.views.verify import mean_the_same
 
         return not mean_the_same(written, live, self.backend, self.name[:-1])
 

@@ -11,7 +11,7 @@ import xlsxwriter
 
 import pcquery
 from pcquery import PCQueryError, PCQueryWarning
-from pcquery.concept.intervals import exact_interval
+from pcquery.concept.precision import exact_interval
 from tests.cli.shop import as_json, refusal, run, sql
 from tests.curate.vague import TRUE, Person, examples
 from tests.data.backends.engines import SLOW, SLOW_IDS

@@ -9,7 +9,7 @@ import jinja2
 import pytest
 
 from pcquery.errors import InputError
-from pcquery.export.navidrome import criteria
+from pcquery.export.playlists import criteria
 from pcquery.rules.conditions import NoneOf, OneOf
 from tests.cli.shop import LEARN, ids, refusal, run, sql
 from tests.rules.naive import every_row, holds, random_rule

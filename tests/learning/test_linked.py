@@ -8,7 +8,7 @@ import pytest
 
 import pcquery
 from pcquery.concept.summary import provenance
-from pcquery.data.links import routes
+from pcquery.data import link_graph as routes
 from pcquery.learning import linking
 from tests.learning.store import (
     DIAPERS,

@@ -3,8 +3,8 @@
 from itertools import combinations, product
 
 from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.outline import Either
 from pcquery.rules.rule import Rule
+from pcquery.rules.wording import Either
 from tests.rules.shorthand import feature
 
 FEATURES = (

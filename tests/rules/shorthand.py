@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 
 
 def feature(name, type, role, separator=None, date_format=None, storage="native", **learned):

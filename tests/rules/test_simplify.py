@@ -4,11 +4,10 @@ from random import Random
 import pytest
 
 from pcquery.errors import InputError
-from pcquery.rules.algebra import close, complement, either
 from pcquery.rules.atoms import runs
 from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.rule import Rule
-from pcquery.rules.simplify import simplify, simplify_codes
+from pcquery.rules.simplify import close, complement, either, simplify, simplify_codes
 from tests.rules.naive import CELLS, accepts, every_row, holds, random_condition, random_rule, rule_of
 from tests.rules.shorthand import feature
 

@@ -5,13 +5,12 @@ from random import Random
 
 import pytest
 
-from pcquery.rules.algebra import either
 from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.entropy import aggregated_entropy, code_entropy
-from pcquery.rules.outline import Either, outline
 from pcquery.rules.rule import Rule
+from pcquery.rules.simplify import either
 from pcquery.rules.text import percent
-from pcquery.rules.wording import describe
+from pcquery.rules.wording import Either, describe, outline
 from tests.rules.naive import CELLS, every_row, holds, random_rule, rule_of
 from tests.rules.shorthand import feature
 

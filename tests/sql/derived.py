@@ -26,8 +26,7 @@ from pcquery.rules.expressions import (
     TextLength,
     TextPieces,
 )
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.sql.read.parse import parse_formula
 from tests.sql.hostile import random_condition
 

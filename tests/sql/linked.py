@@ -22,9 +22,8 @@ from pcquery.rules.expressions import (
     TextPieces,
 )
 from pcquery.rules.expressions.linked import RowTest
-from pcquery.rules.features import Feature
-from pcquery.rules.joins import Join
-from pcquery.rules.rule import Rule
+from pcquery.rules.links import Join
+from pcquery.rules.rule import Feature, Rule
 from tests.rules.naive import accepts
 from tests.sql.derived import meaning
 

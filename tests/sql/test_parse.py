@@ -5,7 +5,7 @@ from pcquery.concept.applying import mask
 from pcquery.errors import InputError
 from pcquery.rules.conditions import NoneOf, OneOf, Range
 from pcquery.rules.expressions.cells import SplitText
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import simplify
 from pcquery.sql.read.parse import parse_rule
 from pcquery.sql.read.recognising import cells_of

@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
+from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
 from pcquery.arrow.mask import passing
 from pcquery.data.examples.finding import scalars
 from pcquery.rules.atoms import comparable
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule, whole_text
+from pcquery.rules.rule import Feature, Rule, whole_text
 
 _BINS = 8
 _MAX_NAMED = 14

@@ -13,7 +13,7 @@ from pcquery.curate.inspect.explain import SHOWN
 from pcquery.data.ranked import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
-from pcquery.rules.algebra import failing
+from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
 
 

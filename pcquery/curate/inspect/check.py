@@ -5,7 +5,7 @@ from functools import partial
 from math import sqrt
 from typing import Any, Literal, NotRequired, TypedDict
 
-from pcquery.arrow.linked import feature_values
+from pcquery.arrow.joins import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
 from pcquery.concept.precision import Precision, precision_lines, precision_of, standing_audit
@@ -15,11 +15,10 @@ from pcquery.data.fetching import linked_rows
 from pcquery.data.ranked import count_members
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
-from pcquery.learning.features.vocabulary import value_counts
+from pcquery.learning.features.coders import value_counts
 from pcquery.rules.conditions import NoneOf, OneOf
 from pcquery.rules.expressions.linked import Linked, rolls
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.text import counted, listed, printable
 from pcquery.rules.wording import is_open
 from pcquery.views.catalog import Views

@@ -3,13 +3,19 @@
 Ever larger tops are tested in a fixed order, and the last one before the first failure is taken, so the
 tests share one error rate (compare SUPG: Kang et al., 2020). Each top's rows are asked about in one shared
 random order, so an answer counts for every top that holds its row.
+
+A test that a set of rows has some precision, which may be looked at after every answer.
+
+It bets against "the precision is lower" on rows that are drawn without replacement (Waudby-Smith and Ramdas,
+2020). If the precision is lower, the chance that its wealth ever grows tenfold is at most one in ten.
 """
 
 import logging
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import takewhile
+from itertools import count, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +27,46 @@ from pcquery.concept.records import Promise
 from pcquery.curate.asking import Ask, Judged, Said, as_questions, interview, random_rows, spoken_of
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.change import Outcome
-from pcquery.curate.precision import betting
 from pcquery.curate.refine.correcting import with_corrections
 from pcquery.data.ranked import scores_of
 from pcquery.errors import InputError
-from pcquery.learning.negatives import naming_out
+from pcquery.learning.pipeline import naming_out
 from pcquery.rules.text import counted, percent
+
+_PROOF = 10.0  # the wealth that gives 90% confidence
+_HOPELESS = 0.01  # from here it would take more answers than it is fair to ask for
+_STAKES = (0.2, 0.4, 0.6, 0.9)  # the wealth is split evenly, and each part stakes this share of itself
+
+
+def verdict(answers: Iterable[bool], precision: float, rows: float) -> bool | None:
+    """Whether the answers, in order, prove the precision of so many rows. `None` asks for more."""
+    wealths, right = [1.0] * len(_STAKES), 0
+    for drawn, answer in enumerate(answers):
+        needed = (precision * rows - right) / max(rows - drawn, 1)  # among the rows not yet drawn
+        if needed > 1:
+            return False
+        wealths = [
+            each * (1 - stake + stake * answer / needed) for each, stake in zip(wealths, _STAKES, strict=True)
+        ]
+        right += answer
+        wealth = sum(wealths) / len(wealths)
+        if wealth >= _PROOF or right >= precision * rows:
+            return True
+        if wealth < _HOPELESS:
+            return False
+    return None
+
+
+def supported(answers: list[bool], rows: float) -> float:
+    """The highest precision, in whole percent, that these answers prove."""
+    return next((each / 100 for each in range(99, 0, -1) if verdict(answers, each / 100, rows)), 0.0)
+
+
+def fewest_answers(precision: float) -> int:
+    """That prove the precision of very many rows, if all are yes."""
+    growths = [math.log(1 - stake + stake / precision) for stake in _STAKES]
+    return next(n for n in count(1) if sum(math.exp(n * each) for each in growths) >= _PROOF * len(growths))
+
 
 MAX_PRECISION = 0.99
 _SHARES = (0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 2 / 3, 5 / 6, 1)  # of the view
@@ -55,7 +95,7 @@ def _allowed_questions(precision: float, questions: int | None) -> int:
         raise InputError(
             f"precision cannot be {precision!r}; give a share up to {MAX_PRECISION}, such as 0.9."
         )
-    if questions is not None and questions < (fewest := betting.fewest_answers(precision)):
+    if questions is not None and questions < (fewest := fewest_answers(precision)):
         raise InputError(
             f"A precision of {percent(precision)} takes {fewest} answers even if all are yes; "
             f"allow about {_usual_answers(precision)} questions."
@@ -69,21 +109,21 @@ def narrowed(bound: BoundConcept, name: str, ask: Ask, precision: float, questio
     whole = BoundConcept(bound.source, replace(bound.concept, ranking=ranking))
     rows, tops = _tops(whole, questions)
     log.info(
-        f"A precision of {percent(precision)} takes at least {betting.fewest_answers(precision)} answers, "
+        f"A precision of {percent(precision)} takes at least {fewest_answers(precision)} answers, "
         f"and about {_usual_answers(precision)} to keep the most rows. Asking up to {questions}"
     )
 
     def following(said: Said) -> int | None:
         for top in tops:
-            verdict = betting.verdict(top.answers(said), precision, top.rows)
-            if verdict is None:
+            holds = verdict(top.answers(said), precision, top.rows)
+            if holds is None:
                 return next((place for place in top.order if place not in said), None)
-            if not verdict:
+            if not holds:
                 break
         return None
 
     said = interview(ask, as_questions(bound, name, rows), following, questions)
-    count = len(list(takewhile(lambda top: betting.verdict(top.answers(said), precision, top.rows), tops)))
+    count = len(list(takewhile(lambda top: verdict(top.answers(said), precision, top.rows), tops)))
     if not count:
         raise InputError(_refusal(tops[0], said, precision))
     is_whole = count == len(tops) and ranking.top is None
@@ -133,15 +173,15 @@ def _tops(bound: BoundConcept, questions: int) -> tuple[pa.Table, list[Top]]:
 
 
 def _usual_answers(precision: float) -> int:
-    return 10 * math.ceil(_USUAL_ANSWERS * betting.fewest_answers(precision) / 10)
+    return 10 * math.ceil(_USUAL_ANSWERS * fewest_answers(precision) / 10)
 
 
 def _refusal(top: Top, said: Said, precision: float) -> str:
     answers = top.answers(said)
-    is_open = betting.verdict(answers, precision, top.rows) is None
+    is_open = verdict(answers, precision, top.rows) is None
     step = "answer more questions, or ask for less" if is_open else "ask for less, or improve the rule first"
     return (
         f"The answers ({sum(answers)} yes, {answers.count(False)} no) support a precision of only "
-        f"{percent(betting.supported(answers, top.rows))} for the best {counted(round(top.rows), 'row')}, "
+        f"{percent(supported(answers, top.rows))} for the best {counted(round(top.rows), 'row')}, "
         f"not {percent(precision)}, so nothing was changed; {step}."
     )

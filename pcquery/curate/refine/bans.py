@@ -8,17 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.cells import column_type
-from pcquery.arrow.linked import feature_values
+from pcquery.arrow.arrays import column_type
+from pcquery.arrow.joins import feature_values
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.curate.bound import BoundConcept
-from pcquery.data.links.given import given_links, is_readable
-from pcquery.data.links.graph import LinkGraph
-from pcquery.data.links.routes import find_routes
+from pcquery.data.link_graph import LinkGraph, find_routes
+from pcquery.data.link_names import given_links, is_readable
+from pcquery.data.profile.contents import SEPARATORS
 from pcquery.data.profile.mentions import formulas, parent_column
 from pcquery.data.profile.roles import feature_for
-from pcquery.data.profile.texts import SEPARATORS
 from pcquery.data.profile.twins import other_spellings
 from pcquery.errors import InputError, suggestion, warn
 from pcquery.learning.features.choice import choose_features
@@ -30,13 +29,11 @@ from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.dates import DatePart
 from pcquery.rules.expressions.linked import Linked, Lookup, RowTest, Summary
 from pcquery.rules.expressions.texts import TextPieces
-from pcquery.rules.features import Feature
-from pcquery.rules.folding import folded
-from pcquery.rules.joins import Route, path_names
+from pcquery.rules.links import Route, path_names
 from pcquery.rules.patterns import lowered
-from pcquery.rules.rule import Rule
+from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
-from pcquery.rules.text import literal
+from pcquery.rules.text import folded, literal
 from pcquery.sql.read.recognising import cells_of, derivable
 
 _PROSE_WORDS = 5

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.corrections import corrected
-from pcquery.concept.intervals import recall_interval
+from pcquery.concept.precision import recall_interval
 from pcquery.concept.records import Corrections, Report, Rows
 from pcquery.curate.bound import BoundConcept
 from pcquery.data.examples.finding import as_in, column_of, find

@@ -1,19 +1,67 @@
-"""What pcquery asks of an engine. Every statement runs through `Backend.rows` or `Backend.arrow`."""
+"""A server's URL, and the secrets in it that no message may show.
+
+What drivers return, as Arrow of the types that a source promises.
+
+What pcquery asks of an engine. Every statement runs through `Backend.rows` or `Backend.arrow`.
+"""
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime, time
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
 
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
 from pcquery.rules.query import Query
 from pcquery.rules.text import printable
 from pcquery.sql.dialects import dialect_named
-from pcquery.sql.names import Name, join_name, split_name
+from pcquery.sql.nodes import Name, join_name, split_name
+
+
+def field(name: str, kind: pa.DataType, storage: str | None = None) -> pa.Field:
+    return pa.field(name, kind, metadata={"pcquery.storage": storage} if storage else None)
+
+
+def from_rows(rows: Sequence[tuple], schema: pa.Schema) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    arrays = [_array(cells, each.type) for cells, each in zip(columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    arrays = [_cast(array, each.type) for array, each in zip(table.columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _array(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    if pa.types.is_temporal(kind):
+        cells = [_moment(cell, kind) if isinstance(cell, str) else cell for cell in cells]
+    try:
+        return pa.array(cells, kind)
+    except (pa.ArrowException, OverflowError):  # numbers as text, booleans as numbers, and the like
+        return _cast(pa.array(cells), kind)
+
+
+def _moment(text: str, kind: pa.DataType) -> Any:
+    try:
+        return time.fromisoformat(text) if pa.types.is_time(kind) else datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def _cast(array: Any, kind: pa.DataType) -> Any:
+    if array.type == kind:
+        return array
+    return pa.nulls(len(array), kind) if array.null_count == len(array) else array.cast(kind, safe=False)
+
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -130,7 +178,6 @@ class Backend(ABC):
         return self.run(sql)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
-        from pcquery.data.backends.conversion import from_rows
 
         return from_rows(self._rows(sql), schema)
 
@@ -322,3 +369,25 @@ def first_line(error: Exception, secrets: Sequence[str] = ()) -> str:
         text = text.replace(secret, "***")
     lines = text.strip().splitlines() or [type(error).__name__]
     return printable(lines[0][:400]).rstrip(".!") + "."
+
+
+def guarded(url: str) -> tuple[str, list[str]]:
+    """The URL with its password escaped, so that no driver takes a part of that for a host."""
+    secrets = re.findall(r"(?:password|token)=([^&;]+)", url)
+    found = re.match(
+        r"(\w+://[^:/?]*:)(.*)(@[^@]*)$", url.partition("?")[0] if re.search(r"\?\w+=", url) else url
+    )
+    if found:
+        secrets.append(found[2])
+        url = found[1] + quote(unquote(found[2]), safe="") + url[found.end(2) :]
+    spellings = {
+        spelling
+        for secret in secrets
+        for spelling in (secret, unquote(secret), quote(unquote(secret), safe=""))
+    }
+    return url, sorted(filter(None, spellings), key=len, reverse=True)
+
+
+def unreachable(engine: str, error: Exception, secrets: list[str]) -> DatabaseError:
+    reason = first_line(error, secrets).rstrip(".")
+    return DatabaseError(f"Cannot connect to {engine} ({reason}); check the URL, and that the server is up.")

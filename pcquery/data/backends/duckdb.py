@@ -24,7 +24,7 @@ from pcquery.data.backends.base import (
 )
 from pcquery.errors import DatabaseError
 from pcquery.rules.query import Query
-from pcquery.sql.names import Name
+from pcquery.sql.nodes import Name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -101,7 +101,7 @@ class DuckDB(Backend):
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
-        from pcquery.data.backends.conversion import conform
+        from pcquery.data.backends.base import conform
 
         return conform(self.connection.sql(sql).to_arrow_table(), schema)
 
@@ -171,8 +171,8 @@ class DuckDB(Backend):
     def columns_of(self, relation: Node) -> list[ColumnReader]:
         import pyarrow as pa
 
-        from pcquery.arrow.cells import plain_type
-        from pcquery.data.backends.conversion import field
+        from pcquery.arrow.arrays import plain_type
+        from pcquery.data.backends.base import field
         from pcquery.sql.nodes import call, cast
 
         with self.reporting():
@@ -253,8 +253,8 @@ class DuckDB(Backend):
         from sqlglot import exp
 
         from pcquery.sql.nodes import all_of
-        from pcquery.sql.write.cells import SqlRow
-        from pcquery.sql.write.scores import row_tests
+        from pcquery.sql.write.operands import SqlRow
+        from pcquery.sql.write.statements import row_tests
 
         name = (*view[:-1], f"is_{view[-1]}")
         found = self.rows(

@@ -17,14 +17,14 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
+    field,
     foreign_keys_of,
+    guarded,
+    unreachable,
 )
-from pcquery.data.backends.conversion import field
-from pcquery.data.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import Column
-from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, spaced, string, word
+from pcquery.sql.nodes import Name, Node, call, cast, spaced, string, word
 from pcquery.sql.write.statements import creation
 
 _PATIENCE = 60  # seconds, for another writer to finish

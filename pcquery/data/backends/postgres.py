@@ -17,13 +17,13 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
+    field,
     foreign_keys_of,
+    guarded,
+    unreachable,
 )
-from pcquery.data.backends.conversion import field
-from pcquery.data.backends.urls import guarded, unreachable
 from pcquery.errors import DatabaseError, InputError, warn
-from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
+from pcquery.sql.nodes import Name, Node, call, cast, compare, spaced, string, when, word
 
 _LOCK = 0x7063_7175_6572_79  # "pcquery"
 _PLAIN_TYPES = {

@@ -16,12 +16,19 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as spark
 
-from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, Relation, ViewQuery
-from pcquery.data.backends.conversion import conform, field
-from pcquery.data.backends.urls import guarded, unreachable
+from pcquery.data.backends.base import (
+    DRAWS,
+    Backend,
+    ColumnReader,
+    Relation,
+    ViewQuery,
+    conform,
+    field,
+    guarded,
+    unreachable,
+)
 from pcquery.errors import DatabaseError
-from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, word
+from pcquery.sql.nodes import Name, Node, call, cast, word
 
 _WRITING = threading.RLock()
 _PORT = 15002

@@ -16,13 +16,12 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
+    field,
     foreign_keys_of,
 )
-from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
-from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, spaced, word
+from pcquery.sql.nodes import Name, Node, call, cast, spaced, word
 
 _PATIENCE = 10.0  # seconds, for another writer to finish
 _MAX_ARGUMENTS = 100

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import TAGS, Cells, by_value, column_type, plain, plain_type, present, storage_of
-from pcquery.data.profile.texts import Texts, are_codes
+from pcquery.arrow.arrays import TAGS, Cells, by_value, column_type, plain, plain_type, present, storage_of
+from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.source import Source
 from pcquery.files.spellings import cast_or_null, filled, spellings
-from pcquery.rules.folding import STRAIGHT, folded
+from pcquery.rules.text import STRAIGHT, folded
 
 MAX_FETCHED = 200_000
 _MAX_LOOKUPS = 16

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import column_type, plain, storage_of
+from pcquery.arrow.arrays import column_type, plain, storage_of
 from pcquery.data.examples.finding import MAX_FETCHED, row_labels, scalars
 from pcquery.data.profile.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
 from pcquery.data.source import Source

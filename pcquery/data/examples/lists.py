@@ -1,20 +1,114 @@
-"""Files of examples: a key or a name on each line, rows under a header, or a playlist."""
+"""Whatever a user gives as a list of rows, in one of a few forms.
+
+Playlist files: M3U, PLS and XSPF.
+
+Files of examples: a key or a name on each line, rows under a header, or a playlist.
+"""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import pyarrow as pa
 
-from pcquery.data.examples.playlists import read_playlist
+from pcquery.data.examples.finding import column_of
+from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.files import framing, layout
-from pcquery.files.opening import open_table
+from pcquery.files.opening import is_table, open_table
 from pcquery.files.paths import existing, format_of, reading
 from pcquery.files.workbook import sheet_rows
 from pcquery.limits import MAX_LIST_BYTES, MAX_ROW_BYTES, check_examples
-from pcquery.rules.folding import squashed
+from pcquery.rules.text import squashed
+
+PLAYLIST_SUFFIXES = (".m3u", ".m3u8", ".pls", ".xspf")
+
+
+@dataclass(frozen=True)
+class Playlist:
+    paths: list[str] = field(default_factory=list)
+    titles: list[str | None] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # where the format has a line for each track
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def add(self, path: str, title: str | None, line: int | None = None) -> None:
+        self.paths.append(local_path(path))
+        self.titles.append(title or None)
+        self.lines.extend([line] if line else [])
+
+    def spellings(self) -> list[Sequence[str | None]]:
+        """Each track as ``Artist - Title``: as the playlist has it, and as its file and folders suggest."""
+        parts = [["", "", *re.split(r"[\\/]", unquote(path))] for path in self.paths]
+        stems = [re.sub(r"\.\w{2,4}$", "", each[-1]) for each in parts]
+        bare = [re.sub(r"^(\d+-)?\d{1,3}[-. ]+", "", stem) for stem in stems]
+        filed = (
+            [f"{each[-depth]} - {stem}" for each, stem in zip(parts, bare, strict=True)] for depth in (3, 2)
+        )
+        return [self.titles, stems, bare, *filed]
+
+
+def local_path(text: str) -> str:
+    """A ``file://`` address as the path that it stands for. Anything else stays as it is."""
+    address = re.match(r"(?i)file://(localhost)?(/(?=\w:))?", text)
+    return unquote(text[address.end() :]) if address else text
+
+
+def read_playlist(path: Path, text: str, lines: list[tuple[int, str]]) -> Playlist | None:
+    """`lines` are those that are not blank, each with its number. None for a file that is no playlist."""
+    suffix, start = path.suffix.lower(), text.lstrip()[:10].lower()
+    if suffix == ".xspf":
+        return _xspf(path, text)
+    if suffix == ".pls" or start == "[playlist]":
+        return _pls(lines)
+    return _m3u(lines) if suffix in PLAYLIST_SUFFIXES or start.startswith("#extm3u") else None
+
+
+def _m3u(lines: list[tuple[int, str]]) -> Playlist:
+    playlist, title = Playlist(), None
+    for number, line in lines:
+        if line.upper().startswith("#EXTINF:"):
+            title = re.sub(r'^("[^"]*"|[^,])*,?', "", line).strip()
+        elif not line.startswith("#"):
+            playlist.add(line, title, number)
+            title = None
+    return playlist
+
+
+def _pls(lines: list[tuple[int, str]]) -> Playlist:
+    found = {
+        (setting[1].lower(), setting[2]): (number, setting[3])
+        for number, line in lines
+        if (setting := re.fullmatch(r"(?i)(file|title)(\d+)\s*=\s*(.*)", line))
+    }
+    playlist = Playlist()
+    for (name, track), (number, path) in found.items():
+        if name == "file":
+            playlist.add(path, found.get(("title", track), (0, None))[1], number)
+    return playlist
+
+
+def _xspf(path: Path, text: str) -> Playlist:
+    try:
+        tracks = ElementTree.fromstring(text.lstrip()).findall("{*}trackList/{*}track")
+    except ElementTree.ParseError as error:
+        raise InputError(
+            f"Line {error.position[0]} of {str(path)!r} is not valid XML; save it again."
+        ) from None
+    playlist = Playlist()
+    for track in tracks:
+        location, identifier, artist, title = (
+            track.findtext("{*}" + tag, "").strip() for tag in ("location", "identifier", "creator", "title")
+        )
+        playlist.add(location or identifier, " - ".join(filter(None, (artist, title))))
+    return playlist
+
 
 Numbered = list[tuple[int, list[str]]]  # rows of cells, each with its line
 LINE = "pcquery_line"  # a further column of a table that was read from a file
@@ -100,3 +194,38 @@ def _tabled(rows: Numbered, columns: Sequence[str]) -> pa.Table | None:
     cells = [pa.array([row[at] or None for _, row in body], pa.string()) for at in range(len(header))]
     numbers = pa.array([number for number, _ in body], pa.int64())
     return pa.table([*cells, numbers], names=layout.clean_names([*header, LINE]))
+
+
+def read_entries(given: Any, columns: Sequence[str], what: str, encoding: str | None) -> Any:
+    """A table, a file's lines, a playlist or a list of Python values, of a bounded length.
+
+    A file's header is known by having some of these `columns`.
+    """
+    if isinstance(given, str | os.PathLike):
+        given = read_list(given, columns, encoding)
+    elif isinstance(given, Source):
+        check_examples(count := given.count(), what)
+        given = given.sample(count + 1)
+    elif isinstance(given, pa.Array | pa.ChunkedArray):
+        given = given.to_pylist()
+    elif hasattr(given, "to_list") or hasattr(given, "tolist"):  # a pandas or Polars series, or numpy's array
+        given = given.to_list() if hasattr(given, "to_list") else given.tolist()
+    if is_table(given):
+        given = open_table(given, encoding)
+        if not isinstance(given, pa.Table):
+            check_examples(given.count_rows(), what)
+            given = given.to_table()
+    elif not isinstance(given, Lines | Playlist):
+        if isinstance(given, bytes) or not isinstance(given, Iterable):
+            raise InputError(f"The {what}s cannot be {given!r}; give a list of keys, a table or a file.")
+        given = list(given)
+    check_examples(len(given), what)
+    if isinstance(given, list) and given:
+        if all(isinstance(entry, Mapping) for entry in given):
+            names = dict.fromkeys(name for entry in given for name in entry)
+            return pa.table({str(name): column_of([entry.get(name) for entry in given]) for name in names})
+        if len(given) > 2 and all(isinstance(entry, bool) for entry in given):
+            raise InputError(
+                f"The {what}s are true and false, not keys; give the rows or keys that they pick."
+            )
+    return given

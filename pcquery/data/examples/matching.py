@@ -7,16 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from pcquery.concept.records import Matching, Rows
-from pcquery.data.examples import values
-from pcquery.data.examples.entries import read_entries
+from pcquery.data.examples import unnamed as values
 from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, twins
-from pcquery.data.examples.lists import Lines
+from pcquery.data.examples.lists import Lines, Playlist, read_entries
 from pcquery.data.examples.naming import Names
-from pcquery.data.examples.playlists import Playlist
 from pcquery.data.examples.readings import by_columns
-from pcquery.data.examples.values import Attempt, joined
+from pcquery.data.examples.unnamed import Attempt, joined
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.roles import NAMES
 from pcquery.data.source import Source

@@ -1,26 +1,174 @@
-"""Finding rows by what people call them: an identifier, a title, ``Artist - Title`` or a file's path."""
+"""Finding rows by what people call them: an identifier, a title, ``Artist - Title`` or a file's path.
+
+Lines as people write them: what stands around a name, and how a line falls into parts.
+
+An identifier in another form: inside a link or a spreadsheet's ``="..."``, or shorter or longer.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from itertools import chain, islice, takewhile
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import column_type, plain
+from pcquery.arrow.arrays import column_type, plain
 from pcquery.data.examples.finding import Found, find, scalars
-from pcquery.data.examples.identifiers import Entries, by_identifier, stored_as
-from pcquery.data.examples.phrasing import DASH, partings, undecorated, without_years
-from pcquery.data.examples.playlists import local_path
+from pcquery.data.examples.lists import local_path
+from pcquery.data.profile.contents import FEW, Texts, are_codes
 from pcquery.data.profile.roles import ID_NAME, NAMES, PATHS, identifying_columns, title_columns
-from pcquery.data.profile.texts import FEW, Texts, are_codes
 from pcquery.data.source import Source
 from pcquery.errors import InputError
-from pcquery.rules.folding import folded
+from pcquery.rules.text import folded
+
+DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
+_JOINER = re.compile(r"\s+(?:by|[/|])\s+|:\s+")
+_MARKER = re.compile(r"^(#?\d{1,4}[.):]|#\d{1,4}|[(\[]\d{1,4}[)\]]|[-*\u2022](\s+\[[ xX]\])?)\s+")
+_NUMBER = re.compile(r"^\d{1,4}(\s+[-\u2013\u2014]\s+|\s+|[.)](?=\D))")
+_LENGTH = re.compile(r"\s+(-\s+)?[(\[]?\d{1,2}:\d\d(:\d\d)?[)\]]?$")
+_YEAR = re.compile(r"\s*\((1[89]|20)\d\d\)$")
+_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
+_QUOTES = '"\u201c\u201d'
+_MAX_PARTS = 5
+
+
+def undecorated(lines: Sequence[str | None]) -> list[str | None]:
+    """Without numbers and bullets in front, and a song's length at the end.
+
+    A plain number may belong to the name, as in ``21 Guns``, so it goes only if most lines have one.
+    """
+    bare = [line and _MARKER.sub("", line) for line in lines]
+    for pattern in _NUMBER, _LENGTH:
+        having = [line for line in lines if line and pattern.search(line)]
+        if len(having) > max(1, len(lines) / 2):
+            bare = [line and pattern.sub("", line) for line in bare]
+    return bare
+
+
+def without_years(lines: Sequence[str | None]) -> list[str | None]:
+    return [line and _YEAR.sub("", line) for line in lines]
+
+
+def partings(line: str) -> list[list[str]]:
+    """The ways to cut a line into several parts."""
+    ways = [DASH.split(line), line.split(", ")]
+    ways += [[line[: mark.start()], line[mark.end() :]] for mark in _JOINER.finditer(line)][:_MAX_PARTS]
+    if bracketed := _BRACKETED.fullmatch(line):
+        ways += [[*DASH.split(bracketed[1]), bracketed[2]], [bracketed[1], bracketed[2]]]
+    if len(words := line.split()) <= _MAX_PARTS:
+        ways += [[" ".join(words[:cut]), " ".join(words[cut:])] for cut in range(1, len(words))]
+    ways = [each for each in ways if 1 < len(each) <= _MAX_PARTS]
+    unquoted = ([part.strip(_QUOTES) for part in each] for each in ways)
+    return ways + [each for each in unquoted if each not in ways]
+
+
+Entries = Sequence[str | None]
+
+MAX_SCANNED = 2_000_000  # rows, of which one column is fetched to be compared here
+_WRAPPED = r'^="(.*)"$'
+_LINK = r"^([A-Za-z][\w+.-]*://|([a-z\d-]+\.)+[a-z]{2,}/|[a-z]+:[a-z]+:)"
+# Where a stored link has its identifier: in its last piece, at the start of that, before it, or in the query.
+_CORES = (
+    r"^[^?#]*[/:]([^/:?#]+)/?([?#].*)?$",
+    r"^[^?#]*/(\d+)[-.][^/?#]+/?([?#].*)?$",
+    r"^[^?#]*/([^/?#]+)/[^/?#]+/?([?#].*)?$",
+    r"^[^?#]*\?[^=]*=([^&#]+).*$",
+)
+_PLACES = 4  # of a link's pieces, from its end
+_SHORTEST_FORM = 7  # characters; a shorter start would fit other identifiers by accident
+
+
+def by_identifier(source: Source, column: str, values: pa.Array, sample: Callable[[], pa.Table]) -> Found:
+    """As they are; and those that are not found so, in whichever other form finds the most."""
+    found = find(source, pa.table({column: values}))
+    texts = [each.strip() if isinstance(each, str) else None for each in found.rest(values.to_pylist())]
+    if not any(texts):
+        return found
+
+    def looked_up(entries: Entries) -> Found:
+        return find(source, pa.table({column: pa.array(entries, pa.string())}))
+
+    forms = list(_unwrapped(texts))
+    tries = list(map(looked_up, forms))
+    if column_type(source.schema.field(column)) == "text":
+        stored, bare = plain(sample()[column]).drop_null(), forms[0] if forms else texts
+        if cores := _cores(stored):
+            for core in cores:
+                tries += map(looked_up, stored_as(source, column, core, [texts, *forms]))
+        elif len(widths := pc.unique(pc.utf8_length(stored))) == 1:
+            tries += map(looked_up, _other_lengths(source, column, bare, widths[0].as_py(), any(found.hits)))
+    return found.otherwise(max(tries, key=lambda each: each.different)) if tries else found
+
+
+def stored_as(
+    source: Source, column: str, form: Callable[[pa.Array], pa.Array], lists: Sequence[Entries]
+) -> Iterator[Entries]:
+    """Each list with its entries as the column spells them, where just one of its values has that form."""
+    if source.count() <= MAX_SCANNED:
+        stored = pc.unique(plain(source.only([column]).head(None)[column])).drop_null()
+        forms = form(stored)
+        counts = pc.value_counts(forms)
+        alone = pc.is_in(forms, counts.field("values").filter(pc.equal(counts.field("counts"), 1)))
+        for entries in lists:
+            places = pc.index_in(pa.array(entries, pa.string()), forms.filter(alone))
+            yield stored.filter(alone).take(places).to_pylist()
+
+
+def _cores(stored: pa.Array) -> list[Callable[[pa.Array], pa.Array]]:
+    """The ways to cut these values short that still tell most of them apart."""
+    if not pc.match_substring_regex(stored, f"{_LINK}|{_WRAPPED}").true_count:
+        return []
+    cores: list[Callable[[pa.Array], pa.Array]] = []
+    seen = [stored]
+    for core in (partial(_core, pattern) for pattern in _CORES):
+        short = core(stored)
+        if len(pc.unique(short)) > len(pc.unique(stored)) / 2 and not any(map(short.equals, seen)):
+            cores.append(core)
+            seen.append(short)
+    return cores
+
+
+def _core(pattern: str, texts: pa.Array) -> pa.Array:
+    """Without a wrapper, and of a link just one piece."""
+    texts = pc.replace_substring_regex(texts, _WRAPPED, r"\1")
+    piece = pc.replace_substring_regex(texts, pattern, r"\1")
+    return pc.if_else(pc.match_substring_regex(texts, _LINK), piece, texts)
+
+
+def _unwrapped(texts: Entries) -> Iterator[Entries]:
+    """The entries without wrappers, and each link as the same one of its pieces."""
+    pieces = [_pieces(text) if text else [] for text in texts]
+    for place in range(max(map(len, pieces))):
+        form = [each[min(place, len(each) - 1)] if each else None for each in pieces]
+        if form != list(texts):
+            yield form
+
+
+def _pieces(text: str) -> list[str]:
+    """The likeliest first: the path from its end, the start of its last part, and the query's values."""
+    text = re.sub(_WRAPPED, r"\1", text).removeprefix("'").removeprefix("<").removesuffix(">")
+    if not re.match(_LINK, text):
+        return [text]
+    path, _, query = re.sub("#!?/", "", text).partition("#")[0].partition("?")  # a web app's path follows #
+    parts = [unquote(each) for each in reversed(re.split("[/:]", path)) if each][:_PLACES]
+    start = re.split(r"(?<=\d)[-.]" if re.search(r"\d[-.]", parts[0]) else r"[-.]", parts[0])[0]
+    return [*parts, start, *map(unquote, re.findall("=([^&]+)", query)[:_PLACES])]
+
+
+def _other_lengths(
+    source: Source, column: str, texts: Entries, width: int, any_found: bool
+) -> Iterator[Entries]:
+    """For identifiers of one width. Letter case counts here, as a short form often rests on it."""
+    lengths = {len(text) for text in texts if text and " " not in text}
+    for length in sorted(each for each in lengths if _SHORTEST_FORM <= each < width)[:_PLACES]:
+        yield from stored_as(source, column, partial(pc.utf8_slice_codeunits, start=0, stop=length), [texts])
+    if not any_found and len(lengths) == 1 and min(lengths) > width >= _SHORTEST_FORM:
+        yield [text and text[:width] for text in texts]
+
 
 _NAMING_CELLS = 300_000
 _ANCHORS = 3  # columns in which a line's parts are looked up

@@ -10,20 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type, present
+from pcquery.arrow.arrays import column_type, present
 from pcquery.data.examples.finding import Found, as_in, find, narrowed, row_labels, scalars
 from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE
 from pcquery.data.examples.naming import Names
-from pcquery.data.examples.values import HEADING, Attempt, by_position, counts_rows, joined
+from pcquery.data.examples.unnamed import HEADING, Attempt, by_position, counts_rows, joined
 from pcquery.data.profile.column_names import name_words
 from pcquery.data.profile.roles import ID_NAME, NAMES
 from pcquery.errors import InputError, warn
-from pcquery.files.folders import table_name
 from pcquery.files.opening import is_table_file
-from pcquery.rules.folding import squashed
+from pcquery.files.paths import table_name
 from pcquery.rules.links import Link
-from pcquery.rules.text import listed
+from pcquery.rules.text import listed, squashed
 
 _COMPARED_ENTRIES = 200
 _COMPARED_COLUMNS = 12

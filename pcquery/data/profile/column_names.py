@@ -6,9 +6,9 @@ from difflib import SequenceMatcher
 
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from pcquery.errors import InputError, suggestion
-from pcquery.rules.folding import folded
+from pcquery.rules.text import folded
 
 
 def resolve(name: str, schema: pa.Schema) -> str:

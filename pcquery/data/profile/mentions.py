@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type
-from pcquery.arrow.expressions import values_of
+from pcquery.arrow.arrays import column_type
+from pcquery.arrow.values import values_of
 from pcquery.data.profile import roles
 from pcquery.data.profile.column_names import resolve
-from pcquery.data.profile.fields import fields_in
+from pcquery.data.profile.contents import fields_in
 from pcquery.errors import InputError
-from pcquery.rules.features import Feature
-from pcquery.rules.folding import folded
+from pcquery.rules.rule import Feature
+from pcquery.rules.text import folded
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.parse import parse_formula
 from pcquery.sql.read.trees import name_parts, read_expression

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.cells import Cells, column_type, plain, present, storage_of
-from pcquery.arrow.expressions import expression_values
-from pcquery.data.profile import texts as text
+from pcquery.arrow.arrays import Cells, column_type, plain, present, storage_of
+from pcquery.arrow.values import expression_values
+from pcquery.data.profile import contents as text
 from pcquery.data.profile.column_names import resolve
-from pcquery.data.profile.texts import Texts
+from pcquery.data.profile.contents import Texts
 from pcquery.errors import InputError
 from pcquery.limits import check_columns, check_values
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate, SplitText
 from pcquery.rules.expressions.cells import Cell, StoredColumn
-from pcquery.rules.features import Feature, Role
+from pcquery.rules.rule import Feature, Role
 
 ROW_NUMBERS = "row numbers"
 IDENTIFIERS = "identifiers"

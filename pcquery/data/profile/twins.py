@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
+from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
 from pcquery.rules.conditions import Condition, Range
 from pcquery.rules.expressions.linked import Summary, innermost
 from pcquery.rules.expressions.texts import TextPieces
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed, literal
 
 

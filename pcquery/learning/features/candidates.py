@@ -14,15 +14,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.linked import UNLINKED, LinkedRows, feature_values
-from pcquery.learning.features.coders import Coder, RangeCoder, TagCoder, rows_with
-from pcquery.learning.features.screening import category_evidence, range_evidence, run_ratios, surprise
-from pcquery.learning.features.vocabulary import coder_for, value_counts
-from pcquery.learning.features.words import Vocabulary
+from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
+from pcquery.learning.features.coders import Coder, RangeCoder, TagCoder, coder_for, rows_with, value_counts
+from pcquery.learning.features.screening import (
+    Vocabulary,
+    category_evidence,
+    range_evidence,
+    run_ratios,
+    surprise,
+)
 from pcquery.rules.expressions import TextPieces
 from pcquery.rules.expressions.linked import Linked, Summary
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import whole_text
+from pcquery.rules.rule import Feature, whole_text
 
 MAX_PIECES = 48  # of one feature
 _USUAL_COST = 3.0  # a feature that is harder to read than this needs as many more nats of evidence

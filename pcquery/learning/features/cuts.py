@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.dates import Age
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 
 Point = int | float | Fraction  # on a feature's axis; times are microseconds
 # The first value above a point on ever finer grids, each with its grid's step.

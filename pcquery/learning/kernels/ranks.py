@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Ints
+from pcquery.learning.kernels.codes import Doubles, Ints
 
 NORMAL_GRID = np.linspace(-5.5, 5.5, 221)  # normal scores, out to one row in 50 million
 SHARE_BELOW = np.array([NormalDist().cdf(place) for place in NORMAL_GRID])

@@ -9,9 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
-from pcquery.learning.kernels.codes import Problem
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Doubles, Examples, Problem
 
 # How often random rows may pass each test. Together that stays clear of 1 time in 20.
 _RANK_LEVEL = 0.02

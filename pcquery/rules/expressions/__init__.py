@@ -8,9 +8,8 @@ tables, in `linked.py` beside each.
 from pcquery.rules.expressions.cells import ISO, Cell, Field, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.dates import Age, Dated, DatePart
 from pcquery.rules.expressions.formulas import Formula
-from pcquery.rules.expressions.linked import Linked, Lookup, Summary
+from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
-from pcquery.rules.expressions.within_row import RowExpression
 
 Expression = RowExpression | Linked
 

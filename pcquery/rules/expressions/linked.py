@@ -1,4 +1,7 @@
-"""Values from other tables: of the row that a key refers to, and of the rows that refer back."""
+"""Values from other tables: of the row that a key refers to, and of the rows that refer back.
+
+The expressions that need nothing but the row itself.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -8,13 +11,27 @@ from typing import Any, Literal, Self
 
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
-from pcquery.rules.expressions.base import BaseExpression
-from pcquery.rules.expressions.cells import ParsedDate, StoredColumn
-from pcquery.rules.expressions.dates import Age
-from pcquery.rules.expressions.phrases import is_choice, phrase
-from pcquery.rules.expressions.within_row import RowExpression
-from pcquery.rules.joins import JoinPath, path_names
+from pcquery.rules.expressions.base import BaseExpression, is_choice, phrase
+from pcquery.rules.expressions.cells import Field, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.formulas import Formula
+from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.rules.links import JoinPath, path_names
 from pcquery.rules.text import dotted
+
+RowExpression = (
+    StoredColumn
+    | Field
+    | SplitText
+    | ParsedDate
+    | TextPieces
+    | TextLength
+    | Quantity
+    | DatePart
+    | Age
+    | Formula
+)
+
 
 Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
 ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it

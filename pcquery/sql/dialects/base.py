@@ -1,8 +1,511 @@
-"""All that one engine's SQL needs. Each dialect overrides what its engine does otherwise."""
+"""All that one engine's SQL needs. Each dialect overrides what its engine does otherwise.
 
-from pcquery.sql.dialects.dates import DateSql
-from pcquery.sql.dialects.fields import FieldSql
-from pcquery.sql.dialects.joins import JoinSql
+How a rule's names, constants and cells are spelled. Each engine overrides what it does otherwise.
+
+The part of a `Dialect` that looks into text.
+
+The part of a `Dialect` that takes dates and times apart. Nothing here depends on a session's zone.
+
+The part of a `Dialect` that reads the fields of structs, maps and JSON objects.
+
+The part of a `Dialect` that links tables, and sums their rows.
+"""
+
+import json
+import math
+import re
+import struct
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from functools import reduce
+from typing import ClassVar, Literal
+
+from sqlglot import exp
+
+from pcquery.errors import InputError
+from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.expressions import Field, ParsedDate, Quantity
+from pcquery.rules.expressions.dates import DateUnit
+from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, escaped
+from pcquery.rules.zones import periods
+from pcquery.sql.nodes import (
+    Name,
+    Node,
+    all_of,
+    any_of,
+    between,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    needs_quotes,
+    no,
+    number,
+    spaced,
+    string,
+    when,
+    word,
+)
+
+FIRST_YEAR = date(1000, 1, 1)  # a year of fewer digits does not fit %Y
+_DATE_CODES = ("%d", "%m", "%Y", "%b", "%B", "%H", "%I", "%M", "%S", "%p")  # engines differ on %y
+CONTROL = re.compile(r"([\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])")
+
+
+class CellSql:
+    """The first part of a `Dialect`."""
+
+    name: ClassVar[str]
+    always_quotes = False
+    nan: Literal["greatest", "unordered", "never"] = "greatest"  # how it compares, if it can be stored
+    nan_test = "isnan"
+    text_type = "VARCHAR"
+    double_type = "DOUBLE"
+    single_type: str | None = "REAL"
+    zoned_type = "TIMESTAMP"
+    character = "CHR"
+    lacks: tuple[str, ...] = ()  # column types
+    pads = False  # whether = ignores trailing spaces
+    joiner = "||"
+    splitter: str | None = None  # the function that splits text at a pattern
+    matcher: str | None = None  # the function that finds a pattern in text
+    overlapper = "ARRAYS_OVERLAP"
+    trims_more = False  # than spaces, unless told
+    nan_types: tuple[str, ...] = ("float32", "float64")
+    list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
+    split_keeps_null = True  # the same, for `text_has_any`
+
+    def sql(self, node: Node) -> str:
+        return node.sql(self.name, copy=False, normalize_functions=False, comments=False)
+
+    def refusal(
+        self, what: str, column: Column, step: str = "exclude that column and learn again"
+    ) -> InputError:
+        return InputError(
+            f"The {self.name} dialect cannot express {what} (column {column.name!r}); "
+            f"{step}, or choose another dialect."
+        )
+
+    def identifier(self, name: str) -> Node:
+        return exp.Identifier(this=name, quoted=self.always_quotes or needs_quotes(name))
+
+    def table(self, name: Name) -> Node:
+        parts = map(self.identifier, reversed(name))
+        return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        """What stands between CREATE and AS. Only some engines have a choice of rights."""
+        return f"VIEW {self.sql(self.table(name))}"
+
+    def reference(self, name: str, owner: str | None = None) -> Node:
+        """A column. `owner` is its table's name, for the engines that need it."""
+        return exp.Column(this=self.identifier(name))
+
+    # Constants
+
+    def text(self, value: str) -> Node:
+        """A string. Control characters are spelled out, so that the SQL is safe to print."""
+        pieces = [piece for piece in CONTROL.split(value) if piece] or [""]
+        nodes = [self.control(piece) if CONTROL.match(piece) else self.quoted(piece) for piece in pieces]
+        return nodes[0] if len(nodes) == 1 else self.concatenate(nodes)
+
+    def quoted(self, value: str) -> Node:
+        return string(value)
+
+    def control(self, character: str) -> Node:
+        return call(self.character, word(str(ord(character))))
+
+    def concatenate(self, pieces: Sequence[Node]) -> Node:
+        return exp.Paren(this=reduce(lambda left, right: spaced(left, self.joiner, right), pieces))
+
+    def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
+        """A value, for a cell of this type to be compared with."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, bool):
+            return self.boolean(value)
+        if isinstance(value, int | float | Decimal):
+            return self.single(float(value), operator) if kind == "float32" else self.number(value)
+        if isinstance(value, timedelta):
+            return self.duration(value)
+        if isinstance(value, date) and kind == "timestamptz":
+            moment = as_datetime(value)
+            return self.instant(moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
+        return self.moment(value)
+
+    def boolean(self, value: bool) -> Node:
+        return word("TRUE" if value else "FALSE")
+
+    def number(self, value: int | float | Decimal) -> Node:
+        if not isinstance(value, float):
+            return word(format(Decimal(value), "f"))
+        if math.isinf(value):
+            return self.infinity("-" if value < 0 else "")
+        short = repr(value).removesuffix(".0")
+        # Many digits without an exponent are read as a decimal, which may miss the equal double.
+        return word(short if float(f"{value:.15g}") == value and len(short) < 17 else f"{value:.16e}")
+
+    def double_constant(self, value: float) -> Node:
+        """With an exponent, which keeps an engine from calculating in decimals or whole numbers."""
+        text = repr(value).removesuffix(".0")
+        return word(text if "e" in text else f"{text}e0")
+
+    def infinity(self, sign: str) -> Node:
+        return cast(string(f"{sign}Infinity"), self.double_type)
+
+    def single(self, value: float, operator: str) -> Node:
+        """A float32's bound, with a cast only where widening the cells would move one across it."""
+        rounded = _rounded(value)
+        safe = rounded == value or operator in ((">=", "<") if rounded > value else ("<=", ">"))
+        if safe:
+            return self.number(value)
+        if self.single_type is None and operator != "=" and math.isfinite(rounded):
+            away = ROUND_FLOOR if rounded < value else ROUND_CEILING  # nine digits tell any two float32 apart
+            return self.number(float(Context(9, away).create_decimal(rounded)))
+        if self.single_type is None or math.isinf(rounded) or abs(value) < 1e-37:
+            return self.number(rounded)
+        return cast(self.number(value), self.single_type)
+
+    def moment(self, value: date | time) -> Node:
+        kind = "TIMESTAMP" if isinstance(value, datetime) else "DATE" if isinstance(value, date) else "TIME"
+        return spaced(kind, string(str(value)))
+
+    def instant(self, value: datetime) -> Node:
+        return spaced(self.zoned_type, string(str(value)))
+
+    def duration(self, value: timedelta) -> Node:
+        return spaced("INTERVAL", string(seconds(value)), "SECOND")
+
+    # Cells
+
+    def cell(self, column: Column, stored: Node) -> Node:
+        """A stored cell as constants are compared with it. It is NULL where it is missing, but for NaN."""
+        return self.exact_text(column, stored) if column.type == "text" else stored
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        """Text that equals only the same code points, whatever the column's collation."""
+        return cast(stored, self.text_type) if column.storage in ("enum", "uuid", "document") else stored
+
+    def sortable(self, column: Column, stored: Node) -> Node:
+        """Text that also sorts by code point."""
+        return self.exact_text(column, stored)
+
+    def searchable(self, column: Column, stored: Node) -> Node:
+        """Exact text that patterns can be run on."""
+        return self.exact_text(column, stored)
+
+    def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
+        raise self.refusal(f"dates written as {parsed.format}", parsed.of.column)
+
+    def date_pattern(self, parsed: ParsedDate, codes: str) -> str:
+        """The date's pattern in the engine's codes, which are given in the order of `_DATE_CODES`."""
+        own = dict(zip(_DATE_CODES, codes.split(), strict=True))
+        if not re.fullmatch(f"({'|'.join(own)}|[-/.,: ])+", pattern := parsed.format):
+            raise self.refusal(f"dates written as {pattern}", parsed.of.column)
+        return re.sub("%.", lambda code: own[code[0]], pattern)
+
+    def is_nan(self, stored: Node) -> Node:
+        return call(self.nan_test, stored)
+
+    def finite(self, double: Node) -> Node:
+        """NULL for NaN and infinity."""
+        return when(compare(call("ABS", double), "<", self.infinity("")), double)
+
+    # Tests of cells that are not missing
+
+    def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
+        return compare(cell, operator, self.constant(kind, value, operator))
+
+    def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
+        ends = self.constant(kind, low, ">="), self.constant(kind, high, "<=")
+        return between(cell, *ends)
+
+    def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
+        if isinstance(values[0], str):
+            return self.among(cell, [str(value) for value in values])
+        return member(cell, [self.constant(kind, value) for value in values])
+
+    def among(self, text: Node, values: Sequence[str]) -> Node:
+        if not self.pads:
+            return member(text, self.texts(values))
+        plain = [value for value in values if not value.endswith(" ")]
+        closed = [f"{value}|" for value in values if value.endswith(" ")]
+        tests = [all_of([member(text, self.texts(plain)), self.unpadded(text)])] if plain else []
+        if closed:
+            tests.append(member(self.concatenate([text, self.text("|")]), self.texts(closed)))
+        return any_of(tests)
+
+    def unpadded(self, text: Node) -> Node:
+        """Whether a text has no trailing spaces, other than those that fill up a CHAR(n)."""
+        return compare(call("LENGTH", text), "=", call("LENGTH", call("RTRIM", text)))
+
+    def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
+        """A looser test for these values that can use an index, where the exact one cannot."""
+        return None
+
+    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
+        """The values that this engine can store."""
+        return values
+
+    def has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        """Whether a stored list has one of these tags."""
+        if column.storage == "json":
+            return self.or_false(self.json_has_any(column, stored, tags))
+        return self.list_has_any(stored, tags)
+
+    def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        mark = escaped(separator)
+        if self.splitter:
+            return self.overlap(call(self.splitter, self.trim(text), self.text(f" *{mark} *")), tags)
+        enclosed = self.concatenate([self.text(separator), text, self.text(separator)])
+        return self.matches(enclosed, self.text(f"{mark} *({'|'.join(map(escaped, tags))}) *{mark}"))
+
+    def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
+        raise self.refusal("tags in JSON text", column)
+
+    def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
+        """The overlap is NULL, not false, where a list holds a NULL."""
+        return self.or_false(self.overlap(stored, tags))
+
+    def overlap(self, items: Node, tags: Sequence[str]) -> Node:
+        return call(self.overlapper, items, exp.Array(expressions=self.texts(tags)))
+
+    def matches(self, text: Node, pattern: Node) -> Node:
+        """Whether the pattern occurs anywhere in the text."""
+        return (
+            call(self.matcher, text, pattern)
+            if self.matcher
+            else no(member(call("REGEXP_INSTR", text, pattern), [word("0")]))
+        )
+
+    def trim(self, text: Node) -> Node:
+        """Without outer spaces, but with other white space."""
+        return call("TRIM", text, string(" ")) if self.trims_more else call("TRIM", text)
+
+    def or_false(self, test: Node) -> Node:
+        return call("COALESCE", test, self.boolean(False))
+
+    def texts(self, values: Sequence[str]) -> list[Node]:
+        return [self.text(value) for value in values]
+
+
+def as_datetime(value: date) -> datetime:
+    return value if isinstance(value, datetime) else datetime.combine(value, time.min)
+
+
+def seconds(value: timedelta) -> str:
+    return format(Decimal(value // timedelta(microseconds=1)).scaleb(-6).normalize(), "f")
+
+
+def _rounded(value: float) -> float:
+    try:
+        return struct.unpack("<f", struct.pack("<f", value))[0]
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def finite(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if not (isinstance(value, float) and math.isinf(value))]
+
+
+JAVA_END = "(?s)(?!.)"  # there, and in ICU and PCRE, $ also matches before a last line break
+DIGIT = "[0-9]"
+
+
+class TextSql(CellSql):
+    """The texts that these methods take are `searchable`."""
+
+    lowers_all = False  # whether LOWER is known to lower each letter just as Arrow does
+    text_end = "$"
+    anything: str | None = None  # on an engine with no regular expressions: the wildcard of `like`
+    length_function = "LENGTH"
+    substring_function = "SUBSTRING"
+
+    def has_pattern(self, text: Node, pattern: TextPattern) -> Node:
+        if pattern.any_case:
+            text = self.lower(text, "".join((*pattern.leads, *pattern.choices)))
+        if not self.anything:
+            return self.matches(text, self.text(pattern.regex(lowers_all=self.lowers_all, end=self.text_end)))
+        before, after = ([self.text(edge.sample)] if edge else [] for edge in (pattern.before, pattern.after))
+        padded = self.concatenate([*before, text, *after]) if before or after else text
+        return any_of(self.like(padded, each) for each in pattern.wildcards(self.anything))
+
+    def lower(self, text: Node, letters: str) -> Node:
+        """With at least the ASCII ones among these letters in lower case."""
+        for capital, small in CAPITALS_OF_ASCII.items():
+            if small in letters and not self.lowers_all:
+                text = call("REPLACE", text, self.control(capital), string(small))
+        return call("LOWER", text)
+
+    def like(self, text: Node, pattern: str) -> Node:
+        return spaced(text, "LIKE", self.text(pattern))
+
+    def starts_like(self, text: Node, pattern: str) -> Node:
+        """The pattern has only character classes and plain characters, which every syntax spells alike."""
+        if self.anything:
+            return self.like(text, pattern + self.anything)
+        return self.matches(text, self.text(f"^{pattern}"))
+
+    def length(self, text: Node) -> Node:
+        """In code points."""
+        return call(self.length_function, text)
+
+    def substring(self, text: Node, first: int, count: int) -> Node:
+        return call(self.substring_function, text, number(first), number(count))
+
+    def quantity(self, text: Node, units: Sequence[str]) -> Node:
+        """The number before one of these units, or NULL."""
+        digits = reduce(lambda rest, unit: call("REPLACE", rest, self.text(unit), string("")), units, text)
+        if (star := self.anything) is None:
+            pattern = f"^{Quantity.DIGITS}({'|'.join(map(escaped, units))}){self.text_end}"
+            return self.double_if(self.matches(text, self.text(pattern)), digits)
+        closed = [self.concatenate([digits, self.text(f"{unit}|")]) for unit in units]
+        faults = (f"{star}[^0-9.-]{star}", f"{star}.{star}.{star}", f"{star}[0-9.-]-{star}", f"{star}.")
+        return self.double_if(
+            all_of([
+                member(self.concatenate([text, self.text("|")]), closed),
+                any_of(self.starts_like(digits, start) for start in (DIGIT, f"-{DIGIT}")),
+                *(no(exp.Paren(this=self.like(digits, fault))) for fault in faults),
+            ]),
+            digits,
+        )  # fmt: skip
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        return when(test, cast(text, self.double_type))
+
+    def integer_if(self, test: Node, text: Node) -> Node:
+        return when(test, cast(text, "INTEGER"))
+
+
+class DateSql(TextSql):
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        """A zoned time as the clocks of a zone showed it."""
+        return call("timezone", string(zone), instant)
+
+    def day(self, moment: Node) -> Node:
+        """The date of a time with no zone."""
+        return cast(moment, "DATE")
+
+    def part(self, part: DateUnit, moment: Node) -> Node:
+        return self.weekday(moment) if part == "weekday" else extract(part.upper(), moment)
+
+    def weekday(self, moment: Node) -> Node:
+        """From 1 for Monday."""
+        return extract("ISODOW", moment)
+
+    def today(self) -> Node:
+        """In UTC."""
+        return self.day(self.local_time(Column("", "timestamptz"), word("CURRENT_TIMESTAMP"), "UTC"))
+
+    def days_between(self, first: Node, last: Node) -> Node:
+        return call("date_diff", string("day"), first, last)
+
+    def iso_day(self, text: Node) -> Node:
+        """The day that ISO text starts with, or NULL."""
+        is_whole = self.starts_like(text, f"[12]{DIGIT * 3}-{DIGIT * 2}-{DIGIT * 2}")
+        return when(is_whole, self.real_day(self.substring(text, 1, 10)))
+
+    def real_day(self, digits: Node) -> Node:
+        """Text such as 2024-02-29 as a date, or NULL if there is no such day."""
+        return call("TRY_CAST", spaced(digits, "AS DATE"))
+
+    def iso_hour(self, text: Node) -> Node:
+        has_hour = self.starts_like(text, f"{DIGIT * 4}-{DIGIT * 2}-{DIGIT * 2}[T ]{DIGIT * 2}:")
+        return self.integer_if(has_hour, self.substring(text, 12, 2))
+
+
+def extract(part: str, moment: Node) -> Node:
+    return call("EXTRACT", spaced(part, "FROM", moment))
+
+
+def from_monday(from_sunday: Node, sunday: int) -> Node:
+    """A weekday that is counted from this number for Sunday."""
+    return grouped(grouped(from_sunday, f"+ {6 - sunday}"), "% 7 + 1")
+
+
+def zone_offset(zone: str, is_before: Callable[[datetime], Node]) -> Node:
+    """In seconds, for an engine that knows no zones by their names."""
+    *earlier, (last, _) = periods(zone)
+    ifs = [exp.If(this=is_before(end), true=number(ahead)) for ahead, end in earlier if end]
+    return exp.Case(ifs=ifs, default=number(last)) if ifs else number(last)
+
+
+class FieldSql(TextSql):
+    has_structs = True  # an engine without them is taken to keep such a column as JSON
+
+    def nested_field(self, field: Field, stored: Node) -> Node:
+        for place, key in enumerate(field.keys):
+            stored = (self.map_value if place in field.map_keys else self.struct_field)(field, stored, key)
+        return stored
+
+    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+        return exp.Dot(this=struct, expression=self.identifier(key))
+
+    def map_value(self, field: Field, entries: Node, key: str) -> Node:
+        return call("element_at", entries, self.text(key))
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        """Its value, or NULL where the JSON has none of its type. A list stays JSON text."""
+        written = self.json_text(text, field.keys)
+        first = self.substring(written, 1, 1)
+        if field.holds == "float64":
+            return self.double_if(member(first, [string(each) for each in "-0123456789"]), written)
+        if field.holds == "boolean":
+            truths = [
+                exp.If(this=string(str(each).lower()), true=self.boolean(each)) for each in (True, False)
+            ]
+            return exp.Case(this=written, ifs=truths)
+        if field.holds == "list":
+            return when(compare(first, "=", string("[")), written)
+        return when(compare(first, "=", string('"')), self.json_string(text, field.keys))
+
+    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
+        """What lies under the keys, as JSON text. Where that is nothing or the text is no JSON, NULL."""
+        return call("JSON_QUERY", text, self.text(json_path(keys)))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        """The string that lies under the keys, without its quotes and escapes."""
+        return call("JSON_VALUE", text, self.text(json_path(keys)))
+
+    def by_any_path(self, keys: Sequence[str], read: Callable[[Node], Node]) -> Node:
+        """For engines that compare a key as it is written, in which an accent may or may not be escaped."""
+        paths = dict.fromkeys([json_path(keys), json_path([json.dumps(key)[1:-1] for key in keys])])
+        found = [read(self.text(path)) for path in paths]
+        return call("COALESCE", *found) if len(found) > 1 else found[0]
+
+
+def json_path(keys: Sequence[str]) -> str:
+    return "$" + "".join(f".{key}" if key.isascii() and key.isidentifier() else f'."{key}"' for key in keys)
+
+
+class JoinSql(CellSql):
+    joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
+    columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
+
+    def correlates(self, key: Sequence[Column]) -> bool:
+        """Whether a subquery may name these columns of the query around it."""
+        return True
+
+    def qualified(self, name: str, owner: str) -> Node:
+        return exp.Column(this=self.identifier(name), table=self.identifier(owner))
+
+    def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
+        """A cell as one or more values. All equal those of the `other` column if the key is the same."""
+        if column.storage == other.storage == "uuid":
+            return [stored]
+        if column.type == "text":
+            text = self.exact_text(column, stored)
+            return [self.concatenate([text, self.text("|")]) if self.pads else text]
+        value = self.cell(column, stored)
+        return [self.finite(value) if column.type.startswith("float") and self.nan != "never" else value]
+
+    def whole_sum(self, value: Node) -> Node:
+        return call("SUM", value)
+
+    def rounded(self, double: Node, decimals: int) -> Node:
+        return call("ROUND", double, number(decimals))
 
 
 class Dialect(DateSql, FieldSql, JoinSql):

@@ -8,9 +8,7 @@ from sqlglot import exp
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions.cells import Field
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import seconds
-from pcquery.sql.dialects.dates import extract
+from pcquery.sql.dialects.base import Dialect, extract, seconds
 from pcquery.sql.nodes import (
     Node,
     call,

@@ -9,9 +9,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import seconds
-from pcquery.sql.dialects.fields import json_path
+from pcquery.sql.dialects.base import Dialect, json_path, seconds
 from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when
 
 _JSON_TYPES = {

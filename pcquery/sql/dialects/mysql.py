@@ -8,12 +8,9 @@ from datetime import UTC, datetime, timedelta
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import CONTROL, finite, seconds
-from pcquery.sql.dialects.dates import zone_offset
-from pcquery.sql.dialects.texts import JAVA_END
-from pcquery.sql.names import Name
+from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, finite, seconds, zone_offset
 from pcquery.sql.nodes import (
+    Name,
     Node,
     all_of,
     any_of,

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.patterns import escaped
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.dates import extract, from_monday
+from pcquery.sql.dialects.base import Dialect, extract, from_monday
 from pcquery.sql.dialects.postgres import PostgresDialect
 from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
 

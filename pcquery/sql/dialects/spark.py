@@ -9,9 +9,7 @@ from sqlglot import exp
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.dates import extract
-from pcquery.sql.dialects.texts import JAVA_END
+from pcquery.sql.dialects.base import JAVA_END, Dialect, extract
 from pcquery.sql.nodes import Node, call, cast, grouped, number, spaced, string, word
 
 

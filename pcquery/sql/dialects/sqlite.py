@@ -11,9 +11,7 @@ from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import as_datetime
-from pcquery.sql.dialects.dates import from_monday, zone_offset
+from pcquery.sql.dialects.base import Dialect, as_datetime, from_monday, zone_offset
 from pcquery.sql.nodes import (
     Node,
     all_of,

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from pcquery.rules.columns import Column
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import seconds
+from pcquery.sql.dialects.base import Dialect, seconds
 from pcquery.sql.nodes import Node, call, cast, spaced, string
 
 

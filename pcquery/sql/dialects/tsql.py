@@ -9,12 +9,9 @@ from pcquery.errors import InputError, warn
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.dialects.cells import finite
-from pcquery.sql.dialects.dates import from_monday, zone_offset
-from pcquery.sql.dialects.fields import json_path
-from pcquery.sql.names import Name
+from pcquery.sql.dialects.base import Dialect, finite, from_monday, json_path, zone_offset
 from pcquery.sql.nodes import (
+    Name,
     Node,
     all_of,
     call,

@@ -10,14 +10,13 @@ from pcquery.errors import InputError
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
 from pcquery.rules.expressions import Age, Formula, TextPieces
 from pcquery.rules.expressions.linked import Linked
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import COMPARISONS, Node, no
 from pcquery.sql.read.constants import read_constant, read_value
 from pcquery.sql.read.recognising import CellNames, days_back, other_spellings, pieces_in
-from pcquery.sql.write.cells import SqlRow
-from pcquery.sql.write.expressions import SqlOperand, sql_operand
+from pcquery.sql.write.operands import SqlOperand, SqlRow, sql_operand
 
 NULL_SAFE = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is)
 _OPERATORS: dict[type, str] = {kind: operator for operator, kind in COMPARISONS.items()}

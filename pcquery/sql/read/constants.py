@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from pcquery.errors import InputError
 from pcquery.rules.columns import Value
-from pcquery.rules.features import Feature
+from pcquery.rules.rule import Feature
 from pcquery.sql.nodes import Node
 
 _UNITS = {"millisecond": "0.001", "second": "1", "minute": "60", "hour": "3600", "day": "86400"}

@@ -7,13 +7,11 @@ from functools import reduce
 from sqlglot import exp
 
 from pcquery.errors import InputError, suggestion
-from pcquery.rules.algebra import either
 from pcquery.rules.conditions import Condition, OneOf, Range
 from pcquery.rules.expressions import Formula, ParsedDate
 from pcquery.rules.expressions.formulas import Operand
-from pcquery.rules.features import Feature
-from pcquery.rules.rule import Rule
-from pcquery.rules.simplify import simplify
+from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.simplify import either, simplify
 from pcquery.sql.nodes import COMPARISONS, Node
 from pcquery.sql.read.comparisons import NULL_SAFE, ConditionReader, NotThisFeature, unsupported
 from pcquery.sql.read.formula import read_formula

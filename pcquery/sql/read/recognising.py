@@ -25,13 +25,13 @@ from pcquery.rules.expressions.dates import CYCLES, is_dated
 from pcquery.rules.expressions.formulas import Operand
 from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.expressions.texts import Piece
-from pcquery.rules.features import Feature, Role
 from pcquery.rules.patterns import TextPattern
+from pcquery.rules.rule import Feature, Role
 from pcquery.rules.zones import is_zone
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.constants import read_constant
-from pcquery.sql.write.cells import SqlRow
+from pcquery.sql.write.operands import SqlRow
 
 _PROBES = ("q", "\u0642", "\u65e5")  # a word for each kind of pattern, which the pattern has nowhere else
 _FUNCTIONS = {

@@ -7,8 +7,7 @@ from itertools import permutations
 from sqlglot import exp
 
 from pcquery.errors import InputError
-from pcquery.sql.names import join_name
-from pcquery.sql.nodes import Node
+from pcquery.sql.nodes import Node, join_name
 
 _PARTS = {"expressions", "from_", "joins", "where", "group", "having"}
 

@@ -7,8 +7,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from pcquery.errors import InputError
-from pcquery.sql.names import join_name
-from pcquery.sql.nodes import Node
+from pcquery.sql.nodes import Node, join_name
 
 MAX_CHARACTERS = 2_000_000
 _UNNAMED = "pcquery_rows"

@@ -1,19 +1,66 @@
-"""Whole statements, with a line for each clause of the rule, and for each line of a scorecard."""
+"""Whole statements, with a line for each clause of the rule, and for each line of a scorecard.
+
+A score as sqlglot trees that give exactly the numbers of `arrow/points.py`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 from sqlglot import exp
 
+from pcquery.rules.columns import Column
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import SCORE_COLUMN
+from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Scorecard
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.names import Name, split_name
-from pcquery.sql.nodes import Node
-from pcquery.sql.write.cells import SqlRow
-from pcquery.sql.write.predicate import clause_tests
-from pcquery.sql.write.scores import branch_terms, shared_terms, tie_breakers
+from pcquery.sql.nodes import Name, Node, call, compare, number, split_name, when
+from pcquery.sql.write.operands import SqlRow
+from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
+
+
+def score_sql(score: Score, row: SqlRow) -> Node:
+    terms = shared_terms(score, row)
+    if branches := [_sum(branch_terms(score.card, each, row)) for each in score.card.branches]:
+        terms.append(call(row.dialect.greatest, *branches))
+    return _sum(terms)
+
+
+def row_tests(query: Query, row: SqlRow) -> list[Node]:
+    """What a row must pass to be among the query's: each clause, and the floor."""
+    floor = (
+        [compare(score_sql(query.floor.score, row), ">=", number(query.floor.least))] if query.floor else []
+    )
+    return [*clause_tests(query.rows, row), *floor]
+
+
+def shared_terms(score: Score, row: SqlRow) -> list[Node]:
+    """For the rule, and for each line outside the branches."""
+    card = score.card
+    passes = when(predicate(score.rule, row), number(card.rule_points), number(0))
+    return [passes, *(_term(card, line, row) for line in card.lines)]
+
+
+def branch_terms(card: Scorecard, branch: Branch, row: SqlRow) -> list[Node]:
+    base = [number(branch.base)] if branch.base or not branch.lines else []
+    return [*base, *(_term(card, line, row) for line in branch.lines)]
+
+
+def tie_breakers(columns: Sequence[Column], row: SqlRow) -> list[Node]:
+    """Text sorts by code point, so that every engine takes the same rows."""
+    dialect = row.dialect
+    return [(dialect.sortable if c.type == "text" else dialect.cell)(c, row.stored(c)) for c in columns]
+
+
+def _term(card: Scorecard, line: Line, row: SqlRow) -> Node:
+    expression = card.feature(line).expression
+    cases = [(line.condition, line.points), *[(card.absence(line), line.if_missing)] * bool(line.if_missing)]
+    ifs = [exp.If(this=row_sql(expression, test, row), true=number(points)) for test, points in cases]
+    return exp.Case(ifs=ifs, default=number(0))
+
+
+def _sum(terms: Sequence[Node]) -> Node:
+    return reduce(lambda left, right: exp.Add(this=left, expression=right), terms)
 
 
 def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
@@ -55,10 +102,10 @@ def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
         return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
 
     yield from added(shared_terms(score, row), "")
-    for number, branch in enumerate(branches := score.card.branches, 1):
+    for place, branch in enumerate(branches := score.card.branches, 1):
         *lines, last = added(branch_terms(score.card, branch, row), "    ")
-        yield from [f"+ {row.dialect.greatest}("] * (number == 1)
-        yield from [*lines, last + ("," if number < len(branches) else ")")]
+        yield from [f"+ {row.dialect.greatest}("] * (place == 1)
+        yield from [*lines, last + ("," if place < len(branches) else ")")]
 
 
 def where_sql(rule: Rule, row: SqlRow) -> str:

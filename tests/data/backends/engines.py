@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
 from pcquery.views.catalog import Views

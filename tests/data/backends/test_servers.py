@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import pcquery
-from pcquery.data.backends.urls import guarded
+from pcquery.data.backends.base import guarded
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.conditions import OneOf
 from pcquery.sql.write.statements import select_sql

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
-from pcquery.arrow.cells import column_type
+from pcquery.arrow.arrays import column_type
 from tests.data.backends.engines import Engine, enabled
 
 _TYPES = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcquery.learning.kernels.answers.process import Posterior, Process, logistic
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 from pcquery.learning.kernels.scoring.chances import Chances
 
 POOL = 1000  # rows that may be asked about, and that stand for all the others

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcquery.learning.kernels.answers.process import Posterior, Process, logistic
-from pcquery.learning.kernels.arrays import Doubles
+from pcquery.learning.kernels.codes import Doubles
 from pcquery.learning.kernels.ranks import normal_scores
 from pcquery.learning.kernels.scoring.chances import Chances
 from pcquery.learning.kernels.scoring.forest import forest_scores

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints, Singles
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints, Singles
 from pcquery.learning.kernels.ranks import normal_scores
 from pcquery.learning.kernels.scoring.chances import Chances
 from pcquery.learning.kernels.scoring.frequencies import bin_middles

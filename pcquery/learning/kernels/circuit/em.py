@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
 from pcquery.learning.kernels.circuit.inference import expected_counts
 from pcquery.learning.kernels.circuit.model import Circuit, Edges
 from pcquery.learning.kernels.circuit.tree import Tree, chow_liu
-from pcquery.learning.kernels.codes import Codes, Domains
+from pcquery.learning.kernels.codes import Codes, Domains, Doubles
 
 
 def fit(

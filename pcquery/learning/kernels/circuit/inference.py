@@ -7,7 +7,6 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Ints
 from pcquery.learning.kernels.circuit.model import Circuit, Edges
 from pcquery.learning.kernels.circuit.passes import (
     BLOCK,
@@ -17,7 +16,7 @@ from pcquery.learning.kernels.circuit.passes import (
     up_and_down,
     upward,
 )
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Ints
 from pcquery.learning.kernels.runtime import spread
 
 _CACHE_LINE = 64

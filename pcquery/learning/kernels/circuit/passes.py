@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Doubles, Ints, Singles
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Doubles, Ints, Singles
 from pcquery.learning.kernels.runtime import helper, kernel
 
 BLOCK = 128

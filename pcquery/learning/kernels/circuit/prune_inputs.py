@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Flags
 from pcquery.learning.kernels.bitsets import ALL, Bits
 from pcquery.learning.kernels.circuit.support import (
     Region,
@@ -19,6 +18,7 @@ from pcquery.learning.kernels.circuit.support import (
     subtree_rows,
     union_where,
 )
+from pcquery.learning.kernels.codes import Flags
 
 
 def prune_inputs(support: Support, region: Region) -> Support:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Flags
 from pcquery.learning.kernels.bitsets import ALL, Bits, count, pack, rows_by_code
 from pcquery.learning.kernels.circuit.tree import Tree
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Flags
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Flags
 from pcquery.learning.kernels.bitsets import Bits, pack, unpack
 from pcquery.learning.kernels.circuit.support import Region, Support, covered, live_products
-from pcquery.learning.kernels.codes import CodeClause, Domains
+from pcquery.learning.kernels.codes import CodeClause, Domains, Flags
 from pcquery.learning.kernels.putput.cover import boxes
 from pcquery.rules.simplify import simplify_codes
 

@@ -10,9 +10,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Flags
 from pcquery.learning.kernels.bitsets import Bits, count, pack, rows_by_code
-from pcquery.learning.kernels.codes import Codes, Domains
+from pcquery.learning.kernels.codes import Codes, Domains, Flags
 
 Box = dict[int, Flags]
 

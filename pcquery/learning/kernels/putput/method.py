@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags
 from pcquery.learning.kernels.bitsets import unpack
 from pcquery.learning.kernels.circuit import em
 from pcquery.learning.kernels.circuit.inference import expected_counts, log_likelihood
@@ -12,8 +11,7 @@ from pcquery.learning.kernels.circuit.model import Circuit, top_down
 from pcquery.learning.kernels.circuit.prune_edges import exhaustive, golden_section, prune_edges
 from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
 from pcquery.learning.kernels.circuit.support import Region, Support, agreement
-from pcquery.learning.kernels.codes import CodeClause, Codes, Problem
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import CodeClause, Codes, Doubles, Examples, Flags, Problem
 from pcquery.learning.kernels.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.learning.kernels.putput.threshold import cut_at_elbow, cut_at_share, held_out_share
 from pcquery.learning.kernels.ranks import ranks_among

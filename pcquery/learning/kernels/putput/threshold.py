@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
+from pcquery.learning.kernels.codes import Doubles
 
 _SHARES_TRIED = 200
 _SMOOTHING = 0.15  # of held-out recall, in units of the log of the share

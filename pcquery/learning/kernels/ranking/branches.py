@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
+from pcquery.learning.kernels.codes import Doubles
 from pcquery.learning.kernels.ranking.growing import CandidateTests
 from pcquery.learning.kernels.scoring.boxes import halves, shared_traits
 from pcquery.learning.kernels.scoring.factorised import summed

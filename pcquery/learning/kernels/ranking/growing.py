@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
-from pcquery.learning.kernels.codes import Domains
+from pcquery.learning.kernels.codes import Domains, Doubles, Flags, Ints
 from pcquery.learning.kernels.ranking import scan
 from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, as_int
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel
 from pcquery.learning.kernels.search.scan import SparseRows
 

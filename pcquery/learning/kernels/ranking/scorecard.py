@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
-from pcquery.learning.kernels.codes import Domains
+from pcquery.learning.kernels.codes import Domains, Doubles
 from pcquery.learning.kernels.ranking.branches import split
 from pcquery.learning.kernels.ranking.growing import SHARED, CandidateTests, Grown, WeightedTests, grow
 from pcquery.learning.kernels.ranking.target import RankingTarget

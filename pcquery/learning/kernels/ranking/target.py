@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
+from pcquery.learning.kernels.codes import Doubles
 from pcquery.learning.kernels.scoring.chances import Chances
 
 _SMOOTHING = 0.02  # keeps the log odds of the unlikeliest and the likeliest rows finite

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import spread
 from pcquery.learning.kernels.scoring.gibbs import average_boxes
 from pcquery.learning.kernels.search.climbing import LocalSearch, Terms

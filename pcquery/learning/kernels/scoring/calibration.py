@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Ints
+from pcquery.learning.kernels.codes import Doubles, Ints
 from pcquery.learning.kernels.ranks import NORMAL_GRID, SHARE_BELOW
 
 # The curves that are tried, over normal scores: from gentle to a step, and from nearly all of the table to a

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
-from pcquery.learning.kernels.codes import Problem
+from pcquery.learning.kernels.codes import Doubles, Problem
 from pcquery.learning.kernels.ranks import share_above
 from pcquery.learning.kernels.runtime import side_by_side
 from pcquery.learning.kernels.scoring.calibration import Calibration

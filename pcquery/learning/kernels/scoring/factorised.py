@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
-from pcquery.learning.kernels.codes import Codes, Domains
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Codes, Domains, Doubles, Examples
 from pcquery.learning.kernels.ranks import probit
 from pcquery.learning.kernels.scoring.frequencies import bin_middles, code_counts
 

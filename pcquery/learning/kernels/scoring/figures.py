@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags
+from pcquery.learning.kernels.codes import Doubles, Flags
 from pcquery.learning.kernels.ranks import quantiles_among
 from pcquery.learning.kernels.scoring.chances import Chances
 

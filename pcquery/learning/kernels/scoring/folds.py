@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 
 # For up to so many examples: the folds, and how many times the box model is refitted. Boxes are slow to
 # fit, so one refit leaves out several folds and serves them all; the second number divides the first.

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
-from pcquery.learning.kernels.codes import Codes, Domains
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Codes, Domains, Doubles, Examples, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel, spread
 
 _TREES = 32  # for each training set; the score from all the examples is the mean of all their trees

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
-from pcquery.learning.kernels.codes import Codes, Domains
+from pcquery.learning.kernels.codes import Codes, Domains, Doubles
 
 _HALF_ROW = 0.5  # Jeffreys' prior, so that no share is 0
 _MERGED_BINS = 6  # few enough for a handful of examples to fill

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
 from pcquery.learning.kernels.bitsets import Bits, first_row, pack
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel
 from pcquery.learning.kernels.scoring.posterior import Gains, draw_range, draw_set
 from pcquery.learning.kernels.scoring.variates import gamma

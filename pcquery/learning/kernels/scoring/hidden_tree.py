@@ -6,11 +6,9 @@ the examples only move its weights.
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles
 from pcquery.learning.kernels.circuit import em
 from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.codes import Codes
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Codes, Doubles, Examples
 from pcquery.learning.kernels.scoring.frequencies import Coarsening
 
 # The table's circuit need only be rough, since its errors cancel in the ratio.

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Doubles, Ints, Singles
 from pcquery.learning.kernels.bitsets import first_row
-from pcquery.learning.kernels.codes import Codes
+from pcquery.learning.kernels.codes import Codes, Doubles, Ints, Singles
 from pcquery.learning.kernels.runtime import kernel, spread
 
 NEIGHBOURS = 10

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags
+from pcquery.learning.kernels.codes import Doubles, Flags
 from pcquery.learning.kernels.runtime import helper
 from pcquery.learning.kernels.scoring.variates import gumbel
 

@@ -8,9 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Ints
-from pcquery.learning.kernels.codes import Codes, Problem
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Codes, Doubles, Examples, Ints, Problem
 from pcquery.learning.kernels.scoring.boxes import BoxFitter, shared_traits
 from pcquery.learning.kernels.scoring.factorised import log_ratios, summed
 from pcquery.learning.kernels.scoring.folds import Folds

@@ -6,8 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
-from pcquery.learning.kernels.codes import Codes, Problem
+from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints, Problem
 from pcquery.learning.kernels.search.clauses import as_cnf, rows_passing
 from pcquery.learning.kernels.search.climbing import Term
 

@@ -12,8 +12,7 @@ from numba.core import event
 
 from pcquery.learning.kernels.circuit import em
 from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.codes import Domains
-from pcquery.learning.kernels.examples import Examples
+from pcquery.learning.kernels.codes import Domains, Examples
 from pcquery.learning.kernels.runtime import Compilation, threads
 from pcquery.learning.kernels.scoring.forest import forest_scores
 from pcquery.learning.kernels.scoring.neighbours import nearest_neighbours, smoothed

@@ -5,8 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Flags
-from pcquery.learning.kernels.codes import CodeClause, Codes, Domains
+from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Flags
 from pcquery.learning.kernels.search.climbing import Term, Terms
 from pcquery.learning.kernels.search.space import CodeTest, members, passes_test
 from pcquery.rules.simplify import HAS_TAG, LACKS_TAG, simplify_codes

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from pcquery.learning.kernels.arrays import Doubles, Flags
+from pcquery.learning.kernels.codes import Doubles, Flags
 from pcquery.learning.kernels.search.clauses import as_cnf, union_as_clauses
 from pcquery.learning.kernels.search.climbing import LocalSearch, Terms, length
 from pcquery.learning.kernels.search.objective import Objective

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pcquery.learning.kernels.arrays import Doubles
+from pcquery.learning.kernels.codes import Doubles
 from pcquery.learning.kernels.search.climbing import LocalSearch, Terms
 from pcquery.learning.kernels.search.objective import Objective
 from pcquery.learning.kernels.search.space import CodeTest, SearchSpace

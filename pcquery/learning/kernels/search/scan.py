@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.arrays import Doubles, Flags, Ints
 from pcquery.learning.kernels.bitsets import Bits, first_row
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel
 from pcquery.learning.kernels.search.objective import (
     MISSING_COST,

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcquery.learning.kernels.arrays import Doubles, Flags
 from pcquery.learning.kernels.bitsets import Bits, rows_by_code, unpack
-from pcquery.learning.kernels.codes import Codes, Domains
+from pcquery.learning.kernels.codes import Codes, Domains, Doubles, Flags
 from pcquery.learning.kernels.search import scan
 from pcquery.learning.kernels.search.objective import (
     MISSING_COST,

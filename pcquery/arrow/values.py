@@ -1,0 +1,217 @@
+"""One condition on the cells of a row, with Arrow's own kernels.
+
+Each kind of expression within a row, on Arrow data.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import TypeAlias, assert_never
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.arrow.arithmetic import date_part, days_between, formula_values, today
+from pcquery.arrow.arrays import TAGS, Cells, by_value, can_hold, column_type, plain, present
+from pcquery.arrow.compare import among, beyond
+from pcquery.arrow.nested import field_values, has_field
+from pcquery.arrow.strings import (
+    has_pieces,
+    json_lists,
+    keep_items,
+    parse_times,
+    pieces_of,
+    quantities,
+    split,
+)
+from pcquery.rules.columns import Column, ValueType
+from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.linked import RowExpression
+from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+
+_MAX_TAGS_IN_PATTERN = 50  # up to here, one regular expression is quicker than splitting the text
+
+
+_EMPTY_TYPES: dict[ValueType, pa.DataType] = {
+    "boolean": pa.bool_(), "list": TAGS, "text": pa.string(),
+    "date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC"),
+}  # fmt: skip
+ArrowRows: TypeAlias = pa.Table | pa.RecordBatch
+
+
+def values_of(expression: RowExpression, rows: ArrowRows) -> pa.Array:
+    return expression_values(expression, input_cells(expression, rows))
+
+
+def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
+    """What the last step of an expression starts from. Where that is missing, so is the expression."""
+    match expression:
+        case StoredColumn() | Field():
+            return rows[expression.column.name]
+        case Formula():
+            return formula_values(expression, lambda operand: typed_values(operand, rows), len(rows))
+        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity():
+            inner = expression.of
+            return input_cells(inner, rows) if isinstance(inner, StoredColumn) else typed_values(inner, rows)
+        case DatePart() | Age():
+            return typed_values(expression.of, rows)
+        case _:
+            assert_never(expression)
+
+
+def typed_values(expression: RowExpression, rows: ArrowRows) -> pa.Array:
+    """A column with no values may have come without a type."""
+    values = values_of(expression, rows)
+    is_empty = values.null_count == len(values)
+    return pa.nulls(len(values), _EMPTY_TYPES.get(expression.type, pa.float64())) if is_empty else values
+
+
+def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
+    """The expression's values, from its `input_cells`."""
+    array = present(cells)
+    match expression:
+        case StoredColumn() if expression.type == "list":
+            lists = array if array.type == TAGS else by_value(array, json_lists)
+            return keep_items(lists, lists.flatten().is_valid())
+        case StoredColumn() | Formula():
+            return array
+        case Field():
+            return field_values(expression, array)
+        case TextPieces():
+            return pieces_of(expression, array)
+        case TextLength():
+            return pc.utf8_length(array).cast(pa.int64())
+        case Quantity():
+            return by_value(array, partial(quantities, expression))
+        case DatePart():
+            return date_part(expression.part, array, expression.zone)
+        case Age():
+            return days_between(array, pa.repeat(today(), len(array)))
+        case SplitText():
+            return split(array, expression.separator)
+        case ParsedDate() if expression.format == ISO:
+            texts = array.cast(pa.string())
+            return pc.if_else(pc.and_(pc.greater_equal(texts, "0"), pc.less(texts, ":")), texts, None)
+        case ParsedDate():
+            return by_value(array, lambda texts: parse_times(texts, expression.format).cast(pa.date32()))
+        case _:
+            assert_never(expression)
+
+
+@dataclass(frozen=True)
+class ArrowOperand:
+    """What a condition runs on. It skips the parts of `expression_values` that a test does not need."""
+
+    values: pa.Array  # null or NaN where the value is missing
+    has_any: Callable[[pa.Array, tuple[str, ...]], pa.Array]  # which of the values have one of these tags
+
+
+def arrow_operand(expression: RowExpression, cells: pa.Array) -> ArrowOperand:
+    match expression:
+        case StoredColumn() if expression.column.storage != "json":
+            return ArrowOperand(plain(cells), _list_has_any)
+        case SplitText():
+            return ArrowOperand(plain(cells), partial(_text_has_any, expression))
+        case TextPieces():
+            return ArrowOperand(plain(cells), partial(has_pieces, expression))
+        case (
+            StoredColumn()
+            | Field()
+            | ParsedDate()
+            | TextLength()
+            | Quantity()
+            | DatePart()
+            | Age()
+            | Formula()
+        ):
+            return ArrowOperand(expression_values(expression, cells), _list_has_any)
+        case _:
+            assert_never(expression)
+
+
+def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool:
+    """Whether the expression can take one of its columns from this field."""
+    match expression:
+        case StoredColumn():
+            return can_hold(field, column)
+        case Field():
+            if column_type(field) == "text":
+                return expression.with_columns(lambda _: Column(column.name, "text")).is_valid
+            return has_field(field.type, expression)
+        case Formula():
+            read = (step.operand for step in expression.steps if step.operand)
+            return all(can_read(each, column, field) for each in read if column in each.columns)
+        case ParsedDate(of=StoredColumn()) if expression.format == ISO and column_type(field) == "date":
+            return True  # whoever loaded the data has parsed it already
+        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity() | DatePart() | Age():
+            return can_read(expression.of, column, field)
+        case _:
+            assert_never(expression)
+
+
+def _text_has_any(expression: SplitText, texts: pa.Array, tags: tuple[str, ...]) -> pa.Array:
+    if len(tags) > _MAX_TAGS_IN_PATTERN:
+        return _list_has_any(split(texts, expression.separator), tags)
+    choices = "|".join(re.escape(tag) for tag in tags if expression.can_give(tag))
+    mark = re.escape(expression.separator)
+    pattern = f"(?:^|{mark}) *(?:{choices}) *(?:{mark}|$)"
+    return pc.match_substring_regex(texts, pattern) if choices else pa.repeat(False, len(texts))
+
+
+def _list_has_any(lists: pa.Array, tags: tuple[str, ...]) -> pa.Array:
+    offsets = lists.offsets.to_numpy()
+    items = lists.values[offsets[0] : offsets[-1]]
+    hits = pc.indices_nonzero(among(items, tags)).to_numpy().astype(offsets.dtype) + offsets[0]
+    found = np.zeros(len(lists), bool)
+    found[np.searchsorted(offsets, hits, side="right") - 1] = True
+    return pc.and_(pa.array(found), lists.is_valid())
+
+
+def join_masks(masks: Iterable[Cells]) -> pa.ChunkedArray:
+    chunks = [chunk for piece in masks for chunk in getattr(piece, "chunks", [piece])]
+    return pa.chunked_array(chunks, pa.bool_())
+
+
+def passes(expression: RowExpression, condition: Condition, cells: Cells) -> Cells:
+    """As in SQL, null stands for false here: a rule has no negation that could turn it."""
+    if isinstance(cells, pa.ChunkedArray):
+        return join_masks(passes(expression, condition, chunk) for chunk in cells.chunks)
+    if cells.null_count == len(cells):
+        return pa.repeat(condition.missing, len(cells))
+    if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) <= len(cells):
+        passed = passes(expression, condition, cells.dictionary).take(cells.indices)
+        return pc.or_kleene(passed, cells.indices.is_null()) if condition.missing else passed
+    operand = arrow_operand(expression, cells)
+    if expression.type == "float32" and operand.values.type == pa.float64():
+        operand = replace(operand, values=operand.values.cast(pa.float32()))
+    if operand.values.null_count == len(cells):
+        return pa.repeat(condition.missing, len(cells))
+    described = _described(condition, operand)
+    passed = pc.invert(described) if condition.excludes else described
+    if condition.missing:
+        return pc.or_kleene(passed, operand.values.is_null(nan_is_null=True))
+    return pc.and_not(passed, operand.values.is_null(nan_is_null=True)) if condition.excludes else passed
+
+
+def _described(condition: Condition, operand: ArrowOperand) -> pa.Array:
+    """Which of the values that are not missing are in the condition's set or range, or have its tags."""
+    values = operand.values
+    match condition:
+        case OneOf() | NoneOf():
+            return among(values, condition.values)
+        case HasAny() | HasNone():
+            return operand.has_any(values, condition.tags)
+        case Range():
+            ends = (
+                (condition.low, True, condition.includes_low),
+                (condition.high, False, condition.includes_high),
+            )
+            sides = [beyond(values, at, above=up, inclusive=on) for at, up, on in ends if at is not None]
+            return reduce(pc.and_, sides) if sides else pc.equal(values, values)
+        case _:
+            assert_never(condition)

@@ -1,1 +1,0 @@
-"""The links between tables: given, declared or guessed; and the routes along them."""

@@ -1,0 +1,320 @@
+"""Each kind of expression within a row, in SQL.
+
+The cells of one row in SQL: stored ones, their fields, and the dates that they hold.
+
+A user's formula in SQL.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from sqlglot import exp
+
+from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
+from pcquery.rules.expressions import ISO, Cell, Field, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import JSON_KEY, JSON_TYPES
+from pcquery.rules.expressions.dates import Age, Dated, DatePart
+from pcquery.rules.expressions.formulas import Operand, Operation, evaluated
+from pcquery.rules.expressions.linked import RowExpression
+from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.rules.links import Join
+from pcquery.sql.dialects.base import FIRST_YEAR, Dialect
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    between,
+    call,
+    cast,
+    compare,
+    grouped,
+    is_null,
+    no,
+    spaced,
+    split_name,
+    string,
+    when,
+    word,
+)
+
+PLAIN = "learn again with --plain"
+
+
+@dataclass(frozen=True)
+class SqlCell:
+    """A value as an engine holds it."""
+
+    column: Column  # its type and storage, under the name of the column that it comes from
+    node: Node
+    is_iso_date: bool = False
+
+
+@dataclass(frozen=True)
+class SqlRow:
+    dialect: Dialect
+    owner: str | None = None  # the name by which the query knows the table
+    table_named: Callable[[str], Node] | None = None  # a linked table, if not as the rule names it
+    qualifies: bool = False  # whether each column is named with its table, as it must be in a subquery
+    enclosing: tuple[str, ...] = ()  # the names of the other tables in sight
+
+    def stored(self, column: Column) -> Node:
+        if self.qualifies and self.owner:
+            return self.dialect.qualified(column.name, self.owner)
+        return self.dialect.reference(column.name, self.owner)
+
+    def entering(self, join: Join) -> tuple["SqlRow", Node]:
+        """A row of a linked table, and that table as FROM or JOIN names it."""
+        table = (
+            self.table_named(join.table) if self.table_named else self.dialect.table(split_name(join.table))
+        )
+        name = self.unused(join.name)
+        relation = table if table.name == name else spaced(table, "AS", self.dialect.identifier(name))
+        return replace(
+            self, owner=name, qualifies=True, enclosing=(*self.enclosing, self.owner or "")
+        ), relation
+
+    def unused(self, name: str) -> str:
+        """This name for a table, or one like it that hides no other."""
+        taken = {each.casefold() for each in (*self.enclosing, self.owner or "")}
+        names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
+        return next(each for each in names if each.casefold() not in taken)
+
+    def cell(self, cell: Cell) -> SqlCell:
+        dialect, column = self.dialect, cell.column
+        stored = self.stored(column)
+        if isinstance(cell, StoredColumn):
+            if column.type in dialect.lacks:
+                raise dialect.refusal(f"a {column.type}", column)
+            return SqlCell(column, stored)
+        if dialect.has_structs and not cell.is_json:
+            if cell.holds in dialect.lacks:
+                raise dialect.refusal(f"the {cell.holds} {cell.wording}", column, PLAIN)
+            return SqlCell(Column(column.name, cell.holds), dialect.nested_field(cell, stored))
+        return self._in_json(cell, stored)
+
+    def _in_json(self, field: Field, stored: Node) -> SqlCell:
+        read = replace(field, holds="float64") if field.holds in NUMBER_TYPES else field
+        if read.holds not in JSON_TYPES or not all(map(JSON_KEY.fullmatch, field.keys)):
+            raise self.dialect.refusal(f"the field {field.wording} as JSON", field.column, PLAIN)
+        column = Column(field.column.name, read.holds, "json" if read.holds == "list" else "native")
+        return SqlCell(column, self.dialect.json_field(read, stored))
+
+    def text(self, cell: Cell) -> Node:
+        found = self.cell(cell)
+        return self.dialect.searchable(found.column, found.node)
+
+    def operand(self, operand: Operand) -> SqlCell:
+        """A cell, or the date in its text."""
+        if not isinstance(operand, ParsedDate):
+            return self.cell(operand)
+        if operand.format == ISO:
+            return SqlCell(operand.of.column, self.text(operand.of), is_iso_date=True)
+        day = self.dialect.parse_date(operand, self.cell(operand.of).node)
+        if "%Y" in operand.format:
+            day = when(compare(day, ">=", self.dialect.moment(FIRST_YEAR)), day)
+        return SqlCell(Column(operand.of.column.name, "date"), day)
+
+    def moment(self, dated: SqlCell, zone: str = "UTC") -> Node:
+        """A date, or a time with no zone."""
+        if dated.is_iso_date:
+            return self.dialect.iso_day(dated.node)
+        if dated.column.type == "timestamptz":
+            return self.dialect.local_time(dated.column, dated.node, zone)
+        return self.dialect.cell(dated.column, dated.node)
+
+    def day(self, dated: SqlCell) -> Node:
+        """A column that was learned as dates may hold times by now, so it is always cut to the day."""
+        return self.moment(dated) if dated.is_iso_date else self.dialect.day(self.moment(dated))
+
+
+_NUMBER, _TRUTH = Column("", "float64"), Column("", "boolean")
+
+
+def formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
+    found = evaluated(formula.steps, lambda step, given: _step(step, given, row))
+    if found.column.type != "boolean":
+        return found
+    test, truth = found.node, row.dialect.boolean  # SQL Server has tests, but takes none for a value
+    ifs = [exp.If(this=test, true=truth(True)), exp.If(this=_negation(test), true=truth(False))]
+    return SqlCell(_TRUTH, exp.Case(ifs=ifs))
+
+
+def _step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell:
+    dialect, nodes = row.dialect, [each.node for each in given]
+    match operator := step.operator:
+        case "read":
+            assert step.operand is not None
+            return _read(row.operand(step.operand), dialect)
+        case "constant" if isinstance(step.constant, str):
+            return SqlCell(Column("", "text"), dialect.text(step.constant))
+        case "constant":
+            return SqlCell(
+                _NUMBER,
+                word("NULL") if step.constant is None else dialect.double_constant(float(step.constant)),
+            )
+        case "+" | "-" | "*":
+            return SqlCell(_NUMBER, grouped(nodes[0], operator, nodes[1]))
+        case "/":
+            return SqlCell(_NUMBER, grouped(nodes[0], "/", call("NULLIF", nodes[1], word("0"))))
+        case "negate":
+            return SqlCell(_NUMBER, grouped("-", nodes[0]))
+        case "abs" | "coalesce":
+            return SqlCell(_NUMBER, call(operator.upper(), *nodes))
+        case "least" | "greatest":  # engines differ on whether theirs pass over a NULL
+            second_wins = compare(nodes[1], "<" if operator == "least" else ">", nodes[0])
+            return SqlCell(_NUMBER, when(second_wins, nodes[1], call("COALESCE", *nodes)))
+        case "if":
+            return SqlCell(_NUMBER, when(*nodes))
+        case "=" | "<>" | "<" | "<=" | ">" | ">=":
+            left, right = (_comparable(each, dialect) for each in given)
+            return SqlCell(_TRUTH, compare(left, operator, right))
+        case "and" | "or":
+            return SqlCell(_TRUTH, (all_of if operator == "and" else any_of)(nodes))
+        case "not":
+            return SqlCell(_TRUTH, _negation(nodes[0]))
+        case "is null":
+            return SqlCell(_TRUTH, is_null(nodes[0]))
+        case "length":
+            length = dialect.length(dialect.searchable(given[0].column, nodes[0]))
+            return SqlCell(_NUMBER, cast(length, dialect.double_type))
+        case "days":
+            return SqlCell(_NUMBER, cast(dialect.days_between(*map(row.day, given)), dialect.double_type))
+        case "at zone":
+            return SqlCell(Column("", "timestamp"), row.moment(given[0], str(step.constant)))
+        case _:
+            assert_never(operator)
+
+
+def _read(cell: SqlCell, dialect: Dialect) -> SqlCell:
+    kind = cell.column.type
+    if kind == "boolean":
+        return SqlCell(_TRUTH, compare(cell.node, "=", dialect.boolean(True)))
+    if kind not in NUMBER_TYPES:
+        return cell
+    value = dialect.cell(cell.column, cell.node)
+    double = cast(value, dialect.double_type)
+    return SqlCell(_NUMBER, dialect.finite(double) if kind in dialect.nan_types else double)
+
+
+def _comparable(cell: SqlCell, dialect: Dialect) -> Node:
+    if cell.column.type != "text":
+        return cell.node
+    text = dialect.exact_text(cell.column, cell.node)
+    return dialect.concatenate([text, dialect.text("|")]) if dialect.pads else text
+
+
+def _negation(test: Node) -> Node:
+    return exp.Not(this=exp.Paren(this=test))
+
+
+@dataclass(frozen=True)
+class SqlOperand:
+    """The pieces from which any condition on an expression is built."""
+
+    type: ValueType
+    value: Node  # what constants are compared with
+    nullable: Node  # the shortest SQL that is NULL where `value` is
+    # A test for values that are missing without being NULL, such as NaN, and where such values sort.
+    invalid: Node | None = None
+    invalid_sorts_low: bool = False
+    invalid_sorts_high: bool = False
+    # For values that are asked for: a looser test that an index can serve, where the engine needs one.
+    indexed: Callable[[Sequence[Value]], Node | None] = lambda values: None
+    # For tags: the test for having one of them, or None if no row can. It may be false for a NULL.
+    has_any: Callable[[Sequence[str]], Node | None] = lambda tags: None
+    has_any_keeps_null: bool = False
+
+
+def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
+    dialect = row.dialect
+    match expression:
+        case StoredColumn():
+            return _stored(row.cell(expression), dialect)
+        case Field():
+            return replace(_stored(row.cell(expression), dialect), indexed=lambda values: None)
+        case SplitText():
+            return _split(expression, row)
+        case ParsedDate() if expression.format == ISO:
+            return _iso_date(row.cell(expression.of), dialect)
+        case ParsedDate():
+            return _parsed_date(expression, row.cell(expression.of).node, dialect)
+        case TextPieces():
+            return _pieces(expression, row)
+        case TextLength():
+            return _computed("integer", dialect.length(row.text(expression.of)))
+        case Quantity():
+            return _computed("float64", dialect.quantity(row.text(expression.of), expression.units))
+        case DatePart():
+            dated = _dated(expression.of, row)
+            if dated.is_iso_date and expression.part == "hour":
+                return _computed("integer", dialect.iso_hour(dated.node))
+            return _computed("integer", dialect.part(expression.part, row.moment(dated, expression.zone)))
+        case Age():
+            return _computed(
+                "integer", dialect.days_between(row.day(_dated(expression.of, row)), dialect.today())
+            )
+        case Formula():
+            return _computed(expression.type, formula_cell(expression, row).node)
+        case _:
+            assert_never(expression)
+
+
+def _computed(kind: ValueType, value: Node) -> SqlOperand:
+    return SqlOperand(kind, value, value)
+
+
+def _dated(expression: Dated, row: SqlRow) -> SqlCell:
+    return formula_cell(expression, row) if isinstance(expression, Formula) else row.operand(expression)
+
+
+def _pieces(expression: TextPieces, row: SqlRow) -> SqlOperand:
+    def has_any(tags: Sequence[str]) -> Node | None:
+        if not (possible := list(filter(expression.can_give, tags))):
+            return None
+        return any_of(
+            row.dialect.has_pattern(row.text(expression.of), each) for each in expression.patterns(possible)
+        )
+
+    stored = row.cell(expression.of).node
+    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=True)
+
+
+def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
+    column, stored = cell.column, cell.node
+    value = dialect.cell(column, stored)
+    can_be_nan = column.type in dialect.nan_types and dialect.nan != "never"
+    return SqlOperand(
+        column.type,
+        value,
+        nullable=value if column.storage == "mixed" else stored,
+        invalid=dialect.is_nan(stored) if can_be_nan else None,
+        invalid_sorts_high=dialect.nan == "greatest",
+        indexed=lambda values: dialect.indexed_test(column, stored, values),
+        has_any=lambda tags: dialect.has_any(column, stored, tags),
+        has_any_keeps_null=dialect.list_keeps_null and column.storage != "json",
+    )
+
+
+def _split(expression: SplitText, row: SqlRow) -> SqlOperand:
+    stored, dialect = row.cell(expression.of).node, row.dialect
+
+    def has_any(tags: Sequence[str]) -> Node | None:
+        possible = list(filter(expression.can_give, tags))
+        text = row.text(expression.of)
+        return dialect.text_has_any(text, expression.separator, possible) if possible else None
+
+    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=dialect.split_keeps_null)
+
+
+def _iso_date(cell: SqlCell, dialect: Dialect) -> SqlOperand:
+    stored, text = cell.node, dialect.sortable(cell.column, cell.node)
+    first = call("SUBSTRING", text, word("1"), word("1"))
+    invalid = no(between(first, string("0"), string("9")))
+    return SqlOperand("text", text, stored, invalid, invalid_sorts_low=True, invalid_sorts_high=True)
+
+
+def _parsed_date(expression: ParsedDate, stored: Node, dialect: Dialect) -> SqlOperand:
+    day = dialect.parse_date(expression, stored)
+    too_early = no(compare(day, ">=", dialect.moment(FIRST_YEAR))) if "%Y" in expression.format else None
+    return SqlOperand("date", day, day, too_early, invalid_sorts_low=True)

@@ -1,0 +1,229 @@
+"""A rule as a sqlglot tree that is true for exactly the rows that `mask` accepts.
+
+One condition on a value, as a sqlglot tree.
+
+Conditions on lookups and summaries, as subqueries. A row is never joined, so it is never repeated.
+
+A row passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs
+guards against NULL keys, and PostgreSQL cannot make a join of it, so only some dialects use it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from sqlglot import exp
+
+from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import Expression, Linked, Lookup, RowExpression, Summary
+from pcquery.rules.expressions.linked import SUM_DECIMALS, RowTest
+from pcquery.rules.links import Join, JoinPath
+from pcquery.rules.rule import Rule
+from pcquery.sql.dialects.base import Dialect
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    cast,
+    compare,
+    is_null,
+    no,
+    select,
+    spaced,
+    when,
+    word,
+)
+from pcquery.sql.write.operands import SqlOperand, SqlRow, sql_operand
+
+
+def condition_sql(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node:
+    test, null = _test(condition, operand, dialect), is_null(operand.nullable)
+    invalid = [] if operand.invalid is None else [operand.invalid]
+    if condition.missing:
+        return all_of([]) if test is True else any_of([*([] if test is False else [test]), null, *invalid])
+    if isinstance(test, bool):
+        return all_of([no(null), *map(no, invalid)]) if test else any_of([])
+    if condition.on_tags and condition.excludes and not operand.has_any_keeps_null:
+        return all_of([test, no(null)])
+    return all_of([test, *map(no, invalid)]) if _lets_invalid_in(condition, operand) else test
+
+
+def _test(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node | bool:
+    """The test for values that are not missing, or the answer if it is the same for all."""
+    match condition:
+        case Range():
+            return _range(condition, operand, dialect)
+        case OneOf() | NoneOf():
+            values = dialect.possible(condition.values)
+            found = dialect.member(operand.type, operand.value, values) if values else None
+            if values and not condition.excludes and (indexed := operand.indexed(values)):
+                found = all_of([indexed, found])
+        case HasAny() | HasNone():
+            tags = list(map(str, dialect.possible(condition.tags)))
+            found = operand.has_any(tags) if tags else None
+        case _:
+            assert_never(condition)
+    if found is None:
+        return condition.excludes
+    return no(found) if condition.excludes else found
+
+
+def _range(condition: Range, operand: SqlOperand, dialect: Dialect) -> Node | bool:
+    low, high = condition.low, condition.high
+    if low is not None and high is not None and condition.includes_low and condition.includes_high:
+        inside = dialect.between(operand.type, operand.value, low, high)
+        return no(inside) if condition.outside else inside
+    if condition.outside:
+        operators = "<" if condition.includes_low else "<=", ">" if condition.includes_high else ">="
+    else:
+        operators = ">=" if condition.includes_low else ">", "<=" if condition.includes_high else "<"
+    ends = [(operator, end) for operator, end in zip(operators, (low, high), strict=True) if end is not None]
+    sides = [dialect.compare(operand.type, operand.value, operator, end) for operator, end in ends]
+    return (any_of if condition.outside else all_of)(sides) if sides else True
+
+
+def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
+    """Whether NaN, or text that is no date, would pass the test unless it is kept out."""
+    if isinstance(condition, Range) and not condition.outside:
+        return (condition.low is None and operand.invalid_sorts_low) or (
+            condition.high is None and operand.invalid_sorts_high
+        )
+    return condition.excludes
+
+
+_GROUPS = "matched"
+
+
+def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
+    """A condition on any expression."""
+    if not isinstance(expression, Linked):
+        return condition_sql(condition, sql_operand(expression, row), row.dialect)
+    sought, if_found = expression.sought(condition)
+    query = _query(expression, sought, row)
+    if query is None:
+        return any_of([]) if if_found else all_of([])
+    return query.finds(row, if_found)
+
+
+@dataclass(frozen=True)
+class _Subquery:
+    """The keys of the linked rows that pass some tests."""
+
+    first: Join
+    rows: tuple[SqlRow, ...]  # of each table in its FROM clause
+    relation: Node
+    where: tuple[Node, ...] = ()
+    having: Node = None
+
+    @classmethod
+    def over(cls, join: Join, outer: SqlRow) -> "_Subquery":
+        row, relation = outer.entering(join)
+        return cls(join, (row,), relation)
+
+    def joined(self, path: JoinPath) -> "_Subquery":
+        """With further tables, from the last one on."""
+        rows, relation = self.rows, self.relation
+        for join in path:
+            row, table = rows[-1].entering(join)
+            own, other = _keys(join, rows[-1], row)
+            rows, relation = (*rows, row), spaced(relation, "JOIN", table, "ON", all_of(_equal(other, own)))
+        return replace(self, rows=rows, relation=relation)
+
+    def passing(self, tests: Iterable[RowTest]) -> "_Subquery":
+        found = (row_sql(each.expression, each.condition, self.rows[-1]) for each in tests)
+        return replace(self, where=(*self.where, *found))
+
+    def finds(self, outer: SqlRow, if_found: bool) -> Node:
+        """The test that the outer row's key is among these or, unless `if_found`, that it is not."""
+        own, other = _keys(self.first, outer, self.rows[0])
+        dialect = outer.dialect
+        names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
+        named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
+        if (len(own) == 1 and (if_found or not dialect.joins_not_exists)) or not dialect.correlates(
+            self.first.own
+        ):
+            key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
+            present = replace(
+                self, where=(*self.where, *(no(is_null(each)) for each in other if not if_found))
+            )
+            may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
+            found = exp.In(
+                this=key, query=exp.Subquery(this=present.selecting(named if may_clash else other, other))
+            )
+            return found if if_found else any_of([*map(is_null, own), no(found)])
+        own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
+        if self.having is None and not dialect.columns_hide_tables:
+            query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
+        else:
+            alias = dialect.identifier(outer.unused(_GROUPS))
+            groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
+            keys = [exp.Column(this=name, table=alias) for name in names]
+            query = select([word("1")], groups, all_of(_equal(keys, own)))
+        return exp.Exists(this=query) if if_found else no(exp.Exists(this=query))
+
+    def selecting(self, columns: Sequence[Node], keys: Sequence[Node]) -> Node:
+        query = select(columns, self.relation, all_of(self.where) if self.where else None)
+        if self.having is not None:
+            query.set("group", exp.Group(expressions=list(keys)))
+            query.set("having", exp.Having(this=self.having))
+        return query
+
+
+def _query(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | None:
+    """None if no key can be found."""
+    first, *rest = expression.path
+    query = _Subquery.over(first, outer)
+    if isinstance(expression, Lookup):
+        return query.passing([RowTest(Lookup(tuple(rest), expression.of) if rest else expression.of, sought)])
+    query = query.joined(tuple(rest))
+    if expression.function in ("exists", "tags"):
+        tests = expression.tests_for(sought)
+        return None if tests is None else query.passing(tests)
+    query, of = query.passing(expression.where), expression.of
+    if isinstance(of, Lookup):
+        query, of = query.joined(of.path), of.of
+    value = aggregate_sql(expression, of, query.rows[-1])
+    return replace(
+        query, having=condition_sql(sought, SqlOperand(expression.type, value, value), outer.dialect)
+    )
+
+
+def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
+    dialect = row.dialect
+    if of is None:
+        return call("COUNT", exp.Star())
+    operand = sql_operand(of, row)
+    if summary.function in ("min", "max"):
+        value = operand.value if operand.invalid is None else when(no(operand.invalid), operand.value)
+        return call(summary.function.upper(), value)
+    if summary.type == "integer":
+        return dialect.whole_sum(operand.value)
+    value = operand.value if operand.type == "float64" else cast(operand.value, dialect.double_type)
+    value = dialect.finite(value) if operand.type in dialect.nan_types else value
+    return dialect.rounded(call("SUM" if summary.function == "sum" else "AVG", value), SUM_DECIMALS)
+
+
+def _keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node]]:
+    """The values on either side that are all equal where two rows are linked."""
+    own, other = [], []
+    for left, right in zip(join.own, join.other, strict=True):
+        own += start.dialect.key(left, start.stored(left), right)
+        other += end.dialect.key(right, end.stored(right), left)
+    return own, other
+
+
+def _equal(left: Sequence[Node], right: Sequence[Node]) -> list[Node]:
+    return [compare(one, "=", other) for one, other in zip(left, right, strict=True)]
+
+
+def predicate(rule: Rule, row: SqlRow) -> Node:
+    """It may be NULL for a row that fails."""
+    return all_of(clause_tests(rule, row))
+
+
+def clause_tests(rule: Rule, row: SqlRow) -> list[Node]:
+    expressions = {feature.name: feature.expression for feature in rule.features}
+    return [
+        any_of(row_sql(expressions[each.feature], each, row) for each in clause) for clause in rule.clauses
+    ]
