@@ -5,6 +5,7 @@ Opening one should be quick, so each method imports what it needs.
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -107,6 +108,7 @@ class Database:
         roles: Mapping[str, AskedRole] | None = None,
         derive: Mapping[str, str] | None = None,
         rolling: str | Sequence[str] = (),
+        today: date | str | None = None,
         plain: bool = False,
         related: bool = False,
         links: str | Sequence[str] = (),
@@ -141,7 +143,7 @@ class Database:
             )
         options = Options.of(
             columns=columns, exclude=exclude, roles=roles, group=group, where=where,
-            derive=derive, rolling=rolling, plain=plain, related=related, links=links,
+            derive=derive, rolling=rolling, today=today, plain=plain, related=related, links=links,
             max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
             method=method, circuit=circuit, seed=seed,
         )  # fmt: skip

@@ -1,7 +1,5 @@
 """Expected failures. Each message is one sentence that names the cause and the next step."""
 
-import inspect
-import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -40,14 +38,6 @@ class PCQueryWarning(UserWarning):
         >>> "A rule from just 5 examples is a guess; 10 or more make a better one." in guess.report.warnings
         True
     """
-
-
-def warn(message: str) -> None:
-    """Issue a `PCQueryWarning` that points at the caller's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pcquery."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, PCQueryWarning, stacklevel=level)
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "check the spelling.") -> str:

@@ -1,11 +1,9 @@
 """The `pcquery` command, and how every subcommand reports progress, warnings and failure."""
 
 import io
-import logging
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +12,8 @@ import click
 
 from pcquery.cli import audit, concepts, demo, learn, refine, review, shell
 from pcquery.cli.terminal import remark, without_passwords
-from pcquery.errors import PCQueryError, PCQueryWarning
+from pcquery.errors import PCQueryError
+from pcquery.notices import listening
 
 _INTERRUPTED = 130
 
@@ -25,7 +24,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _interruptible(), _progress(), _warnings_last():
+            with _interruptible(), _notices_on_stderr():
                 return super().invoke(ctx)
         except PCQueryError as error:
             remark(f"Error: {error}", "red")
@@ -54,35 +53,14 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
 
 
-class _Stages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        remark(f"{record.getMessage()} ...", "dim")
-
-
 @contextmanager
-def _progress() -> Iterator[None]:
-    logger, handler = logging.getLogger("pcquery"), _Stages()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-
-
-@contextmanager
-def _warnings_last() -> Iterator[None]:
-    """Show each warning once, after the result, where it will be seen."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PCQueryWarning)
+def _notices_on_stderr() -> Iterator[None]:
+    """Show progress as it comes, and the warnings after the result, where they will be seen."""
+    with listening("shell", lambda stage: remark(f"{stage} ...", "dim")) as notices:
         try:
             yield
         finally:
-            for text in dict.fromkeys(
-                str(w.message) for w in caught if issubclass(w.category, PCQueryWarning)
-            ):
+            for text in notices.warnings:
                 remark(f"Warning: {text}", "yellow")
 
 

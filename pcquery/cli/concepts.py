@@ -20,7 +20,8 @@ from pcquery.cli.arguments import (
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, row_test, score_of
-from pcquery.errors import DocumentError, InputError, warn
+from pcquery.errors import DocumentError, InputError
+from pcquery.notices import warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import counted
 

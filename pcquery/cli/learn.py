@@ -91,6 +91,7 @@ class _Sections(click.Command):
 )
 @pairs_option("--derive", metavar="NAME=SQL", help="Learn from a formula too, such as ratio=loan/income.")
 @columns_option("--rolling", help="Read a date as its age, so that the view moves with the calendar.")
+@click.option("--today", metavar="DATE", help="Count rolling dates back from this day, for good.")
 @click.option("--plain", is_flag=True, help="Try no words, parts of dates, pieces of text or fields.")
 @click.option("--related", is_flag=True, help="Learn from linked tables too, up to three links away.")
 @click.option(

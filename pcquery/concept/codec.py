@@ -33,6 +33,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 _TaggedValue = msgspec.defstruct("value", [(tag, str, "") for tag in _TAGGED], forbid_unknown_fields=True)
 _TaggedFloat = msgspec.defstruct("number", [("float", str)], forbid_unknown_fields=True)
+_TaggedDate = msgspec.defstruct("day", [("date", str)], forbid_unknown_fields=True)
 
 
 def to_json_value(value: Any) -> Any:
@@ -77,6 +78,8 @@ def _schema(annotation: Any) -> Any:
         return reduce(or_, map(_schema, arguments))
     if annotation is float:
         return float | _TaggedFloat
+    if annotation is date:
+        return _TaggedDate
     if not (isinstance(annotation, type) and is_dataclass(annotation)):
         return annotation
     hints = get_type_hints(annotation)
@@ -100,7 +103,7 @@ def _built(node: Any) -> Any:
     """What msgspec accepted, as dataclasses and values."""
     if isinstance(node, tuple):
         return tuple(map(_built, node))
-    if isinstance(node, _TaggedValue | _TaggedFloat):
+    if isinstance(node, _TaggedValue | _TaggedFloat | _TaggedDate):
         [value] = [_TAGGED[tag][2](text) for tag, text in msgspec.structs.asdict(node).items() if text]
         return value
     if not hasattr(node, "record"):

@@ -11,7 +11,8 @@ from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
 from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
 from pcquery.concept.records import ConceptData, Origin
 from pcquery.concept.summary import notebook_html
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
+from pcquery.notices import warn
 from pcquery.rules.conditions import Clause
 from pcquery.rules.entropy import aggregated_entropy
 from pcquery.rules.text import column_name, counted, listed

@@ -8,7 +8,8 @@ from pcquery.concept.corrections import checksum, edited
 from pcquery.concept.migration import MIGRATIONS
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept
-from pcquery.errors import DocumentError, InputError, warn
+from pcquery.errors import DocumentError, InputError
+from pcquery.notices import warn
 from pcquery.rules.text import printable
 from pcquery.rules.wording import describe
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from datetime import date
 from typing import Any, Literal, get_args
 
 from pcquery.errors import InputError, suggestion
@@ -73,6 +74,7 @@ class Options:
     roles: dict[str, AskedRole] = field(default_factory=dict, hash=False)
     derive: dict[str, str] = field(default_factory=dict, hash=False)
     rolling: tuple[str, ...] = ()
+    today: date | None = None
     plain: bool = False
     related: bool = False
     links: tuple[str, ...] = ()
@@ -131,6 +133,8 @@ class Options:
         options = {name: value for name, value in given.items() if value is not None}
         for name in {"columns", "exclude", "group", "rolling", "links"} & options.keys():
             options[name] = column_names(options[name])
+        if isinstance(options.get("today"), str):
+            options["today"] = date.fromisoformat(options["today"])
         if options.get("links"):
             options["related"] = True
         for name in {"narrow", "broad", "closed", "plain", "related"} & options.keys():

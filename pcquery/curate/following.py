@@ -9,7 +9,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.records import Corrections, Rows
 from pcquery.data.profile.column_names import column_signature, renamings
 from pcquery.data.source import Source
-from pcquery.errors import warn
+from pcquery.notices import warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import folded
 from pcquery.sql.nodes import Node

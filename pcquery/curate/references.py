@@ -16,7 +16,8 @@ from pcquery.concept.precision import fingerprint
 from pcquery.concept.records import Rows
 from pcquery.concept.validity import DamageError
 from pcquery.curate.bound import BoundConcept
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
+from pcquery.notices import warn
 from pcquery.rules.text import counted
 
 PREFIX = "pcq_"

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pcquery.data.profile.column_names import name_words, resolve
 from pcquery.data.source import Source
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files.paths import table_called
+from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.sql.nodes import join_name, split_name
 

@@ -16,9 +16,10 @@ from pcquery.data.backends import base as conversion
 from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
-from pcquery.errors import InputError, suggestion, warn
+from pcquery.errors import InputError, suggestion
 from pcquery.files.opening import open_table
 from pcquery.files.paths import named_tables, suffix_of, table_called, table_name, tables_in
+from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed

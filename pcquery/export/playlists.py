@@ -24,7 +24,8 @@ from pcquery.data.backends.base import ColumnReader
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.roles import PATHS, identifying_columns
 from pcquery.data.ranked import by_score
-from pcquery.errors import InputError, suggestion, warn
+from pcquery.errors import InputError, suggestion
+from pcquery.notices import warn
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn

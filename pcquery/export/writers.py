@@ -26,10 +26,11 @@ from pcquery.atomic import replacing
 from pcquery.concept.applying import linked_tables
 from pcquery.data.examples.finding import python_values
 from pcquery.data.ranked import check_scoreless
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
 from pcquery.files.typed import typed, typed_schema
+from pcquery.notices import warn
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN

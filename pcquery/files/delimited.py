@@ -16,9 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files import framing, layout
 from pcquery.limits import MAX_ROW_BYTES, check_columns
+from pcquery.notices import warn
 
 _CHECKED_FOR_QUOTES = 16 << 20
 _LOOKED_AT = 1 << 19

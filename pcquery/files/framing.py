@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import takewhile, zip_longest
 from pathlib import Path
 
-from pcquery.errors import warn
 from pcquery.files.spellings import GAPS
+from pcquery.notices import warn
 
 Row = Sequence[str | None]
 TAIL = 60  # rows, among which a footer is looked for

@@ -12,9 +12,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files import layout
 from pcquery.limits import check_columns
+from pcquery.notices import warn
 
 _BATCH_ROWS = 20_000
 

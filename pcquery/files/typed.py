@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import by_value, can_hold
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files.spellings import LENIENT, MONEY, Spelling, filled, spellings
+from pcquery.notices import warn
 from pcquery.rules.columns import Column
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed

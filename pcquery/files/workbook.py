@@ -6,8 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.limits import MAX_WORKBOOK_BYTES, check_columns
+from pcquery.notices import warn
 
 
 def sheet_rows(path: Path) -> list[tuple[str | None, ...]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from pcquery.concept.concept import Concept
@@ -24,6 +25,7 @@ def learn(
     roles: Mapping[str, AskedRole] | None = None,
     derive: Mapping[str, str] | None = None,
     rolling: str | Sequence[str] = (),
+    today: date | str | None = None,
     plain: bool = False,
     related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     links: str | Sequence[str] = (),
@@ -51,6 +53,7 @@ def learn(
         roles: How to read some columns, such as ``{"zip": "category", "title": "words"}``.
         derive: Formulas to learn from, by name, such as ``{"debt_ratio": "loan / income"}``.
         rolling: Dates to read as their age, so that "in the last 90 days" moves with the calendar.
+        today: Pin rolling dates to this day.
         plain: Try no words, parts of dates, pieces of text or nested fields.
         related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
         links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
@@ -80,7 +83,7 @@ def learn(
     """
     options = Options.of(
         columns=columns, exclude=exclude, roles=roles, group=group, where=where,
-        derive=derive, rolling=rolling, plain=plain,
+        derive=derive, rolling=rolling, today=today, plain=plain,
         related=related is not None and related is not False, links=links,
         max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
         method=method, circuit=circuit, seed=seed,

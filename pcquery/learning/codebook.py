@@ -3,7 +3,6 @@
 A whole table as the engine's variables, and the engine's clauses as a rule.
 """
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from pcquery.learning.features.choice import Features
 from pcquery.learning.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder, coder_for
 from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
 from pcquery.learning.training import TrainingData
+from pcquery.notices import progress
 from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.rule import Feature, Rule
@@ -163,8 +163,6 @@ if TYPE_CHECKING:
 
 _MAX_ANSWERS = 500  # of each kind that the chances learn from; the time grows with their cube
 
-log = logging.getLogger("pcquery")
-
 
 @dataclass(frozen=True)
 class Encoded:
@@ -191,7 +189,7 @@ class Encoded:
 
 
 def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
-    log.info("Encoding the columns")
+    progress("Encoding the columns")
     labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
     codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked)
     rows, order = codebook.encode(data.sample, seed, data.linked)

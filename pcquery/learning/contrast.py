@@ -1,7 +1,5 @@
 """The default method: weigh the examples against the table, and distil the result into a short CNF."""
 
-import logging
-
 import numpy as np
 
 from pcquery.concept.options import Options
@@ -16,9 +14,8 @@ from pcquery.learning.kernels.search.clauses import as_cnf
 from pcquery.learning.kernels.search.climbing import Terms, length
 from pcquery.learning.kernels.search.distil import MAX_RULE_LENGTH, Distiller
 from pcquery.learning.kernels.significance import beyond_chance
+from pcquery.notices import progress
 from pcquery.rules.text import counted
-
-log = logging.getLogger("pcquery")
 
 _CURVE_ROWS = 20_000  # evenly spaced rows, from which the report's curve is drawn
 _SHORTER_SHARES = (0.75, 0.5, 0.25)  # of the rule's length, to which alternatives are cut down
@@ -31,7 +28,7 @@ def chances_of(problem: Problem, seed: int) -> Chances:
 
 def fit(problem: Problem, options: Options) -> Fit:
     chances = chances_of(problem, options.seed)
-    log.info("Searching for a short rule")
+    progress("Searching for a short rule")
     distiller = Distiller.of(chances.target, options.beta, may_exclude_by_key=options.max_conditions is None)
     free = distiller.best()
     rule = distiller.within(free, options.max_conditions or length(free))

@@ -3,7 +3,6 @@
 The options that name columns, sorted out by table: `--exclude refunds,orders.note`.
 """
 
-import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,10 +21,11 @@ from pcquery.data.link_names import given_links, is_plain_guess
 from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.profile.mentions import parent_column, stored_names
 from pcquery.data.source import Source
-from pcquery.errors import DatabaseError, InputError, suggestion, warn
+from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.files.opening import is_table_file
 from pcquery.learning.features.choice import Features
 from pcquery.learning.features.linked.summaries import LinkedChooser
+from pcquery.notices import progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
 from pcquery.views.store import store_in
@@ -106,11 +106,10 @@ def _for_linked(options: Options, only_named: bool) -> Options:
     options = options.renamed(lambda name: None if name in titles else name)
     return Options(
         columns=options.columns if only_named else None,
-        exclude=options.exclude, roles=options.roles, rolling=options.rolling, plain=options.plain,
+        exclude=options.exclude, roles=options.roles, rolling=options.rolling, today=options.today,
+        plain=options.plain,
     )  # fmt: skip
 
-
-log = logging.getLogger("pcquery")
 
 LINKED_CELLS = 16_000_000  # in all the linked rows of the sample
 _MIN_SAMPLE = 500  # rows; a table that has too many linked rows even for these is skipped
@@ -131,7 +130,7 @@ class Linking:
         cls, source: Source, options: TableOptions, links: Sequence[str], named: Sequence[str]
     ) -> "Linking":
         """`named` are the table's own columns that picked the examples."""
-        log.info("Looking for links")
+        progress("Looking for links")
         graph = LinkGraph(
             source, given_links(links, source), {*options.excluded, *own_tables(source.backend)}
         )
@@ -177,7 +176,7 @@ class Linking:
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
         """For the sample and the labelled rows together."""
         fetcher = Fetcher(rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1))
-        routes, announce = self.routes, cache(lambda table: log.info("Reading %s", printable(table)))
+        routes, announce = self.routes, cache(lambda table: progress(f"Reading {printable(table)}"))
         for route in self.routes:
             if route in routes:
                 announce(route.path[-1].table)

@@ -5,7 +5,6 @@ Known negatives stay out, also where no condition worth its length tells them fr
 From a table and its examples to a concept. The engine is imported only once learning starts.
 """
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,7 +25,7 @@ from pcquery.data.profile.column_names import column_signature
 from pcquery.data.profile.mentions import mentioned_columns
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.learning.cautions import cautions, kind_hints
 from pcquery.learning.codebook import Encoded, encode
 from pcquery.learning.fit import Fit, Standing
@@ -35,6 +34,7 @@ from pcquery.learning.linking import place_of, unread_tables
 from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import TrainingData, load_training_data
+from pcquery.notices import progress, warn
 from pcquery.rules.conditions import NoneOf
 from pcquery.rules.rule import Rule
 from pcquery.rules.simplify import close, simplify
@@ -68,9 +68,6 @@ def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
         for row in rows.values
     )
     return Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
-
-
-log = logging.getLogger("pcquery")
 
 
 def learn_from(source: Source, given: GivenExamples, options: Options) -> Concept:
@@ -153,7 +150,7 @@ def _concept(
     def remembered(rows: pa.Table) -> Rows:
         return remember(rows, data.identity).in_order() if len(rows) else Rows()
 
-    log.info("Counting the rows")
+    progress("Counting the rows")
     candidates = [(best, fit.recall), *reversed(others)]
     place, learned, notes = keeping_out([rule for rule, _ in candidates], data, options)
     selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])

@@ -1,6 +1,5 @@
 """The paper's method: a circuit of the examples, its high-probability region, two prunings, and a CNF."""
 
-import logging
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -26,9 +25,8 @@ from pcquery.learning.kernels.putput.method import (
     threshold,
 )
 from pcquery.learning.kernels.significance import beyond_chance
+from pcquery.notices import progress
 from pcquery.rules.text import counted
-
-log = logging.getLogger("pcquery")
 
 
 def settings_of(options: Options) -> Settings:
@@ -38,7 +36,7 @@ def settings_of(options: Options) -> Settings:
 
 def fit(problem: Problem, options: Options) -> Fit:
     settings, problem = settings_of(options), _with_answers_as_examples(problem)
-    log.info("Fitting the circuit")
+    progress("Fitting the circuit")
     model = fit_model(problem, problem.examples, settings)
     folds = fit_folds(problem, settings)
     ranks = ranks_of(folds)
@@ -47,7 +45,7 @@ def fit(problem: Problem, options: Options) -> Fit:
     if not region.size:
         raise InputError(_why_empty(model, cut))
 
-    log.info("Pruning the circuit")
+    progress("Pruning the circuit")
     support = prune_inputs(step_one(model, region, settings), region)
     whole = to_cnf(support, problem.domains, region, MAX_CNF_LENGTH)
     cnf = shortened(whole, region, settings.max_conditions)
@@ -62,7 +60,7 @@ def fit(problem: Problem, options: Options) -> Fit:
         room = counted(settings.max_conditions, "condition")
         warnings.append(f"The pruned circuit does not fit in {room}, so the rule only approximates it.")
 
-    log.info("Checking on held-out examples")
+    progress("Checking on held-out examples")
     shorter = [
         shortened(cnf, region, most) for most in sorted({conditions(cnf) // 4, conditions(cnf) // 2} - {0})
     ]

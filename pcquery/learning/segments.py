@@ -1,8 +1,6 @@
 """Many concepts at once: one for each value of a column of the examples, or for each list in a folder."""
 
-import logging
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +15,14 @@ from pcquery.data.examples.lists import LINE, PLAYLIST_SUFFIXES, read_entries
 from pcquery.data.examples.matching import declared_links
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.source import Source
-from pcquery.errors import InputError, PCQueryError, PCQueryWarning, warn
+from pcquery.errors import InputError, PCQueryError
 from pcquery.files.paths import format_of
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
+from pcquery.notices import listening, progress, warn
 from pcquery.rules.text import counted, folded, printable
 
 MAX_SEGMENTS = 200
-
-log = logging.getLogger("pcquery")
 
 
 def segment_key(name: Any) -> str:
@@ -69,18 +66,18 @@ def learn_each(
     tables = (*given.tables, given.positives.name) if isinstance(given.positives, Source) else given.tables
     given = replace(given, tables=tables, declared=tuple(declared_links(given.positives, source)))
     for number, (name, positives) in enumerate(segments.items(), 1):
-        log.info(f"Segment {number} of {len(segments)}: {printable(str(name))}")
+        progress(f"Segment {number} of {len(segments)}: {printable(str(name))}")
         own = (
             whence and replace(whence, by=by, segment=str(name)) if isinstance(positives, pa.Table) else None
         )
         outcome: Concept | PCQueryError
-        with warnings.catch_warnings(record=True, action="always", category=PCQueryWarning) as caught:
+        with listening() as notices:
             try:
                 outcome = learn_from(source, replace(given, positives=positives, source=own), options)
             except PCQueryError as error:
                 outcome = error
-        for each in caught:
-            warn(f"{printable(str(name))}: {each.message}")
+        for warning in notices.warnings:
+            warn(f"{printable(str(name))}: {warning}")
         yield name, outcome
 
 

@@ -1,6 +1,5 @@
 """Fetching what learning needs from a source: the examples, a sample, and the features."""
 
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,6 +31,7 @@ from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
 from pcquery.limits import SAMPLED_EXAMPLES
+from pcquery.notices import progress
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
@@ -44,8 +44,6 @@ SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
 
 GROUPS = "groups the examples"
-
-log = logging.getLogger("pcquery")
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         replace(options, exclude=(*options.exclude, *answers * options.related)), source
     )
     options = by_table.main
-    log.info("Reading the table")
+    progress("Reading the table")
     key = tuple(resolve(name, source.schema) for name in column_names(given.key))
     population = population_rule(source, options)
     narrowed = source.within(population) if options.where else source
@@ -101,7 +99,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
             else "The table is empty; load some rows into it first."
         )
 
-    log.info("Matching the examples")
+    progress("Matching the examples")
     named: tuple[str, ...] = ()
     several: tuple[str, ...] = ()
     further = None

@@ -14,10 +14,11 @@ from pcquery.concept.records import ExampleSource
 from pcquery.data.queries import read_query, tables_of
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
-from pcquery.errors import InputError, PCQueryError, warn
+from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.segments import learn_each
+from pcquery.notices import warn
 from pcquery.sql.nodes import Node, split_name
 from pcquery.views.catalog import Views
 from pcquery.views.options import ViewOptions

@@ -1,6 +1,5 @@
 """The views that pcquery keeps in one database."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -12,7 +11,8 @@ from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_
 from pcquery.concept.records import Origin, Ranking, Report
 from pcquery.data.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
 from pcquery.data.tables import Tables
-from pcquery.errors import DatabaseError, InputError, PCQueryError, warn
+from pcquery.errors import DatabaseError, InputError, PCQueryError
+from pcquery.notices import progress, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.wording import describe
 from pcquery.sql.nodes import Name
@@ -22,8 +22,6 @@ from pcquery.views.view import View
 
 if TYPE_CHECKING:
     from pcquery.data.source import Source
-
-log = logging.getLogger("pcquery")
 
 
 class Views:
@@ -164,7 +162,7 @@ class Views:
         if not (options.table or concept.origin.table):
             raise InputError("This concept was learned from data with no name; name its table with --table.")
         found = self.tables.locate(options.table or concept.origin.table)
-        log.info("Creating the view")
+        progress("Creating the view")
         try:
             with self._writing() as atomic:
                 view = View.named(self.backend, name)

@@ -22,7 +22,8 @@ from pcquery.curate.asking import (
 )
 from pcquery.curate.bound import BoundConcept, Row
 from pcquery.curate.references import sheet_rows
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
+from pcquery.notices import warn
 from pcquery.rules.text import counted
 
 _MANY_SKIPPED = 0.2  # of the rows

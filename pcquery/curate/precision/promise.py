@@ -10,7 +10,6 @@ It bets against "the precision is lower" on rows that are drawn without replacem
 2020). If the precision is lower, the chance that its wealth ever grows tenfold is at most one in ten.
 """
 
-import logging
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -31,6 +30,7 @@ from pcquery.curate.refine.correcting import with_corrections
 from pcquery.data.ranked import scores_of
 from pcquery.errors import InputError
 from pcquery.learning.pipeline import naming_out
+from pcquery.notices import progress
 from pcquery.rules.text import counted, percent
 
 _PROOF = 10.0  # the wealth that gives 90% confidence
@@ -75,8 +75,6 @@ _DRAWN_PER_QUESTION = 100  # so that the smallest top has rows for all the quest
 _MAX_DRAWN = 50_000
 _USUAL_ANSWERS = 6  # times the fewest, to climb most of the tops
 
-log = logging.getLogger("pcquery")
-
 
 @dataclass(frozen=True)
 class Top:
@@ -108,7 +106,7 @@ def narrowed(bound: BoundConcept, name: str, ask: Ask, precision: float, questio
     ranking = replace(bound.concept.ranking, least_score=None)
     whole = BoundConcept(bound.source, replace(bound.concept, ranking=ranking))
     rows, tops = _tops(whole, questions)
-    log.info(
+    progress(
         f"A precision of {percent(precision)} takes at least {fewest_answers(precision)} answers, "
         f"and about {_usual_answers(precision)} to keep the most rows. Asking up to {questions}"
     )

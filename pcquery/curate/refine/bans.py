@@ -19,9 +19,10 @@ from pcquery.data.profile.contents import SEPARATORS
 from pcquery.data.profile.mentions import formulas, parent_column
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.profile.twins import other_spellings
-from pcquery.errors import InputError, suggestion, warn
+from pcquery.errors import InputError, suggestion
 from pcquery.learning.features.choice import choose_features
 from pcquery.learning.linking import own_tables
+from pcquery.notices import warn
 from pcquery.rules.columns import Value
 from pcquery.rules.conditions import Condition, HasAny, OneOf
 from pcquery.rules.expressions import SplitText

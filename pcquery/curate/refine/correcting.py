@@ -14,7 +14,8 @@ from pcquery.data.examples.matching import remember
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
 from pcquery.data.where import population_rule
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
+from pcquery.notices import warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import column_name, counted
 

@@ -21,11 +21,12 @@ from pcquery.curate.precision.audit import audited
 from pcquery.data.examples.matching import declared_links, match_examples
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_rule
-from pcquery.errors import InputError, PCQueryError, warn
+from pcquery.errors import InputError, PCQueryError
 from pcquery.learning import pipeline
 from pcquery.learning.fit import Standing
 from pcquery.learning.segments import segment_key, segments_of
 from pcquery.limits import SAMPLED_EXAMPLES
+from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.text import column_name, counted, listed, percent
 

@@ -22,7 +22,8 @@ from pcquery.data.backends.base import (
     guarded,
     unreachable,
 )
-from pcquery.errors import DatabaseError, InputError, warn
+from pcquery.errors import DatabaseError, InputError
+from pcquery.notices import warn
 from pcquery.sql.nodes import Name, Node, call, cast, compare, spaced, string, when, word
 
 _LOCK = 0x7063_7175_6572_79  # "pcquery"

@@ -18,9 +18,10 @@ from pcquery.data.examples.naming import Names
 from pcquery.data.examples.unnamed import HEADING, Attempt, by_position, counts_rows, joined
 from pcquery.data.profile.column_names import name_words
 from pcquery.data.profile.roles import ID_NAME, NAMES
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file
 from pcquery.files.paths import table_name
+from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.text import listed, squashed
 

@@ -290,7 +290,7 @@ class _Chooser:
             and isinstance(expression, StoredColumn | Field | ParsedDate | Formula)
             and is_dated(expression)
         ):
-            self.found.given.append(Feature(Age(expression), "range"))
+            self.found.given.append(Feature(Age(expression, today=self.options.today), "range"))
         elif numbers := [each for each in derived if isinstance(each.expression, Quantity)]:
             (self.found.tried if reason else to).extend(numbers)  # "90 min" is a number, and no name
             return

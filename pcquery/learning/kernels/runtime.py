@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+from pcquery.notices import progress
+
 log = logging.getLogger("pcquery")
 
 Item = TypeVar("Item")
@@ -42,7 +44,7 @@ class Compilation(event.Listener):
         pass
 
 
-event.register("numba:compile", Compilation(lambda: log.info("Compiling the engine (first run only)")))
+event.register("numba:compile", Compilation(lambda: progress("Compiling the engine (first run only)")))
 
 
 class Kernel:

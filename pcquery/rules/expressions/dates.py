@@ -1,7 +1,8 @@
 """Parts of a date or time, and a date's age."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, Literal
 
 from pcquery.rules.columns import Value, ValueType
@@ -113,9 +114,11 @@ class Age(_OfDate):
 
     kind = "age"
 
+    today: date | None = field(default=None, kw_only=True)  # None follows the calendar.
+
     @property
     def name(self) -> str:
-        return f"age({self.of.argument})"
+        return f"age({self.of.argument}, {self.today})" if self.today else f"age({self.of.argument})"
 
     @property
     def wording(self) -> str:

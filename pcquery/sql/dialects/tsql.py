@@ -5,7 +5,8 @@ from datetime import date, datetime, time
 
 from sqlglot import exp
 
-from pcquery.errors import InputError, warn
+from pcquery.errors import InputError
+from pcquery.notices import warn
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit

@@ -6,7 +6,6 @@ Hundreds of summaries may all say "played long". So each round takes the best on
 at the rows that the very best lets through, as a further condition of a rule would.
 """
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +34,7 @@ from pcquery.learning.features.linked.coding import (
     with_few_measures,
 )
 from pcquery.learning.features.linked.filters import TotalSearch, WitnessSearch
+from pcquery.notices import progress
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions import Expression, Field, Lookup, RowExpression, StoredColumn, Summary
 from pcquery.rules.expressions.cells import ParsedDate
@@ -147,8 +147,6 @@ def _best_runs(liked: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nd
     return evidence.max(axis=1), np.column_stack([accepted, with_missing > 0])
 
 
-log = logging.getLogger("pcquery")
-
 MAX_SUMMARIES = 40  # numbers that are handed on; each makes learning slower
 
 # How many linked rows are looked at, or else those of how many owners, if that is more.
@@ -201,8 +199,8 @@ class LinkedChooser:
         tried = Counter({True: len(self.found.plain)})  # by whether they are plain
         tables = list(dict.fromkeys(stem[-1].table for stem in stems))
         announce = cache(
-            lambda table: log.info(
-                "Summarising %s (%d of %d)", printable(table), tables.index(table) + 1, len(tables)
+            lambda table: progress(
+                f"Summarising {printable(table)} ({tables.index(table) + 1} of {len(tables)})"
             )
         )
         for stem, branches in sorted(stems.items(), key=lambda each: tables.index(each[0][-1].table)):

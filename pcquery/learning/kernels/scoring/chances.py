@@ -4,7 +4,6 @@ A crisp concept is a few boxes, and a vague one is a score. Both models are fitt
 by their likelihood on held-out examples.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,8 +20,7 @@ from pcquery.learning.kernels.scoring.scorers import FOREST, SCORERS, Scorer, bl
 from pcquery.learning.kernels.scoring.warmup import warming_up
 from pcquery.learning.kernels.search.climbing import Terms
 from pcquery.learning.kernels.search.distil import Target
-
-log = logging.getLogger("pcquery")
+from pcquery.notices import progress
 
 # The concept is taken to hold at least twice as many rows as there are examples, up to half the table.
 _MIN_ROWS_PER_EXAMPLE = 2
@@ -71,7 +69,7 @@ class Chances:
 
 
 def estimate_chances(problem: Problem, seed: int) -> Chances:
-    log.info("Fitting the models")
+    progress("Fitting the models")
     with warming_up() as compiled:
         rows = choose_rows(problem, seed)
 

@@ -1,6 +1,5 @@
 """A weighted sample: a few thousand rows that stand for the table, most of them near the concept."""
 
-import logging
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,8 +8,7 @@ import numpy as np
 from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints, Problem
 from pcquery.learning.kernels.search.clauses import as_cnf, rows_passing
 from pcquery.learning.kernels.search.climbing import Term
-
-log = logging.getLogger("pcquery")
+from pcquery.notices import progress
 
 _TOP_ROWS = 3000  # are all kept, and the k-th best row with probability 3000/k: about 11,000 of 50,000
 _MIN_ROWS_IN_BOX = 200  # with fewer sampled rows in the examples' box, its edges cannot be placed
@@ -40,7 +38,7 @@ class WeightedSample:
         rows, inside, domains = self, tuple((test,) for test in box), problem.domains
         if not problem.rows_within or rows_passing(inside, self.codes, domains).sum() >= _MIN_ROWS_IN_BOX:
             return rows
-        log.info("Looking closer at the rows near the examples")
+        progress("Looking closer at the rows near the examples")
         for stratum in [tuple(combinations(box, 2))] * (len(box) > 1) + [inside]:
             codes, count = problem.rows_within(as_cnf(stratum, domains))
             rest = rows.taking(~rows_passing(stratum, rows.codes, domains))

@@ -1,0 +1,111 @@
+"""What an operation tells its caller besides the result: warnings, progress, and advice about options.
+
+The code that does the work calls `warn` and `progress`, and never prints. Inside `listening`, these calls
+are collected as data for that thread or task alone. Outside it they become Python's own warnings and log
+records, which is what a Python caller expects.
+"""
+
+import inspect
+import logging
+import shlex
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pcquery.errors import PCQueryWarning
+
+Reader = Literal["python", "shell", "sql"]
+
+_NO_VALUE = object()
+_SHELL_NAMES = {"links": "link", "roles": "role", "fields": "field", "sheet": "output"}
+
+
+@dataclass(frozen=True)
+class Notices:
+    """The warnings of one operation so far, each once and in order."""
+
+    reader: Reader
+    on_progress: Callable[[str], None]
+    warnings: list[str] = field(default_factory=list)
+
+
+_current: ContextVar[Notices | None] = ContextVar("pcquery_notices", default=None)
+
+
+@contextmanager
+def listening(
+    reader: Reader | None = None, on_progress: Callable[[str], None] | None = None
+) -> Iterator[Notices]:
+    """Collect the warnings of a block. An argument that is left out stays as it is around the block."""
+    notices = Notices(reader or current_reader(), on_progress or _progress_handler())
+    token = _current.set(notices)
+    try:
+        yield notices
+    finally:
+        _current.reset(token)
+
+
+def warn(message: str) -> None:
+    """Report a result that deserves a second look."""
+    if (notices := _current.get()) is None:
+        warnings.warn(message, PCQueryWarning, stacklevel=_callers_depth())
+    elif message not in notices.warnings:
+        notices.warnings.append(message)
+
+
+def progress(stage: str) -> None:
+    """Report that a stage of the work begins."""
+    _progress_handler()(stage)
+
+
+def current_reader() -> Reader:
+    notices = _current.get()
+    return notices.reader if notices else "python"
+
+
+def option(name: str, value: object = _NO_VALUE) -> str:
+    """Spell an option as the reader of a message would type it.
+
+    ``option("replace", True)`` is ``replace=True`` in Python, ``--replace`` in the shell and
+    ``replace := true`` in SQL. Pass ``...`` for a value that the reader must choose, and no value to name
+    the option alone.
+    """
+    return _spelled(current_reader(), name, value)
+
+
+def operation(name: str, **options: object) -> str:
+    """Spell a call such as ``refine(undo=True)``. A reader of SQL is given the shell's command."""
+    reader = current_reader()
+    if reader == "python":
+        return f"{name}({', '.join(_spelled(reader, *each) for each in options.items())})"
+    words = [name.replace("_", "-"), *(_spelled("shell", *each) for each in options.items())]
+    return " ".join(["pcquery", *words] if reader == "sql" else words)
+
+
+def _spelled(reader: Reader, name: str, value: object) -> str:
+    if reader == "shell":
+        flag = "--" + _SHELL_NAMES.get(name, name).replace("_", "-")
+        return flag if value in (_NO_VALUE, ...) or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is _NO_VALUE:
+        return name
+    if reader == "python":
+        return f"{name}={'...' if value is ... else repr(value)}"
+    if isinstance(value, str):
+        return f"{name} := '" + value.replace("'", "''") + "'"
+    return f"{name} := {'...' if value is ... else str(value).lower()}"
+
+
+def _progress_handler() -> Callable[[str], None]:
+    notices = _current.get()
+    return notices.on_progress if notices else logging.getLogger("pcquery").info
+
+
+def _callers_depth() -> int:
+    """Count the frames from `warn` up to the first one outside pcquery, so that a warning points there."""
+    frame, depth = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(("pcquery.", "contextlib")):
+        frame, depth = frame.f_back, depth + 1
+    return depth
