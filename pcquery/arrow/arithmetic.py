@@ -4,7 +4,7 @@ Parts of dates and times, and their age.
 """
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import assert_never
 
 import numpy as np
@@ -21,10 +21,6 @@ from pcquery.rules.zones import offset
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KNOWN_DAYS = (-719_000, 2_932_000)  # those that Python's dates reach
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 def date_part(part: DateUnit, moments: pa.Array, zone: str) -> pa.Array:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arithmetic import date_part, days_between, formula_values, today
+from pcquery.arrow.arithmetic import date_part, days_between, formula_values
 from pcquery.arrow.arrays import TAGS, Cells, by_value, can_hold, column_type, plain, present
 from pcquery.arrow.compare import among, beyond
 from pcquery.arrow.nested import field_values, has_field
@@ -30,7 +30,7 @@ from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.cells import Field
-from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.dates import Age, DatePart, utc_today
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 
@@ -91,7 +91,7 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
         case DatePart():
             return date_part(expression.part, array, expression.zone)
         case Age():
-            return days_between(array, pa.repeat(today(), len(array)))
+            return days_between(array, pa.repeat(expression.today or utc_today(), len(array)))
         case SplitText():
             return split(array, expression.separator)
         case ParsedDate() if expression.format == ISO:

@@ -11,6 +11,7 @@ from pcquery.arrow.values import join_masks
 from pcquery.errors import InputError
 from pcquery.files.opening import is_in_memory, open_table, stream
 from pcquery.files.paths import named_tables, table_called
+from pcquery.rules.expressions.dates import utc_today
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
 
@@ -34,12 +35,13 @@ def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> Link
 
 def mask(test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
     """Whether each row passes. Never null."""
-    query = Query.of(test)
+    query = Query.of(test).pinned(utc_today())
     return join_masks(selected(query, piece, linked) for piece in _pieces(query.needs, data))
 
 
 def scores(score: Score, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
     """Each row's score. Never null."""
+    score = score.pinned(utc_today())
     found = [points(score, piece, linked) for piece in _pieces(score.needs, data)]
     return pa.chunked_array(found, pa.int64())
 
@@ -57,7 +59,7 @@ def filtered(
     test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED
 ) -> pa.Table | pa.RecordBatch | pa.RecordBatchReader:
     """The rows that pass: a table from data in memory, and a lazy reader from anything else."""
-    query = Query.of(test)
+    query = Query.of(test).pinned(utc_today())
     rule = query.needs.having(query.needs.clauses)
     if is_in_memory(data):
         table = data if isinstance(data, pa.RecordBatch) else open_table(data, expected=rule.features)

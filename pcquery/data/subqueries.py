@@ -22,7 +22,7 @@ from pcquery.rules.simplify import complement
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import Node, all_of
 from pcquery.sql.read.parse import rule_of
-from pcquery.sql.read.recognising import CellNames
+from pcquery.sql.read.recognising import CellNames, cells_of, derivable
 from pcquery.sql.read.subquery import WrittenSubquery, own_columns, read_subquery, table_of, unreadable
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import aggregate_sql
@@ -126,7 +126,10 @@ class SubqueryReader:
         table = self.source.sibling(name)
         column = resolve(columns[0].name, table.schema)
         cells = cell_features(table.only([column]).head(_GLIMPSE), column)
-        for feature in (*cells, *self._known_in(name)):
+        derived = (
+            found for each in cells for cell in cells_of(each.expression) for found in derivable(cell, typed)
+        )
+        for feature in (*cells, *self._known_in(name), *derived):
             of = feature.expression
             if isinstance(of, Linked) or of.columns[0].name != column:
                 continue

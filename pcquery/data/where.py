@@ -69,7 +69,9 @@ def _read_where(
 
 
 def population_rule(source: Source, options: Options) -> Rule:
-    return parse_where(source, options.where, derive=options.derive) if options.where else Rule()
+    if not options.where:
+        return Rule()
+    return parse_where(source, options.where, derive=options.derive).pinned(options.today)
 
 
 def _with_values(feature: Feature, source: Source) -> Feature:

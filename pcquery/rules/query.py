@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
 
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import NoneOf
@@ -23,6 +24,10 @@ class Score:
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Score":
         return Score(self.card.changed(change), change(self.rule))
+
+    def pinned(self, day: date | None) -> "Score":
+        """Count every age that follows the calendar from `day` instead."""
+        return self.changed(lambda rule: rule.pinned(day))
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,10 @@ class Query:
         score = self.score and self.score.changed(change)
         floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
         return replace(self, rows=change(self.rows), score=score, floor=floor, ties=change(self._ties).inputs)
+
+    def pinned(self, day: date | None) -> "Query":
+        """Count every age that follows the calendar from `day` instead."""
+        return self.changed(lambda rule: rule.pinned(day))
 
     @property
     def _ties(self) -> Rule:

@@ -6,12 +6,13 @@ The feature: what a condition tests.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Literal
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.conditions import Clause, Condition, Range
 from pcquery.rules.expressions import Expression, StoredColumn
-from pcquery.rules.expressions.linked import ColumnChange, Linked, Lookup, RowExpression, Summary
+from pcquery.rules.expressions.linked import ColumnChange, Linked, Lookup, RowExpression, Summary, rolls
 from pcquery.rules.expressions.texts import TextPieces
 
 Role = Literal["category", "range", "tags"]
@@ -118,6 +119,12 @@ class Rule:
         """Without the values seen in learning, which a document need hold only once."""
         return replace(self, features=tuple(replace(feature, values=()) for feature in self.features))
 
+    def pinned(self, day: date | None) -> "Rule":
+        """Count every age that follows the calendar from `day` instead. `None` changes nothing."""
+        if day is None or not any(rolls(feature.expression) for feature in self.features):
+            return self
+        return self.with_expressions(lambda expression: expression.pinned(day))
+
     def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
         """The same rule, over columns that are named or stored otherwise."""
         return self.with_expressions(lambda each: each.with_columns(change))
@@ -134,7 +141,8 @@ class Rule:
             tuple(replace(each, feature=features[each.feature].name, column="") for each in clause)
             for clause in self.clauses
         )
-        return Rule(clauses, tuple(features.values()))
+        distinct = {feature.name: feature for feature in features.values()}  # two may have become one
+        return Rule(clauses, tuple(distinct.values()))
 
     def __and__(self, other: "Rule") -> "Rule":
         """Both rules at once. Of a feature in both, the right one's role and learned values stand."""

@@ -30,7 +30,7 @@ from pcquery.rules.rule import Feature, Rule
 from pcquery.sql.read.parse import parse_formula
 from tests.sql.hostile import random_condition
 
-TODAY = datetime.now(UTC).date()
+TODAY = date(2025, 1, 15)  # every age here is pinned to this day
 NOTES = [
     "Refund, please", "REFUNDED", "no_refund%", "prefund", "refund\n", "refund\U0001f600now",
     "CAF\u00c9 au lait",
@@ -260,7 +260,7 @@ CONSTANTS = {
     },
     DatePart(LOCAL, "hour"): [5, 7, 11, 12],
     DatePart(ParsedDate(field("doc", "owner", "since", holds="text"), ISO), "weekday"): [1, 7],
-    **{Age(of): [-2, 0, 90, 91, 1000] for of, zone in DATED if zone != "UTC"},
+    **{Age(of, today=TODAY): [-2, 0, 90, 91, 1000] for of, zone in DATED if zone != "UTC"},
     field("doc", "plan", holds="text"): ["pro", "Pro", "5"],
     field("doc", "seats", holds="float64"): [-1000.0, 2.5, 5.0],
     field("doc", "paid", holds="boolean"): [False, True],
@@ -386,6 +386,6 @@ def meaning(expression, row):
             return {"10/03/2024": date(2024, 3, 10), "2/3/2024": date(2024, 3, 2)}.get(cell)
         case Age():
             moment = cell.astimezone(UTC) if getattr(cell, "tzinfo", None) else cell
-            return TODAY.toordinal() - moment.toordinal()
+            return expression.today.toordinal() - moment.toordinal()
     moment = cell.astimezone(ZoneInfo(expression.zone)) if expression.zone else cell
     return moment.isoweekday() if expression.part == "weekday" else getattr(moment, expression.part, None)

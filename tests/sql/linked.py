@@ -25,10 +25,9 @@ from pcquery.rules.expressions.linked import RowTest
 from pcquery.rules.links import Join
 from pcquery.rules.rule import Feature, Rule
 from tests.rules.naive import accepts
-from tests.sql.derived import meaning
+from tests.sql.derived import TODAY, meaning
 
 TABLES = ("root", "parts", "kinds")
-TODAY = datetime.now(UTC).date()
 DAYS = [date(2024, 2, 28) + timedelta(days=n) for n in range(4)]
 # Each table has them all. Keys repeat, are missing, find no row, or differ only in case or a trailing space.
 CELLS = {
@@ -84,7 +83,7 @@ TAGGED = [
 ]
 TESTED = [
     *ORDERED, *TAGGED, (stored("flag"), [False, True]),
-    (DatePart(stored("day"), "weekday"), [3, 4, 6]), (Age(stored("seen")), [20, 100]),
+    (DatePart(stored("day"), "weekday"), [3, 4, 6]), (Age(stored("seen"), today=TODAY), [20, 100]),
 ]  # fmt: skip
 
 

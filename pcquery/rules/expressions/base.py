@@ -6,6 +6,7 @@ What every kind of expression knows about itself.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, ClassVar, Self, assert_never
 
 from pcquery.rules.columns import Column, Value, ValueType
@@ -40,6 +41,10 @@ class BaseExpression(ABC):
     @abstractmethod
     def with_columns(self, change: Callable[[Column], Column]) -> Self:
         """The same expression, over the columns as another table stores them."""
+
+    def pinned(self, day: date) -> Self:
+        """Return the expression with `day` in place of today's date. One that is pinned keeps its day."""
+        return self
 
     @property
     def label(self) -> str:

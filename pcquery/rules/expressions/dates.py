@@ -1,9 +1,9 @@
 """Parts of a date or time, and a date's age."""
 
 import math
-from dataclasses import dataclass, field
-from datetime import date
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from typing import Any, Literal, Self
 
 from pcquery.rules.columns import Value, ValueType
 from pcquery.rules.conditions import Condition, Range
@@ -30,6 +30,11 @@ CYCLES: dict[DateUnit, range] = {
     "month": range(1, 13),
     "day": range(1, 32),
 }
+
+
+def utc_today() -> date:
+    """Read the wall clock. Nothing else that evaluates a rule does, outside a database."""
+    return datetime.now(UTC).date()
 
 
 def is_dated(expression: Dated) -> bool:
@@ -110,7 +115,7 @@ class DatePart(_OfDate):
 
 @dataclass(frozen=True)
 class Age(_OfDate):
-    """The days from a date to today. Both are dates in UTC, so that it is the same for every client."""
+    """The number of days from a date to today. Both are dates in UTC, so that every client counts alike."""
 
     kind = "age"
 
@@ -122,25 +127,34 @@ class Age(_OfDate):
 
     @property
     def wording(self) -> str:
+        if self.today:
+            return f"days from {self.of.wording} to {self.today}"
         return f"days since {self.of.wording}"
 
     @property
     def note(self) -> str:
-        return (
-            f"{self.of.note} Days count back from today in UTC, and a later date counts as recent.".lstrip()
-        )
+        counting = f"Days count back from {self.today or 'today'} in UTC, and a later date counts as recent."
+        return f"{self.of.note} {counting}".lstrip()
+
+    def pinned(self, day: date) -> Self:
+        return self if self.today else replace(self, today=day)
 
     def sentence(self, condition: Condition) -> str | None:
         if not isinstance(condition, Range) or condition.outside:
             return None
         low, high = _whole_bounds(condition)
+        subject, ago = self.of.wording, f"before {self.today}" if self.today else "ago"
         if low is None:
-            return f"{self.of.wording} is in the last {counted(high, 'day')}" if high and high > 0 else None
+            if high is None or high < 1:
+                return None
+            if self.today:
+                return f"{subject} is in the {counted(high, 'day')} up to {self.today}"
+            return f"{subject} is in the last {counted(high, 'day')}"
         if low < 1:
             return None
         if high is None:
-            return f"{self.of.wording} is more than {counted(low - 1, 'day')} ago"
-        return f"{self.of.wording} is {low:,} to {counted(high, 'day')} ago"
+            return f"{subject} is more than {counted(low - 1, 'day')} {ago}"
+        return f"{subject} is {low:,} to {counted(high, 'day')} {ago}"
 
 
 def _whole_bounds(condition: Range) -> tuple[int | None, int | None]:

@@ -6,6 +6,7 @@ The expressions that need nothing but the row itself.
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
@@ -182,6 +183,9 @@ class Lookup(_Linked):
     def with_linked_columns(self, change: ColumnChange) -> Self:
         return replace(self, path=self._changed_path(change), of=self._changed_inner(self.of, change))
 
+    def pinned(self, day: date) -> Self:
+        return replace(self, of=self.of.pinned(day))
+
     def sought(self, condition: Condition) -> tuple[Condition, bool]:
         """What to look for among the linked rows, and whether a row passes by finding it or by not."""
         return (condition.negated(), False) if condition.missing else (condition, True)
@@ -198,6 +202,12 @@ class RowTest:
     def wording(self) -> str:
         words = phrase(self.expression, self.condition)
         return f"({words})" if is_choice(self.expression, self.condition) else words
+
+    def pinned(self, day: date) -> "RowTest":
+        if not rolls(self.expression):
+            return self
+        expression = self.expression.pinned(day)
+        return RowTest(expression, replace(self.condition, feature=expression.name, column=""))
 
 
 @dataclass(frozen=True)
@@ -299,6 +309,10 @@ class Summary(_Linked):
             ),
         )
 
+    def pinned(self, day: date) -> Self:
+        where = tuple(test.pinned(day) for test in self.where)
+        return replace(self, of=self.of and self.of.pinned(day), where=where)
+
     def sought(self, condition: Condition) -> tuple[Condition, bool]:
         """What to look for among the rows that have linked rows, and whether a row passes by being found."""
         if self.function == "tags":
@@ -325,7 +339,7 @@ def innermost(expression: RowExpression | Lookup) -> RowExpression:
 
 
 def rolls(expression: BaseExpression) -> bool:
-    """Whether its values change with today's date."""
+    """Tell whether an expression's values change with the calendar, as those of an unpinned age do."""
     if isinstance(expression, Lookup | Summary):
         return any(map(rolls, expression.inner))
-    return isinstance(expression, Age)
+    return isinstance(expression, Age) and expression.today is None

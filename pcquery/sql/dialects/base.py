@@ -399,6 +399,10 @@ class DateSql(TextSql):
         """In UTC."""
         return self.day(self.local_time(Column("", "timestamptz"), word("CURRENT_TIMESTAMP"), "UTC"))
 
+    def fixed_day(self, day: date) -> Node:
+        """Write a date that can stand wherever `today` does."""
+        return self.moment(day)
+
     def days_between(self, first: Node, last: Node) -> Node:
         return call("date_diff", string("day"), first, last)
 

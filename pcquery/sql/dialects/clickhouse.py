@@ -77,6 +77,9 @@ class ClickHouseDialect(Dialect):
     def today(self) -> Node:
         return self.day(call("now", string("UTC")))
 
+    def fixed_day(self, day: date) -> Node:
+        return self.day(self.moment(day))
+
     def days_between(self, first: Node, last: Node) -> Node:
         return call("dateDiff", string("day"), first, last)
 

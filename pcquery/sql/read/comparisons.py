@@ -112,7 +112,7 @@ class ConditionReader:
     def _rolling(self, node: Node, ends: list[Node], operator: str) -> Condition:
         """As in ``added >= current_date - 90``. The later the date, the less its age."""
         expression = self.feature.expression
-        if not isinstance(expression, Age):
+        if not isinstance(expression, Age) or expression.today:
             raise NotThisFeature
         if expression.of.type in ("timestamp", "timestamptz") and operator not in (">=", "<"):
             raise InputError(

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
 from functools import lru_cache
 from typing import get_args
 
@@ -88,7 +90,7 @@ def derivable(cell: Operand, node: Node) -> Iterator[Feature]:
         zones = [*filter(is_zone, texts), "UTC"] if cell.type == "timestamptz" else [""]
         parts = [DatePart(cell, part, zone) for zone in zones for part in CYCLES]
         found += [(each, "category" if each.is_named else "range") for each in parts]
-        found.append((Age(cell), "range"))
+        found += [(Age(cell, today=day), "range") for day in (None, *_days_among(texts))]
     if not isinstance(cell, ParsedDate):
         units = [each.expression.name for each in node.find_all(exp.Replace)]
         found += [(TextPieces(cell, piece), "tags") for piece in get_args(Piece)]
@@ -96,10 +98,17 @@ def derivable(cell: Operand, node: Node) -> Iterator[Feature]:
     return (Feature(expression, role) for expression, role in found if expression.is_valid)
 
 
+def _days_among(texts: Sequence[str]) -> Iterator[date]:
+    for text in texts:
+        with suppress(ValueError):
+            yield date.fromisoformat(text)
+
+
 def other_spellings(expression: Expression) -> Iterator[str]:
     """As people write it, with ``c`` for the cell."""
     if isinstance(expression, Age):
-        yield from ("current_date - c", "current_date - CAST(c AS DATE)", "date_diff('day', c, current_date)")
+        today = f"DATE '{expression.today}'" if expression.today else "current_date"
+        yield from (f"{today} - c", f"{today} - CAST(c AS DATE)", f"date_diff('day', c, {today})")
     if isinstance(expression, DatePart):
         zone, functions = expression.zone, _FUNCTIONS[expression.part]
         moments = [f"timezone('{zone}', c)", f"c AT TIME ZONE '{zone}'"] * bool(zone) + ["c"] * (

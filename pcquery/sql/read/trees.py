@@ -1,16 +1,28 @@
 """A condition that a person typed, as a tree."""
 
+import re
 from collections.abc import Iterator
+from datetime import date, datetime, time
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from pcquery.errors import InputError
-from pcquery.sql.nodes import Node, join_name
+from pcquery.sql.dialects import dialect_named
+from pcquery.sql.nodes import Node, join_name, string
 
 MAX_CHARACTERS = 2_000_000
 _UNNAMED = "pcquery_rows"
+# The functions that read the clock, by their names in lower case and without underscores.
+_TODAY_FUNCTIONS = {"currentdate", "curdate", "today", "utcdate"}
+_NOW_FUNCTIONS = {
+    "currenttimestamp", "currentlocaltimestamp", "getcurrenttimestamp", "localtimestamp", "now", "sysdate",
+    "utctimestamp", "transactiontimestamp", "statementtimestamp", "clocktimestamp",
+}  # fmt: skip
+# sqlglot takes these for columns when they are written without brackets.
+_BARE_CLOCKS = {"mysql": ("utcdate", "utctimestamp")}
+_SQLITE_DATE_CALL = re.compile(r"(date|datetime|julianday|strftime|unixepoch)\(", re.IGNORECASE)
 
 
 def read_predicate(text: str, dialect: str) -> Node:
@@ -28,6 +40,41 @@ def read_predicate(text: str, dialect: str) -> Node:
             "Only a WHERE clause can be used here; leave out joins, ORDER BY, LIMIT and the like."
         )
     return tree.args["where"].this if "where" in parts else exp.true()
+
+
+def pin_today(test: Node, day: date | None, dialect: str) -> Node:
+    """Return a condition with `day` in place of ``current_date``, and its first moment in place of ``now()``.
+
+    This is for a condition that runs on its engine as it was typed. With no day, nothing changes.
+    """
+    if day is None:
+        return test
+    spelling = dialect_named(dialect)
+
+    def pinned(node: Node) -> Node:
+        if _is_word_for_now(node, dialect):
+            return string(str(day))
+        if node.key == "anonymous" or (isinstance(node, exp.Column) and not node.this.args.get("quoted")):
+            name = node.name.lower().replace("_", "")
+            if isinstance(node, exp.Column) and (node.table or name not in _BARE_CLOCKS.get(dialect, ())):
+                return node
+        else:
+            name = node.key
+        if name in _TODAY_FUNCTIONS:
+            return spelling.fixed_day(day)
+        return spelling.moment(datetime.combine(day, time())) if name in _NOW_FUNCTIONS else node
+
+    return test.transform(pinned)
+
+
+def _is_word_for_now(node: Node, dialect: str) -> bool:
+    """Recognise the string in SQLite's ``date('now')`` and in PostgreSQL's ``'today'::date``."""
+    if not (isinstance(node, exp.Literal) and node.name.lower() in ("now", "today") and node.parent):
+        return False
+    if dialect != "sqlite":
+        return isinstance(node.parent, exp.Cast) and node.parent.to.is_type(*exp.DataType.TEMPORAL_TYPES)
+    call = node.parent.parent if isinstance(node.parent, exp.TsOrDsToTimestamp) else node.parent
+    return isinstance(call, exp.Func) and bool(_SQLITE_DATE_CALL.match(call.sql("sqlite")))
 
 
 def read_expression(text: str) -> Node:

@@ -251,9 +251,8 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
                 return _computed("integer", dialect.iso_hour(dated.node))
             return _computed("integer", dialect.part(expression.part, row.moment(dated, expression.zone)))
         case Age():
-            return _computed(
-                "integer", dialect.days_between(row.day(_dated(expression.of, row)), dialect.today())
-            )
+            today = dialect.fixed_day(expression.today) if expression.today else dialect.today()
+            return _computed("integer", dialect.days_between(row.day(_dated(expression.of, row)), today))
         case Formula():
             return _computed(expression.type, formula_cell(expression, row).node)
         case _:
