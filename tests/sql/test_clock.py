@@ -114,9 +114,7 @@ def test_the_macro_of_a_pinned_view_counts_from_its_day(database):
     with pcquery.connect(database) as db:
         db.create_view("v", Concept(ROLLING[3].pinned(DAY), origin=Origin("orders")))
     with duckdb.connect(database) as connection:
-        assert connection.sql("SELECT list(id ORDER BY id) FROM orders WHERE is_v(orders)").fetchone() == (
-            [-3, 0, 90],
-        )
+        assert connection.sql("SELECT id FROM orders WHERE is_v(orders)").fetchall() == [(-3,), (0,), (90,)]
 
 
 def test_a_where_condition_is_pinned_with_its_concept(database):
