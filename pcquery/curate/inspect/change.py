@@ -1,33 +1,22 @@
 """What replacing one concept with another does to the view."""
 
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import query_of, ranking_text
-from pcquery.curate.bound import BoundConcept, Row, table_of
+from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
 from pcquery.curate.inspect.explain import SHOWN
+from pcquery.curate.results import (
+    Change,
+)
 from pcquery.data.ranked import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
-
-
-class Change(TypedDict):
-    before: str
-    after: str
-    selected_before: int
-    selected: int
-    entering: int | None  # these two are unknown where the earlier rule can no longer run
-    leaving: int | None
-    entering_rows: list[Row]
-    leaving_rows: list[Row]
-    saved: bool
-    why: list[str]  # sentences
 
 
 @dataclass(frozen=True)

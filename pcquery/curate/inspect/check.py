@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 from math import sqrt
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any
 
 from pcquery.arrow.joins import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
-from pcquery.concept.precision import Precision, precision_lines, precision_of, standing_audit
+from pcquery.concept.precision import precision_lines, precision_of, standing_audit
 from pcquery.concept.ranking import query_of
 from pcquery.curate.bound import BoundConcept, json_cell
+from pcquery.curate.results import (
+    Check,
+    Checks,
+    Fault,
+    Unseen,
+)
 from pcquery.data.fetching import linked_rows
 from pcquery.data.ranked import count_members
 from pcquery.data.source import Source
@@ -26,33 +32,6 @@ from pcquery.views.catalog import Views
 TOLERANCE = 0.5
 _MAX_UNSEEN = 50
 _SAMPLED_FOR_UNSEEN = 20_000  # rows
-
-
-class Fault(TypedDict):
-    kind: Literal["table", "column", "view", "examples", "size"]
-    message: str
-
-
-class Unseen(TypedDict):
-    column: str
-    value: Any
-    rows: int  # that it lets into the view
-
-
-class Check(TypedDict):
-    ok: bool
-    problems: list[Fault]
-    selected_then: int
-    selected: int | None  # unknown where the rule can no longer run
-    unseen: list[Unseen]  # no problem by themselves
-    in_view: NotRequired[int]  # where the view's rows are other than the rule's
-    precision: NotRequired[list[str]]  # what audits and promises have shown, with their dates
-    audit: NotRequired[Precision]
-
-
-class Checks(TypedDict):
-    ok: bool
-    views: dict[str, Check]
 
 
 def check_all(views: Views, tolerance: float) -> Checks:

@@ -2,14 +2,17 @@
 
 import os
 from dataclasses import asdict
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pcquery.curate.bound import BoundConcept, Row
+from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.bins import bins, in_bins
 from pcquery.curate.inspect.explain import SHOWN
+from pcquery.curate.results import (
+    Evaluation,
+)
 from pcquery.data.examples.matching import match_examples
 from pcquery.data.profile.roles import assign_roles
 from pcquery.data.tables import Tables
@@ -18,18 +21,6 @@ from pcquery.files.opening import is_table_file
 
 _COMPARED_ROWS = 5_000  # rows of each kind, among which the worst mistakes are sought
 _MAX_COMPARED_FEATURES = 60
-
-
-class Evaluation(TypedDict):
-    precision: float
-    recall: float
-    f1: float
-    true_positives: int
-    false_positives: int
-    false_negatives: int
-    wrongly_selected: list[Row]  # those least like the true rows
-    missed: list[Row]  # those that fail the most clauses
-    matching: dict[str, Any] | None  # how a list of true rows met the table
 
 
 def evaluate(bound: BoundConcept, truth: Any, tables: Tables, encoding: str | None) -> Evaluation:

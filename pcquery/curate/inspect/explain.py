@@ -7,7 +7,7 @@ Where rows stand by their score, and why.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,16 @@ import pyarrow.compute as pc
 from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
-from pcquery.curate.bound import BoundConcept, Row, json_cell, shown_values
+from pcquery.curate.bound import BoundConcept, json_cell, shown_values
+from pcquery.curate.results import (
+    Evidence,
+    Explanation,
+    Points,
+    Row,
+    RowExplanation,
+    Step,
+    Verdict,
+)
 from pcquery.data.fetching import Fetcher, linked_rows
 from pcquery.data.ranked import by_score, scores_of
 from pcquery.data.source import Source
@@ -33,12 +42,6 @@ from pcquery.rules.wording import describe_clause
 
 _SHOWN_ROWS = 5
 _FURTHER_COLUMNS = 4  # beyond those that the rule reads
-
-
-class Evidence(TypedDict):
-    table: str
-    count: int  # of the linked rows that count for the condition
-    rows: list[dict[str, Any]]  # the first few, those with the deciding values first
 
 
 def evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iterator[Evidence]:
@@ -94,13 +97,6 @@ def _of_summary(summary: Summary, condition: Condition, row: pa.Table, linked: L
     return Evidence(table=summary.path[-1].table, count=len(rows), rows=first)
 
 
-class Points(TypedDict):
-    points: int
-    reason: str  # the line of the scorecard
-    branch: int | None  # counted from 1
-    cells: dict[str, Any]
-
-
 def points_of_row(bound: BoundConcept, score: Score, row: pa.Table) -> list[Points]:
     """What adds up to the score of a table of one row."""
     card, linked = score.card, linked_rows(bound.source, score.needs, row)
@@ -138,46 +134,6 @@ def new_members(bound: BoundConcept, query: Query, count: int, worst: bool = Fal
 
 SHOWN = 8  # rows of each kind
 _MAX_LEFT_OUT = 100
-
-
-class Step(TypedDict):
-    clause: int  # counted from 1
-    rule: str
-    rows_left: int  # after this clause and those before it
-    examples_left: int
-    removes_alone: int  # rows that fail this clause and no other: dropping it would let them in
-    fails: int  # rows that fail this clause, whatever the others say
-
-
-class Explanation(TypedDict):
-    rule: str
-    rows: int
-    selected: int
-    examples: int
-    covered: int
-    waterfall: list[Step]
-    new_members: list[Row]  # selected, and not among the examples
-    best_new_members: list[Row]  # these two are of the view, by the score, and empty without one
-    least_typical: list[Row]
-    near_misses: list[Row]  # fail just one clause
-    examples_left_out: list[Row]
-
-
-class Verdict(TypedDict):
-    clause: int
-    rule: str
-    passes: bool
-    cells: dict[str, Any]
-    linked: NotRequired[list[Evidence]]  # for each summary that the clause tests
-
-
-class RowExplanation(TypedDict):
-    row: Row
-    selected: bool  # by the rule
-    in_view: bool
-    clauses: list[Verdict]
-    score: int | None
-    points: list[Points]  # which add up to it
 
 
 def explain(bound: BoundConcept) -> Explanation:

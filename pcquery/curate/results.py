@@ -1,0 +1,149 @@
+"""The types of what `explain`, `evaluate`, `diff`, `refine` and `check` return.
+
+Each is a plain dict that JSON can hold. They live apart from the code that fills them, so that naming a type
+loads neither Arrow nor numpy.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from pcquery.concept.precision import Precision
+
+
+class Row(TypedDict):
+    """A row of the table, as it is shown to a person."""
+
+    key: dict[str, Any]
+    title: str  # joins the columns that name a row, such as title and artist
+    cells: dict[str, Any]  # the values of the features that the rule tests, by their labels
+    fails: list[int]  # the clauses that it fails, counted from 1
+    score: NotRequired[int]  # present where rows are listed by their score
+    reference: NotRequired[str]  # present in a question: the row's name in a sheet of answers
+
+
+class Step(TypedDict):
+    """What one clause of a rule does to the table and to the examples."""
+
+    clause: int  # counted from 1
+    rule: str
+    rows_left: int  # the rows that pass this clause and those before it
+    examples_left: int
+    removes_alone: int  # the rows that fail this clause and no other: dropping it would let them in
+    fails: int  # the rows that fail this clause, whatever the others say
+
+
+class Explanation(TypedDict):
+    """Why rows are in a concept and why others are out: a step for each clause, and sample rows."""
+
+    rule: str
+    rows: int
+    selected: int
+    examples: int
+    covered: int  # the examples that the rule selects
+    waterfall: list[Step]
+    new_members: list[Row]  # selected rows that are not examples
+    best_new_members: list[Row]  # the view's highest-scoring such rows; empty if there is no score
+    least_typical: list[Row]  # the view's lowest-scoring such rows; empty if there is no score
+    near_misses: list[Row]  # rows that fail just one clause
+    examples_left_out: list[Row]
+
+
+class Evidence(TypedDict):
+    """The rows of a linked table that decide one condition for one row."""
+
+    table: str
+    count: int  # how many linked rows count for the condition
+    rows: list[dict[str, Any]]  # the first few, those with the deciding values first
+
+
+class Verdict(TypedDict):
+    """Whether one row passes one clause, with the values that decide it."""
+
+    clause: int  # counted from 1
+    rule: str
+    passes: bool
+    cells: dict[str, Any]
+    linked: NotRequired[list[Evidence]]  # one for each summary of linked rows that the clause tests
+
+
+class Points(TypedDict):
+    """What one line of the scorecard adds to a row's score."""
+
+    points: int
+    reason: str  # the line, in words
+    branch: int | None  # counted from 1
+    cells: dict[str, Any]
+
+
+class RowExplanation(TypedDict):
+    """Why one row is in or out, and how its score adds up."""
+
+    row: Row
+    selected: bool  # whether it passes the rule
+    in_view: bool  # which differs from `selected` if the view has a top or leaves examples out
+    clauses: list[Verdict]
+    score: int | None
+    points: list[Points]  # these add up to the score
+
+
+class Evaluation(TypedDict):
+    """How well a view matches the rows that are known to belong."""
+
+    precision: float
+    recall: float
+    f1: float
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    wrongly_selected: list[Row]  # the false positives that are least like the true rows
+    missed: list[Row]  # the false negatives that fail the most clauses
+    matching: dict[str, Any] | None  # how a list of true rows was matched with the table
+
+
+class Change(TypedDict):
+    """What replacing one concept with another does to the rule and to the view's rows."""
+
+    before: str
+    after: str
+    selected_before: int
+    selected: int
+    entering: int | None  # None if the earlier rule can no longer run
+    leaving: int | None  # None if the earlier rule can no longer run
+    entering_rows: list[Row]
+    leaving_rows: list[Row]
+    saved: bool
+    why: list[str]  # sentences that explain the change
+
+
+class Fault(TypedDict):
+    """One problem that `check` found."""
+
+    kind: Literal["table", "column", "view", "examples", "size"]
+    message: str
+
+
+class Unseen(TypedDict):
+    """A value that learning never saw, and that a condition such as "is not" lets into the view."""
+
+    column: str
+    value: Any
+    rows: int  # how many selected rows hold it
+
+
+class Check(TypedDict):
+    """Whether a concept still means what it did when it was stored."""
+
+    ok: bool
+    problems: list[Fault]
+    selected_then: int
+    selected: int | None  # None if the rule can no longer run
+    unseen: list[Unseen]  # these are not problems by themselves
+    in_view: NotRequired[int]  # present if the view's rows differ from the rule's
+    precision: NotRequired[list[str]]  # what audits and promises have shown, with their dates
+    audit: NotRequired[Precision]
+
+
+class Checks(TypedDict):
+    """The `Check` of every view in a database, by the view's name."""
+
+    ok: bool
+    views: dict[str, Check]
