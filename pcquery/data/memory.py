@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
-from pcquery.data.backends import base as conversion
+from pcquery.data.backends import conversion
 from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source

@@ -1,9 +1,4 @@
-"""A server's URL, and the secrets in it that no message may show.
-
-What drivers return, as Arrow of the types that a source promises.
-
-What pcquery asks of an engine. Every statement runs through `Backend.rows` or `Backend.arrow`.
-"""
+"""What pcquery asks of an engine. Every statement runs through `Backend.rows` or `Backend.arrow`."""
 
 from __future__ import annotations
 
@@ -12,11 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, time
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, unquote
-
-import pyarrow as pa
 
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
@@ -24,44 +16,6 @@ from pcquery.rules.query import Query
 from pcquery.rules.text import printable
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import Name, join_name, split_name
-
-
-def field(name: str, kind: pa.DataType, storage: str | None = None) -> pa.Field:
-    return pa.field(name, kind, metadata={"pcquery.storage": storage} if storage else None)
-
-
-def from_rows(rows: Sequence[tuple], schema: pa.Schema) -> pa.Table:
-    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    arrays = [_array(cells, each.type) for cells, each in zip(columns, schema, strict=True)]
-    return pa.Table.from_arrays(arrays, schema=schema)
-
-
-def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    arrays = [_cast(array, each.type) for array, each in zip(table.columns, schema, strict=True)]
-    return pa.Table.from_arrays(arrays, schema=schema)
-
-
-def _array(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    if pa.types.is_temporal(kind):
-        cells = [_moment(cell, kind) if isinstance(cell, str) else cell for cell in cells]
-    try:
-        return pa.array(cells, kind)
-    except (pa.ArrowException, OverflowError):  # numbers as text, booleans as numbers, and the like
-        return _cast(pa.array(cells), kind)
-
-
-def _moment(text: str, kind: pa.DataType) -> Any:
-    try:
-        return time.fromisoformat(text) if pa.types.is_time(kind) else datetime.fromisoformat(text)
-    except ValueError:
-        return None
-
-
-def _cast(array: Any, kind: pa.DataType) -> Any:
-    if array.type == kind:
-        return array
-    return pa.nulls(len(array), kind) if array.null_count == len(array) else array.cast(kind, safe=False)
-
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -132,6 +86,11 @@ class Backend(ABC):
         if self.owned:
             self.connection.close()
 
+    @contextmanager
+    def operation(self) -> Iterator[None]:
+        """Mark the extent of one operation. Blocks may nest."""
+        yield
+
     # Running SQL
 
     def rows(self, statement: Node | str) -> list[tuple]:
@@ -178,6 +137,7 @@ class Backend(ABC):
         return self.run(sql)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
+        from pcquery.data.backends.conversion import from_rows
 
         return from_rows(self._rows(sql), schema)
 

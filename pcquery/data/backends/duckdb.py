@@ -101,7 +101,7 @@ class DuckDB(Backend):
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
-        from pcquery.data.backends.base import conform
+        from pcquery.data.backends.conversion import conform
 
         return conform(self.connection.sql(sql).to_arrow_table(), schema)
 
@@ -172,7 +172,7 @@ class DuckDB(Backend):
         import pyarrow as pa
 
         from pcquery.arrow.arrays import plain_type
-        from pcquery.data.backends.base import field
+        from pcquery.data.backends.conversion import field
         from pcquery.sql.nodes import call, cast
 
         with self.reporting():

@@ -17,11 +17,11 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
-    field,
     foreign_keys_of,
     guarded,
     unreachable,
 )
+from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import warn
 from pcquery.sql.nodes import Name, Node, call, cast, compare, spaced, string, when, word

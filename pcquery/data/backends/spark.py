@@ -22,11 +22,10 @@ from pcquery.data.backends.base import (
     ColumnReader,
     Relation,
     ViewQuery,
-    conform,
-    field,
     guarded,
     unreachable,
 )
+from pcquery.data.backends.conversion import conform, field
 from pcquery.errors import DatabaseError
 from pcquery.sql.nodes import Name, Node, call, cast, word
 

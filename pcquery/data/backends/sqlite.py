@@ -16,9 +16,9 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
-    field,
     foreign_keys_of,
 )
+from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
 from pcquery.sql.nodes import Name, Node, call, cast, spaced, word
