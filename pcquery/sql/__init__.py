@@ -1,1 +1,1 @@
-"""Rules to sqlglot trees and back; what each dialect needs."""
+"""This package writes rules as SQL in each dialect, and reads typed SQL back as rules."""

@@ -1,9 +1,7 @@
-"""Small sqlglot trees that print as a person would write them, and as they were built.
+"""Build small sqlglot trees that print as they were built, and read the names of tables.
 
-sqlglot rewrites the functions and types that it knows for each dialect, wrongly in places. Ours are
-chosen for the dialect already, so they are nodes that it prints untouched.
-
-Names of tables and columns: reading them from a user, and knowing which need quotes.
+sqlglot rewrites the functions and types that it knows for each dialect, and gets some of them wrong. Ours are
+already chosen for the dialect, so these builders make nodes that sqlglot prints untouched.
 """
 
 import re
@@ -35,14 +33,18 @@ _KEYWORDS = """
 """
 _RESERVED = frozenset(_KEYWORDS.split())
 
+Node = Any  # a sqlglot expression; its base class moves between releases
+COMPARISONS = {"=": exp.EQ, "<>": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+string = exp.Literal.string
+
 
 def needs_quotes(name: str) -> bool:
-    """False only for a lower-case word that no engine keeps for itself."""
+    """Tell whether a name needs quotes. Only a lower-case word that no engine reserves does not."""
     return not _BARE_NAME.fullmatch(name) or name.startswith("current_") or name in _RESERVED
 
 
 def split_name(text: str) -> Name:
-    """``schema.table`` as its parts. A part in double quotes or backticks may hold dots."""
+    """Split ``schema.table`` into its parts. A part in double quotes or backticks may hold dots."""
     found = list(_PART.finditer(text))
     if not text.strip() or "\0" in text or len(found) > 3 or ".".join(part[0] for part in found) != text:
         raise InputError(f"{text!r} is not a table's or view's name; write it as name or schema.name.")
@@ -52,21 +54,19 @@ def split_name(text: str) -> Name:
 
 
 def join_name(name: Name) -> str:
-    """The text that `split_name` reads back."""
+    """Join the parts of a name into text that `split_name` reads back."""
     return ".".join(
         '"' + part.replace('"', '""') + '"' if re.search(r'^["`]|\.', part) else part for part in name
     )
 
 
-Node = Any  # a sqlglot expression; its base class moves between releases
-
-COMPARISONS = {"=": exp.EQ, "<>": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
-string = exp.Literal.string
-
-
 def word(text: str) -> Node:
-    """Keywords or digits of our own, verbatim. Never a user's text."""
+    """Make a node that prints this text verbatim. Never pass it text from a user."""
     return exp.Var(this=text)
+
+
+def number(value: int) -> Node:
+    return word(str(value))
 
 
 def call(function: str, *arguments: Node) -> Node:
@@ -74,9 +74,14 @@ def call(function: str, *arguments: Node) -> Node:
 
 
 def spaced(*parts: Node | str) -> Node:
-    """Nodes and keywords with spaces between, as in ``DATE '2024-01-01'``."""
+    """Join nodes and keywords with spaces, as in ``DATE '2024-01-01'``."""
     nodes = [word(part) if isinstance(part, str) else part for part in parts]
     return reduce(lambda left, right: exp.Introducer(this=left, expression=right), nodes)
+
+
+def grouped(*parts: Node | str) -> Node:
+    """Join nodes and keywords with spaces, and put brackets around them."""
+    return exp.Paren(this=spaced(*parts))
 
 
 def cast(node: Node, kind: str) -> Node:
@@ -99,12 +104,12 @@ def is_null(node: Node) -> Node:
     return exp.Is(this=node, expression=exp.Null())
 
 
-def when(test: Node, then: Node, otherwise: Node = None) -> Node:
+def when(test: Node, then: Node, otherwise: Node | None = None) -> Node:
     return exp.Case(ifs=[exp.If(this=test, true=then)], default=otherwise)
 
 
 def no(test: Node) -> Node:
-    """The negation of a test, with NOT where people put it."""
+    """Negate a test, with NOT where a person would put it."""
     if isinstance(test, exp.EQ):
         return compare(test.this, "<>", test.expression)
     if isinstance(test, exp.Is):
@@ -112,7 +117,7 @@ def no(test: Node) -> Node:
     if isinstance(test, exp.In | exp.Between):
         negated = isinstance(test.this, exp.Introducer) and test.this.expression == word("NOT")
         return type(test)(**{**test.args, "this": test.this.this if negated else spaced(test.this, "NOT")})
-    return test.this if isinstance(test, exp.Not) else exp.Not(this=bracketed(test))
+    return test.this if isinstance(test, exp.Not) else exp.Not(this=_bracketed(test))
 
 
 def all_of(tests: Iterable[Node]) -> Node:
@@ -123,12 +128,12 @@ def any_of(tests: Iterable[Node]) -> Node:
     return _chain(exp.Or, list(tests) or [compare(word("1"), "=", word("0"))])
 
 
-def bracketed(test: Node) -> Node:
+def _bracketed(test: Node) -> Node:
     return exp.Paren(this=test) if isinstance(test, exp.Connector) else test
 
 
 def select(
-    columns: Sequence[Node], relation: Node = None, where: Node = None, limit: int | None = None
+    columns: Sequence[Node], relation: Node | None = None, where: Node | None = None, limit: int | None = None
 ) -> Node:
     return exp.Select(
         expressions=list(columns),
@@ -141,14 +146,5 @@ def select(
 def _chain(connector: type, tests: list[Node]) -> Node:
     if len(tests) == 1:
         return tests[0]
-    parts = [test if isinstance(test, connector) else bracketed(test) for test in tests]
+    parts = [test if isinstance(test, connector) else _bracketed(test) for test in tests]
     return reduce(lambda left, right: connector(this=left, expression=right), parts)
-
-
-def grouped(*parts: Node | str) -> Node:
-    """`spaced`, in brackets."""
-    return exp.Paren(this=spaced(*parts))
-
-
-def number(value: int) -> Node:
-    return word(str(value))

@@ -1,4 +1,4 @@
-"""The dialects by name. Each is loaded when it is first asked for."""
+"""Find a dialect by its name. Each is imported on first use, so that listing them needs no sqlglot."""
 
 from functools import cache
 from importlib import import_module
@@ -9,20 +9,20 @@ from pcquery.errors import InputError, suggestion
 if TYPE_CHECKING:
     from pcquery.sql.dialects.base import Dialect
 
-# Each class is in the file that has the dialect's name.
+# Each dialect's module, and its class there.
 _CLASSES = {
-    "duckdb": "DuckDBDialect",
-    "sqlite": "SQLiteDialect",
-    "postgres": "PostgresDialect",
-    "mysql": "MySQLDialect",
-    "spark": "SparkDialect",
-    "databricks": "DatabricksDialect",
-    "clickhouse": "ClickHouseDialect",
-    "trino": "TrinoDialect",
-    "bigquery": "BigQueryDialect",
-    "snowflake": "SnowflakeDialect",
-    "redshift": "RedshiftDialect",
-    "tsql": "TSQLDialect",
+    "duckdb": ("duckdb", "DuckDBDialect"),
+    "sqlite": ("sqlite", "SQLiteDialect"),
+    "postgres": ("postgres", "PostgresDialect"),
+    "mysql": ("mysql", "MySQLDialect"),
+    "spark": ("spark", "SparkDialect"),
+    "databricks": ("spark", "DatabricksDialect"),
+    "clickhouse": ("clickhouse", "ClickHouseDialect"),
+    "trino": ("trino", "TrinoDialect"),
+    "bigquery": ("bigquery", "BigQueryDialect"),
+    "snowflake": ("snowflake", "SnowflakeDialect"),
+    "redshift": ("redshift", "RedshiftDialect"),
+    "tsql": ("tsql", "TSQLDialect"),
 }
 DIALECTS = tuple(_CLASSES)
 
@@ -32,4 +32,5 @@ def dialect_named(name: str) -> "Dialect":
     if name not in _CLASSES:
         step = suggestion(str(name), DIALECTS, f"choose from {', '.join(DIALECTS)}.")
         raise InputError(f"There is no dialect {name!r}; {step}")
-    return getattr(import_module(f"pcquery.sql.dialects.{name}"), _CLASSES[name])()
+    module, dialect_class = _CLASSES[name]
+    return getattr(import_module(f"pcquery.sql.dialects.{module}"), dialect_class)()

@@ -1,14 +1,8 @@
-"""All that one engine's SQL needs. Each dialect overrides what its engine does otherwise.
+"""Define `Dialect`, which spells every name, constant and test that a rule's SQL is made of.
 
-How a rule's names, constants and cells are spelled. Each engine overrides what it does otherwise.
-
-The part of a `Dialect` that looks into text.
-
-The part of a `Dialect` that takes dates and times apart. Nothing here depends on a session's zone.
-
-The part of a `Dialect` that reads the fields of structs, maps and JSON objects.
-
-The part of a `Dialect` that links tables, and sums their rows.
+Each engine's subclass overrides what that engine does differently. sqlglot could translate from one dialect
+to another, but its translations do not keep the exact meaning for NULL, NaN, collations and time zones. What
+an engine cannot say exactly, its dialect refuses with `Dialect.refusal`.
 """
 
 import json
@@ -52,30 +46,47 @@ from pcquery.sql.nodes import (
 FIRST_YEAR = date(1000, 1, 1)  # a year of fewer digits does not fit %Y
 _DATE_CODES = ("%d", "%m", "%Y", "%b", "%B", "%H", "%I", "%M", "%S", "%p")  # engines differ on %y
 CONTROL = re.compile(r"([\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])")
+JAVA_END = "(?s)(?!.)"  # In Java, ICU and PCRE, $ also matches before a last line break.
+_DIGIT = "[0-9]"
 
 
-class CellSql:
-    """The first part of a `Dialect`."""
+class Dialect:
+    """A dialect spells each part of a rule for one engine. This base class is close to standard SQL."""
 
-    name: ClassVar[str]
-    always_quotes = False
-    nan: Literal["greatest", "unordered", "never"] = "greatest"  # how it compares, if it can be stored
-    nan_test = "isnan"
+    name: ClassVar[str]  # as sqlglot knows it
+
+    # What the engine calls its types, functions and operators
     text_type = "VARCHAR"
     double_type = "DOUBLE"
     single_type: str | None = "REAL"
     zoned_type = "TIMESTAMP"
-    character = "CHR"
-    lacks: tuple[str, ...] = ()  # column types
-    pads = False  # whether = ignores trailing spaces
-    joiner = "||"
-    splitter: str | None = None  # the function that splits text at a pattern
-    matcher: str | None = None  # the function that finds a pattern in text
-    overlapper = "ARRAYS_OVERLAP"
-    trims_more = False  # than spaces, unless told
+    concat_operator = "||"
+    character_function = "CHR"
+    greatest_function = "GREATEST"
+    length_function = "LENGTH"
+    substring_function = "SUBSTRING"
+    nan_function = "isnan"
+    overlap_function = "ARRAYS_OVERLAP"
+    split_function: str | None = None  # splits text at a regular expression
+    match_function: str | None = None  # finds a regular expression in text
+    text_end = "$"  # matches the very end of a text
+    wildcard: str | None = None  # matches any text in `like`; set only if there are no regular expressions
+
+    # How the engine behaves
+    always_quotes = False
+    unsupported_types: tuple[str, ...] = ()
+    nan: Literal["greatest", "unordered", "never"] = "greatest"  # how NaN compares, if it can be stored
     nan_types: tuple[str, ...] = ("float32", "float64")
+    ignores_trailing_spaces = False  # when it compares texts with =
+    trims_all_whitespace = False  # and not only spaces, when TRIM is given no characters
+    lowers_all = False  # whether LOWER is known to lower each letter just as Arrow does
     list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
-    split_keeps_null = True  # the same, for `text_has_any`
+    split_keeps_null = True  # whether `text_has_any` is NULL for a NULL cell
+    has_structs = True  # an engine without them is taken to keep such a column as JSON
+    joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
+    columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
+
+    # Names and statements
 
     def sql(self, node: Node) -> str:
         return node.sql(self.name, copy=False, normalize_functions=False, comments=False)
@@ -96,17 +107,24 @@ class CellSql:
         return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
-        """What stands between CREATE and AS. Only some engines have a choice of rights."""
+        """Return the text between CREATE and AS. Only some engines offer a choice of rights."""
         return f"VIEW {self.sql(self.table(name))}"
 
     def reference(self, name: str, owner: str | None = None) -> Node:
-        """A column. `owner` is its table's name, for the engines that need it."""
+        """Refer to a column. `owner` is the name of its table, for the engines that need it."""
         return exp.Column(this=self.identifier(name))
+
+    def qualified(self, name: str, owner: str) -> Node:
+        return exp.Column(this=self.identifier(name), table=self.identifier(owner))
+
+    def limit_lines(self, top: int | None) -> list[str]:
+        """Return the lines that follow ORDER BY."""
+        return [] if top is None else [f"LIMIT {top}"]
 
     # Constants
 
     def text(self, value: str) -> Node:
-        """A string. Control characters are spelled out, so that the SQL is safe to print."""
+        """Write a string. Control characters are spelled out, so that the SQL is safe to print."""
         pieces = [piece for piece in CONTROL.split(value) if piece] or [""]
         nodes = [self.control(piece) if CONTROL.match(piece) else self.quoted(piece) for piece in pieces]
         return nodes[0] if len(nodes) == 1 else self.concatenate(nodes)
@@ -115,13 +133,13 @@ class CellSql:
         return string(value)
 
     def control(self, character: str) -> Node:
-        return call(self.character, word(str(ord(character))))
+        return call(self.character_function, word(str(ord(character))))
 
     def concatenate(self, pieces: Sequence[Node]) -> Node:
-        return exp.Paren(this=reduce(lambda left, right: spaced(left, self.joiner, right), pieces))
+        return exp.Paren(this=reduce(lambda left, right: spaced(left, self.concat_operator, right), pieces))
 
     def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
-        """A value, for a cell of this type to be compared with."""
+        """Write a value so that a cell of this type can be compared with it by this operator."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, bool):
@@ -148,7 +166,7 @@ class CellSql:
         return word(short if float(f"{value:.15g}") == value and len(short) < 17 else f"{value:.16e}")
 
     def double_constant(self, value: float) -> Node:
-        """With an exponent, which keeps an engine from calculating in decimals or whole numbers."""
+        """Write a number with an exponent, so that the engine calculates in doubles."""
         text = repr(value).removesuffix(".0")
         return word(text if "e" in text else f"{text}e0")
 
@@ -156,8 +174,8 @@ class CellSql:
         return cast(string(f"{sign}Infinity"), self.double_type)
 
     def single(self, value: float, operator: str) -> Node:
-        """A float32's bound, with a cast only where widening the cells would move one across it."""
-        rounded = _rounded(value)
+        """Write a bound for a float32. It is cast only if widening the cells would move one across it."""
+        rounded = _nearest_float32(value)
         safe = rounded == value or operator in ((">=", "<") if rounded > value else ("<=", ">"))
         if safe:
             return self.number(value)
@@ -181,36 +199,36 @@ class CellSql:
     # Cells
 
     def cell(self, column: Column, stored: Node) -> Node:
-        """A stored cell as constants are compared with it. It is NULL where it is missing, but for NaN."""
+        """Prepare a stored cell for comparison with constants. A missing value is NULL or NaN."""
         return self.exact_text(column, stored) if column.type == "text" else stored
 
     def exact_text(self, column: Column, stored: Node) -> Node:
-        """Text that equals only the same code points, whatever the column's collation."""
+        """Make a text equal only to the same code points, whatever the column's collation."""
         return cast(stored, self.text_type) if column.storage in ("enum", "uuid", "document") else stored
 
     def sortable(self, column: Column, stored: Node) -> Node:
-        """Text that also sorts by code point."""
+        """Make a text compare exactly, and also sort by code point."""
         return self.exact_text(column, stored)
 
     def searchable(self, column: Column, stored: Node) -> Node:
-        """Exact text that patterns can be run on."""
+        """Make a text compare exactly, in a type that patterns can be run on."""
         return self.exact_text(column, stored)
 
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         raise self.refusal(f"dates written as {parsed.format}", parsed.of.column)
 
     def date_pattern(self, parsed: ParsedDate, codes: str) -> str:
-        """The date's pattern in the engine's codes, which are given in the order of `_DATE_CODES`."""
+        """Translate a date's format into the engine's `codes`, which are in the order of `_DATE_CODES`."""
         own = dict(zip(_DATE_CODES, codes.split(), strict=True))
         if not re.fullmatch(f"({'|'.join(own)}|[-/.,: ])+", pattern := parsed.format):
             raise self.refusal(f"dates written as {pattern}", parsed.of.column)
         return re.sub("%.", lambda code: own[code[0]], pattern)
 
     def is_nan(self, stored: Node) -> Node:
-        return call(self.nan_test, stored)
+        return call(self.nan_function, stored)
 
     def finite(self, double: Node) -> Node:
-        """NULL for NaN and infinity."""
+        """Turn NaN and infinity into NULL."""
         return when(compare(call("ABS", double), "<", self.infinity("")), double)
 
     # Tests of cells that are not missing
@@ -228,7 +246,8 @@ class CellSql:
         return member(cell, [self.constant(kind, value) for value in values])
 
     def among(self, text: Node, values: Sequence[str]) -> Node:
-        if not self.pads:
+        """Test whether a text is exactly one of the values, trailing spaces included."""
+        if not self.ignores_trailing_spaces:
             return member(text, self.texts(values))
         plain = [value for value in values if not value.endswith(" ")]
         closed = [f"{value}|" for value in values if value.endswith(" ")]
@@ -238,27 +257,28 @@ class CellSql:
         return any_of(tests)
 
     def unpadded(self, text: Node) -> Node:
-        """Whether a text has no trailing spaces, other than those that fill up a CHAR(n)."""
+        """Test that a text has no trailing spaces, other than those that fill up a CHAR(n)."""
         return compare(call("LENGTH", text), "=", call("LENGTH", call("RTRIM", text)))
 
     def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
-        """A looser test for these values that can use an index, where the exact one cannot."""
+        """Return a looser test for these values that can use an index, if the exact test cannot."""
         return None
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
-        """The values that this engine can store."""
+        """Keep the values that this engine can store."""
         return values
 
     def has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        """Whether a stored list has one of these tags."""
+        """Test whether a stored list has one of these tags."""
         if column.storage == "json":
             return self.or_false(self.json_has_any(column, stored, tags))
         return self.list_has_any(stored, tags)
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
+        """Test whether a text, split at a separator, has one of these tags."""
         mark = escaped(separator)
-        if self.splitter:
-            return self.overlap(call(self.splitter, self.trim(text), self.text(f" *{mark} *")), tags)
+        if self.split_function:
+            return self.overlap(call(self.split_function, self.trim(text), self.text(f" *{mark} *")), tags)
         enclosed = self.concatenate([self.text(separator), text, self.text(separator)])
         return self.matches(enclosed, self.text(f"{mark} *({'|'.join(map(escaped, tags))}) *{mark}"))
 
@@ -266,23 +286,23 @@ class CellSql:
         raise self.refusal("tags in JSON text", column)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        """The overlap is NULL, not false, where a list holds a NULL."""
+        """Test a native list for these tags. A NULL item would make the bare overlap NULL."""
         return self.or_false(self.overlap(stored, tags))
 
     def overlap(self, items: Node, tags: Sequence[str]) -> Node:
-        return call(self.overlapper, items, exp.Array(expressions=self.texts(tags)))
+        return call(self.overlap_function, items, exp.Array(expressions=self.texts(tags)))
 
     def matches(self, text: Node, pattern: Node) -> Node:
-        """Whether the pattern occurs anywhere in the text."""
+        """Test whether a regular expression occurs anywhere in the text."""
         return (
-            call(self.matcher, text, pattern)
-            if self.matcher
+            call(self.match_function, text, pattern)
+            if self.match_function
             else no(member(call("REGEXP_INSTR", text, pattern), [word("0")]))
         )
 
     def trim(self, text: Node) -> Node:
-        """Without outer spaces, but with other white space."""
-        return call("TRIM", text, string(" ")) if self.trims_more else call("TRIM", text)
+        """Remove outer spaces, but no other white space."""
+        return call("TRIM", text, string(" ")) if self.trims_all_whitespace else call("TRIM", text)
 
     def or_false(self, test: Node) -> Node:
         return call("COALESCE", test, self.boolean(False))
@@ -290,50 +310,19 @@ class CellSql:
     def texts(self, values: Sequence[str]) -> list[Node]:
         return [self.text(value) for value in values]
 
-
-def as_datetime(value: date) -> datetime:
-    return value if isinstance(value, datetime) else datetime.combine(value, time.min)
-
-
-def seconds(value: timedelta) -> str:
-    return format(Decimal(value // timedelta(microseconds=1)).scaleb(-6).normalize(), "f")
-
-
-def _rounded(value: float) -> float:
-    try:
-        return struct.unpack("<f", struct.pack("<f", value))[0]
-    except OverflowError:
-        return math.copysign(math.inf, value)
-
-
-def finite(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if not (isinstance(value, float) and math.isinf(value))]
-
-
-JAVA_END = "(?s)(?!.)"  # there, and in ICU and PCRE, $ also matches before a last line break
-DIGIT = "[0-9]"
-
-
-class TextSql(CellSql):
-    """The texts that these methods take are `searchable`."""
-
-    lowers_all = False  # whether LOWER is known to lower each letter just as Arrow does
-    text_end = "$"
-    anything: str | None = None  # on an engine with no regular expressions: the wildcard of `like`
-    length_function = "LENGTH"
-    substring_function = "SUBSTRING"
+    # Patterns and pieces of text. Each text that these methods take is `searchable`.
 
     def has_pattern(self, text: Node, pattern: TextPattern) -> Node:
         if pattern.any_case:
             text = self.lower(text, "".join((*pattern.leads, *pattern.choices)))
-        if not self.anything:
+        if not self.wildcard:
             return self.matches(text, self.text(pattern.regex(lowers_all=self.lowers_all, end=self.text_end)))
         before, after = ([self.text(edge.sample)] if edge else [] for edge in (pattern.before, pattern.after))
         padded = self.concatenate([*before, text, *after]) if before or after else text
-        return any_of(self.like(padded, each) for each in pattern.wildcards(self.anything))
+        return any_of(self.like(padded, like_pattern) for like_pattern in pattern.wildcards(self.wildcard))
 
     def lower(self, text: Node, letters: str) -> Node:
-        """With at least the ASCII ones among these letters in lower case."""
+        """Lower the case of a text. Of `letters`, at least the ASCII ones are sure to come out right."""
         for capital, small in CAPITALS_OF_ASCII.items():
             if small in letters and not self.lowers_all:
                 text = call("REPLACE", text, self.control(capital), string(small))
@@ -343,22 +332,25 @@ class TextSql(CellSql):
         return spaced(text, "LIKE", self.text(pattern))
 
     def starts_like(self, text: Node, pattern: str) -> Node:
-        """The pattern has only character classes and plain characters, which every syntax spells alike."""
-        if self.anything:
-            return self.like(text, pattern + self.anything)
+        """Test the start of a text against a pattern of plain characters and character classes.
+
+        Regular expressions, GLOB and LIKE all spell such a pattern alike.
+        """
+        if self.wildcard:
+            return self.like(text, pattern + self.wildcard)
         return self.matches(text, self.text(f"^{pattern}"))
 
     def length(self, text: Node) -> Node:
-        """In code points."""
+        """Count the code points of a text."""
         return call(self.length_function, text)
 
     def substring(self, text: Node, first: int, count: int) -> Node:
         return call(self.substring_function, text, number(first), number(count))
 
     def quantity(self, text: Node, units: Sequence[str]) -> Node:
-        """The number before one of these units, or NULL."""
+        """Read the number that stands before one of these units. Any other text gives NULL."""
         digits = reduce(lambda rest, unit: call("REPLACE", rest, self.text(unit), string("")), units, text)
-        if (star := self.anything) is None:
+        if (star := self.wildcard) is None:
             pattern = f"^{Quantity.DIGITS}({'|'.join(map(escaped, units))}){self.text_end}"
             return self.double_if(self.matches(text, self.text(pattern)), digits)
         closed = [self.concatenate([digits, self.text(f"{unit}|")]) for unit in units]
@@ -366,7 +358,7 @@ class TextSql(CellSql):
         return self.double_if(
             all_of([
                 member(self.concatenate([text, self.text("|")]), closed),
-                any_of(self.starts_like(digits, start) for start in (DIGIT, f"-{DIGIT}")),
+                any_of(self.starts_like(digits, start) for start in (_DIGIT, f"-{_DIGIT}")),
                 *(no(exp.Paren(this=self.like(digits, fault))) for fault in faults),
             ]),
             digits,
@@ -378,25 +370,25 @@ class TextSql(CellSql):
     def integer_if(self, test: Node, text: Node) -> Node:
         return when(test, cast(text, "INTEGER"))
 
+    # Dates and times. Nothing here depends on the session's time zone.
 
-class DateSql(TextSql):
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
-        """A zoned time as the clocks of a zone showed it."""
+        """Convert a zoned time to what the clocks of a zone showed."""
         return call("timezone", string(zone), instant)
 
     def day(self, moment: Node) -> Node:
-        """The date of a time with no zone."""
+        """Take the date of a time that has no zone."""
         return cast(moment, "DATE")
 
     def part(self, part: DateUnit, moment: Node) -> Node:
         return self.weekday(moment) if part == "weekday" else extract(part.upper(), moment)
 
     def weekday(self, moment: Node) -> Node:
-        """From 1 for Monday."""
+        """Number the day of the week, from 1 for Monday."""
         return extract("ISODOW", moment)
 
     def today(self) -> Node:
-        """In UTC."""
+        """Read today's date in UTC from the engine's clock."""
         return self.day(self.local_time(Column("", "timestamptz"), word("CURRENT_TIMESTAMP"), "UTC"))
 
     def fixed_day(self, day: date) -> Node:
@@ -407,37 +399,19 @@ class DateSql(TextSql):
         return call("date_diff", string("day"), first, last)
 
     def iso_day(self, text: Node) -> Node:
-        """The day that ISO text starts with, or NULL."""
-        is_whole = self.starts_like(text, f"[12]{DIGIT * 3}-{DIGIT * 2}-{DIGIT * 2}")
+        """Read the day that ISO text starts with. Any other text gives NULL."""
+        is_whole = self.starts_like(text, f"[12]{_DIGIT * 3}-{_DIGIT * 2}-{_DIGIT * 2}")
         return when(is_whole, self.real_day(self.substring(text, 1, 10)))
 
     def real_day(self, digits: Node) -> Node:
-        """Text such as 2024-02-29 as a date, or NULL if there is no such day."""
+        """Convert text such as 2024-02-29 to a date, or to NULL if there is no such day."""
         return call("TRY_CAST", spaced(digits, "AS DATE"))
 
     def iso_hour(self, text: Node) -> Node:
-        has_hour = self.starts_like(text, f"{DIGIT * 4}-{DIGIT * 2}-{DIGIT * 2}[T ]{DIGIT * 2}:")
+        has_hour = self.starts_like(text, f"{_DIGIT * 4}-{_DIGIT * 2}-{_DIGIT * 2}[T ]{_DIGIT * 2}:")
         return self.integer_if(has_hour, self.substring(text, 12, 2))
 
-
-def extract(part: str, moment: Node) -> Node:
-    return call("EXTRACT", spaced(part, "FROM", moment))
-
-
-def from_monday(from_sunday: Node, sunday: int) -> Node:
-    """A weekday that is counted from this number for Sunday."""
-    return grouped(grouped(from_sunday, f"+ {6 - sunday}"), "% 7 + 1")
-
-
-def zone_offset(zone: str, is_before: Callable[[datetime], Node]) -> Node:
-    """In seconds, for an engine that knows no zones by their names."""
-    *earlier, (last, _) = periods(zone)
-    ifs = [exp.If(this=is_before(end), true=number(ahead)) for ahead, end in earlier if end]
-    return exp.Case(ifs=ifs, default=number(last)) if ifs else number(last)
-
-
-class FieldSql(TextSql):
-    has_structs = True  # an engine without them is taken to keep such a column as JSON
+    # Fields of structs, maps and JSON objects
 
     def nested_field(self, field: Field, stored: Node) -> Node:
         for place, key in enumerate(field.keys):
@@ -451,14 +425,14 @@ class FieldSql(TextSql):
         return call("element_at", entries, self.text(key))
 
     def json_field(self, field: Field, text: Node) -> Node:
-        """Its value, or NULL where the JSON has none of its type. A list stays JSON text."""
+        """Read a field of JSON text, or NULL if it has another type. A list stays JSON text."""
         written = self.json_text(text, field.keys)
         first = self.substring(written, 1, 1)
         if field.holds == "float64":
-            return self.double_if(member(first, [string(each) for each in "-0123456789"]), written)
+            return self.double_if(member(first, [string(symbol) for symbol in "-0123456789"]), written)
         if field.holds == "boolean":
             truths = [
-                exp.If(this=string(str(each).lower()), true=self.boolean(each)) for each in (True, False)
+                exp.If(this=string(str(value).lower()), true=self.boolean(value)) for value in (True, False)
             ]
             return exp.Case(this=written, ifs=truths)
         if field.holds == "list":
@@ -466,42 +440,32 @@ class FieldSql(TextSql):
         return when(compare(first, "=", string('"')), self.json_string(text, field.keys))
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        """What lies under the keys, as JSON text. Where that is nothing or the text is no JSON, NULL."""
+        """Read what lies under the keys as JSON text. A missing key or invalid JSON gives NULL."""
         return call("JSON_QUERY", text, self.text(json_path(keys)))
 
     def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        """The string that lies under the keys, without its quotes and escapes."""
+        """Read the string that lies under the keys, without its quotes and escapes."""
         return call("JSON_VALUE", text, self.text(json_path(keys)))
 
     def by_any_path(self, keys: Sequence[str], read: Callable[[Node], Node]) -> Node:
-        """For engines that compare a key as it is written, in which an accent may or may not be escaped."""
+        """Try a path with its accents escaped and unescaped, as some engines compare keys as written."""
         paths = dict.fromkeys([json_path(keys), json_path([json.dumps(key)[1:-1] for key in keys])])
         found = [read(self.text(path)) for path in paths]
         return call("COALESCE", *found) if len(found) > 1 else found[0]
 
-
-def json_path(keys: Sequence[str]) -> str:
-    return "$" + "".join(f".{key}" if key.isascii() and key.isidentifier() else f'."{key}"' for key in keys)
-
-
-class JoinSql(CellSql):
-    joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
-    columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
+    # Links between tables, and sums of linked rows
 
     def correlates(self, key: Sequence[Column]) -> bool:
-        """Whether a subquery may name these columns of the query around it."""
+        """Tell whether a subquery may name these columns of the query around it."""
         return True
 
-    def qualified(self, name: str, owner: str) -> Node:
-        return exp.Column(this=self.identifier(name), table=self.identifier(owner))
-
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
-        """A cell as one or more values. All equal those of the `other` column if the key is the same."""
+        """Turn a key's cell into the values that must all equal those of the `other` column's cell."""
         if column.storage == other.storage == "uuid":
             return [stored]
         if column.type == "text":
             text = self.exact_text(column, stored)
-            return [self.concatenate([text, self.text("|")]) if self.pads else text]
+            return [self.concatenate([text, self.text("|")]) if self.ignores_trailing_spaces else text]
         value = self.cell(column, stored)
         return [self.finite(value) if column.type.startswith("float") and self.nan != "never" else value]
 
@@ -512,11 +476,41 @@ class JoinSql(CellSql):
         return call("ROUND", double, number(decimals))
 
 
-class Dialect(DateSql, FieldSql, JoinSql):
-    """Standard SQL, near enough."""
+def as_datetime(value: date) -> datetime:
+    return value if isinstance(value, datetime) else datetime.combine(value, time.min)
 
-    greatest = "GREATEST"
 
-    def limiting(self, top: int | None) -> list[str]:
-        """The lines that follow ORDER BY."""
-        return [] if top is None else [f"LIMIT {top}"]
+def seconds(value: timedelta) -> str:
+    """Write a duration as an exact number of seconds."""
+    return format(Decimal(value // timedelta(microseconds=1)).scaleb(-6).normalize(), "f")
+
+
+def without_infinity(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if not (isinstance(value, float) and math.isinf(value))]
+
+
+def extract(part: str, moment: Node) -> Node:
+    return call("EXTRACT", spaced(part, "FROM", moment))
+
+
+def from_monday(from_sunday: Node, sunday: int) -> Node:
+    """Renumber a weekday so that Monday is 1. `sunday` is the number that the engine's week starts with."""
+    return grouped(grouped(from_sunday, f"+ {6 - sunday}"), "% 7 + 1")
+
+
+def zone_offset(zone: str, is_before: Callable[[datetime], Node]) -> Node:
+    """Spell out a zone's offset from UTC in seconds, for an engine that knows no zones by name."""
+    *earlier, (last, _) = periods(zone)
+    ifs = [exp.If(this=is_before(end), true=number(ahead)) for ahead, end in earlier if end]
+    return exp.Case(ifs=ifs, default=number(last)) if ifs else number(last)
+
+
+def json_path(keys: Sequence[str]) -> str:
+    return "$" + "".join(f".{key}" if key.isascii() and key.isidentifier() else f'."{key}"' for key in keys)
+
+
+def _nearest_float32(value: float) -> float:
+    try:
+        return struct.unpack("<f", struct.pack("<f", value))[0]
+    except OverflowError:
+        return math.copysign(math.inf, value)

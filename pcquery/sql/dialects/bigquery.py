@@ -32,14 +32,14 @@ class BigQueryDialect(Dialect):
     columns_hide_tables = True
     always_quotes = True
     nan = "unordered"
-    nan_test = "IS_NAN"
+    nan_function = "IS_NAN"
     text_type = "STRING"
     double_type = "FLOAT64"
     single_type = None
-    matcher = "REGEXP_CONTAINS"
+    match_function = "REGEXP_CONTAINS"
 
     def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
-        """A number with a point would be read as a double."""
+        """Mark a long decimal as exact, because a bare number with a point is read as a double."""
         if isinstance(value, Decimal) and len(value.as_tuple().digits) > 15:
             return spaced("BIGNUMERIC", string(format(value, "f")))
         return super().constant(kind, value, operator)
@@ -75,11 +75,11 @@ class BigQueryDialect(Dialect):
         return when(test, cast(text, "INT64"))
 
     def map_value(self, field: Field, entries: Node, key: str) -> Node:
-        """It has no maps, and loads one from Parquet as a list of keys and values."""
+        """Search a list of keys and values. BigQuery has no maps, and loads one from Parquet that way."""
         pairs = spaced(call("UNNEST", exp.Dot(this=entries, expression=word("key_value"))), "AS pcquery_pair")
         is_key = compare(word("pcquery_pair.key"), "=", self.text(key))
         return exp.Paren(this=select([word("pcquery_pair.value")], pairs, is_key, 1))
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        """Given text, its JSON functions stop reading at the key, and so accept broken JSON."""
+        """Parse the text first. Given text, the JSON functions stop at the key and accept broken JSON."""
         return call("TO_JSON_STRING", super().json_text(call("SAFE.PARSE_JSON", text, _ROUNDING), keys))

@@ -15,13 +15,13 @@ class ClickHouseDialect(Dialect):
     name = "clickhouse"
     always_quotes = True
     nan = "unordered"
-    nan_test = "isNaN"
+    nan_function = "isNaN"
     text_type = "Nullable(String)"
     double_type = "Nullable(Float64)"
     single_type = "Float32"
-    lacks = ("time", "duration")
-    matcher = "match"
-    overlapper = "hasAny"
+    unsupported_types = ("time", "duration")
+    match_function = "match"
+    overlap_function = "hasAny"
     length_function = "lengthUTF8"
 
     def correlates(self, key: Sequence[Column]) -> bool:
@@ -31,21 +31,21 @@ class ClickHouseDialect(Dialect):
         return call("char", *(word(str(byte)) for byte in character.encode()))
 
     def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
-        """A number with a point would be read as a double."""
+        """Mark a decimal as exact, because a bare number with a point is read as a double."""
         if kind != "decimal" or not isinstance(value, Decimal | float) or value == int(value):
             return super().constant(kind, value, operator)
         digits = format(Decimal(str(value)), "f")
         return call("toDecimal128", string(digits), word(str(len(digits.partition(".")[2]))))
 
     def moment(self, value: date | time) -> Node:
-        """A bare string takes the type and the zone of its column."""
+        """Write a bare string, which takes the type and the zone of the column that it is compared with."""
         return string(str(value))
 
     def instant(self, value: datetime) -> Node:
         return call("toDateTime64", string(str(value.replace(tzinfo=None))), word("6"), string("UTC"))
 
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
-        """It joins a float only with another."""
+        """Widen a number that is joined with a float, because ClickHouse joins a float only with a float."""
         is_widened = other.type.startswith("float") and not column.type.startswith("float")
         return [cast(stored, self.double_type)] if is_widened else super().key(column, stored, other)
 
@@ -64,7 +64,7 @@ class ClickHouseDialect(Dialect):
         return when(test, call("toInt32OrNull", text))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
-        """It has no times without a zone, and takes those to be in UTC."""
+        """Give the local time as one in UTC, because ClickHouse has no times without a zone."""
         return call("toDateTime64", call("toString", instant, string(zone)), word("6"), string("UTC"))
 
     def day(self, moment: Node) -> Node:

@@ -22,16 +22,16 @@ class DuckDBDialect(Dialect):
     name = "duckdb"
     single_type = "FLOAT"
     zoned_type = "TIMESTAMPTZ"
-    splitter = "regexp_split_to_array"
-    overlapper = "list_has_any"
-    trims_more = True
+    split_function = "regexp_split_to_array"
+    overlap_function = "list_has_any"
+    trims_all_whitespace = True
     list_keeps_null = True
     lowers_all = True
-    matcher = "regexp_matches"
+    match_function = "regexp_matches"
     length_function = "length"
 
     def single(self, value: float, operator: str) -> Node:
-        """DuckDB rounds a short decimal to the column's type by itself."""
+        """Leave a short decimal bare, because DuckDB rounds it to the column's type by itself."""
         short = repr(value)
         return self.number(value) if len(short) <= 8 and "e" not in short else super().single(value, "=")
 
@@ -39,7 +39,7 @@ class DuckDBDialect(Dialect):
         return spaced("INTERVAL", string(f"{seconds(value)} seconds"))
 
     def cell(self, column: Column, stored: Node) -> Node:
-        """An enum is compared with any text, even with one that it lacks."""
+        """Leave an enum uncast. DuckDB compares it with any text, even with one that the enum lacks."""
         return stored if column.storage == "enum" else super().cell(column, stored)
 
     def exact_text(self, column: Column, stored: Node) -> Node:
@@ -64,7 +64,7 @@ class DuckDBDialect(Dialect):
         return call("isodow" if part == "weekday" else part, moment)
 
     def struct_field(self, field: Field, struct: Node, key: str) -> Node:
-        """A dot would be taken for a table's, if one has the column's name."""
+        """Use brackets, because a dot would refer to a table that has the column's name."""
         return exp.Bracket(this=struct, expressions=[self.text(key)])
 
     def map_value(self, field: Field, entries: Node, key: str) -> Node:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, finite, seconds, zone_offset
+from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, seconds, without_infinity, zone_offset
 from pcquery.sql.nodes import (
     Name,
     Node,
@@ -27,7 +27,7 @@ from pcquery.sql.nodes import (
 
 
 class MySQLDialect(Dialect):
-    """Its usual collations ignore case, accents and trailing spaces, so text is compared as bytes."""
+    """Text is compared as bytes, because the usual collations ignore case, accents and trailing spaces."""
 
     name = "mysql"
     always_quotes = True
@@ -38,10 +38,11 @@ class MySQLDialect(Dialect):
     has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
-        return "SQL SECURITY INVOKER " * reader_rights + super().view_heading(name, reader_rights)
+        heading = super().view_heading(name, reader_rights)
+        return f"SQL SECURITY INVOKER {heading}" if reader_rights else heading
 
     def text(self, value: str) -> Node:
-        """What a backslash means depends on the server's mode, and a view may mangle an emoji."""
+        """Write risky text in hex: a backslash depends on the server's mode, and a view may mangle an emoji."""
         if CONTROL.search(value) or re.search(r"[\\\U00010000-\U0010ffff]", value):
             return self.quoted(value)
         return string(value) if value.isascii() else spaced("_utf8mb4", string(value))
@@ -60,7 +61,8 @@ class MySQLDialect(Dialect):
 
     def duration(self, value: timedelta) -> Node:
         hours, rest = divmod(abs(value), timedelta(hours=1))
-        return spaced("TIME", string(f"{'-' * (value < timedelta())}{hours}:{str(rest)[2:]}"))
+        sign = "-" if value < timedelta() else ""
+        return spaced("TIME", string(f"{sign}{hours}:{str(rest)[2:]}"))
 
     def cell(self, column: Column, stored: Node) -> Node:
         if column.storage == "mixed":  # with 0000-00-00 among the dates
@@ -76,7 +78,10 @@ class MySQLDialect(Dialect):
         return spaced(call("CONVERT", spaced(stored, "USING utf8mb4")), "COLLATE utf8mb4_bin")
 
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
-        """STR_TO_DATE takes 84 for a year, ignores what follows a date, and lets 30 February by."""
+        """Check the text's shape first, and the day afterwards.
+
+        STR_TO_DATE takes 84 for a year, ignores what follows a date, and accepts 30 February.
+        """
         shape = self.date_pattern(
             parsed, "0?[1-9][0-9]? " * 2 + "[0-9]{4} [a-zA-Z]{3} [a-zA-Z]+ " + "[0-9]+ " * 4 + ".."
         )
@@ -92,30 +97,33 @@ class MySQLDialect(Dialect):
         return super().member(kind, cell, values)
 
     def indexed_test(self, column: Column, stored: Node, values: Sequence[Value]) -> Node | None:
-        """Only ASCII can be compared with a column of any character set."""
+        """Offer the test only for ASCII, which can be compared with a column of any character set."""
         is_plain = all(isinstance(value, str) and re.fullmatch(r"[ -\[\]-~]*", value) for value in values)
         return member(stored, list(map(string, values))) if is_plain and column.storage == "native" else None
 
     def correlates(self, key: Sequence[Column]) -> bool:
-        """MariaDB would reuse the subquery's answer for a text that differs only in case."""
+        """Refuse text keys: MariaDB would reuse a subquery's answer for text that differs only in case."""
         return all(column.type != "text" for column in key)
 
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
-        """Text is also compared as it is stored, so that an index can serve."""
+        """Compare text as it is stored too, so that an index can serve the join."""
         is_indexed = column.type == "text" and column.storage == other.storage == "native"
-        return [*[stored] * is_indexed, self.cell(column, stored)]
+        exact = self.cell(column, stored)
+        return [stored, exact] if is_indexed else [exact]
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
-        return finite(values)
+        return without_infinity(values)
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         is_array = compare(call("JSON_TYPE", stored), "=", string("ARRAY"))
         return when(call("JSON_VALID", stored), all_of([is_array, self.list_has_any(stored, tags)]))
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        """MariaDB compares the JSON text, in which an accent may or may not be escaped."""
+        """Look for each tag with its accents escaped and unescaped, as MariaDB compares the JSON text."""
         spellings = [json.dumps(tag, ensure_ascii=escaped) for tag in tags for escaped in (False, True)]
-        return any_of(call("JSON_CONTAINS", stored, self.text(each)) for each in dict.fromkeys(spellings))
+        return any_of(
+            call("JSON_CONTAINS", stored, self.text(spelling)) for spelling in dict.fromkeys(spellings)
+        )
 
     def control(self, character: str) -> Node:
         return self.quoted(character)
@@ -127,7 +135,7 @@ class MySQLDialect(Dialect):
         return when(test, cast(text, "SIGNED"))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
-        """CONVERT_TZ gives NULL on the many servers whose tables of zones were never loaded."""
+        """Spell out the zone's offsets. CONVERT_TZ gives NULL on the many servers that never loaded any."""
         elapsed = self.cell(column, instant)
         if zone != "UTC":
             elapsed = grouped(
@@ -149,12 +157,12 @@ class MySQLDialect(Dialect):
         return grouped(call("DATE", call("STR_TO_DATE", digits, string("%Y-%m-%d"))), "+ INTERVAL 0 DAY")
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        return call("CONVERT", spaced(self._under(text, keys), "USING utf8mb4"))
+        return call("CONVERT", spaced(self._json_at(text, keys), "USING utf8mb4"))
 
     def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        return call("JSON_UNQUOTE", self._under(text, keys))
+        return call("JSON_UNQUOTE", self._json_at(text, keys))
 
-    def _under(self, text: Node, keys: Sequence[str]) -> Node:
+    def _json_at(self, text: Node, keys: Sequence[str]) -> Node:
         return when(
             call("JSON_VALID", text), self.by_any_path(keys, lambda path: call("JSON_EXTRACT", text, path))
         )

@@ -17,12 +17,13 @@ class PostgresDialect(Dialect):
     text_type = "TEXT"
     double_type = "FLOAT"
     zoned_type = "TIMESTAMPTZ"
-    splitter: str | None = "regexp_split_to_array"
+    split_function: str | None = "regexp_split_to_array"
     list_keeps_null = True
     has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
-        return super().view_heading(name, reader_rights) + " WITH (security_invoker = true)" * reader_rights
+        heading = super().view_heading(name, reader_rights)
+        return f"{heading} WITH (security_invoker = true)" if reader_rights else heading
 
     def duration(self, value: timedelta) -> Node:
         return spaced("INTERVAL", string(f"{seconds(value)} seconds"))
@@ -32,16 +33,16 @@ class PostgresDialect(Dialect):
         return spaced(text, 'COLLATE "C"') if column.storage == "collated" else text
 
     def sortable(self, column: Column, stored: Node) -> Node:
-        """A locale tells unequal texts apart, but sorts them in its own way."""
+        """Sort in the C locale. Any other tells unequal texts apart, but sorts them in its own way."""
         text = self.exact_text(column, stored)
         return text if column.storage == "collated" else spaced(text, 'COLLATE "C"')
 
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
-        """to_date fails on a cell that does not fit, where a JSON path can give NULL."""
+        """Parse with a JSON path, which gives NULL for a cell that does not fit, where to_date fails."""
         pattern = self.date_pattern(parsed, "DD MM YYYY Mon Month HH24 HH12 MI SS AM")
-        return self._date(self.trim(stored), pattern)
+        return self._try_date(self.trim(stored), pattern)
 
-    def _date(self, text: Node, pattern: str) -> Node:
+    def _try_date(self, text: Node, pattern: str) -> Node:
         path = string(f'$.datetime("{pattern}")')
         found = call("jsonb_path_query_first", call("to_jsonb", text), path, string("{}"), self.boolean(True))
         return cast(spaced(found, "#>>", string("{}")), "DATE")
@@ -68,23 +69,23 @@ class PostgresDialect(Dialect):
         return grouped(text, "~", pattern)
 
     def lower(self, text: Node, letters: str) -> Node:
-        """In a Turkish locale, I would not become i."""
+        """Lower in the C locale, because in a Turkish one I would not become i."""
         return super().lower(grouped(text, 'COLLATE "C"'), letters)
 
     def days_between(self, first: Node, last: Node) -> Node:
         return grouped(last, "-", first)
 
     def real_day(self, digits: Node) -> Node:
-        return self._date(digits, "YYYY-MM-DD")
+        return self._try_date(digits, "YYYY-MM-DD")
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        return cast(self._under(text, keys, "->"), "TEXT")
+        return cast(self._json_at(text, keys, "->"), "TEXT")
 
     def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        return self._under(text, keys, "->>")
+        return self._json_at(text, keys, "->>")
 
-    def _under(self, text: Node, keys: Sequence[str], last_step: str) -> Node:
-        """Before version 16 there is no test for valid JSON, so braces around the text have to do."""
+    def _json_at(self, text: Node, keys: Sequence[str], last_step: str) -> Node:
+        """Follow the keys in any text within braces. Before version 16 there is no test for valid JSON."""
         is_object = self.matches(cast(text, "TEXT"), string("^[[:space:]]*[{].*[}][[:space:]]*$"))
         steps = [part for key in keys for part in ("->", self.text(key))]
         return grouped(when(is_object, cast(text, "JSONB")), *steps[:-2], last_step, steps[-1])

@@ -22,9 +22,9 @@ class RedshiftDialect(PostgresDialect):
     name = "redshift"
     always_quotes = True
     nan_types = ("float32", "float64")
-    lacks = ("list",)
-    splitter = None
-    pads = True
+    unsupported_types = ("list",)
+    split_function = None
+    ignores_trailing_spaces = True
     parse_date = Dialect.parse_date
     sortable = Dialect.sortable
     matches = Dialect.matches
@@ -39,11 +39,11 @@ class RedshiftDialect(PostgresDialect):
         return from_monday(extract("DOW", moment), 0)
 
     def today(self) -> Node:
-        """CURRENT_TIMESTAMP runs only on the leader node."""
+        """Use SYSDATE, because CURRENT_TIMESTAMP runs only on the leader node."""
         return self.day(call("timezone", string("UTC"), cast(word("SYSDATE"), "TIMESTAMPTZ")))
 
     def json_field(self, field: Field, text: Node) -> Node:
-        """Its JSON functions do not tell a value's type, so that is judged by the value's text."""
+        """Judge a value's type by its text, because Redshift's JSON functions do not tell it."""
         document = call("JSON_SERIALIZE", text) if field.column.type == "nested" else text
         found = call("JSON_EXTRACT_PATH_TEXT", document, *self.texts(field.keys), self.boolean(True))
         fits = self.matches(found, self.text(_JSON_SHAPES[field.holds]))

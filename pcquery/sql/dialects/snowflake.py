@@ -13,12 +13,12 @@ from pcquery.sql.nodes import Node, call, cast, compare, needs_quotes, string, w
 
 
 class SnowflakeDialect(Dialect):
-    """A name that could be written bare is usually stored in capitals there, so it must find that one."""
+    """Snowflake stores a bare name in capitals, so a name that could be bare is looked for that way."""
 
     name = "snowflake"
     double_type = "FLOAT"
     single_type = None
-    lacks = ("duration",)
+    unsupported_types = ("duration",)
     has_structs = False
 
     def identifier(self, name: str) -> Node:

@@ -1,4 +1,4 @@
-"""The dialect of Spark."""
+"""The dialects of Spark and Databricks."""
 
 import re
 from collections.abc import Sequence
@@ -20,8 +20,8 @@ class SparkDialect(Dialect):
     columns_hide_tables = True
     text_type = "STRING"
     single_type = "FLOAT"
-    splitter = "SPLIT"
-    matcher = "REGEXP_LIKE"
+    split_function = "SPLIT"
+    match_function = "REGEXP_LIKE"
     text_end = JAVA_END
 
     def reference(self, name: str, owner: str | None = None) -> Node:
@@ -58,7 +58,7 @@ class SparkDialect(Dialect):
         return self.overlap(call("FROM_JSON", stored, string("ARRAY<STRING>")), tags)
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
-        """By way of a count of microseconds, as any cast would go through the session's zone."""
+        """Convert by way of a count of microseconds, as any cast would go through the session's zone."""
         elapsed = spaced(cast(call("UNIX_MICROS", instant), "DECIMAL(18, 0)"), "* 0.000001")
         interval = call("MAKE_DT_INTERVAL", number(0), number(0), number(0), elapsed)
         utc = grouped(self.moment(datetime(1970, 1, 1)), "+", interval)
@@ -77,11 +77,16 @@ class SparkDialect(Dialect):
         return self.struct_field(field, entries, key)
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        return call("TO_JSON", self._under(text, keys, "VARIANT"))
+        return call("TO_JSON", self._json_at(text, keys, "VARIANT"))
 
     def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        return self._under(text, keys, "STRING")
+        return self._json_at(text, keys, "STRING")
 
-    def _under(self, text: Node, keys: Sequence[str], kind: str) -> Node:
+    def _json_at(self, text: Node, keys: Sequence[str], kind: str) -> Node:
         path = "$" + "".join(f'["{key}"]' for key in keys)
         return call("TRY_VARIANT_GET", call("TRY_PARSE_JSON", text), self.text(path), string(kind))
+
+
+class DatabricksDialect(SparkDialect):
+    name = "databricks"
+    unsupported_types = ("time",)

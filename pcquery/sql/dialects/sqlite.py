@@ -28,9 +28,9 @@ from pcquery.sql.nodes import (
     word,
 )
 
-_CLOCKED = ("timestamp", "timestamptz", "time")
-
-
+_TIME_TYPES = ("timestamp", "timestamptz", "time")
+# json_each has columns of these names, which hide those of the table.
+_JSON_EACH_COLUMNS = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path", "json", "root")
 _JSON_TYPES = {
     "text": ("text",),
     "float64": ("integer", "real"),
@@ -40,25 +40,25 @@ _JSON_TYPES = {
 
 
 class SQLiteDialect(Dialect):
-    """Dates and times are ISO text there, and lists are JSON arrays."""
+    """SQLite keeps dates and times as ISO text, and lists as JSON arrays."""
 
     name = "sqlite"
-    greatest = "MAX"
+    greatest_function = "MAX"
     nan = "never"
     text_type = "TEXT"
     single_type = None
-    character = "char"
-    lacks = ("duration",)
+    character_function = "char"
+    unsupported_types = ("duration",)
     split_keeps_null = False
-    anything = "*"
+    wildcard = "*"
     substring_function = "substr"
     has_structs = False
     joins_not_exists = False
 
     def reference(self, name: str, owner: str | None = None) -> Node:
-        """Unless its table is named, a missing column in quotes is taken for a string."""
+        """Name the table of a quoted column, or SQLite would take a missing column for a string."""
         column = self.identifier(name)
-        hidden = name in ("key", "value", "type", "atom", "id", "parent", "fullkey", "path", "json", "root")
+        hidden = name in _JSON_EACH_COLUMNS
         return exp.Column(
             this=column, table=self.identifier(owner) if owner and (column.quoted or hidden) else None
         )
@@ -67,7 +67,7 @@ class SQLiteDialect(Dialect):
         return word(f"{sign}9e999")
 
     def moment(self, value: date | time) -> Node:
-        """The shortest start of a text that sorts as this moment, whatever digits the cells have."""
+        """Write the shortest text that sorts as this moment, however many digits the cells have."""
         text = str(value)
         if "." in text:
             return string(text.rstrip("0"))
@@ -95,11 +95,11 @@ class SQLiteDialect(Dialect):
         return cast(stored, "TEXT") if column.storage == "enum" else stored
 
     def sortable(self, column: Column, stored: Node) -> Node:
-        """Without the cast, a DATE column would read '1990' as a number."""
+        """Cast to text, or a DATE column would read '1990' as a number."""
         return self.exact_text(column, stored) if column.storage == "collated" else cast(stored, "TEXT")
 
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
-        """Three numbers only, which are picked out by hand, and kept if they name a real day."""
+        """Pick the three numbers out of a numeric date, and keep them if they name a real day."""
         if not (found := re.fullmatch(r"(%[dmY])([-/.])(%[dmY])\2(%[dmY])( .*)?", parsed.format)):
             return super().parse_date(parsed, stored)
         parts, rest = {}, stored
@@ -112,17 +112,17 @@ class SQLiteDialect(Dialect):
         return exp.Paren(this=select([word("pcquery_day")], inner, is_real))
 
     def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
-        if kind in _CLOCKED and operator in ("<=", ">"):
-            return super().compare(kind, cell, "<" if operator == "<=" else ">=", _next(value))
+        if kind in _TIME_TYPES and operator in ("<=", ">"):
+            return super().compare(kind, cell, "<" if operator == "<=" else ">=", _microsecond_after(value))
         return super().compare(kind, cell, operator, value)
 
     def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
-        if kind not in _CLOCKED:
+        if kind not in _TIME_TYPES:
             return super().between(kind, cell, low, high)
         return all_of([self.compare(kind, cell, ">=", low), self.compare(kind, cell, "<=", high)])
 
     def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
-        if kind not in _CLOCKED:
+        if kind not in _TIME_TYPES:
             return super().member(kind, cell, values)
         return any_of(self.between(kind, cell, value, value) for value in values)
 
@@ -130,7 +130,7 @@ class SQLiteDialect(Dialect):
         return test
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
-        """There is no split: the quoted text becomes a JSON array."""
+        """Rewrite the text as a JSON array, because SQLite has no function that splits it."""
         quoted, mark = call("json_quote", text), json.dumps(separator, ensure_ascii=False)[1:-1]
         if "\\" in mark:  # so that a backslash of the text cannot be taken for the start of an escape
             quoted = call("replace", quoted, string("\\\\"), string("\\u005c"))
@@ -192,7 +192,7 @@ def _any_item(array: Node, test: Node) -> Node:
     return exp.Exists(this=select([word("1")], call("json_each", array), test))
 
 
-def _next(value: Value) -> Value:
+def _microsecond_after(value: Value) -> Value:
     step = timedelta(microseconds=1)
     if isinstance(value, time):
         return "24" if value == time.max else (datetime.combine(date.min, value) + step).time()

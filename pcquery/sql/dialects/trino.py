@@ -13,10 +13,10 @@ class TrinoDialect(Dialect):
     columns_hide_tables = True
     always_quotes = True
     nan = "unordered"
-    nan_test = "is_nan"
-    splitter = "regexp_split"
-    trims_more = True
-    matcher = "regexp_like"
+    nan_function = "is_nan"
+    split_function = "regexp_split"
+    trims_all_whitespace = True
+    match_function = "regexp_like"
     text_end = r"\z"
 
     def duration(self, value: timedelta) -> Node:
@@ -32,11 +32,11 @@ class TrinoDialect(Dialect):
         return call("day_of_week", moment)
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        return call("json_format", self._under("json_extract", text, keys))
+        return call("json_format", self._json_at("json_extract", text, keys))
 
     def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        return self._under("json_extract_scalar", text, keys)
+        return self._json_at("json_extract_scalar", text, keys)
 
-    def _under(self, function: str, text: Node, keys: Sequence[str]) -> Node:
+    def _json_at(self, function: str, text: Node, keys: Sequence[str]) -> Node:
         path = "$" + "".join(f'["{key}"]' for key in keys)
         return call(function, call("TRY", call("json_parse", text)), self.text(path))

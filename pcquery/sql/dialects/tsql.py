@@ -10,7 +10,7 @@ from pcquery.notices import warn
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, finite, from_monday, json_path, zone_offset
+from pcquery.sql.dialects.base import Dialect, from_monday, json_path, without_infinity, zone_offset
 from pcquery.sql.nodes import (
     Name,
     Node,
@@ -29,24 +29,22 @@ from pcquery.sql.nodes import (
 )
 
 _BINARY = "COLLATE Latin1_General_BIN2"
-
-
 _JSON_TYPES = {"text": 1, "float64": 2, "boolean": 3, "list": 4}  # as OPENJSON numbers them
 
 
 class TSQLDialect(Dialect):
-    """Its usual collations ignore case, and `=` ignores trailing spaces in all of them."""
+    """SQL Server's usual collations ignore case, and `=` ignores trailing spaces in all of them."""
 
     name = "tsql"
     always_quotes = True
     nan = "never"
-    lacks = ("duration",)
-    character = "NCHAR"
-    pads = True
-    joiner = "+"
+    unsupported_types = ("duration",)
+    character_function = "NCHAR"
+    ignores_trailing_spaces = True
+    concat_operator = "+"
     split_keeps_null = False
     double_type = "FLOAT"
-    anything = "%"
+    wildcard = "%"
     has_structs = False
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
@@ -54,8 +52,8 @@ class TSQLDialect(Dialect):
             warn(f"SQL Server creates a view only in the current database; run this in {name[0]!r}.")
         return super().view_heading(name[-2:], reader_rights)
 
-    def limiting(self, top: int | None) -> list[str]:
-        """A view may have ORDER BY only along with an offset."""
+    def limit_lines(self, top: int | None) -> list[str]:
+        """Always give an offset, without which a view may not have ORDER BY."""
         return ["OFFSET 0 ROWS" + ("" if top is None else f" FETCH NEXT {top} ROWS ONLY")]
 
     def quoted(self, value: str) -> Node:
@@ -80,13 +78,13 @@ class TSQLDialect(Dialect):
         return spaced(stored, _BINARY)
 
     def unpadded(self, text: Node) -> Node:
-        """ISNULL gives the trimmed text the type of the first, and so pads it again if that is a CHAR(n)."""
+        """Compare lengths. ISNULL gives the trimmed text its first type back, which pads a CHAR(n) again."""
         text = text.this if isinstance(text, exp.Introducer) else text  # lengths need no collation
         trimmed = call("ISNULL", call("NULLIF", text, text), call("RTRIM", text))
         return compare(call("DATALENGTH", text), "=", call("DATALENGTH", trimmed))
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
-        return finite(values)
+        return without_infinity(values)
 
     def or_false(self, test: Node) -> Node:
         return test
@@ -113,7 +111,7 @@ class TSQLDialect(Dialect):
         return double
 
     def length(self, text: Node) -> Node:
-        """LEN skips trailing spaces, and in most collations counts an emoji twice."""
+        """Add a mark and a collation: LEN skips trailing spaces, and usually counts an emoji twice."""
         closed = spaced(self.concatenate([text, self.text("|")]), "COLLATE Latin1_General_100_CS_AS_SC")
         return grouped(call("LEN", closed), "- 1")
 
@@ -121,7 +119,7 @@ class TSQLDialect(Dialect):
         return when(test, call("TRY_CAST", spaced(text, "AS FLOAT")))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
-        """It knows zones only by their Windows names."""
+        """Spell out the zone's offsets, because SQL Server knows zones only by their Windows names."""
         utc = cast(call("SWITCHOFFSET", instant, string("+00:00")), "DATETIME2")
         ahead = zone_offset(zone, lambda end: compare(instant, "<", self.instant(end)))
         return utc if zone == "UTC" else call("DATEADD", word("SECOND"), ahead, utc)
@@ -137,7 +135,7 @@ class TSQLDialect(Dialect):
         return call("DATEDIFF", word("DAY"), first, last)
 
     def json_field(self, field: Field, text: Node) -> Node:
-        """Only OPENJSON tells a value's type."""
+        """Read the field with OPENJSON, the only function that tells a value's type."""
         document = when(compare(call("ISJSON", text), "=", word("1")), text)
         entries = call("OPENJSON", document, self.text(json_path(field.keys[:-1])))
         is_wanted = all_of([

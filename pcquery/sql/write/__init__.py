@@ -1,1 +1,1 @@
-"""Rules and scores as sqlglot trees."""
+"""This package writes rules and scores as sqlglot trees, and as whole statements."""

@@ -1,8 +1,7 @@
-"""Each kind of expression within a row, in SQL.
+"""Write the value of each kind of expression within a row as SQL.
 
-The cells of one row in SQL: stored ones, their fields, and the dates that they hold.
-
-A user's formula in SQL.
+`SqlRow` reads the cells of a row, and `sql_operand` builds an expression on them. What differs between
+engines is left to the `Dialect`. `predicates.py` turns these values into tests, and follows links.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import assert_never
 
 from sqlglot import exp
 
+from pcquery.notices import option
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.expressions import ISO, Cell, Field, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.cells import JSON_KEY, JSON_TYPES
@@ -38,12 +38,12 @@ from pcquery.sql.nodes import (
     word,
 )
 
-PLAIN = "learn again with --plain"
+_NUMBER, _TRUTH = Column("", "float64"), Column("", "boolean")
 
 
 @dataclass(frozen=True)
 class SqlCell:
-    """A value as an engine holds it."""
+    """This is a value in SQL, with the type and storage that the engine holds it in."""
 
     column: Column  # its type and storage, under the name of the column that it comes from
     node: Node
@@ -52,6 +52,8 @@ class SqlCell:
 
 @dataclass(frozen=True)
 class SqlRow:
+    """This is one table's row in a query. It knows how its columns must be named there."""
+
     dialect: Dialect
     owner: str | None = None  # the name by which the query knows the table
     table_named: Callable[[str], Node] | None = None  # a linked table, if not as the rule names it
@@ -64,7 +66,7 @@ class SqlRow:
         return self.dialect.reference(column.name, self.owner)
 
     def entering(self, join: Join) -> tuple["SqlRow", Node]:
-        """A row of a linked table, and that table as FROM or JOIN names it."""
+        """Follow a join. Return the linked table's row, and that table as FROM or JOIN names it."""
         table = (
             self.table_named(join.table) if self.table_named else self.dialect.table(split_name(join.table))
         )
@@ -75,28 +77,28 @@ class SqlRow:
         ), relation
 
     def unused(self, name: str) -> str:
-        """This name for a table, or one like it that hides no other."""
-        taken = {each.casefold() for each in (*self.enclosing, self.owner or "")}
+        """Return this name for a table, with a number added if it would hide another table."""
+        taken = {candidate.casefold() for candidate in (*self.enclosing, self.owner or "")}
         names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
-        return next(each for each in names if each.casefold() not in taken)
+        return next(candidate for candidate in names if candidate.casefold() not in taken)
 
     def cell(self, cell: Cell) -> SqlCell:
         dialect, column = self.dialect, cell.column
         stored = self.stored(column)
         if isinstance(cell, StoredColumn):
-            if column.type in dialect.lacks:
+            if column.type in dialect.unsupported_types:
                 raise dialect.refusal(f"a {column.type}", column)
             return SqlCell(column, stored)
         if dialect.has_structs and not cell.is_json:
-            if cell.holds in dialect.lacks:
-                raise dialect.refusal(f"the {cell.holds} {cell.wording}", column, PLAIN)
+            if cell.holds in dialect.unsupported_types:
+                raise dialect.refusal(f"the {cell.holds} {cell.wording}", column, _plain_advice())
             return SqlCell(Column(column.name, cell.holds), dialect.nested_field(cell, stored))
         return self._in_json(cell, stored)
 
     def _in_json(self, field: Field, stored: Node) -> SqlCell:
         read = replace(field, holds="float64") if field.holds in NUMBER_TYPES else field
         if read.holds not in JSON_TYPES or not all(map(JSON_KEY.fullmatch, field.keys)):
-            raise self.dialect.refusal(f"the field {field.wording} as JSON", field.column, PLAIN)
+            raise self.dialect.refusal(f"the field {field.wording} as JSON", field.column, _plain_advice())
         column = Column(field.column.name, read.holds, "json" if read.holds == "list" else "native")
         return SqlCell(column, self.dialect.json_field(read, stored))
 
@@ -105,7 +107,7 @@ class SqlRow:
         return self.dialect.searchable(found.column, found.node)
 
     def operand(self, operand: Operand) -> SqlCell:
-        """A cell, or the date in its text."""
+        """Read a cell, or the date in its text."""
         if not isinstance(operand, ParsedDate):
             return self.cell(operand)
         if operand.format == ISO:
@@ -116,7 +118,7 @@ class SqlRow:
         return SqlCell(Column(operand.of.column.name, "date"), day)
 
     def moment(self, dated: SqlCell, zone: str = "UTC") -> Node:
-        """A date, or a time with no zone."""
+        """Convert a cell to a date, or to a time with no zone."""
         if dated.is_iso_date:
             return self.dialect.iso_day(dated.node)
         if dated.column.type == "timestamptz":
@@ -124,93 +126,17 @@ class SqlRow:
         return self.dialect.cell(dated.column, dated.node)
 
     def day(self, dated: SqlCell) -> Node:
-        """A column that was learned as dates may hold times by now, so it is always cut to the day."""
+        """Cut a cell to its day. Even a column that was learned as dates may hold times by now."""
         return self.moment(dated) if dated.is_iso_date else self.dialect.day(self.moment(dated))
 
 
-_NUMBER, _TRUTH = Column("", "float64"), Column("", "boolean")
-
-
-def formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
-    found = evaluated(formula.steps, lambda step, given: _step(step, given, row))
-    if found.column.type != "boolean":
-        return found
-    test, truth = found.node, row.dialect.boolean  # SQL Server has tests, but takes none for a value
-    ifs = [exp.If(this=test, true=truth(True)), exp.If(this=_negation(test), true=truth(False))]
-    return SqlCell(_TRUTH, exp.Case(ifs=ifs))
-
-
-def _step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell:
-    dialect, nodes = row.dialect, [each.node for each in given]
-    match operator := step.operator:
-        case "read":
-            assert step.operand is not None
-            return _read(row.operand(step.operand), dialect)
-        case "constant" if isinstance(step.constant, str):
-            return SqlCell(Column("", "text"), dialect.text(step.constant))
-        case "constant":
-            return SqlCell(
-                _NUMBER,
-                word("NULL") if step.constant is None else dialect.double_constant(float(step.constant)),
-            )
-        case "+" | "-" | "*":
-            return SqlCell(_NUMBER, grouped(nodes[0], operator, nodes[1]))
-        case "/":
-            return SqlCell(_NUMBER, grouped(nodes[0], "/", call("NULLIF", nodes[1], word("0"))))
-        case "negate":
-            return SqlCell(_NUMBER, grouped("-", nodes[0]))
-        case "abs" | "coalesce":
-            return SqlCell(_NUMBER, call(operator.upper(), *nodes))
-        case "least" | "greatest":  # engines differ on whether theirs pass over a NULL
-            second_wins = compare(nodes[1], "<" if operator == "least" else ">", nodes[0])
-            return SqlCell(_NUMBER, when(second_wins, nodes[1], call("COALESCE", *nodes)))
-        case "if":
-            return SqlCell(_NUMBER, when(*nodes))
-        case "=" | "<>" | "<" | "<=" | ">" | ">=":
-            left, right = (_comparable(each, dialect) for each in given)
-            return SqlCell(_TRUTH, compare(left, operator, right))
-        case "and" | "or":
-            return SqlCell(_TRUTH, (all_of if operator == "and" else any_of)(nodes))
-        case "not":
-            return SqlCell(_TRUTH, _negation(nodes[0]))
-        case "is null":
-            return SqlCell(_TRUTH, is_null(nodes[0]))
-        case "length":
-            length = dialect.length(dialect.searchable(given[0].column, nodes[0]))
-            return SqlCell(_NUMBER, cast(length, dialect.double_type))
-        case "days":
-            return SqlCell(_NUMBER, cast(dialect.days_between(*map(row.day, given)), dialect.double_type))
-        case "at zone":
-            return SqlCell(Column("", "timestamp"), row.moment(given[0], str(step.constant)))
-        case _:
-            assert_never(operator)
-
-
-def _read(cell: SqlCell, dialect: Dialect) -> SqlCell:
-    kind = cell.column.type
-    if kind == "boolean":
-        return SqlCell(_TRUTH, compare(cell.node, "=", dialect.boolean(True)))
-    if kind not in NUMBER_TYPES:
-        return cell
-    value = dialect.cell(cell.column, cell.node)
-    double = cast(value, dialect.double_type)
-    return SqlCell(_NUMBER, dialect.finite(double) if kind in dialect.nan_types else double)
-
-
-def _comparable(cell: SqlCell, dialect: Dialect) -> Node:
-    if cell.column.type != "text":
-        return cell.node
-    text = dialect.exact_text(cell.column, cell.node)
-    return dialect.concatenate([text, dialect.text("|")]) if dialect.pads else text
-
-
-def _negation(test: Node) -> Node:
-    return exp.Not(this=exp.Paren(this=test))
+def _plain_advice() -> str:
+    return f"learn again with {option('plain', True)}"
 
 
 @dataclass(frozen=True)
 class SqlOperand:
-    """The pieces from which any condition on an expression is built."""
+    """These are the pieces of SQL from which any condition on an expression is built."""
 
     type: ValueType
     value: Node  # what constants are compared with
@@ -254,7 +180,7 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
             today = dialect.fixed_day(expression.today) if expression.today else dialect.today()
             return _computed("integer", dialect.days_between(row.day(_dated(expression.of, row)), today))
         case Formula():
-            return _computed(expression.type, formula_cell(expression, row).node)
+            return _computed(expression.type, _formula_cell(expression, row).node)
         case _:
             assert_never(expression)
 
@@ -264,7 +190,7 @@ def _computed(kind: ValueType, value: Node) -> SqlOperand:
 
 
 def _dated(expression: Dated, row: SqlRow) -> SqlCell:
-    return formula_cell(expression, row) if isinstance(expression, Formula) else row.operand(expression)
+    return _formula_cell(expression, row) if isinstance(expression, Formula) else row.operand(expression)
 
 
 def _pieces(expression: TextPieces, row: SqlRow) -> SqlOperand:
@@ -272,7 +198,8 @@ def _pieces(expression: TextPieces, row: SqlRow) -> SqlOperand:
         if not (possible := list(filter(expression.can_give, tags))):
             return None
         return any_of(
-            row.dialect.has_pattern(row.text(expression.of), each) for each in expression.patterns(possible)
+            row.dialect.has_pattern(row.text(expression.of), pattern)
+            for pattern in expression.patterns(possible)
         )
 
     stored = row.cell(expression.of).node
@@ -317,3 +244,80 @@ def _parsed_date(expression: ParsedDate, stored: Node, dialect: Dialect) -> SqlO
     day = dialect.parse_date(expression, stored)
     too_early = no(compare(day, ">=", dialect.moment(FIRST_YEAR))) if "%Y" in expression.format else None
     return SqlOperand("date", day, day, too_early, invalid_sorts_low=True)
+
+
+def _formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
+    found = evaluated(formula.steps, lambda step, given: _formula_step(step, given, row))
+    if found.column.type != "boolean":
+        return found
+    test, truth = found.node, row.dialect.boolean  # SQL Server has tests, but takes none for a value
+    ifs = [exp.If(this=test, true=truth(True)), exp.If(this=_negation(test), true=truth(False))]
+    return SqlCell(_TRUTH, exp.Case(ifs=ifs))
+
+
+def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell:
+    dialect, nodes = row.dialect, [cell.node for cell in given]
+    match operator := step.operator:
+        case "read":
+            assert step.operand is not None
+            return _formula_input(row.operand(step.operand), dialect)
+        case "constant" if isinstance(step.constant, str):
+            return SqlCell(Column("", "text"), dialect.text(step.constant))
+        case "constant":
+            return SqlCell(
+                _NUMBER,
+                word("NULL") if step.constant is None else dialect.double_constant(float(step.constant)),
+            )
+        case "+" | "-" | "*":
+            return SqlCell(_NUMBER, grouped(nodes[0], operator, nodes[1]))
+        case "/":
+            return SqlCell(_NUMBER, grouped(nodes[0], "/", call("NULLIF", nodes[1], word("0"))))
+        case "negate":
+            return SqlCell(_NUMBER, grouped("-", nodes[0]))
+        case "abs" | "coalesce":
+            return SqlCell(_NUMBER, call(operator.upper(), *nodes))
+        case "least" | "greatest":  # engines differ on whether theirs pass over a NULL
+            second_wins = compare(nodes[1], "<" if operator == "least" else ">", nodes[0])
+            return SqlCell(_NUMBER, when(second_wins, nodes[1], call("COALESCE", *nodes)))
+        case "if":
+            return SqlCell(_NUMBER, when(*nodes))
+        case "=" | "<>" | "<" | "<=" | ">" | ">=":
+            left, right = (_comparable(cell, dialect) for cell in given)
+            return SqlCell(_TRUTH, compare(left, operator, right))
+        case "and" | "or":
+            return SqlCell(_TRUTH, (all_of if operator == "and" else any_of)(nodes))
+        case "not":
+            return SqlCell(_TRUTH, _negation(nodes[0]))
+        case "is null":
+            return SqlCell(_TRUTH, is_null(nodes[0]))
+        case "length":
+            length = dialect.length(dialect.searchable(given[0].column, nodes[0]))
+            return SqlCell(_NUMBER, cast(length, dialect.double_type))
+        case "days":
+            return SqlCell(_NUMBER, cast(dialect.days_between(*map(row.day, given)), dialect.double_type))
+        case "at zone":
+            return SqlCell(Column("", "timestamp"), row.moment(given[0], str(step.constant)))
+        case _:
+            assert_never(operator)
+
+
+def _formula_input(cell: SqlCell, dialect: Dialect) -> SqlCell:
+    kind = cell.column.type
+    if kind == "boolean":
+        return SqlCell(_TRUTH, compare(cell.node, "=", dialect.boolean(True)))
+    if kind not in NUMBER_TYPES:
+        return cell
+    value = dialect.cell(cell.column, cell.node)
+    double = cast(value, dialect.double_type)
+    return SqlCell(_NUMBER, dialect.finite(double) if kind in dialect.nan_types else double)
+
+
+def _comparable(cell: SqlCell, dialect: Dialect) -> Node:
+    if cell.column.type != "text":
+        return cell.node
+    text = dialect.exact_text(cell.column, cell.node)
+    return dialect.concatenate([text, dialect.text("|")]) if dialect.ignores_trailing_spaces else text
+
+
+def _negation(test: Node) -> Node:
+    return exp.Not(this=exp.Paren(this=test))

@@ -1,11 +1,8 @@
-"""A rule as a sqlglot tree that is true for exactly the rows that `mask` accepts.
+"""Write a rule as a sqlglot tree that is true for exactly the rows that `mask` accepts.
 
-One condition on a value, as a sqlglot tree.
-
-Conditions on lookups and summaries, as subqueries. A row is never joined, so it is never repeated.
-
-A row passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs
-guards against NULL keys, and PostgreSQL cannot make a join of it, so only some dialects use it.
+A condition on a lookup or a summary becomes a subquery, and never a join, so that no row is repeated. A row
+passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs guards
+against NULL keys, and PostgreSQL cannot make a join of it, so only some dialects use it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -36,12 +33,41 @@ from pcquery.sql.nodes import (
 )
 from pcquery.sql.write.operands import SqlOperand, SqlRow, sql_operand
 
+_GROUPS_ALIAS = "matched"
 
-def condition_sql(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node:
-    test, null = _test(condition, operand, dialect), is_null(operand.nullable)
+
+def predicate(rule: Rule, row: SqlRow) -> Node:
+    """Write the test for a whole rule. It may be NULL, and not false, for a row that fails."""
+    return all_of(clause_tests(rule, row))
+
+
+def clause_tests(rule: Rule, row: SqlRow) -> list[Node]:
+    expressions = {feature.name: feature.expression for feature in rule.features}
+    return [
+        any_of(row_sql(expressions[condition.feature], condition, row) for condition in clause)
+        for clause in rule.clauses
+    ]
+
+
+def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
+    """Write the test for one condition on any expression."""
+    if not isinstance(expression, Linked):
+        return _condition_sql(condition, sql_operand(expression, row), row.dialect)
+    sought, if_found = expression.sought(condition)
+    query = _subquery_for(expression, sought, row)
+    if query is None:
+        return any_of([]) if if_found else all_of([])
+    return query.finds(row, if_found)
+
+
+def _condition_sql(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node:
+    """Write the test for one condition on a value, with its treatment of missing values."""
+    test, null = _present_test(condition, operand, dialect), is_null(operand.nullable)
     invalid = [] if operand.invalid is None else [operand.invalid]
     if condition.missing:
-        return all_of([]) if test is True else any_of([*([] if test is False else [test]), null, *invalid])
+        if isinstance(test, bool):
+            return all_of([]) if test else any_of([null, *invalid])
+        return any_of([test, null, *invalid])
     if isinstance(test, bool):
         return all_of([no(null), *map(no, invalid)]) if test else any_of([])
     if condition.on_tags and condition.excludes and not operand.has_any_keeps_null:
@@ -49,15 +75,15 @@ def condition_sql(condition: Condition, operand: SqlOperand, dialect: Dialect) -
     return all_of([test, *map(no, invalid)]) if _lets_invalid_in(condition, operand) else test
 
 
-def _test(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node | bool:
-    """The test for values that are not missing, or the answer if it is the same for all."""
+def _present_test(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node | bool:
+    """Write the test for values that are not missing, or return the answer if it is the same for all."""
     match condition:
         case Range():
             return _range(condition, operand, dialect)
         case OneOf() | NoneOf():
             values = dialect.possible(condition.values)
             found = dialect.member(operand.type, operand.value, values) if values else None
-            if values and not condition.excludes and (indexed := operand.indexed(values)):
+            if found is not None and not condition.excludes and (indexed := operand.indexed(values)):
                 found = all_of([indexed, found])
         case HasAny() | HasNone():
             tags = list(map(str, dialect.possible(condition.tags)))
@@ -84,7 +110,7 @@ def _range(condition: Range, operand: SqlOperand, dialect: Dialect) -> Node | bo
 
 
 def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
-    """Whether NaN, or text that is no date, would pass the test unless it is kept out."""
+    """Tell whether NaN, or text that is no date, would pass the test unless it is kept out."""
     if isinstance(condition, Range) and not condition.outside:
         return (condition.low is None and operand.invalid_sorts_low) or (
             condition.high is None and operand.invalid_sorts_high
@@ -92,29 +118,15 @@ def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
     return condition.excludes
 
 
-_GROUPS = "matched"
-
-
-def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
-    """A condition on any expression."""
-    if not isinstance(expression, Linked):
-        return condition_sql(condition, sql_operand(expression, row), row.dialect)
-    sought, if_found = expression.sought(condition)
-    query = _query(expression, sought, row)
-    if query is None:
-        return any_of([]) if if_found else all_of([])
-    return query.finds(row, if_found)
-
-
 @dataclass(frozen=True)
 class _Subquery:
-    """The keys of the linked rows that pass some tests."""
+    """This subquery selects the keys of the linked rows that pass some tests."""
 
     first: Join
     rows: tuple[SqlRow, ...]  # of each table in its FROM clause
     relation: Node
     where: tuple[Node, ...] = ()
-    having: Node = None
+    having: Node | None = None
 
     @classmethod
     def over(cls, join: Join, outer: SqlRow) -> "_Subquery":
@@ -122,7 +134,7 @@ class _Subquery:
         return cls(join, (row,), relation)
 
     def joined(self, path: JoinPath) -> "_Subquery":
-        """With further tables, from the last one on."""
+        """Join further tables, starting from the last one."""
         rows, relation = self.rows, self.relation
         for join in path:
             row, table = rows[-1].entering(join)
@@ -131,32 +143,29 @@ class _Subquery:
         return replace(self, rows=rows, relation=relation)
 
     def passing(self, tests: Iterable[RowTest]) -> "_Subquery":
-        found = (row_sql(each.expression, each.condition, self.rows[-1]) for each in tests)
+        found = (row_sql(test.expression, test.condition, self.rows[-1]) for test in tests)
         return replace(self, where=(*self.where, *found))
 
     def finds(self, outer: SqlRow, if_found: bool) -> Node:
-        """The test that the outer row's key is among these or, unless `if_found`, that it is not."""
+        """Test that the outer row's key is among these keys or, if `if_found` is false, that it is not."""
         own, other = _keys(self.first, outer, self.rows[0])
         dialect = outer.dialect
         names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
         named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
-        if (len(own) == 1 and (if_found or not dialect.joins_not_exists)) or not dialect.correlates(
-            self.first.own
-        ):
+        suits_in = len(own) == 1 and (if_found or not dialect.joins_not_exists)
+        if suits_in or not dialect.correlates(self.first.own):
             key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
-            present = replace(
-                self, where=(*self.where, *(no(is_null(each)) for each in other if not if_found))
-            )
+            guards = [] if if_found else [no(is_null(part)) for part in other]
+            guarded = replace(self, where=(*self.where, *guards))
             may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
-            found = exp.In(
-                this=key, query=exp.Subquery(this=present.selecting(named if may_clash else other, other))
-            )
+            linked_keys = guarded.selecting(named if may_clash else other, other)
+            found = exp.In(this=key, query=exp.Subquery(this=linked_keys))
             return found if if_found else any_of([*map(is_null, own), no(found)])
         own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
         if self.having is None and not dialect.columns_hide_tables:
             query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
         else:
-            alias = dialect.identifier(outer.unused(_GROUPS))
+            alias = dialect.identifier(outer.unused(_GROUPS_ALIAS))
             groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
             keys = [exp.Column(this=name, table=alias) for name in names]
             query = select([word("1")], groups, all_of(_equal(keys, own)))
@@ -170,8 +179,8 @@ class _Subquery:
         return query
 
 
-def _query(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | None:
-    """None if no key can be found."""
+def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | None:
+    """Build the subquery for the keys whose linked rows meet `sought`. Return None if no key can."""
     first, *rest = expression.path
     query = _Subquery.over(first, outer)
     if isinstance(expression, Lookup):
@@ -185,11 +194,12 @@ def _query(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | 
         query, of = query.joined(of.path), of.of
     value = aggregate_sql(expression, of, query.rows[-1])
     return replace(
-        query, having=condition_sql(sought, SqlOperand(expression.type, value, value), outer.dialect)
+        query, having=_condition_sql(sought, SqlOperand(expression.type, value, value), outer.dialect)
     )
 
 
 def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
+    """Write a summary's aggregate function, for its HAVING clause."""
     dialect = row.dialect
     if of is None:
         return call("COUNT", exp.Star())
@@ -205,7 +215,7 @@ def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> No
 
 
 def _keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node]]:
-    """The values on either side that are all equal where two rows are linked."""
+    """Return the values on either side of a join, which are all equal where two rows are linked."""
     own, other = [], []
     for left, right in zip(join.own, join.other, strict=True):
         own += start.dialect.key(left, start.stored(left), right)
@@ -215,15 +225,3 @@ def _keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node
 
 def _equal(left: Sequence[Node], right: Sequence[Node]) -> list[Node]:
     return [compare(one, "=", other) for one, other in zip(left, right, strict=True)]
-
-
-def predicate(rule: Rule, row: SqlRow) -> Node:
-    """It may be NULL for a row that fails."""
-    return all_of(clause_tests(rule, row))
-
-
-def clause_tests(rule: Rule, row: SqlRow) -> list[Node]:
-    expressions = {feature.name: feature.expression for feature in rule.features}
-    return [
-        any_of(row_sql(expressions[each.feature], each, row) for each in clause) for clause in rule.clauses
-    ]

@@ -1,6 +1,7 @@
-"""Whole statements, with a line for each clause of the rule, and for each line of a scorecard.
+"""Write whole statements, with one line for each clause of a rule and each line of a scorecard.
 
-A score as sqlglot trees that give exactly the numbers of `arrow/points.py`.
+The lines are joined as text, because sqlglot's own layout would spread one clause over many lines. A score in
+SQL gives exactly the numbers that `arrow/mask.py` does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,50 +20,6 @@ from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 
 
-def score_sql(score: Score, row: SqlRow) -> Node:
-    terms = shared_terms(score, row)
-    if branches := [_sum(branch_terms(score.card, each, row)) for each in score.card.branches]:
-        terms.append(call(row.dialect.greatest, *branches))
-    return _sum(terms)
-
-
-def row_tests(query: Query, row: SqlRow) -> list[Node]:
-    """What a row must pass to be among the query's: each clause, and the floor."""
-    floor = (
-        [compare(score_sql(query.floor.score, row), ">=", number(query.floor.least))] if query.floor else []
-    )
-    return [*clause_tests(query.rows, row), *floor]
-
-
-def shared_terms(score: Score, row: SqlRow) -> list[Node]:
-    """For the rule, and for each line outside the branches."""
-    card = score.card
-    passes = when(predicate(score.rule, row), number(card.rule_points), number(0))
-    return [passes, *(_term(card, line, row) for line in card.lines)]
-
-
-def branch_terms(card: Scorecard, branch: Branch, row: SqlRow) -> list[Node]:
-    base = [number(branch.base)] if branch.base or not branch.lines else []
-    return [*base, *(_term(card, line, row) for line in branch.lines)]
-
-
-def tie_breakers(columns: Sequence[Column], row: SqlRow) -> list[Node]:
-    """Text sorts by code point, so that every engine takes the same rows."""
-    dialect = row.dialect
-    return [(dialect.sortable if c.type == "text" else dialect.cell)(c, row.stored(c)) for c in columns]
-
-
-def _term(card: Scorecard, line: Line, row: SqlRow) -> Node:
-    expression = card.feature(line).expression
-    cases = [(line.condition, line.points), *[(card.absence(line), line.if_missing)] * bool(line.if_missing)]
-    ifs = [exp.If(this=row_sql(expression, test, row), true=number(points)) for test, points in cases]
-    return exp.Case(ifs=ifs, default=number(0))
-
-
-def _sum(terms: Sequence[Node]) -> Node:
-    return reduce(lambda left, right: exp.Add(this=left, expression=right), terms)
-
-
 def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
     spelling, name = dialect_named(dialect), split_name(table)
     return selection(Query.of(query), spelling.table(name), spelling)
@@ -78,11 +35,12 @@ def view_sql(
 def selection(
     query: Query, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
 ) -> str:
-    """`table_named` gives each linked table, where it is not to be named as the rule names it."""
+    """Write the SELECT for a query. `table_named` may give a linked table another name than the rule's."""
     return selection_from(query, dialect.sql(relation), SqlRow(dialect, relation.name or None, table_named))
 
 
 def selection_from(query: Query, relation: str, row: SqlRow) -> str:
+    """Write the SELECT for a query, from a relation that is already SQL text."""
     dialect = row.dialect
     where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
     if query.floor is not None:
@@ -94,18 +52,7 @@ def selection_from(query: Query, relation: str, row: SqlRow) -> str:
     order = ", ".join([f"{name} DESC", *map(dialect.sql, tie_breakers(query.ties, row))])
     score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
     lines = ["SELECT *,", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
-    return "\n".join([*lines, *dialect.limiting(query.top)])
-
-
-def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
-    def added(terms: Sequence[Node], indent: str) -> list[str]:
-        return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
-
-    yield from added(shared_terms(score, row), "")
-    for place, branch in enumerate(branches := score.card.branches, 1):
-        *lines, last = added(branch_terms(score.card, branch, row), "    ")
-        yield from [f"+ {row.dialect.greatest}("] * (place == 1)
-        yield from [*lines, last + ("," if place < len(branches) else ")")]
+    return "\n".join([*lines, *dialect.limit_lines(query.top)])
 
 
 def where_sql(rule: Rule, row: SqlRow) -> str:
@@ -117,4 +64,67 @@ def where_sql(rule: Rule, row: SqlRow) -> str:
 def creation(
     view: Name, query: str, dialect: Dialect, replace: bool = False, reader_rights: bool = False
 ) -> str:
-    return f"CREATE {'OR REPLACE ' * replace}{dialect.view_heading(view, reader_rights)} AS\n{query}"
+    """Write the statement that creates a view of a query."""
+    verb = "CREATE OR REPLACE" if replace else "CREATE"
+    return f"{verb} {dialect.view_heading(view, reader_rights)} AS\n{query}"
+
+
+def row_tests(query: Query, row: SqlRow) -> list[Node]:
+    """Return the tests that a row must pass to be selected: one for each clause, and one for the floor."""
+    tests = clause_tests(query.rows, row)
+    if query.floor:
+        tests.append(compare(score_sql(query.floor.score, row), ">=", number(query.floor.least)))
+    return tests
+
+
+def score_sql(score: Score, row: SqlRow) -> Node:
+    terms = _shared_terms(score, row)
+    if branches := [_sum(_branch_terms(score.card, branch, row)) for branch in score.card.branches]:
+        terms.append(call(row.dialect.greatest_function, *branches))
+    return _sum(terms)
+
+
+def tie_breakers(columns: Sequence[Column], row: SqlRow) -> list[Node]:
+    """Return the values that order rows of equal score. Text sorts by code point on every engine."""
+    dialect = row.dialect
+    return [
+        (dialect.sortable if column.type == "text" else dialect.cell)(column, row.stored(column))
+        for column in columns
+    ]
+
+
+def _shared_terms(score: Score, row: SqlRow) -> list[Node]:
+    """Return the terms that every row is scored by: the rule, and each line outside the branches."""
+    card = score.card
+    passes = when(predicate(score.rule, row), number(card.rule_points), number(0))
+    return [passes, *(_line_term(card, line, row) for line in card.lines)]
+
+
+def _branch_terms(card: Scorecard, branch: Branch, row: SqlRow) -> list[Node]:
+    base = [number(branch.base)] if branch.base or not branch.lines else []
+    return [*base, *(_line_term(card, line, row) for line in branch.lines)]
+
+
+def _line_term(card: Scorecard, line: Line, row: SqlRow) -> Node:
+    expression = card.feature(line).expression
+    cases = [(line.condition, line.points)]
+    if line.if_missing:
+        cases.append((card.absence(line), line.if_missing))
+    ifs = [exp.If(this=row_sql(expression, test, row), true=number(points)) for test, points in cases]
+    return exp.Case(ifs=ifs, default=number(0))
+
+
+def _sum(terms: Sequence[Node]) -> Node:
+    return reduce(lambda left, right: exp.Add(this=left, expression=right), terms)
+
+
+def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
+    def added(terms: Sequence[Node], indent: str) -> list[str]:
+        return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
+
+    yield from added(_shared_terms(score, row), "")
+    for place, branch in enumerate(branches := score.card.branches, 1):
+        *lines, last = added(_branch_terms(score.card, branch, row), "    ")
+        if place == 1:
+            yield f"+ {row.dialect.greatest_function}("
+        yield from [*lines, last + ("," if place < len(branches) else ")")]
