@@ -42,7 +42,7 @@ class MySQLDialect(Dialect):
         return f"SQL SECURITY INVOKER {heading}" if reader_rights else heading
 
     def text(self, value: str) -> Node:
-        """Write risky text in hex: a backslash depends on the server's mode, and a view may mangle an emoji."""
+        """Write risky text in hex: a backslash depends on the mode, and a view may mangle an emoji."""
         if CONTROL.search(value) or re.search(r"[\\\U00010000-\U0010ffff]", value):
             return self.quoted(value)
         return string(value) if value.isascii() else spaced("_utf8mb4", string(value))

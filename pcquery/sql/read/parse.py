@@ -1,7 +1,11 @@
-"""A WHERE clause as a rule, with SQL's meaning of NULL: a row passes only where the clause is true."""
+"""Read a whole condition as a rule, and a formula as its steps, given the features of the row.
+
+NULL keeps its meaning in SQL: a row passes only where the condition is true. A test that fits no feature
+becomes a test of a formula. docs/features.md lists what a formula may hold.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from sqlglot import exp
@@ -9,41 +13,53 @@ from sqlglot import exp
 from pcquery.errors import InputError, suggestion
 from pcquery.rules.conditions import Condition, OneOf, Range
 from pcquery.rules.expressions import Formula, ParsedDate
-from pcquery.rules.expressions.formulas import Operand
+from pcquery.rules.expressions.formulas import MAX_STEPS, Operand, Operation, Operator, type_of
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
+from pcquery.rules.zones import is_zone
 from pcquery.sql.nodes import COMPARISONS, Node
 from pcquery.sql.read.comparisons import NULL_SAFE, ConditionReader, NotThisFeature, unsupported
-from pcquery.sql.read.formula import read_formula
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable
 from pcquery.sql.read.trees import read_expression, read_predicate
 
 _EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
 Subqueries = Mapping[str, Callable[[bool], Rule]]  # by a placeholder's name: the rows with each outcome
 
+_Steps = tuple[Operation, ...]
+_BINARY: dict[type, Operator] = {
+    exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.And: "and", exp.Or: "or",
+    exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
+}  # fmt: skip
+_UNARY: dict[type, Operator] = {exp.Neg: "negate", exp.Abs: "abs", exp.Not: "not", exp.Length: "length"}
+_FOLDED: dict[type, Operator] = {exp.Coalesce: "coalesce", exp.Least: "least", exp.Greatest: "greatest"}
+_FORMULA_ADVICE = (
+    "use + - * /, comparisons, CASE, abs, coalesce, nullif, least, greatest, length or date_diff in days"
+)
+_MISSING = (Operation("constant"),)
+
 
 def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
-    """The clause is in DuckDB's SQL. As everywhere, NaN counts as missing.
+    """Read a condition in DuckDB's SQL. As everywhere, NaN counts as missing.
 
-    A test becomes a condition on the first of the `features` that it fits, or else on one derived from
-    their cells, or else on a formula.
+    A test becomes a condition on the first of the `features` that it fits, or else on one derived from their
+    cells, or else on a formula.
     """
     return rule_of(read_predicate(predicate, "duckdb"), features)
 
 
 def rule_of(test: Node, features: Sequence[Feature], subqueries: Subqueries | None = None) -> Rule:
-    """The same for a tree, in which a placeholder stands for each test that `subqueries` reads."""
-    reader = _Reader(features, subqueries)
+    """Read a condition's tree, in which a placeholder stands for each test that `subqueries` reads."""
+    reader = _RuleReader(features, subqueries)
     return simplify(reader.where(reader.cells.plain(test), True))
 
 
 def parse_formula(sql: str, title: str, features: Sequence[Feature]) -> Formula:
-    """A formula over the cells of these features."""
-    reader = _Reader(features)
-    return read_formula(reader.cells.plain(read_expression(sql)), title, reader.operand)
+    """Read a formula over the cells of these features."""
+    reader = _RuleReader(features)
+    return _read_formula(reader.cells.plain(read_expression(sql)), title, reader.operand)
 
 
-class _Reader:
+class _RuleReader:
     def __init__(self, features: Sequence[Feature], subqueries: Subqueries | None = None) -> None:
         self.subqueries = subqueries or {}
         self.cells = CellNames(features)
@@ -54,7 +70,7 @@ class _Reader:
                 self.features.setdefault(name, []).append(feature)
 
     def where(self, node: Node, outcome: bool) -> Rule:
-        """The rows for which a test has this outcome. For the rows in neither, it is NULL."""
+        """Return the rule for the rows on which a test has this outcome. A NULL has neither outcome."""
         node = node.unnest()
         if isinstance(node, exp.And | exp.Or):
             parts = [self.where(part, outcome) for part in node.flatten()]
@@ -68,13 +84,13 @@ class _Reader:
         if node.find(exp.Placeholder):
             raise InputError("A subquery must be a whole test, with IN or EXISTS; write it as one.")
         if not node.find(exp.Column):
-            return _EVERY_ROW if _truth(node) == outcome else _NO_ROW
+            return _EVERY_ROW if _constant_truth(node) == outcome else _NO_ROW
         if node.find(exp.Select):
             raise unsupported(node)
         refusals = []
         for feature in self._candidates(node):
             try:
-                return _rule(ConditionReader(feature, self.cells).condition(node, outcome), feature)
+                return _single_rule(ConditionReader(feature, self.cells).condition(node, outcome), feature)
             except NotThisFeature:
                 pass
             except InputError as refusal:
@@ -84,32 +100,34 @@ class _Reader:
         return self._on_formula(node, outcome)
 
     def operand(self, name: str) -> Operand:
-        """The cell of this name, as a date if it is read as one."""
+        """Return the cell of this name, as a date if some feature reads it as one."""
         name = self._named(name)
-        cells = [
-            cell for each in self.features[name] for cell in cells_of(each.expression) if cell.label == name
-        ]
-        if not cells:
+        if not (cells := self._cells_named(name)):
             raise InputError(f"A formula cannot use another, {name!r}; write that one out.")
         return max(cells, key=lambda cell: isinstance(cell, ParsedDate))
 
     def _candidates(self, node: Node) -> Iterator[Feature]:
         names = [self._named(name) for name in sorted({column.name for column in node.find_all(exp.Column)})]
         known = self.features[names[0]]
-        yield from (each for each in known if len(set(names)) == 1 or isinstance(each.expression, Formula))
-        if len(set(names)) == 1:
-            cells = (cell for each in known for cell in cells_of(each.expression) if cell.label == names[0])
-            for cell in dict.fromkeys(cells):
-                yield from derivable(cell, node)
+        if len(set(names)) > 1:
+            yield from (feature for feature in known if isinstance(feature.expression, Formula))
+            return
+        yield from known
+        for cell in dict.fromkeys(self._cells_named(names[0])):
+            yield from derivable(cell, node)
+
+    def _cells_named(self, name: str) -> list[Operand]:
+        cells = (cell for feature in self.features[name] for cell in cells_of(feature.expression))
+        return [cell for cell in cells if cell.label == name]
 
     def _on_formula(self, node: Node, outcome: bool) -> Rule:
-        """The formula is the side of the test that has columns or, if both have, the whole test."""
+        """Read a test of a formula: the side that has columns or, if both sides have, the whole test."""
         if type(node) not in (exp.In, exp.Between, *NULL_SAFE, *COMPARISONS.values()):
             raise unsupported(node)
         sides = [side for side in node.iter_expressions() if side.find(exp.Column)]
         if node.find(exp.CurrentDate, exp.CurrentTimestamp):
             raise unsupported(node)
-        formula = read_formula(sides[0] if len(sides) == 1 else node, "", self.operand)
+        formula = _read_formula(sides[0] if len(sides) == 1 else node, "", self.operand)
         feature = Feature(formula, "category" if formula.type == "boolean" else "range")
         if len(sides) > 1:
             return Rule.single(OneOf(feature.name, (outcome,)), feature)
@@ -117,7 +135,7 @@ class _Reader:
         next(side for side in on_value.iter_expressions() if side.find(exp.Column)).replace(
             exp.column(formula.label)
         )
-        return _rule(ConditionReader(feature, self.cells).condition(on_value, outcome), feature)
+        return _single_rule(ConditionReader(feature, self.cells).condition(on_value, outcome), feature)
 
     def _named(self, name: str) -> str:
         alike = [known for known in self.features if known.casefold() == name.casefold()]
@@ -127,7 +145,7 @@ class _Reader:
         return name if name in self.features else alike[0]
 
 
-def _rule(condition: Condition, feature: Feature) -> Rule:
+def _single_rule(condition: Condition, feature: Feature) -> Rule:
     if isinstance(condition, Range) and feature.role != "range":
         if feature.type in ("text", "boolean"):
             raise InputError(
@@ -137,9 +155,133 @@ def _rule(condition: Condition, feature: Feature) -> Rule:
     return Rule.single(condition, feature)
 
 
-def _truth(node: Node) -> bool:
+def _constant_truth(node: Node) -> bool:
     if isinstance(node, exp.Boolean):
         return node.this
     if isinstance(node, exp.EQ) and node.this.is_number and node.expression.is_number:
         return node.this.to_py() == node.expression.to_py()
     raise unsupported(node)
+
+
+def _read_formula(tree: Node, title: str, operand_named: Callable[[str], Operand]) -> Formula:
+    """Read a formula's tree. `operand_named` gives the cell for each column in it."""
+    too_long = InputError(f"A formula may have {MAX_STEPS} steps at most; shorten it.")
+    if sum(1 for _ in tree.walk()) > 10 * MAX_STEPS:
+        raise too_long
+    formula = Formula(title, _FormulaReader(operand_named).steps(tree))
+    if len(formula.steps) > MAX_STEPS:
+        raise too_long
+    if not formula.is_valid:
+        raise InputError(
+            f"The formula {_shown(tree)} must work out a number, a truth or a local time from some column; "
+            "correct it."
+        )
+    return formula
+
+
+@dataclass(frozen=True)
+class _FormulaReader:
+    operand_named: Callable[[str], Operand]
+
+    def steps(self, node: Node) -> _Steps:
+        steps = self._steps(node.unnest())
+        if type_of(steps) is None:
+            raise InputError(
+                f"A formula cannot work out {_shown(node)} from values of these types; calculate with "
+                "numbers, and take date_diff('day', first, last) of dates."
+            )
+        return steps
+
+    def _apply(self, operator: Operator, *operands: Node) -> _Steps:
+        return _applied(operator, *map(self.steps, operands))
+
+    def _steps(self, node: Node) -> _Steps:
+        kind = type(node)
+        if isinstance(node, exp.Column):
+            return (Operation("read", self.operand_named(node.name)),)
+        if isinstance(node, exp.Null):
+            return _MISSING
+        if node.is_number or node.is_string:
+            constant = node.this if node.is_string else float(node.to_py())
+            return (Operation("constant", constant=constant),)
+        if kind in _BINARY:
+            return self._binary(_BINARY[kind], node.this.unnest(), node.expression.unnest())
+        if kind in _UNARY:
+            return self._apply(_UNARY[kind], node.this)
+        if kind in _FOLDED:
+            operands = map(self.steps, (node.this, *node.expressions))
+            return reduce(lambda first, second: _applied(_FOLDED[kind], first, second), operands)
+        return self._other_steps(node)
+
+    def _binary(self, operator: Operator, left: Node, right: Node) -> _Steps:
+        if operator == "/" and isinstance(right, exp.Nullif) and right.expression == exp.Literal.number(0):
+            right = right.this  # which every division does
+        if operator == "=" and isinstance(right, exp.Boolean):
+            return self.steps(left) if right.this else self._apply("not", left)
+        if operator == "-" and self._is_day(left) and self._is_day(right):
+            return self._days(right, left)
+        return self._apply(operator, left, right)
+
+    def _other_steps(self, node: Node) -> _Steps:
+        is_widened = isinstance(node, exp.Cast) and node.to.is_type("double")
+        if is_widened and type_of(steps := self.steps(node.this)) == "float64":
+            return steps
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+            steps = self._apply("is null", node.this)
+            return _applied("not", steps) if node.args.get("negate") else steps
+        if isinstance(node, exp.Nullif):
+            return _applied(
+                "if", self._apply("=", node.this, node.expression), _MISSING, self.steps(node.this)
+            )
+        if isinstance(node, exp.If):
+            return self._case([node], node.args.get("false"))
+        if isinstance(node, exp.Case) and not node.this:
+            return self._case(node.args["ifs"], node.args.get("default"))
+        if isinstance(node, exp.DateDiff) and node.text("unit").lower() in ("day", "days"):
+            return self._days(node.expression, node.this)
+        if zoned := _time_and_zone(node):
+            if not is_zone(zoned[1]):
+                raise InputError(f"There is no time zone {zoned[1]!r}; name one such as 'Europe/Berlin'.")
+            return (*self.steps(zoned[0]), Operation("at zone", constant=zoned[1]))
+        raise InputError(f"A formula cannot hold {_shown(node)}; {_FORMULA_ADVICE}.")
+
+    def _case(self, branches: Sequence[Node], default: Node | None) -> _Steps:
+        """Read a CASE. Our own SQL uses one to guard against infinity, and to make a truth a value."""
+        test, then = branches[0].this, branches[0].args["true"]
+        is_guard = test.sql("duckdb").lower() == f"isfinite({then.sql('duckdb').lower()})"
+        if is_guard and len(branches) == 1 and not default:
+            return self.steps(then)
+        if [branch.args["true"] for branch in branches] == [exp.true(), exp.false()] and not default:
+            second = branches[1].this
+            if isinstance(second, exp.Not) and second.this.unnest() == test.unnest():
+                return self.steps(test)
+        rest = self._case(branches[1:], default) if branches[1:] else self.steps(default or exp.Null())
+        return _applied("if", self.steps(test), self.steps(then), rest)
+
+    def _is_day(self, node: Node) -> bool:
+        is_cut = isinstance(node, exp.Cast) and node.to.is_type("date")
+        return is_cut or (isinstance(node, exp.Column) and type_of(self.steps(node)) in ("date", "iso"))
+
+    def _days(self, first: Node, last: Node) -> _Steps:
+        def uncut(node: Node) -> Node:
+            node = node.unnest()
+            return uncut(node.this) if isinstance(node, exp.Cast) and node.to.is_type("date") else node
+
+        return self._apply("days", uncut(first), uncut(last))
+
+
+def _time_and_zone(node: Node) -> tuple[Node, str] | None:
+    """Return the time and the zone of ``time AT TIME ZONE 'zone'`` or ``timezone('zone', time)``."""
+    if isinstance(node, exp.AtTimeZone) and node.args["zone"].is_string:
+        return node.this, node.args["zone"].name
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "timezone" and len(node.expressions) == 2:
+        return (node.expressions[1], node.expressions[0].name) if node.expressions[0].is_string else None
+    return None
+
+
+def _applied(operator: Operator, *operands: _Steps) -> _Steps:
+    return (*(step for steps in operands for step in steps), Operation(operator))
+
+
+def _shown(node: Node) -> str:
+    return repr(node.sql("duckdb", comments=False)[:80])

@@ -1,7 +1,10 @@
-"""Which expression a piece of DuckDB's SQL is: as we write it, or as people do."""
+"""Recognise which expression a piece of DuckDB's SQL stands for.
 
-import re
-import unicodedata
+There is no grammar for each kind of expression. The reader lists the expressions that the SQL might be,
+writes each one as pcquery would, and compares the trees. So whatever pcquery prints for a known feature reads
+back.
+"""
+
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -23,20 +26,17 @@ from pcquery.rules.expressions import (
     TextLength,
     TextPieces,
 )
+from pcquery.rules.expressions.base import Derived
 from pcquery.rules.expressions.dates import CYCLES, is_dated
 from pcquery.rules.expressions.formulas import Operand
-from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.expressions.texts import Piece
-from pcquery.rules.patterns import TextPattern
 from pcquery.rules.rule import Feature, Role
 from pcquery.rules.zones import is_zone
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import Node
-from pcquery.sql.read.constants import read_constant
 from pcquery.sql.write.operands import SqlRow
 
-_PROBES = ("q", "\u0642", "\u65e5")  # a word for each kind of pattern, which the pattern has nowhere else
-_FUNCTIONS = {
+_PART_FUNCTIONS = {
     "weekday": ("isodow", "dayname"),
     "hour": ("hour",),
     "month": ("month", "monthname"),
@@ -45,54 +45,59 @@ _FUNCTIONS = {
 
 
 class CellNames:
-    """Rewrites a tree so that each field is a column, named by its label, as is each date in text."""
+    """This rewrites a tree so that each field, and each date in text, is a column named by its label."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         cells = [cell for feature in features for cell in cells_of(feature.expression)]
         self._labels = {cell.label.casefold(): cell.label for cell in cells if isinstance(cell, Field)}
         self._ours: dict[str, str] = {}
-        row = SqlRow(dialect_named("duckdb"))
+        row = duckdb_row()
         for cell in sorted(cells, key=lambda cell: isinstance(cell, ParsedDate)):
             if isinstance(cell, ParsedDate) or (isinstance(cell, Field) and cell.is_json):
-                self._ours[_spelling(self.plain(_reparsed(row.moment(row.operand(cell)))))] = cell.label
+                self._ours[_canonical(self.plain(_reparsed(row.moment(row.operand(cell)))))] = cell.label
 
     def plain(self, node: Node) -> Node:
-        if (keys := _path(node)) and (label := self._labels.get(".".join(keys).casefold())):
+        if (keys := _field_path(node)) and (label := self._labels.get(".".join(keys).casefold())):
             return exp.column(label, quoted=True)
         for child in list(node.iter_expressions()):
             if (changed := self.plain(child)) is not child:
                 child.replace(changed)
-        if isinstance(node, exp.Case) and (label := self._ours.get(_spelling(node))):
+        if isinstance(node, exp.Case) and (label := self._ours.get(_canonical(node))):
             return exp.column(label, quoted=True)
         return node
 
     def same(self, typed: Node, ours: Node | str, by_name: bool = False) -> bool:
-        """Whether a `plain` tree is the same as ours. Unless `by_name`, both are known to be of one cell."""
+        """Tell whether a `plain` tree equals ours. Unless `by_name`, the names of columns are ignored."""
         column = None if by_name else "c"
-        return _spelling(typed, column) == _spelling(self.plain(_reparsed(ours)), column)
+        return _canonical(typed, column) == _canonical(self.plain(_reparsed(ours)), column)
+
+
+def duckdb_row() -> SqlRow:
+    """Return a row in DuckDB's dialect, with which to write the SQL that typed SQL is compared with."""
+    return SqlRow(dialect_named("duckdb"))
 
 
 def cells_of(expression: Expression) -> Iterator[Operand]:
-    """Those that it reads in the row itself, and the dates in them."""
+    """Yield the cells that an expression reads in the row itself, and the dates that it reads in them."""
     if isinstance(expression, StoredColumn | Field | ParsedDate):
         yield expression
     if isinstance(expression, Formula):
         yield from (cell for step in expression.steps if step.operand for cell in cells_of(step.operand))
-    elif not isinstance(expression, StoredColumn | Field | Linked):
+    elif isinstance(expression, Derived):
         yield from cells_of(expression.of)
 
 
 def derivable(cell: Operand, node: Node) -> Iterator[Feature]:
-    """The features of a cell that a test might be of. Its constants may be a zone or units."""
-    texts = list(dict.fromkeys(each.name for each in node.find_all(exp.Literal) if each.is_string))
+    """Yield the features of a cell that a test may be about. Its strings may name a zone, day or unit."""
+    texts = list(dict.fromkeys(text.name for text in node.find_all(exp.Literal) if text.is_string))
     found: list[tuple[Expression, Role]] = []
     if is_dated(cell):
         zones = [*filter(is_zone, texts), "UTC"] if cell.type == "timestamptz" else [""]
         parts = [DatePart(cell, part, zone) for zone in zones for part in CYCLES]
-        found += [(each, "category" if each.is_named else "range") for each in parts]
+        found += [(part, "category" if part.is_named else "range") for part in parts]
         found += [(Age(cell, today=day), "range") for day in (None, *_days_among(texts))]
     if not isinstance(cell, ParsedDate):
-        units = [each.expression.name for each in node.find_all(exp.Replace)]
+        units = [call.expression.name for call in node.find_all(exp.Replace)]
         found += [(TextPieces(cell, piece), "tags") for piece in get_args(Piece)]
         found += [(TextLength(cell), "range"), (Quantity(cell, tuple(reversed(units))), "range")]
     return (Feature(expression, role) for expression, role in found if expression.is_valid)
@@ -105,78 +110,22 @@ def _days_among(texts: Sequence[str]) -> Iterator[date]:
 
 
 def other_spellings(expression: Expression) -> Iterator[str]:
-    """As people write it, with ``c`` for the cell."""
+    """Yield the ways in which people write an expression, with ``c`` for the cell."""
     if isinstance(expression, Age):
         today = f"DATE '{expression.today}'" if expression.today else "current_date"
         yield from (f"{today} - c", f"{today} - CAST(c AS DATE)", f"date_diff('day', c, {today})")
     if isinstance(expression, DatePart):
-        zone, functions = expression.zone, _FUNCTIONS[expression.part]
-        moments = [f"timezone('{zone}', c)", f"c AT TIME ZONE '{zone}'"] * bool(zone) + ["c"] * (
-            zone in ("", "UTC")
-        )
+        zone, functions = expression.zone, _PART_FUNCTIONS[expression.part]
+        moments = [f"timezone('{zone}', c)", f"c AT TIME ZONE '{zone}'"] if zone else []
+        if zone in ("", "UTC"):
+            moments.append("c")
         for moment in moments:
             yield from (f"{function}({moment})" for function in functions)
             yield from (f"extract({functions[0]} FROM {moment})", f"date_part('{functions[0]}', {moment})")
 
 
-def days_back(node: Node) -> int | None:
-    """How many days before today a date such as ``current_date - 90`` is."""
-    node = node.unnest()
-    if isinstance(node, exp.CurrentDate) or (
-        isinstance(node, exp.Anonymous) and node.name.lower() == "today"
-    ):
-        return 0
-    if not isinstance(node, exp.Sub | exp.Add) or (start := days_back(node.this)) is None:
-        return None
-    amount = node.expression.unnest()
-    length = (
-        {"DAY": 1, "WEEK": 7}.get(amount.text("unit").upper().removesuffix("S"))
-        if isinstance(amount, exp.Interval)
-        else 1
-    )
-    count = amount.this.name if isinstance(amount, exp.Interval) else amount.name * amount.is_number
-    if not (length and re.fullmatch(r"[0-9]{1,7}", count)):
-        return None
-    return start + length * int(count) * (1 if isinstance(node, exp.Sub) else -1)
-
-
-def pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
-    """The tags that a test may be asking for. The text that a regular expression runs on is not checked."""
-    if isinstance(node, exp.StartsWith | exp.Like):
-        if expression.piece != "prefix" or not isinstance(node.this, exp.Column):
-            return ()
-        text = str(read_constant(node.expression))
-        if isinstance(node, exp.StartsWith):
-            return (text,)
-        return (text[:-1],) if re.fullmatch("[^%_]+%", text) else ()
-    pattern = str(read_constant(node.expression))
-    for probe in _PROBES:
-        head, between, tail = expression.patterns([probe, probe])[0].regex(lowers_all=True).split(probe)
-        if pattern.startswith(head) and pattern.endswith(tail):
-            choices = re.split(rf"(?<!\[){re.escape(between)}", pattern[len(head) : len(pattern) - len(tail)])
-            tags = list(map(_unescaped, choices))
-            if all(_is_literal(choice, tag) for choice, tag in zip(choices, tags, strict=True)):
-                return tuple(
-                    tag
-                    for tag in tags
-                    if tag == (nfc := unicodedata.normalize("NFC", tag)) or nfc not in tags
-                )
-    return ()
-
-
-def _is_literal(pattern: str, text: str) -> bool:
-    return pattern in (
-        TextPattern((text,), any_case=case).regex(lowers_all=True)[1:-1] for case in (False, True)
-    )
-
-
-def _unescaped(pattern: str) -> str:
-    pattern = re.sub(r"\[\u03c3\u03c2\]$", "\u03c2", pattern).replace("[\u03c3\u03c2]", "\u03c3")
-    return re.sub(r"\\(.)|\[(.)\]", r"\1\2", pattern, flags=re.DOTALL)
-
-
-def _path(node: Node) -> list[str]:
-    """The column and the keys of ``meta.plan``, ``meta['plan']`` or ``meta ->> 'plan'``."""
+def _field_path(node: Node) -> list[str]:
+    """Return the column and the keys of ``meta.plan``, ``meta['plan']`` or ``meta ->> 'plan'``."""
     if isinstance(node, exp.Column):
         return [part.name for part in node.parts]
     if isinstance(node, exp.Dot):
@@ -184,10 +133,10 @@ def _path(node: Node) -> list[str]:
     elif isinstance(node, exp.Bracket) and node.expressions[0].is_string:
         keys = [node.expressions[0].name]
     elif isinstance(node, exp.JSONExtract | exp.JSONExtractScalar) and not node.find_ancestor(exp.Case):
-        keys = [each.name for each in node.expression.find_all(exp.JSONPathKey)]
+        keys = [key.name for key in node.expression.find_all(exp.JSONPathKey)]
     else:
         return []
-    return [*start, *keys] if (start := _path(node.this.unnest())) else []
+    return [*start, *keys] if (start := _field_path(node.this.unnest())) else []
 
 
 def _reparsed(node: Node | str) -> Node:
@@ -199,9 +148,9 @@ def _parsed(sql: str) -> Node:
     return sqlglot.parse_one(sql, dialect="duckdb")
 
 
-def _spelling(node: Node, column: str | None = None) -> str:
-    """One for all the ways to write the same tree, perhaps with one name for every column."""
+def _canonical(node: Node, column: str | None = None) -> str:
+    """Write a tree in a form that ignores quotes and letter case. `column` replaces each column's name."""
     tree = exp.Paren(this=node.unnest().copy())
-    for each in list(tree.find_all(exp.Column)):
-        each.replace(exp.column(column or each.name.casefold(), quoted=True))
+    for named in list(tree.find_all(exp.Column)):
+        named.replace(exp.column(column or named.name.casefold(), quoted=True))
     return tree.sql("duckdb", comments=False)
