@@ -28,6 +28,7 @@ from pcquery.sql.dialects import dialect_named
 from pcquery.sql.read.trees import pin_today, read_predicate
 from pcquery.sql.write.statements import select_sql
 from tests.data.backends.engines import opened
+from tests.sql.running import every_engine, run_all
 
 DAY = date(2021, 1, 1)
 AGES = [-3, 0, 90, 91, 400]
@@ -177,7 +178,13 @@ def test_a_typed_condition_is_pinned_on_its_engine(engine):
         assert pin_today(test, None, engine.name) is test
 
 
-def test_an_unpinned_rule_follows_the_calendar():
-    """The rows are a day clear of the bound, so midnight may pass meanwhile."""
-    table = orders(datetime.now(UTC).date(), [0, 89, 91])
-    assert [kept(rule, table) for rule in ROLLING] == [[0, 89]] * len(ROLLING)
+@every_engine
+def test_an_unpinned_rule_follows_the_calendar(engine):
+    """Midnight may pass meanwhile, so the rows of the day on which the test ends are right too."""
+    first_day = datetime.now(UTC).date()
+    engine.load("orders", table := orders(first_day))
+    by_sql = run_all(engine, [select_sql(rule, "orders", engine.name) for rule in ROLLING], joins=True)
+    by_arrow = [kept(rule, table) for rule in ROLLING]
+    right = [[-3, 0, 90]] if datetime.now(UTC).date() == first_day else [[-3, 0, 90], [-3, 0]]
+    for ids in *by_arrow, *([key for (key,) in rows] for rows in by_sql):
+        assert ids in right

@@ -1,4 +1,4 @@
-"""What each dialect prints. That it selects the right rows is shown in tests/backends."""
+"""What each dialect prints. That it selects the right rows is shown in tests/data/backends."""
 
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -19,6 +19,7 @@ from tests.sql.derived import derived_rules
 from tests.sql.hostile import FEATURES, random_rules
 
 EXPECTED = Path(__file__).parents[2] / "sql" / "dialects"
+HOSTILE_RULES, DERIVED_RULES = random_rules(4, 10), derived_rules(singles=1, mixed=0)
 EVERYDAY = on_columns(
     (
         (OneOf("genre", ("jazz", "rock 'n' roll")),),
@@ -54,7 +55,7 @@ def test_expected_output(dialect):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_hostile_rules_parse_and_are_safe_to_print(dialect):
     written = 0
-    for rule in random_rules(4, 10):
+    for rule in HOSTILE_RULES:
         with suppress(InputError):
             sql = select_sql(rule, "hostile", dialect)
             assert isinstance(sqlglot.parse_one(sql, dialect=dialect), exp.Select)
@@ -66,8 +67,8 @@ def test_hostile_rules_parse_and_are_safe_to_print(dialect):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_dialect_says_every_derived_feature(dialect):
-    """But for those of a date that it cannot read at all."""
-    for rule in derived_rules(singles=1, mixed=0):
+    """The exception is a date in a format that the dialect cannot read at all."""
+    for rule in DERIVED_RULES:
         if rule.inputs[0].name != "day_first":
             sql = select_sql(rule, "hostile", dialect)
             assert isinstance(sqlglot.parse_one(sql, dialect=dialect), exp.Select)

@@ -1,9 +1,13 @@
+from dataclasses import dataclass
+
 import duckdb
 import pytest
 
 from pcquery.concept.applying import mask
 from pcquery.errors import InputError
+from pcquery.rules.columns import Column
 from pcquery.rules.conditions import NoneOf, OneOf, Range
+from pcquery.rules.expressions.base import BaseExpression
 from pcquery.rules.expressions.cells import SplitText
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import simplify
@@ -83,6 +87,21 @@ def test_a_whole_statement(lead):
 def test_refusals(predicate, reason):
     with pytest.raises(InputError, match=reason):
         parse_rule(predicate, FEATURES)
+
+
+def test_a_kind_of_feature_that_no_reader_knows_is_refused_in_a_sentence():
+    @dataclass(frozen=True)
+    class Similarity(BaseExpression):
+        name = wording = "similarity of cents"
+        type, columns = "float64", (Column("cents", "decimal"),)
+
+        def with_columns(self, change):
+            return self
+
+    known = [Feature(Similarity(), "range"), *FEATURES]
+    assert parse_rule("cents > 1", known) == parse_rule("cents > 1", FEATURES)
+    with pytest.raises(InputError, match="cannot hold 'SIMILARITY"):
+        parse_rule("similarity(cents) > 0.5", known)
 
 
 def test_our_own_sql_for_derived_features_reads_back_from_the_cells_alone():

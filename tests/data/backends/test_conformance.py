@@ -1,24 +1,29 @@
-"""The same rules over the same hostile table, on real engines: no row may differ from `mask`."""
+"""The same rules and scorecards run over the same hostile tables on real engines, and must agree with Arrow.
+
+One test checks both the rules and the scores of a table, because loading it is slow on some engines.
+"""
 
 import json
-from collections import defaultdict
+from random import Random
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pytest
 
 import pcquery
 from pcquery.concept.applying import linked_tables, mask
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Origin, Report
+from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Branch, Line, Scorecard
 from pcquery.sql.write.statements import select_sql
-from tests.data.backends.engines import BACKENDS, QUERY_ENGINES, opened
+from tests.data.backends.engines import opened
 from tests.sql.derived import derived_rules, derived_table
 from tests.sql.hostile import hostile_table, random_rules
 from tests.sql.linked import linked_rules, random_schema
+from tests.sql.running import every_engine, run_all
 
-RULES = random_rules()
+RULES, DERIVED_RULES = random_rules(), derived_rules()
 LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
     "sqlite": ["span", "named_day"],
     "spark": ["clock"],
@@ -26,11 +31,10 @@ LEFT_OUT = {  # what the engine cannot store, or its dialect refuses
     "trino": ["day_first", "named_day"],
     "bigquery": ["day_first", "named_day", "${x}"],
 }
-BATCH = 25
 
 
 def stored_by(engine):
-    """The hostile table, less what this engine cannot hold."""
+    """Return the hostile table without what this engine cannot hold."""
     table = hostile_table().drop_columns(LEFT_OUT.get(engine, []))
 
     def change(name, cells):
@@ -56,16 +60,60 @@ def expected(rule, table, related=None):
     return table["id"].filter(mask(rule, table, linked_tables(rule, related))).to_pylist()
 
 
-@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
-def test_sql_selects_the_rows_of_mask(engine):
+def differing(engine, rules, table, name="hostile", related=None):
+    """List the queries whose rows are not those of `mask`, each with the ids that it gets wrong."""
+    queries = [select_sql(rule, name, engine.name) for rule in rules]
+    faults = []
+    for rule, sql, rows in zip(rules, queries, run_all(engine, queries, joins=bool(related)), strict=True):
+        found, wanted = [key for (key,) in rows], sorted(expected(rule, table, related))
+        if found != wanted:
+            faults.append((sql[-400:], sorted(set(found) ^ set(wanted))))
+    return faults
+
+
+def random_concepts(rules, count, lines=12):
+    """Yield concepts of one of the rules, with others' conditions as their lines. Every second has branches."""
+    tests = [rule for rule in rules if rule.size == 1]
+    for seed in range(count):
+        random = Random(seed)
+        drawn = random.sample(tests, lines)
+        made = tuple(
+            Line(condition, random.randint(-40, 40), 0 if condition.missing else random.randint(-3, 3))
+            for rule in drawn
+            for condition in rule.conditions()
+        )
+        features = tuple({feature.name: feature for rule in drawn for feature in rule.features}.values())
+        branches = Branch(0, made[1::3]), Branch(7, made[2::3]), Branch(3, ())
+        card = Scorecard(made[::3], branches, features) if seed % 2 else Scorecard(made, (), features)
+        origin = Origin(key=("id",), identity=(Column("id", "integer"),))
+        yield Concept(random.choice(tests), origin=origin, scorecard=card)
+
+
+def assert_scores_agree(engine, concepts, table, name="hostile", related=None):
+    """Check the score of every row, and that the engine takes the same best seven."""
+    queries, wanted = [], []
+    for concept in concepts:
+        scores = concept.score(table, related=related).to_pylist()
+        best = sorted(zip(table["id"].to_pylist(), scores, strict=True), key=lambda row: (-row[1], row[0]))
+        for top in 7, len(table):
+            queries.append(concept.to_sql(name, engine.name, top=top))
+            wanted.append(sorted(best[:top]))
+    found = run_all(engine, queries, "id, pcquery_score", joins=bool(related))
+    for sql, rows, best in zip(queries, found, wanted, strict=True):
+        assert rows == best, sql
+
+
+@every_engine
+def test_stored_columns_give_the_rows_and_scores_of_arrow(engine):
     engine.load("hostile", table := stored_by(engine.name))
     rules = rules_for(engine.name, table)
     assert differing(engine, rules, table) == []
     assert len(rules) > 120
+    assert_scores_agree(engine, random_concepts(rules, 6), table)
 
 
-@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
-def test_derived_features_select_the_rows_of_mask(engine):
+@every_engine
+def test_derived_features_give_the_rows_and_scores_of_arrow(engine):
     """An engine without structs gets them as JSON."""
     table = stored = derived_table()
     if engine.name == "mysql":
@@ -79,18 +127,20 @@ def test_derived_features_select_the_rows_of_mask(engine):
         table = stored = table.filter(table["meta"].is_valid())
     engine.load("hostile", stored)
     left_out = set(LEFT_OUT.get(engine.name, []))
-    rules = [rule for rule in derived_rules() if not left_out & {column.name for column in rule.inputs}]
+    rules = [rule for rule in DERIVED_RULES if not left_out & {column.name for column in rule.inputs}]
     assert differing(engine, rules, table) == []
     assert len(rules) > 200
+    assert_scores_agree(engine, random_concepts(rules, 4), table)
 
 
-@pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
-def test_lookups_and_summaries_select_the_rows_of_mask(engine):
+@every_engine
+def test_lookups_and_summaries_give_the_rows_and_scores_of_arrow(engine):
     tables = random_schema(0, nan=engine.name != "mysql")
     for name, table in tables.items():
         engine.load(name, table)
     rules = linked_rules(0, singles=6, mixed=6)
-    assert differing(engine, rules, tables["root"], "root", tables, batch=3) == []
+    assert differing(engine, rules, tables["root"], "root", tables) == []
+    assert_scores_agree(engine, random_concepts(rules, 4, lines=3), tables["root"], "root", tables)
 
 
 def test_a_view_across_links_is_verified_on_its_engine(engine):
@@ -101,22 +151,6 @@ def test_a_view_across_links_is_verified_on_its_engine(engine):
         with pcquery.connect(engine.target) as db:  # replacing also shows that the last view is known again
             stored = db.create_view("found", Concept(rule, origin=Origin("root")), replace=True)
         assert stored.report.selected == len(expected(rule, tables["root"], tables))
-
-
-def differing(engine, rules, table, name="hostile", related=None, batch=BATCH):
-    """The queries whose rows are not those of `mask`."""
-    queries = [select_sql(rule, name, engine.name) for rule in rules]
-    found = defaultdict(list)
-    for start in range(0, len(rules), batch):
-        numbered = enumerate(queries[start : start + batch], start)
-        union = " UNION ALL ".join(f"SELECT {number} AS n, id FROM ({sql}) AS t" for number, sql in numbered)
-        for number, row in engine.run(union):
-            found[number].append(row)
-    return [
-        (sql[-400:], sorted(wrong))
-        for number, sql in enumerate(queries)
-        if (wrong := set(found[number]) ^ set(expected(rules[number], table, related)))
-    ]
 
 
 def test_a_source_returns_cells_that_agree_with_its_counts(engine):

@@ -1,79 +1,16 @@
-"""The same scorecards over the same hostile tables, on real engines: no score may differ from `score`."""
+"""Scores mean what their scorecard says, and rank a view. test_conformance.py runs them on every engine."""
 
 from dataclasses import replace
-from random import Random
 
 import pytest
 import sqlglot
 
 import pcquery
 from pcquery.concept.applying import mask
-from pcquery.concept.concept import Concept
-from pcquery.concept.records import Origin
-from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import Branch, Line, Scorecard
-from tests.data.backends.engines import BACKENDS, QUERY_ENGINES, SLOW_IDS, songs
-from tests.data.backends.test_conformance import rules_for, stored_by
-from tests.sql.derived import derived_rules, derived_table
-from tests.sql.linked import linked_rules, random_schema
-
-every_engine = pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], indirect=True)
-
-
-def random_concepts(rules, count, lines=12):
-    """Each has one of the rules, and conditions of others as its lines. Every second has branches."""
-    for seed in range(count):
-        random = Random(seed)
-        tests = [rule for rule in rules if rule.size == 1]
-        drawn = random.sample(tests, lines)
-        made = tuple(
-            Line(condition, random.randint(-40, 40), 0 if condition.missing else random.randint(-3, 3))
-            for rule in drawn
-            for condition in rule.conditions()
-        )
-        features = tuple({each.name: each for rule in drawn for each in rule.features}.values())
-        branches = Branch(0, made[1::3]), Branch(7, made[2::3]), Branch(3, ())
-        card = Scorecard(made[::3], branches, features) if seed % 2 else Scorecard(made, (), features)
-        origin = Origin(key=("id",), identity=(Column("id", "integer"),))
-        yield Concept(random.choice(tests), origin=origin, scorecard=card)
-
-
-def assert_agree(engine, concept, table, name, related=None):
-    scores = concept.score(table, related=related).to_pylist()
-    best = sorted(zip(table["id"].to_pylist(), scores, strict=True), key=lambda row: (-row[1], row[0]))
-    for top in 7, len(table):
-        query = concept.to_sql(name, engine.name, top=top)
-        found = engine.run(f"SELECT id, pcquery_score FROM ({query}) AS t")
-        assert sorted((int(key), int(score)) for key, score in found) == sorted(best[:top]), query
-
-
-@every_engine
-def test_scores_of_stored_columns(engine):
-    engine.load("hostile", table := stored_by(engine.name))
-    for concept in random_concepts(rules_for(engine.name, table), 6):
-        assert_agree(engine, concept, table, "hostile")
-
-
-@every_engine
-def test_scores_of_derived_features(engine):
-    table = derived_table()
-    table = table.drop_columns(
-        ["meta", "labels", "income", *{"day_first", "named_day"} & {*table.column_names}]
-    )
-    engine.load("hostile", table)
-    rules = [rule for rule in derived_rules() if {each.name for each in rule.inputs} <= {*table.column_names}]
-    for concept in random_concepts(rules, 4):
-        assert_agree(engine, concept, table, "hostile")
-
-
-@every_engine
-def test_scores_across_links(engine):
-    tables = random_schema(0, nan=engine.name != "mysql")
-    for name, table in tables.items():
-        engine.load(name, table)
-    for concept in random_concepts(linked_rules(0, singles=6, mixed=0), 4, lines=3):
-        assert_agree(engine, concept, tables["root"], "root", tables)
+from pcquery.rules.scorecard import Branch
+from tests.data.backends.engines import SLOW_IDS, songs
+from tests.data.backends.test_conformance import random_concepts, rules_for, stored_by
 
 
 def test_a_score_is_the_sum_that_the_scorecard_reads():
