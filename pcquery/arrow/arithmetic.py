@@ -1,7 +1,4 @@
-"""A user's formula on Arrow data.
-
-Parts of dates and times, and their age.
-"""
+"""Calculate on Arrow arrays: the parts of dates, the days between them, and a user's formulas."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -22,16 +19,23 @@ _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KNOWN_DAYS = (-719_000, 2_932_000)  # those that Python's dates reach
 
+_KERNELS = {
+    "+": "add", "-": "subtract", "*": "multiply", "negate": "negate", "abs": "abs", "coalesce": "coalesce",
+    "least": "min_element_wise", "greatest": "max_element_wise",
+    "=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
+    "and": "and_kleene", "or": "or_kleene", "not": "invert", "is null": "is_null",
+}  # fmt: skip
+
 
 def date_part(part: DateUnit, moments: pa.Array, zone: str) -> pa.Array:
-    """Of dates, timestamps or ISO text."""
+    """Extract one part from dates, timestamps or ISO text."""
     if part == "hour" and moments.type == pa.string():
         has_hour = pc.match_substring_regex(moments, r"^\d{4}-\d\d-\d\d[T ]\d\d:")
         return pc.if_else(has_hour, pc.utf8_slice_codeunits(moments, 11, 13), None).cast(pa.int64())
     if moments.type == pa.string():
         moments = days_of(moments)
     elif zone:
-        moments = local_times(moments, zone)
+        moments = _local_times(moments, zone)
     if part == "weekday":
         return pc.day_of_week(moments, count_from_zero=False)
     return pc.call_function(
@@ -40,7 +44,7 @@ def date_part(part: DateUnit, moments: pa.Array, zone: str) -> pa.Array:
 
 
 def days_of(moments: pa.Array) -> pa.Array:
-    """The date of each, in UTC if it has a zone."""
+    """Return the date of each moment, in UTC if it has a zone."""
     if moments.type == pa.string():
         starts = pc.utf8_slice_codeunits(moments, 0, 10)
         whole = pc.if_else(pc.match_substring_regex(starts, r"^[12]\d{3}-\d\d-\d\d$"), starts, None)
@@ -54,8 +58,8 @@ def days_between(first: pa.Array, last: pa.Array) -> pa.Array:
     return pc.days_between(days_of(first), days_of(last))
 
 
-def local_times(instants: pa.Array, zone: str) -> pa.Array:
-    """What the zone's clocks showed. Arrow's own zones have no summer time after 2037."""
+def _local_times(instants: pa.Array, zone: str) -> pa.Array:
+    """Convert instants to the times in a zone. Arrow's own zones have no summer time after 2037."""
     naive = instants.cast(pa.timestamp(instants.type.unit))
     if zone == "UTC":
         return naive
@@ -63,7 +67,9 @@ def local_times(instants: pa.Array, zone: str) -> pa.Array:
     seconds = seconds.clip(_KNOWN_DAYS[0] * _DAY, _KNOWN_DAYS[1] * _DAY)
 
     def offsets(times: np.ndarray) -> np.ndarray:
-        return np.array([offset(zone, _EPOCH + timedelta(seconds=each)) for each in times.tolist()], np.int64)
+        return np.array(
+            [offset(zone, _EPOCH + timedelta(seconds=second)) for second in times.tolist()], np.int64
+        )
 
     days, places = np.unique(seconds // _DAY, return_inverse=True)
     ahead = offsets(days * _DAY)[places]
@@ -72,16 +78,8 @@ def local_times(instants: pa.Array, zone: str) -> pa.Array:
     return pc.add(naive, pa.array(ahead, pa.duration("s")))
 
 
-_KERNELS = {
-    "+": "add", "-": "subtract", "*": "multiply", "negate": "negate", "abs": "abs", "coalesce": "coalesce",
-    "least": "min_element_wise", "greatest": "max_element_wise",
-    "=": "equal", "<>": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
-    "and": "and_kleene", "or": "or_kleene", "not": "invert", "is null": "is_null",
-}  # fmt: skip
-
-
 def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: int) -> pa.Array:
-    """`read` gives the values of a cell."""
+    """Evaluate a formula for each row. `read` gives the values of a cell."""
 
     def apply(step: Operation, given: list[pa.Array]) -> pa.Array:
         match step.operator:
@@ -101,7 +99,7 @@ def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: 
             case "days":
                 return days_between(*given).cast(pa.float64())
             case "at zone":
-                return local_times(given[0], str(step.constant))
+                return _local_times(given[0], str(step.constant))
             case (
                 "+" | "-" | "*" | "negate" | "abs" | "coalesce" | "least" | "greatest"
                 | "=" | "<>" | "<" | "<=" | ">" | ">=" | "and" | "or" | "not" | "is null"
@@ -114,7 +112,7 @@ def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: 
 
 
 def doubles(numbers: pa.Array) -> pa.Array:
-    """Infinity is missing too, as it would make NaN, on which engines differ."""
+    """Convert numbers to doubles. Infinity becomes missing, as it could make NaN, on which engines differ."""
     if pa.types.is_decimal(numbers.type):  # Arrow's own cast may miss the nearest double
         numbers = numbers.cast(pa.string())
     doubles = numbers.cast(pa.float64(), safe=False)

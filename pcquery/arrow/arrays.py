@@ -1,4 +1,4 @@
-"""Arrow's many types as the few that a rule knows."""
+"""Reduce Arrow's many types and layouts to the few that a rule knows."""
 
 import uuid
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _SIMPLE: dict[ValueType, Callable[[pa.DataType], bool]] = {
 
 
 def column_type(field: pa.Field) -> ValueType | None:
-    """A field's type, or None if a rule cannot test it."""
+    """Return a field's type, or None if a rule cannot test it."""
     kind = plain_type(field.type)
     if kind == pa.string():
         return "list" if storage_of(field) == "json" else "text"
@@ -42,12 +42,12 @@ def column_type(field: pa.Field) -> ValueType | None:
 
 
 def is_nested(kind: pa.DataType) -> bool:
-    """Whether it has fields by name."""
+    """Tell whether a type has fields by name, as a struct or a map with text keys does."""
     return pa.types.is_struct(kind) or (pa.types.is_map(kind) and plain_type(kind.key_type) == pa.string())
 
 
 def can_hold(field: pa.Field, column: Column) -> bool:
-    """Whether a rule's column can be read from this field."""
+    """Tell whether a rule's column can be read from this field."""
     kind = column_type(field)
     if column.type == "nested" and is_nested(field.type):
         return True
@@ -58,13 +58,13 @@ def can_hold(field: pa.Field, column: Column) -> bool:
 
 
 def storage_of(field: pa.Field) -> Storage:
-    """How the engine stores a column, which a backend notes in the field's metadata."""
+    """Return how the engine stores a column, which a backend notes in the field's metadata."""
     default = {pa.UuidType: b"uuid", pa.JsonType: b"document"}.get(type(field.type), b"native")
     return (field.metadata or {}).get(b"pcquery.storage", default).decode()
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """One type for all the layouts in which Arrow can hold the same values."""
+    """Return the one type that stands for all the layouts in which Arrow can hold the same values."""
     if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
         return plain_type(kind.value_type)
     if kind in _TEXTS or isinstance(kind, pa.UuidType | pa.JsonType):
@@ -79,7 +79,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def without_views(field: pa.Field) -> pa.Field:
-    """Arrow can neither filter string views, nor take some of them."""
+    """Replace the string views in a field's type. Arrow can neither filter them nor take from them."""
     kind = field.type
     if kind in (pa.string_view(), pa.binary_view()):
         kind = pa.large_string() if kind == pa.string_view() else pa.large_binary()
@@ -91,7 +91,7 @@ def without_views(field: pa.Field) -> pa.Field:
 
 
 def plain(array: Cells) -> pa.Array:
-    """The same values in one piece, in their `plain_type`."""
+    """Return the same values in one piece, in their `plain_type`."""
     kind = plain_type(array.type)
     if isinstance(array, pa.ChunkedArray):
         chunks = [plain(chunk) for chunk in array.chunks]
@@ -113,18 +113,18 @@ def plain(array: Cells) -> pa.Array:
 
 
 def present(array: Cells) -> pa.Array:
-    """The `plain` values, with NaN as null."""
+    """Return the `plain` values, with NaN as null."""
     array = plain(array)
     return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array
 
 
 def by_value(array: pa.Array, compute: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """A costly function of each cell, computed once for each different value."""
+    """Apply a costly function to each cell, computing it once for each distinct value."""
     encoded = array.dictionary_encode()
     return compute(encoded.dictionary).take(encoded.indices)
 
 
 def tag_lists(lengths: np.ndarray, items: pa.Array, missing: pa.Array | None) -> pa.Array:
-    """Items cut into lists of these lengths."""
+    """Cut items into lists of these lengths."""
     offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
     return pa.ListArray.from_arrays(offsets, items, TAGS, mask=missing)

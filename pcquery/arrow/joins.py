@@ -1,8 +1,7 @@
-"""Lookups and summaries on Arrow data.
+"""Evaluate lookups and summaries on Arrow data.
 
-Which rows of a linked table belong to which key.
-
-The functions that summarise linked rows.
+`Reached` sorts the rows of a linked table by the key that reaches them, so that a summary is one pass over
+adjacent rows. `LinkedRows` keeps those results by key, so that each batch of a stream only looks up its keys.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from pcquery.arrow.arithmetic import doubles
 from pcquery.arrow.arrays import TAGS, Cells, present, tag_lists
 from pcquery.arrow.values import ArrowRows, input_cells, passes, typed_values, values_of
 from pcquery.errors import InputError
+from pcquery.notices import option
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions import Expression, Linked, Lookup, StoredColumn, Summary
@@ -30,18 +30,18 @@ Keys = list[pa.Array]  # an array for each column of a key
 
 @dataclass(frozen=True)
 class Reached:
-    """The rows at the end of a path. A row that is reached in two ways is here twice, as in SQL."""
+    """These are the rows at the end of a path. A row that is reached in two ways is here twice, as in SQL."""
 
-    keys: Keys  # the different ones by which the path is entered, sorted
-    owners: np.ndarray  # for each reached row, the place of its key; rising
-    places: np.ndarray  # and its place in `table`
+    keys: Keys  # the distinct keys by which the path is entered, in order
+    owners: np.ndarray  # the place of each reached row's key in `keys`, in rising order
+    places: np.ndarray  # the place of each reached row in `table`
     table: pa.Table
 
     @classmethod
     def by_key(cls, table: pa.Table, columns: Sequence[Column]) -> "Reached":
         cells = keys_of(table, columns)
         different = distinct_keys(cells)
-        owners = places_among(cells, different)
+        owners = _places_among(cells, different)
         places = np.argsort(owners, kind="stable")[(owners < 0).sum() :]
         return cls(different, owners[places], places, table)
 
@@ -51,7 +51,7 @@ class Reached:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """Of the rows of each key."""
+        """Count the rows of each key."""
         return np.bincount(self.owners, minlength=self.size)
 
     @cached_property
@@ -59,8 +59,8 @@ class Reached:
         return self.counts.cumsum() - self.counts
 
     def then(self, columns: Sequence[Column], following: "Reached") -> "Reached":
-        """One join further, by these columns of the reached rows."""
-        found = places_among(keys_of(self.table, columns), following.keys)[self.places]
+        """Follow one more join, by these columns of the reached rows."""
+        found = _places_among(keys_of(self.table, columns), following.keys)[self.places]
         owners, found = self.owners[found >= 0], found[found >= 0]
         repeats = following.counts[found]
         within = np.arange(repeats.sum()) - np.repeat(repeats.cumsum() - repeats, repeats)
@@ -68,7 +68,7 @@ class Reached:
         return Reached(self.keys, np.repeat(owners, repeats), places, following.table)
 
     def only(self, kept: np.ndarray) -> "Reached":
-        """With a flag for each row of `table`."""
+        """Keep the reached rows that are flagged in `kept`, which has a flag for each row of `table`."""
         taken = kept[self.places]
         return Reached(self.keys, self.owners[taken], self.places[taken], self.table)
 
@@ -78,16 +78,17 @@ def keys_of(rows: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> Keys:
 
 
 def distinct_keys(keys: Keys) -> Keys:
-    """Sorted, and without those that have a missing part."""
+    """Return the distinct keys in order, without those that have a missing part."""
     if len(keys) == 1:
         return [pc.unique(_comparable(keys[0])).drop_null().sort()]
     names = list(map(str, range(len(keys))))
     table = pa.table(list(map(_comparable, keys)), names=names).drop_null().group_by(names).aggregate([])
-    return [each.combine_chunks() for each in table.sort_by([(name, "ascending") for name in names]).columns]
+    table = table.sort_by([(name, "ascending") for name in names])
+    return [column.combine_chunks() for column in table.columns]
 
 
-def places_among(keys: Keys, known: Keys) -> np.ndarray:
-    """The place of each key among some different ones, or -1."""
+def _places_among(keys: Keys, known: Keys) -> np.ndarray:
+    """Return the place of each key among some distinct ones, or -1."""
     if len(keys) == 1:
         return _index_in(keys[0], known[0])
     own, theirs = np.zeros(len(keys[0]), np.int64), np.zeros(len(known[0]), np.int64)
@@ -95,12 +96,12 @@ def places_among(keys: Keys, known: Keys) -> np.ndarray:
         codes, size = _index_in(part, known_part), len(known_part)
         own = np.where((own < 0) | (codes < 0), -1, own * size + codes)
         theirs = theirs * size + _index_in(known_part, known_part)
-        own, theirs = (_index_in(pa.array(each), pa.array(theirs)) for each in (own, theirs))
+        own, theirs = (_index_in(pa.array(numbers), pa.array(theirs)) for numbers in (own, theirs))
     return own
 
 
 def _index_in(cells: pa.Array, known: pa.Array) -> np.ndarray:
-    if cells.null_count == len(cells) or not len(known):  # and so perhaps of no type
+    if cells.null_count == len(cells) or not len(known):  # An array with no values may have no type.
         return np.full(len(cells), -1)
     cells, known = _comparable(cells), _comparable(known)
     if cells.type != known.type:
@@ -109,25 +110,28 @@ def _index_in(cells: pa.Array, known: pa.Array) -> np.ndarray:
 
 
 def _comparable(cells: pa.Array) -> pa.Array:
-    """Infinity is no key, and the two zeros are one."""
+    """Prepare floats for use as keys: infinity becomes missing, and the two zeros become one."""
     if not pa.types.is_floating(cells.type):
         return cells
     return pc.if_else(pc.is_finite(cells), pc.add(cells.cast(pa.float64()), 0.0), None)
 
 
 def _in_one_type(*both: pa.Array) -> list[pa.Array]:
-    kinds = [each.type for each in both]
+    kinds = [array.type for array in both]
     if any(map(pa.types.is_floating, kinds)):
-        return [doubles(each) for each in both]
+        return [doubles(array) for array in both]
     if any(map(pa.types.is_temporal, kinds)):
-        return [each.cast(pa.timestamp("us"), safe=False) for each in both]
+        return [array.cast(pa.timestamp("us"), safe=False) for array in both]
     is_whole = all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in kinds)
     common = pa.int64() if is_whole else pa.decimal256(76, max(getattr(kind, "scale", 0) for kind in kinds))
-    return [each.cast(common) for each in both]
+    return [array.cast(common) for array in both]
 
 
-def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa.Array:
-    """For each key, and then for one with no rows. `cells` has a value for each row of the reached table."""
+def _summarise(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa.Array:
+    """Compute a summary for each key, and last for a key with no rows.
+
+    `cells` has a value for each row of the reached table.
+    """
     size = reached.size + 1
     if cells is None:
         counts = np.r_[reached.counts, 0]
@@ -138,17 +142,17 @@ def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
         reached = reached.only(np.asarray(cells.is_valid()))
     match function := summary.function:
         case "tags":
-            return _tags(reached, cells)
+            return _collect_tags(reached, cells)
         case "sum" if summary.type == "integer" and pa.types.is_integer(cells.type):
-            return pa.array(_reduced(np.add, reached, cells.cast(pa.int64(), safe=False)))
+            return pa.array(_reduce_by_key(np.add, reached, cells.cast(pa.int64(), safe=False)))
         case "sum":
-            return pa.array(_reduced(np.add, reached, doubles(cells)).round(SUM_DECIMALS))
+            return pa.array(_reduce_by_key(np.add, reached, doubles(cells)).round(SUM_DECIMALS))
         case "mean":
             counts = np.r_[reached.counts, 0]
-            means = _reduced(np.add, reached, cells) / np.maximum(counts, 1)
+            means = _reduce_by_key(np.add, reached, cells) / np.maximum(counts, 1)
             return pa.array(means.round(SUM_DECIMALS), mask=counts == 0)
         case "min" | "max" if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-            extremes = _reduced(np.minimum if function == "min" else np.maximum, reached, cells)
+            extremes = _reduce_by_key(np.minimum if function == "min" else np.maximum, reached, cells)
             return pa.array(extremes, mask=np.r_[reached.counts, 0] == 0)
         case "min" | "max":  # the same for any type, but slower
             rows = pa.table({"owner": reached.owners, "cell": cells.take(reached.places)})
@@ -161,15 +165,15 @@ def summarised(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
             assert_never(function)
 
 
-def _reduced(operation: np.ufunc, reached: Reached, cells: pa.Array) -> np.ndarray:
+def _reduce_by_key(operation: np.ufunc, reached: Reached, cells: pa.Array) -> np.ndarray:
     numbers = cells.fill_null(0).to_numpy()[reached.places]
     totals, filled = np.zeros(reached.size + 1, numbers.dtype), np.flatnonzero(reached.counts)
     totals[filled] = operation.reduceat(numbers, reached.starts[filled])
     return totals
 
 
-def _tags(reached: Reached, cells: pa.Array) -> pa.Array:
-    """Each owner's different texts, or the different tags in its lists, sorted."""
+def _collect_tags(reached: Reached, cells: pa.Array) -> pa.Array:
+    """Collect each key's distinct texts, or the distinct tags in its lists, in order."""
     owners, places = reached.owners, reached.places
     if cells.type == TAGS:
         lists = cells.take(places)
@@ -184,46 +188,48 @@ def _tags(reached: Reached, cells: pa.Array) -> pa.Array:
 
 
 def _no_tables(path: JoinPath) -> pa.Table:
-    raise InputError(f"The rule reads the table {path[-1].table!r} too; pass it with related=.")
+    raise InputError(
+        f"The rule reads the table {path[-1].table!r} too; pass it with {option('related', ...)}."
+    )
 
 
 @dataclass(frozen=True)
 class LinkedRows:
-    """Works out any expression, and any condition, for rows whose linked rows it can get.
+    """This evaluates any expression or condition, for rows whose linked rows it can get.
 
     What it finds for the keys of one batch of rows is kept for the next.
     """
 
     # The table at the end of a path. It may lack the rows that no row in question is linked with.
     table_at: Callable[[JoinPath], pa.Table] = _no_tables
-    start: JoinPath = ()  # to the table whose rows it is asked about
+    start: JoinPath = ()  # the path to the table whose rows it is asked about
     _known: dict[Any, Any] = field(default_factory=dict)
 
     def values(self, expression: Expression, rows: ArrowRows) -> pa.Array:
-        """For each row: null where it is missing, and a list where it is tags."""
+        """Return the value of each row: null where it is missing, and a list where it is tags."""
         if not isinstance(expression, Linked):
             return values_of(expression, rows)
-        by_key = self._once(("values", expression), lambda: self.values_by_key(expression))
+        by_key = self._cached(("values", expression), lambda: self.values_by_key(expression))
         places = self.owners_of(expression.path, rows)
         return by_key.take(np.where(places < 0, len(by_key) - 1, places))
 
     def passes(self, expression: Expression, condition: Condition, rows: ArrowRows) -> Cells:
-        """Null stands for false."""
+        """Tell which rows pass a condition. Null stands for false."""
         if not isinstance(expression, Linked):
             return passes(expression, condition, input_cells(expression, rows))
         sought, if_found = expression.sought(condition)
-        found = self._once(("keys", expression, sought), lambda: self._keys_with(expression, sought))
-        return pa.array((places_among(keys_of(rows, expression.columns), found) >= 0) == if_found)
+        found = self._cached(("keys", expression, sought), lambda: self._keys_with(expression, sought))
+        return pa.array((_places_among(keys_of(rows, expression.columns), found) >= 0) == if_found)
 
     def owners_of(self, path: JoinPath, rows: ArrowRows) -> np.ndarray:
-        """The place of each row's key among those of `reached`, or -1."""
+        """Return the place of each row's key among the keys of `reached`, or -1."""
 
         def find() -> tuple[np.ndarray, ArrowRows]:
-            """With the rows, so that no others get their id."""
-            return places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys), rows
+            """The cache key is `id(rows)`; hold a reference so that Python cannot reuse it."""
+            return _places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys), rows
 
         is_streamed = isinstance(rows, pa.RecordBatch)
-        return (find() if is_streamed else self._once(("owners", path[0], id(rows)), find))[0]
+        return (find() if is_streamed else self._cached(("owners", path[0], id(rows)), find))[0]
 
     def reached(self, path: JoinPath) -> Reached:
         def follow() -> Reached:
@@ -231,14 +237,14 @@ class LinkedRows:
                 return Reached.by_key(self.table_at(self.start + path), path[0].other)
             return self.reached(path[:-1]).then(path[-1].own, self.at(path[:-1]).reached(path[-1:]))
 
-        return self._once(("reached", path), follow)
+        return self._cached(("reached", path), follow)
 
     def at(self, path: JoinPath) -> "LinkedRows":
-        """For the rows at the end of a path."""
+        """Return the same evaluator for the rows at the end of a path."""
         return replace(self, start=self.start + path)
 
     def values_by_key(self, expression: Linked) -> pa.Array:
-        """For each key of the path, and then for a key that finds no row."""
+        """Return the value for each key of the path, and last for a key that finds no row."""
         if isinstance(expression, Lookup):
             reached = self.reached(expression.path)
             has_row = np.r_[reached.counts > 0, False]
@@ -249,7 +255,7 @@ class LinkedRows:
             reached, of = self.reached(expression.path + of.path), of.of
         elif isinstance(of, Lookup):
             reached, of = reached.then(of.columns, self.at(expression.path).reached(of.path)), of.of
-        return summarised(expression, reached, typed_values(of, reached.table) if of else None)
+        return _summarise(expression, reached, typed_values(of, reached.table) if of else None)
 
     def _keys_with(self, expression: Linked, sought: Condition) -> Keys:
         tests: Sequence[RowTest] | None
@@ -259,25 +265,27 @@ class LinkedRows:
             tests = expression.tests_for(sought)
         else:
             value, values = StoredColumn(Column("", expression.type)), self.values_by_key(expression)
-            return self._keys(expression.path, passes(value, sought, values[:-1]).fill_null(False))
+            return self._kept_keys(expression.path, passes(value, sought, values[:-1]).fill_null(False))
         if tests is None:
-            return [each[:0] for each in self.reached(expression.path).keys]
-        return self._keys(expression.path, self.passing(expression.path, tests).counts > 0)
+            return [part[:0] for part in self.reached(expression.path).keys]
+        return self._kept_keys(expression.path, self.passing(expression.path, tests).counts > 0)
 
-    def _keys(self, path: JoinPath, kept: Any) -> Keys:
-        return [each.filter(kept) for each in self.reached(path).keys]
+    def _kept_keys(self, path: JoinPath, kept: Any) -> Keys:
+        return [part.filter(kept) for part in self.reached(path).keys]
 
     def passing(self, path: JoinPath, tests: Sequence[RowTest]) -> Reached:
         reached = self.reached(path)
         for test in tests:
-            reached = reached.only(self._once(("flags", path, test), partial(self._flags, path, test)))
+            reached = reached.only(
+                self._cached(("flags", path, test), partial(self._rows_passing, path, test))
+            )
         return reached
 
-    def _flags(self, path: JoinPath, test: RowTest) -> np.ndarray:
+    def _rows_passing(self, path: JoinPath, test: RowTest) -> np.ndarray:
         passed = self.at(path).passes(test.expression, test.condition, self.reached(path).table)
         return np.asarray(passed.fill_null(False), bool)
 
-    def _once(self, key: tuple, compute: Callable[[], Any]) -> Any:
+    def _cached(self, key: tuple, compute: Callable[[], Any]) -> Any:
         if (self.start, key) not in self._known:
             self._known[self.start, key] = compute()
         return self._known[self.start, key]

@@ -1,7 +1,4 @@
-"""A score on Arrow data.
-
-A rule applied to Arrow data, with Arrow's own kernels.
-"""
+"""Apply rules and scores to Arrow data, with Arrow's own kernels."""
 
 from collections.abc import Sequence
 from functools import cache, reduce
@@ -24,7 +21,7 @@ from pcquery.rules.scorecard import Line, Scorecard
 
 
 def kept_rows(rows: pa.Table | pa.RecordBatch, passed: Cells) -> pa.Table | pa.RecordBatch:
-    """Arrow cannot filter a table that has runs, or the string views that Polars uses throughout."""
+    """Filter rows, even with run-end encoding or Polars's string views, which Arrow cannot filter."""
     try:
         return rows.filter(passed)
     except pa.ArrowNotImplementedError:
@@ -81,7 +78,7 @@ def _only_field(name: str, schema: pa.Schema, table: str) -> pa.Field:
 
 
 def passing(rule: Rule, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> Cells:
-    """Whether each row passes, where `check_schema` has accepted the rows. Never null."""
+    """Tell whether each row passes, never with a null. `check_schema` must have accepted the rows."""
 
     def test(condition: Condition) -> Cells:
         return linked.passes(rule.feature(condition.feature).expression, condition, rows)
@@ -93,7 +90,7 @@ def passing(rule: Rule, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UN
 
 
 def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> np.ndarray:
-    """Each row's score, where `check_schema` has accepted the rows."""
+    """Compute each row's score. `check_schema` must have accepted the rows."""
     card, tally = score.card, Tally(score.card, rows, linked)
     total = tally.total(card.lines, 0)
     total += np.asarray(passing(score.rule, rows, linked)) * np.int32(card.rule_points)
@@ -103,7 +100,7 @@ def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = U
 
 
 def selected(query: Query, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> Cells:
-    """Whether each row passes the query's rule, and reaches its floor."""
+    """Tell whether each row passes the query's rule, and reaches its floor."""
     passed = passing(query.rows, rows, linked)
     if query.floor is None:
         return passed
@@ -111,7 +108,7 @@ def selected(query: Query, rows: pa.Table | pa.RecordBatch, linked: LinkedRows =
 
 
 class Tally:
-    """The points that some rows get from a scorecard's lines."""
+    """A tally adds up the points that some rows get from a scorecard's lines."""
 
     def __init__(self, card: Scorecard, rows: pa.Table | pa.RecordBatch, linked: LinkedRows) -> None:
         @cache  # lines on one feature share their test for a missing value

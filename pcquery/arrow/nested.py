@@ -1,4 +1,4 @@
-"""The fields of structs, maps and JSON objects."""
+"""Read the fields of structs, maps and JSON objects."""
 
 import json
 from functools import lru_cache
@@ -33,7 +33,7 @@ def field_values(field: Field, cells: pa.Array) -> pa.Array:
 
 
 def has_field(kind: pa.DataType, field: Field) -> bool:
-    """Whether a struct or map of this type holds the field."""
+    """Tell whether a struct or map of this type holds the field."""
     for key in field.keys:
         if not is_nested(kind):
             return kind == pa.null()
@@ -45,7 +45,7 @@ def has_field(kind: pa.DataType, field: Field) -> bool:
 
 @lru_cache(_REMEMBERED_OBJECTS)
 def json_object(text: str) -> dict[str, Any] | None:
-    """With every number as a float, or None for any other text."""
+    """Parse a JSON object, with every number as a float. Any other text gives None."""
     try:
         found = json.loads(text, parse_int=float)
     except (ValueError, RecursionError):
@@ -54,6 +54,7 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 
 def under(cells: pa.Array, key: str) -> pa.Array:
+    """Return what each struct or map holds under a key."""
     if pa.types.is_map(cells.type):
         return pc.map_lookup(cells, pa.scalar(key, cells.type.key_type), "first")
     return (
@@ -78,5 +79,5 @@ def _json_values(field: Field, texts: pa.Array) -> pa.Array:
 
 
 def _utf8(text: str) -> bytes:
-    """JSON can spell half of a surrogate pair, which Arrow would refuse."""
+    """Encode a text, replacing any half of a surrogate pair, which JSON can spell and Arrow refuses."""
     return text.encode(errors="replace")

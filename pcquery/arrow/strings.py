@@ -1,7 +1,4 @@
-"""Words and other pieces of texts, and the numbers in them.
-
-Reading tags and dates out of text.
-"""
+"""Read values out of Arrow text: tags, dates, words and other pieces, and numbers with a unit."""
 
 import json
 import re
@@ -19,53 +16,6 @@ from pcquery.rules.expressions import Quantity, TextPieces
 from pcquery.rules.expressions.texts import FOLDER_MARKS, LETTERS, OWN_PUNCTUATION, UNSPACED
 from pcquery.rules.patterns import escaped
 
-
-def split(texts: pa.Array, separator: str) -> pa.Array:
-    """The pieces between separators, without outer spaces. An empty piece is no tag."""
-    lists = pc.split_pattern(texts, separator)
-    pieces = pc.ascii_trim(lists.flatten(), " ")
-    lists = tag_lists(pc.list_value_length(lists).fill_null(0).to_numpy(), pieces, texts.is_null())
-    return keep_items(lists, pc.not_equal(pieces, ""))
-
-
-def parse_times(texts: pa.Array, pattern: str) -> pa.Array:
-    """Timestamps by a `strptime` pattern; null where a text does not fit, or names no day since 1000."""
-    texts = pc.ascii_trim_whitespace(texts)
-    times = pc.strptime(texts, pattern, "s", error_is_null=True)
-    # Arrow takes 31 February for a day in March, and April for Apr. SQL does not: so spell it back.
-    both = (pc.ascii_lower(text) for text in (pc.strftime(times, pattern), texts))
-    same = pc.equal(*(pc.replace_substring_regex(text, r"\b0+|( ) +", r"\1") for text in both))
-    return pc.if_else(pc.and_(same, pc.greater_equal(pc.year(times), 1000)), times, None)
-
-
-def json_list(text: str) -> list[str] | None:
-    """The texts in a JSON array, or None for anything else."""
-    try:
-        items = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return [item for item in items if isinstance(item, str)] if isinstance(items, list) else None
-
-
-def json_lists(texts: pa.Array) -> pa.Array:
-    """Each text as the list that it holds in JSON. Anything else is an empty list."""
-    return pa.array([json_list(text) or [] for text in texts.to_pylist()], TAGS)
-
-
-def keep_items(lists: pa.Array, kept: pa.Array) -> pa.Array:
-    """The lists with only the items marked as kept."""
-    if not kept.false_count:
-        return lists
-    rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
-    lengths = np.bincount(rows[np.asarray(kept)], minlength=len(lists))
-    return tag_lists(lengths, lists.flatten().filter(kept), lists.is_null())
-
-
-def null_where(texts: pa.Array, pattern: str) -> pa.Array:
-    """The texts, with null for each in which the pattern is found."""
-    return pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
-
-
 _SHORT_PREFIX = 4  # up to here a prefix may end anywhere, and past it only where a part of the code does
 _LONGEST_PREFIX = 24
 _ASCII_SPACES = np.array([byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)], np.uint8)
@@ -75,17 +25,63 @@ _YEAR = r"^(19|20)\d\d$"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 
 
+def split(texts: pa.Array, separator: str) -> pa.Array:
+    """Split texts at a separator, and trim the spaces around each piece. An empty piece is no tag."""
+    lists = pc.split_pattern(texts, separator)
+    pieces = pc.ascii_trim(lists.flatten(), " ")
+    lists = tag_lists(pc.list_value_length(lists).fill_null(0).to_numpy(), pieces, texts.is_null())
+    return keep_items(lists, pc.not_equal(pieces, ""))
+
+
+def parse_times(texts: pa.Array, pattern: str) -> pa.Array:
+    """Parse texts by a `strptime` pattern. A misfit, an unreal day or a year before 1000 gives null."""
+    texts = pc.ascii_trim_whitespace(texts)
+    times = pc.strptime(texts, pattern, "s", error_is_null=True)
+    # Arrow takes 31 February for a day in March, and April for Apr. SQL does not: so spell it back.
+    both = (pc.ascii_lower(text) for text in (pc.strftime(times, pattern), texts))
+    same = pc.equal(*(pc.replace_substring_regex(text, r"\b0+|( ) +", r"\1") for text in both))
+    return pc.if_else(pc.and_(same, pc.greater_equal(pc.year(times), 1000)), times, None)
+
+
+def json_list(text: str) -> list[str] | None:
+    """Return the texts in a JSON array, or None for anything else."""
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return [item for item in items if isinstance(item, str)] if isinstance(items, list) else None
+
+
+def json_lists(texts: pa.Array) -> pa.Array:
+    """Parse each text as a JSON array of texts. Anything else gives an empty list."""
+    return pa.array([json_list(text) or [] for text in texts.to_pylist()], TAGS)
+
+
+def keep_items(lists: pa.Array, kept: pa.Array) -> pa.Array:
+    """Keep only the marked items in each list."""
+    if not kept.false_count:
+        return lists
+    rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+    lengths = np.bincount(rows[np.asarray(kept)], minlength=len(lists))
+    return tag_lists(lengths, lists.flatten().filter(kept), lists.is_null())
+
+
+def null_where(texts: pa.Array, pattern: str) -> pa.Array:
+    """Replace each text in which the pattern is found with null."""
+    return pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
+
+
 def has_pieces(expression: TextPieces, texts: pa.Array, tags: Sequence[str]) -> pa.Array:
-    """Which texts have one of the tags. This, and not `pieces_of`, is what a condition means."""
+    """Tell which texts have one of the tags. This, and not `pieces_of`, is what a condition means."""
     if not (possible := list(filter(expression.can_give, tags))):
         return pa.repeat(False, len(texts))
     texts = pc.utf8_lower(texts) if expression.any_case else texts
-    patterns = (each.regex(lowers_all=True) for each in expression.patterns(possible))
-    return reduce(pc.or_, (pc.match_substring_regex(texts, pattern) for pattern in patterns))
+    regexes = (pattern.regex(lowers_all=True) for pattern in expression.patterns(possible))
+    return reduce(pc.or_, (pc.match_substring_regex(texts, regex) for regex in regexes))
 
 
 def pieces_of(expression: TextPieces, texts: pa.Array) -> pa.Array:
-    """The tags of each text that learning considers."""
+    """List the tags of each text that learning considers."""
     if expression.piece in ("words", *FOLDER_MARKS) and pc.match_substring_regex(texts, _ACCENT).true_count:
         texts = pa.array(
             [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
@@ -95,11 +91,11 @@ def pieces_of(expression: TextPieces, texts: pa.Array) -> pa.Array:
         case "words":
             return _words(texts)
         case "mail_domain":
-            return _found(texts, r"@(?P<piece>[^@\s]+)$")
+            return _extract_piece(texts, r"@(?P<piece>[^@\s]+)$")
         case "link_domain":
-            return _found(texts, r"^https?://(?:www\.)?(?P<piece>[^/:?#\s]+)(?:[/:?#]|$)")
+            return _extract_piece(texts, r"^https?://(?:www\.)?(?P<piece>[^/:?#\s]+)(?:[/:?#]|$)")
         case "suffix":
-            return _found(texts, r"\.(?P<piece>[a-z][a-z0-9]{0,7}|[0-9][a-z][a-z0-9]?)$")
+            return _extract_piece(texts, r"\.(?P<piece>[a-z][a-z0-9]{0,7}|[0-9][a-z][a-z0-9]?)$")
         case "prefix":
             return by_value(texts, lambda codes: pa.array(list(map(_prefixes, codes.to_pylist())), TAGS))
         case "folder" | "windows_folder":
@@ -117,18 +113,16 @@ def pieces_of(expression: TextPieces, texts: pa.Array) -> pa.Array:
 def quantities(expression: Quantity, texts: pa.Array) -> pa.Array:
     pattern = f"^{Quantity.DIGITS}({'|'.join(map(escaped, expression.units))})$"
     fitting = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
-    return reduce(lambda rest, unit: pc.replace_substring(rest, unit, ""), expression.units, fitting).cast(
-        pa.float64()
-    )
+    digits = reduce(lambda rest, unit: pc.replace_substring(rest, unit, ""), expression.units, fitting)
+    return digits.cast(pa.float64())
 
 
 def _words(texts: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         texts = _with_spaced_words(texts)
     validity, offsets, data = texts.buffers()
-    spaced = pa.py_buffer(
-        _ASCII_SPACES[np.frombuffer(data or b"", np.uint8)]
-    )  # ten times as quick as a regex
+    # Looking each byte up in a table is ten times as quick as a regular expression.
+    spaced = pa.py_buffer(_ASCII_SPACES[np.frombuffer(data or b"", np.uint8)])
     lists = pc.ascii_split_whitespace(
         pa.Array.from_buffers(pa.string(), len(texts), [validity, offsets, spaced], offset=texts.offset)
     )
@@ -136,7 +130,7 @@ def _words(texts: pa.Array) -> pa.Array:
 
 
 def _with_spaced_words(texts: pa.Array) -> pa.Array:
-    """Outside ASCII, a space for all that is no letter. Unspaced scripts become their pairs of characters."""
+    """Turn what is neither ASCII nor a letter into spaces, and unspaced scripts into pairs."""
     texts = pc.replace_substring_regex(texts, rf"[^\x00-\x7f{LETTERS}{UNSPACED}]|[{OWN_PUNCTUATION}]", " ")
     texts = pc.replace_substring_regex(texts, f"\u03c3([^{LETTERS}]|$)", "\u03c2\\1")  # a final sigma
     if not pc.match_substring_regex(texts, _UNSPACED_RUN.pattern).true_count:
@@ -148,15 +142,15 @@ def _with_spaced_words(texts: pa.Array) -> pa.Array:
     return pa.array([text and _UNSPACED_RUN.sub(pairs, text) for text in texts.to_pylist()], pa.string())
 
 
-def _found(texts: pa.Array, pattern: str) -> pa.Array:
-    """Lists of the pattern's group, or of nothing."""
+def _extract_piece(texts: pa.Array, pattern: str) -> pa.Array:
+    """Return for each text a list of what the pattern's group matched, or an empty list."""
     matches = pc.extract_regex(texts, pattern)
     lengths = np.asarray(matches.is_valid()).astype(np.int64)
     return tag_lists(lengths, matches.drop_null().field(0), texts.is_null())
 
 
 def _prefixes(code: str) -> list[str]:
-    """None is the whole code, which a plain condition says better."""
+    """List the prefixes of a code. The whole code is left out, as a plain condition says that better."""
     ends = {found.end() for found in re.finditer(r"[\W_]+|[^\W\d_]+", code[:_LONGEST_PREFIX])}
     ends |= set(range(1, _SHORT_PREFIX + 1))
     return [code[:end] for end in sorted(ends) if end < min(len(code), _LONGEST_PREFIX)]

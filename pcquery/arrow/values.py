@@ -1,6 +1,7 @@
-"""One condition on the cells of a row, with Arrow's own kernels.
+"""Evaluate each kind of expression within a row on Arrow data, and test a condition on it.
 
-Each kind of expression within a row, on Arrow data.
+An expression is evaluated in two stages: `input_cells` gets what its last step starts from, and
+`expression_values` takes that step. In between, `passes` can test a dictionary once instead of every row.
 """
 
 import re
@@ -49,7 +50,7 @@ def values_of(expression: RowExpression, rows: ArrowRows) -> pa.Array:
 
 
 def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
-    """What the last step of an expression starts from. Where that is missing, so is the expression."""
+    """Return what the last step of an expression starts from. Where that is missing, so is the value."""
     match expression:
         case StoredColumn() | Field():
             return rows[expression.column.name]
@@ -65,14 +66,14 @@ def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
 
 
 def typed_values(expression: RowExpression, rows: ArrowRows) -> pa.Array:
-    """A column with no values may have come without a type."""
+    """Return an expression's values, and give them a type if they are all missing and came without one."""
     values = values_of(expression, rows)
     is_empty = values.null_count == len(values)
     return pa.nulls(len(values), _EMPTY_TYPES.get(expression.type, pa.float64())) if is_empty else values
 
 
 def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
-    """The expression's values, from its `input_cells`."""
+    """Compute an expression's values from its `input_cells`."""
     array = present(cells)
     match expression:
         case StoredColumn() if expression.type == "list":
@@ -104,38 +105,27 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class ArrowOperand:
-    """What a condition runs on. It skips the parts of `expression_values` that a test does not need."""
+class _Operand:
+    """A condition runs on this. It skips the parts of `expression_values` that a test does not need."""
 
     values: pa.Array  # null or NaN where the value is missing
     has_any: Callable[[pa.Array, tuple[str, ...]], pa.Array]  # which of the values have one of these tags
 
 
-def arrow_operand(expression: RowExpression, cells: pa.Array) -> ArrowOperand:
+def _operand(expression: RowExpression, cells: pa.Array) -> _Operand:
     match expression:
         case StoredColumn() if expression.column.storage != "json":
-            return ArrowOperand(plain(cells), _list_has_any)
+            return _Operand(plain(cells), _list_has_any)
         case SplitText():
-            return ArrowOperand(plain(cells), partial(_text_has_any, expression))
+            return _Operand(plain(cells), partial(_text_has_any, expression))
         case TextPieces():
-            return ArrowOperand(plain(cells), partial(has_pieces, expression))
-        case (
-            StoredColumn()
-            | Field()
-            | ParsedDate()
-            | TextLength()
-            | Quantity()
-            | DatePart()
-            | Age()
-            | Formula()
-        ):
-            return ArrowOperand(expression_values(expression, cells), _list_has_any)
+            return _Operand(plain(cells), partial(has_pieces, expression))
         case _:
-            assert_never(expression)
+            return _Operand(expression_values(expression, cells), _list_has_any)
 
 
 def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool:
-    """Whether the expression can take one of its columns from this field."""
+    """Tell whether the expression can take one of its columns from this field."""
     match expression:
         case StoredColumn():
             return can_hold(field, column)
@@ -145,7 +135,7 @@ def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool
             return has_field(field.type, expression)
         case Formula():
             read = (step.operand for step in expression.steps if step.operand)
-            return all(can_read(each, column, field) for each in read if column in each.columns)
+            return all(can_read(operand, column, field) for operand in read if column in operand.columns)
         case ParsedDate(of=StoredColumn()) if expression.format == ISO and column_type(field) == "date":
             return True  # whoever loaded the data has parsed it already
         case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity() | DatePart() | Age():
@@ -178,7 +168,7 @@ def join_masks(masks: Iterable[Cells]) -> pa.ChunkedArray:
 
 
 def passes(expression: RowExpression, condition: Condition, cells: Cells) -> Cells:
-    """As in SQL, null stands for false here: a rule has no negation that could turn it."""
+    """Tell which cells pass a condition. As in SQL, null stands for false: no negation could turn it."""
     if isinstance(cells, pa.ChunkedArray):
         return join_masks(passes(expression, condition, chunk) for chunk in cells.chunks)
     if cells.null_count == len(cells):
@@ -186,7 +176,7 @@ def passes(expression: RowExpression, condition: Condition, cells: Cells) -> Cel
     if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) <= len(cells):
         passed = passes(expression, condition, cells.dictionary).take(cells.indices)
         return pc.or_kleene(passed, cells.indices.is_null()) if condition.missing else passed
-    operand = arrow_operand(expression, cells)
+    operand = _operand(expression, cells)
     if expression.type == "float32" and operand.values.type == pa.float64():
         operand = replace(operand, values=operand.values.cast(pa.float32()))
     if operand.values.null_count == len(cells):
@@ -198,8 +188,8 @@ def passes(expression: RowExpression, condition: Condition, cells: Cells) -> Cel
     return pc.and_not(passed, operand.values.is_null(nan_is_null=True)) if condition.excludes else passed
 
 
-def _described(condition: Condition, operand: ArrowOperand) -> pa.Array:
-    """Which of the values that are not missing are in the condition's set or range, or have its tags."""
+def _described(condition: Condition, operand: _Operand) -> pa.Array:
+    """Tell which present values are in the condition's set or range, or have its tags."""
     values = operand.values
     match condition:
         case OneOf() | NoneOf():
@@ -211,7 +201,11 @@ def _described(condition: Condition, operand: ArrowOperand) -> pa.Array:
                 (condition.low, True, condition.includes_low),
                 (condition.high, False, condition.includes_high),
             )
-            sides = [beyond(values, at, above=up, inclusive=on) for at, up, on in ends if at is not None]
+            sides = [
+                beyond(values, bound, above=above, inclusive=inclusive)
+                for bound, above, inclusive in ends
+                if bound is not None
+            ]
             return reduce(pc.and_, sides) if sides else pc.equal(values, values)
         case _:
             assert_never(condition)

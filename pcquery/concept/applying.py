@@ -1,4 +1,7 @@
-"""A rule applied to whatever a user passes as data: a table, a frame, a stream or a file."""
+"""Apply a rule or a score to whatever a user passes as data: a table, a frame, a stream or a file.
+
+Each call pins the rule to today's date first, so that a stream which runs past midnight is judged by one day.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,22 +14,23 @@ from pcquery.arrow.values import join_masks
 from pcquery.errors import InputError
 from pcquery.files.opening import is_in_memory, open_table, stream
 from pcquery.files.paths import named_tables, table_called
+from pcquery.notices import current_reader, option
 from pcquery.rules.expressions.dates import utc_today
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
 
 
 def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> LinkedRows:
-    """Of the tables that the rule reads, given by name or as a folder: those columns, in memory."""
+    """Load the columns that the rule reads in other tables, which are given by name or as a folder."""
     if not (needed := rule.having(rule.clauses).linked):
         return UNLINKED
     given, tables = named_tables({} if related is None else related), {}
     for name, part in needed.items():
         if (known := table_called(name, given)) is None:
-            raise InputError(
-                f"The rule reads the table {name!r} too; pass it as related={{{name!r}: ...}}, "
-                "or name a folder that has it with --related."
-            )
+            how = f"pass it as {option('related')}={{{name!r}: ...}}, or name a folder that has it"
+            if current_reader() != "python":
+                how = f"name a folder that has it with {option('related')}"
+            raise InputError(f"The rule reads the table {name!r} too; {how}.")
         rows = stream(given[known], encoding, part.features, only_expected=True).read_all()
         check_schema(part, rows.schema, name)
         tables[name] = rows.select([column.name for column in part.inputs])
@@ -34,31 +38,22 @@ def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> Link
 
 
 def mask(test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
-    """Whether each row passes. Never null."""
+    """Tell whether each row passes. The answer is never null."""
     query = Query.of(test).pinned(utc_today())
-    return join_masks(selected(query, piece, linked) for piece in _pieces(query.needs, data))
+    return join_masks(selected(query, piece, linked) for piece in _checked_batches(query.needs, data))
 
 
 def scores(score: Score, data: Any, linked: LinkedRows = UNLINKED) -> pa.ChunkedArray:
-    """Each row's score. Never null."""
+    """Compute each row's score. It is never null."""
     score = score.pinned(utc_today())
-    found = [points(score, piece, linked) for piece in _pieces(score.needs, data)]
+    found = [points(score, piece, linked) for piece in _checked_batches(score.needs, data)]
     return pa.chunked_array(found, pa.int64())
-
-
-def _pieces(rule: Rule, data: Any) -> Iterable[pa.Table | pa.RecordBatch]:
-    """A table, or else batches of the columns that the rule reads."""
-    rule = rule.having(rule.clauses)
-    if not isinstance(data, pa.Table):
-        data = stream(data, expected=rule.features, only_expected=True)
-    check_schema(rule, data.schema)
-    return [data] if isinstance(data, pa.Table) else data
 
 
 def filtered(
     test: Query | Rule, data: Any, linked: LinkedRows = UNLINKED
 ) -> pa.Table | pa.RecordBatch | pa.RecordBatchReader:
-    """The rows that pass: a table from data in memory, and a lazy reader from anything else."""
+    """Keep the rows that pass, as a table for data in memory, and as a lazy reader for anything else."""
     query = Query.of(test).pinned(utc_today())
     rule = query.needs.having(query.needs.clauses)
     if is_in_memory(data):
@@ -69,3 +64,12 @@ def filtered(
     check_schema(rule, reader.schema)
     kept = (kept_rows(batch, selected(query, batch, linked)) for batch in reader)
     return pa.RecordBatchReader.from_batches(reader.schema, kept)
+
+
+def _checked_batches(rule: Rule, data: Any) -> Iterable[pa.Table | pa.RecordBatch]:
+    """Return a table whole, and any other data as batches of the columns that the rule reads."""
+    rule = rule.having(rule.clauses)
+    if not isinstance(data, pa.Table):
+        data = stream(data, expected=rule.features, only_expected=True)
+    check_schema(rule, data.schema)
+    return [data] if isinstance(data, pa.Table) else data

@@ -1,4 +1,4 @@
-"""A concept as a dbt model."""
+"""Export a concept as a dbt model."""
 
 import re
 import uuid
@@ -14,7 +14,7 @@ from pcquery.sql.write.statements import selection_from
 
 
 def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | None = None) -> str:
-    """The SELECT, from the models of the tables' names or from a source. No value can start a Jinja tag."""
+    """Write a model that selects from other models, or from a source. No value can start a Jinja tag."""
 
     def relation(name: str) -> str:
         last = split_name(name)[-1]
@@ -31,14 +31,14 @@ def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | N
     owner = split_name(main)[-1] if linked else None
     alias = f" AS {spelling.sql(spelling.identifier(owner))}" if owner else ""
     row = SqlRow(spelling, owner, lambda name: spelling.table((marks[name],)))
-    sql = _literal(selection_from(query, mark(main) + alias, row))
+    sql = _escape_jinja(selection_from(query, mark(main) + alias, row))
     for name in marks:
         sql = sql.replace(mark(name), relation(name))
     words = [f"Rows of {printable(split_name(main)[-1])} where", *describe(concept.rule).splitlines()]
     words += [f"The model has {view}."] if (view := ranking_text(concept.ranking)) else []
-    comment = _literal("".join(f"-- {line}\n" for line in words))
+    comment = _escape_jinja("".join(f"-- {line}\n" for line in words))
     return f"{{{{ config(materialized='view') }}}}\n\n{comment}\n{sql}\n"
 
 
-def _literal(sql: str) -> str:
+def _escape_jinja(sql: str) -> str:
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", sql)

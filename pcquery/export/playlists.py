@@ -1,9 +1,8 @@
-"""A rule as a Navidrome smart playlist.
+"""Export a concept for music players: its rows as an M3U playlist, or its rule as a Navidrome smart playlist.
 
-Navidrome tests its own fields, not a table's columns. It stores most unknown numbers as 0, has
-no "at least", and counts a song without a tag as one whose tag "is not" anything.
-
-A concept's rows as an M3U playlist.
+Navidrome tests its own fields, not a table's columns. It stores most unknown numbers as 0, has no "at least",
+and counts a song without a tag as one whose tag "is not" anything. A condition that cannot be said exactly in
+those terms is refused by name.
 """
 
 import json
@@ -25,15 +24,10 @@ from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.roles import PATHS, identifying_columns
 from pcquery.data.ranked import by_score
 from pcquery.errors import InputError, suggestion
-from pcquery.notices import warn
+from pcquery.notices import current_reader, operation, option, warn
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.expressions import ParsedDate, SplitText, StoredColumn
-from pcquery.rules.expressions.cells import Field
-from pcquery.rules.expressions.dates import Age, DatePart
-from pcquery.rules.expressions.formulas import Formula
-from pcquery.rules.expressions.linked import Lookup, Summary
-from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
+from pcquery.rules.expressions import Linked, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
 from pcquery.rules.text import printable
@@ -43,62 +37,7 @@ _MAX_TRACKS = 1_000_000
 _PATH_NAMES = ("path", "file", "filename", "filepath", "file_path", "location", "url", "uri")
 _AUDIO = re.compile(r"\.(mp3|flac|m4a|aac|ogg|opus|wav|aiff?|wma|ape|wv)$", re.IGNORECASE)
 
-
-def playlist(bound: BoundConcept, path_column: str | None) -> str:
-    """Extended M3U of today's rows, best first where there is a score."""
-    column = resolve(path_column, bound.source.schema) if path_column else _path_column(bound)
-    if pa.types.is_binary(bound.source.schema.field(column).type):
-        raw = ColumnReader(pa.field(column, pa.binary()), bound.source.backend.dialect.reference(column))
-        bound = replace(bound, source=replace(bound.source, stored=bound.source.stored | {column: raw}))
-    elif column_type(bound.source.schema.field(column)) != "text":
-        raise InputError(f"Column {column!r} does not hold text, so it cannot hold paths; name another.")
-    selected, ranked = bound.members, bound.ranked
-    if (count := selected.count()) > _MAX_TRACKS:
-        raise InputError(
-            f"{count:,} rows are past the limit of {_MAX_TRACKS:,} for a playlist; narrow the rule."
-        )
-    rows = by_score(selected, ranked, _MAX_TRACKS)[0] if ranked else bound.in_order(selected.head(None))
-    lines = ["#EXTM3U"]
-    for row, path in zip(bound.shown(rows), _paths(rows, column), strict=True):
-        if not path or len(path.splitlines()) > 1 or path != path.strip("\r\n"):
-            raise InputError(
-                f"A playlist needs a path on one line for each row, and {row['title'] or row['key']!r} "
-                f"has {path!r} in {column!r}; mend that row, or take it out with refine --remove."
-            )
-        lines += [f"#EXTINF:-1,{printable(row['title'])}", f"./{path}" if path.startswith("#") else path]
-    return "\n".join(lines) + "\n"
-
-
-def _paths(rows: pa.Table, column: str) -> list[str | None]:
-    """Some programs keep a path as its bytes."""
-    try:
-        return rows[column].cast(pa.string()).to_pylist()
-    except pa.ArrowInvalid:
-        raise InputError(f"Column {column!r} has a path that is not UTF-8; rename that file.") from None
-
-
-def _path_column(bound: BoundConcept) -> str:
-    """The column of paths or links, by its contents or its name. Audio files outrank cover art."""
-    kinds = identifying_columns(bound.sample)
-    texts = [
-        field.name
-        for field in bound.source.schema
-        if column_type(field) == "text" or pa.types.is_binary(field.type)
-    ]
-    found = [name for name in texts if kinds.get(name) == PATHS or name.lower() in _PATH_NAMES]
-    audio = [
-        name for name in found if any(_AUDIO.search(str(p)) for p in bound.sample[name][:50].to_pylist())
-    ]
-    if len(audio or found) != 1:
-        cause = f"the table has several ({', '.join(map(repr, found))})" if found else "the table has none"
-        raise InputError(
-            f"A playlist needs one column of file paths or links, and {cause}; name it with --path-column."
-        )
-    return (audio or found)[0]
-
-
 Criterion = dict[str, Any]
-
 _UNKNOWN_IS_ZERO = {"year", "originalyear", "releaseyear", "tracknumber", "discnumber"}
 _UNKNOWN_IS_NULL = {"bpm", "bitdepth"}  # since 0.63; before, 0
 _NUMBER_FIELDS = {
@@ -125,8 +64,63 @@ _ALIASES = {
 }  # fmt: skip
 
 
+def playlist(bound: BoundConcept, path_column: str | None) -> str:
+    """Write today's rows as extended M3U, best first if there is a score."""
+    column = resolve(path_column, bound.source.schema) if path_column else _path_column(bound)
+    if pa.types.is_binary(bound.source.schema.field(column).type):
+        raw = ColumnReader(pa.field(column, pa.binary()), bound.source.backend.dialect.reference(column))
+        bound = replace(bound, source=replace(bound.source, stored=bound.source.stored | {column: raw}))
+    elif column_type(bound.source.schema.field(column)) != "text":
+        raise InputError(f"Column {column!r} does not hold text, so it cannot hold paths; name another.")
+    selected, ranked = bound.members, bound.ranked
+    if (count := selected.count()) > _MAX_TRACKS:
+        raise InputError(
+            f"{count:,} rows are past the limit of {_MAX_TRACKS:,} for a playlist; narrow the rule."
+        )
+    rows = by_score(selected, ranked, _MAX_TRACKS)[0] if ranked else bound.in_order(selected.head(None))
+    lines = ["#EXTM3U"]
+    for row, path in zip(bound.shown(rows), _paths(rows, column), strict=True):
+        if not path or len(path.splitlines()) > 1 or path != path.strip("\r\n"):
+            raise InputError(
+                f"A playlist needs a path on one line for each row, and {row['title'] or row['key']!r} "
+                f"has {path!r} in {column!r}; mend that row, or take it out with "
+                f"{operation('refine', remove=...)}."
+            )
+        lines += [f"#EXTINF:-1,{printable(row['title'])}", f"./{path}" if path.startswith("#") else path]
+    return "\n".join(lines) + "\n"
+
+
+def _paths(rows: pa.Table, column: str) -> list[str | None]:
+    """Read the paths as text. Some programs keep a path as its bytes."""
+    try:
+        return rows[column].cast(pa.string()).to_pylist()
+    except pa.ArrowInvalid:
+        raise InputError(f"Column {column!r} has a path that is not UTF-8; rename that file.") from None
+
+
+def _path_column(bound: BoundConcept) -> str:
+    """Find the column of paths or links by its contents or its name. Audio files outrank cover art."""
+    kinds = identifying_columns(bound.sample)
+    texts = [
+        field.name
+        for field in bound.source.schema
+        if column_type(field) == "text" or pa.types.is_binary(field.type)
+    ]
+    found = [name for name in texts if kinds.get(name) == PATHS or name.lower() in _PATH_NAMES]
+    audio = [
+        name for name in found if any(_AUDIO.search(str(p)) for p in bound.sample[name][:50].to_pylist())
+    ]
+    if len(audio or found) != 1:
+        cause = f"the table has several ({', '.join(map(repr, found))})" if found else "the table has none"
+        raise InputError(
+            f"A playlist needs one column of file paths or links, and {cause}; "
+            f"name it with {option('path_column', ...)}."
+        )
+    return (audio or found)[0]
+
+
 def smart_playlist(concept: Concept, name: str, fields: Mapping[str, str]) -> str:
-    """The text of an .nsp file. `fields` names the field of a column whose name does not tell."""
+    """Write the text of an .nsp file. `fields` names the field of a column whose name does not tell."""
     if concept.ranking.changes_rows:
         raise InputError(
             f"A smart playlist cannot rank rows or name examples, so it cannot hold "
@@ -146,42 +140,34 @@ def smart_playlist(concept: Concept, name: str, fields: Mapping[str, str]) -> st
 
 
 def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
-    """The playlist's ``all`` list."""
+    """Translate a rule into the playlist's ``all`` list."""
     if not rule.clauses or not all(rule.clauses):
         raise InputError("A smart playlist needs a condition, and this rule has none; export it as m3u.")
-    named = {feature.name: _field(feature, fields) for feature in rule.features}
+    named = {feature.name: _navidrome_field(feature, fields) for feature in rule.features}
     return [
-        _group("any", [_criterion(rule.feature(c.feature), named[c.feature], c) for c in clause])
+        _group(
+            "any",
+            [
+                _criterion(rule.feature(condition.feature), named[condition.feature], condition)
+                for condition in clause
+            ],
+        )
         for clause in rule.clauses
     ]
 
 
-def _field(feature: Feature, fields: Mapping[str, str]) -> str:
-    match expression := feature.expression:
-        case StoredColumn() | SplitText(of=StoredColumn()) | ParsedDate(of=StoredColumn()):
-            column = expression.columns[0]  # a date has no criterion, and is refused there
-        case (
-            Field()
-            | SplitText()
-            | ParsedDate()
-            | TextPieces()
-            | TextLength()
-            | Quantity()
-            | DatePart()
-            | Age()
-            | Formula()
-        ):
-            raise InputError(
-                f"A smart playlist cannot test {expression.wording}; learn again with --plain and "
-                "no --derive or --rolling, or export as m3u."
-            )
-        case Lookup() | Summary():
-            raise InputError(
-                f"A smart playlist cannot test {expression.wording}; learn again without --related, "
-                "or export as m3u."
-            )
-        case _:
-            assert_never(expression)
+def _navidrome_field(feature: Feature, fields: Mapping[str, str]) -> str:
+    """Find the Navidrome field for a feature. Only a stored column, or its tags or date, can have one."""
+    expression = feature.expression
+    cell = expression.of if isinstance(expression, SplitText | ParsedDate) else expression
+    if not isinstance(cell, StoredColumn):
+        step = f"with {option('plain', True)} and no {option('derive')} or {option('rolling')}"
+        if isinstance(expression, Linked):
+            step = f"without {option('related')}"
+        raise InputError(
+            f"A smart playlist cannot test {expression.wording}; learn again {step}, or export as m3u."
+        )
+    column = cell.column
     if given := fields.get(column.name, "").lower():
         if given not in _FIELDS and not given.startswith(_CUSTOM):
             step = suggestion(given, _FIELDS, f"write {_CUSTOM}{given} if you have added that tag to it.")
@@ -191,40 +177,38 @@ def _field(feature: Feature, fields: Mapping[str, str]) -> str:
     for spelling in (name, name.removesuffix("s")):
         if (field := _ALIASES.get(spelling, spelling)) in _FIELDS:
             return field
+    example = "COL=FIELD" if current_reader() == "shell" else {column.name: "FIELD"}
     raise InputError(
         f"Navidrome has no field like the column {column.name!r}, which the rule tests; name one with "
-        "--field COL=FIELD, learn without that column, or export as m3u."
+        f"{option('fields', example)}, learn without that column, or export as m3u."
     )
 
 
 def _criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
-    """A field that Navidrome does not have by default is taken to be a custom tag."""
+    """Translate one condition. A field that Navidrome lacks by default is taken to be a custom tag."""
     named, numeric = condition.constants, feature.type in NUMBER_TYPES
     textual = feature.role == "tags" or (feature.type == "text" and feature.role == "category")
     is_finite = not any(isinstance(value, float) and isinf(value) for value in named)
     if numeric and named and is_finite and field not in _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS:
-        return _number(feature, field, condition)
+        return _number_criterion(feature, field, condition)
     if feature.type == "boolean" and named and field in _FLAG_FIELDS and not condition.missing:
-        return _values(field, condition)
+        return _values_criterion(field, condition)
     if textual and named and field in _TEXT_FIELDS and feature.role != "tags":
-        return _text(field, condition)
-    if (
-        textual
-        and field not in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS
-        and not isinstance(condition, Range)
-    ):
-        return _tags(field, condition)
+        return _text_criterion(field, condition)
+    holds_tags = field not in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS
+    if textual and holds_tags and not isinstance(condition, Range):
+        return _tags_criterion(field, condition)
     words = describe(Rule.single(condition, feature))
     raise InputError(f"Navidrome's field {field!r} cannot say that {words}; export as m3u.")
 
 
-def _values(field: str, condition: Condition) -> Criterion:
+def _values_criterion(field: str, condition: Condition) -> Criterion:
     operator, group = ("isNot", "all") if condition.excludes else ("is", "any")
-    return _group(group, [{operator: {field: _plain(value)}} for value in condition.constants])
+    return _group(group, [{operator: {field: _json_value(value)}} for value in condition.constants])
 
 
-def _text(field: str, condition: Condition) -> Criterion:
-    test = _values(field, condition)
+def _text_criterion(field: str, condition: Condition) -> Criterion:
+    test = _values_criterion(field, condition)
     if condition.missing == (condition.excludes != ("" in condition.constants)):
         return test
     if condition.missing:
@@ -232,27 +216,27 @@ def _text(field: str, condition: Condition) -> Criterion:
     return _group("all", [test, {"isNot": {field: ""}}])
 
 
-def _tags(field: str, condition: Condition) -> Criterion:
+def _tags_criterion(field: str, condition: Condition) -> Criterion:
     for tag in condition.constants if field in _SPLIT_FIELDS else ():
         if set(str(tag)) & set(";/,"):
             raise InputError(
                 f"Navidrome splits the {field} {tag!r} into several, so no song would have it; export as m3u."
             )
-    test = [_values(field, condition)] if condition.constants else []
+    test = [_values_criterion(field, condition)] if condition.constants else []
     if condition.excludes:
         return _group("all", test if condition.missing else [*test, {"isPresent": {field: True}}])
     return _group("any", [*test, {"isMissing": {field: True}}] if condition.missing else test)
 
 
-def _number(feature: Feature, field: str, condition: Condition) -> Criterion:
+def _number_criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
     match condition:
         case Range():
-            test = _range(feature, field, condition)
+            test = _range_criterion(feature, field, condition)
         case OneOf() | NoneOf() | HasAny() | HasNone():
-            test = _values(field, condition)
+            test = _values_criterion(field, condition)
         case _:
             assert_never(condition)
-    takes_zero = _takes_zero(feature, condition)
+    takes_zero = _accepts_zero(feature, condition)
     if field in _UNKNOWN_IS_NULL:  # a NULL fails every test, and an older release's 0 must too
         if condition.missing:
             return _group("any", [test, {"is": {field: 0}}, {"isMissing": {field: True}}])
@@ -261,25 +245,23 @@ def _number(feature: Feature, field: str, condition: Condition) -> Criterion:
         raise InputError(f"Navidrome cannot tell a missing {field} from 0, as the rule must; export as m3u.")
     if field not in _UNKNOWN_IS_ZERO or takes_zero == condition.missing:
         return test
-    return (
-        _group("any", [test, {"is": {field: 0}}])
-        if condition.missing
-        else _group("all", [test, {"gt": {field: 0}}])
-    )
+    if condition.missing:
+        return _group("any", [test, {"is": {field: 0}}])
+    return _group("all", [test, {"gt": {field: 0}}])
 
 
-def _range(feature: Feature, field: str, condition: Range) -> Criterion:
+def _range_criterion(feature: Feature, field: str, condition: Range) -> Criterion:
     outside = condition.outside
     ends = (condition.low, True, condition.includes_low), (condition.high, False, condition.includes_high)
     sides = [
-        _bound(feature, field, _plain(bound), above != outside, inclusive != outside)
+        _bound_criterion(feature, field, _json_value(bound), above != outside, inclusive != outside)
         for bound, above, inclusive in ends
         if bound is not None
     ]
     return _group("any" if outside else "all", sides)
 
 
-def _bound(feature: Feature, field: str, bound: float, above: bool, inclusive: bool) -> Criterion:
+def _bound_criterion(feature: Feature, field: str, bound: float, above: bool, inclusive: bool) -> Criterion:
     operator = "gt" if above else "lt"
     if not inclusive:
         return {operator: {field: bound}}
@@ -288,11 +270,11 @@ def _bound(feature: Feature, field: str, bound: float, above: bool, inclusive: b
     return {"any": [{operator: {field: bound}}, {"is": {field: bound}}]}
 
 
-def _takes_zero(feature: Feature, condition: Condition) -> bool:
+def _accepts_zero(feature: Feature, condition: Condition) -> bool:
     return bool(simplify(Rule(((condition,), (OneOf(feature.name, (0,)),)), (feature,))).size)
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     return float(value) if isinstance(value, Decimal) else value
 
 

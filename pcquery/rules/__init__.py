@@ -1,1 +1,1 @@
-"""Features, conditions and clauses: their simplification, entropy and wording."""
+"""This package defines features, conditions, rules and scorecards, and simplifies and words them."""

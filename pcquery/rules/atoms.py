@@ -1,13 +1,12 @@
-"""Simplifying a CNF whose clauses map each variable to a bitmask of the atoms that satisfy it.
+"""Represent a rule as bitmasks, and simplify it in that form.
 
-Every step keeps the formula logically the same. The test behind them all is unit propagation:
-suppose that the rest of a clause fails, and see which atoms the other clauses still allow.
+The constants that a rule mentions cut each feature's domain into atoms: single values, the open intervals
+between them or "any other value", and missing. No condition of the rule tells two cells of one atom apart, so
+what holds for the bitmasks holds for every row there could ever be.
 
-Rules as bitmasks.
-
-The constants that a rule mentions cut each feature's domain into atoms: single values, the open
-intervals between them or "any other value", and missing. No condition of the rule tells two cells
-of one atom apart, so what holds for the bitmasks holds for every row there could ever be.
+A clause then maps each variable to the bitmask of the atoms that satisfy it. Every step of the simplifier
+keeps the formula logically the same. The test behind them all is unit propagation: suppose that the rest of a
+clause fails, and see which atoms the other clauses still allow.
 """
 
 import struct
@@ -24,10 +23,14 @@ from pcquery.rules.rule import Feature
 
 _FLOAT32_MAX = 3.4028234663852886e38
 
+BitClause = dict[int, int]
+# A simplification stops where it is after looking at this many conditions, so that its time stays bounded.
+_MAX_EFFORT = 2_000_000
+
 
 @dataclass(frozen=True)
 class AtomShape:
-    """A variable's atoms. The first `ordered` of them are in rising order."""
+    """This describes a variable's atoms. The first `ordered` of them are in rising order."""
 
     size: int
     ordered: int = 0
@@ -44,7 +47,7 @@ class AtomShape:
 
 
 def runs(mask: int) -> Iterator[int]:
-    """Each stretch of adjacent set bits, lowest first."""
+    """Yield each stretch of adjacent set bits, lowest first."""
     while mask:
         run = mask & ~(mask + (mask & -mask))
         yield run
@@ -52,7 +55,7 @@ def runs(mask: int) -> Iterator[int]:
 
 
 def comparable(feature: Feature, value: Value) -> Any:
-    """A constant as the feature's values are compared with it."""
+    """Convert a constant to the form in which the feature's values are compared with it."""
     if feature.type.startswith("float") and isinstance(value, int | float | Decimal):
         number = float(Decimal(value))
         is_single = feature.type == "float32" and abs(number) <= _FLOAT32_MAX
@@ -64,7 +67,7 @@ def comparable(feature: Feature, value: Value) -> Any:
 
 
 class Atoms:
-    """One feature that holds no tags. In `values`, `None` stands for an interval or for "any other"."""
+    """These are the atoms of a feature without tags. In `values`, `None` is an interval or "any other"."""
 
     def __init__(self, feature: Feature, conditions: Sequence[Condition]) -> None:
         self.feature = feature
@@ -84,7 +87,7 @@ class Atoms:
         self._points = sum(self._bits.values())
 
     def mask(self, condition: Condition) -> int:
-        """The atoms that a condition accepts."""
+        """Return the atoms that a condition accepts."""
         present = self.shape.missing - 1
         match condition:
             case Range():
@@ -104,7 +107,7 @@ class Atoms:
         return mask | (self.shape.missing if condition.missing else 0)
 
     def conditions(self, mask: int) -> list[Condition]:
-        """The fewest conditions whose union is these atoms."""
+        """Return the fewest conditions whose union is these atoms."""
         name, missing, present = self.feature.name, bool(mask & self.shape.missing), self.shape.missing - 1
         accepted, refused = mask & present, ~mask & present
         pieces = list(runs(accepted))
@@ -135,11 +138,14 @@ class Atoms:
         low = padded[first - 1] if padded[first] is None else padded[first]
         high = padded[last + 1] if padded[last] is None else padded[last]
         includes_low = low is None or padded[first] is not None
-        return Range(self.feature.name, low, high, missing, includes_low, padded[last] is not None, outside)
+        return Range(
+            self.feature.name, low, high, missing,
+            includes_low=includes_low, includes_high=padded[last] is not None, outside=outside,
+        )  # fmt: skip
 
 
 def _with_intervals(feature: Feature, points: Iterable[Any]) -> Iterator[Value | None]:
-    """Nothing lies between two whole numbers or days that follow each other."""
+    """Put an interval around each point, except between consecutive whole numbers or days."""
     step = {"integer": 1, "date": timedelta(days=1)}.get(feature.type)
     before: Any = None
     for point in points:
@@ -151,14 +157,8 @@ def _with_intervals(feature: Feature, points: Iterable[Any]) -> Iterator[Value |
     yield None
 
 
-BitClause = dict[int, int]
-
-# Conditions looked at in one simplification. Past that it stops where it is, so time stays bounded.
-_EFFORT = 2_000_000
-
-
 def simplify_bits(cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> list[BitClause]:
-    """An equivalent CNF, in the same order. `[]` accepts every row and `[{}]` none."""
+    """Return an equivalent CNF, in the same order. `[]` accepts every row and `[{}]` none."""
     formula = _Simplifier(cnf, shapes)
     while formula.merge() or formula.shorten() or formula.tidy():
         pass
@@ -170,7 +170,7 @@ class _Simplifier:
     def __init__(self, cnf: Iterable[BitClause], shapes: Sequence[AtomShape]) -> None:
         self.shapes = shapes
         self.full = [shape.full for shape in shapes]
-        self.effort = _EFFORT
+        self.effort = _MAX_EFFORT
         self.clauses: dict[int, BitClause] = {}
         self.mentions: dict[int, list[int]] = defaultdict(list)
         for number, given in enumerate(cnf):
@@ -187,7 +187,7 @@ class _Simplifier:
             alike: dict[frozenset[tuple[int, int]], list[BitClause]] = defaultdict(list)
             for number in numbers:
                 clause = self.clauses.get(number, {})
-                if variable not in clause or not self._affords(clause):
+                if variable not in clause or not self._spend_effort(clause):
                     continue
                 earlier = alike[frozenset(clause.items() - {(variable, clause[variable])})]
                 if any(self._join(first, variable, clause[variable]) for first in earlier):
@@ -201,7 +201,9 @@ class _Simplifier:
         if variable not in clause:
             return True
         shape, both = self.shapes[variable], clause[variable] & mask
-        if _pieces(both, shape) > max(1, _pieces(mask, shape), _pieces(clause[variable], shape)):
+        if _count_ranges(both, shape) > max(
+            1, _count_ranges(mask, shape), _count_ranges(clause[variable], shape)
+        ):
             return False
         clause[variable] = both
         if not both:
@@ -215,7 +217,7 @@ class _Simplifier:
             if self._allowed(number) is None:
                 del self.clauses[number]
                 changed = True
-        for number, variable, care in self._cares():
+        for number, variable, care in self._deciding_atoms():
             if not self.clauses[number][variable] & care:
                 del self.clauses[number][variable]
                 changed = True
@@ -224,7 +226,7 @@ class _Simplifier:
     def tidy(self) -> bool:
         """Drop the values and bounds that other clauses have already ruled out."""
         changed = False
-        for number, variable, care in self._cares():
+        for number, variable, care in self._deciding_atoms():
             clause = self.clauses[number]
             plainest = _plainest(clause[variable], care, self.shapes[variable])
             if plainest not in (clause[variable], 0, self.full[variable]):
@@ -232,8 +234,8 @@ class _Simplifier:
                 changed = True
         return changed
 
-    def _cares(self) -> Iterator[tuple[int, int, int]]:
-        """Each condition, with the atoms at which it can decide about a row."""
+    def _deciding_atoms(self) -> Iterator[tuple[int, int, int]]:
+        """Yield each condition's clause and variable, with the atoms at which it can decide about a row."""
         for number, clause in self.clauses.items():
             for variable in list(clause):
                 if len(self.mentions[variable]) > 1:
@@ -242,8 +244,8 @@ class _Simplifier:
                         yield number, variable, allowed.get(variable, self.full[variable])
 
     def _allowed(self, number: int, but: int | None = None) -> BitClause | None:
-        """What the other clauses allow of a row that fails this one; `None` if there is no such row."""
-        if not self._affords(self.clauses[number]):
+        """Find what the other clauses allow of a row that fails this one. `None` means no such row."""
+        if not self._spend_effort(self.clauses[number]):
             return {}
         allowed = {v: self.full[v] ^ mask for v, mask in self.clauses[number].items() if v != but}
         pending = list(self.clauses[number])
@@ -252,7 +254,7 @@ class _Simplifier:
                 if other == number or other not in self.clauses:
                     continue
                 self.effort -= len(self.clauses[other])
-                live = self._live(self.clauses[other], allowed)
+                live = self._open_conditions(self.clauses[other], allowed)
                 if not live:
                     return None
                 if len(live) == 1:
@@ -262,13 +264,13 @@ class _Simplifier:
                         pending.append(variable)
         return allowed
 
-    def _affords(self, clause: BitClause) -> bool:
+    def _spend_effort(self, clause: BitClause) -> bool:
         self.effort -= len(clause)
         return self.effort > 0
 
     @staticmethod
-    def _live(clause: BitClause, allowed: BitClause) -> list[tuple[int, int]]:
-        """Up to two of a clause's conditions that can still hold."""
+    def _open_conditions(clause: BitClause, allowed: BitClause) -> list[tuple[int, int]]:
+        """Return up to two of a clause's conditions that can still hold."""
         live = []
         for variable, mask in clause.items():
             if left := mask & allowed.get(variable, -1):
@@ -278,14 +280,14 @@ class _Simplifier:
         return live
 
 
-def _pieces(mask: int, shape: AtomShape) -> int:
-    """How many ranges it takes to say a mask, where both ends together count as one."""
+def _count_ranges(mask: int, shape: AtomShape) -> int:
+    """Count the ranges that it takes to say a mask. Both ends together count as one."""
     inside = mask & shape.span
     return min(len(list(runs(inside))), len(list(runs(shape.span ^ inside))))
 
 
 def _plainest(mask: int, care: int, shape: AtomShape) -> int:
-    """The mask with the fewest values or bounds that agrees with this one wherever it matters."""
+    """Find the mask with the fewest values or bounds that agrees with this one wherever it matters."""
     if shape.ordered:
         for run in (*runs(mask & shape.span), *runs(~mask & shape.span)):
             if not run & care and run != shape.span:

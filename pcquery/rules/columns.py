@@ -1,4 +1,4 @@
-"""Stored columns, and the types of value that a rule can test."""
+"""Define a stored column, and the types of value that a rule can test."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -35,5 +35,5 @@ class Column:
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """The names by which a rule gets to it."""
+        """Return the names by which a rule reaches the column: its own, after those of any linked tables."""
         return (self.name,)

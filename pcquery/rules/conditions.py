@@ -26,25 +26,25 @@ class _OnFeature(ABC):
     @property
     @abstractmethod
     def constants(self) -> tuple[Value, ...]:
-        """The values, bounds or tags that it mentions."""
+        """Return the values, bounds or tags that the condition mentions."""
 
     @property
     @abstractmethod
     def excludes(self) -> bool:
-        """Whether it describes the values that fail, so that all others pass."""
+        """Tell whether the condition describes the values that fail, so that all others pass."""
 
     @property
     @abstractmethod
     def on_tags(self) -> bool:
-        """Whether it tests a list of tags, rather than a single value."""
+        """Tell whether the condition tests a list of tags, rather than a single value."""
 
     @abstractmethod
     def negated(self) -> "Condition":
-        """The condition that accepts exactly what this one refuses, missing values included."""
+        """Return the condition that accepts exactly what this one refuses, missing values included."""
 
     @property
     def is_open(self) -> bool:
-        """Whether it lets in categories that were never seen."""
+        """Tell whether the condition lets in categories that were never seen."""
         return False
 
 
@@ -165,7 +165,7 @@ Clause = tuple[Condition, ...]  # holds when one of its conditions does
 
 
 def accepts(condition: Condition, number: int) -> bool:
-    """Whether a condition on numbers or truths accepts this one."""
+    """Tell whether a condition on numbers or booleans accepts this number."""
     match condition:
         case Range():
             low: Any = -math.inf if condition.low is None else condition.low

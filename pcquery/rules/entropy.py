@@ -1,4 +1,4 @@
-"""Aggregated entropy: the paper's measure of how hard a CNF is to read (its definitions 1 to 3)."""
+"""Compute aggregated entropy, the paper's measure of how hard a CNF is to read (its definitions 1 to 3)."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -11,18 +11,18 @@ from pcquery.rules.rule import Feature, Rule
 
 
 def aggregated_entropy(rule: Rule) -> float:
-    """Missing counts as a value, a range as the bins that it spans, and a tag as a variable of two."""
+    """Measure a rule. Missing counts as a value, a range as its bins, and a tag as a binary variable."""
     return _aggregate([_shares(rule, clause) for clause in rule.clauses])
 
 
 def code_entropy(cnf: Iterable[Mapping[int, int]], sizes: Iterable[int]) -> float:
-    """The same for the engine's clauses."""
+    """Measure clauses over integer codes, given how many codes each variable has."""
     codes = [int(size) for size in sizes]
     return _aggregate([{v: mask.bit_count() / codes[v] for v, mask in clause.items()} for clause in cnf])
 
 
 def _aggregate(clauses: Sequence[Mapping[Hashable, float]]) -> float:
-    """Each clause counts once for itself, and once for each neighbour in the dual graph."""
+    """Sum the clauses' entropies. Each counts once, and once more for each clause that shares a variable."""
     sharing: dict[Hashable, int] = defaultdict(int)
     for number, clause in enumerate(clauses):
         for variable in clause:
@@ -52,7 +52,7 @@ def _shares(rule: Rule, clause: Clause) -> dict[Hashable, float]:
 
 
 def _share(feature: Feature, condition: Condition) -> float:
-    """The part of a feature's values that a condition accepts."""
+    """Return the share of a feature's values that a condition accepts."""
     named = condition.constants
     seen = len(feature.values) + (feature.role == "range")
     has_missing = condition.missing or not named or 0 < len(feature.values) <= seen < feature.size

@@ -1,6 +1,7 @@
-"""Links between tables, and paths along them.
+"""Define the links between tables, and the paths along them.
 
-A link between two tables, and how it is written.
+A `Link` is a fact about a database, which a user gives or pcquery finds. A `Join` is a link that a rule
+follows in one direction, and it holds all that is needed to evaluate the rule.
 """
 
 import re
@@ -11,6 +12,9 @@ from pcquery.rules.columns import NUMBER_TYPES, Column
 from pcquery.rules.text import column_name
 
 Basis = Literal["given", "declared", "guessed"]
+
+MAX_JOINS = 3  # Learning looks at no cell that is more joins than this away from a row.
+_KEY_TYPES = (NUMBER_TYPES, {"text"}, {"date"}, {"timestamp"}, {"timestamptz"})
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Link:
 
     @property
     def text(self) -> str:
-        """As ``--link`` takes it."""
-        return f"{_side(self.child, self.child_key)}={_side(self.parent, self.parent_key)}"
+        """Write the link as a user would give it."""
+        return f"{_link_side(self.child, self.child_key)}={_link_side(self.parent, self.parent_key)}"
 
     @property
     def ends(self) -> frozenset[tuple[str, tuple[str, ...]]]:
@@ -36,26 +40,22 @@ class Link:
         return Link(self.parent, self.parent_key, self.child, self.child_key, self.basis)
 
 
-def _side(table: str, key: tuple[str, ...]) -> str:
+def _link_side(table: str, key: tuple[str, ...]) -> str:
     names = ['"' + name.replace('"', '""') + '"' if re.search(r"\W", name) else name for name in key]
     return f"{table}.{names[0]}" if len(names) == 1 else f"{table}.({','.join(names)})"
 
 
-MAX_JOINS = 3  # on the way from a row to any cell that learning looks at
-_KEY_TYPES = (NUMBER_TYPES, {"text"}, {"date"}, {"timestamp"}, {"timestamptz"})
-
-
 @dataclass(frozen=True)
 class Join:
-    """A link, followed from one table to the rows of another whose key is equal.
+    """A join follows a link from one table to the rows of another whose key is equal.
 
     Keys are compared exactly, and one with a missing part finds no row.
     """
 
-    table: str  # that it leads to
-    name: str  # by which a rule calls those rows: the table's, or their role, such as `origin`
+    table: str  # the table that it leads to
+    name: str  # what a rule calls those rows: the table's name, or their role, such as `origin`
     own: tuple[Column, ...]  # the key in the table that it starts from
-    other: tuple[Column, ...]  # and in `table`
+    other: tuple[Column, ...]  # the key in `table`
 
     @property
     def is_valid(self) -> bool:
@@ -73,7 +73,7 @@ class Join:
 
     @property
     def note(self) -> str:
-        """What the name stands for, unless it is the table's."""
+        """Explain what the join's name stands for, unless it is the table's own."""
         if f".{self.table}".replace('"', "").endswith(f".{self.name}"):
             return ""
         pairs = zip(self.own, self.other, strict=True)
@@ -94,18 +94,18 @@ def path_names(path: JoinPath) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Route:
-    """A path, with what learning knows of each of its joins."""
+    """A route is a path, with what learning knows about each of its joins."""
 
     path: JoinPath = ()
     links: tuple[Link, ...] = ()
-    to_many: tuple[bool, ...] = ()  # whether it leads to any number of rows, and not to one
+    to_many: tuple[bool, ...] = ()  # for each join, whether it can find more than one row
 
     @property
     def stem(self) -> JoinPath:
-        """Up to the last table with many rows. The rest of the path is a lookup from there."""
+        """Return the path up to its last join that finds many rows. The rest is a lookup from there."""
         return self.path[: max((place for place, many in enumerate(self.to_many, 1) if many), default=0)]
 
     @property
     def tail(self) -> JoinPath:
-        """The rest of the path, after its stem."""
+        """Return the rest of the path, after its stem."""
         return self.path[len(self.stem) :]

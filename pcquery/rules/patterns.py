@@ -1,4 +1,4 @@
-"""Patterns in text, simple enough for every engine to match alike: by regular expression, GLOB or LIKE."""
+"""Define patterns in text that every engine matches alike, by regular expression, GLOB or LIKE."""
 
 import re
 from collections import defaultdict
@@ -13,43 +13,51 @@ _SIGMAS = "\u03c3\u03c2"  # some engines lower a capital sigma by its place in t
 
 @dataclass(frozen=True)
 class Edge:
-    """What may stand next to a match, other than the end of the text."""
+    """An edge says which characters may stand next to a match. The end of the text always may."""
 
-    characters: str  # as between the brackets of a character class, with no escapes
-    sample: str  # one of them
+    characters: str  # the inside of a character class, with no escapes
+    sample: str  # one such character
 
 
 @dataclass(frozen=True)
 class TextPattern:
-    """A text holds one of the `choices`."""
+    """A text matches if it holds one of the `choices`."""
 
     choices: tuple[str, ...]
-    leads: tuple[str, ...] = ()  # if there are any: at the start of the text, after one of these
+    leads: tuple[str, ...] = ()  # If there are any, the text must start with one, and then the match.
     before: Edge | None = None
     after: Edge | None = None
     at_end: bool = False
     any_case: bool = False  # if so, the choices are in lower case, and the text is to be lowered
 
     def regex(self, *, lowers_all: bool, end: str = "$") -> str:
-        """`lowers_all` says that lowering a text reaches past ASCII, letter by letter, as Arrow's does."""
-        choices = ["".join(self._letters(each, lowers_all, "regex")) for each in self.choices]
-        start = "^" + f"({'|'.join(map(escaped, self.leads))})" * any(self.leads) if self.leads else ""
+        """Write the pattern as a regular expression.
+
+        `lowers_all` says that the engine lowers letters beyond ASCII too, one by one, as Arrow does.
+        """
+        choices = ["".join(self._letters(choice, lowers_all, "regex")) for choice in self.choices]
+        start = "^" if self.leads else ""
+        if any(self.leads):
+            start += f"({'|'.join(map(escaped, self.leads))})"
         before = f"(^|{_regex_class(self.before)})" if self.before else ""
-        after = f"({_regex_class(self.after)}|{end})" if self.after else end * self.at_end
+        after = end if self.at_end else ""
+        if self.after:
+            after = f"({_regex_class(self.after)}|{end})"
         return f"{start}{before}({'|'.join(choices)}){after}"
 
-    def wildcards(self, anything: str) -> list[str]:
-        """GLOB or LIKE patterns, of which one matches the text once it has an edge's sample at that end."""
+    def wildcards(self, wildcard: str) -> list[str]:
+        """Write GLOB or LIKE patterns. Pad the text with each edge's sample before matching them."""
         before, after = (f"[{edge.characters}]" if edge else "" for edge in (self.before, self.after))
-        after += anything * (not self.at_end)
+        if not self.at_end:
+            after += wildcard
         return [
-            f"{lead}{before}{''.join(self._letters(choice, False, anything))}{after}"
-            for lead, choice in product(self.leads or (anything,), self.choices)
+            f"{lead}{before}{''.join(self._letters(choice, False, wildcard))}{after}"
+            for lead, choice in product(self.leads or (wildcard,), self.choices)
         ]
 
     def _letters(self, choice: str, lowers_all: bool, syntax: str) -> list[str]:
         def letter(character: str) -> str:
-            if self.any_case and len(forms := _forms(character, lowers_all)) > 1:
+            if self.any_case and len(forms := _lowered_forms(character, lowers_all)) > 1:
                 return f"[{forms}]"
             if syntax == "regex":
                 return escaped(character)
@@ -59,12 +67,12 @@ class TextPattern:
 
 
 def escaped(text: str) -> str:
-    """A pattern for just this text, in any engine's regular expressions."""
+    """Escape a text so that any engine's regular expressions match it literally."""
     return re.sub(r"[|.*+?(){}$]", r"[\g<0>]", re.sub(r"[\\^[\]]", r"\\\g<0>", text))
 
 
 def lowered(text: str) -> str:
-    """In lower case, letter by letter."""
+    """Lower the case of a text letter by letter, so that its length stays the same."""
     return "".join(character.lower()[0] for character in text)
 
 
@@ -72,10 +80,10 @@ def _regex_class(edge: Edge) -> str:
     return "[" + edge.characters.replace("\\", "\\\\") + "]"
 
 
-def _forms(letter: str, lowers_all: bool) -> str:
-    """What a letter in any case may be, after the engine has lowered it."""
+def _lowered_forms(letter: str, lowers_all: bool) -> str:
+    """List the forms that a letter may have after the engine has lowered the text."""
     small = _SIGMAS if letter in _SIGMAS else letter
-    return small if lowers_all or letter.isascii() else small + "".join(_capitals()[each] for each in small)
+    return small if lowers_all or letter.isascii() else small + "".join(_capitals()[form] for form in small)
 
 
 @cache

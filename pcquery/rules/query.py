@@ -1,4 +1,4 @@
-"""All that a view runs: which rows it has, and how they are ranked."""
+"""Define what a view runs: which rows it has, and how they are ranked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from pcquery.rules.scorecard import Scorecard
 
 @dataclass(frozen=True)
 class Score:
-    """A scorecard, with the rule whose rows it puts first."""
+    """A score is a scorecard together with the rule whose rows it puts first."""
 
     card: Scorecard
     rule: Rule
 
     @property
     def needs(self) -> Rule:
-        """A rule that tests all that the score reads. It is not one to select by."""
+        """Return a rule that tests everything the score reads. Use its features; do not select by it."""
         return self.card.tests & self.rule.having(self.rule.clauses)
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Score":
@@ -32,7 +32,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Floor:
-    """The least score that a row needs."""
+    """A floor is the least score that a row needs."""
 
     score: Score
     least: int
@@ -40,11 +40,11 @@ class Floor:
 
 @dataclass(frozen=True)
 class Query:
-    """With a `score`, the rows have it as a further column and come best first, up to `top` of them."""
+    """A query selects rows. With a `score`, they gain that column, and the best `top` come, best first."""
 
     rows: Rule
     score: Score | None = None
-    ties: tuple[Column, ...] = ()  # by which rows of the same score are ordered
+    ties: tuple[Column, ...] = ()  # the columns that order rows of equal score
     top: int | None = None
     floor: Floor | None = None
 
@@ -54,12 +54,12 @@ class Query:
 
     @property
     def needs(self) -> Rule:
-        """As for a `Score`."""
+        """Return a rule that tests everything the query reads. Use its features; do not select by it."""
         rows = self.rows & self.floor.score.needs if self.floor else self.rows
         return rows & self.score.needs & self._ties if self.score else rows
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Query":
-        """With each of its parts changed, as when it is fitted to a table."""
+        """Apply a change to every rule in the query, as when it is fitted to a table."""
         score = self.score and self.score.changed(change)
         floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
         return replace(self, rows=change(self.rows), score=score, floor=floor, ties=change(self._ties).inputs)
@@ -71,4 +71,4 @@ class Query:
     @property
     def _ties(self) -> Rule:
         features = tuple(Feature.stored(column, "category") for column in self.ties)
-        return Rule(tuple((NoneOf(each.name, ()),) for each in features), features)
+        return Rule(tuple((NoneOf(feature.name, ()),) for feature in features), features)

@@ -1,7 +1,4 @@
-"""The rule: a formula in conjunctive normal form, with the features that it tests.
-
-The feature: what a condition tests.
-"""
+"""Define the rule, a formula in conjunctive normal form, and the features that its conditions test."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,9 +17,9 @@ Role = Literal["category", "range", "tags"]
 
 @dataclass(frozen=True)
 class Feature:
-    """A value of each row, and its role: which conditions suit it. One column may have several."""
+    """A feature is a value of each row. Its role says which conditions suit it. A column may have several."""
 
-    name: str = field(init=False)  # the expression's
+    name: str = field(init=False)  # the name of the expression
     expression: Expression
     role: Role
     values: tuple[Value, ...] = ()  # from learning: the categories or tags seen, or a range's cuts
@@ -33,14 +30,16 @@ class Feature:
 
     @classmethod
     def stored(cls, column: Column, role: Role) -> "Feature":
-        """A column's cells as they are."""
+        """Make the feature of a column's cells as they are stored."""
         return cls(StoredColumn(column), role)
 
     @classmethod
     def tested(cls, expression: Expression, *conditions: Condition) -> "Feature":
-        """In a role that suits these conditions."""
-        is_ordered = any(isinstance(each, Range) for each in conditions)
-        return cls(expression, "tags" if expression.type == "list" else "range" if is_ordered else "category")
+        """Make the feature of an expression, in a role that suits these conditions."""
+        if expression.type == "list":
+            return cls(expression, "tags")
+        is_ordered = any(isinstance(condition, Range) for condition in conditions)
+        return cls(expression, "range" if is_ordered else "category")
 
     @property
     def type(self) -> ValueType:
@@ -48,12 +47,12 @@ class Feature:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """The stored columns that it reads."""
+        """Return the stored columns that the feature reads."""
         return self.expression.columns
 
     @property
     def is_iso_date(self) -> bool:
-        """Whether its values are dates as ISO text. No other text has an order that a rule may use."""
+        """Tell whether the values are dates as ISO text. A rule may use the order of no other text."""
         return self.type == "text" and self.role == "range"
 
 
@@ -72,11 +71,12 @@ class Rule:
             return replace(condition, column=reads[condition.feature]) if is_unset else condition
 
         if any(name != column for name, column in reads.items()):
-            object.__setattr__(self, "clauses", tuple(tuple(map(with_column, each)) for each in self.clauses))
+            clauses = tuple(tuple(map(with_column, clause)) for clause in self.clauses)
+            object.__setattr__(self, "clauses", clauses)
 
     @classmethod
     def single(cls, condition: Condition, feature: Feature) -> "Rule":
-        """A rule of one condition."""
+        """Make a rule of one condition."""
         return cls(((condition,),), (feature,))
 
     def feature(self, name: str) -> Feature:
@@ -87,17 +87,19 @@ class Rule:
 
     @property
     def size(self) -> int:
-        """The number of conditions."""
+        """Count the conditions."""
         return sum(len(clause) for clause in self.clauses)
 
     @property
     def inputs(self) -> tuple[Column, ...]:
-        """The stored columns that its features read, each once."""
-        return tuple({column.name: column for each in self.features for column in each.columns}.values())
+        """Return the stored columns that the features read, each once."""
+        return tuple(
+            {column.name: column for feature in self.features for column in feature.columns}.values()
+        )
 
     @property
     def linked(self) -> dict[str, "Rule"]:
-        """For each other table that its features read, a rule of no clauses whose features say what."""
+        """Map each linked table to a rule of no clauses, whose features say what is read there."""
         found: dict[str, dict[str, Feature]] = {}
         for feature in self.features:
             for table, read in feature.expression.reads if isinstance(feature.expression, Linked) else ():
@@ -105,18 +107,18 @@ class Rule:
         return {table: Rule(features=tuple(features.values())) for table, features in found.items()}
 
     def labels(self) -> dict[str, str]:
-        """For each feature's name, the heading of its values: its label, unless other values share that."""
-        shown = {each.name: whole_text(each.expression) for each in self.features}
-        uses = Counter(each.label for each in set(shown.values()))
-        return {name: each.label if uses[each.label] == 1 else each.name for name, each in shown.items()}
+        """Map each feature's name to a heading: its label, unless another value has the same one."""
+        shown = {feature.name: whole_text(feature.expression) for feature in self.features}
+        uses = Counter(value.label for value in set(shown.values()))
+        return {name: value.label if uses[value.label] == 1 else value.name for name, value in shown.items()}
 
     def having(self, clauses: tuple[Clause, ...]) -> "Rule":
-        """A rule of other clauses, with those of these features that they test."""
+        """Make a rule of other clauses, keeping only the features that they test."""
         tested = {condition.feature for clause in clauses for condition in clause}
         return Rule(clauses, tuple(feature for feature in self.features if feature.name in tested))
 
     def bare(self) -> "Rule":
-        """Without the values seen in learning, which a document need hold only once."""
+        """Drop the values seen in learning, which a document needs to hold only once."""
         return replace(self, features=tuple(replace(feature, values=()) for feature in self.features))
 
     def pinned(self, day: date | None) -> "Rule":
@@ -126,32 +128,38 @@ class Rule:
         return self.with_expressions(lambda expression: expression.pinned(day))
 
     def with_columns(self, change: Callable[[Column], Column]) -> "Rule":
-        """The same rule, over columns that are named or stored otherwise."""
-        return self.with_expressions(lambda each: each.with_columns(change))
+        """Return the same rule over columns that are named or stored differently."""
+        return self.with_expressions(lambda expression: expression.with_columns(change))
 
     def with_linked_columns(self, change: ColumnChange) -> "Rule":
-        """The same for the columns of other tables."""
+        """Return the same rule, with the columns of other tables named or stored differently."""
         return self.with_expressions(
-            lambda each: each.with_linked_columns(change) if isinstance(each, Linked) else each
+            lambda expression: (
+                expression.with_linked_columns(change) if isinstance(expression, Linked) else expression
+            )
         )
 
     def with_expressions(self, change: Callable[[Expression], Expression]) -> "Rule":
-        features = {each.name: replace(each, expression=change(each.expression)) for each in self.features}
+        """Replace each feature's expression, and point its conditions at the result."""
+        features = {old.name: replace(old, expression=change(old.expression)) for old in self.features}
         clauses = tuple(
-            tuple(replace(each, feature=features[each.feature].name, column="") for each in clause)
+            tuple(
+                replace(condition, feature=features[condition.feature].name, column="")
+                for condition in clause
+            )
             for clause in self.clauses
         )
         distinct = {feature.name: feature for feature in features.values()}  # two may have become one
         return Rule(clauses, tuple(distinct.values()))
 
     def __and__(self, other: "Rule") -> "Rule":
-        """Both rules at once. Of a feature in both, the right one's role and learned values stand."""
+        """Require both rules. A feature that both have takes its role and learned values from `other`."""
         features = {feature.name: feature for feature in (*self.features, *other.features)}
         return Rule(self.clauses + other.clauses, tuple(features.values()))
 
 
 def whole_text(expression: Expression) -> Expression:
-    """What a row shows of an expression: a text, rather than all its pieces."""
+    """Return what a row shows for an expression: the whole text, rather than all its pieces."""
     if isinstance(expression, Linked) and expression.of is not None:
         if isinstance(inner := expression.of, Lookup) and isinstance(expression, Summary):
             return replace(expression, of=replace(inner, of=_unsplit(inner.of)))

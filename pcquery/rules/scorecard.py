@@ -1,4 +1,4 @@
-"""The scorecard: a pruned circuit in whole points, by which rows are ranked."""
+"""Define the scorecard, which ranks rows by giving whole points for the conditions that they pass."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ ANY_ROW = "to start with"
 
 
 class Entry(NamedTuple):
-    """A line as it is read."""
+    """An entry is one line of a scorecard in words."""
 
     points: int
     reason: str
@@ -50,46 +50,46 @@ class Scorecard:
 
     @property
     def tests(self) -> Rule:
-        """Each line's condition as a clause: for what works on a rule's features, not to select by."""
+        """Return a rule with each line's condition as a clause. Use its features; do not select by it."""
         return Rule(tuple((line.condition,) for line in self.all_lines), self.features)
 
     @property
     def rule_points(self) -> int:
-        """A round number that is more than all the lines can make up for."""
+        """Return the points for passing the rule: a round number that all the lines cannot make up for."""
 
-        def reach(end: Callable[..., int]) -> int:
+        def extreme_score(pick: Callable[..., int]) -> int:
             def total(lines: tuple[Line, ...]) -> int:
-                return sum(end(0, line.points, line.if_missing) for line in lines)
+                return sum(pick(0, line.points, line.if_missing) for line in lines)
 
-            return total(self.lines) + end(
-                (each.base + total(each.lines) for each in self.branches), default=0
-            )
+            branches = (branch.base + total(branch.lines) for branch in self.branches)
+            return total(self.lines) + pick(branches, default=0)
 
-        return ((reach(max) - reach(min)) // 100 + 1) * 100
+        return ((extreme_score(max) - extreme_score(min)) // 100 + 1) * 100
 
     def feature(self, line: Line) -> Feature:
-        return next(each for each in self.features if each.name == line.condition.feature)
+        return next(feature for feature in self.features if feature.name == line.condition.feature)
 
     def absence(self, line: Line) -> Condition:
-        """The condition that the line's value is missing."""
+        """Return the condition that the line's value is missing."""
         return (HasAny if line.condition.on_tags else OneOf)(line.condition.feature, (), missing=True)
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Scorecard":
-        """With its `tests` changed one for one, as when they are fitted to a table."""
+        """Apply a change to the `tests`, which must keep their order, as when they are fitted to a table."""
         tests = change(self.tests)
         conditions = tests.conditions()
 
-        def each(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+        def with_changed_tests(lines: tuple[Line, ...]) -> tuple[Line, ...]:
             return tuple(replace(line, condition=next(conditions)) for line in lines)
 
-        lines = each(self.lines)
-        return Scorecard(lines, tuple(Branch(b.base, each(b.lines)) for b in self.branches), tests.features)
+        lines = with_changed_tests(self.lines)
+        branches = tuple(Branch(branch.base, with_changed_tests(branch.lines)) for branch in self.branches)
+        return Scorecard(lines, branches, tests.features)
 
     def words(self, line: Line) -> str:
         return describe_condition(Rule(features=self.features), line.condition)
 
     def entries(self) -> Iterator[Entry]:
-        """All that a row may get points for, in words."""
+        """Yield everything that a row may get points for, in words."""
 
         def written(lines: tuple[Line, ...], branch: int | None) -> Iterator[Entry]:
             return (Entry(line.points, self.words(line), line.if_missing, branch) for line in lines)
@@ -106,9 +106,9 @@ class Scorecard:
         for branch, entries in groupby(self.entries(), lambda entry: entry.branch):
             if branch:
                 lines.append(branch_heading(branch))
-            for each in entries:
-                missing = f"  ({each.if_missing:+} if missing)" if each.if_missing else ""
-                lines.append(f"{each.points:+5}  {each.reason}{missing}")
+            for entry in entries:
+                missing = f"  ({entry.if_missing:+} if missing)" if entry.if_missing else ""
+                lines.append(f"{entry.points:+5}  {entry.reason}{missing}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
-"""New rules from old ones.
+"""Make new rules from old ones: simplify, negate, unite and close them.
 
-Shorter rules that select the same rows, now and whatever rows arrive later.
+A simplified rule selects the same rows as the original, whatever rows arrive later. The work is done on the
+bitmasks of `atoms.py`; this module translates to and from them, with one variable for each tag.
 """
 
 from collections import defaultdict
@@ -22,15 +23,17 @@ _MAX_SPELLED = 50_000  # conditions, once every tag is one and "has none of" is 
 # A feature, and one of its tags. Being missing acts as one more tag, `None`.
 _Tag = tuple[str, str | None]
 
+_CLAUSE_BUDGET = 1000  # an OR multiplies clauses, so it is refused past this many
+
 
 def simplify_codes(cnf: Iterable[BitClause], sizes: Iterable[int], ordered: Iterable[int]) -> list[BitClause]:
-    """Simplify the engine's clauses. One run of bins, or all but one run, stays so."""
+    """Simplify clauses over integer codes. One run of bins, or all but one run, stays so."""
     shapes = [AtomShape(int(size), int(bins)) for size, bins in zip(sizes, ordered, strict=True)]
     return simplify_bits(({int(v): int(mask) for v, mask in clause.items()} for clause in cnf), shapes)
 
 
 def simplify(rule: Rule) -> Rule:
-    """An equivalent rule, no longer than this one, with its clauses in the same order.
+    """Return an equivalent rule that is no longer than this one, with its clauses in the same order.
 
     A rule so large that this would be slow is returned as it is.
     """
@@ -57,50 +60,54 @@ def _is_huge(rule: Rule) -> bool:
 
 
 class _BitVariables:
-    """A rule's variables: one a feature, or one a tag."""
+    """These are a rule's variables: one for each tag, and one for each other feature."""
 
     def __init__(self, rule: Rule) -> None:
         on_feature = defaultdict(list)
         for condition in rule.conditions():
             on_feature[condition.feature].append(condition)
-        self.each: list[Atoms | _Tag] = []
+        self.variables: list[Atoms | _Tag] = []
         for name, conditions in on_feature.items():
             feature = rule.feature(name)
             if feature.role == "tags":
                 tags = sorted({str(tag) for condition in conditions for tag in condition.constants})
-                self.each += [(name, tag) for tag in (*tags, None)]
+                self.variables += [(name, tag) for tag in (*tags, None)]
             else:
-                self.each.append(Atoms(feature, conditions))
-        self.shapes = [v.shape if isinstance(v, Atoms) else AtomShape(2) for v in self.each]
-        self._numbers = {v.feature.name if isinstance(v, Atoms) else v: n for n, v in enumerate(self.each)}
+                self.variables.append(Atoms(feature, conditions))
+        self.shapes = [v.shape if isinstance(v, Atoms) else AtomShape(2) for v in self.variables]
+        self._numbers = {
+            v.feature.name if isinstance(v, Atoms) else v: n for n, v in enumerate(self.variables)
+        }
 
     def encode(self, clause: Clause) -> Iterable[BitClause]:
-        for choice in product(*map(self._condition, clause)):
+        for choice in product(*map(self._encode_condition, clause)):
             bits: BitClause = defaultdict(int)
             for part in choice:
                 for variable, mask in part.items():
                     bits[variable] |= mask
             yield bits
 
-    def _condition(self, condition: Condition) -> list[BitClause]:
-        """A condition as a CNF of its own."""
+    def _encode_condition(self, condition: Condition) -> list[BitClause]:
+        """Encode a condition as a CNF of its own."""
         name = condition.feature
         if name in self._numbers:
-            atoms = self.each[self._numbers[name]]
+            atoms = self.variables[self._numbers[name]]
             assert isinstance(atoms, Atoms)
             return [{self._numbers[name]: atoms.mask(condition)}]
         match condition:
             case HasAny() | OneOf():  # on tags, OneOf and NoneOf name no values, and only test for missing
-                return [dict.fromkeys(self._tags(condition, condition.missing), HAS_TAG)]
+                return [dict.fromkeys(self._tag_variables(condition, condition.missing), HAS_TAG)]
             case HasNone() | NoneOf():
-                return [{number: LACKS_TAG} for number in self._tags(condition, not condition.missing)]
+                return [
+                    {number: LACKS_TAG} for number in self._tag_variables(condition, not condition.missing)
+                ]
             case Range():
                 raise TypeError(f"{name!r} holds tags, which have no order")
             case _:
                 assert_never(condition)
 
-    def _tags(self, condition: Condition, with_missing: bool) -> list[int]:
-        """The variables of the tags that a condition names."""
+    def _tag_variables(self, condition: Condition, with_missing: bool) -> list[int]:
+        """Return the variables of the tags that a condition names."""
         tags = [*map(str, condition.constants), *([None] if with_missing else [])]
         return [self._numbers[condition.feature, tag] for tag in tags]
 
@@ -108,7 +115,7 @@ class _BitVariables:
         found: list[Condition] = []
         places: dict[str, int] = {}
         for number, mask in bits.items():
-            variable = self.each[number]
+            variable = self.variables[number]
             if isinstance(variable, Atoms):
                 found += variable.conditions(mask)
                 continue
@@ -118,14 +125,14 @@ class _BitVariables:
                 found.append(HasNone(name, tags, missing=tag is not None))
             elif name in places:
                 first = found[places[name]]
-                found[places[name]] = HasAny(name, _tags_and(first, tags), first.missing or tag is None)
+                found[places[name]] = HasAny(name, _with_tags(first, tags), first.missing or tag is None)
             else:
                 places[name] = len(found)
                 found.append(HasAny(name, tags, missing=tag is None))
         return tuple(found)
 
 
-def _tags_and(condition: Condition, more: Sequence[str]) -> tuple[str, ...]:
+def _with_tags(condition: Condition, more: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted({*map(str, condition.constants), *more}))
 
 
@@ -141,7 +148,7 @@ def _regroup(clauses: list[Clause]) -> list[Clause]:
 
 
 def _join_absent(clauses: list[Clause], name: str, place: int) -> list[Clause]:
-    """One pass, over the first or the last "has none of" that each clause has on a feature."""
+    """Make one pass over the first or the last "has none of" that each clause has on a feature."""
     joined: list[Clause] = []
     seen: dict[frozenset[Condition], int] = {}
     for clause in clauses:
@@ -152,14 +159,14 @@ def _join_absent(clauses: list[Clause], name: str, place: int) -> list[Clause]:
             continue
         new = absent[place]
         joined[seen[rest]] = tuple(
-            c if c in rest else HasNone(name, _tags_and(c, new.tags), c.missing and new.missing)
+            c if c in rest else HasNone(name, _with_tags(c, new.tags), c.missing and new.missing)
             for c in joined[seen[rest]]
         )
     return joined
 
 
 def _without_implied(clause: Clause) -> Clause:
-    """A cell with a tag is not missing, and a missing cell has no tags."""
+    """Drop each "has" that a "has none" in the clause covers: a cell with a tag is not missing."""
 
     def implied(has: HasAny) -> bool:
         absent = (c for c in clause if isinstance(c, HasNone) and c.feature == has.feature)
@@ -168,23 +175,20 @@ def _without_implied(clause: Clause) -> Clause:
     return tuple(c for c in clause if not (isinstance(c, HasAny) and implied(c)))
 
 
-CLAUSE_BUDGET = 1000  # an OR multiplies clauses, so it is refused past this many
-
-
 def failing(clause: Clause) -> tuple[Clause, ...]:
-    """The clauses that hold exactly where this one does not."""
+    """Return the clauses that hold exactly where this one does not."""
     return tuple((condition.negated(),) for condition in clause)
 
 
-def either(first: Rule, second: Rule, budget: int = CLAUSE_BUDGET) -> Rule:
-    """The rows of one rule or the other, simplified. It may take `budget` clauses to get there."""
+def either(first: Rule, second: Rule, budget: int = _CLAUSE_BUDGET) -> Rule:
+    """Return the simplified union of two rules. Refuse if that takes more than `budget` clauses."""
     if len(first.clauses) * len(second.clauses) > budget:
         raise InputError(f"That rule needs more than {budget:,} clauses; write it with fewer ORs of ANDs.")
     return simplify((first & second).having(tuple(a + b for a in first.clauses for b in second.clauses)))
 
 
-def complement(rule: Rule, budget: int = CLAUSE_BUDGET) -> Rule:
-    """The rows that a rule refuses."""
+def complement(rule: Rule, budget: int = _CLAUSE_BUDGET) -> Rule:
+    """Return the rule for the rows that this one refuses."""
     refused = Rule(((),))
     for clause in rule.clauses:
         refused = either(refused, rule.having(failing(clause)), budget)

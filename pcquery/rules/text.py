@@ -1,6 +1,6 @@
-"""Names and values as text. What comes from a table is quoted and escaped, so it never reads as ours.
+"""Write names, values and counts for people to read, and fold names for comparing them.
 
-Text without what varies in how people type it.
+Whatever comes from a table is quoted and escaped, so that it never reads as pcquery's own words.
 """
 
 import re
@@ -11,33 +11,44 @@ from decimal import Decimal
 
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
+_RULE_WORDS = {
+    "and",
+    "or",
+    "either",
+    "is",
+    "not",
+    "has",
+    "one",
+    "any",
+    "none",
+    "of",
+    "missing",
+    "true",
+    "false",
+}
+
 
 def folded(name: str) -> str:
-    """A name without its letter case, spare spaces, Unicode form and typographer's punctuation."""
+    """Remove the letter case, spare spaces, Unicode form and typographer's punctuation from a name."""
     return " ".join(
         unicodedata.normalize("NFKC", unicodedata.normalize("NFD", name).casefold()).split()
     ).translate(STRAIGHT)
 
 
 def squashed(name: str) -> str:
-    """A column's name without what differs between programs: ``Track Name`` is ``track_name``."""
+    """Remove what differs between programs from a name, so that ``Track Name`` equals ``track_name``."""
     return re.sub(r"[\W_]", "", folded(name)) or name
 
 
-_WORDS = {"and", "or", "either", "is", "not", "has", "one", "any", "none", "of", "missing", "true", "false"}
-
-
 def printable(text: str) -> str:
-    """Text with line breaks, control characters and invisible marks spelled out."""
+    """Spell out the line breaks, control characters and invisible marks in a text."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def column_name(name: str) -> str:
-    return (
-        name
-        if name.isidentifier() and name.isprintable() and name.lower() not in _WORDS
-        else _quoted(name, "`")
-    )
+    """Write a column's name for a printed rule, in backticks unless it is a plain word."""
+    is_plain = name.isidentifier() and name.isprintable() and name.lower() not in _RULE_WORDS
+    return name if is_plain else _quoted(name, "`")
 
 
 def dotted(names: Iterable[str]) -> str:
@@ -45,13 +56,13 @@ def dotted(names: Iterable[str]) -> str:
 
 
 def heading_of(label: str) -> str:
-    """A feature's label where values are shown. One that is a phrase or a path is quoted within already."""
+    """Write a feature's label as a heading. A phrase or a path already has its names quoted."""
     is_ours = re.match(r"(has a row in|(count|sum|mean) of|lowest|highest|first|latest) \S|\w+\.\w", label)
     return printable(label) if is_ours else column_name(label)
 
 
 def literal(value: object) -> str:
-    """A cell or a constant, exactly."""
+    """Write a cell or a constant exactly."""
     match value:
         case None:
             return "missing"
@@ -75,12 +86,12 @@ def literal(value: object) -> str:
 
 
 def tidy(cell: object) -> object:
-    """A float without the noise that arithmetic leaves in its last digits, as in 1080.3000000000004."""
+    """Round away the noise that arithmetic leaves in a float's last digits, as in 1080.3000000000004."""
     return float(f"{cell:.12g}") if isinstance(cell, float) and not cell.is_integer() else cell
 
 
 def cell_text(cell: object) -> str:
-    """A cell in a table of rows, where text needs no quotes."""
+    """Write a cell for a table of rows, where text needs no quotes."""
     if isinstance(cell, list):
         return ", ".join(map(cell_text, cell)) or "no tags"
     return printable(cell) if isinstance(cell, str) and cell.strip() else literal(tidy(cell))
@@ -91,17 +102,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Two or three figures, and never 0% or 100% unless it is exactly so."""
+    """Write a share with two or three figures, and never as 0% or 100% unless it is exactly that."""
     if 0.995 <= share < 1:
         return f"{min(share, 0.999):.1%}"
     return f"{share:.0%}" if share == 0 or share >= 0.0995 else f"{Decimal(f'{100 * share:.2g}'):f}%"
 
 
-def _quoted(text: str, quote: str) -> str:
-    return quote + printable(text.replace("\\", "\\\\").replace(quote, "\\" + quote)) + quote
-
-
 def listed(items: Sequence[str], most: int = 25) -> str:
-    """The first `most` items with commas between them, and a count of the rest."""
+    """Join the first `most` items with commas, and count the rest."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + printable(text.replace("\\", "\\\\").replace(quote, "\\" + quote)) + quote

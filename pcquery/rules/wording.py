@@ -1,8 +1,7 @@
-"""Rules in words.
+"""Put a rule into words, in the shortest layout that means the same.
 
-The shortest way to lay a rule out for reading.
-
-A union of two playlists is a tangle as a CNF, and plain as "either this, or that".
+A union of two playlists is a tangle as a CNF, and plain as "either this, or that". So `outline` looks for
+such alternatives, and `describe` prints them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,10 +17,12 @@ _MAX_ALTERNATIVES = 4
 _MAX_OUTLINED = 400  # conditions; a longer rule is printed as it stands
 _OUTLINE_BUDGET = 40  # clauses, on the way to the alternatives
 
+OPEN = "[open]"
+
 
 @dataclass(frozen=True)
 class Either:
-    """Holds when every part of one alternative does."""
+    """This holds when every part of one alternative does."""
 
     alternatives: tuple[tuple["Part", ...], ...]
 
@@ -30,18 +31,18 @@ Part = Clause | Either
 
 
 def outline(rule: Rule) -> tuple[Part, ...]:
-    """Parts that all hold exactly when the rule does."""
+    """Lay a rule out as parts that all hold exactly when the rule does."""
     if rule.size > _MAX_OUTLINED:
         return rule.clauses
-    return min(_unions(rule), _exception(rule) or rule.clauses, key=_size)
+    return min(_as_unions(rule), _with_exception(rule) or rule.clauses, key=_size)
 
 
-def _unions(rule: Rule) -> tuple[Part, ...]:
-    """Each group of linked clauses as a union, where that is shorter."""
+def _as_unions(rule: Rule) -> tuple[Part, ...]:
+    """Rewrite each group of clauses that share features as a union, where that is shorter."""
     placed: dict[int, tuple[Part, ...]] = {}
-    for numbers in _linked(rule.clauses):
+    for numbers in _clause_groups(rule.clauses):
         group = rule.having(tuple(rule.clauses[number] for number in numbers))
-        union = _union(group)
+        union = _as_union(group)
         if union and _size(union) < group.size:
             placed[numbers[0]] = union
         else:
@@ -50,11 +51,13 @@ def _unions(rule: Rule) -> tuple[Part, ...]:
 
 
 def _size(parts: tuple[Part, ...]) -> int:
-    return sum(sum(map(_size, p.alternatives)) if isinstance(p, Either) else len(p) for p in parts)
+    return sum(
+        sum(map(_size, part.alternatives)) if isinstance(part, Either) else len(part) for part in parts
+    )
 
 
-def _linked(clauses: tuple[Clause, ...]) -> list[list[int]]:
-    """The numbers of the clauses, in groups that share no feature with each other."""
+def _clause_groups(clauses: tuple[Clause, ...]) -> list[list[int]]:
+    """Group the numbers of the clauses, so that no two groups share a feature."""
     groups: list[tuple[set[str], list[int]]] = []
     for number, clause in enumerate(clauses):
         names, numbers = {condition.feature for condition in clause}, [number]
@@ -65,8 +68,11 @@ def _linked(clauses: tuple[Clause, ...]) -> list[list[int]]:
     return [numbers for _, numbers in groups]
 
 
-def _union(rule: Rule) -> tuple[Part, ...]:
-    """A few conjunctions, after what they have in common. Each negates a clause of the complement."""
+def _as_union(rule: Rule) -> tuple[Part, ...]:
+    """Rewrite a rule as what its alternatives have in common, and then the alternatives.
+
+    Each alternative negates one clause of the rule's complement. Return nothing if there are too many.
+    """
     if len(rule.clauses) < 2 or rule.size == len(rule.clauses):
         return ()
     try:
@@ -82,38 +88,36 @@ def _union(rule: Rule) -> tuple[Part, ...]:
     return (*((condition,) for condition in common), Either(alternatives)) if all(alternatives) else ()
 
 
-def _exception(rule: Rule) -> tuple[Part, ...]:
-    """A condition that every choice repeats, said once: rows added by key come out this way."""
+def _with_exception(rule: Rule) -> tuple[Part, ...]:
+    """Pull out a condition that every choice repeats, as happens when rows are added by key."""
     choices = [clause for clause in rule.clauses if len(clause) > 1]
     shared = [c for c in choices[0] if all(c in clause for clause in choices)] if len(choices) > 1 else []
     if not shared:
         return ()
     rest = rule.having(tuple(tuple(c for c in clause if c not in shared) for clause in choices))
     required = tuple(clause for clause in rule.clauses if len(clause) < 2)
-    return (*required, Either((_unions(rest), (tuple(shared),))))
-
-
-OPEN = "[open]"
+    return (*required, Either((_as_unions(rest), (tuple(shared),))))
 
 
 def describe(rule: Rule) -> str:
-    """The whole rule, a line a clause or alternative."""
+    """Put the whole rule into words, with a line for each clause or alternative."""
     if not rule.clauses:
         return "every row"
     return "\n".join(_all_of(rule, outline(rule)))
 
 
 def hang(line: str) -> int:
-    """How far to indent the rest of a line of `describe` that has to be wrapped."""
+    """Return how far to indent the rest of a line of `describe` that has to be wrapped."""
     return len(line) - len(line.lstrip().removeprefix("and ")) + 2
 
 
 def legend(rule: Rule) -> list[str]:
-    """What a reader needs to know along with the rule."""
+    """List what a reader needs to know along with the rule."""
     notes = ["A missing value passes only where the rule says so."] if rule.size else []
     if any(is_open(rule, condition) for condition in rule.conditions()):
         notes.append(f"{OPEN} marks a condition that lets in values never seen before.")
-    return [*notes, *dict.fromkeys(each.expression.note for each in rule.features if each.expression.note)]
+    of_features = (feature.expression.note for feature in rule.features)
+    return [*notes, *dict.fromkeys(filter(None, of_features))]
 
 
 def is_open(rule: Rule, condition: Condition) -> bool:
@@ -125,27 +129,28 @@ def describe_clause(rule: Rule, clause: Clause) -> str:
 
 
 def describe_condition(rule: Rule, condition: Condition) -> str:
-    """One condition on a feature of the rule."""
+    """Put one condition on a feature of the rule into words."""
     feature = rule.feature(condition.feature)
     words = phrase(feature.expression, condition, _feature_words(rule, feature))
-    return words + f" {OPEN}" * is_open(rule, condition)
+    return f"{words} {OPEN}" if is_open(rule, condition) else words
 
 
 def _feature_words(rule: Rule, feature: Feature) -> str:
-    """A feature's wording, or its full name where another feature of the rule would read the same."""
+    """Return a feature's wording, or its full name if another feature of the rule would read the same."""
     expression = feature.expression
     shared = sum(other.expression.wording == expression.wording for other in rule.features) > 1
     return expression.argument if shared else expression.wording
 
 
 def _all_of(rule: Rule, parts: Sequence[Part]) -> Iterator[str]:
-    for number, part in enumerate(parts):
+    has_several = len(parts) > 1
+    lead = "    " if has_several else ""
+    for part in parts:
         lines = (
-            list(_either(rule, part))
-            if isinstance(part, Either)
-            else [_bracketed(rule, part, len(parts) > 1)]
+            list(_either(rule, part)) if isinstance(part, Either) else [_bracketed(rule, part, has_several)]
         )
-        yield from _hanging("and " if number else "    " * (len(parts) > 1), lines)
+        yield from _hanging(lead, lines)
+        lead = "and "
 
 
 def _either(rule: Rule, part: Either) -> Iterator[str]:
@@ -155,7 +160,9 @@ def _either(rule: Rule, part: Either) -> Iterator[str]:
 
 
 def _bracketed(rule: Rule, clause: Clause, among_others: bool) -> str:
-    has_or = len(clause) > 1 or any(is_choice(rule.feature(each.feature).expression, each) for each in clause)
+    has_or = len(clause) > 1 or any(
+        is_choice(rule.feature(condition.feature).expression, condition) for condition in clause
+    )
     return f"({describe_clause(rule, clause)})" if among_others and has_or else describe_clause(rule, clause)
 
 

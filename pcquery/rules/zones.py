@@ -1,4 +1,4 @@
-"""Time zones by name, and when their clocks change."""
+"""Look up time zones by name, and find when their clocks change."""
 
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -20,13 +20,13 @@ def is_zone(name: str) -> bool:
 
 
 def offset(zone: str, instant: datetime) -> int:
-    """The seconds by which the zone's clocks are ahead of UTC."""
+    """Return the seconds by which the zone's clocks are ahead of UTC at an instant."""
     return (instant.astimezone(ZoneInfo(zone)).utcoffset() or timedelta()) // _SECOND
 
 
 @cache
 def periods(zone: str) -> tuple[tuple[int, datetime | None], ...]:
-    """Each offset in turn, with the instant at which it ends. The last has no end."""
+    """List each offset in turn, with the instant at which it ends. The last has no end."""
     found: list[tuple[int, datetime | None]] = []
     start = datetime(_FIRST_YEAR, 1, 1, tzinfo=UTC)
     while start.year <= _LAST_YEAR:

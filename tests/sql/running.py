@@ -10,7 +10,7 @@ every_engine = pytest.mark.parametrize("engine", [*BACKENDS, *QUERY_ENGINES], in
 
 
 def run_all(engine, queries, columns="id", joins=False):
-    """Return the sorted rows of each query. Each runs exactly as it was printed, as one arm of a UNION ALL."""
+    """Return the sorted rows of each query. Each runs as it was printed, as one arm of a UNION ALL."""
     batch = _batch_size(engine.name, joins)
     found = defaultdict(list)
     for start in range(0, len(queries), batch):

@@ -1,8 +1,8 @@
-"""The ways to get a value from a row. docs/architecture.md says how to add one.
+"""An expression is a way to get a value from a row. docs/architecture.md says how to add one.
 
-An expression here knows its name, wording, type and columns. Its Arrow form is in
-`arrow/expressions.py`, and its SQL in `sqlgen/expressions.py`; for those that follow links to other
-tables, in `linked.py` beside each.
+Each kind here knows its name, wording, type and columns. `arrow/values.py` evaluates it, and
+`sql/write/operands.py` writes its SQL. Lookups and summaries are in `arrow/joins.py` and
+`sql/write/predicates.py`.
 """
 
 from pcquery.rules.expressions.cells import ISO, Cell, Field, ParsedDate, SplitText, StoredColumn

@@ -1,7 +1,4 @@
-"""One condition on one expression, in words.
-
-What every kind of expression knows about itself.
-"""
+"""Define what every kind of expression knows about itself, and put a condition on one into words."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -21,26 +18,26 @@ class BaseExpression(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """What conditions call it. Two expressions share a name only if they mean the same."""
+        """Return the name that conditions use. Two expressions share a name only if they mean the same."""
 
     @property
     @abstractmethod
     def type(self) -> ValueType:
-        """The type of its values."""
+        """Return the type of the values."""
 
     @property
     @abstractmethod
     def wording(self) -> str:
-        """How a printed rule refers to it."""
+        """Return the words by which a printed rule refers to the expression."""
 
     @property
     @abstractmethod
     def columns(self) -> tuple[Column, ...]:
-        """The stored columns that it reads."""
+        """Return the stored columns that the expression reads."""
 
     @abstractmethod
     def with_columns(self, change: Callable[[Column], Column]) -> Self:
-        """The same expression, over the columns as another table stores them."""
+        """Return the same expression over the columns as another table stores them."""
 
     def pinned(self, day: date) -> Self:
         """Return the expression with `day` in place of today's date. One that is pinned keeps its day."""
@@ -48,22 +45,22 @@ class BaseExpression(ABC):
 
     @property
     def label(self) -> str:
-        """The heading of its values, where rows are shown, and its name in options."""
+        """Return the heading for its values where rows are shown, which is also its name in options."""
         return self.wording
 
     @property
     def argument(self) -> str:
-        """How it stands in the name of an expression that is built on it."""
+        """Return how it is written inside the name of an expression that is built on it."""
         return self.name
 
     @property
     def reading_cost(self) -> float:
-        """The nats that the search pays for it, beyond a stored column, for being harder to read."""
+        """Return the nats that the search pays because it is harder to read than a stored column."""
         return 0.0
 
     @property
     def is_valid(self) -> bool:
-        """Whether its fields fit each other. Those of a damaged document may not."""
+        """Tell whether its fields fit each other. Those of a damaged document may not."""
         return True
 
     @property
@@ -72,30 +69,30 @@ class BaseExpression(ABC):
 
     @property
     def domain(self) -> tuple[Value, ...]:
-        """All the values that it can ever have, if those are a few, such as the weekdays."""
+        """List all the values that it can ever have, if those are only a few, such as the weekdays."""
         return ()
 
     @property
     def note(self) -> str:
-        """What the reader of a rule has to be told about it."""
+        """Return what the reader of a rule has to be told about the expression."""
         return ""
 
     def can_give(self, tag: str) -> bool:
-        """Whether any row could have this tag."""
+        """Tell whether any row could have this tag."""
         return True
 
     def spelled(self, value: Value | None) -> str:
-        """One of its values in a printed rule."""
+        """Write one of its values for a printed rule."""
         return literal(value)
 
     def sentence(self, condition: Condition) -> str | None:
-        """A condition that names some constants, where the usual wording would not do."""
+        """Word a condition that names some constants. Return None where the usual wording will do."""
         return None
 
 
 @dataclass(frozen=True)
 class Derived(BaseExpression):
-    """A function of one other expression. Each kind narrows the type of `of`."""
+    """This is a function of one other expression. Each kind narrows the type of `of`."""
 
     of: Any
 
@@ -116,23 +113,23 @@ class Derived(BaseExpression):
 
 
 def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> str:
-    """`name` stands in for the expression's own wording."""
+    """Put a condition on an expression into words. `name` replaces the expression's own wording."""
     name = name or expression.wording
     if not condition.constants:
         accepts_present = condition.excludes or isinstance(condition, Range)
         if accepts_present == condition.missing:
             return f"{name} is anything" if accepts_present else f"{name} matches nothing"
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
-    words = expression.sentence(condition) or _sentence(name, condition, expression.spelled)
-    return words + " (or missing)" * (condition.missing and expression.can_be_missing)
+    words = expression.sentence(condition) or _usual_sentence(name, condition, expression.spelled)
+    return f"{words} (or missing)" if condition.missing and expression.can_be_missing else words
 
 
 def is_choice(expression: BaseExpression, condition: Condition) -> bool:
-    """Whether its phrase has an "or" in it, and so needs brackets next to an "and"."""
+    """Tell whether a condition's phrase has an "or" in it, and so needs brackets next to an "and"."""
     return isinstance(condition, Range) and condition.outside and not expression.sentence(condition)
 
 
-def _sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
+def _usual_sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
     values, several = ", ".join(map(spelled, condition.constants)), len(condition.constants) > 1
     match condition:
         case OneOf():
@@ -144,19 +141,18 @@ def _sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) ->
         case HasNone():
             return f"{name} {'has none of' if several else 'does not have'} {values}"
         case Range():
-            return _range(name, condition, spelled(condition.low), spelled(condition.high))
+            return _range_sentence(name, condition, spelled(condition.low), spelled(condition.high))
         case _:
             assert_never(condition)
 
 
-def _range(name: str, condition: Range, low: str, high: str) -> str:
-    from_low, to_high = "=" * condition.includes_low, "=" * condition.includes_high
-    if condition.low == condition.high and from_low and to_high and not condition.outside:
-        return f"{name} is {low}"
+def _range_sentence(name: str, condition: Range, low: str, high: str) -> str:
+    from_low, to_high = condition.includes_low, condition.includes_high
     if condition.outside:
-        below, above = "=" * (not from_low), "=" * (not to_high)
-        return f"{name} <{below} {low} or {name} >{above} {high}"
+        return f"{name} {'<' if from_low else '<='} {low} or {name} {'>' if to_high else '>='} {high}"
+    if condition.low == condition.high and from_low and to_high:
+        return f"{name} is {low}"
     if condition.high is None:
-        return f"{name} >{from_low} {low}"
-    upper = f"{name} <{to_high} {high}"
-    return upper if condition.low is None else f"{low} <{from_low} {upper}"
+        return f"{name} {'>=' if from_low else '>'} {low}"
+    upper = f"{name} {'<=' if to_high else '<'} {high}"
+    return upper if condition.low is None else f"{low} {'<=' if from_low else '<'} {upper}"

@@ -1,4 +1,4 @@
-"""A cell, a field inside one, and the tags or the date that their text holds."""
+"""Define the expressions that read one cell: as it is stored, a field in it, or its tags or date."""
 
 import re
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class _InColumn(BaseExpression):
 
 @dataclass(frozen=True)
 class StoredColumn(_InColumn):
-    """A cell as it is stored."""
+    """The value is the cell as it is stored."""
 
     kind = "column"
 
@@ -60,9 +60,9 @@ class StoredColumn(_InColumn):
 
 @dataclass(frozen=True)
 class Field(_InColumn):
-    """What lies under some keys in a struct, a map, or text that is a JSON object.
+    """The value lies under some keys in a struct, a map, or text that is a JSON object.
 
-    It is missing where a key is. In JSON, so is a value of another type than `holds`.
+    It is missing where a key is missing. In JSON, a value of another type than `holds` is missing too.
     """
 
     kind = "field"
@@ -107,7 +107,7 @@ Cell = StoredColumn | Field
 
 @dataclass(frozen=True)
 class OfText(Derived):
-    """A function of a cell's text."""
+    """This is a function of a cell's text."""
 
     of: Cell
 
@@ -117,8 +117,8 @@ class OfText(Derived):
 
 
 @dataclass(frozen=True)
-class _Reading(OfText):
-    """A way to read a text, which people still call by the text's name."""
+class _TextReading(OfText):
+    """This reads a text as something else, which people still call by the text's name."""
 
     @property
     def wording(self) -> str:
@@ -130,8 +130,8 @@ class _Reading(OfText):
 
 
 @dataclass(frozen=True)
-class SplitText(_Reading):
-    """Text as a list of tags: the pieces between separators, without outer spaces or empty pieces."""
+class SplitText(_TextReading):
+    """The tags are the pieces of a text between separators, without outer spaces or empty pieces."""
 
     kind = "split"
 
@@ -154,11 +154,11 @@ class SplitText(_Reading):
 
 
 @dataclass(frozen=True)
-class ParsedDate(_Reading):
-    """Text as a date, which is missing where the text does not fit `format`, a `strptime` pattern.
+class ParsedDate(_TextReading):
+    """The value is the date in a text. It is missing unless the text fits `format`, a `strptime` pattern.
 
-    The format `ISO` takes partial dates too, so its values stay text: a cell fits if it starts with a
-    digit, and is compared with bounds such as ``'1990'`` or ``'1990-04'``.
+    The format `ISO` takes partial dates too, so its values stay text: a cell fits if it starts with a digit,
+    and is compared with bounds such as ``'1990'`` or ``'1990-04'``.
     """
 
     kind = "parsed_date"

@@ -1,4 +1,4 @@
-"""Parts of a date or time, and a date's age."""
+"""Define the parts of a date or time, and the age of a date."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,7 @@ def is_dated(expression: Dated) -> bool:
 
 @dataclass(frozen=True)
 class _OfDate(Derived):
-    """ISO text counts as written, whatever zone it names, and only if it starts with a whole, real day."""
+    """ISO text is read as written, whatever zone it names, and only if it starts with a whole, real day."""
 
     of: Dated
 
@@ -58,12 +58,12 @@ class _OfDate(Derived):
 
 @dataclass(frozen=True)
 class DatePart(_OfDate):
-    """Weekdays count from 1 for Monday."""
+    """The value is the weekday, hour, month or day of the month. Weekdays count from 1 for Monday."""
 
     kind = "date_part"
 
     part: DateUnit
-    zone: str = ""  # in which a zoned time is read; for any other, empty
+    zone: str = ""  # the zone in which a zoned time is read; empty for any other type
 
     @property
     def name(self) -> str:
@@ -93,20 +93,18 @@ class DatePart(_OfDate):
 
     def spelled(self, value: Value | None) -> str:
         names = _NAMES.get(self.part)
-        return (
-            names[value - 1] if names and isinstance(value, int) and value in self.domain else literal(value)
-        )
+        if names and isinstance(value, int) and value in self.domain:
+            return names[value - 1]
+        return literal(value)
 
     def sentence(self, condition: Condition) -> str | None:
-        """A range that wraps around, from after its upper bound to before its lower one."""
+        """Word a range that wraps around, from after its upper bound to before its lower one."""
         if not (isinstance(condition, Range) and condition.outside):
             return None
         low, high = _whole_bounds(condition)
-        if (
-            low is None
-            or high is None
-            or not (low - 1 in self.domain and high + 1 in self.domain and low <= high)
-        ):
+        if low is None or high is None or low > high:
+            return None
+        if low - 1 not in self.domain or high + 1 not in self.domain:
             return None
         if self.part == "hour":
             return f"{self.wording} is from {high + 1:02}:00 to {low:02}:00"
@@ -115,7 +113,7 @@ class DatePart(_OfDate):
 
 @dataclass(frozen=True)
 class Age(_OfDate):
-    """The number of days from a date to today. Both are dates in UTC, so that every client counts alike."""
+    """The value is the number of days from a date to today. Both are in UTC, so every client counts alike."""
 
     kind = "age"
 
@@ -158,7 +156,7 @@ class Age(_OfDate):
 
 
 def _whole_bounds(condition: Range) -> tuple[int | None, int | None]:
-    """The first and the last whole number between a range's bounds."""
+    """Return the first and the last whole number between a range's bounds."""
     ends: list[Any] = [condition.low, condition.high]
     low, high = (end if end is not None and math.isfinite(end) else None for end in ends)
     return (

@@ -1,4 +1,4 @@
-"""A user's own formula over the cells of a row. `sqlgen/formula_reading.py` says which SQL it may be."""
+"""Define a user's own formula over the cells of a row. `sql/read/parse.py` reads one from SQL."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,19 +21,22 @@ Operator = Literal[
 MAX_STEPS = 200
 
 # The types that each operator takes, and the type that it gives. All arithmetic is in doubles.
-_N, _B, _T = "float64", "boolean", "text"
+_NUMBER, _TRUTH, _TEXT = "float64", "boolean", "text"
 _DATED = ("date", "timestamp", "timestamptz", "iso")
 _SIGNATURES: dict[str, dict[tuple[str, ...], str]] = {
-    **{each: {(_N, _N): _N} for each in ("+", "-", "*", "/", "coalesce", "least", "greatest")},
-    **{each: {(_N,): _N} for each in ("negate", "abs")},
-    **{each: {(_N, _N): _B} for each in ("<", "<=", ">", ">=")},
-    **{each: {(_N, _N): _B, (_T, _T): _B} for each in ("=", "<>")},
-    **{each: {(_B, _B): _B} for each in ("and", "or")},
-    "if": {(_B, _N, _N): _N},
-    "not": {(_B,): _B},
-    "is null": {(kind,): _B for kind in (_N, _T, *_DATED)},
-    "length": {(_T,): _N},
-    "days": {(first, last): _N for first in _DATED for last in _DATED},
+    **{
+        operator: {(_NUMBER, _NUMBER): _NUMBER}
+        for operator in ("+", "-", "*", "/", "coalesce", "least", "greatest")
+    },
+    **{operator: {(_NUMBER,): _NUMBER} for operator in ("negate", "abs")},
+    **{operator: {(_NUMBER, _NUMBER): _TRUTH} for operator in ("<", "<=", ">", ">=")},
+    **{operator: {(_NUMBER, _NUMBER): _TRUTH, (_TEXT, _TEXT): _TRUTH} for operator in ("=", "<>")},
+    **{operator: {(_TRUTH, _TRUTH): _TRUTH} for operator in ("and", "or")},
+    "if": {(_TRUTH, _NUMBER, _NUMBER): _NUMBER},
+    "not": {(_TRUTH,): _TRUTH},
+    "is null": {(kind,): _TRUTH for kind in (_NUMBER, _TEXT, *_DATED)},
+    "length": {(_TEXT,): _NUMBER},
+    "days": {(first, last): _NUMBER for first in _DATED for last in _DATED},
     "at zone": {("timestamptz",): "timestamp"},
 }
 _PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7}
@@ -42,7 +45,7 @@ _COMPARISON, _TIGHTEST = 4, 8
 
 @dataclass(frozen=True)
 class Operation:
-    """One operator. It takes the results of the steps before it, as on a stack."""
+    """This is one step of a formula. Its operator takes the results of the steps before it, as on a stack."""
 
     operator: Operator
     operand: Operand | None = None  # for "read"
@@ -53,13 +56,13 @@ class Operation:
         return len(next(iter(_SIGNATURES.get(self.operator, [()]))))
 
 
-def result_type(step: Operation, given: Sequence[str]) -> str | None:
-    """Of a step on values of these types, or None if it cannot take them."""
+def _result_type(step: Operation, given: Sequence[str]) -> str | None:
+    """Return the type that a step gives for operands of these types, or None if it cannot take them."""
     if step.operator == "constant":
         is_number = step.constant is None or (
             isinstance(step.constant, float) and math.isfinite(step.constant)
         )
-        return _N if is_number else _T if isinstance(step.constant, str) else None
+        return _NUMBER if is_number else _TEXT if isinstance(step.constant, str) else None
     if step.operator == "at zone" and not is_zone(str(step.constant)):
         return None
     if step.operator != "read":
@@ -68,11 +71,11 @@ def result_type(step: Operation, given: Sequence[str]) -> str | None:
         return None
     if isinstance(step.operand, ParsedDate) and step.operand.type == "text":
         return "iso"
-    return _N if step.operand.type in NUMBER_TYPES else step.operand.type
+    return _NUMBER if step.operand.type in NUMBER_TYPES else step.operand.type
 
 
 def evaluated(steps: Sequence[Operation], apply: Callable[[Operation, list[Result]], Result]) -> Result:
-    """The result of the last step, where `apply` gives that of each from those of its operands."""
+    """Run the steps and return the last result. `apply` computes each step from its operands' results."""
     stack: list[Result] = []
     for step in steps:
         first = len(stack) - step.arity
@@ -81,7 +84,7 @@ def evaluated(steps: Sequence[Operation], apply: Callable[[Operation, list[Resul
 
 
 def type_of(steps: Sequence[Operation]) -> str | None:
-    return evaluated(steps, lambda step, given: result_type(step, [each or "" for each in given]))
+    return evaluated(steps, lambda step, given: _result_type(step, [kind or "" for kind in given]))
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,8 @@ class Formula(BaseExpression):
 
     @cached_property
     def text(self) -> str:
-        """As a person would type it."""
-        return evaluated(self.steps, _written)[0]
+        """Write the formula as a person would type it."""
+        return evaluated(self.steps, _step_text)[0]
 
     @property
     def name(self) -> str:
@@ -121,10 +124,14 @@ class Formula(BaseExpression):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(dict.fromkeys(c for step in self.steps if step.operand for c in step.operand.columns))
+        return tuple(
+            dict.fromkeys(column for step in self.steps if step.operand for column in step.operand.columns)
+        )
 
     def with_columns(self, change: Callable[[Column], Column]) -> Self:
-        steps = (replace(s, operand=s.operand and s.operand.with_columns(change)) for s in self.steps)
+        steps = (
+            replace(step, operand=step.operand and step.operand.with_columns(change)) for step in self.steps
+        )
         return replace(self, steps=tuple(steps))
 
     @property
@@ -134,11 +141,11 @@ class Formula(BaseExpression):
             if (depth := depth - step.arity + 1) < 1:
                 return False
         is_whole = depth == 1 and len(self.steps) <= MAX_STEPS and bool(self.columns)
-        return is_whole and type_of(self.steps) in (_N, _B, "timestamp")
+        return is_whole and type_of(self.steps) in (_NUMBER, _TRUTH, "timestamp")
 
 
-def _written(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int]:
-    """A step's text, and how tightly it binds."""
+def _step_text(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int]:
+    """Return a step's text, and how tightly it binds."""
     operator, texts = step.operator, [text for text, _ in operands]
     level = _PRECEDENCE.get(operator, _COMPARISON)
 
@@ -149,7 +156,7 @@ def _written(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int
         case "read":
             return step.operand.wording if step.operand else "", _TIGHTEST
         case "constant":
-            return _constant(step.constant), _TIGHTEST
+            return _constant_text(step.constant), _TIGHTEST
         case "+" | "-" | "*" | "/" | "=" | "<>" | "<" | "<=" | ">" | ">=" | "and" | "or":
             return f"{operand(0, level)} {operator.upper()} {operand(1, level + 1)}", level
         case "negate":
@@ -159,19 +166,19 @@ def _written(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int
         case "is null":
             return f"{operand(0, level + 1)} IS NULL", level
         case "at zone":
-            return f"{texts[0]} AT TIME ZONE {_constant(step.constant)}", level
+            return f"{texts[0]} AT TIME ZONE {_constant_text(step.constant)}", level
         case "abs" | "coalesce" | "least" | "greatest" | "length":
             return f"{operator}({', '.join(texts)})", _TIGHTEST
         case "days":
             return f"date_diff('day', {', '.join(texts)})", _TIGHTEST
         case "if":
-            otherwise = f" ELSE {texts[2]}" * (texts[2] != "NULL")
+            otherwise = "" if texts[2] == "NULL" else f" ELSE {texts[2]}"
             return f"CASE WHEN {texts[0]} THEN {texts[1]}{otherwise} END", _TIGHTEST
         case _:
             assert_never(operator)
 
 
-def _constant(value: float | str | None) -> str:
+def _constant_text(value: float | str | None) -> str:
     if isinstance(value, str):
         return "'" + printable(value.replace("'", "''")) + "'"
     return "NULL" if value is None else repr(value).removesuffix(".0")

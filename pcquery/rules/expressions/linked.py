@@ -1,6 +1,7 @@
-"""Values from other tables: of the row that a key refers to, and of the rows that refer back.
+"""Define the expressions that read other tables.
 
-The expressions that need nothing but the row itself.
+A `Lookup` reads the one row that a key refers to, and a `Summary` sums up the rows that refer back. Either
+can hold any `RowExpression`, so a new kind of those needs nothing here but its place in the union.
 """
 
 from abc import abstractmethod
@@ -31,9 +32,7 @@ RowExpression = (
     | DatePart
     | Age
     | Formula
-)
-
-
+)  # the expressions that need nothing but the row itself
 Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
 ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it
 
@@ -51,7 +50,7 @@ _TEST_COST = 3.0
 
 @dataclass(frozen=True)
 class _ReachedColumn(Column):
-    """A column as it is called from another table."""
+    """This is a column under the name that it has when seen from another table."""
 
     via: tuple[str, ...] = ()
 
@@ -66,7 +65,7 @@ class _Linked(BaseExpression):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """The key by which it leaves the row."""
+        """Return the key by which the path leaves the row."""
         return self.path[0].own
 
     def with_columns(self, change: Callable[[Column], Column]) -> Self:
@@ -76,34 +75,37 @@ class _Linked(BaseExpression):
     @property
     @abstractmethod
     def inner(self) -> "tuple[RowExpression | Lookup, ...]":
-        """What it reads of the rows at the end of its path."""
+        """Return the expressions that it evaluates on the rows at the end of its path."""
 
     @property
     def joins(self) -> JoinPath:
-        """Those of its path, and of the lookups from there."""
-        return (*self.path, *(join for each in self.inner if isinstance(each, Lookup) for join in each.path))
+        """Return the joins of its path, and of the lookups from there."""
+        return (
+            *self.path,
+            *(join for inner in self.inner if isinstance(inner, Lookup) for join in inner.path),
+        )
 
     @property
     def reads(self) -> Iterator[tuple[str, RowExpression]]:
-        """All that it reads in other tables, keys included, each with its table."""
+        """Yield everything that it reads in other tables, keys included, each with its table."""
         for join, following in zip(self.path, (*self.path[1:], None), strict=True):
             keys = (*join.other, *(following.own if following else ()))
             yield from ((join.table, StoredColumn(key)) for key in keys)
-        for each in self.inner:
-            if isinstance(each, Lookup):
-                yield from ((self.path[-1].table, StoredColumn(key)) for key in each.columns)
-                yield from each.reads
+        for inner in self.inner:
+            if isinstance(inner, Lookup):
+                yield from ((self.path[-1].table, StoredColumn(key)) for key in inner.columns)
+                yield from inner.reads
             else:
-                yield self.path[-1].table, each
+                yield self.path[-1].table, inner
 
     @property
     def note(self) -> str:
-        notes = (*(join.note for join in self.path), *(each.note for each in self.inner))
+        notes = (*(join.note for join in self.path), *(inner.note for inner in self.inner))
         return " ".join(filter(None, dict.fromkeys(notes)))
 
     @property
     def is_valid(self) -> bool:
-        return bool(self.path) and all(each.is_valid for each in (*self.path, *self.inner))
+        return bool(self.path) and all(part.is_valid for part in (*self.path, *self.inner))
 
     @property
     def _path_text(self) -> str:
@@ -124,17 +126,19 @@ class _Linked(BaseExpression):
         inner = inner.with_columns(partial(change, self.path[-1].table))
         return inner.with_linked_columns(change) if isinstance(inner, Lookup) else inner
 
-    def _spoken(self, inner: "RowExpression | Lookup") -> RowExpression:
-        """An inner expression with the whole path in the names of its columns."""
+    def _with_path_names(self, inner: "RowExpression | Lookup") -> RowExpression:
+        """Return an inner expression with the whole path in the names of its columns, for wording."""
         via = path_names(self.path)
         if isinstance(inner, Lookup):
             via, inner = via + path_names(inner.path), inner.of
-        return inner.with_columns(lambda each: _ReachedColumn(each.name, each.type, each.storage, via))
+        return inner.with_columns(
+            lambda column: _ReachedColumn(column.name, column.type, column.storage, via)
+        )
 
 
 @dataclass(frozen=True)
 class Lookup(_Linked):
-    """A value of the row that the path leads to. It is missing where there is no such row.
+    """The value is that of the row which the path leads to. It is missing where there is no such row.
 
     Should a key find several rows, one of them must pass a condition, or all if it accepts a missing value.
     """
@@ -152,11 +156,11 @@ class Lookup(_Linked):
 
     @property
     def wording(self) -> str:
-        return self._spoken(self.of).wording
+        return self._with_path_names(self.of).wording
 
     @property
     def label(self) -> str:
-        return self._spoken(self.of).label
+        return self._with_path_names(self.of).label
 
     @property
     def inner(self) -> tuple[RowExpression]:
@@ -165,7 +169,8 @@ class Lookup(_Linked):
     @property
     def reading_cost(self) -> float:
         is_number = isinstance(self.of, StoredColumn) and self.type in NUMBER_TYPES
-        return self.of.reading_cost + _JOIN_COST * len(self.path) + _LOOKED_UP_NUMBER_COST * is_number
+        cost = self.of.reading_cost + _JOIN_COST * len(self.path)
+        return cost + _LOOKED_UP_NUMBER_COST if is_number else cost
 
     @property
     def domain(self) -> tuple[Value, ...]:
@@ -178,7 +183,7 @@ class Lookup(_Linked):
         return self.of.spelled(value)
 
     def sentence(self, condition: Condition) -> str | None:
-        return self._spoken(self.of).sentence(condition)
+        return self._with_path_names(self.of).sentence(condition)
 
     def with_linked_columns(self, change: ColumnChange) -> Self:
         return replace(self, path=self._changed_path(change), of=self._changed_inner(self.of, change))
@@ -187,13 +192,13 @@ class Lookup(_Linked):
         return replace(self, of=self.of.pinned(day))
 
     def sought(self, condition: Condition) -> tuple[Condition, bool]:
-        """What to look for among the linked rows, and whether a row passes by finding it or by not."""
+        """Return what to look for among the linked rows, and whether a row passes if that is found."""
         return (condition.negated(), False) if condition.missing else (condition, True)
 
 
 @dataclass(frozen=True)
 class RowTest:
-    """A condition on a linked row."""
+    """This is a condition on a linked row."""
 
     expression: RowExpression | Lookup
     condition: Condition
@@ -212,7 +217,7 @@ class RowTest:
 
 @dataclass(frozen=True)
 class Summary(_Linked):
-    """Of all the rows that the path leads to and that pass every test in `where`.
+    """The value sums up all the rows that the path leads to and that pass every test in `where`.
 
     Missing values are passed over. With no values, a count or a sum is 0, there are no tags, and the other
     functions are missing.
@@ -226,7 +231,7 @@ class Summary(_Linked):
     @cached_property
     def name(self) -> str:
         of = [self.of.argument] if self.of else []
-        tests = (phrase(each.expression, each.condition, each.expression.argument) for each in self.where)
+        tests = (phrase(test.expression, test.condition, test.expression.argument) for test in self.where)
         return f"{self.function}({', '.join([self._path_text, *of, *tests])})"
 
     @property
@@ -240,7 +245,7 @@ class Summary(_Linked):
 
     @property
     def wording(self) -> str:
-        of = self._spoken(self.of).wording if self.of else dotted(path_names(self.path))
+        of = self._with_path_names(self.of).wording if self.of else dotted(path_names(self.path))
         leads: dict[Function, str] = {
             "exists": "has a row in ", "tags": "", "count": "count of ", "sum": "sum of ", "mean": "mean of ",
             "min": "lowest " if self.type in NUMBER_TYPES else "first ",
@@ -250,8 +255,8 @@ class Summary(_Linked):
 
     @property
     def _filter_wording(self) -> str:
-        """In brackets, unless it is one test that cannot run into what follows."""
-        words = " and ".join(each.wording for each in self.where)
+        """Word the filter, in brackets unless it is one test that cannot run into what follows."""
+        words = " and ".join(test.wording for test in self.where)
         if not words:
             return ""
         first = self.where[0]
@@ -262,16 +267,16 @@ class Summary(_Linked):
 
     @property
     def label(self) -> str:
-        return self._spoken(self.of).label if self.of and self.function == "tags" else self.wording
+        return self._with_path_names(self.of).label if self.of and self.function == "tags" else self.wording
 
     @property
     def inner(self) -> tuple[RowExpression | Lookup, ...]:
-        return (*([self.of] if self.of else []), *(each.expression for each in self.where))
+        return (*([self.of] if self.of else []), *(test.expression for test in self.where))
 
     @property
     def reading_cost(self) -> float:
         own = _FUNCTION_COSTS[self.function] + _JOIN_COST * len(self.path) + _TEST_COST * len(self.where)
-        return own + sum(each.reading_cost for each in self.inner)
+        return own + sum(inner.reading_cost for inner in self.inner)
 
     @property
     def is_valid(self) -> bool:
@@ -294,7 +299,7 @@ class Summary(_Linked):
 
     def sentence(self, condition: Condition) -> str | None:
         if self.of is not None and self.function == "tags":
-            return self._spoken(self.of).sentence(condition) if self.of.type == "list" else None
+            return self._with_path_names(self.of).sentence(condition) if self.of.type == "list" else None
         if self.function == "exists" and accepts(condition, True) != accepts(condition, False):
             return self.wording if accepts(condition, True) else self.wording.replace(" a ", " no ", 1)
         return None
@@ -305,7 +310,7 @@ class Summary(_Linked):
             path=self._changed_path(change),
             of=self.of and self._changed_inner(self.of, change),
             where=tuple(
-                replace(each, expression=self._changed_inner(each.expression, change)) for each in self.where
+                replace(test, expression=self._changed_inner(test.expression, change)) for test in self.where
             ),
         )
 
@@ -314,7 +319,10 @@ class Summary(_Linked):
         return replace(self, of=self.of and self.of.pinned(day), where=where)
 
     def sought(self, condition: Condition) -> tuple[Condition, bool]:
-        """What to look for among the rows that have linked rows, and whether a row passes by being found."""
+        """Return what to look for among the summaries, and whether a row passes if that is found.
+
+        Only a row that has linked rows can be found. So if a row with none passes, look for the failures.
+        """
         if self.function == "tags":
             passes_with_none = condition.excludes
         else:
@@ -323,7 +331,7 @@ class Summary(_Linked):
         return replace(sought, missing=False), not passes_with_none
 
     def tests_for(self, sought: Condition) -> tuple[RowTest, ...] | None:
-        """For "exists" and "tags": what one linked row must pass. None if none can."""
+        """Return the tests that one linked row must pass for "exists" or "tags", or None if no row can."""
         if self.of is None:
             return self.where if accepts(sought, True) else None
         tags = tuple(map(str, sought.constants))

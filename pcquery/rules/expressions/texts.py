@@ -1,4 +1,4 @@
-"""Words and other pieces of a text, its length, and the number in it."""
+"""Define the words and other pieces of a text, its length, and the number in it."""
 
 import re
 import unicodedata
@@ -29,12 +29,12 @@ FOLDER_MARKS = {"folder": "/", "windows_folder": "\\"}
 
 _PIECE_COST = 2.0
 _NUMBER_COST = 2.5
-_LENGTH_COST = 8.0  # it goes with much else, and is seldom the reason
+_LENGTH_COST = 8.0  # A length correlates with much else, and is seldom the real reason.
 
 
 @dataclass(frozen=True)
 class _Phrases:
-    """How conditions on one kind of piece read, after `subject`, in which {} is the text."""
+    """These words make a condition on one kind of piece. In `subject`, {} stands for the text."""
 
     noun: str
     subject: str
@@ -66,7 +66,7 @@ _PHRASES: dict[Piece, _Phrases] = {
 
 @dataclass(frozen=True)
 class TextPieces(OfText):
-    """Pieces of a text, as its tags. A text has a tag if it matches the tag's pattern."""
+    """The tags are pieces of a text. A text has a tag if it matches that tag's pattern."""
 
     kind = "pieces"
 
@@ -86,7 +86,7 @@ class TextPieces(OfText):
 
     @property
     def label(self) -> str:
-        """Rows show the whole text."""
+        """Use the text's own label, because rows show the whole text."""
         return self.of.label
 
     @property
@@ -110,7 +110,7 @@ class TextPieces(OfText):
         return f"{phrases.subject.format(self.of.wording)} {verb} {', '.join(map(literal, tags))}"
 
     def patterns(self, tags: Sequence[str]) -> list[TextPattern]:
-        """A text has one of these tags if it matches one of these patterns."""
+        """Return patterns such that a text has one of these tags if it matches one of the patterns."""
         match self.piece:
             case "words":
                 by_edge: dict[Edge | None, list[str]] = defaultdict(list)
@@ -132,7 +132,7 @@ class TextPieces(OfText):
                 mark = FOLDER_MARKS[self.piece]
                 return [
                     TextPattern(
-                        tuple(each + mark for tag in tags for each in _spellings(tag)),
+                        tuple(spelling + mark for tag in tags for spelling in _spellings(tag)),
                         before=Edge(mark, mark),
                     )
                 ]
@@ -141,7 +141,7 @@ class TextPieces(OfText):
 
 
 def _spellings(text: str) -> list[str]:
-    """An accent may be part of its letter or, as in the names of files on a Mac, a mark of its own."""
+    """List a text with its accents composed, and as marks of their own, as in file names on a Mac."""
     return list(dict.fromkeys([text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))]))
 
 
@@ -153,7 +153,7 @@ def _word_edge(word: str) -> Edge | None:
 
 @dataclass(frozen=True)
 class TextLength(OfText):
-    """The number of code points."""
+    """The value is the number of code points."""
 
     kind = "length"
 
@@ -176,7 +176,7 @@ class TextLength(OfText):
 
 @dataclass(frozen=True)
 class Quantity(OfText):
-    """The number in a text such as ``90 min``. A text with another unit, or anything more, is missing."""
+    """The value is the number in a text such as ``90 min``. Any other unit or text makes it missing."""
 
     kind = "quantity"
     DIGITS = "-?[0-9]+([.][0-9]+)?"

@@ -65,7 +65,7 @@ class MySQLDialect(Dialect):
         return spaced("TIME", string(f"{sign}{hours}:{str(rest)[2:]}"))
 
     def cell(self, column: Column, stored: Node) -> Node:
-        if column.storage == "mixed":  # with 0000-00-00 among the dates
+        if column.storage == "mixed":  # The column has 0000-00-00 among its dates.
             stored = when(compare(call("DAYOFMONTH", stored), ">", word("0")), stored)
         return (
             call("UNIX_TIMESTAMP", stored) if column.type == "timestamptz" else super().cell(column, stored)

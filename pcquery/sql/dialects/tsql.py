@@ -73,7 +73,7 @@ class TSQLDialect(Dialect):
         return cast(string(str(value)), "DATETIMEOFFSET")
 
     def exact_text(self, column: Column, stored: Node) -> Node:
-        if column.storage == "uuid":  # which has no collation, and prints in capitals
+        if column.storage == "uuid":  # A UUID has no collation, and prints in capitals.
             return call("LOWER", cast(stored, "CHAR(36)"))
         return spaced(stored, _BINARY)
 

@@ -23,7 +23,7 @@ from pcquery.sql.read.recognising import CellNames, cells_of, derivable
 from pcquery.sql.read.trees import read_expression, read_predicate
 
 _EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
-Subqueries = Mapping[str, Callable[[bool], Rule]]  # by a placeholder's name: the rows with each outcome
+Subqueries = Mapping[str, Callable[[bool], Rule]]  # maps a placeholder's name to its reader
 
 _Steps = tuple[Operation, ...]
 _BINARY: dict[type, Operator] = {
@@ -63,7 +63,7 @@ class _RuleReader:
     def __init__(self, features: Sequence[Feature], subqueries: Subqueries | None = None) -> None:
         self.subqueries = subqueries or {}
         self.cells = CellNames(features)
-        self.features: dict[str, list[Feature]] = {}  # by each name that a test of them may hold
+        self.features: dict[str, list[Feature]] = {}  # under each name that a test of them may use
         for feature in features:
             titles = [feature.expression.title] if isinstance(feature.expression, Formula) else []
             for name in dict.fromkeys([*(cell.label for cell in cells_of(feature.expression)), *titles]):
@@ -215,7 +215,7 @@ class _FormulaReader:
 
     def _binary(self, operator: Operator, left: Node, right: Node) -> _Steps:
         if operator == "/" and isinstance(right, exp.Nullif) and right.expression == exp.Literal.number(0):
-            right = right.this  # which every division does
+            right = right.this  # Every division by zero gives a missing value anyway.
         if operator == "=" and isinstance(right, exp.Boolean):
             return self.steps(left) if right.this else self._apply("not", left)
         if operator == "-" and self._is_day(left) and self._is_day(right):

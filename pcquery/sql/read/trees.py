@@ -168,8 +168,8 @@ class WrittenJoin:
 
 @dataclass(frozen=True)
 class WrittenSubquery:
-    joins: tuple[WrittenJoin, ...]  # the first is from the outer table
-    tests: tuple[Node, ...]  # that the linked rows must all pass
+    joins: tuple[WrittenJoin, ...]  # The first one starts from the outer table.
+    tests: tuple[Node, ...]  # A linked row must pass all of these.
     having: Node | None = None
 
 

@@ -56,7 +56,7 @@ class SqlRow:
 
     dialect: Dialect
     owner: str | None = None  # the name by which the query knows the table
-    table_named: Callable[[str], Node] | None = None  # a linked table, if not as the rule names it
+    table_named: Callable[[str], Node] | None = None  # overrides how a linked table is named
     qualifies: bool = False  # whether each column is named with its table, as it must be in a subquery
     enclosing: tuple[str, ...] = ()  # the names of the other tables in sight
 

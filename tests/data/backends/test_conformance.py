@@ -72,7 +72,7 @@ def differing(engine, rules, table, name="hostile", related=None):
 
 
 def random_concepts(rules, count, lines=12):
-    """Yield concepts of one of the rules, with others' conditions as their lines. Every second has branches."""
+    """Yield concepts with one rule, and other rules' conditions as lines. Half have branches."""
     tests = [rule for rule in rules if rule.size == 1]
     for seed in range(count):
         random = Random(seed)
