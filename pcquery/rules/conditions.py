@@ -1,4 +1,4 @@
-"""The five kinds of condition.
+"""Define the five kinds of condition.
 
 Each tests the feature that it names, and says with `missing` whether it accepts a missing value. Sets
 are sorted tuples. Code that treats the kinds differently ends its ``match`` with `assert_never`.

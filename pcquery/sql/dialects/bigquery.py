@@ -1,4 +1,4 @@
-"""The dialect of BigQuery."""
+"""Define the dialect of BigQuery."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta

@@ -1,4 +1,4 @@
-"""The dialect of ClickHouse."""
+"""Define the dialect of ClickHouse."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time

@@ -1,4 +1,4 @@
-"""The dialect of DuckDB."""
+"""Define the dialect of DuckDB."""
 
 from collections.abc import Sequence
 from datetime import timedelta

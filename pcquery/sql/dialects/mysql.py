@@ -1,4 +1,4 @@
-"""The dialect of MySQL and MariaDB."""
+"""Define the dialect of MySQL and MariaDB."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The dialect of PostgreSQL."""
+"""Define the dialect of PostgreSQL."""
 
 from collections.abc import Sequence
 from datetime import timedelta

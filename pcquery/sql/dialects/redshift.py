@@ -1,4 +1,4 @@
-"""The dialect of Redshift."""
+"""Define the dialect of Redshift."""
 
 import json
 from collections.abc import Sequence

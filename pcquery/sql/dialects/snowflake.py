@@ -1,4 +1,4 @@
-"""The dialect of Snowflake."""
+"""Define the dialect of Snowflake."""
 
 import re
 from collections.abc import Sequence

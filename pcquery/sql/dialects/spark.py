@@ -1,4 +1,4 @@
-"""The dialects of Spark and Databricks."""
+"""Define the dialects of Spark and Databricks."""
 
 import re
 from collections.abc import Sequence

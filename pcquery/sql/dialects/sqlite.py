@@ -1,4 +1,4 @@
-"""The dialect of SQLite."""
+"""Define the dialect of SQLite."""
 
 import json
 import re
@@ -58,10 +58,8 @@ class SQLiteDialect(Dialect):
     def reference(self, name: str, owner: str | None = None) -> Node:
         """Name the table of a quoted column, or SQLite would take a missing column for a string."""
         column = self.identifier(name)
-        hidden = name in _JSON_EACH_COLUMNS
-        return exp.Column(
-            this=column, table=self.identifier(owner) if owner and (column.quoted or hidden) else None
-        )
+        needs_table = column.args["quoted"] or name in _JSON_EACH_COLUMNS
+        return exp.Column(this=column, table=self.identifier(owner) if owner and needs_table else None)
 
     def infinity(self, sign: str) -> Node:
         return word(f"{sign}9e999")

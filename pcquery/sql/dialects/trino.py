@@ -1,4 +1,4 @@
-"""The dialect of Trino."""
+"""Define the dialect of Trino."""
 
 from collections.abc import Sequence
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""The dialect of SQL Server."""
+"""Define the dialect of SQL Server."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time

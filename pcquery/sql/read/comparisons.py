@@ -176,9 +176,8 @@ class ConditionReader:
             )
         if isinstance(expression, Formula):
             return self.cells.same(node, self._ours.value, by_name=True)
-        return any(
-            self.cells.same(node, spelling) for spelling in (self._ours.value, *other_spellings(expression))
-        )
+        spellings: list[Node | str] = [self._ours.value, *other_spellings(expression)]
+        return any(self.cells.same(node, spelling) for spelling in spellings)
 
     def _tests_for_invalid(self, node: Node) -> bool | None:
         """Return True for a test for NaN, False for our own test that a text is a date, and else None."""

@@ -8,7 +8,7 @@ equivalents. Any other is refused, since a guess at its meaning could select oth
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from sqlglot import exp
 
@@ -292,7 +292,7 @@ def _unqualified(test: Node) -> Node:
     """Drop the table's name from each column of a test, but not inside its subqueries."""
     test = exp.Paren(this=test.copy())
     for column in own_columns(test):
-        names = column.parts[1:] or column.parts
+        names: list[Any] = column.parts[1:] or column.parts
         column.replace(exp.column(*reversed(names)))
     return test
 
