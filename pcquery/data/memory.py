@@ -1,4 +1,4 @@
-"""Arrow data and files as a `Source`, through a private DuckDB in memory."""
+"""Open a file or a frame as a `Source`, through a private DuckDB in memory."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -31,8 +31,26 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
 }
 _ROW_NUMBER = "pcquery_row_number"
-_ROWS_A_THREAD = 65_536  # DuckDB scans each batch on one thread
-_UNREAD = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
+_ROWS_A_BATCH = 65_536  # DuckDB scans column batch on one thread
+_UNSCANNABLE = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
+
+
+@contextmanager
+def open_source(
+    data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), related: Any = None
+) -> Iterator[Source]:
+    """Open a file or a frame for the length of the block.
+
+    A text file is typed as the `expected` features of a rule need. `related` has the tables that links may
+    lead to. For a file, they are by default those in its folder.
+    """
+    table = open_table(data, encoding, expected)
+    name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
+    with ExitStack() as stack:
+        backend = DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)
+        stack.callback(backend.close)
+        source = stack.enter_context(_registered_source(backend, "data", name, table))
+        yield replace(source, siblings=_FilesAndFrames(backend, source, related, encoding, stack))
 
 
 @dataclass(frozen=True)
@@ -42,52 +60,36 @@ class _TableSource(Source):
     table: pa.Table = None
 
     def fetch(
-        self, limit: int | None, number: Node, order: Sequence[Node] = ()
+        self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
     ) -> tuple[pa.Table, pa.ChunkedArray]:
         schema = pa.schema([("row", pa.int64()), ("number", pa.int64())])
-        query = self.query([word(_ROW_NUMBER), self._as(number, NUMBER)], limit, order)
+        query = self.query([word(_ROW_NUMBER), self._aliased(number, NUMBER)], limit, order)
         rows, numbers = self.backend.arrow(query, schema).columns
         return self.table.select(self.schema.names).take(rows), numbers
 
 
 @cache
 def _scratch_database(process: int) -> DuckDB:
-    """Starting DuckDB takes longer than a small task does. A forked child must not share its parent's."""
+    """Start DuckDB once a process: that takes longer than a small task, and a fork must not share it."""
     return DuckDB.in_memory(**_DUCKDB_SETTINGS)
 
 
 @contextmanager
-def open_source(
-    data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), related: Any = None
-) -> Iterator[Source]:
-    """`expected` are the features of a rule, so that a text file is typed as that rule needs.
-
-    `related` has the tables that links may lead to. For a file, they are by default those in its folder.
-    """
-    table = open_table(data, encoding, expected)
-    name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
-    with ExitStack() as stack:
-        backend = DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)
-        stack.callback(backend.close)
-        source = stack.enter_context(_registered(backend, "data", name, table))
-        yield replace(source, siblings=_LooseTables(backend, source, related, encoding, stack))
-
-
-@contextmanager
-def _registered(backend: DuckDB, alias: str, name: str, table: Any) -> Iterator[Source]:
+def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> Iterator[Source]:
+    """Register a table or a dataset with DuckDB under an alias, and yield it as a source."""
     _check_names(table.schema.names)
-    stored = {each.name: _stored(each, backend) for each in table.schema}
+    stored = {column.name: _column_reader(column, backend) for column in table.schema}
     source = Source(backend, name, backend.dialect.table((alias,)), stored)
     if isinstance(table, pa.Table) and table.schema.types == source.schema.types and _takes_quickly(table):
         source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
         numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
-        table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_THREAD), numbered.schema)
+        table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_BATCH), numbered.schema)
     with backend.registered(alias, scannable(table)):
         yield source
 
 
 @dataclass(frozen=True)
-class _LooseTables:
+class _FilesAndFrames:
     """The `Siblings` of data that is in no database. Each is read when it is first needed."""
 
     backend: DuckDB
@@ -119,12 +121,12 @@ class _LooseTables:
             return self.main
         if (name := self.named(name)) not in self._opened:
             table = open_table(self._given[name], self.encoding)
-            opened = _registered(self.backend, f"pcquery_{len(self._opened)}", name, table)
+            opened = _registered_source(self.backend, f"pcquery_{len(self._opened)}", name, table)
             self._opened[name] = self.stack.enter_context(opened)
         return self._opened[name]
 
     def columns(self) -> dict[str, list[str]]:
-        """A folder may hold other files too, such as concepts."""
+        """Leave out the files of a folder that are not tables, such as concepts."""
         found = {}
         for name in self._given:
             try:
@@ -141,32 +143,38 @@ class _LooseTables:
 
 
 def _takes_quickly(table: pa.Table) -> bool:
-    """Arrow joins a column's chunks each time that it takes rows."""
-    return all(column_type(each) and table[each.name].num_chunks == 1 for each in table.schema)
+    """Return whether `take` is cheap. With several chunks, Arrow would join them each time."""
+    return all(column_type(column) and table[column.name].num_chunks == 1 for column in table.schema)
 
 
 def scannable(table: Any) -> Any:
-    """The table with the few Arrow types that DuckDB cannot scan as their nearest."""
+    """Cast the few Arrow types that DuckDB cannot scan to the nearest that it can."""
     if not isinstance(table, pa.Table):
-        return table.replace_schema(pa.schema([each.with_type(_scanned(each)) for each in table.schema]))
-    for number, each in enumerate(table.schema):
-        if (kind := _scanned(each)) != each.type:
+        return table.replace_schema(
+            pa.schema([column.with_type(_scanned_type(column)) for column in table.schema])
+        )
+    for number, column in enumerate(table.schema):
+        if (kind := _scanned_type(column)) != column.type:
             cells = plain(table[number]).cast(kind)
-            table = table.set_column(number, each.name, cells)
+            table = table.set_column(number, column.name, cells)
     return table
 
 
-def _scanned(each: pa.Field) -> pa.DataType:
-    if not any(unread(each.type) for unread in _UNREAD):
-        return each.type
-    kind = plain_type(each.type)
+def _scanned_type(column: pa.Field) -> pa.DataType:
+    if not any(is_unscannable(column.type) for is_unscannable in _UNSCANNABLE):
+        return column.type
+    kind = plain_type(column.type)
     if pa.types.is_decimal256(kind):
         return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.float64()
     return kind
 
 
-def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
-    kind, storage, read = plain_type(_scanned(each)), storage_of(each), backend.dialect.reference(each.name)
+def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
+    kind, storage, read = (
+        plain_type(_scanned_type(column)),
+        storage_of(column),
+        backend.dialect.reference(column.name),
+    )
     if pa.types.is_duration(kind):
         kind, read = pa.duration("us"), call("epoch_us", read)
     elif pa.types.is_timestamp(kind) and kind.tz:
@@ -174,10 +182,10 @@ def _stored(each: pa.Field, backend: DuckDB) -> ColumnReader:
     elif storage in ("uuid", "document"):
         read = cast(read, "VARCHAR")
     elif is_nested(kind):
-        kind = without_views(each).type
-    elif column_type(each) is None:  # no rule can test it, so it need not be copied
+        kind = without_views(column).type
+    elif column_type(column) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")
-    return ColumnReader(conversion.field(each.name, kind, None if storage == "native" else storage), read)
+    return ColumnReader(conversion.field(column.name, kind, None if storage == "native" else storage), read)
 
 
 def _check_names(names: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""The rows of a SELECT that a person typed, as a list of examples."""
+"""Run a SELECT that a person typed, and return its rows as examples."""
 
 import re
 from typing import Any
@@ -19,9 +19,10 @@ def is_query(text: str) -> bool:
 
 
 def read_query(text: str, dialect: str) -> Node:
+    """Parse the text, and refuse anything but one SELECT that changes nothing."""
     try:
         trees = [
-            each for each in sqlglot.parse(text, dialect) if each and not isinstance(each, exp.Semicolon)
+            tree for tree in sqlglot.parse(text, dialect) if tree and not isinstance(tree, exp.Semicolon)
         ]
     except (SqlglotError, RecursionError):
         raise InputError("The query for the examples is not valid SQL; correct it.") from None
@@ -31,7 +32,7 @@ def read_query(text: str, dialect: str) -> Node:
 
 
 def tables_of(query: Node) -> list[str]:
-    return [_name(each) for each in query.find_all(exp.Table) if each.name]
+    return [_table_name(table) for table in query.find_all(exp.Table) if table.name]
 
 
 def query_rows(backend: Backend, text: str) -> list[dict[str, Any]]:
@@ -42,28 +43,29 @@ def query_rows(backend: Backend, text: str) -> list[dict[str, Any]]:
     except DatabaseError as error:
         raise InputError(f"The query for the examples does not run; correct it. {error}") from error
     check_examples(len(rows), "example")
-    names = [name for each in query.selects for name in _names(each, query, backend)]
+    names = [name for selected in query.selects for name in _column_names(selected, query, backend)]
     if rows and len(rows[0]) != len(names):
         raise InputError("The columns of the query's * are not plain to see; name them in its SELECT.")
     headings = clean_names(names)
     return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def _names(selected: Node, query: Node, backend: Backend) -> list[str]:
+def _column_names(selected: Node, query: Node, backend: Backend) -> list[str]:
+    """Name the columns that one item of a SELECT gives, expanding a star."""
     if not selected.is_star:
         return [selected.alias_or_name]
     scope, qualifier = selected.parent_select, selected.table if isinstance(selected, exp.Column) else ""
-    known = {each.alias: each.this for each in query.ctes}
+    ctes = {cte.alias: cte.this for cte in query.ctes}
     names = []
     for part in filter(None, [scope.args.get("from_"), *scope.args.get("joins", ())]):
         read = part.this
         if qualifier.lower() in ("", read.alias_or_name.lower()):
-            if inner := (read.this if isinstance(read, exp.Subquery) else known.get(read.name)):
-                names += [name for each in inner.selects for name in _names(each, inner, backend)]
+            if inner := (read.this if isinstance(read, exp.Subquery) else ctes.get(read.name)):
+                names += [name for item in inner.selects for name in _column_names(item, inner, backend)]
             elif isinstance(read, exp.Table) and read.name:
-                names += backend.column_names(backend.locate(_name(read)).name)
+                names += backend.column_names(backend.locate(_table_name(read)).name)
     return names
 
 
-def _name(table: Node) -> str:
+def _table_name(table: Node) -> str:
     return join_name(tuple(part.name for part in table.parts))

@@ -1,4 +1,4 @@
-"""The rows of a table by their score. The engine sorts, and only the rows asked for come back."""
+"""Select and order a table's rows by their score. The engine sorts, and only the rows asked for come back."""
 
 from dataclasses import replace
 
@@ -23,17 +23,17 @@ def check_scoreless(names: list[str]) -> None:
 
 
 def eligible(source: Source, query: Query) -> Source:
-    """The rows that pass the query's rule and reach its floor, before any top is taken."""
+    """Keep the rows that pass the query's rule and reach its floor, before any top is taken."""
     rows, floor = source.within(query.rows), query.floor
     return rows.where(compare(score_in(source, floor.score), ">=", number(floor.least))) if floor else rows
 
 
 def members(source: Source, query: Query) -> Source:
-    """The rows of the query's view, without the score."""
+    """Keep the rows of the query's view, without the score."""
     rows = eligible(source, query)
     if query.score is None or query.top is None:
         return rows
-    order = [spaced(score_in(source, query.score), "DESC"), *_ties(source, query)]
+    order = [spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
     best = rows.query([exp.Star()], query.top, order)
     alias = exp.TableAlias(this=source.backend.dialect.identifier(source.relation.alias_or_name or "best"))
     return replace(source, relation=exp.Subquery(this=best, alias=alias), filters=())
@@ -45,23 +45,24 @@ def count_members(source: Source, query: Query) -> int:
 
 
 def by_score(source: Source, query: Query, limit: int, worst: bool = False) -> tuple[pa.Table, np.ndarray]:
-    """The best rows of a source by the query's order, or the worst, with their scores."""
+    """Fetch the best rows of a source by the query's order, or the worst, with their scores."""
     assert query.score is not None
-    order = [spaced(NUMBER, "ASC" if worst else "DESC"), *_ties(source, query)]
+    order = [spaced(NUMBER, "ASC" if worst else "DESC"), *_tie_order(source, query)]
     rows, scores = source.fetch(limit, score_in(source, query.score), order)
     return rows, scores.to_numpy()
 
 
 def score_in(source: Source, score: Score) -> Node:
+    """Build the SQL that scores a row of the source."""
     return score_sql(score.changed(source.fit), source.row)
 
 
 def scores_of(source: Source, score: Score, rows: pa.Table) -> np.ndarray:
-    """Of rows that were fetched from the source, worked out in Arrow."""
+    """Work out in Arrow the scores of rows that were fetched from the source."""
     return points(score, rows, linked_rows(source, score.needs, rows))
 
 
-def _ties(source: Source, query: Query) -> list[Node]:
-    """With their table's name, since the columns of a fetch have other names that could hide them."""
+def _tie_order(source: Source, query: Query) -> list[Node]:
+    """Build the sort keys that break ties. They are qualified, so that no alias of a fetch hides them."""
     row = replace(source.row, qualifies=True)
-    return tie_breakers([source.fitted_column(each) for each in query.ties], row)
+    return tie_breakers([source.fitted_column(column) for column in query.ties], row)

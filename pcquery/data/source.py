@@ -1,10 +1,15 @@
-"""What learning and review ask of a table, in any engine."""
+"""Count, sample and look up the rows of one table, in any engine.
+
+Learning and review see a table only as a `Source`. Narrowing one builds SQL and runs nothing; the engine does
+the work when rows are counted or fetched, and only bounded results come back.
+"""
 
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import date
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
@@ -14,7 +19,7 @@ from sqlglot import exp
 from pcquery.arrow.arrays import column_type, is_nested, storage_of
 from pcquery.arrow.mask import check_schema
 from pcquery.arrow.values import values_of
-from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, Relation
+from pcquery.data.backends.base import DRAWS, Backend, ColumnReader
 from pcquery.data.profile.column_names import resolve
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import NUMBER_TYPES, Column
@@ -29,66 +34,61 @@ from pcquery.sql.nodes import (
     any_of,
     call,
     compare,
-    join_name,
     member,
     select,
     spaced,
     when,
     word,
 )
-from pcquery.sql.read.trees import name_parts, named_columns, read_predicate
+from pcquery.sql.read.trees import name_parts, named_columns, pin_today, read_predicate
 from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
 
-NUMBER = "pcquery_number"  # the name of what `fetch` works out
+NUMBER = "pcquery_number"  # the name of the column that `fetch` works out
+_MAX_COPIES = 8  # if a sample's average row has more equal rows than this, they are drawn one by one
 Result = TypeVar("Result")
-_MAX_COPIES = 8  # of an average row in a sample, before equal rows are drawn one by one
 
 
 class Siblings(Protocol):
     """The tables beside a table, to which its links may lead. Each has one name, by which rules read it."""
 
     def own_name(self) -> str:
-        """Of the table itself. Empty if it has none."""
+        """Return the name of the table itself, which is empty if it has none."""
 
     def named(self, given: str) -> str:
-        """The name of the table that a person means."""
+        """Return the name of the table that a person means by what they typed."""
 
     def source(self, name: str) -> "Source": ...
 
     def columns(self) -> dict[str, list[str]]:
-        """Of each table among which links may be guessed."""
+        """Return the column names of each table among which links may be guessed."""
 
-    def declared(self) -> list[Link]: ...
+    def declared(self) -> list[Link]:
+        """Return the links that foreign keys declare."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """The rows of one table. Its engine does the work, and only bounded results come back.
-
-    Every table that is returned has exactly the columns and types of `schema`.
-    """
+    """Some rows and columns of one table. Every table that it returns has exactly its `schema`."""
 
     backend: Backend
     name: str  # as the user gave it, or a file's path; empty for data in memory
     relation: Node
     stored: dict[str, ColumnReader]
-    primary_key: tuple[str, ...] = ()
+    _: KW_ONLY
+    read_primary_key: Callable[[], tuple[str, ...]] = tuple  # it takes a query, and is seldom needed
     siblings: Siblings | None = None
     filters: tuple[Node, ...] = ()
-    few: bool = False  # likely a handful of rows, so fetching them is cheaper than counting first
+    few: bool = False  # the rows are likely a handful, so fetching them is cheaper than counting them first
     memory: dict[Any, Any] | None = None  # see `remembering`
-    _counted: list[int] = field(default_factory=list, init=False)
+    _known_count: list[int] = field(default_factory=list, init=False)  # empty until the rows are counted
 
-    @classmethod
-    def of(cls, backend: Backend, relation: Relation) -> "Source":
-        stored = {column.field.name: column for column in backend.columns(relation.name)}
-        short = join_name(relation.name[-1:]) if relation.temporary else backend.short(relation.name)
-        table, key = backend.dialect.table(relation.name), backend.primary_key(relation.name)
-        return cls(backend, short, table, stored, key, _DatabaseTables(backend, relation, short))
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return self.read_primary_key()
 
     def sibling(self, name: str) -> "Source":
-        """A linked table."""
+        """Return a linked table."""
         if self.siblings is None:
             raise InputError(
                 f"The rule reads the table {name!r} too, which is not here; use a database with both."
@@ -99,14 +99,30 @@ class Source:
     def schema(self) -> pa.Schema:
         return pa.schema([column.field for column in self.stored.values()])
 
+    # Fitting a rule to the table
+
     def fit(self, rule: Rule) -> Rule:
-        """The rule with its columns described as this table stores them, if it has them all."""
+        """Describe the rule's columns as this table stores them, or refuse a rule that does not fit it."""
         rule = rule.having(rule.clauses)
         self.check(rule)
         fitted = rule.with_columns(self.fitted_column)
         if not rule.linked:
             return fitted
         return fitted.with_linked_columns(lambda name, column: self.sibling(name).fitted_column(column))
+
+    def fitted_column(self, column: Column) -> Column:
+        """Describe a rule's column as this table stores it. Its type changes only to one that is alike."""
+        if column.name not in self.stored:
+            return column
+        stored = self.backend.read_as(self.stored[column.name], column).field
+        kind = "nested" if is_nested(stored.type) else column_type(stored)
+        if kind == "text" and column.storage == "json":
+            return column
+        if kind is not None and any(
+            {kind, column.type} <= kinds for kinds in (NUMBER_TYPES, {"nested", "text"})
+        ):
+            return Column(column.name, kind, storage_of(stored))
+        return replace(column, storage=storage_of(stored))
 
     def check(self, rule: Rule) -> None:
         """Refuse a rule whose features read what is gone or retyped, here or in a linked table."""
@@ -115,110 +131,52 @@ class Source:
             check_schema(part, self.sibling(name).typed_for(part).schema, name)
 
     def fits(self, rule: Rule) -> bool:
-        """Whether the table still has the rule's columns, in types that it can test."""
+        """Return whether the table still has the rule's columns, in types that it can test."""
         try:
             self.fit(rule)
         except InputError:
             return False
         return True
 
+    # Narrowing to some columns or rows
+
     def typed_for(self, rule: Rule) -> "Source":
-        """The rule's columns alone, so that `mask` can test what is fetched."""
+        """Keep only the rule's columns, in the types that it expects, so that `mask` can test them."""
         if any(column.name not in self.stored for column in rule.inputs):
             return self
-        stored = {each.name: self.backend.read_as(self.stored[each.name], each) for each in rule.inputs}
+        stored = {
+            column.name: self.backend.read_as(self.stored[column.name], column) for column in rule.inputs
+        }
         return replace(self, stored=stored)
 
     def only(self, names: Iterable[str]) -> "Source":
-        """Some of the columns."""
+        """Keep only these columns."""
         return replace(self, stored={name: self.stored[name] for name in names})
 
     def test(self, rule: Rule) -> Node:
+        """Build the SQL predicate of a rule."""
         return predicate(self.fit(rule), self.row)
 
     @property
     def row(self) -> SqlRow:
-        return SqlRow(self.backend.dialect, self.relation.alias_or_name, lambda n: self.sibling(n).relation)
+        """Return how SQL refers to a row of this table, and to the linked tables."""
+        alias = self.relation.alias_or_name
+        return SqlRow(self.backend.dialect, alias, lambda table: self.sibling(table).relation)
 
     def within(self, rule: Rule) -> "Source":
-        """The rows that pass a rule. Nothing runs until they are counted or fetched."""
+        """Keep only the rows that pass a rule."""
         return self.where(self.test(rule)) if rule.clauses else self
 
     def where(self, test: Node, few: bool = False) -> "Source":
         return replace(self, filters=(*self.filters, test), few=few or self.few)
 
-    def remembering(self) -> "Source":
-        """For several runs over one table: it and its parts count and sample the same rows only once."""
-        return replace(self, memory={})
+    def satisfying(self, predicate: str, today: date | None = None) -> tuple["Source", tuple[str, ...]]:
+        """Return the rows that pass a user's SQL predicate, and the columns that it names.
 
-    def once(self, what: tuple[Any, ...], work: Callable[[], Result]) -> Result:
-        """The result of some work on these rows, which is kept if the source is `remembering`."""
-        if self.memory is None or self.few:
-            return work()
-        key = what, tuple(self.stored), tuple(map(self.backend.text, (self.relation, *self.filters)))
-        if key not in self.memory:
-            self.memory[key] = work()
-        return self.memory[key]
-
-    def count(self) -> int:
-        if not self._counted:
-            self._counted[:] = [self.once(("count",), self._count)]
-        return self._counted[0]
-
-    def _count(self) -> int:
-        return self.backend.rows(self.query([call("COUNT", exp.Star())]))[0][0]
-
-    def counts(self, rules: Sequence[Rule]) -> list[int]:
-        """How many rows pass each rule: in one scan, unless there are subqueries, which WHERE runs better."""
-        different = list(dict.fromkeys(rules))
-        if any(rule.linked for rule in different):
-            found = {rule: self.within(rule).count() for rule in different}
-            return [found[rule] for rule in rules]
-        cases = [when(self.test(rule), word("1")) for rule in different]
-        [(total, *counts)] = self.backend.rows(
-            self.query([call("COUNT", each) for each in [exp.Star(), *cases]])
-        )
-        self._counted[:] = [total]
-        return [counts[different.index(rule)] for rule in rules]
-
-    def sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
-        """Every row, or about `size` uniformly drawn rows and never many more, in no set order.
-
-        The draw hashes the key, or else the row, so row order and thread count do not change it.
+        `today` stands in for the engine's own date.
         """
-        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key))
-
-    def _sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
-        if self.few and not self._counted and len(rows := self.head(size + 1)) <= size:
-            self._counted.append(len(rows))
-            return rows
-        if self.count() <= size:
-            return self.head(None)
-        threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
-        draw = self._draw(key or self.primary_key or list(self.stored), seed)
-        kept = self.where(compare(draw, "<", word(str(threshold))))
-        rows, draws = kept.fetch(size + slack + 1, draw)
-        copies = pc.value_counts(draws).field("counts")
-        lumpy = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
-        if lumpy or abs(len(rows) - size) > slack:
-            return self._sample_of_copies(threshold, seed)
-        return rows
-
-    def head(self, limit: int | None) -> pa.Table:
-        """The rows that the engine comes to first."""
-        return self.fetch(limit, word("0"))[0]
-
-    def fetch(
-        self, limit: int | None, number: Node, order: Sequence[Node] = ()
-    ) -> tuple[pa.Table, pa.ChunkedArray]:
-        """Some rows, and a whole number that the engine works out for each. `order` may name it `NUMBER`."""
-        query = self.query([*self._reads(), self._as(number, NUMBER)], limit, order)
-        rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())))
-        return rows.remove_column(len(self.stored)), rows.columns[-1]
-
-    def satisfying(self, predicate: str) -> tuple["Source", tuple[str, ...]]:
-        """The rows that pass a user's SQL predicate, and the columns that it names."""
-        test = read_predicate(predicate, self.backend.dialect.name)
+        dialect = self.backend.dialect.name
+        test = pin_today(read_predicate(predicate, dialect), today, dialect)
         named = []
         for name, certain in named_columns(test):
             if certain or name.casefold() in map(str.casefold, self.stored):
@@ -237,7 +195,7 @@ class Source:
         return source, tuple(dict.fromkeys(named))
 
     def lookup(self, column: str, values: Sequence[Any], forgiving: bool = False) -> "Source":
-        """The rows that hold one of these values, which have the column's type. `None` finds missing ones.
+        """Keep the rows that hold one of these values, which have the column's type or are `None`.
 
         With `forgiving`, text also matches in another letter case or Unicode form, or with outer
         spaces. That may let in a few rows more: the caller decides what matches.
@@ -250,14 +208,116 @@ class Source:
         else:
             test = self.test(
                 Rule.single(
-                    OneOf(column, tuple(each for each in values if each is not None), None in values),
+                    OneOf(column, tuple(value for value in values if value is not None), None in values),
                     Feature.stored(described, "category"),
                 )
             )
         return self.where(test, few=True)
 
+    def _spellings(self, text: str) -> list[Node]:
+        """Build what `Backend.fold` makes of a text in each letter case and Unicode form."""
+        dialect, bare = self.backend.dialect, text.strip()
+        if text.isascii() and bare == text.strip(" "):
+            return [dialect.text(bare.lower())]
+        cases = (text, bare, bare.casefold(), bare.lower(), bare.upper(), bare.title())
+        forms = {unicodedata.normalize(form, case) for form in ("NFC", "NFD", "NFKC") for case in cases}
+        return [self.backend.fold(dialect.text(form)) for form in sorted(forms)]
+
+    # Counting and fetching
+
+    def remembering(self) -> "Source":
+        """Return a source that keeps the results of `once`, for several runs with the same options.
+
+        An operation's cache holds only counts and small samples. This also holds large samples and what is
+        worked out from them, and it serves files and frames too.
+        """
+        return replace(self, memory={})
+
+    def once(self, what: tuple[Any, ...], work: Callable[[], Result]) -> Result:
+        """Do some work on these rows. A `remembering` source does it only once for the same `what`."""
+        if self.memory is None or self.few:
+            return work()
+        key = what, tuple(self.stored), tuple(map(self.backend.text, (self.relation, *self.filters)))
+        if key not in self.memory:
+            self.memory[key] = work()
+        return self.memory[key]
+
+    def count(self) -> int:
+        if not self._known_count:
+            self._known_count[:] = [self.once(("count",), self._count)]
+        return self._known_count[0]
+
+    def _count(self) -> int:
+        return self.backend.figures(self.query([call("COUNT", exp.Star())]))[0]
+
+    def counts(self, rules: Sequence[Rule]) -> list[int]:
+        """Count the rows that pass each rule: in one scan, unless subqueries would run better in WHERE."""
+        different = list(dict.fromkeys(rules))
+        if any(rule.linked for rule in different):
+            found = {rule: self.within(rule).count() for rule in different}
+            return [found[rule] for rule in rules]
+        cases = [when(self.test(rule), word("1")) for rule in different]
+        query = self.query([call("COUNT", counted) for counted in [exp.Star(), *cases]])
+        total, *counts = self.backend.figures(query)
+        self._known_count[:] = [total]
+        return [counts[different.index(rule)] for rule in rules]
+
+    def sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
+        """Fetch every row, or about `size` uniformly drawn rows and never many more, in no set order.
+
+        The draw hashes the key, or else the row, so row order and thread count do not change it.
+        """
+        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key))
+
+    def _sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
+        if self.few and not self._known_count and len(rows := self.head(size + 1, reuse=True)) <= size:
+            self._known_count.append(len(rows))
+            return rows
+        if self.count() <= size:
+            return self.head(None, reuse=True)
+        threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
+        draw = self._draw(key or self.primary_key or list(self.stored), seed)
+        kept = self.where(compare(draw, "<", word(str(threshold))))
+        rows, draws = kept.fetch(size + slack + 1, draw, reuse=True)
+        copies = pc.value_counts(draws).field("counts")
+        has_many_copies = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
+        if has_many_copies or abs(len(rows) - size) > slack:
+            return self._sample_of_copies(threshold, seed)
+        return rows
+
+    def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
+        """Sample a table with many equal rows, which hash alike: number them, and take every so many."""
+        draw = self._draw(list(self.stored), seed)
+        copy = spaced(
+            call("ROW_NUMBER"), "OVER", exp.Paren(this=spaced("PARTITION BY", draw, "ORDER BY", draw))
+        )
+        moved = spaced(exp.Paren(this=spaced(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
+        inner = self.query([*self._selected_columns(), self._aliased(moved, NUMBER)])
+        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
+        kept = compare(word(NUMBER), "<", word(str(threshold)))
+        return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
+
+    def _draw(self, names: Sequence[str], seed: int) -> Node:
+        columns = [self.stored[name] for name in names]
+        return self.backend.draw([column.hashable or column.read for column in columns], seed)
+
+    def head(self, limit: int | None, reuse: bool = False) -> pa.Table:
+        """Fetch the rows that the engine comes to first."""
+        return self.fetch(limit, word("0"), reuse=reuse)[0]
+
+    def fetch(
+        self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
+    ) -> tuple[pa.Table, pa.ChunkedArray]:
+        """Fetch rows, and a whole number that the engine works out for each, which `order` may call `NUMBER`.
+
+        With `reuse`, an operation fetches the same small result only once.
+        """
+        query = self.query([*self._selected_columns(), self._aliased(number, NUMBER)], limit, order)
+        rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())), reuse)
+        return rows.remove_column(len(self.stored)), rows.columns[-1]
+
     def distinct(self, column: str, limit: int) -> pa.Table:
-        """The most frequent cells of a column, as ``value`` and ``rows``, the most frequent first."""
+        """Fetch a column's most frequent cells as ``value`` and ``rows``, the most frequent first."""
         stored, dialect = self.stored[column], self.backend.dialect
         value = stored.read
         if column_type(stored.field) == "text":  # a collation would merge different texts
@@ -266,7 +326,7 @@ class Source:
         return self._most_frequent(value, stored.field, limit)
 
     def distinct_values(self, expression: RowExpression, limit: int) -> pa.Table:
-        """The same for the values of an expression that is no list."""
+        """Fetch the most frequent values of an expression that is not a list, as `distinct` does."""
         if isinstance(expression, StoredColumn):
             return self.distinct(expression.name, limit)
         fitted = expression.with_columns(self.fitted_column)
@@ -281,85 +341,15 @@ class Source:
         return self.backend.arrow(query, pa.schema([field.with_name("value"), ("rows", pa.int64())]))
 
     def query(self, columns: Sequence[Node], limit: int | None = None, order: Sequence[Node] = ()) -> Node:
+        """Build a SELECT of these expressions from the source's rows."""
         query = select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
         query.set("order", exp.Order(expressions=list(order)) if order else None)
         return query
 
-    def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
-        """Equal rows hash alike, and would be drawn all or none: number them, and take every so many."""
-        draw = self._draw(list(self.stored), seed)
-        copy = spaced(
-            call("ROW_NUMBER"), "OVER", exp.Paren(this=spaced("PARTITION BY", draw, "ORDER BY", draw))
-        )
-        moved = spaced(exp.Paren(this=spaced(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
-        inner = self.query([*self._reads(), self._as(moved, NUMBER)])
-        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
-        kept = compare(word(NUMBER), "<", word(str(threshold)))
-        return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
+    def _selected_columns(self) -> list[Node]:
+        return [
+            self._aliased(stored.read, f"c{number}") for number, stored in enumerate(self.stored.values())
+        ]
 
-    def _draw(self, names: Sequence[str], seed: int) -> Node:
-        columns = [self.stored[name] for name in names]
-        return self.backend.draw([each.hashable or each.read for each in columns], seed)
-
-    def _reads(self) -> list[Node]:
-        return [self._as(stored.read, f"c{number}") for number, stored in enumerate(self.stored.values())]
-
-    def _as(self, node: Node, name: str) -> Node:
+    def _aliased(self, node: Node, name: str) -> Node:
         return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
-
-    def fitted_column(self, column: Column) -> Column:
-        if column.name not in self.stored:
-            return column
-        stored = self.backend.read_as(self.stored[column.name], column).field
-        kind = "nested" if is_nested(stored.type) else column_type(stored)
-        if kind == "text" and column.storage == "json":
-            return column
-        if kind is not None and any(
-            {kind, column.type} <= kinds for kinds in (NUMBER_TYPES, {"nested", "text"})
-        ):
-            return Column(column.name, kind, storage_of(stored))
-        return replace(column, storage=storage_of(stored))
-
-    def _spellings(self, text: str) -> list[Node]:
-        """What `Backend.fold` makes of a text in each letter case and Unicode form."""
-        dialect, bare = self.backend.dialect, text.strip()
-        if text.isascii() and bare == text.strip(" "):
-            return [dialect.text(bare.lower())]
-        cases = (text, bare, bare.casefold(), bare.lower(), bare.upper(), bare.title())
-        forms = {unicodedata.normalize(form, case) for form in ("NFC", "NFD", "NFKC") for case in cases}
-        return [self.backend.fold(dialect.text(form)) for form in sorted(forms)]
-
-
-@dataclass(frozen=True)
-class _DatabaseTables:
-    """The `Siblings` of a table in a database."""
-
-    backend: Backend
-    relation: Relation
-    name: str
-    _opened: dict[str, Source] = field(default_factory=dict)
-
-    def own_name(self) -> str:
-        return self.name
-
-    def named(self, given: str) -> str:
-        beside = self.backend.find((*self.relation.name[:-1], given))
-        return self.backend.short((beside or self.backend.locate(given)).name)
-
-    def source(self, name: str) -> Source:
-        if name not in self._opened:
-            self._opened[name] = Source.of(self.backend, self.backend.locate(name))
-        return self._opened[name]
-
-    def columns(self) -> dict[str, list[str]]:
-        """Of its schema. A view may be built on the answer, so views count only beside a view."""
-        place, backend = self.relation.name[:-1], self.backend
-        views = {each.name for each in backend.relations(place) if each.kind == "view" != self.relation.kind}
-        found = {(*place, name): each for name, each in backend.columns_in(place).items()}
-        shorten = partial(backend.relative, place=backend.home())
-        return {join_name(shorten(name)): each for name, each in sorted(found.items()) if name not in views}
-
-    def declared(self) -> list[Link]:
-        short = cache(self.backend.short)
-        keys = self.backend.foreign_keys(self.relation.name[:-1])
-        return [Link(short(k.child), k.child_key, short(k.parent), k.parent_key, "declared") for k in keys]

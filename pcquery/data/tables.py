@@ -1,22 +1,29 @@
-"""The tables of one database by name, and the files that stand in for tables."""
+"""Open a database's tables by name, and the files that stand in for tables.
+
+Reading a stored concept opens no table, so Arrow and sqlglot are imported only where one is opened.
+"""
 
 import os
 from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pcquery.data.backends.base import Backend, Relation
 from pcquery.errors import InputError
+from pcquery.rules.links import Link
+from pcquery.sql.nodes import join_name
 
 if TYPE_CHECKING:
     from pcquery.data.source import Source
 
 
 class Tables:
-    """Reading a stored concept opens no table, so Arrow and sqlglot are imported only where one is."""
+    """The tables of one database, and the files that were opened beside it."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.encodings: dict[str, str] = {}  # that were named for files, by their paths
+        self.encodings: dict[str, str] = {}  # the encodings that the user named, by the file's path
         self._files = ExitStack()
 
     def close(self) -> None:
@@ -24,14 +31,14 @@ class Tables:
         self.backend.close()
 
     def source(self, table: str | os.PathLike[str], encoding: str | None = None) -> "Source":
-        """A table or a file. An encoding that is named holds whenever that file is read again."""
+        """Open a table or a file. An encoding that is named holds whenever that file is read again."""
         found = self.locate(table)
         if isinstance(found, str) and encoding:
             self.encodings[found] = encoding
         return self.open(found)
 
     def locate(self, table: str | os.PathLike[str]) -> Relation | str:
-        """A table here, or else a file's absolute path."""
+        """Find a table of the database, or else return a file's absolute path."""
         from pcquery.files.opening import is_table_file
 
         if not isinstance(table, str | os.PathLike):
@@ -47,15 +54,15 @@ class Tables:
         return os.path.abspath(os.path.expanduser(table))
 
     def open(self, found: Relation | str) -> "Source":
+        """Open what `locate` has found."""
         from pcquery.data.memory import open_source
-        from pcquery.data.source import Source
 
         if isinstance(found, str):
             return self._files.enter_context(open_source(found, self.encodings.get(found)))
-        return Source.of(self.backend, found)
+        return _open_relation(self.backend, found)
 
     def examples(self, given: Any) -> Any:
-        """A table's name, or a query, as its rows. Anything else, such as a path, is left for matching."""
+        """Turn a table's name or a query into its rows. Anything else, such as a path, stays as it is."""
         from pcquery.data.queries import is_query, query_rows
 
         if not isinstance(given, str):
@@ -68,3 +75,58 @@ class Tables:
             if os.path.exists(given) or os.sep in given or "." in given:
                 return given
             raise
+
+
+def _open_relation(backend: Backend, relation: Relation) -> "Source":
+    from pcquery.data.source import Source
+
+    name = join_name(relation.name[-1:]) if relation.temporary else backend.short(relation.name)
+    return Source(
+        backend,
+        name,
+        backend.dialect.table(relation.name),
+        {column.field.name: column for column in backend.columns(relation.name)},
+        read_primary_key=cache(lambda: backend.primary_key(relation.name)),
+        siblings=_DatabaseTables(backend, relation, name),
+    )
+
+
+@dataclass(frozen=True)
+class _DatabaseTables:
+    """The `Siblings` of a table in a database."""
+
+    backend: Backend
+    relation: Relation
+    name: str
+    _opened: dict[str, "Source"] = field(default_factory=dict)
+
+    def own_name(self) -> str:
+        return self.name
+
+    def named(self, given: str) -> str:
+        beside = self.backend.find((*self.relation.name[:-1], given))
+        return self.backend.short((beside or self.backend.locate(given)).name)
+
+    def source(self, name: str) -> "Source":
+        if name not in self._opened:
+            self._opened[name] = _open_relation(self.backend, self.backend.locate(name))
+        return self._opened[name]
+
+    def columns(self) -> dict[str, list[str]]:
+        """List the table's own schema. Views count only beside a view, as one may be built on the answer."""
+        backend, place = self.backend, self.relation.name[:-1]
+        left_out = set()
+        if self.relation.kind != "view":
+            left_out = {relation.name for relation in backend.relations(place) if relation.kind == "view"}
+        return {
+            backend.short((*place, table)): names
+            for table, names in sorted(backend.columns_in(place).items())
+            if (*place, table) not in left_out
+        }
+
+    def declared(self) -> list[Link]:
+        short = cache(self.backend.short)
+        return [
+            Link(short(key.child), key.child_key, short(key.parent), key.parent_key, "declared")
+            for key in self.backend.foreign_keys(self.relation.name[:-1])
+        ]

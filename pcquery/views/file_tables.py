@@ -1,4 +1,4 @@
-"""A file's rows for a DuckDB view, so that any client finds them from any folder."""
+"""Put a file's rows where a DuckDB view can read them, from any client and any folder."""
 
 import glob
 import os
@@ -21,27 +21,30 @@ from pcquery.files.paths import file_of_table, table_name
 from pcquery.rules.rule import Rule
 from pcquery.sql.nodes import Name, Node, call, join_name, spaced, string
 
-_ROWS = "pcquery_file"
+_REGISTERED = "pcquery_file"  # the name of a file's rows while they are imported
 
 
 @contextmanager
 def file_rows(
     backend: Backend, path: str, encoding: str | None, rule: Rule, view: Name
 ) -> Iterator[Source | Relation]:
-    """Parquet is read where it lies. Any other file is imported as pcquery reads it, cleaned and typed."""
+    """Yield what a view of a file selects from.
+
+    Parquet is read where it lies. Any other file is imported as pcquery reads it, cleaned and typed.
+    """
     if not isinstance(backend, DuckDB):
         raise DatabaseError(
             f"Only DuckDB can hold a view of a file; load {path!r} into a table, and name that table."
         )
     table = open_table(path, encoding, expected=rule.features)
     if _is_parquet(table):
-        relation = _parquet(path, table.files)
+        relation = _read_parquet(path, table.files)
         stored = {column.field.name: column for column in backend.columns_of(relation)}
         if all(column.name in stored for column in rule.inputs):
             yield Source(backend, path, relation, stored)
             return
-    with backend.registered(_ROWS, scannable(table)):
-        name, is_new = _import(backend, view, Path(path).name.split(".")[0].strip("*?") or "imported")
+    with backend.registered(_REGISTERED, scannable(table)):
+        name, is_new = _import_file(backend, view, Path(path).name.split(".")[0].strip("*?") or "imported")
     try:
         yield Relation(name, "table")
     except BaseException:
@@ -56,7 +59,7 @@ def folder_tables(
 ) -> Relation:
     """Give a file, and these others of its folder, each its own name in a database, and return the first.
 
-    Parquet files become views if all are Parquet. Else each is imported.
+    If all the files are Parquet, each becomes a view. Otherwise each is imported.
     """
     if not isinstance(backend, DuckDB) or view[:-1] != backend.home():
         raise DatabaseError(
@@ -68,7 +71,7 @@ def folder_tables(
     in_place = all(map(_is_parquet, opened.values()))
     for stem, table in opened.items():
         name = (*view[:-1], stem)
-        with backend.registered(_ROWS, scannable(table)):
+        with backend.registered(_REGISTERED, scannable(table)):
             taken = backend.find(name)
             if stem.casefold() == view[-1].casefold() or (taken and not _holds_file(backend, taken.name)):
                 raise DatabaseError(
@@ -77,7 +80,9 @@ def folder_tables(
                 )
             if not taken:
                 rows = (
-                    backend.text(_parquet(os.path.abspath(files[stem]), table.files)) if in_place else _ROWS
+                    backend.text(_read_parquet(os.path.abspath(files[stem]), table.files))
+                    if in_place
+                    else _REGISTERED
                 )
                 backend.rows(
                     f"CREATE {'VIEW' if in_place else 'TABLE'} {backend.quoted(name)} AS FROM {rows}"
@@ -89,8 +94,11 @@ def _is_parquet(table: Any) -> bool:
     return isinstance(table, ds.FileSystemDataset) and isinstance(table.format, ds.ParquetFileFormat)
 
 
-def _parquet(path: str, files: list[str]) -> Node:
-    """A folder or a pattern stays one, so that later files join. Statistics leave NaN out."""
+def _read_parquet(path: str, files: list[str]) -> Node:
+    """Build the call that reads Parquet. A folder or a pattern stays one, so that later files join the view.
+
+    Parquet's statistics leave NaN out, so DuckDB is told not to rule it out by them.
+    """
     if os.path.isfile(path):
         where: Node = string(glob.escape(path))
     else:
@@ -98,7 +106,7 @@ def _parquet(path: str, files: list[str]) -> Node:
         listed = sorted(map(os.path.abspath, files))
         same = sorted(glob.glob(pattern, recursive=True, include_hidden=True)) == listed
         where = (
-            string(pattern) if same else exp.Array(expressions=[string(glob.escape(each)) for each in listed])
+            string(pattern) if same else exp.Array(expressions=[string(glob.escape(file)) for file in listed])
         )
     options = [
         "can_have_nan = true",
@@ -107,8 +115,8 @@ def _parquet(path: str, files: list[str]) -> Node:
     return exp.Table(this=call("read_parquet", where, *map(spaced, options)))
 
 
-def _import(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:
-    """A table named after the file: a new one, or an earlier import that holds the same rows."""
+def _import_file(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:
+    """Return a table named after the file and whether it is new. An import of the same rows is reused."""
     for number in count(1):
         name = (*view[:-1], stem if number == 1 else f"{stem}_{number}")
         taken = backend.find(name)
@@ -116,13 +124,17 @@ def _import(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:
             break
         if taken and taken.kind == "table" and _holds_file(backend, taken.name):
             return taken.name, False
-    backend.rows(f"CREATE TABLE {backend.quoted(name)} AS FROM {_ROWS}")
+    backend.rows(f"CREATE TABLE {backend.quoted(name)} AS FROM {_REGISTERED}")
     return name, True
 
 
 def _holds_file(backend: DuckDB, name: Name) -> bool:
+    """Return whether a table has just the columns and rows of the registered file."""
     table = backend.quoted(name)
-    if len({tuple(row[:2] for row in backend.rows(f"DESCRIBE {each}")) for each in (table, _ROWS)}) > 1:
+    own, files = ([row[:2] for row in backend.rows(f"DESCRIBE {rows}")] for rows in (table, _REGISTERED))
+    if own != files:
         return False
-    differing = f"(FROM {table} EXCEPT ALL FROM {_ROWS}) UNION ALL (FROM {_ROWS} EXCEPT ALL FROM {table})"
+    differing = (
+        f"(FROM {table} EXCEPT ALL FROM {_REGISTERED}) UNION ALL (FROM {_REGISTERED} EXCEPT ALL FROM {table})"
+    )
     return not backend.rows(f"SELECT 1 FROM ({differing}) LIMIT 1")

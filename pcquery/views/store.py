@@ -1,4 +1,4 @@
-"""The `pcquery_concepts` table: one row for each of our views, in the schema of those views.
+"""Read and write `pcquery_concepts`, the table with a row for each of our views in its schema.
 
 Its columns are a stored format, described in docs/databases.md. Later releases may add columns that
 accept NULL, and must keep these.
@@ -8,6 +8,7 @@ import json
 from dataclasses import asdict, dataclass, fields, replace
 
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Forbidden
+from pcquery.data.backends.cache import Topic
 from pcquery.errors import DatabaseError, DocumentError
 from pcquery.sql.nodes import Name
 
@@ -17,6 +18,8 @@ _MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at an
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of the table."""
+
     name: str
     table_name: str
     rule: str
@@ -27,17 +30,19 @@ class Entry:
     pending: str | None = None  # the next entry as JSON, during a change that could not be rolled back
 
     def earlier(self) -> list[str]:
+        """Return the earlier documents, the latest first."""
         try:
             documents = json.loads(self.history)
         except (TypeError, ValueError, RecursionError):
             documents = None
-        if not (isinstance(documents, list) and all(isinstance(each, str) for each in documents)):
+        if not (isinstance(documents, list) and all(isinstance(text, str) for text in documents)):
             raise DocumentError(
                 f"The history of {self.name!r} is damaged; set it to '[]' in {CONCEPTS_TABLE}."
             )
         return documents
 
     def awaiting(self, following: "Entry") -> "Entry":
+        """Return this entry with the next one pending, to be stored while the view is replaced."""
         return replace(self, revision=self.revision + 1, pending=json.dumps(asdict(following)))
 
 
@@ -45,6 +50,7 @@ _COLUMNS = [column.name for column in fields(Entry)]
 
 
 def bounded(documents: list[str]) -> str:
+    """Return as many of the latest documents as a history may hold, as JSON."""
     kept = documents[:MAX_VERSIONS]
     while len(kept) > 1 and sum(map(len, kept)) > _MAX_HISTORY:
         kept.pop()
@@ -56,37 +62,47 @@ class StoreForbidden(Forbidden):
 
 
 class Store:
+    """The table of concepts in one schema. An operation reads it again after each write or lock."""
+
     def __init__(self, backend: Backend, place: Name) -> None:
         self.backend = backend
         self.name = (*place, CONCEPTS_TABLE)
         self.table = backend.quoted(self.name)
 
     def exists(self) -> bool:
+        return self.backend.cache.get(Topic.STORE, ("exists", self.name), self._exists)
+
+    def _exists(self) -> bool:
         if self.backend.find(self.name) is None:
             return False
-        if not set(_COLUMNS) <= set(self.backend.column_names(self.name)):
-            raise DatabaseError(f"The table {CONCEPTS_TABLE} was not made by pcquery; give it another name.")
+        self.backend.cache.get(Topic.SESSION, ("has our columns", self.name), self._check_columns)
         return True
 
+    def _check_columns(self) -> None:
+        if not set(_COLUMNS) <= set(self.backend.column_names(self.name)):
+            raise DatabaseError(f"The table {CONCEPTS_TABLE} was not made by pcquery; give it another name.")
+
     def names(self) -> list[str]:
-        return sorted(
-            {name for (name,) in self._rows(f"SELECT name FROM {self.table}")} if self.exists() else ()
-        )
+        return sorted({name for (name,) in self._select(f"SELECT name FROM {self.table}")})
 
     def read(self, name: str) -> Entry | None:
-        """The entry that describes the view as it is, also after a change that was cut short."""
-        names = self.names()
-        known = (
-            name
-            if name in names
-            else next((each for each in names if each.casefold() == name.casefold()), None)
-        )
-        query = f"SELECT {self._columns()} FROM {self.table} WHERE {self._named(known or '')}"
-        rows = self._rows(f"{query} ORDER BY revision DESC") if known else []
-        if not rows:
-            return None
-        entry = Entry(*rows[0])
-        entry = replace(entry, revision=entry.revision or 0)
+        """Return the entry that describes the view as it is, also after a change that was cut short."""
+        entry = self._latest(name)
+        if entry is None:
+            alike = [known for known in self.names() if known.casefold() == name.casefold()]
+            entry = self._latest(alike[0]) if alike else None
+        return entry and self._settled(entry)
+
+    def _latest(self, name: str) -> Entry | None:
+        query = f"SELECT {self._columns()} FROM {self.table} WHERE {self._named(name)} ORDER BY revision DESC"
+        for row in self._select(query):
+            cells = dict(zip(_COLUMNS, row, strict=True))
+            if cells["name"] == name:  # MySQL's = ignores trailing spaces
+                return Entry(**cells | {"revision": cells["revision"] or 0})
+        return None
+
+    def _settled(self, entry: Entry) -> Entry:
+        """Choose between an entry and its pending one, by the definition that the view has."""
         if entry.pending is None:
             return entry
         try:
@@ -95,7 +111,7 @@ class Store:
             )
         except (TypeError, ValueError, AttributeError):
             raise DocumentError(
-                f"The row of {name!r} is damaged; set its pending to NULL in {CONCEPTS_TABLE}."
+                f"The row of {entry.name!r} is damaged; set its pending to NULL in {CONCEPTS_TABLE}."
             ) from None
         view = self.backend.find((*self.name[:-1], entry.name))
         live = self.backend.definition(view.name) if view and view.kind == "view" else None
@@ -103,26 +119,40 @@ class Store:
 
     def create(self) -> None:
         if not self.exists():
-            self.backend.rows(
+            self._change(
                 f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}, PRIMARY KEY (name))"
             )
 
     def write(self, entry: Entry) -> None:
-        """One statement, so that no reader finds the row gone."""
-        if entry.name not in self.names():
-            return self._insert(entry)
-        changed = [(name, cell) for name, cell in asdict(entry).items() if name != "name"]
-        cells = ", ".join(f"{self.backend.quoted((name,))} = {self._cell(cell)}" for name, cell in changed)
-        self._rows(f"UPDATE {self.table} SET {cells} WHERE {self._named(entry.name)}")
+        """Insert or update the row in one statement, so that no reader finds it gone."""
+        cache, has_row = self.backend.cache, ("has row", self.name, entry.name)
+        if cache.get(Topic.STORE, has_row, lambda: self._latest(entry.name) is not None):
+            changed = [(name, cell) for name, cell in asdict(entry).items() if name != "name"]
+            cells = ", ".join(
+                f"{self.backend.quoted((name,))} = {self._cell(cell)}" for name, cell in changed
+            )
+            self._change(f"UPDATE {self.table} SET {cells} WHERE {self._named(entry.name)}")
+        else:
+            self._insert(entry)
+        cache.get(Topic.STORE, has_row, lambda: True)  # so that a second write need not look
 
     def delete(self, name: str) -> None:
-        self._rows(f"DELETE FROM {self.table} WHERE {self._named(name)}")
+        self._change(f"DELETE FROM {self.table} WHERE {self._named(name)}")
 
     def _insert(self, entry: Entry) -> None:
         cells = ", ".join(map(self._cell, asdict(entry).values()))
-        self._rows(f"INSERT INTO {self.table} ({self._columns()}) VALUES ({cells})")
+        self._change(f"INSERT INTO {self.table} ({self._columns()}) VALUES ({cells})")
+
+    def _select(self, query: str) -> list[tuple]:
+        """Run a query on the table, which finds no rows if there is no table yet."""
+        return self.backend.cache.get(Topic.STORE, query, lambda: self._rows(query) if self.exists() else [])
+
+    def _change(self, statement: str) -> None:
+        self.backend.cache.forget(Topic.STORE)
+        self._rows(statement)
 
     def _rows(self, statement: str) -> list[tuple]:
+        """Run a statement. If the user may not use the table, say which grant they need."""
         try:
             return self.backend.rows(statement)
         except Forbidden as error:
@@ -149,38 +179,42 @@ class Store:
 
 
 class _PartitionedStore(Store):
-    """Spark cannot update a row. So each is a partition, and the next is there before the last goes."""
+    """The table on Spark, which cannot update a row.
 
-    def exists(self) -> bool:
-        found = super().exists()
-        if found:
+    Each row is a partition, and the next revision is inserted before the last one is dropped.
+    """
+
+    def _exists(self) -> bool:
+        found = super()._exists()
+        if found:  # Spark caches a table's files, and another application may have added some
             self.backend.rows(f"REFRESH TABLE {self.table}")
         return found
 
     def create(self) -> None:
-        self.backend.rows(
-            f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}) "
-            "USING parquet PARTITIONED BY (name, revision)"
-        )
+        if not self.exists():
+            self._change(
+                f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}) "
+                "USING parquet PARTITIONED BY (name, revision)"
+            )
 
     def write(self, entry: Entry) -> None:
         self._insert(entry)
-        self._drop(entry.name, f"revision < {entry.revision}")
+        self._drop_revisions(entry.name, f"revision < {entry.revision}")
 
     def delete(self, name: str) -> None:
-        self._drop(name, "TRUE")
+        self._drop_revisions(name, "TRUE")
 
-    def _drop(self, name: str, test: str) -> None:
+    def _drop_revisions(self, name: str, test: str) -> None:
         revisions = self.backend.rows(
             f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
         )
         text = self.backend.text(self.backend.dialect.text(name))
         for (revision,) in sorted(set(revisions)):
-            self.backend.rows(
+            self._change(
                 f"ALTER TABLE {self.table} DROP IF EXISTS PARTITION (name = {text}, revision = {revision})"
             )
 
 
 def store_in(backend: Backend, place: Name) -> Store:
-    """The table of concepts in a schema, whether or not it exists yet."""
+    """Return the table of concepts in a schema, whether or not it exists yet."""
     return (Store if backend.updates_rows else _PartitionedStore)(backend, place)

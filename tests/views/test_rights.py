@@ -5,7 +5,7 @@ import pytest
 import pcquery
 from pcquery.data.backends.postgres import Postgres
 from pcquery.errors import DatabaseError
-from pcquery.views.verify import mean_the_same
+from pcquery.views.definitions import mean_the_same
 from tests.data.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
 from tests.data.backends.test_servers import as_user, mysql, postgres, servers
 

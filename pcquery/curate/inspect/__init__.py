@@ -1,1 +1,1 @@
-"""Looking at a concept without changing it: explain, evaluate, check and diff."""
+"""Look at a concept without changing it: explain, evaluate, check and diff."""

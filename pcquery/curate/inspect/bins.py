@@ -1,4 +1,4 @@
-"""A feature cut into a few bins for a person to look at, each wholly in or out of every condition."""
+"""Cut a feature into a few bins for a person to look at, each wholly in or out of every condition."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -19,37 +19,37 @@ from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, 
 from pcquery.rules.rule import Feature, Rule, whole_text
 
 _BINS = 8
-_MAX_NAMED = 14
+_MAX_NAMED = 14  # the most bins, when the conditions name many values
 
 
 def bins(
     feature: Feature, rows: pa.Table, conditions: Sequence[Condition] = (), linked: LinkedRows = UNLINKED
 ) -> list[Condition]:
-    """Bins for the cells of these rows, ending with the missing ones. Tags overlap; other bins do not."""
+    """Choose bins for the cells of these rows. The last holds missing cells, and only tags overlap."""
     name, values = feature.name, scalars(feature_values(feature, rows, linked)).drop_null()
     missing = (HasAny if feature.role == "tags" else OneOf)(name, (), missing=True)
     if feature.role == "tags":
         tags = values.flatten()
         if whole_text(feature.expression) != feature.expression:  # the most frequent words are fillers
             tags = tags.filter(pc.is_in(tags, pa.array(feature.values, pa.string())))
-        return [*(HasAny(name, (tag,)) for tag in _notable(tags, conditions)), missing]
+        return [*(HasAny(name, (tag,)) for tag in _values_to_show(tags, conditions)), missing]
     if feature.expression.domain and feature.role == "category":
         return [*(OneOf(name, (value,)) for value in feature.expression.domain), missing]
     if feature.role == "range" or any(isinstance(condition, Range) for condition in conditions):
         return [*_ranges(feature, values, conditions), missing]
-    notable = _notable(values, conditions)
-    return [*(OneOf(name, (value,)) for value in notable), NoneOf(name, tuple(sorted(notable))), missing]
+    shown = _values_to_show(values, conditions)
+    return [*(OneOf(name, (value,)) for value in shown), NoneOf(name, tuple(sorted(shown))), missing]
 
 
 def in_bins(
     feature: Feature, within: Sequence[Condition], rows: pa.Table, linked: LinkedRows = UNLINKED
 ) -> NDArray[np.bool_]:
-    """[bin, row]: whether the row is in the bin."""
+    """Return a matrix that says, at [bin, row], whether the row is in the bin."""
     return np.array([np.asarray(passing(Rule.single(part, feature), rows, linked)) for part in within], bool)
 
 
-def _notable(values: pa.Array, conditions: Sequence[Condition]) -> list[Any]:
-    """The values that the conditions name, and then the most frequent."""
+def _values_to_show(values: pa.Array, conditions: Sequence[Condition]) -> list[Any]:
+    """Choose the values that get a bin: those that the conditions name, and then the most frequent."""
     counts = {entry["values"]: entry["counts"] for entry in pc.value_counts(values).to_pylist()}
     named = {value for condition in conditions for value in condition.constants}
     ranked = sorted(
@@ -93,7 +93,7 @@ def _cuts(condition: Condition) -> list[tuple[Any, bool]]:
 
 
 def _rounded(value: Any, ordered: Sequence[Any]) -> Any:
-    """A number with just the digits that the spread of its feature calls for."""
+    """Round a number to just the digits that the spread of its feature calls for."""
     if not isinstance(value, int | float):
         return value
     spread = ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4]

@@ -1,4 +1,4 @@
-"""What replacing one concept with another does to the view."""
+"""Work out what replacing one concept with another does to the view's rows."""
 
 from dataclasses import dataclass, field
 
@@ -15,19 +15,21 @@ from pcquery.curate.results import (
 from pcquery.data.ranked import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
+from pcquery.rules.query import Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A concept as a refinement leaves it."""
+    """A refined concept, with the sentences that say why it changed."""
 
     concept: Concept
     why: list[str] = field(default_factory=list)
 
 
 def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
+    """Count and sample the rows that enter and leave the view."""
     new = BoundConcept(source, after)
     selected = count_members(source, new.query)
     if not source.fits(query_of(before).needs):
@@ -37,7 +39,11 @@ def change(source: Source, before: Concept, after: Concept, saved: bool) -> Chan
             entering=None, leaving=None, entering_rows=[], leaving_rows=[], saved=saved, why=[],
         )  # fmt: skip
     old = BoundConcept(source, before)
-    selected_before, staying = count_members(source, old.query), _shared(old, new)
+    selected_before = count_members(source, old.query)
+    if _is_within(new.query, old.query) or _is_within(old.query, new.query):
+        staying = min(selected, selected_before)
+    else:
+        staying = _count_shared(old, new)
     return Change(
         before=str(before),
         after=str(after),
@@ -45,18 +51,18 @@ def change(source: Source, before: Concept, after: Concept, saved: bool) -> Chan
         selected=selected,
         entering=selected - staying,
         leaving=selected_before - staying,
-        entering_rows=new.shown(_only_in(new, old, selected - staying)),
-        leaving_rows=new.shown(_only_in(old, new, selected_before - staying)),
+        entering_rows=new.shown(_sample_only_in(new, old, selected - staying)),
+        leaving_rows=new.shown(_sample_only_in(old, new, selected_before - staying)),
         saved=saved,
         why=[],
     )
 
 
 def difference(tables: Tables, old: Concept, new: Concept) -> Change:
-    """On the table of the new one."""
+    """Compare two concepts on the new one's table."""
     source = table_of(tables, new)
     result = change(source, followed(old, source), new, saved=False)
-    views = [ranking_text(each.ranking) or "the rule's rows" for each in (old, new)]
+    views = [ranking_text(concept.ranking) or "the rule's rows" for concept in (old, new)]
     if old.origin.table != new.origin.table:
         result["why"].append(f"The old rule was for {old.origin.table!r}; both are run on {source.name!r}.")
     if views[0] != views[1]:
@@ -66,15 +72,26 @@ def difference(tables: Tables, old: Concept, new: Concept) -> Change:
     return result
 
 
-def _shared(one: BoundConcept, other: BoundConcept) -> int:
-    """How many rows are in both views."""
+def _is_within(inner: Query, outer: Query) -> bool:
+    """Return whether one view only adds clauses to another, as a removal or a ban does."""
+    if outer.top is not None or outer.floor is not None:
+        return False
+    return all(
+        clause in inner.rows.clauses
+        and all(inner.rows.feature(test.feature) == outer.rows.feature(test.feature) for test in clause)
+        for clause in outer.rows.clauses
+    )
+
+
+def _count_shared(one: BoundConcept, other: BoundConcept) -> int:
+    """Count the rows that are in both views."""
     if other.query.top is None:
         return eligible(one.members, other.query).count()
     return int(one.in_view(other.members.head(None)).sum())
 
 
-def _only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
-    """A few of the `count` rows that are in one view, and not in the other."""
+def _sample_only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
+    """Sample a few of the `count` rows that are in one view, and not in the other."""
     if count and other.query.top is not None:
         rows = bound.members.sample(2 * other.query.top + SHOWN, key=bound.key)
         return bound.spread(rows.filter(~other.in_view(rows)), SHOWN)
@@ -84,6 +101,7 @@ def _only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
         found = bound.members.where(below).sample(SHOWN, key=bound.key)
     for clause in rule.clauses:
         if len(found) < min(count, SHOWN) and clause not in bound.query.rows.clauses:
-            rows = bound.members.within(rule.having(failing(clause))).sample(SHOWN, key=bound.key)
+            fails = bound.members.test(rule.having(failing(clause)))
+            rows = bound.members.where(fails, few=count <= SHOWN).sample(SHOWN, key=bound.key)
             found = pa.concat_tables([found, bound.without(rows, found)])
     return bound.spread(found, SHOWN)

@@ -1,4 +1,4 @@
-"""Whether a concept still means what it did, for CI and cron."""
+"""Check whether a concept still means what it did. This is meant to run from CI or cron."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +22,7 @@ from pcquery.data.ranked import count_members
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
 from pcquery.learning.features.coders import value_counts
+from pcquery.notices import option
 from pcquery.rules.conditions import NoneOf, OneOf
 from pcquery.rules.expressions.linked import Linked, rolls
 from pcquery.rules.rule import Feature, Rule
@@ -29,46 +30,48 @@ from pcquery.rules.text import counted, listed, printable
 from pcquery.rules.wording import is_open
 from pcquery.views.catalog import Views
 
-TOLERANCE = 0.5
-_MAX_UNSEEN = 50
+TOLERANCE = 0.5  # the share by which a view may grow or shrink
+_MAX_UNSEEN = 50  # values of one feature
 _SAMPLED_FOR_UNSEEN = 20_000  # rows
 
 
 def check_all(views: Views, tolerance: float) -> Checks:
-    """One concept that cannot be read does not hide the others."""
+    """Check every view. One whose concept cannot be read does not hide the others."""
     found = {}
     for name in views.names():
+        if found:  # checking a view takes a while, and someone may have refined the next one meanwhile
+            views.backend.expect_changes()
         try:
             found[name] = check(views, views.concept(name), partial(views.fault, name), tolerance)
         except (DocumentError, DatabaseError) as error:
             found[name] = _failed(Concept(Rule()), [Fault(kind="view", message=str(error))])
-    return Checks(ok=all(each["ok"] for each in found.values()), views=found)
+    return Checks(ok=all(result["ok"] for result in found.values()), views=found)
 
 
 def is_outdated(bound: BoundConcept) -> bool:
-    """Whether `check` has something to say that relearning would settle."""
+    """Return whether `check` has something to say that relearning would settle."""
     concept = bound.concept
     rows, selected = bound.population.count(), bound.source.within(concept.rule).count()
-    if not concept.report.rows or _examples(bound) or _size(concept, rows, selected, TOLERANCE):
+    if not concept.report.rows or _example_faults(bound) or _size_faults(concept, rows, selected, TOLERANCE):
         return True
-    return any(_unseen(bound, feature) for feature in concept.rule.features)
+    return any(_unseen_values(bound, feature) for feature in concept.rule.features)
 
 
 def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], tolerance: float) -> Check:
-    """`view_fault` says how the concept's view, if it has one, fails to be what the concept says."""
+    """Check one concept. `view_fault` says how its view, if it has one, differs from what it describes."""
     if not tolerance >= 0:
-        raise InputError(f"tolerance cannot be {tolerance!r}; give a share such as 0.5.")
+        raise InputError(f"{option('tolerance')} cannot be {tolerance!r}; give a share such as 0.5.")
     try:
         source = views.tables.source(concept.origin.table)
     except PCQueryError as error:
         return _failed(concept, [Fault(kind="table", message=str(error))])
-    if problems := _columns(source, concept):
+    if problems := _column_faults(source, concept):
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
-    rows, selected = bound.population.count(), source.within(concept.rule).count()
     problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
-    problems += _examples(bound) + _size(concept, rows, selected, tolerance)
-    unseen = [value for feature in concept.rule.features for value in _unseen(bound, feature)]
+    rows, selected = bound.population.count(), source.within(concept.rule).count()
+    problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
+    unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
     result = Check(
         ok=not problems,
         problems=problems,
@@ -89,7 +92,7 @@ def _failed(concept: Concept, problems: list[Fault]) -> Check:
     return Check(ok=False, problems=problems, selected_then=concept.report.selected, selected=None, unseen=[])
 
 
-def _columns(source: Source, concept: Concept) -> list[Fault]:
+def _column_faults(source: Source, concept: Concept) -> list[Fault]:
     problems, needs = [], concept.rule & query_of(concept).needs
     for table in needs.linked:
         try:
@@ -105,7 +108,7 @@ def _columns(source: Source, concept: Concept) -> list[Fault]:
     return problems
 
 
-def _examples(bound: BoundConcept) -> list[Fault]:
+def _example_faults(bound: BoundConcept) -> list[Fault]:
     concept, messages = bound.concept, []
     if gone := bound.lost(concept.origin.examples):
         named = f" ({listed([printable(row) for row in gone], 8)})"
@@ -113,19 +116,17 @@ def _examples(bound: BoundConcept) -> list[Fault]:
             f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
         )
     # Examples are meant to age out of a rolling rule.
-    rolling = {each.name for each in concept.rule.features if rolls(each.expression)}
-    lasting = tuple(clause for clause in concept.clauses if not rolling & {each.feature for each in clause})
+    rolling = {feature.name for feature in concept.rule.features if rolls(feature.expression)}
+    lasting = tuple(clause for clause in concept.clauses if not rolling & {test.feature for test in clause})
     left_out = bound.passing(bound.examples, concept.rule.having(lasting)).to_pylist().count(False)
-    if (
-        concept.report.examples
-        and (more := left_out - (concept.report.examples - concept.report.covered)) > 0
-    ):
+    more = left_out - (concept.report.examples - concept.report.covered)
+    if concept.report.examples and more > 0:
         messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")
     return [Fault(kind="examples", message=message) for message in messages]
 
 
-def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Fault]:
-    """A jump is more than noise, and more than the rest of the table grew or shrank."""
+def _size_faults(concept: Concept, rows: int, selected: int, tolerance: float) -> list[Fault]:
+    """Report a size of 0, or a jump beyond both noise and what the rest of the table grew or shrank."""
     then = concept.report
     if not selected:
         return [
@@ -148,12 +149,12 @@ def _size(concept: Concept, rows: int, selected: int, tolerance: float) -> list[
     return []
 
 
-def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
-    """Values that learning never saw, among the selected rows, where a condition on it is open."""
+def _unseen_values(bound: BoundConcept, feature: Feature) -> list[Unseen]:
+    """Find the values that learning never saw, and that an open condition on the feature lets in."""
     rule = bound.rule
     if feature.role != "category" or not feature.values:
         return []
-    if not any(is_open(rule, c) for c in rule.conditions() if c.feature == feature.name):
+    if not any(is_open(rule, test) for test in rule.conditions() if test.feature == feature.name):
         return []
     column = feature.expression.label
     new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
@@ -166,7 +167,7 @@ def _unseen(bound: BoundConcept, feature: Feature) -> list[Unseen]:
 
 
 def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
-    """Those of a lookup that a sample shows, each with its rows in the whole source."""
+    """Find a linked feature's commonest values in a sample, and count each in the whole source."""
     rows = source.sample(_SAMPLED_FOR_UNSEEN)
     values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
     common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()

@@ -1,4 +1,4 @@
-"""A concept against the rows that are known to belong."""
+"""Measure a concept against the rows that are known to belong."""
 
 import os
 from dataclasses import asdict
@@ -24,7 +24,7 @@ _MAX_COMPARED_FEATURES = 60
 
 
 def evaluate(bound: BoundConcept, truth: Any, tables: Tables, encoding: str | None) -> Evaluation:
-    """`truth` is a list of rows in any form. Text that names no file or table is a predicate."""
+    """Compare the view with `truth`: a list of rows in any form, or else text that is a SQL predicate."""
     if isinstance(truth, str) and not (os.path.exists(truth) or is_table_file(truth)):
         try:
             truth = tables.source(truth)
@@ -36,8 +36,8 @@ def evaluate(bound: BoundConcept, truth: Any, tables: Tables, encoding: str | No
 
 
 def _against_predicate(bound: BoundConcept, predicate: str) -> Evaluation:
-    truth, _ = bound.source.satisfying(predicate)
-    in_view, _ = bound.members.satisfying(predicate)
+    truth, _ = bound.source.satisfying(predicate, bound.options.today)
+    in_view, _ = bound.members.satisfying(predicate, bound.options.today)
     total, hits = truth.count(), in_view.count()
     if not total:
         raise InputError(f"No row passes {predicate!r}, so there is nothing to compare with; check it.")
@@ -62,7 +62,10 @@ def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Eval
 
 
 def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found: pa.Table) -> Evaluation:
-    """From the counts of true rows and of those selected, and samples of both."""
+    """Work out the figures from `total` true rows, of which the view selects `hits`.
+
+    `truth` is a sample of the true rows, and `found` is a sample of the selected ones among them.
+    """
     chosen = bound.members
     selected = chosen.count()
     wrong = bound.in_order(bound.without(chosen.sample(_COMPARED_ROWS, key=bound.key), found))
@@ -86,10 +89,10 @@ def _worst(rows: pa.Table, badness: np.ndarray) -> pa.Table:
 
 
 def _surprise(bound: BoundConcept, rows: pa.Table, truth: pa.Table) -> np.ndarray:
-    """How much rarer each row's cells are among the true rows than in the table, summed over columns."""
+    """Sum, over each row's cells, how much rarer they are among the true rows than in the table."""
     surprise = np.zeros(len(rows))
     for feature in assign_roles(bound.sample, key=bound.key)[0][:_MAX_COMPARED_FEATURES]:
         within = bins(feature, bound.sample)
-        usual, true, own = (in_bins(feature, within, each) for each in (bound.sample, truth, rows))
+        usual, true, own = (in_bins(feature, within, table) for table in (bound.sample, truth, rows))
         surprise += np.log((usual.mean(axis=1) + 0.01) / (true.mean(axis=1) + 0.01)) @ own
     return surprise

@@ -1,9 +1,4 @@
-"""Why rows are in a concept, and why others are out.
-
-The linked rows behind a verdict on one row.
-
-Where rows stand by their score, and why.
-"""
+"""Explain why rows are in a concept and why others are out: for the whole table, or for one row."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,110 +35,22 @@ from pcquery.rules.simplify import failing
 from pcquery.rules.text import folded
 from pcquery.rules.wording import describe_clause
 
-_SHOWN_ROWS = 5
-_FURTHER_COLUMNS = 4  # beyond those that the rule reads
-
-
-def evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iterator[Evidence]:
-    """`row` is a table of one row."""
-    parts = bound.rule.linked
-
-    def shown_source(name: str) -> Source:
-        source = bound.source.sibling(name)
-        read = source.typed_for(parts[name]).stored
-        hidden = {folded(each) for each in bound.options.exclude}
-        further = [
-            each.name
-            for each in source.schema
-            if column_type(each)
-            and each.name not in read
-            and not hidden & {folded(each.name), folded(f"{name}.{each.name}")}
-        ]
-        return replace(source, stored=source.only(further[:_FURTHER_COLUMNS]).stored | read)
-
-    linked = LinkedRows(Fetcher(row, shown_source).table_at)
-    for condition in clause:
-        if isinstance(summary := bound.rule.feature(condition.feature).expression, Summary):
-            yield _of_summary(summary, condition, row, linked)
-
-
-def _of_summary(summary: Summary, condition: Condition, row: pa.Table, linked: LinkedRows) -> Evidence:
-    tests = summary.tests_for(condition) or () if summary.function == "tags" else summary.where
-    reached = linked.passing(summary.path, tests)
-    rows = reached.table.take(reached.places[reached.owners == linked.owners_of(summary.path, row)[0]])
-    keys = {
-        column.name
-        for each in (summary.path[-1].other, *(e.columns for e in summary.inner))
-        for column in each
-    }
-    shown = [
-        *(
-            StoredColumn(Column(each.name, column_type(each) or "text"))
-            for each in rows.schema
-            if each.name not in keys and column_type(each)
-        ),
-        *summary.inner,
-    ]
-    there = linked.at(summary.path)
-    cells = {each.label: shown_values(each, rows, there) for each in shown}
-    records = [{label: column[place] for label, column in cells.items()} for place in range(len(rows))]
-    records.sort(key=str)
-    if summary.of and summary.function != "tags":
-        label = summary.of.label
-        filled = [each for each in records if each[label] is not None]
-        filled.sort(key=lambda each: each[label], reverse=summary.function != "min")
-        records = filled + [each for each in records if each[label] is None]
-    first = [{label: json_cell(cell) for label, cell in each.items()} for each in records[:_SHOWN_ROWS]]
-    return Evidence(table=summary.path[-1].table, count=len(rows), rows=first)
-
-
-def points_of_row(bound: BoundConcept, score: Score, row: pa.Table) -> list[Points]:
-    """What adds up to the score of a table of one row."""
-    card, linked = score.card, linked_rows(bound.source, score.needs, row)
-    tally, labels = Tally(card, row, linked), card.tests.labels()
-
-    def earned(lines: tuple[Line, ...], branch: int | None) -> list[Points]:
-        found = []
-        for line in lines:
-            if points := int(tally.of_line(line)[0]):
-                [cell] = shown_values(card.feature(line).expression, row, linked)
-                reason = card.words(line) + " (unknown)" * (cell is None and not line.condition.missing)
-                cells = {labels[line.condition.feature]: json_cell(cell)}
-                found.append(Points(points=points, reason=reason, branch=branch, cells=cells))
-        return found
-
-    passes = bound.passing(row)[0].as_py()
-    found = [Points(points=card.rule_points, reason=PASSES_RULE, branch=None, cells={})] * passes
-    branches = [
-        [Points(points=each.base, reason=ANY_ROW, branch=number, cells={})] * bool(each.base)
-        + earned(each.lines, number)
-        for number, each in enumerate(card.branches, 1)
-    ]
-    best = max(branches, key=lambda lines: sum(each["points"] for each in lines), default=[])
-    return found + earned(card.lines, None) + best
-
-
-def new_members(bound: BoundConcept, query: Query, count: int, worst: bool = False) -> list[Row]:
-    """The best rows of the view that are no examples, or the worst, each with its score."""
-    assert query.score is not None
-    rows, _ = by_score(bound.members, query, count + len(bound.examples), worst)
-    rows = bound.without(rows, bound.examples)[:count]
-    scores = scores_of(bound.source, query.score, rows).tolist()
-    return [row | {"score": score} for row, score in zip(bound.shown(rows), scores, strict=True)]
-
-
-SHOWN = 8  # rows of each kind
-_MAX_LEFT_OUT = 100
+SHOWN = 8  # sample rows of each kind
+_MAX_LEFT_OUT = 100  # examples that are listed as left out
+_SHOWN_LINKED_ROWS = 5
+_FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those that the rule reads
 
 
 def explain(bound: BoundConcept) -> Explanation:
     rule, examples = bound.rule, bound.examples
     rows, selected = bound.source.counts([Rule(), rule])
-    steps = waterfall(bound)
+    steps = _waterfall(bound)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
     members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
-    ranked = bound.ranked
-    best, worst = (new_members(bound, ranked, SHOWN, end) if ranked else [] for end in (False, True))
+    best, worst = [], []
+    if bound.ranked:
+        best = _ranked_new_members(bound, bound.ranked)
+        worst = _ranked_new_members(bound, bound.ranked, worst=True)
     return Explanation(
         rule=str(bound.concept),
         rows=rows,
@@ -159,7 +66,8 @@ def explain(bound: BoundConcept) -> Explanation:
     )
 
 
-def waterfall(bound: BoundConcept) -> list[Step]:
+def _waterfall(bound: BoundConcept) -> list[Step]:
+    """Apply the clauses one by one, and count what each leaves and removes."""
     rule, steps = bound.rule, []
     examples = bound.examples
     for number, clause in enumerate(rule.clauses):
@@ -179,6 +87,31 @@ def waterfall(bound: BoundConcept) -> list[Step]:
     return steps
 
 
+def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
+    """Sample a few rows for each of the clauses that alone keep the most rows out."""
+    deciding = sorted(
+        (step for step in steps if step["removes_alone"]), key=lambda step: -step["removes_alone"]
+    )
+    numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
+    rules = [bound.rule.having(_failing_only(bound.rule, number)) for number in numbers]
+    found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
+    return bound.shown(pa.concat_tables(found)) if found else []
+
+
+def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:
+    """Return clauses that select the rows which fail this clause of the rule and no other."""
+    return (*rule.clauses[:number], *failing(rule.clauses[number]), *rule.clauses[number + 1 :])
+
+
+def _ranked_new_members(bound: BoundConcept, query: Query, worst: bool = False) -> list[Row]:
+    """Return the view's best rows that are not examples, or its worst, each with its score."""
+    assert query.score is not None
+    rows, _ = by_score(bound.members, query, SHOWN + len(bound.examples), worst)
+    rows = bound.without(rows, bound.examples)[:SHOWN]
+    scores = scores_of(bound.source, query.score, rows).tolist()
+    return [row | {"score": score} for row, score in zip(bound.shown(rows), scores, strict=True)]
+
+
 def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
     rows = bound.find([key])
     if len(rows) > 1:
@@ -190,35 +123,102 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
             clause=number,
             rule=describe_clause(bound.rule, clause),
             passes=number not in row["fails"],
-            cells={label: row["cells"][label] for label in (labels[each.feature] for each in clause)},
+            cells={label: row["cells"][label] for label in (labels[test.feature] for test in clause)},
         )
         for number, clause in enumerate(bound.rule.clauses, start=1)
     ]
     for verdict, clause in zip(clauses, bound.rule.clauses, strict=True):
-        if found := list(evidence(bound, clause, rows)):
+        if found := list(_clause_evidence(bound, clause, rows)):
             verdict["linked"] = found
     score = bound.ranked and bound.ranked.score
-    points = points_of_row(bound, score, rows) if score else []
+    points = _points_of_row(bound, score, rows) if score else []
     return RowExplanation(
         row=row,
         selected=not row["fails"],
         in_view=bool(bound.in_view(rows)[0]),
         clauses=clauses,
-        score=sum(each["points"] for each in points) if score else None,
+        score=_total(points) if score else None,
         points=points,
     )
 
 
-def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:
-    return (*rule.clauses[:number], *failing(rule.clauses[number]), *rule.clauses[number + 1 :])
+def _clause_evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iterator[Evidence]:
+    """Yield the linked rows behind each summary that the clause tests. `row` is a table of one row."""
+    parts = bound.rule.linked
+
+    def shown_source(name: str) -> Source:
+        source = bound.source.sibling(name)
+        read = source.typed_for(parts[name]).stored
+        hidden = set(map(folded, bound.options.exclude))
+        further = [
+            column.name
+            for column in source.schema
+            if column_type(column)
+            and column.name not in read
+            and not hidden & {folded(column.name), folded(f"{name}.{column.name}")}
+        ]
+        return replace(source, stored=source.only(further[:_FURTHER_COLUMNS]).stored | read)
+
+    linked = LinkedRows(Fetcher(row, shown_source).table_at)
+    for condition in clause:
+        if isinstance(summary := bound.rule.feature(condition.feature).expression, Summary):
+            yield _summary_evidence(summary, condition, row, linked)
 
 
-def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
-    """A few for each of the clauses that alone keep the most rows out."""
-    deciding = sorted(
-        (step for step in steps if step["removes_alone"]), key=lambda step: -step["removes_alone"]
-    )
-    numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
-    rules = [bound.rule.having(_failing_only(bound.rule, number)) for number in numbers]
-    found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
-    return bound.shown(pa.concat_tables(found)) if found else []
+def _summary_evidence(summary: Summary, condition: Condition, row: pa.Table, linked: LinkedRows) -> Evidence:
+    tests = summary.tests_for(condition) or () if summary.function == "tags" else summary.where
+    reached = linked.passing(summary.path, tests)
+    rows = reached.table.take(reached.places[reached.owners == linked.owners_of(summary.path, row)[0]])
+    known = {column.name for column in summary.path[-1].other}
+    known |= {column.name for expression in summary.inner for column in expression.columns}
+    further = [
+        StoredColumn(Column(column.name, kind))
+        for column in rows.schema
+        if column.name not in known and (kind := column_type(column))
+    ]
+    beyond = linked.at(summary.path)
+    cells = {
+        expression.label: shown_values(expression, rows, beyond) for expression in (*further, *summary.inner)
+    }
+    records = [{label: column[place] for label, column in cells.items()} for place in range(len(rows))]
+    records.sort(key=str)
+    if summary.of and summary.function != "tags":  # the values that decide the summary come first
+        label = summary.of.label
+        filled = [record for record in records if record[label] is not None]
+        filled.sort(key=lambda record: record[label], reverse=summary.function != "min")
+        records = filled + [record for record in records if record[label] is None]
+    first = [
+        {label: json_cell(cell) for label, cell in record.items()} for record in records[:_SHOWN_LINKED_ROWS]
+    ]
+    return Evidence(table=summary.path[-1].table, count=len(rows), rows=first)
+
+
+def _points_of_row(bound: BoundConcept, score: Score, row: pa.Table) -> list[Points]:
+    """List the points that add up to a row's score. `row` is a table of one row."""
+    card, linked = score.card, linked_rows(bound.source, score.needs, row)
+    tally, labels = Tally(card, row, linked), card.tests.labels()
+
+    def earned(lines: tuple[Line, ...], branch: int | None) -> list[Points]:
+        found = []
+        for line in lines:
+            if points := int(tally.of_line(line)[0]):
+                [cell] = shown_values(card.feature(line).expression, row, linked)
+                reason = card.words(line)
+                if cell is None and not line.condition.missing:
+                    reason += " (unknown)"
+                cells = {labels[line.condition.feature]: json_cell(cell)}
+                found.append(Points(points=points, reason=reason, branch=branch, cells=cells))
+        return found
+
+    found = []
+    if bound.passing(row)[0].as_py():
+        found.append(Points(points=card.rule_points, reason=PASSES_RULE, branch=None, cells={}))
+    branches = []
+    for number, branch in enumerate(card.branches, 1):
+        base = [Points(points=branch.base, reason=ANY_ROW, branch=number, cells={})] if branch.base else []
+        branches.append(base + earned(branch.lines, number))
+    return found + earned(card.lines, None) + max(branches, key=_total, default=[])
+
+
+def _total(lines: list[Points]) -> int:
+    return sum(line["points"] for line in lines)

@@ -1,4 +1,8 @@
-"""What pcquery asks of an engine. Every statement runs through `Backend.rows` or `Backend.arrow`."""
+"""Define what pcquery asks of a database engine: run SQL, read the catalogue, and change views.
+
+Every statement goes through `Backend.rows` or `Backend.arrow`, which turn the driver's errors into ours.
+This module loads neither Arrow nor sqlglot, so that reading a stored concept stays quick.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import quote, unquote
 
+from pcquery.data.backends.cache import OperationCache, Topic, cached
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
 from pcquery.rules.query import Query
@@ -25,19 +29,29 @@ if TYPE_CHECKING:
 
 CONCEPTS_TABLE = "pcquery_concepts"
 DRAWS = 2**40  # `Backend.draw` is uniform below this
-SAVEPOINT = ("SAVEPOINT pcquery", "RELEASE pcquery", "ROLLBACK TO pcquery", "RELEASE pcquery")
+_MAX_REUSED_BYTES = 4_000_000
+
+# The arguments of `Backend.block`: the statements that begin it, end it and undo it.
 TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK")
+SAVEPOINT = ("SAVEPOINT pcquery", "RELEASE pcquery", "ROLLBACK TO pcquery", "RELEASE pcquery")
+
+# What a statement may change, by its first word. Any other statement may change anything.
+_CHANGED_BY: dict[str, tuple[Topic, ...]] = {
+    **dict.fromkeys(("SELECT", "FROM", "WITH", "SHOW", "DESCRIBE", "REFRESH", "DO"), ()),
+    **dict.fromkeys(("INSERT", "UPDATE", "DELETE"), (Topic.ROWS,)),
+    **dict.fromkeys(("CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE"), (Topic.CATALOGUE, Topic.ROWS)),
+}
 
 
 class Forbidden(DatabaseError):
-    """The engine refused for want of a right."""
+    """The engine refused because the user lacks a right."""
 
 
 @dataclass(frozen=True)
 class Relation:
     """A table or view, as the catalogue spells it."""
 
-    name: Name  # in full
+    name: Name  # fully qualified
     kind: Literal["table", "view"]
     temporary: bool = False
 
@@ -56,7 +70,7 @@ class ColumnReader:
 
     field: pa.Field
     read: Node
-    hashable: Node = None  # where the engine cannot hash what `read` gives
+    hashable: Node = None  # hashed in place of `read`, if the engine cannot hash that
 
 
 @dataclass(frozen=True)
@@ -66,40 +80,101 @@ class ViewQuery:
 
 
 class Backend(ABC):
+    """One connection to one engine."""
+
     dialect_name: str
-    name_type = text_type = "TEXT"  # of the columns of pcquery_concepts
-    longest_name = 255  # of a view, in bytes
-    attaches = False  # other databases, for as long as the connection lasts
-    updates_rows = True  # whether it has UPDATE and DELETE
+    name_type = text_type = "TEXT"  # the types of the columns of pcquery_concepts
+    longest_name = 255  # the most bytes in a view's name
+    attaches = False  # whether other databases can be attached for as long as the connection lasts
+    updates_rows = True  # whether the engine has UPDATE and DELETE
 
     def __init__(self, connection: Any, owned: bool, secrets: Sequence[str] = ()) -> None:
         self.connection = connection
-        self.owned = owned
-        self.secrets = secrets
+        self.owned = owned  # whether pcquery opened the connection, and so may close it
+        self.secrets = secrets  # texts that no message may show
+        self.cache = OperationCache()
 
     @property
     def dialect(self) -> Dialect:
-        """Loaded on first use: sqlglot takes longer to import than `pcquery show` takes to run."""
+        """Load the dialect on first use: sqlglot takes longer to import than `pcquery show` takes to run."""
         return dialect_named(self.dialect_name)
 
     def close(self) -> None:
         if self.owned:
             self.connection.close()
 
+    # Operations and transactions
+
+    def operation(self) -> AbstractContextManager[None]:
+        """Within this block, read the catalogue and count the same rows only once. Blocks may nest.
+
+        Our own statements forget what they change. Other people's changes are seen once the outermost block
+        has ended, or a `transaction` has begun, or `expect_changes` was called.
+        """
+        return self.cache.opened()
+
+    def expect_changes(self) -> None:
+        """Forget whatever another client can change. Call this after a wait, such as one at a prompt."""
+        self.cache.forget(Topic.CATALOGUE, Topic.STORE, Topic.ROWS)
+
     @contextmanager
-    def operation(self) -> Iterator[None]:
-        """Mark the extent of one operation. Blocks may nest."""
-        yield
+    def transaction(self) -> Iterator[bool]:
+        """Keep pcquery's other writers out, and yield whether a failure will roll everything back."""
+        try:
+            with self._locked() as is_atomic:
+                self.expect_changes()  # another writer may have finished just before we got the lock
+                yield is_atomic
+        except BaseException:
+            self.cache.forget(*Topic)  # what was read in the block may have been rolled back
+            raise
+
+    @abstractmethod
+    def _locked(self) -> AbstractContextManager[bool]:
+        """Take this engine's lock or begin its transaction, and yield what `transaction` yields."""
+
+    @contextmanager
+    def block(self, begin: str, commit: str, *undo: str) -> Iterator[None]:
+        """Run `begin`, and end with `commit` or, on any failure or Ctrl-C, with the statements of `undo`."""
+        with self.reporting():
+            self.run(begin)
+            try:
+                yield
+                self.run(commit)
+            except BaseException:
+                with suppress(DatabaseError, *self.errors):
+                    for statement in undo:
+                        self.run(statement)
+                raise
 
     # Running SQL
 
     def rows(self, statement: Node | str) -> list[tuple]:
+        """Run a statement and return its rows, if it has any."""
+        sql = self.text(statement)
+        self.cache.forget(*changed_by(sql))
         with self.reporting():
-            return self._rows(self.text(statement))
+            return self._rows(sql)
 
-    def arrow(self, query: Node | str, schema: pa.Schema) -> pa.Table:
+    def arrow(self, query: Node | str, schema: pa.Schema, reuse: bool = False) -> pa.Table:
+        """Run a query and return its rows with the names and types of the schema.
+
+        With `reuse`, a small result is kept for the rest of the operation.
+        """
+        sql = self.text(query)
         with self.reporting():
-            return self._arrow(self.text(query), schema)
+            if not reuse:
+                return self._arrow(sql, schema)
+            return self.cache.get(
+                Topic.ROWS,
+                (sql, schema.serialize().to_pybytes()),
+                lambda: self._arrow(sql, schema),
+                keep_if=lambda rows: rows.nbytes <= _MAX_REUSED_BYTES,
+            )
+
+    def figures(self, query: Node) -> tuple:
+        """Return the one row of a query for counts, which an operation runs only once."""
+        sql = self.text(query)
+        return self.cache.get(Topic.ROWS, sql, lambda: self.rows(sql)[0])
 
     def text(self, statement: Node | str) -> str:
         return statement if isinstance(statement, str) else self.dialect.sql(statement)
@@ -108,7 +183,7 @@ class Backend(ABC):
         return self.text(self.dialect.table(name))
 
     def literal(self, text: str) -> str:
-        """A string of any length, for a statement that nobody reads."""
+        """Spell a string of any length. The result need not be readable, so it is not for a view's SQL."""
         return self.text(self.dialect.quoted(text))
 
     @contextmanager
@@ -123,11 +198,11 @@ class Backend(ABC):
     @property
     @abstractmethod
     def errors(self) -> tuple[type[Exception], ...]:
-        """What the driver raises."""
+        """Return the exceptions that the driver raises."""
 
     @abstractmethod
     def forbids(self, error: Exception) -> bool:
-        """Whether this error says that the user may not write."""
+        """Return whether this error says that the user lacks a right."""
 
     @abstractmethod
     def run(self, sql: str) -> list[tuple]:
@@ -141,100 +216,94 @@ class Backend(ABC):
 
         return from_rows(self._rows(sql), schema)
 
-    @abstractmethod
-    def transaction(self) -> AbstractContextManager[bool]:
-        """Keep other writers out. It yields whether a failure will roll everything back."""
-
-    @contextmanager
-    def between(self, begin: str, commit: str, *undo: str) -> Iterator[None]:
-        """A block that ends with `commit` or, on any failure or Ctrl-C, with the statements of `undo`."""
-        with self.reporting():
-            self.run(begin)
-            try:
-                yield
-                self.run(commit)
-            except BaseException:
-                with suppress(DatabaseError, *self.errors):
-                    for statement in undo:
-                        self.run(statement)
-                raise
-
-    # The catalogue
+    # Finding schemas and tables
 
     @abstractmethod
     def home(self) -> Name:
-        """Where a name that is not qualified is created."""
-
-    @abstractmethod
-    def relations(self, qualifier: Name = ()) -> list[Relation]:
-        """At least those under the qualifier; with none, at least those that a bare name can mean."""
-
-    def schema(self, place: Name) -> Name | None:
-        """A schema as the catalogue spells it, if there is one."""
-        alike = [
-            each for each in self.schemas() if list(map(str.casefold, each)) == list(map(str.casefold, place))
-        ]
-        return place if place in alike else next(iter(alike), None)
+        """Return the schema in which an unqualified name is created."""
 
     @abstractmethod
     def schemas(self) -> list[Name]: ...
 
     def search_path(self) -> list[Name]:
+        """Return the schemas in which an unqualified name is looked for, in order."""
         return [self.home()]
 
+    def places(self, qualifier: Name) -> list[Name]:
+        """Return the full names of the schemas that a qualifier can stand for."""
+        return [(*self.home()[: -len(qualifier)], *qualifier)]
+
+    def schema(self, place: Name) -> Name | None:
+        """Return a schema's name as the catalogue spells it, or None if there is no such schema."""
+        alike = [schema for schema in self.schemas() if _casefolded(schema) == _casefolded(place)]
+        return place if place in alike else next(iter(alike), None)
+
+    @abstractmethod
+    def relations(self, qualifier: Name = ()) -> list[Relation]:
+        """List at least the relations under a qualifier, or with none, those that a bare name can mean."""
+
     def find(self, name: Name) -> Relation | None:
-        """What a name means in a query. Letter case counts only where it must."""
+        """Return what a name means in a query. Letter case counts only between names that differ in it."""
         listed = self.relations(name[:-1])
         places = self.places(name[:-1]) if len(name) > 1 else self.search_path()
-        for spell in (str, str.casefold):
+        for spell in (tuple, _casefolded):
             for place in places:
+                wanted = spell((*place, name[-1]))
                 for relation in listed:
-                    if list(map(spell, relation.name)) == list(map(spell, (*place, name[-1]))):
+                    if spell(relation.name) == wanted:
                         return relation
         return None
 
-    def places(self, qualifier: Name) -> list[Name]:
-        """The full names that a qualifier can stand for."""
-        return [(*self.home()[: -len(qualifier)], *qualifier)]
-
     def locate(self, table: str) -> Relation:
-        """A table by the name that a user gave."""
+        """Find a table by the name that a user typed, or refuse with the names that there are."""
         name = split_name(table)
         if found := self.find(name) or self.find((table,)):
             return found
-        known = [self.short(relation.name) for relation in self.relations(name[:-1])]
-        known = [each for each in known if not each.endswith(CONCEPTS_TABLE)]
+        names = [self.short(relation.name) for relation in self.relations(name[:-1])]
+        known = [other for other in names if not other.endswith(CONCEPTS_TABLE)]
         listed = f"it has {', '.join(map(repr, sorted(known)[:8]))}." if known else "it has no tables."
         raise InputError(f"The database has no table {table!r}; {suggestion(table, known, listed)}")
 
     def short(self, name: Name) -> str:
-        """A full name, without the parts that go without saying."""
-        return join_name(self.relative(name, self.home()))
+        """Spell a full name without the leading parts that it shares with the home schema."""
+        for part in self.home():
+            if name[0] != part:
+                break
+            name = name[1:]
+        return join_name(name)
 
-    def relative(self, name: Name, place: Name) -> Name:
-        while place and name[0] == place[0]:
-            name, place = name[1:], place[1:]
-        return name
+    # Describing tables
+
+    def columns(self, name: Name) -> list[ColumnReader]:
+        """Describe the columns of a table or view."""
+        version = self._table_version(name)
+        topic = Topic.CATALOGUE if version is None else Topic.SESSION  # a version in the key cannot go stale
+        return self.cache.get(topic, ("columns", name, version), lambda: self._columns(name))
 
     @abstractmethod
-    def columns(self, name: Name) -> list[ColumnReader]: ...
+    def _columns(self, name: Name) -> list[ColumnReader]: ...
+
+    def _table_version(self, name: Name) -> tuple | None:
+        """Return a value that changes whenever the table's columns may have, if one is cheap to get."""
+        return None
 
     def column_names(self, name: Name) -> list[str]:
         return [column.field.name for column in self.columns(name)]
 
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
-        """A column as the type that a rule expects, where this engine keeps that type in another."""
+        """Read a column as the type that a rule expects, where this engine keeps that type in another."""
         return stored
 
     def primary_key(self, name: Name) -> tuple[str, ...]:
         return ()
 
     def foreign_keys(self, place: Name) -> list[ForeignKey]:
-        """At least those from and to the tables of a schema."""
+        """List at least the foreign keys from and to the tables of a schema."""
         return []
 
+    @cached(Topic.CATALOGUE)
     def columns_in(self, place: Name) -> dict[str, list[str]]:
-        """The names of the columns of each table and view in a schema, apart from views that are broken."""
+        """Return the column names of each table and view in a schema, apart from views that are broken."""
         found = {}
         for relation in self.relations(place):
             if relation.name[:-1] == place:
@@ -242,8 +311,9 @@ class Backend(ABC):
                     found[relation.name[-1]] = self.column_names(relation.name)
         return found
 
-    def _by_table(self, query: str) -> dict[str, list[str]]:
-        """`columns_in`, from a query for tables and their columns."""
+    @cached(Topic.CATALOGUE)
+    def _columns_by_table(self, query: str) -> dict[str, list[str]]:
+        """Group the rows of a query for (table, column) pairs as `columns_in` returns them."""
         found: dict[str, list[str]] = {}
         for table, column in self.rows(query):
             found.setdefault(table, []).append(column)
@@ -253,10 +323,10 @@ class Backend(ABC):
 
     @abstractmethod
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
-        """A hash of these cells and the seed, as a whole number below `DRAWS`."""
+        """Build a hash of these cells and the seed, as a whole number below `DRAWS`."""
 
     def fold(self, text: Node) -> Node:
-        """Text in lower case, without outer spaces."""
+        """Build SQL that puts text in lower case and strips its outer spaces."""
         from pcquery.sql.nodes import call, string
 
         return call("REPLACE", call("LOWER", call("TRIM", text)), self.dialect.text("ß"), string("ss"))
@@ -265,10 +335,10 @@ class Backend(ABC):
 
     @abstractmethod
     def definition(self, view: Name) -> str:
-        """The view's query as the engine keeps it, which changes only when the view does."""
+        """Return the view's query as the engine keeps it, which changes only when the view does."""
 
     def reference(self, table: Relation, view: Name) -> Name:
-        """How a view names its table, so that both can move together."""
+        """Return the name by which a view reads a table: a short one, so that both can move together."""
         if table.temporary:
             raise DatabaseError(
                 f"{table.name[-1]!r} is temporary, so a view of it would not outlive this connection; "
@@ -279,75 +349,68 @@ class Backend(ABC):
                 f"{table.name[-1]!r} is in another database, {table.name[0]!r}, so this view would not "
                 "outlive the connection; create the view in that database."
             )
-        if self.attaches and table.name[:-1] == view[:-1]:
+        is_beside = table.name[:-1] == view[:-1]
+        if is_beside and (self.attaches or view[:-1] == self.home()):
             return table.name[-1:]
-        return table.name[-1:] if table.name[:-1] == view[:-1] == self.home() else table.name[-2:]
+        return table.name[-2:]
 
     def stage(self, prefix: str) -> str:
-        """A name for a view on trial. Under a lock, one name does for all, and clears up after a crash."""
+        """Name a view on trial. Under a lock one name does for all, and overwrites what a crash left."""
         return prefix
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        """A view that is replaced keeps its options and grants."""
+        """Create or replace a view. One that is replaced keeps its options and grants."""
         from pcquery.sql.write.statements import creation
 
         self.rows(creation(view, query.sql, self.dialect, replace))
-
-    def has_row_security(self, relation: Name) -> bool:
-        """Whether this table, or one that this view reads, shows some users only some rows."""
-        return False
-
-    def passes_row_security(self, view: Name) -> bool:
-        """Whether a view shows its readers such rows, without anyone having chosen that."""
-        return False
-
-    def grantee(self) -> str | None:
-        """The user, as GRANT names them, on an engine that has users."""
-        return None
 
     def drop_view(self, view: Name) -> None:
         self.rows(f"DROP VIEW IF EXISTS {self.quoted(view)}")
 
     def put_macro(self, view: Name, query: Query | None) -> None:  # noqa: B027
-        """Store the rule as a function of a row, or drop that, where the engine has such things."""
+        """Store the rule as a function of a row, or with None drop that, if the engine has macros."""
+
+    # Rights
+
+    def has_row_security(self, relation: Name) -> bool:
+        """Return whether this table, or one that this view reads, shows some users only some rows."""
+        return False
+
+    def passes_row_security(self, view: Name) -> bool:
+        """Return whether a view shows rows that row-level security hides, without anyone having chosen so."""
+        return False
+
+    def grantee(self) -> str | None:
+        """Return the user as GRANT names them, or None if the engine has no users."""
+        return None
+
+
+def changed_by(sql: str) -> tuple[Topic, ...]:
+    """Return what a statement may change, which for a query is nothing."""
+    first_word = re.search(r"\w+", sql)
+    return _CHANGED_BY.get(first_word[0].upper() if first_word else "", tuple(Topic))
 
 
 def foreign_keys_of(pairs: Iterable[tuple[object, Name, str, Name, str]]) -> list[ForeignKey]:
-    """From each constraint's pairs of columns in order, as (constraint, child, column, parent, column)."""
+    """Assemble foreign keys from ordered rows of (constraint, child, its column, parent, its column)."""
     keys: dict[tuple[object, Name, Name], list[tuple[str, str]]] = {}
     for constraint, child, own, parent, other in pairs:
         keys.setdefault((constraint, child, parent), []).append((own, other))
     return [
-        ForeignKey(child, tuple(own for own, _ in each), parent, tuple(other for _, other in each))
-        for (_, child, parent), each in keys.items()
+        ForeignKey(child, tuple(own for own, _ in columns), parent, tuple(other for _, other in columns))
+        for (_, child, parent), columns in keys.items()
     ]
 
 
 def first_line(error: Exception, secrets: Sequence[str] = ()) -> str:
-    text = str(error.args[-1] if len(error.args) == 2 and isinstance(error.args[0], int) else error)
+    """Shorten a driver's error to one printable sentence that shows no secret."""
+    has_code = len(error.args) == 2 and isinstance(error.args[0], int)
+    text = str(error.args[-1] if has_code else error)
     for secret in secrets:
         text = text.replace(secret, "***")
     lines = text.strip().splitlines() or [type(error).__name__]
     return printable(lines[0][:400]).rstrip(".!") + "."
 
 
-def guarded(url: str) -> tuple[str, list[str]]:
-    """The URL with its password escaped, so that no driver takes a part of that for a host."""
-    secrets = re.findall(r"(?:password|token)=([^&;]+)", url)
-    found = re.match(
-        r"(\w+://[^:/?]*:)(.*)(@[^@]*)$", url.partition("?")[0] if re.search(r"\?\w+=", url) else url
-    )
-    if found:
-        secrets.append(found[2])
-        url = found[1] + quote(unquote(found[2]), safe="") + url[found.end(2) :]
-    spellings = {
-        spelling
-        for secret in secrets
-        for spelling in (secret, unquote(secret), quote(unquote(secret), safe=""))
-    }
-    return url, sorted(filter(None, spellings), key=len, reverse=True)
-
-
-def unreachable(engine: str, error: Exception, secrets: list[str]) -> DatabaseError:
-    reason = first_line(error, secrets).rstrip(".")
-    return DatabaseError(f"Cannot connect to {engine} ({reason}); check the URL, and that the server is up.")
+def _casefolded(name: Name) -> Name:
+    return tuple(map(str.casefold, name))

@@ -1,4 +1,4 @@
-"""DuckDB, in a file or on the caller's connection."""
+"""Run on DuckDB, in a file or on the caller's connection."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
@@ -22,6 +22,7 @@ from pcquery.data.backends.base import (
     ViewQuery,
     first_line,
 )
+from pcquery.data.backends.cache import Topic, cached
 from pcquery.errors import DatabaseError
 from pcquery.rules.query import Query
 from pcquery.sql.nodes import Name
@@ -31,10 +32,36 @@ if TYPE_CHECKING:
 
     from pcquery.sql.nodes import Node
 
-_PATIENCE = 3.0  # seconds, for another program to let go of a file
+_PATIENCE = 3.0  # seconds to wait for another program to let go of a file
 _WRITING = threading.RLock()  # a file has one process, and its threads would conflict rather than wait
-_CAST_TO_TEXT = {"enum": "enum", "uuid": "uuid", "json": "document"}  # with the storage of each
-_ROW = "pcquery_row"  # the parameter of our macros, by which they are known
+_STORAGE_OF_CAST_TYPES = {"enum": "enum", "uuid": "uuid", "json": "document"}  # these are read as text
+_MACRO_PARAMETER = "pcquery_row"  # tells our macros from the user's own
+_SESSION_QUERY = """
+    SELECT current_database(), current_schema(), current_schemas(false),
+           (SELECT list([database_name, schema_name]) FROM duckdb_schemas() WHERE database_name <> 'temp')
+"""
+_RELATIONS_QUERY = """
+    SELECT database_name, schema_name, table_name, 'table', temporary, table_oid, sql, comment
+    FROM duckdb_tables() UNION ALL
+    SELECT database_name, schema_name, view_name, 'view', temporary, view_oid, sql, comment
+    FROM duckdb_views() WHERE NOT internal
+"""
+
+
+class _Session(NamedTuple):
+    database: str
+    schema: str
+    search_path: list[str]
+    schemas: list[list[str]]
+
+
+class _Listed(NamedTuple):
+    """What the catalogue says of a table or view."""
+
+    relation: Relation
+    oid: int
+    sql: str
+    comment: str | None
 
 
 class DuckDB(Backend):
@@ -67,7 +94,7 @@ class DuckDB(Backend):
 
     @classmethod
     def create(cls, file: str | os.PathLike[str]) -> DuckDB:
-        """A new file, in a format that DuckDB 1.0 reads too."""
+        """Create a file in a format that DuckDB 1.0 reads too."""
         path = os.fspath(file)
         if os.path.lexists(path):
             raise DatabaseError(f"{path!r} exists already; choose another name.")
@@ -78,7 +105,7 @@ class DuckDB(Backend):
         return cls.open(path, read_only=False)
 
     def quoted(self, name: Name) -> str:
-        """Without sqlglot, like `literal`, so that reading a stored concept is quick."""
+        """Quote a name by hand, as `literal` does a text, so that reading a concept needs no sqlglot."""
         return ".".join('"' + part.replace('"', '""') + '"' for part in name)
 
     def literal(self, text: str) -> str:
@@ -92,7 +119,7 @@ class DuckDB(Backend):
         try:
             with super().reporting():
                 yield
-        except RuntimeError as error:  # how DuckDB passes Ctrl-C on
+        except RuntimeError as error:  # DuckDB passes Ctrl-C on as this
             if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
@@ -107,7 +134,7 @@ class DuckDB(Backend):
 
     @contextmanager
     def registered(self, name: str, data: Any) -> Iterator[None]:
-        """Arrow data under a name that only this connection knows, for the length of the block."""
+        """Within the block, give Arrow data a name that only this connection knows."""
         with self.reporting():
             self.connection.register(name, data)
         try:
@@ -121,54 +148,68 @@ class DuckDB(Backend):
         with self.reporting():
             try:
                 for statement in self.connection.extract_statements(text):
+                    self.cache.forget(*Topic)
                     if (result := self.connection.sql(statement.query)) is not None:
                         cells = result.project("coalesce(CAST(COLUMNS(*) AS VARCHAR), 'NULL')")
                         yield result.columns, (cells.limit(limit) if limit else cells).fetchall()
-            except duckdb.Error as error:  # whole, with the line that it points to
+            except duckdb.Error as error:  # keep the whole message, with the line that it points to
                 raise DatabaseError(str(error).removeprefix("Invalid Input Error: ").strip()) from error
 
-    def in_transaction(self) -> bool:
+    def _in_transaction(self) -> bool:
+        """Ask for the transaction's id twice: outside a transaction, each statement has its own."""
         return self.rows("SELECT txid_current()") == self.rows("SELECT txid_current()")
 
     @contextmanager
-    def transaction(self) -> Iterator[bool]:
+    def _locked(self) -> Iterator[bool]:
         with _WRITING:
-            if self.in_transaction():  # the caller's, and there are no savepoints
+            if self._in_transaction():  # it is the caller's, and DuckDB has no savepoints
                 yield False
                 return
-            with self.between(*TRANSACTION):
+            with self.block(*TRANSACTION):
                 yield True
 
+    @cached(Topic.SESSION)
+    def _session(self) -> _Session:
+        return _Session(*self.rows(_SESSION_QUERY)[0])
+
     def home(self) -> Name:
-        return self.rows("SELECT current_database(), current_schema()")[0]
+        session = self._session()
+        return session.database, session.schema
 
     def schemas(self) -> list[Name]:
-        return self.rows(
-            "SELECT database_name, schema_name FROM duckdb_schemas() WHERE database_name <> 'temp'"
-        )
+        return list(map(tuple, self._session().schemas))
 
     def search_path(self) -> list[Name]:
-        [(catalog, schemas)] = self.rows("SELECT current_database(), current_schemas(false)")
-        return [("temp", "main"), *((catalog, schema) for schema in (*schemas, "main"))]
+        session = self._session()
+        return [("temp", "main"), *((session.database, schema) for schema in (*session.search_path, "main"))]
 
     def places(self, qualifier: Name) -> list[Name]:
         return [*super().places(qualifier), (*qualifier, "main")]
 
-    def relations(self, qualifier: Name = ()) -> list[Relation]:
-        listed = self.rows(
-            "SELECT database_name, schema_name, table_name, 'table', temporary FROM duckdb_tables() "
-            "UNION ALL SELECT database_name, schema_name, view_name, 'view', temporary FROM duckdb_views() "
-            "WHERE NOT internal"
-        )
-        return [Relation(row[:3], *row[3:]) for row in listed]
+    @cached(Topic.CATALOGUE)
+    def _listing(self) -> dict[Name, _Listed]:
+        return {
+            tuple(name): _Listed(Relation(tuple(name), kind, temporary), oid, sql, comment)
+            for *name, kind, temporary, oid, sql, comment in self.rows(_RELATIONS_QUERY)
+        }
 
-    def columns(self, name: Name) -> list[ColumnReader]:
+    def relations(self, qualifier: Name = ()) -> list[Relation]:
+        return [listed.relation for listed in self._listing().values()]
+
+    def _table_version(self, name: Name) -> tuple | None:
+        """A view has no version, because its columns change with the tables that it reads."""
+        listed = self._listing().get(name)
+        return (listed.oid, listed.sql) if listed and listed.relation.kind == "table" else None
+
+    def _columns(self, name: Name) -> list[ColumnReader]:
         return self.columns_of(self.dialect.table(name))
 
+    @cached(Topic.CATALOGUE)
     def column_names(self, name: Name) -> list[str]:
         return [row[0] for row in self.rows(f"DESCRIBE {self.quoted(name)}")]  # without loading Arrow
 
     def columns_of(self, relation: Node) -> list[ColumnReader]:
+        """Describe the columns of whatever may follow FROM, such as a call of read_parquet."""
         import pyarrow as pa
 
         from pcquery.arrow.arrays import plain_type
@@ -184,8 +225,8 @@ class DuckDB(Backend):
         columns = []
         for kind, arrow in zip(kinds, schema, strict=True):
             read, held = self.dialect.reference(arrow.name), plain_type(arrow.type)
-            storage = "collated" if arrow.name in collated else _CAST_TO_TEXT.get(kind)
-            if kind in _CAST_TO_TEXT:
+            storage = "collated" if arrow.name in collated else _STORAGE_OF_CAST_TYPES.get(kind)
+            if kind in _STORAGE_OF_CAST_TYPES:
                 read, held = cast(read, "VARCHAR"), pa.string()
             elif kind == "interval":
                 read, held = call("epoch_us", read), pa.duration("us")
@@ -195,13 +236,18 @@ class DuckDB(Backend):
         return columns
 
     def _collated(self, relation: Node, texts: Sequence[str]) -> set[str]:
-        """No catalogue tells a view's collations, but a column lends its own to what it is joined with."""
+        """Find the text columns that ignore case, accents or Unicode form.
+
+        No catalogue tells a view's collations. But a column lends its collation to a constant that it is
+        coalesced with, so this compares such constants on one row of NULLs.
+        """
         probe = "coalesce({}, 'aé') IN ('Aé', 'ae', 'ae\u0301')"
         cells = ", ".join(probe.format(self.quoted((name,))) for name in texts)
         nulls = f"range(1) AS one(pcquery_one) LEFT JOIN (FROM {self.text(relation)} LIMIT 0) ON true"
         [loose] = self.rows(f"SELECT {cells} FROM {nulls}")
         return {name for name, is_loose in zip(texts, loose, strict=True) if is_loose}
 
+    @cached(Topic.CATALOGUE)
     def primary_key(self, name: Name) -> tuple[str, ...]:
         keys = self.rows(
             "SELECT database_name, schema_name, table_name, constraint_column_names "
@@ -209,6 +255,7 @@ class DuckDB(Backend):
         )
         return next((tuple(row[3]) for row in keys if row[:3] == name), ())
 
+    @cached(Topic.CATALOGUE)
     def foreign_keys(self, place: Name) -> list[ForeignKey]:
         keys = self.rows(
             "SELECT database_name, schema_name, table_name, constraint_column_names, referenced_table, "
@@ -222,14 +269,14 @@ class DuckDB(Backend):
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
         database, schema = map(self.literal, place)
-        return self._by_table(
+        return self._columns_by_table(
             "SELECT table_name, column_name FROM duckdb_columns() "
             f"WHERE database_name = {database} AND schema_name = {schema} AND NOT internal "
             "ORDER BY column_index"
         )
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
-        """The outer hash mixes the seed in; within one call it would only shift the draws."""
+        """Hash twice: as a further argument of one hash, the seed would only shift the draws."""
         from pcquery.sql.nodes import call, spaced, word
 
         return spaced(
@@ -237,17 +284,13 @@ class DuckDB(Backend):
         )
 
     def definition(self, view: Name) -> str:
-        views = self.rows(
-            "SELECT database_name, schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
-        )
-        sql = next(row[3] for row in views if row[:3] == view)
-        return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", sql)
+        return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", self._listing()[view].sql)
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        comments = self.rows("SELECT database_name, schema_name, view_name, comment FROM duckdb_views()")
+        old = self._listing().get(view)
         super().put_view(view, query, replace)
-        if comment := next((row[3] for row in comments if row[:3] == view), None):
-            self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(comment)}")
+        if old and old.comment:
+            self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(old.comment)}")
 
     def put_macro(self, view: Name, query: Query | None) -> None:
         from sqlglot import exp
@@ -261,21 +304,26 @@ class DuckDB(Backend):
             "SELECT database_name, schema_name, parameters FROM duckdb_functions() "
             f"WHERE lower(function_name) = lower({self.literal(name[-1])})"
         )
-        if any(row[:2] == name[:2] and row[2] != [_ROW] for row in found):
-            return  # the user's own
+        if any(row[:2] == name[:2] and row[2] != [_MACRO_PARAMETER] for row in found):
+            return  # the user has a function of that name
         if query is None:
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
-        test = all_of(row_tests(query, SqlRow(self.dialect, _ROW, self._from_anywhere, qualifies=True)))
-        for inner in list(test.find_all(exp.Exists)):  # within one, a dot would be taken for a table's
-            for column in [each for each in inner.find_all(exp.Column) if each.table == _ROW]:
+        test = all_of(
+            row_tests(query, SqlRow(self.dialect, _MACRO_PARAMETER, self._qualified_table, qualifies=True))
+        )
+        for inner in list(test.find_all(exp.Exists)):  # in there, DuckDB takes row.column for table.column
+            for column in [node for node in inner.find_all(exp.Column) if node.table == _MACRO_PARAMETER]:
                 column.replace(
-                    exp.Bracket(this=exp.column(_ROW), expressions=[self.dialect.text(column.name)])
+                    exp.Bracket(
+                        this=exp.column(_MACRO_PARAMETER), expressions=[self.dialect.text(column.name)]
+                    )
                 )
         self.rows(
-            f"CREATE OR REPLACE MACRO {self.quoted(name)}({_ROW}) AS coalesce({self.text(test)}, false)"
+            f"CREATE OR REPLACE MACRO {self.quoted(name)}({_MACRO_PARAMETER}) "
+            f"AS coalesce({self.text(test)}, false)"
         )
 
-    def _from_anywhere(self, table: str) -> Node:
-        """A macro's tables are looked for where it is called."""
+    def _qualified_table(self, table: str) -> Node:
+        """Name a table with its schema, because a macro looks for tables from where it is called."""
         return self.dialect.table(self.locate(table).name[-2:])

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB, through PyMySQL. Their DDL commits at once, and cannot be rolled back."""
+"""Run on MySQL and MariaDB, through PyMySQL. Their DDL commits at once, and cannot be rolled back."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,17 +18,17 @@ from pcquery.data.backends.base import (
     Relation,
     ViewQuery,
     foreign_keys_of,
-    guarded,
-    unreachable,
 )
+from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import field
+from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import Column
 from pcquery.sql.nodes import Name, Node, call, cast, spaced, string, word
 from pcquery.sql.write.statements import creation
 
-_PATIENCE = 60  # seconds, for another writer to finish
-_DENIED = (1044, 1142, 1143, 1227, 1290, 1792)
+_PATIENCE = 60  # seconds to wait for another writer to finish
+_DENIED = (1044, 1142, 1143, 1227, 1290, 1792)  # the codes for a missing right or a read-only server
 _URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_mode")
 _SSL_MODES: dict[str, dict[str, Any]] = {
     "DISABLED": {"ssl_disabled": True},
@@ -52,40 +52,14 @@ class MySQL(Backend):
 
     @classmethod
     def open(cls, url: str, read_only: bool) -> "MySQL":
-        url, secrets = guarded(url)
-        try:
-            parts = urlsplit(url)
-            settings: dict[str, Any] = {
-                "user": unquote(parts.username or ""),
-                "password": unquote(parts.password or ""),
-            }
-            settings |= {
-                "host": parts.hostname,
-                "port": parts.port or 3306,
-                "database": unquote(parts.path[1:]),
-            }
-        except ValueError:
-            raise InputError(
-                "The URL cannot be read; write it as mysql://user:password@host:3306/database."
-            ) from None
-        for given, value in parse_qsl(parts.query):
-            name = given.lower().replace("-", "_").replace("sslmode", "ssl_mode")
-            if name not in _URL_SETTINGS:
-                raise InputError(
-                    f"The URL has a setting that is not known; use only {', '.join(_URL_SETTINGS)}."
-                )
-            settings[name] = value
-        if not settings["database"]:
-            raise InputError(
-                "The URL names no database; write it as mysql://user:password@host:3306/database."
-            )
-        settings["password"] = settings["password"].encode()
+        url, secrets = escape_password(url)
+        settings = _connection_settings(url)
         if (mode := settings.pop("ssl_mode", "PREFERRED").upper()) not in _SSL_MODES:
             raise InputError(f"The URL's ssl-mode is not known; use one of {', '.join(_SSL_MODES)}.")
         try:
             connection = pymysql.connect(**settings, **_SSL_MODES[mode], charset="utf8mb4", autocommit=True)
         except (pymysql.Error, OSError, RuntimeError) as error:
-            raise unreachable("MySQL", error, secrets) from None
+            raise connection_error("MySQL", error, secrets) from None
         backend = cls(connection, owned=True, secrets=secrets)
         if mode not in ("DISABLED", "PREFERRED") and not backend.rows("SHOW STATUS LIKE 'Ssl_cipher'")[0][1]:
             backend.close()  # older PyMySQL goes on without encryption
@@ -105,8 +79,8 @@ class MySQL(Backend):
             return list(cursor.fetchall())
 
     def _rows(self, sql: str) -> list[tuple]:
-        """On the caller's connection, a statement of ours must not leave a transaction open."""
-        if self.owned or self._in_transaction():
+        """Run a statement, and end any transaction that it began on the caller's connection."""
+        if self.owned or self.connection.get_autocommit() or self._in_transaction():
             return self.run(sql)
         try:
             return self.run(sql)
@@ -118,9 +92,9 @@ class MySQL(Backend):
         return bool(self.connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
 
     @contextmanager
-    def transaction(self) -> Iterator[bool]:
+    def _locked(self) -> Iterator[bool]:
         with self.reporting():
-            if self._in_transaction():
+            if not self.owned and self._in_transaction():
                 raise DatabaseError(
                     "Changing a view in MySQL would commit your open transaction; end that first."
                 )
@@ -132,39 +106,49 @@ class MySQL(Backend):
             with suppress(DatabaseError):
                 self.rows("DO RELEASE_LOCK('pcquery')")
 
+    @cached(Topic.SESSION)
+    def _session(self) -> list[tuple]:
+        """Return a row for each schema: its name, and then the current schema and user."""
+        return self.rows(
+            "SELECT schema_name, COALESCE(DATABASE(), ''), CURRENT_USER() FROM information_schema.schemata"
+        )
+
     def home(self) -> Name:
-        return self.rows("SELECT COALESCE(DATABASE(), '')")[0]
+        return (self._session()[0][1],)
 
     def schemas(self) -> list[Name]:
-        return self.rows("SHOW DATABASES")
+        return [row[:1] for row in self._session()]
 
     def relations(self, qualifier: Name = ()) -> list[Relation]:
         place = self.schema(qualifier or self.home())
-        listed = self.rows(f"SHOW FULL TABLES FROM {self.quoted(place)}") if place else []
-        return [
-            Relation((*(place or ()), name), "view" if kind == "VIEW" else "table") for name, kind in listed
-        ]
+        return self._relations_in(place) if place else []
 
-    def _about(self, name: Name) -> str:
+    @cached(Topic.CATALOGUE)
+    def _relations_in(self, place: Name) -> list[Relation]:
+        listed = self.rows(f"SHOW FULL TABLES FROM {self.quoted(place)}")
+        return [Relation((*place, name), "view" if kind == "VIEW" else "table") for name, kind in listed]
+
+    def _where_named(self, name: Name) -> str:
+        """Return the test that picks a table's rows of information_schema."""
         return f"table_schema = {self.literal(name[0])} AND table_name = {self.literal(name[1])}"
 
-    def columns(self, name: Name) -> list[ColumnReader]:
+    def _columns(self, name: Name) -> list[ColumnReader]:
         described = self.rows(
             "SELECT column_name, data_type, column_type, numeric_precision, numeric_scale "
-            f"FROM information_schema.columns WHERE {self._about(name)} ORDER BY ordinal_position"
+            f"FROM information_schema.columns WHERE {self._where_named(name)} ORDER BY ordinal_position"
         )
-        return [self._stored(name, *row) for row in described]
+        return [self._reader(name, *row) for row in described]
 
-    def _stored(
+    def _reader(
         self, table: Name, name: str, kind: str, declared: str, precision: int, scale: int
     ) -> ColumnReader:
         column = self.dialect.reference(name)
         if kind in _TEXT_TYPES:
-            storage = "collated" if kind == "json" else None  # which = does not compare as text
+            storage = "collated" if kind == "json" else None  # = does not compare JSON as text
             return ColumnReader(
                 field(name, pa.string(), storage), call("CONVERT", spaced(column, "USING utf8mb4"))
             )
-        if declared in ("tinyint(1)", "bit(1)") and not self._any(table, spaced(column, "NOT IN (0, 1)")):
+        if declared in ("tinyint(1)", "bit(1)") and not self._has_row(table, spaced(column, "NOT IN (0, 1)")):
             return ColumnReader(field(name, pa.bool_()), spaced(column, "+ 0"))
         if kind.endswith("int") or kind in ("year", "bit"):
             huge = kind == "bit" or (kind == "bigint" and "unsigned" in declared)
@@ -179,13 +163,13 @@ class MySQL(Backend):
             return ColumnReader(field(name, pa.duration("us")), column)
         if kind not in _MOMENTS:
             return ColumnReader(field(name, pa.binary()), word("NULL"))
-        zeros = self._any(table, spaced(call("DAYOFMONTH", column), "= 0"))
+        has_zero_dates = self._has_row(table, spaced(call("DAYOFMONTH", column), "= 0"))
         described = Column(name, "timestamptz" if kind == "timestamp" else "date", "mixed")
         read = self.dialect.cell(described, column)
         read = cast(spaced(read, "* 1000000"), "SIGNED") if kind == "timestamp" else read
-        return ColumnReader(field(name, _MOMENTS[kind], "mixed" if zeros else None), read)
+        return ColumnReader(field(name, _MOMENTS[kind], "mixed" if has_zero_dates else None), read)
 
-    def _any(self, table: Name, test: Node) -> bool:
+    def _has_row(self, table: Name, test: Node) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quoted(table)} WHERE {self.text(test)} LIMIT 1"))
 
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
@@ -200,10 +184,12 @@ class MySQL(Backend):
             )
         return stored
 
+    @cached(Topic.CATALOGUE)
     def primary_key(self, name: Name) -> tuple[str, ...]:
         keys = self.rows(f"SHOW KEYS FROM {self.quoted(name)} WHERE Key_name = 'PRIMARY'")
         return tuple(row[4] for row in keys)
 
+    @cached(Topic.CATALOGUE)
     def foreign_keys(self, place: Name) -> list[ForeignKey]:
         pairs = self.rows(
             "SELECT constraint_name, table_schema, table_name, column_name, referenced_table_schema, "
@@ -214,7 +200,7 @@ class MySQL(Backend):
         return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
-        return self._by_table(
+        return self._columns_by_table(
             "SELECT table_name, column_name FROM information_schema.columns "
             f"WHERE table_schema = {self.literal(place[0])} ORDER BY ordinal_position"
         )
@@ -224,11 +210,12 @@ class MySQL(Backend):
         digest = call("SHA2", call("CONCAT_WS", string("|"), word(str(seed)), *cells), word("256"))
         return cast(call("CONV", call("LEFT", digest, word("10")), word("16"), word("10")), "SIGNED")
 
+    @cached(Topic.CATALOGUE)
     def definition(self, view: Name) -> str:
         return self._view_fields(view, "view_definition")[0]
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        """Grants go by the view's name, and stay. Its options have to be said again."""
+        """Repeat the options of a view that is replaced. Its grants go by its name, and so they stay."""
         security, check = self._view_fields(view, "security_type, check_option") if replace else ("", "NONE")
         sql = creation(view, query.sql, self.dialect, replace, query.reader_rights or security == "INVOKER")
         if replace:
@@ -239,8 +226,36 @@ class MySQL(Backend):
         self.rows(sql if check == "NONE" else f"{sql}\nWITH {check} CHECK OPTION")
 
     def _view_fields(self, view: Name, fields: str) -> tuple:
-        return self.rows(f"SELECT {fields} FROM information_schema.views WHERE {self._about(view)}")[0]
+        return self.rows(f"SELECT {fields} FROM information_schema.views WHERE {self._where_named(view)}")[0]
 
     def grantee(self) -> str:
-        user, _, host = self.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
+        user, _, host = self._session()[0][2].rpartition("@")
         return f"{self.quoted((user,))}@{self.quoted((host,))}"
+
+
+def _connection_settings(url: str) -> dict[str, Any]:
+    """Read a URL as the arguments of `pymysql.connect`, and its ssl_mode."""
+    try:
+        parts = urlsplit(url)
+        settings: dict[str, Any] = {
+            "user": unquote(parts.username or ""),
+            "password": unquote(parts.password or ""),
+        }
+        settings |= {
+            "host": parts.hostname,
+            "port": parts.port or 3306,
+            "database": unquote(parts.path[1:]),
+        }
+    except ValueError:
+        raise InputError(
+            "The URL cannot be read; write it as mysql://user:password@host:3306/database."
+        ) from None
+    for given, value in parse_qsl(parts.query):
+        name = given.lower().replace("-", "_").replace("sslmode", "ssl_mode")
+        if name not in _URL_SETTINGS:
+            raise InputError(f"The URL has a setting that is not known; use only {', '.join(_URL_SETTINGS)}.")
+        settings[name] = value
+    if not settings["database"]:
+        raise InputError("The URL names no database; write it as mysql://user:password@host:3306/database.")
+    settings["password"] = settings["password"].encode()
+    return settings

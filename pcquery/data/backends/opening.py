@@ -1,12 +1,16 @@
-"""The backend for a path, a URL or an open connection. A driver is imported only when it is needed."""
+"""Open the backend for a path, a URL or a connection, and keep a URL's secrets out of every message.
+
+A driver is imported only when it is needed.
+"""
 
 import os
 import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
-from pcquery.data.backends.base import Backend
+from pcquery.data.backends.base import Backend, first_line
 from pcquery.errors import DatabaseError, InputError, suggestion
 
 _CLASSES = {
@@ -36,20 +40,20 @@ _DRIVERS = {
 
 def open_backend(target: Any, read_only: bool) -> Backend:
     if not isinstance(target, str | os.PathLike):
-        return _of_connection(target)
+        return _wrap_connection(target)
     target = os.fspath(target)
     if not (url := re.match(r"([A-Za-z]\w+)(?:\+\w+)?://(.*)", target, re.DOTALL)):
-        return _of_file(target, read_only)
+        return _open_file(target, read_only)
     scheme, rest = url[1].lower(), url[2]
     if scheme in ("duckdb", "sqlite"):
-        return _of_file(rest.removeprefix("/"), read_only)
+        return _open_file(rest.removeprefix("/"), read_only)
     if scheme not in _SCHEMES:
         raise InputError(
             f"pcquery cannot connect to {scheme}://; use a DuckDB or SQLite file, postgresql://, mysql:// or sc://."
         )
     extra = _SCHEMES[scheme]
     try:
-        return _backend(extra).open(f"{scheme}://{rest}", read_only)
+        return _backend_class(extra).open(f"{scheme}://{rest}", read_only)
     except ImportError as error:
         raise DatabaseError(
             f'The driver for {scheme}:// is missing; run pip install "{_PACKAGES[extra]}", '
@@ -57,24 +61,47 @@ def open_backend(target: Any, read_only: bool) -> Backend:
         ) from error
 
 
-def _backend(name: str) -> Any:
+def escape_password(url: str) -> tuple[str, list[str]]:
+    """Escape a URL's password, so that no driver takes a part of it for a host.
+
+    Return that URL, and every spelling of its password and tokens, the longest first.
+    """
+    secrets = re.findall(r"(?:password|token)=([^&;]+)", url)
+    address = url.partition("?")[0] if re.search(r"\?\w+=", url) else url
+    if found := re.match(r"(\w+://[^:/?]*:)(.*)(@[^@]*)$", address):
+        secrets.append(found[2])
+        url = found[1] + quote(unquote(found[2]), safe="") + url[found.end(2) :]
+    spellings = {
+        spelling
+        for secret in secrets
+        for spelling in (secret, unquote(secret), quote(unquote(secret), safe=""))
+    }
+    return url, sorted(filter(None, spellings), key=len, reverse=True)
+
+
+def connection_error(engine: str, error: Exception, secrets: list[str]) -> DatabaseError:
+    reason = first_line(error, secrets).rstrip(".")
+    return DatabaseError(f"Cannot connect to {engine} ({reason}); check the URL, and that the server is up.")
+
+
+def _backend_class(name: str) -> Any:
     return getattr(import_module(f"pcquery.data.backends.{name}"), _CLASSES[name])
 
 
-def _of_connection(connection: Any) -> Backend:
+def _wrap_connection(connection: Any) -> Backend:
     for kind in type(connection).__mro__:
         package = kind.__module__.split(".")[0]
         if package in _DRIVERS and kind.__name__.endswith(("Connection", "Session")):
-            return _backend(_DRIVERS[package])(connection, owned=False)
+            return _backend_class(_DRIVERS[package])(connection, owned=False)
         if package == "adbc_driver_manager" and hasattr(connection, "adbc_get_info"):
-            return _backend("postgres").over_adbc(connection)
+            return _backend_class("postgres").over_adbc(connection)
     raise InputError(
         f"A {type(connection).__name__} is not a database; pass a path, a URL, or an open connection "
         "from duckdb, sqlite3, psycopg, PyMySQL or Spark."
     )
 
 
-def _of_file(target: str, read_only: bool) -> Backend:
+def _open_file(target: str, read_only: bool) -> Backend:
     path = Path(target).expanduser()
     if target.startswith(":memory:"):
         raise DatabaseError("A view in memory would not outlive the connection; name a database file.")
@@ -84,7 +111,7 @@ def _of_file(target: str, read_only: bool) -> Backend:
         with path.open("rb") as file:
             start = file.read(16)
     except FileNotFoundError:
-        near = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+        near = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         raise DatabaseError(
             f"There is no database {target!r}; {suggestion(path.name, near, 'check the path.')}"
         ) from None
@@ -93,7 +120,7 @@ def _of_file(target: str, read_only: bool) -> Backend:
             f"{target!r} cannot be read as a database file; check the path and your rights."
         ) from error
     if start[8:12] == b"DUCK":
-        return _backend("duckdb").open(str(path), read_only)
+        return _backend_class("duckdb").open(str(path), read_only)
     if start in (b"SQLite format 3\0", b""):
-        return _backend("sqlite").open(str(path), read_only)
+        return _backend_class("sqlite").open(str(path), read_only)
     raise DatabaseError(f"{target!r} is not a DuckDB or SQLite database; check the path.")

@@ -1,10 +1,14 @@
-"""PostgreSQL, through psycopg or ADBC."""
+"""Run on PostgreSQL, through psycopg or ADBC.
+
+There a statement that fails spoils its whole transaction. So inside one, every statement runs after a
+savepoint, to which a failure rolls back.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -17,16 +21,20 @@ from pcquery.data.backends.base import (
     ForeignKey,
     Relation,
     ViewQuery,
+    changed_by,
     foreign_keys_of,
-    guarded,
-    unreachable,
 )
+from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import field
+from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import warn
 from pcquery.sql.nodes import Name, Node, call, cast, compare, spaced, string, when, word
 
-_LOCK = 0x7063_7175_6572_79  # "pcquery"
+_LOCK = 0x7063_7175_6572_79  # "pcquery" in ASCII
+_LAST_WRITE = "pcquery_last_write"  # the name of a savepoint
+_INVOKER, _INVOKER_VERSION = "security_invoker", 150_000
+_NO_PRIVILEGE, _READ_ONLY, _INVALID_DEFINITION = "42501", "25006", "42P16"  # SQLSTATEs
 _PLAIN_TYPES = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
@@ -39,6 +47,18 @@ _PLAIN_TYPES = {
     "varchar": pa.string(),
 }
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC")}
+_SESSION_QUERY = """
+    SELECT current_database()::text, coalesce(current_schema(), 'public')::text,
+           current_schemas(true)::text[], ARRAY(SELECT nspname::text FROM pg_namespace),
+           quote_ident(current_user), current_setting('server_version_num')::int
+"""
+_DEFINITION_QUERY = """
+    SELECT pg_get_viewdef({}) FROM (
+        SELECT set_config('search_path', '', true), set_config('TimeZone', 'UTC', true),
+               set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'postgres', true)
+        OFFSET 0
+    ) AS settings
+"""
 _COLUMNS_QUERY = """
     SELECT a.attname::text, b.typname::text, b.typcategory::text, e.typcategory::text,
            greatest(a.atttypmod, t.typtypmod), NOT coalesce(c.collisdeterministic, true)
@@ -57,7 +77,6 @@ _FOREIGN_KEYS_QUERY = """
     JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, pair.other)
     WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY pair.place
 """
-_INVOKER, _INVOKER_VERSION = "security_invoker", 150_000
 _ROW_SECURITY_QUERY = """
     WITH RECURSIVE reads(oid) AS (
         SELECT {}::oid UNION
@@ -76,13 +95,24 @@ _GRANTS_QUERY = """
 """
 
 
+class _Session(NamedTuple):
+    database: str
+    schema: str
+    search_path: list[str]
+    schemas: list[str]
+    user: str
+    version: int
+
+
 class Postgres(Backend):
     dialect_name = "postgres"
     longest_name = 63
+    _holds_lock = False
+    _has_savepoint = False  # whether `_LAST_WRITE` was set after the latest write under the lock
 
     @classmethod
     def open(cls, url: str, read_only: bool) -> "Postgres":
-        url, secrets = guarded(url)
+        url, secrets = escape_password(url)
         adbc = not find_spec("psycopg") and find_spec("adbc_driver_postgresql")
         driver = import_module("adbc_driver_postgresql.dbapi" if adbc else "psycopg")
         if "connect_timeout=" not in url:
@@ -90,7 +120,7 @@ class Postgres(Backend):
         try:
             return cls(driver.connect(url, autocommit=True), owned=True, secrets=secrets)
         except (driver.Error, UnicodeError) as error:
-            raise unreachable("PostgreSQL", error, secrets) from None
+            raise connection_error("PostgreSQL", error, secrets) from None
 
     @classmethod
     def over_adbc(cls, connection: Any) -> "Postgres":
@@ -112,7 +142,7 @@ class Postgres(Backend):
         return import_module("adbc_driver_manager" if self._adbc else "psycopg").Error, pa.ArrowException
 
     def forbids(self, error: Exception) -> bool:
-        return getattr(error, "sqlstate", None) in ("42501", "25006")  # no privilege; read-only
+        return getattr(error, "sqlstate", None) in (_NO_PRIVILEGE, _READ_ONLY)
 
     def run(self, sql: str) -> list[tuple]:
         plain = {} if self._adbc else {"row_factory": import_module("psycopg.rows").tuple_row}
@@ -121,9 +151,31 @@ class Postgres(Backend):
             return cursor.fetchall() if cursor.description else []
 
     def _rows(self, sql: str) -> list[tuple]:
-        """A failure must not spoil the caller's transaction, nor a query leave one open."""
-        with nullcontext() if self.owned and self._idle() else self._atomic():
+        """Run a statement so that its failure spoils no transaction, and so that it leaves none open."""
+        if self._holds_lock:
+            return self._rows_under_lock(sql)
+        if self._autocommits():
             return self.run(sql)
+        with self._atomic():
+            return self.run(sql)
+
+    def _rows_under_lock(self, sql: str) -> list[tuple]:
+        """Share one savepoint among all the queries between two writes, since undoing them loses nothing."""
+        if not self._has_savepoint:
+            self.run(f"SAVEPOINT {_LAST_WRITE}")
+            self._has_savepoint = True
+        try:
+            rows = self.run(sql)
+        except self.errors:
+            with suppress(*self.errors):
+                self.run(f"ROLLBACK TO {_LAST_WRITE}")
+            raise
+        self._has_savepoint = not changed_by(sql)
+        return rows
+
+    def _autocommits(self) -> bool:
+        """Return whether the next statement will be a transaction of its own."""
+        return self._idle() and (self.owned or (not self._adbc and self.connection.autocommit))
 
     def _idle(self) -> bool:
         if self._adbc:
@@ -131,45 +183,66 @@ class Postgres(Backend):
         return self.connection.info.transaction_status.name == "IDLE"
 
     def _atomic(self) -> AbstractContextManager[None]:
-        return self.between(*(TRANSACTION if self._idle() else SAVEPOINT))
+        return self.block(*(TRANSACTION if self._idle() else SAVEPOINT))
 
     @contextmanager
-    def transaction(self) -> Iterator[bool]:
-        with self._atomic():
-            self.rows(f"SELECT pg_advisory_xact_lock({_LOCK})::text")
-            yield True
+    def _locked(self) -> Iterator[bool]:
+        held_before = self._holds_lock
+        try:
+            with self._atomic():
+                self.run(f"SELECT pg_advisory_xact_lock({_LOCK})::text")
+                self._holds_lock, self._has_savepoint = True, False
+                yield True
+        finally:
+            self._holds_lock, self._has_savepoint = held_before, False
+
+    @cached(Topic.SESSION)
+    def _session(self) -> _Session:
+        return _Session(*self.rows(_SESSION_QUERY)[0])
 
     def home(self) -> Name:
-        return self.rows("SELECT coalesce(current_schema(), 'public')::text")[0]
+        return (self._session().schema,)
 
     def schemas(self) -> list[Name]:
-        return self.rows("SELECT nspname::text FROM pg_namespace")
+        return [(schema,) for schema in self._session().schemas]
 
     def search_path(self) -> list[Name]:
-        return self.rows("SELECT unnest(current_schemas(true))::text")
+        return [(schema,) for schema in self._session().search_path]
+
+    def places(self, qualifier: Name) -> list[Name]:
+        names_this_database = len(qualifier) == 2 and qualifier[0] == self._session().database
+        return [qualifier[1:] if names_this_database else qualifier]
 
     def relations(self, qualifier: Name = ()) -> list[Relation]:
+        return self._all_relations()
+
+    @cached(Topic.CATALOGUE)
+    def _all_relations(self) -> list[Relation]:
         listed = self.rows(
             "SELECT nspname::text, relname::text, relkind = 'v', relpersistence = 't' "
             "FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
             "WHERE relkind IN ('r', 'p', 'v', 'm', 'f') "
             "AND nspname NOT IN ('pg_catalog', 'information_schema')"
         )
-        return [Relation(row[:2], "view" if row[2] else "table", row[3]) for row in listed]
-
-    def places(self, qualifier: Name) -> list[Name]:
-        here = len(qualifier) == 2 and qualifier[:1] == self.rows("SELECT current_database()::text")[0]
-        return [qualifier[1:] if here else qualifier]
+        return [
+            Relation((schema, name), "view" if is_view else "table", temporary)
+            for schema, name, is_view, temporary in listed
+        ]
 
     def _oid(self, name: Name) -> str:
         return f"{self.literal(self.quoted(name))}::regclass"
 
-    def columns(self, name: Name) -> list[ColumnReader]:
-        return [self._stored(name, *row) for row in self.rows(_COLUMNS_QUERY.format(self._oid(name)))]
+    def _columns(self, name: Name) -> list[ColumnReader]:
+        return [self._reader(name, *row) for row in self.rows(_COLUMNS_QUERY.format(self._oid(name)))]
 
-    def _stored(
+    def _reader(
         self, table: Name, name: str, kind: str, group: str, items: str | None, size: int, loose: bool
     ) -> ColumnReader:
+        """Choose how to read a column from its row of `_COLUMNS_QUERY`.
+
+        `group` and `items` are the categories of its type and of an array's items: A for an array, S for a
+        string, E for an enum and I for a network address. `loose` marks a nondeterministic collation.
+        """
         column = self.dialect.reference(name)
         if loose or kind in ("citext", "json", "jsonb"):
             return ColumnReader(
@@ -177,12 +250,12 @@ class Postgres(Backend):
             )
         if kind in _PLAIN_TYPES:
             return ColumnReader(field(name, _PLAIN_TYPES[kind]), column)
-        if kind in _MOMENTS:  # infinity, as the nearest that Python can hold
+        if kind in _MOMENTS:  # read infinity as the nearest day that Python can hold
             first, last = (cast(string(day), kind) for day in ("0001-01-03", "9999-12-29"))
             read = when(compare(column, "<", first), first, when(compare(column, ">", last), last, column))
             return ColumnReader(field(name, _MOMENTS[kind]), read)
         if kind == "numeric":
-            return self._numeric(table, name, size)
+            return self._numeric_reader(table, name, size)
         if kind == "interval":  # in comparisons, a year has 360 days
             epoch, years = (call("EXTRACT", spaced(part, "FROM", column)) for part in ("EPOCH", "YEAR"))
             return ColumnReader(
@@ -196,8 +269,8 @@ class Postgres(Backend):
             )
         return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BYTEA"))
 
-    def _numeric(self, table: Name, name: str, size: int) -> ColumnReader:
-        """Where no precision was declared, the cells tell it."""
+    def _numeric_reader(self, table: Name, name: str, size: int) -> ColumnReader:
+        """Read a numeric as a decimal. If it declares no precision, its cells tell one."""
         column = call("NULLIF", self.dialect.reference(name), string("NaN"))
         precision, scale = divmod(size - 4, 2**16)
         if size < 0:
@@ -211,6 +284,7 @@ class Postgres(Backend):
             return ColumnReader(field(name, pa.float64()), cast(column, "FLOAT"))
         return ColumnReader(field(name, pa.decimal128(precision, scale)), cast(column, "TEXT"))
 
+    @cached(Topic.CATALOGUE)
     def primary_key(self, name: Name) -> tuple[str, ...]:
         names = self.rows(
             "SELECT attname::text FROM pg_index "
@@ -219,13 +293,14 @@ class Postgres(Backend):
         )
         return tuple(row[0] for row in names)
 
+    @cached(Topic.CATALOGUE)
     def foreign_keys(self, place: Name) -> list[ForeignKey]:
         pairs = self.rows(_FOREIGN_KEYS_QUERY)
         return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
-        """A partition is no table of its own."""
-        return self._by_table(
+        """Leave out partitions, which are not tables of their own."""
+        return self._columns_by_table(
             "SELECT relname::text, attname::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid "
             f"JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = {self.literal(place[0])} "
             "AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND attnum > 0 "
@@ -236,25 +311,27 @@ class Postgres(Backend):
         hashed = call("hashtextextended", cast(call("ROW", *columns), "TEXT"), word(str(seed)))
         return call("int8and", hashed, word(str(DRAWS - 1)))
 
+    @cached(Topic.CATALOGUE)
     def definition(self, view: Name) -> str:
-        """Spelled under fixed settings, so that it is the same for every client."""
-        with self._atomic(), self.between("SAVEPOINT settings", "ROLLBACK TO settings"):
-            for setting in (
-                "search_path = ''",
-                "TimeZone = 'UTC'",
-                "DateStyle = 'ISO'",
-                "IntervalStyle = 'postgres'",
-            ):
-                self.rows(f"SET LOCAL {setting}")
-            return self.rows(f"SELECT pg_get_viewdef({self._oid(view)})")[0][0]
+        """Have the view spelled under fixed settings, so that every client gets the same text."""
+        query = _DEFINITION_QUERY.format(self._oid(view))
+        with self.reporting():
+            if self._autocommits():  # the settings end with the statement
+                return self.run(query)[0][0]
+            if self._holds_lock:
+                [(definition,)] = self._rows_under_lock(query)
+                self.run(f"ROLLBACK TO {_LAST_WRITE}")
+                return definition
+            with self._atomic(), self.block("SAVEPOINT settings", "ROLLBACK TO settings"):
+                return self.run(query)[0][0]
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        """Replacing in place keeps grants and the views built on this one, but needs the same columns."""
+        """Replace in place, which keeps grants and dependent views. If the columns differ, recreate it."""
         options = self._options(view) if replace else {}
         try:
             super().put_view(view, query, replace)
         except DatabaseError as error:
-            if getattr(error.__cause__, "sqlstate", None) != "42P16":
+            if getattr(error.__cause__, "sqlstate", None) != _INVALID_DEFINITION:
                 raise
             self._recreate(view, query)
         if self._needs_reader_rights(view, query.reader_rights, _INVOKER in options):
@@ -264,6 +341,7 @@ class Postgres(Backend):
             self.rows(f"ALTER VIEW {self.quoted(view)} SET ({', '.join(settings)})")
 
     def _needs_reader_rights(self, view: Name, is_asked: bool, is_decided: bool) -> bool:
+        """Use the reader's rights on request, or over row-level security unless someone chose otherwise."""
         if not is_asked and (is_decided or not self.has_row_security(view)):
             return False
         if self._version() >= _INVOKER_VERSION:
@@ -277,7 +355,7 @@ class Postgres(Backend):
         return False
 
     def _version(self) -> int:
-        return int(self.rows("SELECT current_setting('server_version_num')")[0][0])
+        return self._session().version
 
     def _recreate(self, view: Name, query: ViewQuery) -> None:
         """Drop the view and create it, with the owner, comment and grants that it had."""
@@ -293,17 +371,19 @@ class Postgres(Backend):
         if comment is not None:
             self.rows(f"COMMENT ON VIEW {name} IS {self.literal(comment)}")
         for grantee in {row[2] for row in self.rows(_GRANTS_QUERY.format(oid))} - {owner}:
-            self.rows(f"REVOKE ALL ON {name} FROM {grantee}")  # what default privileges have just added
+            self.rows(f"REVOKE ALL ON {name} FROM {grantee}")  # default privileges have just added these
         columns = self.column_names(view)
-        for right, column, grantee, passes_on in grants:
+        for right, column, grantee, may_pass_on in grants:
             if column is None or column in columns:
                 what = right if column is None else f"{right} ({self.quoted((column,))})"
-                self.rows(f"GRANT {what} ON {name} TO {grantee}{' WITH GRANT OPTION' * passes_on}")
+                grant = f"GRANT {what} ON {name} TO {grantee}"
+                self.rows(f"{grant} WITH GRANT OPTION" if may_pass_on else grant)
 
     def _options(self, view: Name) -> dict[str, str]:
         options = f"(SELECT reloptions FROM pg_class WHERE oid = {self._oid(view)})"
         return dict(self.rows(f"SELECT option_name, option_value FROM pg_options_to_table({options})"))
 
+    @cached(Topic.CATALOGUE)
     def has_row_security(self, relation: Name) -> bool:
         return self.rows(_ROW_SECURITY_QUERY.format(self._oid(relation)))[0][0]
 
@@ -312,4 +392,4 @@ class Postgres(Backend):
         return is_open and self.has_row_security(view)
 
     def grantee(self) -> str:
-        return self.rows("SELECT quote_ident(current_user)")[0][0]
+        return self._session().user

@@ -1,4 +1,4 @@
-"""Spark, on the caller's session or over Spark Connect. It has neither transactions nor locks."""
+"""Run on Spark, on the caller's session or over Spark Connect. It has neither transactions nor locks."""
 
 import socket
 import threading
@@ -22,15 +22,15 @@ from pcquery.data.backends.base import (
     ColumnReader,
     Relation,
     ViewQuery,
-    guarded,
-    unreachable,
 )
+from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import conform, field
+from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError
 from pcquery.sql.nodes import Name, Node, call, cast, word
 
 _WRITING = threading.RLock()
-_PORT = 15002
+_DEFAULT_PORT = 15002
 _PLAIN_TYPES = {
     "boolean": pa.bool_(), "byte": pa.int8(), "short": pa.int16(), "integer": pa.int32(), "long": pa.int64(),
     "float": pa.float32(), "double": pa.float64(), "date": pa.date32(), "time": pa.time64("ns"),
@@ -47,15 +47,14 @@ class Spark(Backend):
 
     @classmethod
     def open(cls, url: str, read_only: bool) -> "Spark":
-        secrets = guarded(url)[1]
+        secrets = escape_password(url)[1]
         try:
             address = urlsplit(url.partition(";")[0])
-            socket.create_connection(
-                (address.hostname, address.port or _PORT), 10
-            ).close()  # Spark retries for minutes
+            # Try the port first, because Spark itself retries for minutes.
+            socket.create_connection((address.hostname, address.port or _DEFAULT_PORT), 10).close()
             return cls(SparkSession.builder.remote(url).create(), owned=True, secrets=secrets)
         except (OSError, ValueError) as error:
-            raise unreachable("Spark", error, secrets) from None
+            raise connection_error("Spark", error, secrets) from None
 
     def close(self) -> None:
         if self.owned:
@@ -86,20 +85,23 @@ class Spark(Backend):
         return conform(self.connection.sql(sql).toArrow(), schema)
 
     @contextmanager
-    def transaction(self) -> Iterator[bool]:
+    def _locked(self) -> Iterator[bool]:
         with _WRITING:
             yield False
 
+    @cached(Topic.SESSION)
     def home(self) -> Name:
         with self.reporting():
             return self.connection.catalog.currentCatalog(), self.connection.catalog.currentDatabase()
 
+    @cached(Topic.SESSION)
     def schemas(self) -> list[Name]:
         catalog = self.home()[0]
         return [(catalog, row[0]) for row in self.rows("SHOW NAMESPACES")]
 
+    @cached(Topic.SESSION)
     def schema(self, place: Name) -> Name | None:
-        """Also one in another catalogue."""
+        """Find a schema of another catalogue too, which `schemas` does not list."""
         with self.reporting():
             exists = self.connection.catalog.databaseExists(self.quoted(place))
         return super().schema(place) or place if exists else None
@@ -109,8 +111,10 @@ class Spark(Backend):
 
     def relations(self, qualifier: Name = ()) -> list[Relation]:
         place = self.schema(self.places(qualifier)[0]) if qualifier else self.home()
-        if place is None:
-            return []
+        return self._relations_in(place) if place else []
+
+    @cached(Topic.CATALOGUE)
+    def _relations_in(self, place: Name) -> list[Relation]:
         views = {row[1] for row in self.rows(f"SHOW VIEWS IN {self.quoted(place)}") if not row[2]}
         return [
             Relation((name,), "view", True)
@@ -119,14 +123,14 @@ class Spark(Backend):
             for _, name, temporary in self.rows(f"SHOW TABLES IN {self.quoted(place)}")
         ]
 
-    def columns(self, name: Name) -> list[ColumnReader]:
+    def _columns(self, name: Name) -> list[ColumnReader]:
         with self.reporting():
             return [
-                self._stored(each.name, each.dataType)
-                for each in self.connection.table(self.quoted(name)).schema
+                self._reader(column.name, column.dataType)
+                for column in self.connection.table(self.quoted(name)).schema
             ]
 
-    def _stored(self, name: str, kind: Any) -> ColumnReader:
+    def _reader(self, name: str, kind: Any) -> ColumnReader:
         column = self.dialect.reference(name)
         if isinstance(kind, spark.StringType):
             return ColumnReader(
@@ -147,12 +151,13 @@ class Spark(Backend):
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         return call("pmod", call("xxhash64", word(str(seed)), *columns), word(str(DRAWS)))
 
+    @cached(Topic.CATALOGUE)
     def definition(self, view: Name) -> str:
         described = self.rows(f"DESCRIBE TABLE EXTENDED {self.quoted(view)}")
         return [row[1] for row in described if row[0] == "View Text"][-1]
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        """ALTER keeps the view's comment and properties."""
+        """Replace a view with ALTER, which keeps its comment and properties."""
         if replace:
             self.rows(f"ALTER VIEW {self.quoted(view)} AS\n{query.sql}")
         else:
@@ -163,4 +168,5 @@ class Spark(Backend):
         return name if table.name[0] == self.home()[0] else table.name
 
     def stage(self, prefix: str) -> str:
+        """Give each view on trial its own name, because no lock keeps other applications out."""
         return f"{prefix}_{uuid.uuid4().hex}"

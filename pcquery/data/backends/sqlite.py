@@ -1,4 +1,4 @@
-"""SQLite, whose columns have no fixed type: one scan finds out what each holds."""
+"""Run on SQLite. Its columns have no fixed type, so one scan of a table finds out what each holds."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -18,15 +18,16 @@ from pcquery.data.backends.base import (
     ViewQuery,
     foreign_keys_of,
 )
+from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
 from pcquery.sql.nodes import Name, Node, call, cast, spaced, word
 
-_PATIENCE = 10.0  # seconds, for another writer to finish
-_MAX_ARGUMENTS = 100
-_NUMERIC = ("INT", "REAL", "FLOA", "DOUB", "NUM", "DEC")
-_READ_AS = {
+_PATIENCE = 10.0  # seconds to wait for another writer to finish
+_MAX_ARGUMENTS = 100  # of one call of a function
+_NUMERIC_WORDS = ("INT", "REAL", "FLOA", "DOUB", "NUM", "DEC")
+_READ_AS = {  # by the type that a rule expects and the one that is stored
     ("boolean", pa.int64()): pa.bool_(),
     ("integer", pa.bool_()): pa.int64(),
     ("float32", pa.float64()): pa.float32(),
@@ -44,7 +45,7 @@ class SQLite(Backend):
 
     def __init__(self, connection: Any, owned: bool) -> None:
         super().__init__(connection, owned)
-        with suppress(sqlite3.Error):  # it has them already, and a statement of the caller's is running
+        with suppress(sqlite3.Error):  # fails if they exist and a statement of the caller's is running
             connection.create_function("pcquery_draw", -1, _hash, deterministic=True)
             connection.create_function("pcquery_fold", 1, lambda text: str(text).strip().casefold())
 
@@ -69,78 +70,94 @@ class SQLite(Backend):
             raise
 
     @contextmanager
-    def transaction(self) -> Iterator[bool]:
+    def _locked(self) -> Iterator[bool]:
         nested = self.connection.in_transaction
-        with self.between(*(SAVEPOINT if nested else ("BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"))):
+        with self.block(*(SAVEPOINT if nested else ("BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"))):
             yield True
 
     def home(self) -> Name:
         return ("main",)
 
+    @cached(Topic.SESSION)
     def schemas(self) -> list[Name]:
         return self.rows("SELECT name FROM pragma_database_list WHERE name <> 'temp'")
 
     def search_path(self) -> list[Name]:
         return [("temp",), *self.schemas()]
 
-    def relations(self, qualifier: Name = ()) -> list[Relation]:
-        return [
-            Relation((*schema, name), kind, schema == ("temp",))
-            for schema in self.search_path()
-            for name, kind in self.rows(f"SELECT name, type FROM {self.quoted((*schema, 'sqlite_master'))}")
-            if kind in ("table", "view") and not name.startswith("sqlite_")
+    @cached(Topic.CATALOGUE)
+    def _listing(self) -> dict[Relation, str]:
+        """Return every table and view, with the SQL that created it."""
+        queries = [
+            f"SELECT {self.literal(schema)}, name, type, sql FROM {self.quoted((schema, 'sqlite_master'))}"
+            for (schema,) in self.search_path()
         ]
+        return {
+            Relation((schema, name), kind, schema == "temp"): sql
+            for schema, name, kind, sql in self.rows(" UNION ALL ".join(queries))
+            if kind in ("table", "view") and not name.startswith("sqlite_")
+        }
+
+    def relations(self, qualifier: Name = ()) -> list[Relation]:
+        return list(self._listing())
+
+    def _table_version(self, name: Name) -> tuple | None:
+        """Any write counts as a new version, because a column's type is told from its cells."""
+        return (*self._file_versions(), self.connection.total_changes) if name[0] == "main" else None
+
+    @cached(Topic.CATALOGUE)
+    def _file_versions(self) -> tuple:
+        """Return the main file's counters of DDL, and of other connections' commits."""
+        return self.rows("SELECT * FROM pragma_schema_version, pragma_data_version")[0]
 
     def column_names(self, name: Name) -> list[str]:
-        return [row[0] for row in self._described(name)]
+        return [column for column, _, _ in self._declared_columns(name)]
 
     def primary_key(self, name: Name) -> tuple[str, ...]:
-        return tuple(row[0] for row in sorted(self._described(name), key=lambda row: row[2]) if row[2])
+        places = {column: place for column, _, place in self._declared_columns(name) if place}
+        return tuple(sorted(places, key=places.__getitem__))
 
+    @cached(Topic.CATALOGUE)
     def foreign_keys(self, place: Name) -> list[ForeignKey]:
-        """A key that names no columns of its parent refers to the primary key."""
-        pairs = self.rows(
+        listed = self.rows(
             'SELECT k.id, t.name, k."from", k."table", k."to", k.seq '
             f"FROM {self.quoted((*place, 'sqlite_master'))} t "
             f"JOIN pragma_foreign_key_list(t.name, {self.literal(place[0])}) k "
             "WHERE t.type = 'table' ORDER BY k.seq"
         )
-        return foreign_keys_of(
-            (
-                key,
-                (*place, child),
-                own,
-                (*place, parent),
-                other or "".join(self.primary_key((*place, parent))[at : at + 1]),
-            )
-            for key, child, own, parent, other, at in pairs
-        )
+        pairs = []
+        for constraint, child, own, parent, other, position in listed:
+            if not other:  # a key that names no columns of its parent refers to the primary key
+                parent_key = self.primary_key((*place, parent))
+                other = parent_key[position] if position < len(parent_key) else ""
+            pairs.append((constraint, (*place, child), own, (*place, parent), other))
+        return foreign_keys_of(pairs)
 
-    def _described(self, name: Name) -> list[tuple]:
+    @cached(Topic.CATALOGUE)
+    def _declared_columns(self, name: Name) -> list[tuple]:
+        """Return each column's name, declared type, and place in the primary key (0 if it has none)."""
         table = ", ".join(map(self.literal, reversed(name)))
         return self.rows(f"SELECT name, upper(type), pk FROM pragma_table_xinfo({table}) WHERE hidden <> 1")
 
-    def columns(self, name: Name) -> list[ColumnReader]:
-        described, table = self._described(name), self.quoted(name)
-        names = [self.quoted((row[0],)) for row in described]
-        [held] = self.rows(
-            f"SELECT {', '.join(f'group_concat(DISTINCT typeof({each}))' for each in names)} FROM {table}"
-        )
-        # A compound query takes its collations from its first part.
-        probes = f"SELECT {', '.join(names)} FROM {table} WHERE 0 UNION ALL SELECT " + ", ".join(
-            ["'a'"] * len(names)
-        )
-        [loose] = self.rows(
-            "SELECT " + ", ".join(f"{each} IN ('A', 'a ')" for each in names) + f" FROM ({probes})"
-        )
+    def _columns(self, name: Name) -> list[ColumnReader]:
+        """Ask for two rows: the storage classes of each column's cells, and if its collation is loose."""
+        declared, table = self._declared_columns(name), self.quoted(name)
+        names = [self.quoted((column,)) for column, _, _ in declared]
+        classes = ", ".join(f"group_concat(DISTINCT typeof({column}))" for column in names)
+        # A compound query takes its collations from its first part, so each 'a' gets that of a column.
+        letters = ", ".join("'a'" for _ in names)
+        probes = f"SELECT {', '.join(names)} FROM {table} WHERE 0 UNION ALL SELECT {letters}"
+        tests = ", ".join(f"{column} IN ('A', 'a ')" for column in names)
+        held, loose = self.rows(f"SELECT {classes} FROM {table} UNION ALL SELECT {tests} FROM ({probes})")
         return [
-            self._stored(table, row[0], row[1], set((kinds or "null").split(",")) - {"null"}, collated)
-            for row, kinds, collated in zip(described, held, loose, strict=True)
+            self._reader(table, column, type_name, set((kinds or "null").split(",")) - {"null"}, collated)
+            for (column, type_name, _), kinds, collated in zip(declared, held, loose, strict=True)
         ]
 
-    def _stored(self, table: str, name: str, declared: str, kinds: set[str], collated: bool) -> ColumnReader:
+    def _reader(self, table: str, name: str, declared: str, kinds: set[str], collated: bool) -> ColumnReader:
+        """Choose a column's type from the storage classes (`kinds`) of its cells and from its declaration."""
         column = self.dialect.reference(name)
-        numeric = any(part in declared for part in _NUMERIC)
+        numeric = any(part in declared for part in _NUMERIC_WORDS)
         if "blob" in kinds:
             return ColumnReader(field(name, pa.binary()), word("NULL"))
         if kinds <= {"integer"} and "BOOL" in declared:
@@ -183,10 +200,7 @@ class SQLite(Backend):
         return call("pcquery_fold", text)
 
     def definition(self, view: Name) -> str:
-        master = self.quoted((view[0], "sqlite_master"))
-        return self.rows(f"SELECT sql FROM {master} WHERE type = 'view' AND name = {self.literal(view[1])}")[
-            0
-        ][0]
+        return next(sql for relation, sql in self._listing().items() if relation.name == view)
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
         self.drop_view(view)

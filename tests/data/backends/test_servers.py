@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import pcquery
-from pcquery.data.backends.base import guarded
+from pcquery.data.backends.opening import escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.conditions import OneOf
 from pcquery.sql.write.statements import select_sql
@@ -54,9 +54,12 @@ def test_a_wrong_password_is_not_repeated(engine, password):
 
 
 def test_secrets_are_found_wherever_a_url_holds_them():
-    assert guarded("postgresql://me:a@b@host/db") == ("postgresql://me:a%40b@host/db", ["a%40b", "a@b"])
-    assert guarded("postgresql://host:5432/db?user=me@corp&password=xyz")[1] == ["xyz"]
-    assert guarded("sc://host:443/;token=xyz;use_ssl=true")[1] == ["xyz"]
+    assert escape_password("postgresql://me:a@b@host/db") == (
+        "postgresql://me:a%40b@host/db",
+        ["a%40b", "a@b"],
+    )
+    assert escape_password("postgresql://host:5432/db?user=me@corp&password=xyz")[1] == ["xyz"]
+    assert escape_password("sc://host:443/;token=xyz;use_ssl=true")[1] == ["xyz"]
 
 
 @pytest.mark.parametrize(
