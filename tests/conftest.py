@@ -1,3 +1,5 @@
+"""Fixtures that tests share, and markers that say which engine a test needs."""
+
 import os
 import socket
 
@@ -5,13 +7,37 @@ import pytest
 
 from tests.cli.shop import shop, shop_template  # noqa: F401
 from tests.curate.vague import vague  # noqa: F401
-from tests.data.backends.engines import BACKENDS, ENGINES, Spark, enabled, songs
+from tests.data.backends.engines import BACKENDS, ENGINES, Spark, enabled
 from tests.data.backends.warehouses import WAREHOUSES
+
+_ENGINE_MARKERS = ("postgres", "mysql", "mariadb", "spark", "trino", "clickhouse", "zetasql", "dbt")
+_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "engine: needs more than DuckDB and SQLite")
+    for name in _ENGINE_MARKERS:
+        config.addinivalue_line(
+            "markers", f"{name}: needs {name}, which PCQUERY_TEST_{name.upper()} turns on"
+        )
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """Mark each test by its `engine` parameter, and by its use of the `spark` or `dbt` fixture."""
+    for item in items:
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        needs = ["zetasql" if engine == "bigquery" else engine, *getattr(item, "fixturenames", ())]
+        needs += [marker.name for marker in item.iter_markers()]
+        for name in _ENGINE_MARKERS:
+            if name in needs:
+                item.add_marker(name)
+                item.add_marker("engine")
 
 
 @pytest.fixture
 def saved(tmp_path):
-    """Saves a text as a file, and gives its path."""
+    """Return a function that saves a text as a file and returns its path."""
 
     def save(text, name="t.csv", encoding="utf-8"):
         (tmp_path / name).write_bytes(text.encode(encoding))
@@ -20,8 +46,15 @@ def saved(tmp_path):
     return save
 
 
+@pytest.fixture
+def dbt():
+    """Return the path of the dbt command."""
+    return enabled("dbt")
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
+    """Start a Spark session that is tuned for many tiny queries, and that serves Spark Connect too."""
     enabled("spark")
     from pyspark.sql import SparkSession
 
@@ -35,7 +68,15 @@ def spark(tmp_path_factory):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.ui.explainMode": "simple",
+        # Compiling a query, in Spark or in the JVM's optimiser, takes longer than running it on a few rows.
         "spark.sql.codegen.wholeStage": "false",
+        "spark.driver.extraJavaOptions": _QUICK_JVM,
+        # Without Hadoop's native library, each file that is written starts a chmod process.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "spark.hadoop.mapreduce.fileoutputcommitter.algorithm.version": "2",
+        "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
         "spark.sql.session.timeZone": "Asia/Tokyo",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
@@ -47,9 +88,10 @@ def spark(tmp_path_factory):
 @pytest.fixture(params=BACKENDS)
 def engine(request, tmp_path):
     name = request.param
-    engine = (
-        Spark(request.getfixturevalue("spark")) if name == "spark" else (ENGINES | WAREHOUSES)[name](tmp_path)
-    )
+    if name == "spark":
+        engine = Spark(request.getfixturevalue("spark"), tmp_path)
+    else:
+        engine = (ENGINES | WAREHOUSES)[name](tmp_path)
     engine.name = "mysql" if name == "mariadb" else name  # its dialect
     yield engine
     engine.close()
@@ -57,6 +99,6 @@ def engine(request, tmp_path):
 
 @pytest.fixture
 def stocked(engine):
-    """An engine with a table of songs."""
-    engine.load("songs", songs())
+    """Return an engine with a table of songs."""
+    engine.load_songs()
     return engine

@@ -10,6 +10,7 @@ import uuid
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import cache
 from random import Random
 from urllib.parse import urlsplit
 
@@ -76,6 +77,9 @@ class Engine:
         self.run(f"CREATE TABLE {name} ({', '.join(columns)})")
         rows = [list(map(self.cell, row.values())) for row in table.to_pylist()]
         self.run(f"INSERT INTO {name} VALUES ({', '.join([self.mark] * len(columns))})", rows)
+
+    def load_songs(self):
+        self.load("songs", songs())
 
     def cell(self, value):
         return value
@@ -168,7 +172,8 @@ class MariaDB(MySQL):
 
 
 class Spark(Engine):
-    def __init__(self, session):
+    def __init__(self, session, folder):
+        self.folder = folder
         self.target, self.database = session, f"pcquery_{uuid.uuid4().hex[:8]}"
         self.run(f"CREATE DATABASE {self.database}")
         self.run(f"USE {self.database}")
@@ -181,6 +186,13 @@ class Spark(Engine):
 
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
         self.target.createDataFrame(table, schema).coalesce(1).write.saveAsTable(name)
+
+    def load_songs(self):
+        """Write the file with Arrow, which saves a Spark job."""
+        (place := self.folder / "songs").mkdir()
+        pq.write_table(songs(), place / "songs.parquet")
+        columns = "id BIGINT, genre STRING, mood STRING, tempo BIGINT"
+        self.run(f"CREATE TABLE songs ({columns}) USING parquet LOCATION '{place}'")
 
 
 class ClickHouse(Engine):
@@ -207,8 +219,9 @@ class ClickHouse(Engine):
 ENGINES = {kind.__name__.lower(): kind for kind in (DuckDB, SQLite, Postgres, MySQL, MariaDB, ClickHouse)}
 
 
+@cache
 def songs(count=1200):
-    """The slow jazz and soul are a ninth of them."""
+    """Make a table of songs, of which a ninth are slow jazz or soul."""
     genres, moods = ["jazz", "soul", "rock", "pop", "Jazz", "folk"], ["calm", "dark", "bright", "tense", None]
     random = Random(0)
     rows = [(n, genres[n % 6], random.choice(moods), random.randint(60, 180)) for n in range(count)]
@@ -223,6 +236,6 @@ SLOW_IDS = [
 
 @contextmanager
 def opened(target):
-    """The views of a database, with its tables and backend: what `Database` is made of."""
+    """Yield the views of a database, whose tables and backend are what a `Database` is made of."""
     with closing(Tables(open_backend(target, read_only=False))) as tables:
         yield Views(tables)

@@ -54,7 +54,8 @@ def test_reading_a_concept_loads_nothing_heavy(stocked):
 
 
 @duck
-def test_a_locked_file(stocked):
+def test_a_locked_file(stocked, monkeypatch):
+    monkeypatch.setattr("pcquery.data.backends.duckdb._PATIENCE", 0.2)
     holding = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holding, stocked.target], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()
