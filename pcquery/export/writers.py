@@ -258,7 +258,7 @@ def filter_file(
     needs = score.needs & rule if score else rule
     linked, delimiter = linked_tables(needs, related, encoding), ""
     if isinstance(file, Untyped) and format_of(path) in ("text", file.kind) and format_of(path) != "workbook":
-        schema, file = file.schema, file.named_for(needs.features)
+        schema, file = file.schema, file.renamed_for(needs.features)
         chosen = file.spellings(needs.features, (column.name for column in needs.inputs))
         check_schema(needs, typed_schema(file.schema, chosen))
         headings = schema.names

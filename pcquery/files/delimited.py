@@ -1,207 +1,197 @@
-"""CSV and its kin as batches of text. Typing the text is a separate step.
+"""Cut CSV and its kin into rows of cells. `layout` finds the table among them, and `typed` its types.
 
-Arrow splits the cells, and Python's `csv` where rows are uneven. DuckDB's reader would do both, but
-drops the rest of a file after an unclosed quote without a word.
+Python's `csv` does all the cutting, for tables and for lists of examples. Arrow's reader is several times as
+fast, but it stops at a short row, passes over a stray quote and knows no line numbers. DuckDB's drops the
+rest of a file after an unclosed quote without a word.
 """
 
 import csv
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice, pairwise, tee
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+from typing import Any, TextIO
 
 from pcquery.errors import InputError
-from pcquery.files import framing, layout
-from pcquery.limits import MAX_ROW_BYTES, check_columns
-from pcquery.notices import warn
+from pcquery.files.layout import BLOCK_ROWS, Block, Row
+from pcquery.limits import MAX_ROW_BYTES
+from pcquery.notices import option
 
-_CHECKED_FOR_QUOTES = 16 << 20
-_LOOKED_AT = 1 << 19
-_BATCH_CELLS = 500_000
-_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
+_QUOTING_SAMPLE = 16 << 20  # characters that show whether quotes enclose cells
+_DELIMITER_SAMPLE = 1 << 19  # characters that show the delimiter
+_SEP_LINE = re.compile(r"(?i)sep=(.)[\r\n]")  # Excel's way to name the delimiter
 
 
 @dataclass(frozen=True)
 class Delimited:
+    """A text file, and how it separates and quotes its cells."""
+
     path: Path
-    encoding: str
+    open: Callable[[], TextIO]
     delimiter: str
-    quoted: bool  # quotes enclose cells, and are not part of them
-    mended: bool  # some quotes inside quoted cells are not doubled
-    padded: bool  # spaces around cells only line them up
-    header: list[str]
-    start: int  # lines before the first row
+    start: int = 0  # lines before the first row
+    padded: bool = False  # spaces around cells only line them up
+    quoted: bool = True  # quotes enclose cells, and are not part of them
+    keeps_stray_quotes: bool = False  # a quote that cannot be mended is text, and no error
 
     @classmethod
-    def of(cls, path: Path, encoding: str | None) -> "Delimited":
-        encoding = layout.encoding_of(path, encoding)
-        with layout.open_text(path, encoding) as file:
-            text = file.read(_CHECKED_FOR_QUOTES)
-        head = text[:_LOOKED_AT]
+    def of(cls, path: Path, open_text: Callable[[], TextIO]) -> "Delimited":
+        """Judge the delimiter and the quoting from the start of the file."""
+        with open_text() as stream:
+            text = stream.read(_QUOTING_SAMPLE)
+        head = text[:_DELIMITER_SAMPLE]
         if head[:1000].count("\0") > 3:
-            raise InputError(f"{str(path)!r} is not a text table; check its format, or give --encoding.")
-        delimiter = layout.delimiter_of(head)
-        padded = layout.is_padded(head, delimiter)
-        quoted, mended = (True, False) if padded else _quoting(path, text, delimiter)
-        head = "".join(layout.mended(layout.lines_of(head), delimiter)) if mended else head
-        reader = layout.rows_of(layout.lines_of(head), delimiter, quoted, padded=padded)
-        skipped = int(head[:4].lower() == "sep=")
-        rows = [(row, reader.line_num) for row in islice(reader, 200)][skipped:]
-        if not any("".join(row).strip() for row, _ in rows):
-            raise InputError(f"{str(path)!r} is empty; give a file with a header and some rows.")
-        check_columns(max(len(row) for row, _ in rows))
-        header, first = framing.table_start([row for row, _ in rows], path)
-        start = rows[first - 1][1] if first else skipped
-        return cls(path, encoding, delimiter, quoted, mended, padded, header, start)
+            raise InputError(
+                f"{str(path)!r} is not a text table; check its format, or give {option('encoding', ...)}."
+            )
+        declared = _SEP_LINE.match(head)
+        delimiter = declared[1] if declared else _likeliest_delimiter(head)
+        may_be_unquoted = _may_be_unquoted(text, delimiter)
+        file = cls(
+            path,
+            open_text,
+            delimiter,
+            start=1 if declared else 0,
+            padded=_is_padded(head, delimiter),
+            keeps_stray_quotes=may_be_unquoted or delimiter == "\t",
+        )
+        return replace(file, quoted=False) if may_be_unquoted and file._has_stray_quote(text) else file
 
-    @property
-    def schema(self) -> pa.Schema:
-        return pa.schema(dict.fromkeys(layout.clean_names(self.header), pa.string()))
+    def blocks(self) -> Iterator[Block]:
+        """Yield the rows, numbered by their last lines. A blank line is a row without cells."""
+        with self.open() as stream:
+            lines, done = self._tightened(islice(stream, self.start, None)), self.start
+            width = 0
+            while True:
+                lines, replay = tee(lines)
+                reader, fault = self._reader(lines), None
+                rows: list[Row] = []
+                try:
+                    rows.extend(islice(reader, BLOCK_ROWS))
+                except csv.Error as error:
+                    fault = error
+                spans = [1] * len(rows) if reader.line_num == len(rows) else list(map(_count_lines, rows))
+                width = len(rows[-1]) if rows else width
+                if fault:  # go back to where the refused row starts, and take that line alone
+                    lines, read = replay, sum(spans)
+                    rows.append(self._mend(next(islice(lines, read, None)), done + read + 1, width, fault))
+                    spans.append(1)
+                if not rows:
+                    return
+                numbers = list(accumulate(spans, initial=done))[1:]
+                done = numbers[-1]
+                yield numbers, [[cell.strip() for cell in row] for row in rows] if self.padded else rows
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return table_rows(self._all_rows(), self.header, self.path)
+    def split_line(self, line: str) -> Row:
+        """Cut a line that stands alone, so that a stray quote cannot swallow the lines after it."""
+        return ('"' in line and self._parse_line(line)) or line.split(self.delimiter)
 
-    def _all_rows(self) -> Iterator[pa.RecordBatch]:
-        """Arrow's reader is quick, but stops at a row of another length. Python's takes over from there."""
-        done = 0
-        if not (self.padded or self.mended):
-            try:
-                for batch in self._even_rows():
-                    done += len(batch)
-                    yield batch
-                return
-            except pa.ArrowInvalid:
+    def _mend(self, line: str, number: int, width: int, error: csv.Error) -> Row:
+        """Cut a line that the reader refused. `width` is the number of cells in the row before it."""
+        if len(line) <= MAX_ROW_BYTES:
+            mark = re.escape(self.delimiter)
+            inner_quote = rf'(?<!^)(?<!{mark})"(?!{mark}(?! )|\r?\n?$)'
+            cells = self._parse_line(re.sub(inner_quote, '""', line))
+            if cells and len(cells) >= width:
+                return cells
+            if self.keeps_stray_quotes:
+                return line.rstrip("\r\n").split(self.delimiter)
+        place = f"Line {number} of {str(self.path)!r}"
+        if "limit" in str(error):
+            raise InputError(
+                f"{place} is past the limit of {MAX_ROW_BYTES >> 20} MiB a row; "
+                "check its quotes, or save the table as Parquet."
+            ) from None
+        raise InputError(f'{place} has a stray or unclosed quote; inside a cell, write it as "".') from None
+
+    def _parse_line(self, line: str) -> Row | None:
+        """Return the cells of one line, or None if its quotes do not pair up."""
+        try:
+            return next(self._reader([line]))
+        except csv.Error:
+            return None
+
+    def _has_stray_quote(self, text: str) -> bool:
+        """Tell whether a quote starts a cell that it does not enclose, as in ``"Heroes" (live)``."""
+        if '"' not in text:
+            return False
+        try:
+            for _ in self._reader(self._tightened(split_lines(text))):
                 pass
-        rows = self._uneven_rows(done)
-        while chunk := list(islice(rows, _BATCH_CELLS // len(self.header))):
-            columns = [pa.array(cells, pa.string()) for cells in zip(*chunk, strict=True)]
-            yield pa.record_batch(
-                list(map(pc.utf8_trim_whitespace, columns)) if self.padded else columns, self.schema
-            )
+        except csv.Error as error:
+            is_cut_short = len(text) == _QUOTING_SAMPLE and "end of data" in str(error)
+            return not is_cut_short
+        return False
 
-    def _even_rows(self) -> Iterator[pa.RecordBatch]:
-        reading = pyarrow.csv.ReadOptions(
-            column_names=self.schema.names,
-            skip_rows=self.start,
-            block_size=MAX_ROW_BYTES,
-            encoding=self.encoding.removesuffix("-sig"),
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.delimiter, quote_char=self.quoted and '"', newlines_in_values=True
-        )
-        converting = pyarrow.csv.ConvertOptions(column_types=self.schema)
-        with layout.open_bytes(self.path) as file:
-            yield from pyarrow.csv.open_csv(file, reading, parsing, converting)
+    def _tightened(self, lines: Iterator[str]) -> Iterator[str]:
+        """Remove the padding after closing quotes, which the reader would refuse."""
+        if not self.padded:
+            return lines
+        padding = re.compile(rf'" +(?={re.escape(self.delimiter)}|\r?\n?$)')
+        return (padding.sub('"', line) for line in lines)
 
-    def _uneven_rows(self, done: int) -> Iterator[list[str]]:
-        """After so many that are not empty lines, which Arrow passes over."""
-        width = len(self.header)
-        with layout.open_text(self.path, self.encoding) as file:
-            lines: Iterable[str] = islice(file, self.start, None)
-            lines = layout.mended(lines, self.delimiter, width) if self.mended else lines
-            reader = layout.rows_of(
-                lines, self.delimiter, self.quoted, strict=not self.padded, padded=self.padded
-            )
-            try:
-                for _ in islice(filter(None, reader), done):
-                    pass
-                for row in reader:
-                    if "".join(row[width:]).strip():
-                        raise InputError(
-                            f"Line {self.start + reader.line_num} of {str(self.path)!r} has {len(row)} "
-                            f"cells, and the header {width}; "
-                            f"put quotes around a cell that holds {self.delimiter!r}."
-                        )
-                    yield row[:width] + [""] * (width - len(row))
-            except csv.Error as error:
-                raise _broken(self.path, self.start + reader.line_num, error) from None
+    def _reader(self, lines: Iterable[str]) -> Any:
+        quote = '"' if self.quoted else None
+        return _csv_reader(lines, self.delimiter, quotechar=quote, skipinitialspace=self.padded, strict=True)
 
 
-def table_rows(
-    batches: Iterable[pa.RecordBatch], header: Sequence[str | None], path: Path
-) -> Iterator[pa.RecordBatch]:
-    """Rows of text with empty cells as null, less empty rows, repeats of the header, and a footer."""
-    held, tail = None, list[framing.Row]()
-    for batch in batches:
-        columns = [pc.if_else(pc.equal(column, ""), None, column) for column in batch.columns]
-        batch = pa.record_batch(columns, batch.schema)
-        named = [(column, name) for column, name in zip(columns, header, strict=True) if name][:4]
-        idle = reduce(pc.and_, (column.is_null() for column in columns[1:]), _blank(columns[0]))
-        if len(named) > 1:
-            repeated = reduce(pc.and_, (pc.equal(column, name) for column, name in named))
-            idle = pc.or_(idle, repeated.fill_null(False))
-        last = zip(*(column[-framing.TAIL :].to_pylist() for column in columns), strict=True)
-        tail = [*tail, *last][-framing.TAIL :]
-        if not idle.false_count:
-            continue
-        if held is not None:
-            yield held
-        held = batch.filter(pc.invert(idle)) if idle.true_count else batch
-    if held is not None:
-        notes = tail[len(tail) - framing.footer_length(tail) :]
-        yield _without_footer(held, sum(any(cell and cell.strip() for cell in row) for row in notes), path)
+def split_lines(text: str) -> io.StringIO:
+    """Split at LF, CR and CRLF only. `str.splitlines` would also split at characters that a cell may hold."""
+    return io.StringIO(text, newline="")
 
 
-def _blank(column: pa.Array) -> pa.Array:
-    return pc.equal(pc.utf8_trim(column, " \t\u00a0\x1a"), "").fill_null(True)
+def _count_lines(row: Row) -> int:
+    text = ",".join(row)
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
-def _without_footer(batch: pa.RecordBatch, notes: int, path: Path) -> pa.RecordBatch:
-    """Without so many last `notes`, nor a line of totals or a note under a column of keys before them."""
-    rows = list(zip(*(column[-12 - notes :].to_pylist() for column in batch.columns), strict=True))
-    end = max(len(rows) - notes, 0)
-    least = max(2, end - 5)
-    while end > least and _is_footer(rows[end - 1], rows[0]):
-        end -= 1
-    if end < len(rows):
-        note = next(filter(None, rows[end]))
-        warn(f"The footer of {str(path)!r}, from {note[:60]!r} on, is left out.")
-    return batch[: len(batch) - len(rows) + end]
+def _csv_reader(lines: Iterable[str], delimiter: str, **options: Any) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    return csv.reader(lines, delimiter=delimiter, **options)
 
 
-def _is_footer(row: Sequence[str | None], usual: Sequence[str | None]) -> bool:
-    cells = [cell.strip() for cell in row if cell]
-    if _TOTAL.fullmatch(cells[0]):
-        return len(cells) < sum(map(bool, usual)) or (usual[0] or "").isdigit()
-    alone = len(cells) == 1 and sum(map(bool, usual)) > 1
-    note = " " in (row[0] or "").strip() and " " not in (usual[0] or " ")
-    return alone and (note or not re.search(r"\w", cells[0]))
+def _likeliest_delimiter(text: str) -> str:
+    """Return the delimiter that gives the most rows the same number of cells, with a header to match."""
+
+    def evenness(delimiter: str) -> float:
+        widths = [len(row) for row in islice(_csv_reader(split_lines(text), delimiter), 200) if any(row)]
+        usual = max(widths[:12], key=lambda width: 1 + widths.count(width) if width > 1 else 0, default=1)
+        if usual == 1:
+            return 0
+        header_bonus = 0.3 if widths[0] >= usual else 0
+        short_rows = sum(1 < width < usual for width in widths)
+        return header_bonus + (widths.count(usual) + short_rows / 2) / len(widths)
+
+    def rank(delimiter: str) -> tuple[float, bool, int]:
+        """Break a tie against a mark that only punctuates the header, as in ``mood; place``."""
+        header = next((line for line in islice(split_lines(text), 12) if delimiter in line), "")
+        unspaced = header.count(delimiter) - header.count(f"{delimiter} ")
+        least = 0.01 if delimiter == "," else 0  # a file with one column counts as comma-separated
+        return round(evenness(delimiter), 1) or least, delimiter == "\t", unspaced
+
+    return max("\t;,|", key=rank)
 
 
-def _quoting(path: Path, text: str, delimiter: str) -> tuple[bool, bool]:
-    """Whether cells are quoted, and whether quotes need mending. Players write tabs and no quoting."""
+def _is_padded(text: str, delimiter: str) -> bool:
+    """Tell whether the first rows have a space next to most delimiters, as hand-typed tables do."""
+    spaced = [
+        left.endswith(" ") or right.startswith(" ")
+        for row in islice(_csv_reader(split_lines(text), delimiter), 20)
+        for left, right in pairwise(row)
+        if left and right
+    ]
+    return sum(spaced) > 0.6 * len(spaced)
 
-    def fault_in(checked: str) -> tuple[int, csv.Error] | None:
-        fault = layout.quoting_fault(checked, delimiter)
-        return (
-            None if fault and len(text) == _CHECKED_FOR_QUOTES and "end of data" in str(fault[1]) else fault
-        )
 
-    if fault_in(text) is None:
-        return True, False
-    widths = {line.count(delimiter) for line in text.splitlines() if delimiter in line}
-    encloses = f'"{delimiter}"' in text
-    if not encloses and (delimiter == "\t" or len(widths) == 1):
-        return False, False
-    if (fault := fault_in("".join(layout.mended(layout.lines_of(text), delimiter)))) is None:
-        return True, True
+def _may_be_unquoted(text: str, delimiter: str) -> bool:
+    """Tell whether nothing shows that quotes enclose cells. Music players write tabs and never quote."""
+    if f'"{delimiter}"' in text or f'"{delimiter} "' in text:
+        return False
     if delimiter == "\t":
-        return False, False
-    raise _broken(path, *fault)
-
-
-def _broken(path: Path, line: int, error: csv.Error) -> InputError:
-    if "limit" in str(error):
-        return InputError(
-            f"Line {line} of {str(path)!r} is past the limit of {MAX_ROW_BYTES >> 20} MiB a row; "
-            "check its quotes, or save the table as Parquet."
-        )
-    return InputError(
-        f'Line {line} of {str(path)!r} has a stray or unclosed quote; inside a cell, write it as "".'
-    )
+        return True
+    whole_lines = text[: text.rfind("\n")] if len(text) == _QUOTING_SAMPLE else text
+    counts = (line.count(delimiter) for line in whole_lines.splitlines() if delimiter in line)
+    first = next(counts, None)
+    return first is not None and all(count == first for count in counts)

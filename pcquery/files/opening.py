@@ -1,9 +1,10 @@
-"""Anything that a user may pass as a table, as Arrow."""
+"""Open anything that a user may pass as a table (a file, a folder, a frame or Arrow data) as Arrow."""
 
 import os
 import plistlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
@@ -12,12 +13,14 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from pcquery.errors import InputError
-from pcquery.files import framing, jsonl, layout
-from pcquery.files.delimited import Delimited, table_rows
+from pcquery.files import jsonl
+from pcquery.files.decoding import text_opener
+from pcquery.files.delimited import Delimited
+from pcquery.files.layout import Grid, Layout
 from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading
 from pcquery.files.spellings import Spelling
-from pcquery.files.typed import settle, trimming, typed, typed_schema
-from pcquery.files.workbook import sheet_columns
+from pcquery.files.typed import choose_spellings, trimmed_spellings, typed, typed_schema
+from pcquery.files.workbook import Sheet
 from pcquery.limits import check_columns
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import squashed
@@ -25,7 +28,7 @@ from pcquery.rules.text import squashed
 
 @dataclass(frozen=True)
 class Untyped:
-    """Rows as a file spells them, which can be read again and again."""
+    """The rows of a file as it spells them. They can be read again and again."""
 
     name: str
     schema: pa.Schema
@@ -37,9 +40,9 @@ class Untyped:
         with reading(self.name):
             yield from self.read()
 
-    def named_for(self, expected: Sequence[Feature]) -> "Untyped":
-        """With a rule's columns under the rule's names, where the header spells them otherwise."""
-        names, wanted = self.schema.names, {column.name for each in expected for column in each.columns}
+    def renamed_for(self, expected: Sequence[Feature]) -> "Untyped":
+        """Give a rule's columns the rule's names, where the header differs in case or punctuation."""
+        names, wanted = self.schema.names, {column.name for feature in expected for column in feature.columns}
         lacking = {squashed(name): name for name in wanted - set(names)}
         spare = [squashed(name) for name in names if name not in wanted]
         renamed = [
@@ -50,21 +53,21 @@ class Untyped:
         ]
         if renamed == names:
             return self
-        schema = pa.schema([each.with_name(name) for each, name in zip(self.schema, renamed, strict=True)])
+        schema = pa.schema([field.with_name(name) for field, name in zip(self.schema, renamed, strict=True)])
         return replace(
             self, schema=schema, read=lambda: (batch.rename_columns(renamed) for batch in self.read())
         )
 
     def spellings(self, expected: Sequence[Feature], names: Iterable[str]) -> dict[str, Spelling]:
-        """How to type these columns, from one pass over all rows."""
+        """Decide how to type these columns, from one pass over all rows."""
         wanted = set() if self.kind in ("ipc", "library") else set(names)
         texts = [field.name for field in self.schema if field.name in wanted and field.type == pa.string()]
-        chosen = settle(self.batches(), texts, expected, self.name, self.delimiter)
-        return chosen if self.kind == "json" else trimming(texts, expected) | chosen
+        chosen = choose_spellings(self.batches(), texts, expected, self.name, self.delimiter)
+        return chosen if self.kind == "json" else trimmed_spellings(texts, expected) | chosen
 
 
 def is_table_file(path: PathName) -> bool:
-    """Whether a name is that of a table's file, folder or glob, rather than of a database or a table."""
+    """Tell whether a name stands for a table's file, folder or glob, and not for a database or a table."""
     name = os.fspath(path)
     return "://" not in name and (
         format_of(name) is not None or is_bare_text(name) or os.path.isdir(name) or name.endswith("*")
@@ -76,7 +79,7 @@ def is_table(data: Any) -> bool:
 
 
 def is_in_memory(data: Any) -> bool:
-    """Whether all the rows are at hand: Arrow tables, Python's collections, and pandas or Polars frames."""
+    """Tell whether all rows are at hand, as in an Arrow table, a Python collection or a data frame."""
     return (
         isinstance(data, pa.Table | pa.RecordBatch | Mapping | list)
         or _is_pandas(data)
@@ -87,7 +90,7 @@ def is_in_memory(data: Any) -> bool:
 def open_table(
     data: Any, encoding: str | None = None, expected: Sequence[Feature] = ()
 ) -> pa.Table | ds.Dataset:
-    """A table that can be scanned many times. Parquet and Arrow files stay on disk.
+    """Return a table that can be scanned many times. Parquet and Arrow files stay on disk.
 
     `expected` are the features of a rule. The columns that they read from a text file keep their types.
     """
@@ -106,19 +109,19 @@ def open_table(
 def stream(
     data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), only_expected: bool = False
 ) -> pa.RecordBatchReader:
-    """The rows in order, a batch at a time. With `only_expected`, other columns need not be read."""
+    """Return the rows in order, a batch at a time. `only_expected` lets other columns go unread."""
     name = ""
     if isinstance(data, str | os.PathLike):
         name, data = os.fspath(data), open_file(data, encoding)
     tested = {column.name for feature in expected for column in feature.columns}
     wanted = tested if only_expected else set()
     if isinstance(data, Untyped):
-        data = data.named_for(expected)
+        data = data.renamed_for(expected)
         chosen = data.spellings(expected, wanted or data.schema.names)
         batches = (typed(batch, chosen) for batch in data.batches())
         return pa.RecordBatchReader.from_batches(typed_schema(data.schema, chosen), batches)
     if isinstance(data, ds.Dataset):
-        return _scan(data, _narrowed(data.schema.names, wanted), name or "the dataset")
+        return _scan(data, _columns_to_read(data.schema.names, wanted), name or "the dataset")
     if _is_pandas(data):
         return _from_pandas(data, wanted, tested).to_reader()
     if isinstance(data, pa.RecordBatchReader):
@@ -137,16 +140,21 @@ def stream(
 
 
 def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
+    """Open a file, or all the files of a folder or a glob, as one table."""
     kind, paths = files_of(name)
     with reading(name):
         if kind in ("parquet", "ipc"):
-            return _dataset(kind, paths, name)
-        parts = [_OPENERS[kind](path, encoding) for path in paths]
+            return _open_dataset(kind, paths, name)
+        openers = {
+            "text": _open_text,
+            "json": _open_json,
+            "workbook": _open_workbook,
+            "library": _open_library,
+        }
+        parts = [openers[kind](path, encoding) for path in paths]
     first = parts[0]
     for part in parts:
-        if dict(zip(part.schema.names, part.schema.types, strict=True)) != {
-            f.name: f.type for f in first.schema
-        }:
+        if _types_by_name(part.schema) != _types_by_name(first.schema):
             raise InputError(
                 f"{part.name!r} has other columns than {first.name!r}; give files that are alike."
             )
@@ -159,30 +167,31 @@ def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
     return replace(first, name=os.fspath(name), read=read)
 
 
-def _text(path: Path, encoding: str | None) -> Untyped:
-    file = Delimited.of(path, encoding)
-    return Untyped(str(path), file.schema, file.batches, "text", file.delimiter)
+def _types_by_name(schema: pa.Schema) -> dict[str, pa.DataType]:
+    return {field.name: field.type for field in schema}
 
 
-def _json(path: Path, encoding: str | None) -> Untyped:
-    schema = jsonl.schema_of(jsonl.records(path, encoding))
-
-    def read() -> Iterator[pa.RecordBatch]:
-        return (jsonl.batch_of(chunk, schema) for chunk in jsonl.records(path, encoding))
-
-    return Untyped(str(path), schema, read, "json")
+def _open_text(path: Path, encoding: str | None) -> Untyped:
+    return _table_in(Delimited.of(path, text_opener(path, encoding)), "text")
 
 
-def _workbook(path: Path, _: str | None) -> Untyped:
-    columns = sheet_columns(path)
-    top = list(zip(*(column[:200].to_pylist() for column in columns), strict=True)) or [()]
-    header, first = framing.table_start(top, path)
-    rows = pa.record_batch([column[first:] for column in columns], names=layout.clean_names(header))
-    return Untyped(str(path), rows.schema, lambda: table_rows([rows], header, path), "workbook")
+def _open_workbook(path: Path, _: str | None) -> Untyped:
+    return _table_in(Sheet.of(path), "workbook")
 
 
-def _library(path: Path, _: str | None) -> Untyped:
-    """The tracks of a property list, as iTunes and Music export their library."""
+def _table_in(grid: Grid, kind: Format) -> Untyped:
+    layout = Layout.of(grid)
+    return Untyped(str(grid.path), layout.schema, layout.batches, kind=kind, delimiter=grid.delimiter)
+
+
+def _open_json(path: Path, encoding: str | None) -> Untyped:
+    chunks = partial(jsonl.read_records, path, text_opener(path, encoding))
+    schema = jsonl.schema_of(chunks())
+    return Untyped(str(path), schema, lambda: (jsonl.batch_of(chunk, schema) for chunk in chunks()), "json")
+
+
+def _open_library(path: Path, _: str | None) -> Untyped:
+    """Read the tracks of a property list, as iTunes and Music export their library."""
     try:
         tracks = list(plistlib.loads(path.read_bytes())["Tracks"].values())
         schema = jsonl.schema_of([tracks])
@@ -191,11 +200,8 @@ def _library(path: Path, _: str | None) -> Untyped:
     return Untyped(str(path), schema, lambda: [jsonl.batch_of(tracks, schema)], "library")
 
 
-_OPENERS = {"text": _text, "json": _json, "workbook": _workbook, "library": _library}
-
-
-def _dataset(kind: Format, paths: list[Path], name: PathName) -> Untyped | ds.Dataset:
-    """Files as one dataset, with the columns of them all and of ``year=2024`` folders."""
+def _open_dataset(kind: Format, paths: list[Path], name: PathName) -> Untyped | ds.Dataset:
+    """Open files as one dataset, with the columns of them all and of ``year=2024`` folders."""
     if kind == "ipc" and len(paths) == 1 and pa.input_stream(paths[0]).read(6) != b"ARROW1":
         schema = pa.ipc.open_stream(pa.input_stream(paths[0])).schema
         return Untyped(str(paths[0]), schema, lambda: pa.ipc.open_stream(pa.input_stream(paths[0])), "ipc")
@@ -219,8 +225,8 @@ def _scan(dataset: ds.Dataset, columns: list[str] | None, name: str) -> pa.Recor
     return pa.RecordBatchReader.from_batches(scanner.projected_schema, batches())
 
 
-def _narrowed(names: Sequence[str], wanted: set[str]) -> list[str] | None:
-    """The wanted columns; or all of them if one is absent, so that its nearest name can be suggested."""
+def _columns_to_read(names: Sequence[str], wanted: set[str]) -> list[str] | None:
+    """Return the wanted columns. If one is absent, return None for all, so that a name can be suggested."""
     return [name for name in names if name in wanted] if wanted and wanted <= set(names) else None
 
 
@@ -229,11 +235,14 @@ def _is_pandas(data: Any) -> bool:
 
 
 def _from_pandas(frame: Any, wanted: set[str], tested: set[str]) -> pa.Table:
-    """A named index is a column. Mixed values become text, and a tested column of NaN has no type."""
+    """Convert a frame, with a named index as a column and mixed values as text.
+
+    A column that a rule tests and that holds only NaN gets no type, since pandas makes any such a float.
+    """
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     names = list(map(str, frame.columns))
-    kept = set(_narrowed(names, wanted) or names)
+    kept = set(_columns_to_read(names, wanted) or names)
     places = [at for at, name in enumerate(names) if name in kept]
     columns = []
     for at in places:

@@ -1,7 +1,4 @@
-"""Several tables by name: a dict of them, or a folder with a file for each.
-
-Which files a name stands for, their format, and their faults as sentences.
-"""
+"""Find the files that a name stands for, tell their format, and name the tables of a folder."""
 
 import glob
 import os
@@ -14,6 +11,7 @@ from zipfile import BadZipFile
 import pyarrow as pa
 
 from pcquery.errors import InputError, suggestion
+from pcquery.notices import option
 from pcquery.rules.text import listed
 
 PathName = str | os.PathLike[str]
@@ -31,7 +29,7 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {
 
 
 def suffix_of(name: PathName) -> str:
-    """A name's suffix in lower case, before any that says how it is packed."""
+    """Return a name's suffix in lower case, before any that says how the file is packed."""
     path = Path(os.fspath(name).lower())
     return Path(path.stem).suffix if path.suffix in _PACKED else path.suffix
 
@@ -42,7 +40,7 @@ def format_of(name: PathName) -> Format | None:
 
 
 def is_bare_text(name: PathName) -> bool:
-    """Whether it is a file with no suffix that is no database, as iTunes' text export is."""
+    """Tell whether this is a file with no suffix that is no database, as iTunes' text export is."""
     if suffix_of(name) or not (os.path.isfile(name) and os.access(name, os.R_OK)):
         return False
     with open(name, "rb") as file:
@@ -51,6 +49,7 @@ def is_bare_text(name: PathName) -> bool:
 
 
 def existing(name: PathName) -> Path:
+    """Return the path if it exists, and else refuse it with the nearest name in its folder."""
     path = Path(os.path.expanduser(name))
     if not os.path.exists(path):
         siblings = (
@@ -63,7 +62,10 @@ def existing(name: PathName) -> Path:
 
 
 def files_of(name: PathName) -> tuple[Format, list[Path]]:
-    """A file, or the tables in a folder or a glob. A file's own name wins, even with brackets in it."""
+    """Return the format and the files of a file, a folder or a glob.
+
+    A file's own name wins over a glob, even with brackets in it.
+    """
     pattern = os.path.expanduser(name)
     if os.path.isdir(pattern):
         inside = (path.relative_to(pattern) for path in Path(pattern).rglob("*") if path.is_file())
@@ -85,12 +87,13 @@ def files_of(name: PathName) -> tuple[Format, list[Path]]:
 
 @contextmanager
 def reading(name: PathName) -> Iterator[None]:
+    """Turn a failure to read this file into an `InputError`."""
     try:
         yield
     except UnicodeError as error:
         raise InputError(
             f"{os.fspath(name)!r} is not all {getattr(error, 'encoding', 'one encoding of')} text; "
-            "name its encoding with --encoding."
+            f"name its encoding with {option('encoding', ...)}."
         ) from None
     except (OSError, BadZipFile, pa.ArrowException) as error:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
@@ -101,18 +104,19 @@ def reading(name: PathName) -> Iterator[None]:
 
 
 def named_tables(given: Any) -> dict[str, Any]:
+    """Return tables by name, from a dict of them or from a folder with a file for each."""
     if isinstance(given, str | os.PathLike):
         return dict(tables_in(given))
     if not (isinstance(given, Mapping) and all(isinstance(name, str) and name for name in given)):
         raise InputError(
-            "related needs the other tables; give a dict of them by name, such as {'orders': orders}, "
-            "or a folder of their files."
+            f"{option('related')} needs the other tables; give a dict of them by name, "
+            "such as {'orders': orders}, or a folder of their files."
         )
     return dict(given)
 
 
 def tables_in(folder: PathName) -> dict[str, Path]:
-    """Each file of a table, and each folder of Parquet files, by its name without suffixes."""
+    """Return a folder's table files and folders of Parquet files, each by its name without suffixes."""
     if not (root := existing(folder)).is_dir():
         raise InputError(f"{os.fspath(folder)!r} is no folder; name one with a file for each table.")
     found: dict[str, Path] = {}
@@ -137,10 +141,10 @@ def table_name(path: PathName) -> str:
 
 
 def table_called(name: str, tables: Iterable[str]) -> str | None:
-    """The one with this name, in any letter case, and perhaps without its schema."""
+    """Return the one table with this name, if need be in another letter case or without its schema."""
     names = list(tables)
-    for spell in (str, str.casefold, lambda each: each.casefold().rpartition(".")[2].strip('"')):
-        if len(alike := [each for each in names if spell(each) == spell(name)]) == 1:
+    for spell in (str, str.casefold, lambda full: full.casefold().rpartition(".")[2].strip('"')):
+        if len(alike := [table for table in names if spell(table) == spell(name)]) == 1:
             return alike[0]
     return None
 

@@ -1,6 +1,7 @@
-"""The ways in which files spell numbers, dates and lists, each with a reader that gives null for a misfit.
+"""Read numbers, dates, times and lists in the ways that people and programs spell them.
 
-Dates, times of day and lengths as people and programs write them. Each reader gives null for a misfit.
+Each reader takes an array of text, and gives null for a text that does not fit. `typed` uses that to
+choose one spelling for a column.
 """
 
 import ast
@@ -16,7 +17,7 @@ from pcquery.arrow.arrays import TAGS, by_value
 from pcquery.arrow.strings import json_list, null_where, parse_times
 
 DAY = r"^(\d{1,4}[-/. ]+\w{1,9}|[A-Za-z]{3,9} \d\d?)[-/., ]+\d{1,4}\b"
-SEVERAL_UNITS = r"(?i)^(PT\d|\d+ ?[hm][a-z]* ?\d+ ?[ms])"  # a lone 5m or 80s may be no length of time
+_SEVERAL_UNITS = r"(?i)^(PT\d|\d+ ?[hm][a-z]* ?\d+ ?[ms])"  # a lone 5m or 80s may be no length of time
 
 _DAYS = (
     *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
@@ -27,108 +28,28 @@ _DAYS = (
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %I:%M %p")
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _WEEKDAY = "mon|tue|wed|thu|fri|sat|sun"
-_NAME = f"(?:{_MONTH})[a-z]*"
+_MONTH_NAME = f"(?:{_MONTH})[a-z]*"
 NAMES_IN_DATES = f"(?i:(?:{_MONTH}|{_WEEKDAY})[a-z]*)"
 _CLOCK_END = r":\d\d(?: ?[AaPp]\.?[Mm]\.?)?"
 _OFFSET = r"(?:GMT|UTC|Z|(?:GMT|UTC)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)"
-# What varies in dates that are written for people, and what it becomes.
-_TRIMMINGS = (
+# These rewrite a date that is written for people into one of the forms above.
+_DATE_REWRITES = (
     (r"[\s\p{Z}]+", " "),
     (rf"(?i)^({_WEEKDAY})[a-z]*\.?,? ", ""),
     (r"(?i)(\d)(st|nd|rd|th)\b", r"\1"),
     (rf"(?i)\b({_MONTH})(t\b\.?|\.)", r"\1"),
     (r"(?i),? at |, ", " "),
-    (rf"(?i)(\d)[-/. ]*({_NAME})", r"\1 \2"),
-    (rf"(?i)\b({_NAME})[-/ ]*(\d)", r"\1 \2"),
-    (rf"(?i)^({_NAME} \d\d?)[-/]", r"\1 "),
-    (rf"(?i)^({_NAME} \d\d?) (\d\d:\d\d.*) (\d{{4}})$", r"\1 \3 \2"),  # the year last, as C writes it
-    (rf"(?i)^(\d{{4}}) ({_NAME}) (\d\d?)\b", r"\3 \2 \1"),
-    (rf"(?i)^({_NAME} \d{{4}})$", r"1 \1"),
+    (rf"(?i)(\d)[-/. ]*({_MONTH_NAME})", r"\1 \2"),
+    (rf"(?i)\b({_MONTH_NAME})[-/ ]*(\d)", r"\1 \2"),
+    (rf"(?i)^({_MONTH_NAME} \d\d?)[-/]", r"\1 "),
+    (rf"(?i)^({_MONTH_NAME} \d\d?) (\d\d:\d\d.*) (\d{{4}})$", r"\1 \3 \2"),  # the year last, as C writes it
+    (rf"(?i)^(\d{{4}}) ({_MONTH_NAME}) (\d\d?)\b", r"\3 \2 \1"),
+    (rf"(?i)^({_MONTH_NAME} \d{{4}})$", r"1 \1"),
     (rf"({_CLOCK_END}) ?({_OFFSET}|[A-Z]{{2,3}}T|MSK)$", r"\1"),
     (r"(?i)(\d) ?([ap])\.?m\.?$", r"\1 \2M"),
 )
 
-
-def trimmed_dates(texts: pa.Array) -> pa.Array:
-    """In the few forms that `day_patterns` knows, and without their zones."""
-    if pc.match_substring_regex(texts, r"[^ -9:]|,|  |:.*[-+]").true_count:
-        for pattern, plain in _TRIMMINGS:
-            texts = pc.replace_substring_regex(texts, pattern, plain)
-    return texts
-
-
-def day_patterns(texts: pa.Array) -> list[str]:
-    """The `strptime` patterns that are worth trying on these different texts."""
-    texts = texts.filter(pc.match_substring_regex(texts, DAY))
-    probes = texts.take(pc.bottom_k_unstable(texts, 50))
-    patterns = (day + clock for day in _DAYS for clock in _CLOCKS)
-    return [
-        each for each in patterns if pc.strptime(probes, each, "s", error_is_null=True).is_valid().true_count
-    ]
-
-
-def plausible_times(texts: pa.Array, pattern: str) -> pa.Array:
-    """As `parse_times`, but version 1.2.3 is no date."""
-    version = pc.match_substring_regex(texts, r"^\d\d?\D\d\d?\D\d$")
-    return pc.if_else(version, None, parse_times(texts, pattern))
-
-
-def moments(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
-    """Dates or timestamps, with a month's name short or long.
-
-    A text with an offset or in UTC fits only a `kind` with a zone. A name such as ``CST`` stands for
-    several zones, so that time is taken as the clock showed it.
-    """
-    trimmed, both = trimmed_dates(texts), {pattern, pattern.replace("%b", "%B")}
-    times = pc.coalesce(*(plausible_times(trimmed, each) for each in both))
-    if pa.types.is_timestamp(kind):
-        zones = pc.extract_regex(texts, rf"{_CLOCK_END}[\s\p{{Z}}]?{_OFFSET}(?: \d{{4}})?$")
-        if kind.tz:
-            sign, hours, minutes = zones.flatten()
-            times = pc.subtract(times, _length(sign, {3600: hours, 60: minutes}))
-        else:
-            times = pc.if_else(zones.is_null(), times, None)
-    return times.cast(kind)
-
-
-def clock_times(texts: pa.Array) -> pa.Array:
-    """``9:30``, or ``9:30 PM``. One with a zone is none."""
-    texts = trimmed_dates(null_where(texts, r"[-+]|[^\dMm.]$"))
-    dated = pc.binary_join_element_wise("1970-01-01 ", texts, "")
-    read = (pc.strptime(dated, f"%Y-%m-%d{clock}", "us", error_is_null=True) for clock in _CLOCKS[1:5])
-    return pc.coalesce(*read).cast(pa.time64("us"))
-
-
-def lengths(texts: pa.Array) -> pa.Array:
-    """``3:23`` in minutes and seconds, ``26:03:00``, or ``1 days 02:03:00`` as pandas and DuckDB write it."""
-    texts = pc.replace_substring_regex(texts, r"^(\d{1,4}:[0-5]\d(\.\d+)?)$", r"0:\1")
-    pattern = (
-        r"^(?:(?P<d>-?\d{1,6}) days?,? )?(?P<sign>[-+]?)(?P<h>\d{1,7}):(?P<m>\d{1,4}):(?P<s>\d\d(?:\.\d+)?)$"
-    )
-    days, sign, hours, minutes, seconds = pc.extract_regex(texts, pattern).flatten()
-    return pc.add(_length("", {86_400: days}), _length(sign, {3600: hours, 60: minutes, 1: seconds}))
-
-
-def lengths_in_units(texts: pa.Array) -> pa.Array:
-    """``1h 5m``, ``3 min 23 sec``, or ``PT3M23S`` as ISO 8601 has it."""
-    pattern = (
-        r"(?i)^(?:PT)?(?:(?P<h>\d{1,7}) ?h(?:(?:ou)?rs?)? ?)?(?:(?P<m>\d{1,7}) ?m(?:in(?:ute)?s?)? ?)?"
-        r"(?:(?P<s>\d{1,9}(?:\.\d+)?) ?s(?:ec(?:ond)?s?)?)?$"
-    )
-    hours, minutes, seconds = pc.extract_regex(null_where(texts, r"^\D*$"), pattern).flatten()
-    return _length("", {3600: hours, 60: minutes, 1: seconds})
-
-
-def _length(sign: pa.Array | str, parts: dict[int, pa.Array]) -> pa.Array:
-    """`parts` are counts as text, each under the seconds of its unit. An empty one is 0."""
-    microseconds = (
-        pc.round(pc.multiply(pc.utf8_lpad(counts, 1, "0").cast(pa.float64()), seconds * 1e6)).cast(pa.int64())
-        for seconds, counts in parts.items()
-    )
-    total = reduce(pc.add, microseconds)
-    return pc.if_else(pc.equal(sign, "-"), pc.negate(total), total).cast(pa.duration("us"))
-
-
+# These mark a missing value among numbers or dates.
 GAPS = (
     "", "-", "--", "\u2013", "\u2014", "?", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat",
     "null", "none", "\\n", "#div/0!", "#value!", "#ref!", "#num!",
@@ -149,7 +70,10 @@ _ISO_CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
 @dataclass(frozen=True)
 class Spelling:
-    """`style` is a number's decimal mark or a date's pattern, where the same text has other readings."""
+    """One way to read text as values of a type.
+
+    Where the same text has other readings, `style` says which this is: a decimal mark or a date's pattern.
+    """
 
     type: pa.DataType
     read: Callable[[pa.Array], pa.Array]
@@ -157,26 +81,26 @@ class Spelling:
 
 
 def filled(texts: pa.Array) -> pa.Array:
-    """The texts without outer spaces, and null for the marks that stand for no number or date."""
+    """Trim the texts, and put null for the marks that stand for no number or date."""
     texts = pc.utf8_trim_whitespace(texts)
     return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(GAPS)), None, texts)
 
 
 def spellings(texts: pa.Array) -> list[Spelling]:
-    """The spellings that these `filled` texts might have, the plainest first."""
-    found = list(_FIXED)
-    if pc.match_substring_regex(texts, SEVERAL_UNITS).true_count:
+    """Return the spellings that these `filled` texts might have, the plainest first."""
+    found = list(_ALWAYS_TRIED)
+    if pc.match_substring_regex(texts, _SEVERAL_UNITS).true_count:
         found.append(_IN_UNITS)
-    texts = trimmed_dates(texts.filter(pc.match_substring_regex(texts, r"\d\d")))
+    texts = _plain_dates(texts.filter(pc.match_substring_regex(texts, r"\d\d")))
     if pc.match_substring_regex(texts, DAY).true_count:
-        for pattern in (each for each in day_patterns(texts) if "%B" not in each):  # %b reads both
+        for pattern in (form for form in day_patterns(texts) if "%B" not in form):  # %b reads both
             kinds = [pa.timestamp("us"), pa.timestamp("us", "UTC")] if ":" in pattern else [pa.date32()]
-            found += [Spelling(kind, partial(moments, pattern, kind), pattern) for kind in kinds]
+            found += [Spelling(kind, partial(_read_dates, pattern, kind), pattern) for kind in kinds]
     return found
 
 
 def cast_or_null(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """A cast that gives null for each value that the type cannot hold."""
+    """Cast an array, with null for each value that the type cannot hold."""
     try:
         return array.cast(kind)
     except pa.ArrowNotImplementedError:
@@ -188,22 +112,24 @@ def cast_or_null(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.concat_arrays([cast_or_null(array[:half], kind), cast_or_null(array[half:], kind)])
 
 
-def _fitting(texts: pa.Array, pattern: str) -> pa.Array:
+def _matching(texts: pa.Array, pattern: str) -> pa.Array:
+    """Keep the texts that match a pattern whole, and put null for the others."""
     return pc.if_else(pc.match_substring_regex(texts, f"^({pattern})$"), texts, None)
 
 
-def _cast(pattern: str, kind: pa.DataType) -> Spelling:
-    return Spelling(kind, lambda texts: cast_or_null(_fitting(texts, pattern), kind))
+def _cast_spelling(pattern: str, kind: pa.DataType) -> Spelling:
+    return Spelling(kind, lambda texts: cast_or_null(_matching(texts, pattern), kind))
 
 
-def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
-    """Numbers with a decimal mark, grouping, currency or percent. ``007`` and ``12E3`` are codes."""
+def _read_numbers(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
+    """Read numbers with a decimal mark, grouping, a currency or percent. ``007`` and ``12E3`` are codes."""
     fraction = r"(\.\d+)?" if mark == "." and pa.types.is_floating(kind) else ""
     if not pc.match_substring_regex(texts, rf"^-?(0|[1-9]\d{{0,14}}){fraction}$").false_count:
         return texts.cast(kind)
     grouping = _GROUPING + ("," if mark == "." else ".")
     grouped = rf"[1-9]\d{{0,2}}([{grouping}]\d{{3}})+"
-    grouped += r"|[1-9]\d?(,\d\d)+,\d{3}" * (mark == ".")  # in lakhs and crores
+    if mark == ".":
+        grouped += r"|[1-9]\d?(,\d\d)+,\d{3}"  # in lakhs and crores
     if pa.types.is_integer(kind):
         digits = rf"(0|[1-9]\d*|{grouped})([{mark}]0)?"  # pandas writes 3.0 in a column with gaps
     else:  # longer runs of digits are identifiers, which a float would round
@@ -216,7 +142,7 @@ def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
         texts = pc.utf8_normalize(texts, "NFKC")  # full-width digits, and narrow spaces
     texts = null_where(texts, _PHONE_OR_CODE)
     texts = pc.replace_substring_regex(texts, f"^({MONEY}) *-$", r"\1 0")  # an accountant's zero
-    texts = _fitting(texts, rf"{sign}{amount}|({MONEY} *)?\({amount}\)|({digits})-")
+    texts = _matching(texts, rf"{sign}{amount}|({MONEY} *)?\({amount}\)|({digits})-")
     if mark == "," or pc.match_substring_regex(texts, r"[^-\d.]|-$").true_count:
         texts = pc.replace_substring_regex(texts, rf"{MONEY}|[{grouping})]", "")
         texts = pc.replace_substring_regex(texts, r"^\+", "")
@@ -227,19 +153,99 @@ def _number(mark: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
     return cast_or_null(texts, kind)
 
 
-def _moment(pattern: str, zone: str | None) -> Spelling:
+def _iso_timestamp(pattern: str, zone: str | None) -> Spelling:
     kind = pa.timestamp("us", zone)
 
     def read(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring(texts, " UTC", "Z")
         texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+| ([-+])", r"\1\2")
-        return cast_or_null(_fitting(texts, pattern), kind)
+        return cast_or_null(_matching(texts, pattern), kind)
 
     return Spelling(kind, read)
 
 
-def _bracketed(texts: pa.Array) -> pa.Array:
-    """Lists as JSON, Python, DuckDB or PostgreSQL write them."""
+def _plain_dates(texts: pa.Array) -> pa.Array:
+    """Rewrite dates into the few forms that `day_patterns` knows, without their zones."""
+    if pc.match_substring_regex(texts, r"[^ -9:]|,|  |:.*[-+]").true_count:
+        for pattern, plain in _DATE_REWRITES:
+            texts = pc.replace_substring_regex(texts, pattern, plain)
+    return texts
+
+
+def day_patterns(texts: pa.Array) -> list[str]:
+    """Return the `strptime` patterns that are worth trying on these distinct texts."""
+    texts = texts.filter(pc.match_substring_regex(texts, DAY))
+    probes = texts.take(pc.bottom_k_unstable(texts, 50))
+    patterns = (day + clock for day in _DAYS for clock in _CLOCKS)
+    return [
+        form for form in patterns if pc.strptime(probes, form, "s", error_is_null=True).is_valid().true_count
+    ]
+
+
+def plausible_times(texts: pa.Array, pattern: str) -> pa.Array:
+    """Parse dates or timestamps by a pattern, but take no version such as 1.2.3 for a date."""
+    version = pc.match_substring_regex(texts, r"^\d\d?\D\d\d?\D\d$")
+    return pc.if_else(version, None, parse_times(texts, pattern))
+
+
+def _read_dates(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
+    """Read dates or timestamps, with a month's name short or long.
+
+    A text with an offset or in UTC fits only a `kind` with a zone. A name such as ``CST`` stands for
+    several zones, so that time is taken as the clock showed it.
+    """
+    trimmed, both = _plain_dates(texts), {pattern, pattern.replace("%b", "%B")}
+    times = pc.coalesce(*(plausible_times(trimmed, form) for form in both))
+    if pa.types.is_timestamp(kind):
+        zones = pc.extract_regex(texts, rf"{_CLOCK_END}[\s\p{{Z}}]?{_OFFSET}(?: \d{{4}})?$")
+        if kind.tz:
+            sign, hours, minutes = zones.flatten()
+            times = pc.subtract(times, _duration(sign, {3600: hours, 60: minutes}))
+        else:
+            times = pc.if_else(zones.is_null(), times, None)
+    return times.cast(kind)
+
+
+def _read_clock_times(texts: pa.Array) -> pa.Array:
+    """Read times of day such as ``9:30`` or ``9:30 PM``. A time with a zone does not fit."""
+    texts = _plain_dates(null_where(texts, r"[-+]|[^\dMm.]$"))
+    dated = pc.binary_join_element_wise("1970-01-01 ", texts, "")
+    read = (pc.strptime(dated, f"%Y-%m-%d{clock}", "us", error_is_null=True) for clock in _CLOCKS[1:5])
+    return pc.coalesce(*read).cast(pa.time64("us"))
+
+
+def _read_lengths(texts: pa.Array) -> pa.Array:
+    """Read ``3:23`` as minutes and seconds, ``26:03:00``, or ``1 days 02:03:00`` as pandas writes it."""
+    texts = pc.replace_substring_regex(texts, r"^(\d{1,4}:[0-5]\d(\.\d+)?)$", r"0:\1")
+    pattern = (
+        r"^(?:(?P<d>-?\d{1,6}) days?,? )?(?P<sign>[-+]?)(?P<h>\d{1,7}):(?P<m>\d{1,4}):(?P<s>\d\d(?:\.\d+)?)$"
+    )
+    days, sign, hours, minutes, seconds = pc.extract_regex(texts, pattern).flatten()
+    return pc.add(_duration("", {86_400: days}), _duration(sign, {3600: hours, 60: minutes, 1: seconds}))
+
+
+def _read_lengths_in_units(texts: pa.Array) -> pa.Array:
+    """Read ``1h 5m``, ``3 min 23 sec``, or ``PT3M23S`` as ISO 8601 has it."""
+    pattern = (
+        r"(?i)^(?:PT)?(?:(?P<h>\d{1,7}) ?h(?:(?:ou)?rs?)? ?)?(?:(?P<m>\d{1,7}) ?m(?:in(?:ute)?s?)? ?)?"
+        r"(?:(?P<s>\d{1,9}(?:\.\d+)?) ?s(?:ec(?:ond)?s?)?)?$"
+    )
+    hours, minutes, seconds = pc.extract_regex(null_where(texts, r"^\D*$"), pattern).flatten()
+    return _duration("", {3600: hours, 60: minutes, 1: seconds})
+
+
+def _duration(sign: pa.Array | str, parts: dict[int, pa.Array]) -> pa.Array:
+    """Add up counts that are given as text, each under the seconds of its unit. An empty count is 0."""
+    microseconds = (
+        pc.round(pc.multiply(pc.utf8_lpad(counts, 1, "0").cast(pa.float64()), seconds * 1e6)).cast(pa.int64())
+        for seconds, counts in parts.items()
+    )
+    total = reduce(pc.add, microseconds)
+    return pc.if_else(pc.equal(sign, "-"), pc.negate(total), total).cast(pa.duration("us"))
+
+
+def _read_lists(texts: pa.Array) -> pa.Array:
+    """Read lists as JSON, Python, DuckDB or PostgreSQL write them."""
 
     def items(text: str) -> list[str] | None:
         if text[0] == "{":
@@ -255,46 +261,46 @@ def _bracketed(texts: pa.Array) -> pa.Array:
 
     item = r'("([^"\\\r\n]|\\.)*"|[^"{},:\s\d][^"{},:\s]*)'
     is_guid = pc.match_substring_regex(texts, r"^\{[\dA-Fa-f-]{36}\}$")
-    listed = _fitting(
+    listed = _matching(
         pc.if_else(is_guid, None, texts), rf"(?s)\[\s*([^\d{{\[-].*)?\]|\{{({item}(,{item})*)?\}}"
     )
     return by_value(listed, lambda values: pa.array(map(items, values.to_pylist()), TAGS, size=len(values)))
 
 
-_IN_UNITS = Spelling(pa.duration("us"), lengths_in_units)
-_FIXED = (
+_IN_UNITS = Spelling(pa.duration("us"), _read_lengths_in_units)
+_ALWAYS_TRIED = (
     *(
-        Spelling(kind, partial(_number, mark, kind), mark)
+        Spelling(kind, partial(_read_numbers, mark, kind), mark)
         for mark in ".,"
         for kind in (pa.int64(), pa.float64())
     ),
-    _cast("(?i:true|false)", pa.bool_()),
-    _cast(_ISO_DAY, pa.date32()),
-    _moment(rf"{_ISO_DAY}([T ]{_ISO_CLOCK})?", None),
-    _moment(rf"{_ISO_DAY}[T ]{_ISO_CLOCK}(Z|[-+]\d\d(:?\d\d)?)", "UTC"),
+    _cast_spelling("(?i:true|false)", pa.bool_()),
+    _cast_spelling(_ISO_DAY, pa.date32()),
+    _iso_timestamp(rf"{_ISO_DAY}([T ]{_ISO_CLOCK})?", None),
+    _iso_timestamp(rf"{_ISO_DAY}[T ]{_ISO_CLOCK}(Z|[-+]\d\d(:?\d\d)?)", "UTC"),
     Spelling(
         pa.time64("us"),
         lambda texts: cast_or_null(
-            pc.binary_join_element_wise("1970-01-01 ", _fitting(texts, _ISO_CLOCK), ""), pa.timestamp("us")
+            pc.binary_join_element_wise("1970-01-01 ", _matching(texts, _ISO_CLOCK), ""), pa.timestamp("us")
         ).cast(pa.time64("us")),
     ),
-    Spelling(pa.duration("us"), lengths),
-    Spelling(pa.time64("us"), clock_times),
-    Spelling(TAGS, _bracketed),
+    Spelling(pa.duration("us"), _read_lengths),
+    Spelling(pa.time64("us"), _read_clock_times),
+    Spelling(TAGS, _read_lists),
 )
 
-# Only for a column whose type a rule has fixed: unasked, these would mangle codes and answers.
+# These are tried only where a rule has fixed a column's type. Unasked, they would mangle codes and answers.
 LENIENT = (
     _IN_UNITS,
-    _cast(r"-?\d+", pa.int64()),
-    _cast(r"\d+", pa.uint64()),
-    _cast(r"-?\d{1,38}", pa.decimal128(38, 0)),
-    _cast(r"-?\d{1,20}(\.\d{1,18})?", pa.decimal128(38, 18)),
-    _cast(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pa.float64()),
+    _cast_spelling(r"-?\d+", pa.int64()),
+    _cast_spelling(r"\d+", pa.uint64()),
+    _cast_spelling(r"-?\d{1,38}", pa.decimal128(38, 0)),
+    _cast_spelling(r"-?\d{1,20}(\.\d{1,18})?", pa.decimal128(38, 18)),
+    _cast_spelling(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pa.float64()),
     Spelling(
         pa.bool_(),
         lambda texts: pc.match_substring_regex(
-            _fitting(texts, "(?i:t|f|true|false|y|n|yes|no|0|1)"), "^[tTyY1]"
+            _matching(texts, "(?i:t|f|true|false|y|n|yes|no|0|1)"), "^[tTyY1]"
         ),
     ),
 )

@@ -1,4 +1,7 @@
-"""Columns of text as numbers, dates and lists, judged by every row so that a late value is not misread."""
+"""Give columns of text their types. Every row is judged, so that a late value is not misread.
+
+A column starts with all the spellings that it might have, and each batch rules some out.
+"""
 
 import re
 from collections import Counter
@@ -17,10 +20,10 @@ from pcquery.rules.columns import Column
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
 
-_PROBES = 32
-_MAX_STRAYS = 3  # different words among numbers or dates, which are then missing values
-_STRAY_SHARE = 0.02  # of the cells, that they may fill; one always may
-_MIN_NUMBERS = 10  # with fewer, a word is no stray
+_PROBES = 32  # texts on which a spelling is tried before the rest
+_MAX_STRAYS = 3  # so many different words among numbers or dates are read as missing values
+_STRAY_SHARE = 0.02  # strays may fill this share of the cells, and always one cell
+_MIN_NUMBERS = 10  # among fewer numbers, a word is no stray
 # 9:30 may be a time of day or a length, and then the column's name tells.
 _CLOCK_NAME = re.compile(r"(?i)start|begin|\bend|open|clos|arriv|depart|clock|hour|(^|[ _])at$")
 _LENGTH_NAME = re.compile(r"(?i)length|duration|runtime|elapsed")
@@ -29,19 +32,19 @@ _TRIMMED = Spelling(pa.string(), lambda texts: pc.if_else(pc.equal(texts, ""), N
 
 @dataclass
 class _Evidence:
-    """What the cells so far say about one column."""
+    """What the cells seen so far say about one column."""
 
     expected: Column | None
     fitting: list[Spelling] | None = None  # None until a cell has a value
-    marked: str = ""  # a cell with a point or a comma
+    punctuated: str = ""  # a cell with a point or a comma
     misfit: str = ""  # the cell that ruled out the last spelling, if nearly all others had it
     is_long: bool = False  # whether a rule tests it exactly, and it has more digits than a float keeps
-
     strays: Counter[str] = field(default_factory=Counter)  # words among numbers
     cells: int = 0
     currencies: set[str] = field(default_factory=set)
 
     def add(self, column: pa.Array) -> None:
+        """Keep the spellings that also fit this batch of the column."""
         if self.fitting == [] or not len(texts := filled(pc.unique(column)).drop_null()):
             return
         self.cells += len(column) - column.null_count
@@ -49,7 +52,9 @@ class _Evidence:
             self.fitting = spellings(texts[: 8 * _PROBES])
             if expected := self.expected:
                 self.fitting = [
-                    each for each in (*self.fitting, *LENIENT) if can_hold(pa.field("", each.type), expected)
+                    spelling
+                    for spelling in (*self.fitting, *LENIENT)
+                    if can_hold(pa.field("", spelling.type), expected)
                 ]
         before = self.fitting
         if self.expected and self.expected.type in ("integer", "decimal"):
@@ -58,27 +63,33 @@ class _Evidence:
             before, texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string()))))
         )
         if not self.fitting:
-            self.fitting = self._despite_strays(before, texts, column)
+            self.fitting = self._fitting_but_for_strays(before, texts, column)
         if self.fitting and _is_numeric(self.fitting[0]):
             marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
             self.currencies.update(pc.unique(marks).to_pylist())
-        if self.fitting and not self.marked:
-            self.marked = next(
+        if self.fitting and not self.punctuated:
+            self.punctuated = next(
                 iter(texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))[:1].to_pylist()), ""
             )
         if not self.fitting:
-            self._blame(filled(column).drop_null(), before)
+            self._note_misfit(filled(column).drop_null(), before)
 
-    def _despite_strays(self, before: list[Spelling], texts: pa.Array, column: pa.Array) -> list[Spelling]:
-        """Those of numbers and times that fit all but a few words. A code such as ``12B`` is no word."""
+    def _fitting_but_for_strays(
+        self, before: list[Spelling], texts: pa.Array, column: pa.Array
+    ) -> list[Spelling]:
+        """Return the spellings of numbers and times that fit all but a few words. ``12B`` is no word."""
         probes = texts[:_PROBES]
         if pc.match_substring_regex(probes, r"\d").false_count > _MAX_STRAYS:
             return []
-        ranges = (each for each in before if _is_numeric(each) or pa.types.is_temporal(each.type))
-        if not (numbers := [each for each in ranges if each.read(probes).null_count <= _MAX_STRAYS]):
+        ranges = (
+            spelling for spelling in before if _is_numeric(spelling) or pa.types.is_temporal(spelling.type)
+        )
+        if not (
+            numbers := [spelling for spelling in ranges if spelling.read(probes).null_count <= _MAX_STRAYS]
+        ):
             return []
         worded = texts.filter(pc.match_substring_regex(texts, r"(^|\s)[\pL#]"))
-        words = min((worded.filter(each.read(worded).is_null()) for each in numbers), key=len)
+        words = min((worded.filter(spelling.read(worded).is_null()) for spelling in numbers), key=len)
         if len({*self.strays, *words.to_pylist()}) > _MAX_STRAYS:
             return []
         cells = filled(column)
@@ -92,10 +103,13 @@ class _Evidence:
             strays > 0 and self.cells - strays < _MIN_NUMBERS
         )
 
-    def _blame(self, texts: pa.Array, spellings: list[Spelling]) -> None:
+    def _note_misfit(self, texts: pa.Array, spellings: list[Spelling]) -> None:
+        """Remember a cell that ruled out the closest spelling, if a message should name it."""
         closest = min(
             spellings,
-            key=lambda each: each.read(texts[:_PROBES]).null_count - 0.5 * pa.types.is_floating(each.type),
+            key=lambda spelling: (
+                spelling.read(texts[:_PROBES]).null_count - 0.5 * pa.types.is_floating(spelling.type)
+            ),
         )
         if self.expected or (
             pa.types.is_floating(closest.type) and closest.read(texts[:_PROBES]).null_count < 4
@@ -106,17 +120,20 @@ class _Evidence:
 
     @property
     def styles(self) -> set[str]:
-        return {each.style for each in self.fitting or () if each.style}
+        return {spelling.style for spelling in self.fitting or () if spelling.style}
 
 
-def settle(
+def choose_spellings(
     batches: Iterable[pa.RecordBatch],
     names: Sequence[str],
     expected: Sequence[Feature],
     file: str,
     delimiter: str,
 ) -> dict[str, Spelling]:
-    """The spelling of each of these columns that is not text. Those that `expected` read keep their types."""
+    """Return the spelling of each of these columns that is not text.
+
+    The columns that the `expected` features read keep the types that they were learned with.
+    """
     known = {column.name: column for feature in expected for column in feature.columns}
     textual = {
         name
@@ -125,21 +142,24 @@ def settle(
     }
     evidence = {name: _Evidence(known.get(name)) for name in names if name not in textual}
     for batch in batches if evidence else ():
-        for name, each in evidence.items():
-            each.add(batch[name])
-    sure = {style for each in evidence.values() if len(each.styles) == 1 for style in each.styles}
-    chosen = {name: _choose(each, sure, name, file, delimiter) for name, each in evidence.items()}
+        for name, column_evidence in evidence.items():
+            column_evidence.add(batch[name])
+    sure_styles = {style for seen in evidence.values() if len(seen.styles) == 1 for style in seen.styles}
+    chosen = {name: _choose(seen, sure_styles, name, file, delimiter) for name, seen in evidence.items()}
     return {name: spelling for name, spelling in chosen.items() if spelling}
 
 
-def trimming(names: Iterable[str], expected: Sequence[Feature]) -> dict[str, Spelling]:
-    """Spaces around typed text are slips, unless a rule has learned values with such spaces."""
-    padded = [each for each in expected if any(str(value) != str(value).strip() for value in each.values)]
+def trimmed_spellings(names: Iterable[str], expected: Sequence[Feature]) -> dict[str, Spelling]:
+    """Return spellings that trim text, except where a rule has learned values with outer spaces."""
+    padded = [
+        feature for feature in expected if any(str(value) != str(value).strip() for value in feature.values)
+    ]
     spaced = {column.name for feature in padded for column in feature.columns}
     return {name: _TRIMMED for name in names if name not in spaced}
 
 
 def typed(batch: pa.RecordBatch, chosen: Mapping[str, Spelling]) -> pa.RecordBatch:
+    """Read the batch's columns in their chosen spellings."""
     columns = [
         by_value(column, partial(_read, chosen[name])) if name in chosen else column
         for name, column in zip(batch.schema.names, batch.columns, strict=True)
@@ -157,21 +177,30 @@ def _read(spelling: Spelling, texts: pa.Array) -> pa.Array:
     return spelling.read(pc.utf8_trim_whitespace(texts) if spelling is _TRIMMED else filled(texts))
 
 
-def _probing(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """A few texts first, as they rule out most spellings."""
+def _probes_first(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Split off a few texts to try first, as they rule out most spellings."""
     return texts[:_PROBES], texts[_PROBES:]
 
 
 def _fitting(spellings: list[Spelling], texts: pa.Array) -> list[Spelling]:
-    return [each for each in spellings if not any(each.read(part).null_count for part in _probing(texts))]
+    return [
+        spelling
+        for spelling in spellings
+        if not any(spelling.read(part).null_count for part in _probes_first(texts))
+    ]
 
 
 def _is_numeric(spelling: Spelling) -> bool:
     return spelling.style in (".", ",")
 
 
-def _choose(evidence: _Evidence, sure: set[str], name: str, file: str, delimiter: str) -> Spelling | None:
-    """Where a column reads in two ways, the file's other columns decide, and else its delimiter."""
+def _choose(
+    evidence: _Evidence, sure_styles: set[str], name: str, file: str, delimiter: str
+) -> Spelling | None:
+    """Choose a column's spelling, or None for text, and warn of what is in doubt.
+
+    `sure_styles` are the decimal marks and date patterns of the columns that read in only one way.
+    """
     expected, fitting, column = evidence.expected, evidence.fitting, f"Column {name!r} of {file!r}"
     if fitting and evidence.has_too_many_strays:
         is_worth_saying = expected or evidence.strays.total() <= 0.05 * evidence.cells
@@ -198,30 +227,36 @@ def _choose(evidence: _Evidence, sure: set[str], name: str, file: str, delimiter
         )
     for pattern, is_meant in (_LENGTH_NAME, pa.types.is_duration), (_CLOCK_NAME, pa.types.is_time):
         if pattern.search(name):
-            fitting = [each for each in fitting if is_meant(each.type)] or fitting
+            fitting = [spelling for spelling in fitting if is_meant(spelling.type)] or fitting
     # A decimal is read only where a float would round what the rule tells apart.
-    exact = [each for each in fitting if not pa.types.is_floating(each.type)]
-    fitting = (
-        exact if evidence.is_long else [e for e in fitting if not pa.types.is_decimal(e.type)]
-    ) or fitting
-    agreeing = [each for each in fitting if each.style in sure]
-    if len(evidence.styles) < 2 or not evidence.marked or not fitting[0].style:
+    exact = [spelling for spelling in fitting if not pa.types.is_floating(spelling.type)]
+    usual = [spelling for spelling in fitting if not pa.types.is_decimal(spelling.type)]
+    fitting = (exact if evidence.is_long else usual) or fitting
+    return _break_tie(fitting, evidence, sure_styles, column, delimiter)
+
+
+def _break_tie(
+    fitting: list[Spelling], evidence: _Evidence, sure_styles: set[str], column: str, delimiter: str
+) -> Spelling | None:
+    """Choose where a column reads in two ways: the file's other columns decide, and else its delimiter."""
+    agreeing = [spelling for spelling in fitting if spelling.style in sure_styles]
+    if len(evidence.styles) < 2 or not evidence.punctuated or not fitting[0].style:
         return fitting[0]
-    if len({each.style for each in agreeing}) == 1:
+    if len({spelling.style for spelling in agreeing}) == 1:
         return agreeing[0]
     if evidence.styles == {".", ","}:
-        mark = "," if delimiter == ";" and "," in evidence.marked else "."
-        best = next(each for each in fitting if each.style == mark)
-        if delimiter not in (",", "") and (delimiter == ";") != ("," in evidence.marked):
-            value = best.read(pa.array([evidence.marked]))[0]
+        mark = "," if delimiter == ";" and "," in evidence.punctuated else "."
+        best = next(spelling for spelling in fitting if spelling.style == mark)
+        if delimiter not in (",", "") and (delimiter == ";") != ("," in evidence.punctuated):
+            value = best.read(pa.array([evidence.punctuated]))[0]
             warn(
-                f"{column} has {evidence.marked!r}, which is read as {value}; "
+                f"{column} has {evidence.punctuated!r}, which is read as {value}; "
                 "if that is wrong, save it without grouping."
             )
         return best
-    if expected:
+    if evidence.expected:
         raise InputError(
-            f"{column} has {evidence.marked!r}, which may be day first or month first; "
+            f"{column} has {evidence.punctuated!r}, which may be day first or month first; "
             "write it as 2024-02-01."
         )
     return None  # roles will leave it out, and say why

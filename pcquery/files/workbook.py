@@ -1,21 +1,39 @@
-"""The largest sheet of a workbook, as text to be typed like a CSV file's."""
+"""Read the largest sheet of a workbook as text, which is then laid out and typed like a CSV file's."""
 
 import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.errors import InputError
+from pcquery.files.layout import BLOCK_ROWS, Block
 from pcquery.limits import MAX_WORKBOOK_BYTES, check_columns
 from pcquery.notices import warn
 
 
-def sheet_rows(path: Path) -> list[tuple[str | None, ...]]:
-    return list(zip(*(column.to_pylist() for column in sheet_columns(path)), strict=True))
+@dataclass(frozen=True)
+class Sheet:
+    """The cells of a sheet, as text."""
+
+    path: Path
+    columns: list[pa.Array]
+    delimiter: str = ""
+
+    @classmethod
+    def of(cls, path: Path) -> "Sheet":
+        return cls(path, _largest_sheet(path))
+
+    def blocks(self) -> Iterator[Block]:
+        for start in range(0, max(map(len, self.columns), default=0), BLOCK_ROWS):
+            cells = (column.slice(start, BLOCK_ROWS).to_pylist() for column in self.columns)
+            rows = list(map(list, zip(*cells, strict=True)))
+            yield range(start + 1, start + 1 + len(rows)), rows
 
 
-def sheet_columns(path: Path) -> list[pa.Array]:
+def _largest_sheet(path: Path) -> list[pa.Array]:
     import fastexcel
 
     if zipfile.is_zipfile(path):
@@ -38,15 +56,15 @@ def sheet_columns(path: Path) -> list[pa.Array]:
                 f"Of {str(path)!r}, only the largest sheet, {sheet.name!r}, is read; save another on its own."
             )
         numbers = book.load_sheet(sheet.name, header_row=None, dtypes="float").to_arrow()
-        return list(map(_texts, sheet.to_arrow().columns, numbers.columns))
+        return list(map(_exact_texts, sheet.to_arrow().columns, numbers.columns))
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"{str(path)!r} cannot be read as a workbook; save it again as xlsx or CSV."
         ) from error
 
 
-def _texts(texts: pa.Array, numbers: pa.Array) -> pa.Array:
-    """A sheet's own text for a number is rounded, and its dates all have a time of day."""
+def _exact_texts(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    """Undo what the library does to cells as text: it rounds numbers, and gives each date a time."""
     rounded = pc.match_substring_regex(texts, r"^-?(\d+\.\d{6,}|0)$")
-    texts = pc.coalesce(pc.if_else(rounded, numbers.cast(pa.string()), None), texts)
+    texts = pc.coalesce(pc.if_else(rounded, numbers.cast(pa.string()), None), texts).fill_null("")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d) 00:00:00$|^1899-12-31 (\d\d:)", r"\1\2")

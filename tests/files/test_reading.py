@@ -11,6 +11,7 @@ import xlsxwriter
 from pcquery.concept.applying import mask
 from pcquery.data.profile.roles import assign_roles
 from pcquery.errors import InputError, PCQueryWarning
+from pcquery.files import delimited, layout
 from pcquery.files.opening import is_table_file, open_table
 from pcquery.rules.conditions import OneOf, Range
 from pcquery.rules.expressions import ISO
@@ -32,6 +33,7 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
+    "padded quotes": CLEAN.replace(",", " , ").replace("NA", '"NA"'),
     "padded": CLEAN.replace(",", " , "),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -94,6 +96,23 @@ def test_late_rows_count_as_much_as_early_ones(saved):
     assert table[-2:].to_pydict() == {"n": [2.6, 3.0], "code": ["007", "1"], "name": ["é", None]}
 
 
+@pytest.mark.parametrize("count", [189, 249, 250, 251, 500])
+def test_rows_and_a_footer_are_the_same_wherever_a_batch_ends(saved, monkeypatch, count):
+    monkeypatch.setattr(layout, "_BATCH_CELLS", 100)
+    text = "id,name,n\n" + "".join(f'{n},"a\r\nb",1\n' for n in range(count)) + "Total,,9\n" + ",,\n" * 300
+    with pytest.warns(PCQueryWarning, match="from 'Total' on"):
+        assert open_table(saved(text))["id"].to_pylist() == list(range(count))
+
+
+def test_a_late_stray_quote_is_mended_or_named_with_its_line(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "_QUOTING_SAMPLE", 100)
+    text = "id,name\n" + '1,"a, \nb"\n' * 300
+    names = open_table(saved(text + '2,"The "Sparks" Trio"\n3,c\n'))["name"].to_pylist()
+    assert names[-3:] == ["a, \nb", 'The "Sparks" Trio', "c"]
+    with pytest.raises(InputError, match=r"Line 602 .* unclosed quote"):
+        open_table(saved(text + '2,"open\n3,c\n'))
+
+
 def test_a_row_that_starts_with_a_hash_is_kept(saved):
     assert open_table(saved("name,n\n#1 Crush,1\nb,2\n"))["name"].to_pylist() == ["#1 Crush", "b"]
 
@@ -136,6 +155,7 @@ def test_a_named_encoding_overrules(saved):
         ("a,b\n" + "1,x\n" * 50 + "oops,x\n", "'oops' among its numbers", None),
         ("a,b\n" + "1,x\n" * 50 + "oops,x\n" * 2, "'oops' is no number", "oops"),
         ("1,x,2.5\n2,x,3.5\n3,y,1.5\n", "no header", 3),
+        ("1.5,2.5\n2.5,3.5\n", "no header", 2.5),
     ],
 )
 def test_what_is_in_doubt_is_said(saved, text, said, last):
@@ -149,6 +169,7 @@ def test_what_is_in_doubt_is_said(saved, text, said, last):
         ("t.csv", "", "is empty"),
         ("t.csv", "a,b\n1,2\n3,4\n5,6,7\n", "Line 4 .* has 3 cells"),
         ("t.csv", 'a,b\n1,"x, y"\n2,"z\n3,w\n', "Line 3 .* unclosed quote"),
+        ("t.csv", 'a, b\n1, "x, y"\n2, "z\n3, w\n', "Line 3 .* unclosed quote"),
         ("t.csv", "," * 10_000 + "a\n", "limit is 10,000"),
         ("t.csv", "a,b\n1," + "x" * 9_000_000 + "\n", "limit of 4 MiB a row"),
         ("t.jsonl", '{"a": 1}\n{"a": \n', "Line 2 .* not a JSON object"),
@@ -207,7 +228,7 @@ def test_utf_8_is_never_taken_for_windows_1252(saved):
 
 
 def test_an_encoding_that_is_not_guessed_has_to_be_named(saved):
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match=r"encoding=\.\.\."):
         open_table(saved("a,b\nШип,1\nЖилищ,2\nдлинный,3\n", encoding="cp1251"))
 
 

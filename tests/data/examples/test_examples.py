@@ -15,7 +15,7 @@ from pcquery.concept.records import Matching
 from pcquery.data.examples import finding
 from pcquery.data.examples.matching import match_examples, remember
 from pcquery.data.memory import open_source
-from pcquery.errors import InputError
+from pcquery.errors import InputError, PCQueryWarning
 
 NAMED = [
     ("007", "Miche\u0300le", "La Mer"),
@@ -92,6 +92,21 @@ def test_examples_in_files(source, tmp_path, name, encoding):
     (tmp_path / name).write_bytes(FILES[name].encode(encoding))
     matched = match_examples(source, tmp_path / name)
     assert (ids(matched), matched.matching) == ([1, 2, 3], Matching(3, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("id,bpm\n1,9\n2,9\n3,9\nTotal,27\n", "footer"), ("id,bpm\n,per minute\n1,9\n2,9\n3,9\n", "units")],
+)
+def test_a_list_is_framed_as_a_table_is(source, saved, text, said):
+    with pytest.warns(PCQueryWarning, match=said):
+        assert match_examples(source, saved(text), ["id"]).matching == Matching(3, 3)
+
+
+@pytest.mark.parametrize("header", ["id,note\n", ""])
+def test_a_slip_in_one_line_stops_no_other(source, saved, header):
+    text = header + '1,"unclosed\n2,one comma, too many\n3,"Heroes" again\n'
+    assert ids(match_examples(source, saved(text), ["id"])) == [1, 2, 3]
 
 
 def test_examples_in_a_workbook_a_parquet_file_or_another_source(source, tmp_path):
