@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Write files so that they appear whole or not at all."""
 
 import os
 import shutil
@@ -53,7 +53,7 @@ def write_text(path: str | Path, text: str) -> None:
 
 
 def check_writable(path: str | Path) -> Path:
-    """The file that a path stands for. Call it early, to refuse before any long work."""
+    """Return the file that a path stands for, if it can be written. Call this before any long work."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     if not os.path.isdir(target.parent):
         cause = "its folder does not exist"

@@ -1,4 +1,4 @@
-"""How much input is taken. Past a limit it is refused at once, before the costly work."""
+"""Limit how much input is taken. Past a limit it is refused at once, before the costly work."""
 
 from pcquery.errors import InputError
 

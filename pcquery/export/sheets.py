@@ -1,4 +1,4 @@
-"""A sheet of rows for a colleague to judge, and their answers as the sheet comes back."""
+"""Write a sheet of rows for a colleague to judge, and read their answers when it comes back."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,16 +10,17 @@ import pyarrow as pa
 from pcquery.curate.bound import Row
 from pcquery.curate.references import PREFIX
 from pcquery.errors import InputError
-from pcquery.export.writers import write_table
+from pcquery.export.table_files import write_table
 from pcquery.files.opening import Untyped, open_file
 from pcquery.files.paths import PathName, suffix_of
+from pcquery.notices import operation, option
 from pcquery.rules.text import cell_text
 
 _ANSWER = "answer"
 _REFERENCE = "pcquery_reference"
 _MAX_CELLS = 60  # of a row
 _MAX_TEXT = 2000  # characters of a cell
-# With TRUE and FALSE as spreadsheets in other languages save them.
+# These include TRUE and FALSE as spreadsheets in other languages save them.
 _WORDS = {
     True: "y yes x 1 1.0 true t ok ✓ ✔ ☑ j ja oui si sí sì sim wahr vrai verdadero vero waar",
     False: "n no 0 0.0 false f ✗ ✘ nein non nee não falsch faux falso onwaar",
@@ -37,21 +38,22 @@ def check_sheet(path: PathName) -> None:
         answers = read_sheet(path)
     if any(answer is not None for _, answer in answers):
         raise InputError(
-            f"{os.fspath(path)!r} holds answers; read them with --answers, or choose another name."
+            f"{os.fspath(path)!r} holds answers; read them with {option('answers', ...)}, "
+            "or choose another name."
         )
 
 
 def write_sheet(path: PathName, rows: Sequence[Row], answers: Mapping[str, bool] | None = None) -> None:
-    """`answers` are those given already, by the rows' references."""
+    """Write rows with a column for answers. `answers` has those given already, by reference."""
     said = [(answers or {}).get(row["reference"]) for row in rows]
     columns: list[tuple[str, list[Any]]] = [
-        (_ANSWER, [None if each is None else "yes" if each else "no" for each in said])
+        (_ANSWER, [None if answer is None else "yes" if answer else "no" for answer in said])
     ]
     columns += [(name, [str(row["key"][name]) for row in rows]) for name in rows[0]["key"]]
     if any(row["title"] for row in rows):
         columns.append(("row", [row["title"] for row in rows]))
     shown = [name for name in rows[0]["cells"] if name not in rows[0]["key"]][:_MAX_CELLS]
-    columns += [(name, _cells([row["cells"][name] for row in rows])) for name in shown]
+    columns += [(name, _sheet_cells([row["cells"][name] for row in rows])) for name in shown]
     columns.append((_REFERENCE, [row["reference"] for row in rows]))
     names = [
         f"{name} (column)" if at and name.lower() == _ANSWER else name for at, (name, _) in enumerate(columns)
@@ -61,7 +63,7 @@ def write_sheet(path: PathName, rows: Sequence[Row], answers: Mapping[str, bool]
 
 
 def read_sheet(path: PathName, encoding: str | None = None) -> list[tuple[str, bool | None]]:
-    """Each row's reference and answer. Rows and columns may have been moved, added or deleted."""
+    """Return each row's reference and answer. Rows and columns may have been moved, added or deleted."""
     name, file = os.fspath(path), open_file(path, encoding)
     table = (
         pa.Table.from_batches(file.batches(), file.schema) if isinstance(file, Untyped) else file.to_table()
@@ -70,11 +72,14 @@ def read_sheet(path: PathName, encoding: str | None = None) -> list[tuple[str, b
         heading.casefold(): ["" if cell is None else str(cell).strip() for cell in cells]
         for heading, cells in table.to_pydict().items()
     }
-    references = next((each for each in columns.values() if any(c.startswith(PREFIX) for c in each)), None)
+    references = next(
+        (cells for cells in columns.values() if any(cell.startswith(PREFIX) for cell in cells)), None
+    )
     if references is None or _ANSWER not in columns:
         lacking = _ANSWER if references else _REFERENCE
         raise InputError(
-            f"{name!r} has no column {lacking!r}; give a sheet that audit -o wrote, with it kept."
+            f"{name!r} has no column {lacking!r}; "
+            f"give a sheet that {operation('audit', sheet=...)} wrote, with it kept."
         )
     found = []
     for number, (reference, text) in enumerate(zip(references, columns[_ANSWER], strict=True), 1):
@@ -92,8 +97,8 @@ def read_sheet(path: PathName, encoding: str | None = None) -> list[tuple[str, b
     return found
 
 
-def _cells(cells: list[Any]) -> list[Any]:
-    """Numbers stay numbers, so that the sheet can be sorted by them."""
+def _sheet_cells(cells: list[Any]) -> list[Any]:
+    """Spell cells as short text, but keep numbers, so that the sheet can be sorted by them."""
     if all(cell is None or (type(cell) in (int, float) and abs(cell) < 1e15) for cell in cells):
         return cells
     texts = (cell if cell is None or isinstance(cell, str) else cell_text(cell) for cell in cells)

@@ -25,6 +25,8 @@ from pcquery.limits import check_columns
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import squashed
 
+_KEPT_BYTES = 128 << 20  # a file's rows are kept from one pass to the next if they take no more memory
+
 
 @dataclass(frozen=True)
 class Untyped:
@@ -164,7 +166,25 @@ def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
     def read() -> Iterator[pa.RecordBatch]:
         return (batch.select(first.schema.names) for part in parts for batch in part.read())
 
-    return replace(first, name=os.fspath(name), read=read)
+    return replace(first, name=os.fspath(name), read=_read_once_if_small(read))
+
+
+def _read_once_if_small(
+    read: Callable[[], Iterator[pa.RecordBatch]],
+) -> Callable[[], Iterator[pa.RecordBatch]]:
+    """Keep a small file's batches from the pass that finds its types, so that it is parsed only once."""
+    kept: list[pa.RecordBatch] = []
+
+    def read_and_keep() -> Iterator[pa.RecordBatch]:
+        batches, size = [], 0
+        for batch in read():
+            batches.append(batch)
+            if (size := size + batch.nbytes) > _KEPT_BYTES:
+                batches.clear()
+            yield batch
+        kept[:] = batches
+
+    return lambda: iter(kept) if kept else read_and_keep()
 
 
 def _types_by_name(schema: pa.Schema) -> dict[str, pa.DataType]:

@@ -7,7 +7,7 @@ import pytest
 
 import pcquery
 from pcquery.curate.bound import BoundConcept
-from pcquery.export.report import distribution
+from pcquery.export.charts import distribution
 from tests.cli.shop import LEARN, run, sql
 from tests.data.backends.engines import opened
 

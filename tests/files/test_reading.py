@@ -11,7 +11,7 @@ import xlsxwriter
 from pcquery.concept.applying import mask
 from pcquery.data.profile.roles import assign_roles
 from pcquery.errors import InputError, PCQueryWarning
-from pcquery.files import delimited, layout
+from pcquery.files import delimited, layout, opening
 from pcquery.files.opening import is_table_file, open_table
 from pcquery.rules.conditions import OneOf, Range
 from pcquery.rules.expressions import ISO
@@ -102,6 +102,16 @@ def test_rows_and_a_footer_are_the_same_wherever_a_batch_ends(saved, monkeypatch
     text = "id,name,n\n" + "".join(f'{n},"a\r\nb",1\n' for n in range(count)) + "Total,,9\n" + ",,\n" * 300
     with pytest.warns(PCQueryWarning, match="from 'Total' on"):
         assert open_table(saved(text))["id"].to_pylist() == list(range(count))
+
+
+@pytest.mark.parametrize(("limit", "is_kept"), [(3000, False), (1 << 20, True)])
+def test_only_a_small_file_is_kept_in_memory_between_passes(saved, monkeypatch, limit, is_kept):
+    monkeypatch.setattr(layout, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(opening, "_KEPT_BYTES", limit)
+    file = opening.open_file(saved("a,b\n" + "1,x\n" * 1000), None)
+    first, second = list(file.batches()), list(file.batches())
+    assert first == second and sum(map(len, second)) == 1000
+    assert (first[0] is second[0]) == is_kept
 
 
 def test_a_late_stray_quote_is_mended_or_named_with_its_line(saved, monkeypatch):

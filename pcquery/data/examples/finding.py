@@ -1,4 +1,4 @@
-"""Looking rows up by some of their cells, with only the candidates fetched from the source."""
+"""Look rows up by some of their cells, and fetch only the candidates from the source."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from pcquery.data.source import Source
 from pcquery.files.spellings import cast_or_null, filled, spellings
 from pcquery.rules.text import STRAIGHT, folded
 
-MAX_FETCHED = 200_000
-_MAX_LOOKUPS = 16
-_CASE_SAMPLE = 200_000  # rows
+MAX_FETCHED = 200_000  # candidate rows at a time
+_MAX_LOOKUPS = 16  # columns by which the source narrows the candidates
+_CASE_SAMPLE = 200_000  # rows that show whether letter case matters in a column
 
 
 @dataclass(frozen=True)
 class Found:
-    """For each entry of a list, the positions in `rows` of the rows that it fits."""
+    """The rows that a list's entries fit. `hits` has, for each entry, its rows' positions in `rows`."""
 
     rows: pa.Table
     hits: list[list[int]]
@@ -33,31 +33,31 @@ class Found:
 
     @property
     def score(self) -> tuple[int, int]:
-        """How many entries fit one row, and how many fit any."""
+        """Count the entries that fit just one row, and those that fit any."""
         return sum(len(rows) == 1 for rows in self.hits), sum(map(bool, self.hits))
 
     @property
     def different(self) -> int:
-        """How many entries fit any row, with repeated ones counted once."""
+        """Count the entries that fit any row, with repeated ones counted once."""
         return len({tuple(rows) for rows in self.hits if rows})
 
     def rest(self, entries: Sequence[Any]) -> list[Any]:
-        """The entries that have no hit, with None in place of the others."""
+        """Return the entries that have no hit, with None in place of the others."""
         return [None if rows else entry for entry, rows in zip(entries, self.hits, strict=True)]
 
     def otherwise(self, other: "Found") -> "Found":
-        """These hits and, for the entries that have none, another attempt's."""
+        """Keep these hits, and take another attempt's for the entries that have none."""
         start = len(self.rows)
         hits = [
             mine or [start + row for row in theirs]
             for mine, theirs in zip(self.hits, other.hits, strict=True)
         ]
-        used = (*self.on * any(self.hits), *other.on * (hits != self.hits))
+        used = (self.on if any(self.hits) else ()) + (other.on if hits != self.hits else ())
         return Found(pa.concat_tables([self.rows, other.rows]), hits, tuple(dict.fromkeys(used)))
 
 
 def find(source: Source, wanted: pa.Table) -> Found:
-    """The rows that agree with each wanted row in all its columns: exactly if any do, else forgivingly.
+    """Find the rows that agree with each wanted row in all its columns: exactly, or else forgivingly.
 
     `wanted` has columns of the source, of any type. A row of nothing but nulls fits nothing.
     """
@@ -72,8 +72,8 @@ def find(source: Source, wanted: pa.Table) -> Found:
     )
 
 
-def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
-    """Where an entry fits several rows, those that agree with it in most of these further columns."""
+def break_ties(source: Source, found: Found, wanted: pa.Table) -> Found:
+    """Where an entry fits several rows, keep those that agree with it in most of these further columns."""
     if not wanted.num_columns or all(len(rows) < 2 for rows in found.hits):
         return found
     typed = as_in(source, wanted)
@@ -87,14 +87,14 @@ def narrowed(source: Source, found: Found, wanted: pa.Table) -> Found:
     return Found(found.rows, hits, found.on)
 
 
-def twins(rows: pa.Table) -> list[int]:
-    """A number for each row, the same for rows that no rule could tell apart."""
+def twin_labels(rows: pa.Table) -> list[int]:
+    """Number the rows, with the same number for rows that no rule could tell apart."""
     usable = rows.select([field.name for field in rows.schema if column_type(field)])
     return row_labels(usable, rows[:0], forgiving=False).tolist()
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
-    """Python values as Arrow, or as text if they are of several types."""
+    """Convert Python values to Arrow, as text if they are of several types."""
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
@@ -103,7 +103,7 @@ def column_of(values: Sequence[Any]) -> pa.Array:
 
 
 def as_in(source: Source, wanted: pa.Table) -> pa.Table:
-    """The cells in the types of the source's columns of the same names; null where they do not fit."""
+    """Cast cells to the types of the source's columns of the same names, with null for a misfit."""
     schema = source.schema
     return pa.table(
         {name: _as_type(wanted[name], plain_type(schema.field(name).type)) for name in wanted.schema.names}
@@ -149,24 +149,24 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
         elif storage_of(source.schema.field(name)) == "uuid":
             candidates = candidates.lookup(name, list(map(folded, values)))
         elif "" not in values:  # an empty cell may stand for a missing one
-            candidates = candidates.lookup(name, _retyped(values), forgiving=True)
+            candidates = candidates.lookup(name, _with_other_punctuation(values), forgiving=True)
     most = MAX_FETCHED + 4 * len(typed)
     rows = candidates.sample(most)
     if candidates.count() <= most or len(typed) == 1:
-        return _pair(typed, rows, lambda name: _case_counts(source, name))
+        return _match_candidates(typed, rows, lambda name: _is_case_sensitive(source, name))
     first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
     shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
     return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
 
 
-def _retyped(texts: list[str]) -> list[str]:
-    """The texts, also as a keyboard or a word processor would spell them."""
+def _with_other_punctuation(texts: list[str]) -> list[str]:
+    """Add to the texts the ways in which a keyboard or a word processor would spell them."""
     typed = [" ".join(text.split()).translate(STRAIGHT) for text in texts]
     return list(dict.fromkeys([*texts, *typed, *(text.replace("'", "\u2019") for text in typed)]))
 
 
-def _case_counts(source: Source, name: str) -> bool:
-    """Whether a column holds identifiers of which some differ in nothing but letter case."""
+def _is_case_sensitive(source: Source, name: str) -> bool:
+    """Tell whether a column holds identifiers of which some differ in nothing but letter case."""
     texts = Texts.of(plain(source.only([name]).sample(_CASE_SAMPLE)[name]))
     return (
         len(pc.unique(pc.utf8_lower(texts.values))) < len(texts.values)
@@ -175,13 +175,14 @@ def _case_counts(source: Source, name: str) -> bool:
     )
 
 
-def _pair(typed: pa.Table, rows: pa.Table, case_counts: Callable[[str], bool]) -> Found:
+def _match_candidates(typed: pa.Table, rows: pa.Table, is_case_sensitive: Callable[[str], bool]) -> Found:
+    """Match each entry with the fetched rows: exactly first, and forgivingly if that finds none."""
     hits: list[list[int]] = [[] for _ in range(len(typed))]
     for forgiving in False, True:
         if not all(hits):
             labels = row_labels(typed, rows, forgiving)
-            texts = [each.name for each in typed.schema if each.type == pa.string()]
-            if forgiving and len(rows) and (strict := list(filter(case_counts, texts))):
+            texts = [field.name for field in typed.schema if field.type == pa.string()]
+            if forgiving and len(rows) and (strict := list(filter(is_case_sensitive, texts))):
                 trimmed = pa.table({name: pc.utf8_trim_whitespace(typed[name]) for name in strict})
                 labels = labels * len(labels) + row_labels(trimmed, rows)
             entries, candidates = np.split(labels, [len(typed)])
@@ -196,7 +197,7 @@ def _pair(typed: pa.Table, rows: pa.Table, case_counts: Callable[[str], bool]) -
 
 
 def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np.ndarray:
-    """A number for each row of both tables, the same where they agree in the first one's columns."""
+    """Number the rows of both tables, with the same number where they agree in the first's columns."""
     groups = np.zeros(len(first) + len(second), np.int64)
     for name in first.schema.names:
         both = pa.concat_arrays([_comparable(table[name]) for table in (first, second)])
@@ -217,7 +218,7 @@ def _comparable(column: Cells) -> pa.Array:
 
 
 def scalars(column: Cells) -> pa.Array:
-    """The cells as far as Python's values can hold them, which is to the microsecond."""
+    """Return the cells as far as Python's values can hold them, which is to the microsecond."""
     array = present(column)
     if getattr(array.type, "unit", "") != "ns":
         return array
@@ -227,7 +228,7 @@ def scalars(column: Cells) -> pa.Array:
 
 
 def python_values(array: pa.Array) -> list[Any]:
-    """A float32 of 0.7 becomes 0.7, which is also how a rule compares it."""
+    """Convert cells to Python. A float32 of 0.7 becomes 0.7, which is also how a rule compares it."""
     if array.type == pa.float32():
         array = array.cast(pa.string()).cast(pa.float64())
     return scalars(array).to_pylist()

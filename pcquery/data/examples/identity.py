@@ -1,4 +1,7 @@
-"""The few columns by which a concept remembers rows. People commit these files, so the fewer the better."""
+"""Choose the columns by which a concept remembers rows.
+
+People commit concept files, so the fewer cells these hold, the better.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -14,12 +17,15 @@ from pcquery.rules.columns import Column
 
 
 def may_store(field: pa.Field, excluded: Collection[str]) -> bool:
-    """An excluded column may be a secret. A number that is just called ``id`` is none."""
+    """Tell whether a concept may hold this column's cells.
+
+    An excluded column may be a secret, but a number that is just called ``id`` is none.
+    """
     return field.name not in excluded or (field.name.lower() == "id" and column_type(field) == "integer")
 
 
 def identifier(sample: pa.Table, excluded: Collection[str] = ()) -> tuple[str, ...]:
-    """A column that looks like a key, and says nothing else about a row, if there is one."""
+    """Return a column that looks like a key and says nothing else about a row, if there is one."""
     whole = [
         field.name
         for field in sample.schema
@@ -38,7 +44,7 @@ def identifier(sample: pa.Table, excluded: Collection[str] = ()) -> tuple[str, .
 def telling_columns(
     source: Source, sample: pa.Table, rows: pa.Table, key: Sequence[str], excluded: Collection[str]
 ) -> tuple[str, ...]:
-    """The key, and as few more columns as tell these rows from the table's others.
+    """Return the key, and as few more columns as tell these rows from the table's others.
 
     Rows that differ only in excluded columns are not told apart: to a rule, one is as good as the other.
     """
@@ -46,25 +52,25 @@ def telling_columns(
         return tuple(key)
     chosen, pool = list(key), rows_sharing(source, sample, rows.select(key)) if key else None
     is_filled = not any(rows[name].null_count for name in key)
-    if pool is not None and is_filled and _sharing(rows.select(key), pool) <= len(rows):
+    if pool is not None and is_filled and _count_sharing(rows.select(key), pool) <= len(rows):
         return tuple(key)
     spare = _most_varied_first(sample, [*excluded, *key])
     while spare and (pool is None or len(pool) >= MAX_FETCHED):
         chosen.append(spare.pop(0))
         pool = rows_sharing(source, sample, rows.select(chosen))
-    least = _sharing(rows.select([*chosen, *spare]), pool)
+    least = _count_sharing(rows.select([*chosen, *spare]), pool)
     for name in spare:
-        found = _sharing(rows.select(chosen), pool)
-        is_blank = np.all([np.asarray(scalars(rows[each]).is_null()) for each in chosen], axis=0).any()
+        found = _count_sharing(rows.select(chosen), pool)
+        is_blank = np.all([np.asarray(scalars(rows[column]).is_null()) for column in chosen], axis=0).any()
         if found == least and not is_blank:
             break
-        if is_blank or _sharing(rows.select([*chosen, name]), pool) < found:
+        if is_blank or _count_sharing(rows.select([*chosen, name]), pool) < found:
             chosen.append(name)
     return tuple(chosen)
 
 
 def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table) -> pa.Table:
-    """At least the rows that have the same cells as one of these, or a sample of very many."""
+    """Fetch at least the rows that have the same cells as one of these, or a sample if they are many."""
     if len(sample) >= source.count():
         return sample
     for name in cells.schema.names:
@@ -72,13 +78,14 @@ def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table) -> pa.Table:
     return source.sample(2 * MAX_FETCHED)
 
 
-def _sharing(cells: pa.Table, pool: pa.Table) -> int:
+def _count_sharing(cells: pa.Table, pool: pa.Table) -> int:
+    """Count the rows of the pool that have the same cells as one of these."""
     own, others = np.split(row_labels(cells, pool), [len(cells)])
     return int(np.isin(others, own).sum())
 
 
 def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
-    """But e-mail addresses come last."""
+    """Order columns by distinct count, with e-mail columns last so that they are seldom stored."""
 
     def rank(name: str) -> tuple[bool, int, str]:
         cells = scalars(sample[name])
@@ -90,7 +97,9 @@ def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
 
 
 def identity_columns(schema: pa.Schema, names: Sequence[str]) -> tuple[Column, ...]:
-    """The columns that tell rows apart, as a query needs them to name or order rows."""
+    """Describe the columns that tell rows apart, as a query needs them to name or order rows."""
     fields = (schema.field(name) for name in dict.fromkeys(names))
     kinds = ((field, column_type(field)) for field in fields)
-    return tuple(Column(each.name, kind, storage_of(each)) for each, kind in kinds if kind and kind != "list")
+    return tuple(
+        Column(field.name, kind, storage_of(field)) for field, kind in kinds if kind and kind != "list"
+    )

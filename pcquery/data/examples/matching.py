@@ -1,4 +1,4 @@
-"""Examples as people give them, matched with the rows of a table. None is dropped in silence."""
+"""Match examples, as people give them, with the rows of a table. None is dropped in silence."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type
 from pcquery.concept.records import Matching, Rows
-from pcquery.data.examples import unnamed as values
-from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, twins
+from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, twin_labels
 from pcquery.data.examples.lists import Lines, Playlist, read_entries
 from pcquery.data.examples.naming import Names
 from pcquery.data.examples.readings import by_columns
-from pcquery.data.examples.unnamed import Attempt, joined
+from pcquery.data.examples.unnamed import Attempt, by_line, by_position, by_track, by_value, joined
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.roles import NAMES
 from pcquery.data.source import Source
@@ -25,6 +24,8 @@ from pcquery.rules.text import listed
 
 @dataclass(frozen=True)
 class Matched:
+    """The rows that a list names, and the report on how they were found."""
+
     rows: pa.Table
     matching: Matching
     key: tuple[str, ...]  # given, declared or inferred
@@ -42,7 +43,7 @@ def match_examples(
     private: Collection[str] = (),
     links: Sequence[Link] = (),
 ) -> Matched:
-    """The rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
+    """Find the rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
 
     A list of examples of which none is found is refused. Other lists are only reported on, and
     the report quotes no cell of a `private` column. `links` are as `declared_links` gives them.
@@ -52,47 +53,51 @@ def match_examples(
         if column_type(source.schema.field(name)) in (None, "list"):
             raise InputError(f"Column {name!r} cannot be a key, as it holds no single values; name another.")
     if isinstance(given, Rows):
-        return _recall(source, given, key)
+        return _find_remembered(source, given, key)
     names, known = Names(source), key or source.primary_key
     entries = read_entries(given, source.schema.names, what, encoding)
     if not len(entries):
         attempt = Attempt(Found.nothing(source, 0), str)
     elif isinstance(entries, pa.Table):
         declared = links or declared_links(given, source)
-        attempt = by_columns(names, entries, known, bool(key), declared, what, private)
+        attempt = by_columns(
+            names, entries, key=known, is_key_given=bool(key), links=declared, what=what, private=private
+        )
     elif isinstance(entries, Playlist):
-        attempt = values.by_track(names, entries)
+        attempt = by_track(names, entries)
     elif isinstance(entries, Lines):
-        attempt = values.by_line(names, entries, known, guess=not key)
+        attempt = by_line(names, entries, known, guess=not key)
     elif all(isinstance(entry, tuple | list) for entry in entries):
-        attempt = values.by_position(names, entries, known, guess=not key)
+        attempt = by_position(names, entries, known, guess=not key)
     else:
-        attempt = values.by_value(names, column_of(entries), known, guess=not key)
-    matched = _settle(attempt, names, known, one_each=what == "row")
+        attempt = by_value(names, column_of(entries), known, guess=not key)
+    matched = _choose_rows(attempt, names, known, one_each=what == "row")
     if what == "example" and not matched.matching.matched:
-        raise InputError(_none_matched(matched.matching, known))
+        raise InputError(_no_match_message(matched.matching, known))
     return matched
 
 
 def declared_links(given: Any, source: Source) -> list[Link]:
-    """The foreign keys from a table of examples to the table that they are about."""
+    """Return the foreign keys from a table of examples to the table that they are about."""
     if not (isinstance(given, Source) and source.siblings and given.backend is source.backend):
         return []
     ends = given.name, source.name
     return [
-        each
-        for each in source.siblings.declared()
-        if (each.child, each.parent) == ends and ends[0] != ends[1]
+        link
+        for link in source.siblings.declared()
+        if (link.child, link.parent) == ends and ends[0] != ends[1]
     ]
 
 
 def remember(rows: pa.Table, key: Sequence[str]) -> Rows:
-    """Rows by their key or, without one, by all their single values."""
-    columns = tuple(key) or tuple(f.name for f in rows.schema if column_type(f) not in (None, "list"))
+    """Record rows by their key or, without one, by all their single values."""
+    columns = tuple(key) or tuple(
+        field.name for field in rows.schema if column_type(field) not in (None, "list")
+    )
     return Rows(columns, tuple(zip(*(scalars(rows[name]).to_pylist() for name in columns), strict=True)))
 
 
-def _recall(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
+def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
     found = Found.nothing(source, 0)
     if rows.values:
         columns = zip(rows.columns, zip(*rows.values, strict=True), strict=True)
@@ -110,47 +115,52 @@ def _recall(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
     return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed, on=found.on), key)
 
 
-def _settle(attempt: Attempt, names: Names, key: tuple[str, ...], one_each: bool) -> Matched:
-    """The rows that the entries name. An entry that fits several different things is ambiguous."""
+def _choose_rows(attempt: Attempt, names: Names, key: tuple[str, ...], one_each: bool) -> Matched:
+    """Take the rows that the entries name. An entry that fits several different entities is ambiguous."""
     found = attempt.found
-    twin = twins(found.rows)
-    kinds = [{twin[row]: row for row in rows} for rows in found.hits]
-    thing = _thing_columns(found, names, key) if not one_each and any(len(each) > 1 for each in kinds) else ()
-    things = row_labels(found.rows.select(thing), found.rows[:0]) if thing else twin
-    chosen: dict[tuple[int, int], tuple[int, int]] = {}
+    twin = twin_labels(found.rows)
+    distinct = [{twin[row]: row for row in rows} for rows in found.hits]
+    may_group = not one_each and any(len(rows) > 1 for rows in distinct)
+    entity_key = _entity_key(found, names, key) if may_group else ()
+    entities = row_labels(found.rows.select(entity_key), found.rows[:0]) if entity_key else twin
+    # A row that is named twice is taken twice only if the table holds it twice.
+    chosen: dict[tuple[int, int], tuple[int, int]] = {}  # (twin label, copy) -> (row, entry)
     times_named: Counter[int] = Counter()
     missed, ambiguous, several = [], [], False
     for entry, rows in enumerate(found.hits[attempt.start :], attempt.start):
         if not rows:
             missed.append(entry)
-        elif len({things[row] for row in rows}) > 1:
+        elif len({entities[row] for row in rows}) > 1:
             ambiguous.append(entry)
         else:
-            several |= len(kinds[entry]) > 1
+            several |= len(distinct[entry]) > 1
             copies = Counter(twin[row] for row in rows)
-            for kind, row in kinds[entry].items():
-                chosen[kind, times_named[kind] % copies[kind]] = (
-                    row,
-                    entry,
-                )  # twice only if the table holds it twice
-                times_named[kind] += 1
+            for label, row in distinct[entry].items():
+                chosen[label, times_named[label] % copies[label]] = row, entry
+                times_named[label] += 1
     given, faults = len(found.hits) - attempt.start, [*missed, *ambiguous]
     matching = Matching(
-        given,
-        given - len(faults),
-        tuple(map(attempt.label, missed)),
-        tuple(map(attempt.label, ambiguous)),
+        given=given,
+        matched=given - len(faults),
+        missed=tuple(map(attempt.label, missed)),
+        ambiguous=tuple(map(attempt.label, ambiguous)),
         on=found.on,
         heading=attempt.heading,
         lines=tuple(attempt.lines[entry] for entry in faults if attempt.lines),
     )
-    places, entries = (pa.array([each[at] for each in chosen.values()], pa.int64()) for at in (0, 1))
+    places, entries = (pa.array([pair[at] for pair in chosen.values()], pa.int64()) for at in (0, 1))
     further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
-    return Matched(found.rows.take(places), matching, key or attempt.key, thing * several, further)
+    return Matched(
+        found.rows.take(places),
+        matching,
+        key=key or attempt.key,
+        several=entity_key if several else (),
+        further=further,
+    )
 
 
-def _thing_columns(found: Found, names: Names, key: tuple[str, ...]) -> tuple[str, ...]:
-    """Those in which the rows of one customer or song agree. None where an entry must fit one row."""
+def _entity_key(found: Found, names: Names, key: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the columns in which the rows of one customer or song agree; none if each row is its own."""
     on = found.on
     if on == key or all(name in names.repeating or names.kinds.get(name, NAMES) != NAMES for name in on):
         return on
@@ -161,18 +171,18 @@ def _thing_columns(found: Found, names: Names, key: tuple[str, ...]) -> tuple[st
     return tuple(dict.fromkeys([*on, *names.titles])) if is_history else ()
 
 
-def _none_matched(matching: Matching, key: tuple[str, ...]) -> str:
+def _no_match_message(matching: Matching, key: tuple[str, ...]) -> str:
     if not matching.given:
         return "The list of examples is empty; give at least a few rows that you like."
     if matching.ambiguous:
         return (
-            f"No example matched a single row ({_some(matching.ambiguous)} fit several); "
+            f"No example matched a single row ({_quote_some(matching.ambiguous)} fit several); "
             "give a key that tells rows apart."
         )
-    place = f"in {_some(key)}" if key else "in the table"
+    place = f"in {_quote_some(key)}" if key else "in the table"
     step = "check the list and the key" if key else "name the column that holds them as the key"
-    return f"No example matched: {_some(matching.missed)} not found {place}; {step}."
+    return f"No example matched: {_quote_some(matching.missed)} not found {place}; {step}."
 
 
-def _some(entries: Sequence[str]) -> str:
+def _quote_some(entries: Sequence[str]) -> str:
     return listed([repr(entry[:80]) for entry in entries], 3)

@@ -1,4 +1,4 @@
-"""Rows with named columns. Which of them name the table's rows is decided by all the evidence.
+"""Match a list whose columns have names, and decide which of them name the table's rows.
 
 A list's own numbering fits any row numbers, so finding rows proves little. A declared foreign key settles
 the matter; else what counts is whether the other shared columns agree, and then what the columns are called.
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type, present
-from pcquery.data.examples.finding import Found, as_in, find, narrowed, row_labels, scalars
+from pcquery.data.examples.finding import Found, as_in, break_ties, find, row_labels, scalars
 from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE
 from pcquery.data.examples.naming import Names
@@ -32,14 +32,16 @@ _KEY_BONUS = 0.25  # an identifier is a surer name than a title is
 
 
 @dataclass(frozen=True)
-class Reading:
+class _Reading:
+    """One guess at which of a list's columns name the rows, with the rows that it finds."""
+
     headings: tuple[str, ...]  # the list's columns, which stand for those that the rows were found `on`
     found: Found
     is_key: bool
 
 
 @dataclass(frozen=True)
-class Listed:
+class _NamedList:
     """A list of rows, next to the table that it is about."""
 
     names: Names
@@ -48,36 +50,36 @@ class Listed:
     key: tuple[str, ...]  # given or declared
     is_key_given: bool
 
-    def read(self, headings: Sequence[str], columns: Sequence[str], is_key: bool) -> Reading:
+    def read(self, headings: Sequence[str], columns: Sequence[str], is_key: bool) -> _Reading:
+        """Look up the cells under these headings in those columns of the table."""
         if is_key and len(columns) == 1:
             found = self.names.by_identifier(columns[0], present(self.table[headings[0]]))
         else:
             found = find(self.names.source, self.table.select(headings).rename_columns(columns))
-        return Reading(tuple(headings), found, is_key)
+        return _Reading(tuple(headings), found, is_key)
 
     def cells(self, columns: Sequence[str]) -> pa.Table:
+        """Return the list's cells for these columns of the table, under the table's names."""
         return self.table.select([self.shared[name] for name in columns]).rename_columns(columns)
 
-    def others(self, reading: Reading) -> list[str]:
+    def others(self, reading: _Reading) -> list[str]:
+        """Return the shared columns that a reading does not use."""
         return [
             name
             for name in self.shared
             if name not in reading.found.on and self.shared[name] not in reading.headings
         ]
 
-    def agreement(self, reading: Reading) -> dict[str, float]:
-        """For each other shared column, how far it agrees: from 0, as by chance, to 1."""
+    def agreement(self, reading: _Reading) -> dict[str, float]:
+        """Measure how far each other shared column agrees with the rows: from 0, as by chance, to 1."""
         found, names = reading.found, self.names
         entries = [entry for entry, rows in enumerate(found.hits) if rows][:_COMPARED_ENTRIES]
         if not entries or not (others := self.others(reading)):
             return {}
-        others = sorted(others, key=lambda name: name not in (*names.titles, *names.kinds))[
-            :_COMPARED_COLUMNS
-        ]
-        own, rows = (
-            as_in(names.source, self.cells(others).take(entries)),
-            found.rows.take([found.hits[e][0] for e in entries]),
-        )
+        others.sort(key=lambda name: name not in (*names.titles, *names.kinds))
+        del others[_COMPARED_COLUMNS:]
+        own = as_in(names.source, self.cells(others).take(entries))
+        rows = found.rows.take([found.hits[entry][0] for entry in entries])
         agreement = {}
         for name in others:
             both = pa.concat_tables([rows.select([name]), names.sample.select([name])[:2000]])
@@ -91,44 +93,47 @@ class Listed:
         return agreement
 
     def is_called_after_table(self, heading: str) -> bool:
-        """As ``song`` and ``song_id`` are after ``songs``, and ``company_id`` after ``companies``."""
+        """Tell whether a heading names the table, as ``song`` and ``song_id`` name ``songs``."""
         table = self.names.source.name
         own = squashed(table_name(table) if is_table_file(table) else table.rpartition(".")[2])
-        stem = "".join(name_words(heading)[: -1 if _refers(heading) else None])
+        stem = "".join(name_words(heading)[: -1 if _is_reference(heading) else None])
         return len(stem) > 2 and own in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
 
-    def is_numbered(self, reading: Reading) -> bool:
-        """Whether it is by whole numbers, of which any are likely to be found."""
+    def is_numbered(self, reading: _Reading) -> bool:
+        """Tell whether a reading goes by whole numbers, which are likely to be found even if wrong."""
         return all(
             column_type(self.names.source.schema.field(name)) == "integer" for name in reading.found.on
         )
 
-    def evidence(self, reading: Reading) -> float:
+    def evidence(self, reading: _Reading) -> float:
+        """Weigh a reading by the share of entries that it finds, and by how much bears it out."""
         share = reading.found.score[1] / len(self.table)
-        own = 0 if self.is_numbered(reading) else 1 + _KEY_BONUS * reading.is_key
+        bonus = _KEY_BONUS if reading.is_key else 0
+        own = 0 if self.is_numbered(reading) else 1 + bonus
         return share * (own + sum(self.agreement(reading).values()))
 
 
 def by_columns(
     names: Names,
     table: pa.Table,
+    *,
     key: tuple[str, ...],
     is_key_given: bool,
     links: Sequence[Link],
     what: str,
     private: Collection[str],
 ) -> Attempt:
-    """`links` are those that are declared from the list to the table."""
+    """Match a list by its likeliest reading. `links` are those declared from the list to the table."""
     lines = table[LINE].to_pylist() if LINE in table.schema.names else ()
-    table = _flat(table)
-    shared = _shared(names, table)
+    table = _flattened(table)
+    shared = _shared_columns(names, table)
     if table.num_columns > max(len(shared), 1):
         shared |= _same_titles(names, table, shared)
-    given = Listed(names, table, shared, key, is_key_given)
+    given = _NamedList(names, table, shared=shared, key=key, is_key_given=is_key_given)
     if links:
         readings = [given.read(link.child_key, link.parent_key, is_key=True) for link in links]
     else:
-        readings = [each for each in _readings(given) if any(each.found.hits)]
+        readings = [reading for reading in _readings(given) if any(reading.found.hits)]
     if not readings:
         if attempt := _by_values(given):
             return replace(attempt, lines=lines)
@@ -147,7 +152,7 @@ def by_columns(
         return joined([column[entry].as_py() for column in quoted]) if quoted else f"row {entry + 1}"
 
     return Attempt(
-        narrowed(names.source, found, given.cells(others)),
+        break_ties(names.source, found, given.cells(others)),
         label,
         found.on if reading.is_key and not key and all(map(names.is_key, found.on)) else (),
         lines=lines,
@@ -156,8 +161,8 @@ def by_columns(
     )
 
 
-def _flat(table: pa.Table) -> pa.Table:
-    """The columns of plain values, and the fields of structs, as in ``{"track": {"name": ...}}``."""
+def _flattened(table: pa.Table) -> pa.Table:
+    """Keep the columns of plain values, and the fields of structs such as ``{"track": {"name": ...}}``."""
     cells: dict[str, tuple[pa.Field, pa.ChunkedArray]] = {}
     for part in table, table.flatten():
         for field, column in zip(part.schema, part.columns, strict=True):
@@ -166,8 +171,8 @@ def _flat(table: pa.Table) -> pa.Table:
     return pa.table([column for _, column in cells.values()], pa.schema(field for field, _ in cells.values()))
 
 
-def _readings(given: Listed) -> Iterator[Reading]:
-    """By the key under its own name or another, by a shared identifier, and by the titles."""
+def _readings(given: _NamedList) -> Iterator[_Reading]:
+    """Yield the readings by the key under any name, by a shared identifier, and by the titles."""
     names, shared, key = given.names, given.shared, given.key
     if key and shared.keys() >= set(key):
         yield given.read([shared[name] for name in key], key, is_key=True)
@@ -180,7 +185,9 @@ def _readings(given: Listed) -> Iterator[Reading]:
         key if len(key) == 1 else () if key else [name for name in names.kinds if names.is_key(name)][:3]
     )
     for heading in given.table.schema.names:
-        if heading not in shared.values() and (_refers(heading) or given.is_called_after_table(heading)):
+        if heading not in shared.values() and (
+            _is_reference(heading) or given.is_called_after_table(heading)
+        ):
             yield from (given.read([heading], [name], is_key=True) for name in targets)
     named = [
         name for name in shared if name in names.titles or (name in names.kinds and not names.is_key(name))
@@ -192,10 +199,10 @@ def _readings(given: Listed) -> Iterator[Reading]:
         yield given.read([shared[name] for name in cells], cells, is_key=False)
 
 
-def _by_values(given: Listed) -> Attempt | None:
-    """Where the headings tell nothing, the columns are tried as those of a list without any."""
+def _by_values(given: _NamedList) -> Attempt | None:
+    """Try the columns as those of a list without a header, for when the headings tell nothing."""
     table, shared, key = given.table, given.shared, given.key
-    scalar = [each.name for each in table.schema if column_type(each) != "list"]
+    scalar = [field.name for field in table.schema if column_type(field) != "list"]
     tried = [name for name in scalar if name not in shared.values() and HEADING.fullmatch(name)]
     if len(tried) != 1 or len(key) > 1:
         tried = scalar if not shared or len(key) == len(scalar) > 1 else []
@@ -206,8 +213,8 @@ def _by_values(given: Listed) -> Attempt | None:
     return replace(attempt, heading=tried[0] if len(tried) == 1 else "") if any(attempt.found.hits) else None
 
 
-def _by_shared_cells(given: Listed, what: str) -> Reading:
-    """The last resort: the identifying ones, if the list has any, and else all."""
+def _by_shared_cells(given: _NamedList, what: str) -> _Reading:
+    """Read by the shared columns that identify rows, or else by all. This is the last resort."""
     shared = given.shared
     if not shared:
         headings = listed(list(map(repr, given.table.schema.names)), 3)
@@ -219,45 +226,50 @@ def _by_shared_cells(given: Listed, what: str) -> Reading:
     return given.read([shared[name] for name in columns], columns, is_key=False)
 
 
-def _refers(heading: str) -> bool:
+def _is_reference(heading: str) -> bool:
     return bool(ID_NAME.search(heading)) or name_words(heading)[-1:] in (["key"], ["uri"], ["url"], ["link"])
 
 
-def _likeliest(given: Listed, readings: list[Reading], what: str) -> Reading:
+def _likeliest(given: _NamedList, readings: list[_Reading], what: str) -> _Reading:
+    """Choose a reading by the evidence, then by what its columns look like. Refuse a tie."""
     if len(readings) == 1:
         return readings[0]
     evidence = list(map(given.evidence, readings))
-    close = [each for each, own in zip(readings, evidence, strict=True) if own > max(evidence) - _CLEAR_LEAD]
+    close = [
+        reading for reading, own in zip(readings, evidence, strict=True) if own > max(evidence) - _CLEAR_LEAD
+    ]
     if max(evidence) > _CLEAR_LEAD:
-        return max(close, key=lambda each: (each.found.on == given.key, each.is_key, each.found.score))
-    most = max(each.found.different for each in close)
+        return max(
+            close, key=lambda reading: (reading.found.on == given.key, reading.is_key, reading.found.score)
+        )
+    most = max(reading.found.different for reading in close)
     for is_likelier in (
-        lambda each: given.is_called_after_table(each.headings[0]),
-        lambda each: each.found.different > 1,  # one playlist's id, in every row
-        lambda each: not counts_rows(given.table[each.headings[0]]),
-        lambda each: not counts_rows(given.table[each.headings[0]], from_any=True),
-        lambda each: each.found.different >= 0.9 * most,
-        lambda each: given.is_key_given and each.headings == tuple(map(given.shared.get, given.key)),
+        lambda reading: given.is_called_after_table(reading.headings[0]),
+        lambda reading: reading.found.different > 1,  # one playlist's id, in every row
+        lambda reading: not counts_rows(given.table[reading.headings[0]]),
+        lambda reading: not counts_rows(given.table[reading.headings[0]], from_any=True),
+        lambda reading: reading.found.different >= 0.9 * most,
+        lambda reading: given.is_key_given and reading.headings == tuple(map(given.shared.get, given.key)),
     ):
         close = list(filter(is_likelier, close)) or close
-    if others := [each for each in close if _rows_of(each) != _rows_of(close[0])]:
-        raise _either(close[0], others[0], what)
+    if others := [reading for reading in close if _rows_of(reading) != _rows_of(close[0])]:
+        raise _ambiguity_error(close[0], others[0], what)
     return close[0]
 
 
-def _either(first: Reading, second: Reading, what: str) -> InputError:
+def _ambiguity_error(first: _Reading, second: _Reading, what: str) -> InputError:
     return InputError(
         f"Either {first.headings[0]!r} or {second.headings[0]!r} of the {what}s could name the table's rows; "
         "give a list, or a SELECT, with just the right one."
     )
 
 
-def _rows_of(reading: Reading) -> list[str]:
+def _rows_of(reading: _Reading) -> list[str]:
     return sorted(map(str, reading.found.rows.to_pylist()))
 
 
-def _check_agreement(given: Listed, reading: Reading, what: str) -> None:
-    """Numbers that lead to rows with other titles are the list's own."""
+def _check_agreement(given: _NamedList, reading: _Reading, what: str) -> None:
+    """Refuse, or warn of, numbers that lead to rows with other titles: they are the list's own."""
     if not given.others(reading) or not given.is_numbered(reading):
         return
     agreement, names = given.agreement(reading), given.names
@@ -272,10 +284,10 @@ def _check_agreement(given: Listed, reading: Reading, what: str) -> None:
         warn(f"{cause}; check that it is the table's key, and not the list's own numbering.")
 
 
-def _check_rivals(given: Listed, reading: Reading, what: str) -> None:
-    """Numbers that only count the list's rows, or name few, are in doubt if another column is full of keys.
+def _check_rivals(given: _NamedList, reading: _Reading, what: str) -> None:
+    """Doubt numbers that only count the list's rows, or name few, if another column is full of keys.
 
-    They are not where the other shared columns, or their own heading, bear them out.
+    There is no doubt where the other shared columns, or the numbers' own heading, bear them out.
     """
     table, on, own = given.table, reading.found.on, reading.headings[0]
     if len(on) > 1 or not given.is_numbered(reading) or given.is_called_after_table(own):
@@ -292,26 +304,30 @@ def _check_rivals(given: Listed, reading: Reading, what: str) -> None:
         rival = given.read([heading], on, is_key=True)
         if rival.found.different >= 0.9 * len(table):
             if not (given.is_key_given and own in given.shared.values()):
-                raise _either(reading, rival, what)
+                raise _ambiguity_error(reading, rival, what)
             warn(f"The {what}s' {own!r} may only count them; if {heading!r} names the rows, give just that.")
             return
 
 
-def _shared(names: Names, table: pa.Table) -> dict[str, str]:
-    """Names are the same whatever their case, spaces and punctuation."""
+def _shared_columns(names: Names, table: pa.Table) -> dict[str, str]:
+    """Map the table's columns to the list's that have their names, in any case and punctuation."""
     schema, headings = names.source.schema, table.schema.names
     alike = {squashed(name): name for name in headings if name not in schema.names}
     theirs = {
-        f.name: f.name if f.name in headings else alike.get(squashed(f.name))
-        for f in schema
-        if column_type(f)
+        field.name: field.name if field.name in headings else alike.get(squashed(field.name))
+        for field in schema
+        if column_type(field)
     }
     return {mine: name for mine, name in theirs.items() if name is not None}
 
 
 def _same_titles(names: Names, table: pa.Table, shared: Mapping[str, str]) -> dict[str, str]:
-    """Columns that hold the table's titles under another name, as a player's export has them."""
-    spare = [f.name for f in table.schema if column_type(f) == "text" and f.name not in shared.values()]
+    """Find the list's columns that hold the table's titles under another name, as a player's export does."""
+    spare = [
+        field.name
+        for field in table.schema
+        if column_type(field) == "text" and field.name not in shared.values()
+    ]
     same = {}
     for name in names.titles if spare else ():
         if name not in shared and spare:

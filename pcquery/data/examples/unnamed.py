@@ -1,4 +1,4 @@
-"""Entries without column names: single values, rows of cells, a file's lines, or a playlist's tracks."""
+"""Match entries that have no column names: values, rows of cells, a file's lines or a playlist's tracks."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,17 +25,19 @@ _TRIED_COLUMNS = 8
 
 @dataclass(frozen=True)
 class Attempt:
+    """The rows that one way of reading a list finds, and what a report needs to name its entries."""
+
     found: Found
-    label: Callable[[int], str]  # an entry, as its author would know it
-    key: tuple[str, ...] = ()  # that the entries turned out to be
+    label: Callable[[int], str]  # spells an entry as its author would know it
+    key: tuple[str, ...] = ()  # the key that the entries turned out to hold
     start: int = 0  # entries before this one are headings
-    lines: Sequence[int] = ()  # of the entries, in a file
-    heading: str = ""  # as in `Matching`
+    lines: Sequence[int] = ()  # the entries' line numbers, if they come from a file
+    heading: str = ""  # the list's name for the column that named the rows, if the table has another
     further: pa.Table | None = None  # the entries' cells that the table has no column for
 
 
 def by_value(names: Names, values: pa.Array, key: tuple[str, ...], guess: bool) -> Attempt:
-    """Single values: keys if they are, and else whatever names rows. With `guess`, any identifier may."""
+    """Match single values as keys, or else as whatever names rows. `guess` tries every identifier."""
     texts = [value if isinstance(value, str) else None for value in values.to_pylist()]
     worded = [None if not text or text.strip().isdigit() else text for text in texts]
     found = Found.nothing(names.source, len(values))
@@ -58,7 +60,7 @@ def by_value(names: Names, values: pa.Array, key: tuple[str, ...], guess: bool) 
 
 
 def by_position(names: Names, rows: Sequence[Sequence[Any]], key: tuple[str, ...], guess: bool) -> Attempt:
-    """Rows of cells without names: a composite key, a key among other cells, or two parts of a name."""
+    """Match rows of cells as a composite key, a key among other cells, or two parts of a name."""
     width = max(map(len, rows))
     columns = [column_of([row[at] if at < len(row) else None for row in rows]) for at in range(width)]
     if len(key) == width > 0:
@@ -68,26 +70,26 @@ def by_position(names: Names, rows: Sequence[Sequence[Any]], key: tuple[str, ...
             else find(names.source, pa.table(columns, names=key))
         )
         return Attempt(found, lambda entry: joined(rows[entry]))
-    told = [at for at in range(min(width, _TRIED_COLUMNS)) if not counts_rows(columns[at])]
-    pairs = [[str(row[at]) for at in told[:2] if at < len(row)] for row in rows]
-    tries = [Attempt(names.by_artist_and_title([" - ".join(each) for each in pairs]), str)]
-    tries += [by_value(names, columns[at], key, guess) for at in told]
-    if len(told) > 1 and not any(all(each.found.hits[1:]) for each in tries):
-        tries.append(by_value(names, pa.array([" ".join(each) for each in pairs]), key, guess))
+    telling = [at for at in range(min(width, _TRIED_COLUMNS)) if not counts_rows(columns[at])]
+    pairs = [[str(row[at]) for at in telling[:2] if at < len(row)] for row in rows]
+    tries = [Attempt(names.by_artist_and_title([" - ".join(pair) for pair in pairs]), str)]
+    tries += [by_value(names, columns[at], key, guess) for at in telling]
+    if len(telling) > 1 and not any(all(attempt.found.hits[1:]) for attempt in tries):
+        tries.append(by_value(names, pa.array([" ".join(pair) for pair in pairs]), key, guess))
     # A column that only counts the entries fits any row numbers, so it is the last resort.
-    if max(each.found.different for each in tries) <= len(rows) / 2:
+    if max(attempt.found.different for attempt in tries) <= len(rows) / 2:
         tries += [
             by_value(names, columns[at], key, guess)
             for at in range(min(width, _TRIED_COLUMNS))
-            if at not in told
+            if at not in telling
         ]
-    best = max(tries, key=lambda each: (each.found.different, each.found.score))
+    best = max(tries, key=lambda attempt: (attempt.found.different, attempt.found.score))
     alike = [
-        each.found
-        for each in tries
-        if (each.found.on, each.found.different) == (best.found.on, best.found.different)
+        attempt.found
+        for attempt in tries
+        if (attempt.found.on, attempt.found.different) == (best.found.on, best.found.different)
     ]
-    if guess and best.found.different > 1 and any(not each.rows.equals(best.found.rows) for each in alike):
+    if guess and best.found.different > 1 and any(not found.rows.equals(best.found.rows) for found in alike):
         raise InputError(
             f"Two columns of the list fit {best.found.on[0]!r} alike; delete one, or add a header."
         )
@@ -95,7 +97,7 @@ def by_position(names: Names, rows: Sequence[Sequence[Any]], key: tuple[str, ...
 
 
 def counts_rows(column: pa.Array | pa.ChunkedArray, from_any: bool = False) -> bool:
-    """Whether the cells, but for a heading, are a run of whole numbers from 0 or 1, or else `from_any`."""
+    """Tell whether the cells, but for a heading, count up from 0 or 1, or with `from_any` from anywhere."""
     cells = [str(cell).strip().rstrip(".)") for cell in column.to_pylist()]
     numbers = sorted(int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19)
     if len(numbers) < max(len(cells) - 2, 2) or not (from_any or numbers[0] <= 1):
@@ -104,13 +106,15 @@ def counts_rows(column: pa.Array | pa.ChunkedArray, from_any: bool = False) -> b
 
 
 def by_line(names: Names, lines: Lines, key: tuple[str, ...], guess: bool) -> Attempt:
-    """A file of single entries. Its first lines are headings if they look so and fit no row."""
+    """Match a file's lines. The first ones are headings if they look so and fit no row."""
     whole, label = pa.array(lines.whole, pa.string()), lines.whole.__getitem__
     columns = {squashed(field.name): field.name for field in names.source.schema if column_type(field)}
     if (heading := columns.get(squashed(lines.whole[0]))) and (heading,) != key:
         found = names.by_identifier(heading, whole)
         if found.score[heading in (*names.repeating, *names.titles)] > len(lines) / 4:
-            return Attempt(found, label, (heading,) * names.is_key(heading), 1, lines.lines)
+            return Attempt(
+                found, label, key=(heading,) if names.is_key(heading) else (), start=1, lines=lines.lines
+            )
     attempt = by_value(names, whole, key, guess)
     if not any(attempt.found.hits) and max(map(len, lines.cells)) > 1:
         if len(lines) == 1 and len(key) < 2:  # keys side by side
@@ -122,10 +126,11 @@ def by_line(names: Names, lines: Lines, key: tuple[str, ...], guess: bool) -> At
         for line, cells in zip(lines.whole[:unmatched], lines.cells, strict=False)
     ]
     start = headings.index(True) + 1 if any(headings) else 0
-    return Attempt(attempt.found, label, attempt.key, start, lines.lines)
+    return Attempt(attempt.found, label, key=attempt.key, start=start, lines=lines.lines)
 
 
 def by_track(names: Names, playlist: Playlist) -> Attempt:
+    """Match a playlist's tracks by their paths, and failing that by their titles and file names."""
     found = names.by_path(playlist.paths)
     for spelled in playlist.spellings():
         if not all(found.hits):
@@ -137,4 +142,6 @@ def by_track(names: Names, playlist: Playlist) -> Attempt:
 
 
 def joined(cells: Sequence[Any]) -> str:
-    return ", ".join("" if cell is None else str(cell) for cell in cells[:6]) + ", ..." * (len(cells) > 6)
+    """Spell an entry's first cells for a message."""
+    text = ", ".join("" if cell is None else str(cell) for cell in cells[:6])
+    return f"{text}, ..." if len(cells) > 6 else text

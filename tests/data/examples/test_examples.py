@@ -96,7 +96,7 @@ def test_examples_in_files(source, tmp_path, name, encoding):
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [("id,bpm\n1,9\n2,9\n3,9\nTotal,27\n", "footer"), ("id,bpm\n,per minute\n1,9\n2,9\n3,9\n", "units")],
+    [("id,pace\n1,9\n2,9\n3,9\nTotal,27\n", "footer"), ("id,pace\n,per minute\n1,9\n2,9\n3,9\n", "units")],
 )
 def test_a_list_is_framed_as_a_table_is(source, saved, text, said):
     with pytest.warns(PCQueryWarning, match=said):
