@@ -98,7 +98,7 @@ class Store:
         for row in self._select(query):
             cells = dict(zip(_COLUMNS, row, strict=True))
             if cells["name"] == name:  # MySQL's = ignores trailing spaces
-                return Entry(**cells | {"revision": cells["revision"] or 0})
+                return replace(Entry(**cells), revision=cells["revision"] or 0)
         return None
 
     def _settled(self, entry: Entry) -> Entry:

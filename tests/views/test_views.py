@@ -11,7 +11,7 @@ import pcquery
 from pcquery.errors import DatabaseError, InputError
 from pcquery.views import verify
 from pcquery.views.store import Store
-from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, opened, songs
+from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, database_on, opened, songs
 
 ROCK, ROCK_IDS = "genre = 'rock'", list(range(2, 1200, 6))
 not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
@@ -37,7 +37,7 @@ def test_learn_view_insert_replace_and_drop(stocked):
     [(table, words, document)] = stocked.run("SELECT table_name, rule, document FROM pcquery_concepts")
     assert (table, words, json.loads(document)["format"]) == ("songs", str(concept), "pcquery-concept")
 
-    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
+    with opened(stocked.target) as views, database_on(views.backend) as db:
         with pytest.raises(DatabaseError, match="exists already"):
             db.create_view("slow", ROCK)
         db.create_view("slow", ROCK, replace=True)
@@ -91,7 +91,7 @@ def test_names_with_a_schema(stocked):
     if other == "elsewhere":
         stocked.run("CREATE SCHEMA elsewhere")
     stocked.load(f"{other}.tunes", songs(60))
-    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
+    with opened(stocked.target) as views, database_on(views.backend) as db:
         for view in (f"{other}.rock", "rock2"):
             db.create_view(view, ROCK, table=f"{other}.tunes")
             assert stocked.ids(view) == ROCK_IDS[:10]
@@ -108,7 +108,7 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, m
     def fail(*arguments):
         raise KeyboardInterrupt if fault == "interrupt" else DatabaseError("broken")
 
-    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
+    with opened(stocked.target) as views, database_on(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
         before, kind = state(stocked), type(views.backend)
         put_view = kind.put_view
@@ -133,7 +133,7 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, m
 
 def test_what_pcquery_did_not_make_is_left_alone(stocked):
     stocked.run("CREATE VIEW mine AS SELECT * FROM songs WHERE id = 1")
-    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
+    with opened(stocked.target) as views, database_on(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
         stocked.run("DROP VIEW slow")
         assert "gone" in views.fault("slow")
@@ -149,7 +149,7 @@ def test_what_pcquery_did_not_make_is_left_alone(stocked):
 
 @not_spark
 def test_undo_walks_back_and_a_stale_change_is_refused(stocked):
-    with opened(stocked.target) as views, pcquery.Database(views.backend) as db:
+    with opened(stocked.target) as views, database_on(views.backend) as db:
         first, second, _ = (
             db.create_view("v", f"tempo < {cut}", True, table="songs") for cut in (70, 80, 90)
         )

@@ -8,16 +8,21 @@ from itertools import count
 import pytest
 
 import pcquery
-from tests.data.backends.engines import FILES, SERVERS, opened, songs
+from tests.data.backends.engines import FILES, SERVERS, database_on, opened, songs
 
 pytestmark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["pandas", "pcquery.api", "pcquery.views.file_tables", __name__])
+_SLOW_TO_IMPORT = [
+    *("pandas", "psycopg", "pymysql", "pcquery.api", "pcquery.data.where", "pcquery.views.file_tables"),
+    *("pcquery.views.fitting", "pcquery.views.verify", "pcquery.sql.write.statements"),
+    *(f"sqlglot.dialects.{name}" for name in ("duckdb", "sqlite", "postgres", "mysql")),
+]
+processes.set_forkserver_preload([*_SLOW_TO_IMPORT, __name__])
 WRITES = ("CREATE", "DROP", "INSERT", "UPDATE", "DELETE", "COMMIT")
 
 
 def replace_until_killed(target, predicate, fatal):
-    with opened(target) as views, pcquery.Database(views.backend) as db:
+    with opened(target) as views, database_on(views.backend) as db:
         run, writes = views.backend.run, count(1)
 
         def run_then_die(sql):
@@ -48,7 +53,7 @@ def write(target, writer, start):
 
 
 def agrees(engine, name):
-    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+    with opened(engine.target) as views, database_on(views.backend) as db:
         concept, drift = db.concept(name), views.fault(name)
     return drift is None and engine.ids(name) == concept.filter(songs())["id"].to_pylist()
 

@@ -37,7 +37,7 @@ _SAMPLED_FOR_UNSEEN = 20_000  # rows
 
 def check_all(views: Views, tolerance: float) -> Checks:
     """Check every view. One whose concept cannot be read does not hide the others."""
-    found = {}
+    found: dict[str, Check] = {}
     for name in views.names():
         if found:  # checking a view takes a while, and someone may have refined the next one meanwhile
             views.backend.expect_changes()

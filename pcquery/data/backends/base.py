@@ -105,13 +105,15 @@ class Backend(ABC):
 
     # Operations and transactions
 
-    def operation(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def operation(self) -> Iterator[None]:
         """Within this block, read the catalogue and count the same rows only once. Blocks may nest.
 
         Our own statements forget what they change. Other people's changes are seen once the outermost block
         has ended, or a `transaction` has begun, or `expect_changes` was called.
         """
-        return self.cache.opened()
+        with self.cache.opened():
+            yield
 
     def expect_changes(self) -> None:
         """Forget whatever another client can change. Call this after a wait, such as one at a prompt."""

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pcquery import Database
 from pcquery.arrow.arrays import column_type
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
@@ -239,3 +240,8 @@ def opened(target):
     """Yield the views of a database, whose tables and backend are what a `Database` is made of."""
     with closing(Tables(open_backend(target, read_only=False))) as tables:
         yield Views(tables)
+
+
+def database_on(backend):
+    """Return the public API on a backend that the test holds too."""
+    return Database(backend)

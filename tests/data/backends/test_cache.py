@@ -11,7 +11,7 @@ from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
 from pcquery.errors import DatabaseError
 from pcquery.views.store import Entry, store_in
-from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS
+from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, database_on
 from tests.views.statements import record_statements
 
 not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
@@ -129,30 +129,30 @@ def test_what_was_rolled_back_is_forgotten(backend):
 
 
 @not_spark
-@pytest.mark.parametrize("meanwhile", ["refined", "replaced by hand"])
-def test_a_change_during_an_operation_stands(stocked, backend, meanwhile):
-    db = pcquery.Database(backend)
-    db.create_view("slow", SLOW, table="songs")
-
+def test_a_correction_made_during_the_questions_stands(stocked, backend):
     def ask(row):
-        if meanwhile == "refined":
-            with pcquery.connect(stocked.target) as other:
-                other.refine("slow", remove=[SLOW_IDS[0]])
-        else:
-            stocked.run("DROP VIEW slow")
-            stocked.run(f"CREATE VIEW slow AS SELECT * FROM songs WHERE id IN {tuple(SLOW_IDS[1:])}")
+        with pcquery.connect(stocked.target) as other:
+            other.refine("slow", remove=[SLOW_IDS[0]])
         return True
 
-    with backend.operation():
-        if meanwhile == "refined":
-            with pytest.raises(DatabaseError, match="meanwhile"):
-                db.audit("slow", ask=ask, questions=1)
-        else:
-            assert db.check("slow")["ok"]
-            ask(None)
-            with pytest.raises(DatabaseError, match="changed outside"):
-                db.refine("slow", remove=[SLOW_IDS[1]])
+    db = database_on(backend)
+    db.create_view("slow", SLOW, table="songs")
+    with backend.operation(), pytest.raises(DatabaseError, match="meanwhile"):
+        db.audit("slow", ask=ask, questions=1)
     assert stocked.ids("slow") == SLOW_IDS[1:]
+
+
+@not_spark
+def test_a_view_replaced_by_hand_during_an_operation_stands(stocked, backend):
+    db = database_on(backend)
+    db.create_view("slow", SLOW, table="songs")
+    with backend.operation():
+        assert db.check("slow")["ok"]
+        stocked.run("DROP VIEW slow")
+        stocked.run("CREATE VIEW slow AS SELECT * FROM songs WHERE id = 1")
+        with pytest.raises(DatabaseError, match="changed outside"):
+            db.refine("slow", remove=[SLOW_IDS[0]])
+    assert stocked.ids("slow") == [1]
 
 
 def test_threads_and_connections_share_no_answers():

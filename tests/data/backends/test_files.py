@@ -15,7 +15,7 @@ from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.memory import open_source
 from pcquery.errors import DatabaseError, DocumentError, InputError
 from pcquery.sql.nodes import needs_quotes
-from tests.data.backends.engines import SLOW, SLOW_IDS, songs
+from tests.data.backends.engines import SLOW, SLOW_IDS, database_on, songs
 from tests.sql.hostile import hostile_table
 
 duck = pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
@@ -39,7 +39,7 @@ def test_a_mistyped_path_creates_nothing(tmp_path):
 
 def test_a_new_file_is_in_the_first_stable_format(tmp_path):
     pq.write_table(songs(), tmp_path / "songs.parquet")
-    with pcquery.Database(DuckDB.create(tmp_path / "new.duckdb")) as db:
+    with database_on(DuckDB.create(tmp_path / "new.duckdb")) as db:
         db.create_view("slow", SLOW, table=str(tmp_path / "songs.parquet"))
     assert int.from_bytes((tmp_path / "new.duckdb").read_bytes()[12:20], "little") == 64
 

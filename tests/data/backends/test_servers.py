@@ -11,7 +11,7 @@ from pcquery.data.backends.opening import escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.conditions import OneOf
 from pcquery.sql.write.statements import select_sql
-from tests.data.backends.engines import SERVERS, SLOW, SLOW_IDS, opened
+from tests.data.backends.engines import SERVERS, SLOW, SLOW_IDS, database_on, opened
 from tests.learning.features import tickets
 from tests.rules.shorthand import feature, on_columns
 
@@ -84,7 +84,7 @@ def test_other_addresses_are_refused_without_being_repeated():
 @servers
 def test_no_transaction_is_left_open_on_the_callers_connection(stocked):
     connection = stocked.connect(autocommit=False)
-    with opened(connection) as views, pcquery.Database(views.backend) as db:
+    with opened(connection) as views, database_on(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
         stocked.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70)")
         assert views.tables.source("slow").count() == len(SLOW_IDS) + 1
@@ -111,7 +111,7 @@ def test_postgres_over_adbc(stocked, autocommit):
     with (
         dbapi.connect(stocked.target, autocommit=autocommit) as connection,
         opened(connection) as views,
-        pcquery.Database(views.backend) as db,
+        database_on(views.backend) as db,
     ):
         assert db.create_view("slow", db.learn("songs", SLOW_IDS[::2], key="id")).report.covered > 50
         db.create_view("slow", SLOW, replace=True)
@@ -128,7 +128,7 @@ def test_postgres_types(engine):
         "(2, 'dark', 'b', 'jazz', NULL, 'NaN', '2020-01-01', '1 day', '[\"y\"]', NULL)"
     )
     tests = ["m IN ('calm', 'new')", "c = 'a'", "ci = 'Jazz'", "u <> 'x'", "n > 1", "d > '2021-01-01'"]
-    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+    with opened(engine.target) as views, database_on(views.backend) as db:
         first = views.tables.source("t").sample(5).to_pylist()[0]
         assert (first["n"], first["i"], first["c"]) == (Decimal("1.25"), timedelta(days=360), "a")
         assert views.tables.source("t").primary_key == ("id",)
@@ -147,7 +147,7 @@ def test_mysql_types(engine):
         "INSERT IGNORE INTO t VALUES (1, 'calm', 'é', '2020-01-01', 1, 1999, 16777216, 'x'), "
         "(2, 'dark', 'e', '0000-00-00', 0, 2001, 16777200, NULL)"
     )
-    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+    with opened(engine.target) as views, database_on(views.backend) as db:
         assert views.tables.source("t").primary_key == ("id",)
         for test in ("m IN ('calm', 'new')", "l = 'é'", "d < '2021-01-01'", "b", "y < 2000", "f > 16777210"):
             db.create_view("v", test, replace=True, table="t")
