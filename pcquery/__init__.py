@@ -9,41 +9,50 @@ from typing import TYPE_CHECKING, Any
 from pcquery.errors import PCQueryError, PCQueryWarning
 
 if TYPE_CHECKING:
-    from pcquery.api import Database, connect
+    from pcquery.api import Database, connect, learn
     from pcquery.concept.concept import Concept, load
     from pcquery.concept.options import CircuitOptions
-    from pcquery.learning.api import learn
+    from pcquery.concept.precision import Precision, Sheet
+    from pcquery.concept.records import Report
+    from pcquery.curate.results import (
+        Change,
+        Check,
+        Checks,
+        Evaluation,
+        Evidence,
+        Explanation,
+        Fault,
+        Points,
+        Row,
+        RowExplanation,
+        Step,
+        Unseen,
+        Verdict,
+    )
     from pcquery.plugin.install import install
+    from pcquery.rules.scorecard import Scorecard
 
 __all__ = [
-    "CircuitOptions",
-    "Concept",
-    "Database",
-    "PCQueryError",
-    "PCQueryWarning",
-    "connect",
-    "install",
-    "learn",
+    "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Evaluation", "Evidence",
+    "Explanation", "Fault", "PCQueryError", "PCQueryWarning", "Points", "Precision", "Report", "Row",
+    "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict", "connect", "install", "learn",
     "load",
-]
+]  # fmt: skip
 
-_HOMES = {
-    "CircuitOptions": "concept.options",
-    "Concept": "concept.concept",
-    "Database": "api",
-    "connect": "api",
-    "install": "plugin.install",
-    "learn": "learning.api",
-    "load": "concept.concept",
-}
+# A name is looked for in these modules, of which only the last is slow to import.
+_HOMES = (
+    "concept.concept", "concept.options", "concept.precision", "concept.records", "curate.results",
+    "rules.scorecard", "api", "plugin.install",
+)  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("pcquery")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'pcquery' has no attribute {name!r}")
-    return getattr(import_module(f"pcquery.{_HOMES[name]}"), name)
+    modules = (import_module(f"pcquery.{home}") for home in _HOMES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

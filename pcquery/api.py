@@ -1,47 +1,147 @@
-"""A database: learn from its tables, keep concepts in it as views, and review them.
+"""The way in from Python: `learn`, `connect` and `Database`.
 
-Opening one should be quick, so each method imports what it needs.
+This file holds the signatures and their docstrings. Each function builds a request and calls the service,
+which it imports only then, so that opening a database is quick.
 """
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, overload
 
-from pcquery.atomic import check_writable, write_text
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import (
-    OPTION_NAMES,
-    AskedRole,
-    CircuitOptions,
-    Method,
-    Options,
-    check_option_names,
-)
-from pcquery.concept.ranking import AskedRanking
-from pcquery.data.backends.base import Backend
-from pcquery.data.backends.opening import open_backend
-from pcquery.data.tables import Tables
+from pcquery.concept.options import AskedRole, CircuitOptions, Method
+from pcquery.concept.precision import Precision, Sheet
+from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, RowExplanation
+from pcquery.curate.session import Ask, run_session
+from pcquery.declarations import build, check_names
 from pcquery.errors import InputError
-from pcquery.learning.request import GivenExamples, split_arguments, suggesting_options
-from pcquery.views.catalog import Views
-from pcquery.views.options import ViewOptions
+from pcquery.notices import warn
+from pcquery.service.requests import AuditRequest, ExportRequest, LearnRequest, PathName, RefineRequest
+from pcquery.service.workspace import Workspace
+from pcquery.views.catalog import ViewOptions
 
-if TYPE_CHECKING:
-    from pcquery.concept.precision import Precision
-    from pcquery.curate.asking import Ask
-    from pcquery.curate.bound import BoundConcept
-    from pcquery.curate.inspect.change import Change
-    from pcquery.curate.inspect.check import Check, Checks
-    from pcquery.curate.inspect.evaluate import Evaluation
-    from pcquery.curate.inspect.explain import Explanation, RowExplanation
-    from pcquery.curate.precision.audit import Sheet
-    from pcquery.service.places import Keeper
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-    Kept = str | os.PathLike[str] | Keeper | Concept
+AnyConcept = str | os.PathLike[str] | Concept  # It is a view's name, a concept file, or the concept itself.
 
-PathName = str | os.PathLike[str]
+
+def _suggesting_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Answer a mistyped keyword with the nearest one, in place of Python's TypeError."""
+    known = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        check_names(keywords, known)
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+def _with_keywords_of(
+    model: Callable[..., Any], but: str
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Give a function's ``**options`` the names, types and defaults of another's keywords, all `but` one."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        signature = inspect.signature(function)
+        own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        taken = [
+            one
+            for one in inspect.signature(model).parameters.values()
+            if one.kind == one.KEYWORD_ONLY and one.name != but
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *taken])  # type: ignore[attr-defined]
+        del function.__annotations__["options"]
+        function.__annotations__ |= {one.name: one.annotation for one in taken}
+        return _suggesting_options(function)
+
+    return decorate
+
+
+def _options_among(arguments: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    """Take a function's options from its `locals()`, so that none can be left out by mistake."""
+    return {name: value for name, value in arguments.items() if name not in ("self", *others)}
+
+
+@_suggesting_options
+def learn(
+    data: Any,
+    positives: Any = None,
+    *,
+    positives_where: str | None = None,
+    key: str | Sequence[str] | None = None,
+    negatives: Any = None,
+    columns: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] = (),
+    roles: Mapping[str, AskedRole] | None = None,
+    derive: Mapping[str, str] | None = None,
+    rolling: str | Sequence[str] = (),
+    today: date | str | None = None,
+    plain: bool = False,
+    related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    links: str | Sequence[str] = (),
+    group: str | Sequence[str] = (),
+    where: str | None = None,
+    max_conditions: int | None = None,
+    narrow: bool = False,
+    broad: bool = False,
+    closed: bool = False,
+    method: Method = "contrast",
+    circuit: CircuitOptions | Mapping[str, Any] | None = None,
+    seed: int = 0,
+    encoding: str | None = None,
+) -> Concept:
+    """Learn a short rule that selects the rows of `data` that are like the examples.
+
+    Args:
+        data: Arrow data, a pandas or Polars frame, a DuckDB relation, or a file's path.
+        positives: The examples: keys, rows, or a file of either.
+        positives_where: Or a SQL predicate that picks them. The columns that it names are not used.
+        key: The column, or columns, that tell rows apart.
+        negatives: Rows known not to belong, in the forms of `positives`.
+        columns: Use only these columns.
+        exclude: Do not use these columns.
+        roles: How to read some columns, such as ``{"zip": "category", "title": "words"}``.
+        derive: Formulas to learn from, by name, such as ``{"debt_ratio": "loan / income"}``.
+        rolling: Dates to read as their age, so that "in the last 90 days" moves with the calendar.
+        today: Pin the concept to this day, such as the last of an old export. Rolling dates then count back
+            from it, and no longer move with the calendar.
+        plain: Try no words, parts of dates, pieces of text or nested fields.
+        related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
+        links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
+            Any name that is not in `related` stands for `data`.
+        group: The column, or columns, by which examples come in groups, such as whole albums. Groups are
+            usually found unaided; name the key to have none.
+        where: A SQL predicate: learn and select only among these rows.
+        max_conditions: A hard cap on the length of the learned rule.
+        narrow: Lean toward fewer, surer rows.
+        broad: Lean toward missing no row.
+        closed: Keep out values never seen: ``IN``, and never ``NOT IN``.
+        method: ``"contrast"``, or ``"putput"`` for the paper's.
+        circuit: The settings of ``"putput"``.
+        seed: The same rows, examples and seed give the same rule.
+        encoding: Of text files, where the guess is wrong.
+
+    Returns:
+        The rule, with what was measured of it. Each of its `report.warnings` is also issued.
+
+    Raises:
+        PCQueryError: For data, examples or options that cannot be used.
+
+    Example:
+        >>> print(pcquery.learn(songs, liked, key="id", max_conditions=2))  # doctest: +ELLIPSIS
+            style is one of "jazz", "soul"
+        and tempo < ...
+    """
+    options = _options_among(locals(), "data") | {"related": related is not None and related is not False}
+    request = build(LearnRequest, options, table=data, linked=None if isinstance(related, bool) else related)
+    from pcquery.service import learning
+
+    return learning.learn(None, request)
 
 
 def connect(target: Any, read_only: bool = False) -> "Database":
@@ -61,11 +161,11 @@ def connect(target: Any, read_only: bool = False) -> "Database":
         ...     music.concepts()
         ['slow']
     """
-    return Database(open_backend(target, read_only), read_only)
+    return Database(Workspace.open(target, read_only))
 
 
 class Database:
-    """What `connect` returns. Names of tables and views may be qualified by their schema.
+    """`connect` returns an open database. Names of tables and views may be qualified by their schema.
 
     A method's `concept` is a view's name, a concept file, or a `Concept` learned on a table here. The
     methods that review one return plain dicts and lists, which docs/review.md describes.
@@ -76,9 +176,8 @@ class Database:
         True
     """
 
-    def __init__(self, backend: Backend, read_only: bool = False) -> None:
-        self._tables = Tables(backend)
-        self._views = Views(self._tables, read_only)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
 
     def __enter__(self) -> "Database":
         return self
@@ -92,9 +191,9 @@ class Database:
         Example:
             >>> db.close()
         """
-        self._tables.close()
+        self._workspace.tables.close()
 
-    @suggesting_options
+    @_suggesting_options
     def learn(
         self,
         table: str | os.PathLike[str],
@@ -135,23 +234,14 @@ class Database:
             >>> db.learn("songs", "liked", key="id").report.examples
             40
         """
-        from pcquery.service.learning import learn_table
+        request = _on_a_database(table, _options_among(locals(), "table"))
+        from pcquery.service import learning
 
-        if not isinstance(related, bool | None):
-            raise InputError(
-                "Linked tables are those of the database; pass related=True, or use pcquery.learn."
-            )
-        options = Options.of(
-            columns=columns, exclude=exclude, roles=roles, group=group, where=where,
-            derive=derive, rolling=rolling, today=today, plain=plain, related=related, links=links,
-            max_conditions=max_conditions, narrow=narrow, broad=broad, closed=closed,
-            method=method, circuit=circuit, seed=seed,
-        )  # fmt: skip
-        examples = GivenExamples(positives, positives_where, key, negatives, encoding)
-        return learn_table(self._tables, table, examples, options)
+        return learning.learn(self._workspace, request)
 
+    @_with_keywords_of(learn, but="positives_where")
     def learn_each(
-        self, table: str | os.PathLike[str], positives: Any, *, by: str | None = None, **options: Any
+        self, table: str | os.PathLike[str], positives: Any, *, by: str | None = None, **options: object
     ) -> dict[Any, Concept]:
         """Learn a concept for each segment of the examples. One that fails is a warning, and is left out.
 
@@ -168,11 +258,17 @@ class Database:
             >>> list(db.learn_each("songs", seeds, by="segment"))
             ['jazz', 'soul']
         """
-        from pcquery.service.learning import learn_segments
+        # A concept that is no better than chance is returned too, as `learn` returns it.
+        request = _on_a_database(table, {"positives": positives, "by": by, "force": True, **options})
+        from pcquery.service import learning
 
-        check_option_names(options, [*OPTION_NAMES, "key", "negatives", "encoding"])
-        given, chosen = split_arguments(positives=positives, **options)
-        return learn_segments(self._tables, table, given, by, chosen)
+        segments = learning.learn_segments(self._workspace, request)
+        errors = {segment.name: segment.error for segment in segments if segment.error}
+        if len(errors) == len(segments):
+            raise next(iter(errors.values()))
+        for name, error in errors.items():
+            warn(f"The segment {name!r} has no concept. {error}")
+        return {segment.name: segment.concept for segment in segments if segment.concept}
 
     def create_view(
         self,
@@ -207,13 +303,8 @@ class Database:
             >>> print(db.create_view("fast", "tempo >= 140", table="songs"))
             tempo >= 140
         """
-        ranking = AskedRanking(ranked=ranked, top=top, new_only=new_only)
-        options = ViewOptions(replace=replace, table=table, reader_rights=reader_rights, ranking=ranking)
-        if isinstance(concept, str):
-            return self._views.create_from_sql(name, concept, options)
-        if not isinstance(concept, Concept):
-            raise InputError(f"A {type(concept).__name__} is not a concept; pass one, or a WHERE clause.")
-        return self._views.create(name, concept, options)
+        options = build(ViewOptions, _options_among(locals(), "name", "concept", "table"), table=table)
+        return self._workspace.create_view(name, concept, options)
 
     def concept(self, name: str) -> Concept:
         """Return the concept of the view with this name.
@@ -222,7 +313,7 @@ class Database:
             >>> db.concept("slow").origin.table
             'songs'
         """
-        return self._views.concept(name)
+        return self._workspace.concept(name)
 
     def concepts(self) -> list[str]:
         """Return the sorted names of the views that pcquery made.
@@ -231,7 +322,7 @@ class Database:
             >>> db.concepts()
             ['slow']
         """
-        return self._views.names()
+        return self._workspace.names()
 
     def drop_view(self, name: str) -> None:
         """Drop the view with this name, and its concept, if pcquery made it.
@@ -241,13 +332,13 @@ class Database:
             >>> db.concepts()
             []
         """
-        self._views.drop(name)
+        self._workspace.drop_view(name)
 
     @overload
-    def explain(self, concept: "Kept") -> "Explanation": ...
+    def explain(self, concept: AnyConcept) -> Explanation: ...
     @overload
-    def explain(self, concept: "Kept", *, row: Any) -> "RowExplanation": ...
-    def explain(self, concept: "Kept", *, row: Any = None) -> "Explanation | RowExplanation":
+    def explain(self, concept: AnyConcept, *, row: Any) -> RowExplanation: ...
+    def explain(self, concept: AnyConcept, *, row: Any = None) -> Explanation | RowExplanation:
         """Say why rows are in, and why others are out.
 
         Args:
@@ -262,12 +353,14 @@ class Database:
             >>> db.explain("slow", row=liked[0])["selected"]
             True
         """
-        from pcquery.curate.inspect.explain import explain, explain_row
+        from pcquery.service import reviewing
 
-        bound = self._bound(concept)
-        return explain(bound) if row is None else explain_row(bound, row)
+        place = self._workspace.place(concept)
+        if row is None:
+            return reviewing.explain(self._workspace, place)
+        return reviewing.explain_row(self._workspace, place, row)
 
-    def evaluate(self, concept: "Kept", truth: Any, *, encoding: str | None = None) -> "Evaluation":
+    def evaluate(self, concept: AnyConcept, truth: Any, *, encoding: str | None = None) -> Evaluation:
         """Measure a concept against all the rows that belong.
 
         Args:
@@ -281,27 +374,27 @@ class Database:
             >>> db.evaluate("slow", "style = 'jazz' AND tempo < 100")["recall"]
             1.0
         """
-        from pcquery.curate.inspect.evaluate import evaluate
+        from pcquery.service import reviewing
 
-        return evaluate(self._bound(concept), truth, self._tables, encoding)
+        return reviewing.evaluate(self._workspace, self._workspace.place(concept), truth, encoding)
 
     @overload
-    def audit(self, concept: "Kept", *, sheet: PathName, questions: int = ...) -> "Sheet": ...
+    def audit(self, concept: AnyConcept, *, sheet: PathName, questions: int = ...) -> Sheet: ...
     @overload
     def audit(
-        self, concept: "Kept", *, ask: "Ask | None" = ..., questions: int = ...,
+        self, concept: AnyConcept, *, ask: Ask | None = ..., questions: int = ...,
         answers: PathName | None = ..., encoding: str | None = ...,
-    ) -> "Precision": ...  # fmt: skip
+    ) -> Precision: ...  # fmt: skip
     def audit(
         self,
-        concept: "Kept",
+        concept: AnyConcept,
         *,
-        ask: "Ask | None" = None,
+        ask: Ask | None = None,
         questions: int = 50,
         sheet: PathName | None = None,
         answers: PathName | None = None,
         encoding: str | None = None,
-    ) -> "Precision | Sheet":
+    ) -> Precision | Sheet:
         """Measure a view's precision, on random rows of it that were not examples.
 
         Args:
@@ -320,31 +413,17 @@ class Database:
             >>> found["precision"], round(found["interval"][0], 2)
             (1.0, 0.9)
         """
-        from pcquery.curate.precision import audit
-        from pcquery.export import sheets
-
+        request = build(AuditRequest, _options_among(locals(), "concept", "ask"))
         if [ask, sheet, answers].count(None) != 2:
             raise InputError("An audit needs one way to get its answers; give ask, sheet or answers.")
-        keeper = None if isinstance(concept, Concept) else self._keeper(concept)
-        bound, name = self._bound(concept), self._name(concept)
-        if sheet is not None:
-            sheets.check_sheet(sheet)
-            sheets.write_sheet(sheet, rows := audit.drawn(bound, name, questions)[1])
-            return audit.Sheet(sheet=os.fspath(sheet), rows=len(rows))
-        if keeper:
-            keeper.check_writable()
-        if ask is not None:
-            judged = audit.asked(bound, name, ask, questions)
-        else:
-            judged = audit.from_sheet(bound, name, sheets.read_sheet(answers or "", encoding))
-        audited, result = audit.with_audit(bound, judged)
-        if keeper:
-            keeper.annotate(audited, bound.concept)
-        return result
+        from pcquery.service import refining
 
+        return run_session(refining.audit(self._workspace, self._workspace.place(concept), request), ask)
+
+    @_suggesting_options
     def refine(
         self,
-        name: "PathName | Keeper",
+        name: PathName,
         *,
         remove: Sequence[Any] = (),
         add: Sequence[Any] = (),
@@ -353,7 +432,7 @@ class Database:
         not_like: Sequence[Any] = (),
         relearn: bool = False,
         refresh: bool = False,
-        ask: "Ask | None" = None,
+        ask: Ask | None = None,
         questions: int | None = None,
         precision: float | None = None,
         answers: PathName | None = None,
@@ -362,7 +441,7 @@ class Database:
         dry_run: bool = False,
         force: bool = False,
         encoding: str | None = None,
-    ) -> "Change":
+    ) -> Change:
         """Correct a view. Corrections outlive relearning.
 
         Args:
@@ -392,20 +471,12 @@ class Database:
             >>> change["leaving"], change["saved"]
             (1, True)
         """
-        from pcquery.export.sheets import read_sheet
-        from pcquery.service.refining import Refinement, refine, several
+        request = build(RefineRequest, _options_among(locals(), "name") | {"ask": ask is not None})
+        from pcquery.service import refining
 
-        request = Refinement(
-            remove=several(remove), add=several(add), not_like=several(not_like),
-            never={column: several(values) for column, values in (never or {}).items()},
-            more=more, relearn=relearn, refresh=refresh, ask=ask, questions=questions, precision=precision,
-            answers=None if answers is None else read_sheet(answers, encoding), from_audit=from_audit,
-            encoding=encoding,
-            undo=undo, dry_run=dry_run, force=force,
-        )  # fmt: skip
-        return refine(self._tables, self._keeper(name), request)
+        return run_session(refining.refine(self._workspace, self._workspace.place(name), request), ask)
 
-    def diff(self, old: "Kept", new: "Kept") -> "Change":
+    def diff(self, old: AnyConcept, new: AnyConcept) -> Change:
         """Compare two concepts on today's table.
 
         Returns:
@@ -416,17 +487,17 @@ class Database:
             >>> db.diff("slow", jazz)["entering"]
             0
         """
-        from pcquery.curate.inspect.change import difference
+        from pcquery.service import reviewing
 
-        return difference(self._tables, self._stored(old), self._stored(new))
+        return reviewing.diff(self._workspace, self._workspace.place(old), self._workspace.place(new))
 
     @overload
-    def check(self, *, tolerance: float = ...) -> "Checks": ...
+    def check(self, *, tolerance: float = ...) -> Checks: ...
     @overload
-    def check(self, concept: "Kept", *, view: str | None = ..., tolerance: float = ...) -> "Check": ...
+    def check(self, concept: AnyConcept, *, view: str | None = ..., tolerance: float = ...) -> Check: ...
     def check(
-        self, concept: "Kept | None" = None, *, view: str | None = None, tolerance: float = 0.5
-    ) -> "Check | Checks":
+        self, concept: AnyConcept | None = None, *, view: str | None = None, tolerance: float = 0.5
+    ) -> Check | Checks:
         """Look for lost columns and examples, a view whose rows are not the rule's, and a jump in size.
 
         Args:
@@ -441,27 +512,15 @@ class Database:
             >>> db.check("slow")["problems"]
             []
         """
-        from pcquery.curate.inspect.check import check, check_all
-        from pcquery.service.places import is_concept_file
+        from pcquery.service import reviewing
 
-        if concept is None:
-            if view is not None:
-                raise InputError("A view is checked against a concept; give the concept too.")
-            return check_all(self._views, tolerance)
-        stored = self._stored(concept)
+        if concept is not None:
+            return reviewing.check(self._workspace, self._workspace.place(concept), view, tolerance)
+        if view is not None:
+            raise InputError("A view is checked against a concept; give the concept too.")
+        return reviewing.check_all(self._workspace, tolerance)
 
-        def view_fault() -> str | None:
-            if view is not None:
-                return self._views.foreign_fault(view, stored)
-            return (
-                self._views.fault(concept)
-                if isinstance(concept, str) and not is_concept_file(concept)
-                else None
-            )
-
-        return check(self._views, stored, view_fault, tolerance)
-
-    def report(self, concept: "Kept", output: str | Path | None = None) -> str:
+    def report(self, concept: AnyConcept, output: PathName | None = None) -> str:
         """Make one self-contained HTML page about a concept. It holds sample rows of the table.
 
         Args:
@@ -474,19 +533,13 @@ class Database:
             >>> "</html>" in db.report("slow", "slow.html")
             True
         """
-        from pcquery.export.report import page
+        from pcquery.service import reviewing
 
-        if output is not None:
-            check_writable(output)
-        name = self._name(concept)
-        html = page(self._bound(concept), name, self._tables.backend.dialect_name)
-        if output is not None:
-            write_text(output, html)
-        return html
+        return reviewing.report(self._workspace, self._workspace.place(concept), output)
 
     def export(
         self,
-        concept: "Kept",
+        concept: AnyConcept,
         format: str,
         *,
         table: str | None = None,
@@ -510,35 +563,13 @@ class Database:
             >>> db.export("slow", "m3u").splitlines()[0]
             '#EXTM3U'
         """
-        from pcquery.export import dbt, playlists
+        request = build(ExportRequest, _options_among(locals(), "concept"))
+        from pcquery.service import reviewing
 
-        if format == "dbt":
-            return dbt.dbt_model(self._stored(concept), self._tables.backend.dialect_name, table, source)
-        if format == "m3u":
-            return playlists.playlist(self._bound(concept), path_column)
-        if format == "nsp":
-            name = self._name(concept) or "pcquery"
-            return playlists.smart_playlist(self._stored(concept), name, fields or {})
-        raise InputError(f"There is no format {format!r}; choose dbt, m3u or nsp.")
+        return reviewing.export(self._workspace, self._workspace.place(concept), request)
 
-    def _keeper(self, name: "PathName | Keeper") -> "Keeper":
-        from pcquery.service.places import InFile, InView, is_concept_file
 
-        if isinstance(name, InFile):
-            return name
-        if not isinstance(name, str | os.PathLike):
-            raise InputError(
-                f"A {type(name).__name__} cannot be changed; give a view's name, or a concept file."
-            )
-        return InFile(name) if is_concept_file(name) else InView(self._views, str(name))
-
-    def _name(self, concept: "Kept") -> str:
-        return "" if isinstance(concept, Concept) else self._keeper(concept).name
-
-    def _stored(self, concept: "Kept") -> Concept:
-        return concept if isinstance(concept, Concept) else self._keeper(concept).concept()
-
-    def _bound(self, concept: "Kept") -> "BoundConcept":
-        from pcquery.curate.bound import BoundConcept
-
-        return BoundConcept.of(self._tables, self._stored(concept))
+def _on_a_database(table: PathName, options: dict[str, Any]) -> LearnRequest:
+    if not isinstance(options.get("related"), bool | None):
+        raise InputError("Linked tables are those of the database; pass related=True, or use pcquery.learn.")
+    return build(LearnRequest, options, table=table)

@@ -20,6 +20,10 @@ class InputError(PCQueryError):
     """A table, file, column, example or option that cannot be used."""
 
 
+class UsageError(InputError):
+    """Options that do not go together, or one that is missing. The command exits with 2 for it."""
+
+
 class DatabaseError(PCQueryError):
     """A database that cannot be opened, read or changed as asked."""
 
@@ -41,7 +45,7 @@ class PCQueryWarning(UserWarning):
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "check the spelling.") -> str:
-    """The end of a sentence about an unknown name: the nearest known one, or another next step."""
+    """End a sentence about an unknown name with the nearest known one, or else with another next step."""
     folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), folded, n=1)
     return f"did you mean {folded[nearest[0]]!r}?" if nearest else otherwise

@@ -1,7 +1,8 @@
-"""Each public name has a docstring with an example, and the example is true."""
+"""Each public name has a docstring with an example, and the example is true. Result types have no example."""
 
 import doctest
 import inspect
+import typing
 
 import duckdb
 import pyarrow as pa
@@ -19,7 +20,23 @@ PUBLIC |= {
 }
 
 
+RESULT_TYPES = {name for name, one in PUBLIC.items() if typing.is_typeddict(one)} | {"Report", "Scorecard"}
+
+
 @pytest.mark.parametrize("name", PUBLIC)
+def test_its_types_can_be_looked_up(name):
+    public = getattr(PUBLIC[name], "fget", PUBLIC[name])
+    hints = typing.get_type_hints(public)
+    if inspect.isfunction(public):
+        parameters = inspect.signature(public).parameters
+        assert hints.keys() == parameters.keys() - {"self"} | {"return"}
+        assert all(one.kind != one.VAR_KEYWORD for one in parameters.values())
+        returned = typing.get_args(hints["return"]) or [hints["return"]]
+        assert {kind.__name__ for kind in returned if typing.is_typeddict(kind)} <= RESULT_TYPES
+    assert inspect.getdoc(public)
+
+
+@pytest.mark.parametrize("name", sorted(PUBLIC.keys() - RESULT_TYPES))
 def test_the_example_runs(name, tmp_path, monkeypatch):
     """They may use the demo's `songs` and `liked` ids, their `db`, and its view slow's `concept`."""
     monkeypatch.chdir(tmp_path)

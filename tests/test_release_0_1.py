@@ -58,3 +58,17 @@ def test_a_stored_concept_keeps_its_corrections_and_its_history(shop):
         assert ids("old") == first
         db.refine("old", undo=True)
         assert ids("old") == ids("songs WHERE style IN ('jazz', 'soul')")
+
+
+def test_an_edit_by_hand_is_seen_without_a_checksum(shop):
+    sql("ALTER TABLE songs ADD joined TEXT; UPDATE songs SET joined = array_to_string(moods, ', ')")
+    old = json.loads(document([SAD]))
+    old["report"] = {"rows": 4000, "selected": 500, "examples": 40, "covered": 30, "recall": 0.7}
+    assert from_json(json.dumps(old)).report.recall == 0.7
+    old["rule"]["clauses"][0][0]["values"] = ["jazz"]
+    edited = from_json(json.dumps(old))
+    assert edited.report.recall is None and edited.origin.edited and edited.origin.bans.clauses
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("old", edited)
+        db.refine("old", remove=[first := min(ids("old"))])
+    assert ids("old") == ids("songs WHERE style = 'jazz' AND 'sad' NOT IN moods") - {first}

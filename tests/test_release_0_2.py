@@ -1,17 +1,40 @@
 """A program as it was written for release 0.2. It may never need a change."""
 
+import json
 from pathlib import Path
 
 import pyarrow as pa
 
 import pcquery
-from tests.cli.shop import LIKED, SONGS
+from pcquery.concept.concept import from_json
+from pcquery.concept.precision import fingerprint
+from tests.cli.shop import LEARN, LIKED, SONGS, as_json
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "concept-v2.json"
 
 
 def test_its_concept_file_opens_whole():
-    concept = pcquery.load(Path(__file__).parents[1] / "fixtures" / "concept-v2.json")
+    concept = pcquery.load(FIXTURE)
     assert (concept.ranking.top, concept.promise.precision, len(concept.origin.answers)) == (20, 0.9, 2)
     assert (concept.origin.source.segment, len(concept.scorecard.branches)) == ("calm", 2)
+
+
+def test_its_audits_promises_and_sheets_still_name_their_view():
+    """They hold these fingerprints, which that release worked out."""
+    old = json.loads(FIXTURE.read_text(encoding="utf-8"))
+    assert fingerprint(from_json(json.dumps(old))) == "8cf5ec11cfff5cf0"
+    del old["origin"]["answers"]
+    old["origin"]["negatives"] = {"columns": ["id"], "values": []}
+    assert fingerprint(from_json(json.dumps(old))) == "27ede50c6c252542"
+
+
+def test_the_printed_json_has_the_fields_that_it_documented(shop):
+    printed = as_json(*LEARN)
+    assert printed["origin"]["examples"] == {"columns": ["id"], "values": [[key] for key in LIKED]}
+    assert (
+        printed["origin"]["corrections"].keys() == {"added", "removed", "bans"} and printed["audit"] is None
+    )
+    assert printed["rule"]["clauses"][0][0].items() >= {"feature": "style", "column": "style"}.items()
 
 
 def test_its_calls_keep_working(shop):

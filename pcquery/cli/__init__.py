@@ -14,7 +14,7 @@ __all__ = ["main", "run"]
 
 
 class _Unneeded(MetaPathFinder):
-    """Hides what Arrow and numba import wherever it is installed, which takes half a second."""
+    """This finder hides what Arrow and numba import wherever it is installed, which takes half a second."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name in ("pandas", "scipy", "cffi"):
@@ -22,10 +22,10 @@ class _Unneeded(MetaPathFinder):
 
 
 def run() -> None:
-    """The command, in a process of its own."""
+    """Run the command in a process of its own."""
     # A short command would spend a fifth of its time looking for garbage among the modules that it imports.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
-    if not any(word.lower().startswith("sc://") for word in sys.argv):  # Spark's client needs pandas
+    if not any(word.lower().startswith("sc://") for word in sys.argv):  # Spark's client needs pandas.
         sys.meta_path.insert(0, _Unneeded())
     main(prog_name="pcquery")

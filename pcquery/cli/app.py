@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from pcquery.cli import audit, concepts, demo, learn, refine, review, shell
+from pcquery.cli import asking, concepts, demo, learn, review, shell
 from pcquery.cli.terminal import remark, without_passwords
 from pcquery.errors import PCQueryError
 from pcquery.notices import listening
@@ -94,8 +94,8 @@ for _command in (
     *concepts.COMMANDS,
     review.explain,
     review.evaluate,
-    audit.audit,
-    refine.refine,
+    asking.audit,
+    asking.refine,
     review.diff,
     review.check,
     review.report,

@@ -1,9 +1,8 @@
 """The commands that list, show, create, drop and apply concepts."""
 
 import os
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,21 +12,18 @@ from pcquery.cli.arguments import (
     details_option,
     encoding_option,
     json_option,
-    ranking_options,
+    options_of,
     read_concept,
-    reader_rights_option,
-    replace_option,
+    request_of,
 )
 from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
-from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, row_test, score_of
-from pcquery.errors import DocumentError, InputError
+from pcquery.concept.concept import Concept, default_table
+from pcquery.concept.ranking import AskedRanking, query_of
+from pcquery.errors import InputError
 from pcquery.notices import warn
-from pcquery.rules.rule import Rule
 from pcquery.rules.text import counted
-
-if TYPE_CHECKING:
-    from pcquery.api import Database
-    from pcquery.concept.concept import Concept
+from pcquery.service.workspace import Workspace
+from pcquery.views.catalog import ViewOptions
 
 
 @click.command("list")
@@ -39,10 +35,8 @@ def list_concepts(db: str, as_json: bool) -> None:
     \b
         pcquery list shop.duckdb
     """
-    from pcquery.api import connect
-
-    with connect(db, read_only=True) as database:
-        records = [_entry(database, name) for name in database.concepts()]
+    with Workspace.open(db, read_only=True) as workspace:
+        records = [_entry(name, concept) for name, concept in workspace.concepts().items()]
     if as_json:
         show_json(records)
     elif records:
@@ -55,12 +49,8 @@ def list_concepts(db: str, as_json: bool) -> None:
         say("No concepts yet; make one with `pcquery learn DB TABLE --view NAME`.")
 
 
-def _entry(database: "Database", name: str) -> dict[str, Any]:
-    """One concept that cannot be read does not hide the others."""
-    try:
-        concept = database.concept(name)
-    except DocumentError as error:
-        warn(str(error))
+def _entry(name: str, concept: Concept | None) -> dict[str, Any]:
+    if concept is None:
         return {"name": name, "table": None, "conditions": None, "selected": None}
     return {
         "name": name,
@@ -97,16 +87,10 @@ def show(db: str, name: str | None, details: bool, as_json: bool) -> None:
 )
 @click.option("--table", metavar="NAME", help="Select from this table, not the one learned on.")
 @click.option("--view", metavar="NAME", help="Print CREATE VIEW.")
-@ranking_options
+@options_of(AskedRanking)
 @json_option
 def sql(
-    db: str,
-    name: str | None,
-    dialect: str,
-    table: str | None,
-    view: str | None,
-    ranking: AskedRanking,
-    as_json: bool,
+    db: str, name: str | None, dialect: str, table: str | None, view: str | None, as_json: bool, **flags: Any
 ) -> None:
     """Print a concept as SQL, ranked as its view is unless you say otherwise.
 
@@ -114,10 +98,9 @@ def sql(
         pcquery sql shop.duckdb calm --dialect postgres --view calm
         pcquery sql calm.json --table songs
     """
-    from pcquery.concept.concept import default_table
     from pcquery.sql.write.statements import view_sql
 
-    concept = ranking.applied(read_concept(db, name))
+    concept = request_of(AskedRanking, flags).applied(read_concept(db, name))
     table = table or default_table(concept, dialect)
     text = (
         concept.to_sql(table, dialect) if view is None else view_sql(query_of(concept), table, view, dialect)
@@ -125,7 +108,9 @@ def sql(
     if as_json:
         show_json({"dialect": dialect, "sql": text})
     else:
-        click.echo(text, color=True)  # or click would strip what looks like a colour code from a value
+        click.echo(
+            text, color=True
+        )  # Without `color`, click strips what looks like a colour code from a value.
 
 
 @click.command("create-view")
@@ -134,9 +119,7 @@ def sql(
 @click.argument("rule", metavar="CONCEPT.json|WHERE", required=False)
 @click.option("--where", metavar="SQL", help="The WHERE clause, as an option.")
 @click.option("--table", metavar="NAME", help="The table to select from, if not the one learned on.")
-@ranking_options
-@replace_option
-@reader_rights_option
+@options_of(ViewOptions)
 @details_option
 @json_option
 def create_view(
@@ -145,11 +128,9 @@ def create_view(
     rule: str | None,
     where: str | None,
     table: str | None,
-    ranking: AskedRanking,
-    replace: bool,
-    reader_rights: bool,
     details: bool,
     as_json: bool,
+    **flags: Any,
 ) -> None:
     """Create a view from a concept file, or from a WHERE clause.
 
@@ -159,25 +140,20 @@ def create_view(
         pcquery create-view shop.duckdb calm calm.json
         pcquery create-view shop.duckdb calm "style = 'jazz' AND tempo < 90" --table songs
     """
-    from pcquery.api import connect
-
     text = where if rule is None else rule
     if text is None or None not in (rule, where):
         raise click.UsageError("Give either a concept file or a WHERE clause.")
     given = text if rule is None else _rule(rule)
-    with connect(db) as database:
-        concept = database.create_view(
-            name, given, replace=replace, table=table, reader_rights=reader_rights, **vars(ranking)
-        )
-    if not concept.report.beyond_chance:
-        warn("This rule was no better than chance when it was learned.")
+    options = request_of(ViewOptions, flags, table=table)
+    with Workspace.open(db) as workspace:
+        concept = workspace.create_view(name, given, options)
     if as_json:
         show_json(concept_json(concept, name))
     else:
         show_concept(concept, f"Created the view {name}: rows of {concept.origin.table} where", details)
 
 
-def _rule(given: str) -> "Concept | str":
+def _rule(given: str) -> Concept | str:
     if given.lower().endswith(".sql"):
         try:
             return Path(given).read_text(encoding="utf-8-sig")
@@ -198,10 +174,8 @@ def drop_view(db: str, name: str, as_json: bool) -> None:
     \b
         pcquery drop-view shop.duckdb calm
     """
-    from pcquery.api import connect
-
-    with connect(db) as database:
-        database.drop_view(name)
+    with Workspace.open(db) as workspace:
+        workspace.drop_view(name)
     if as_json:
         show_json({"dropped": name})
     else:
@@ -236,34 +210,18 @@ def filter_rows(
     \b
         pcquery filter calm.json new_songs.csv -o calm.parquet
     """
-    from pcquery.export.writers import filter_file
+    from pcquery.service import reviewing
 
     if len(concept) > 2:
         raise click.UsageError("Give one INPUT; quote a glob, so that the shell leaves it alone.")
     check_output(output, data, concept[0])
     found = read_concept(concept[0], concept[1] if len(concept) > 1 else None)
     place = related or (concept[0] if len(concept) > 1 else os.path.dirname(os.path.abspath(data)))
-    score = score_of(found) if ranked else None
-    test = row_test(found)
-    tables = _linked_tables(score.needs if score else test.needs, place)
-    rows = filter_file(test, data, output, encoding, tables, score)
-    if found.ranking.top or found.ranking.new_only:
-        warn(f"These are all the rows that pass the rule; its view has {ranking_text(found.ranking)}.")
+    rows = reviewing.filter_rows(found, data, output, related=place, ranked=ranked, encoding=encoding)
     if as_json:
         show_json({"rows": rows, "output": output})
     else:
         say(f"Wrote {counted(rows, 'row')} to {output}.")
-
-
-def _linked_tables(rule: Rule, place: str) -> Any:
-    """A folder as it is, or what the rule needs of a database's tables."""
-    from pcquery.data.backends.opening import open_backend
-    from pcquery.data.tables import Tables
-
-    if not rule.linked or os.path.isdir(place):
-        return place
-    with closing(Tables(open_backend(place, read_only=True))) as tables:
-        return {name: tables.source(name).typed_for(part).head(None) for name, part in rule.linked.items()}
 
 
 COMMANDS = (list_concepts, show, sql, create_view, drop_view, filter_rows)

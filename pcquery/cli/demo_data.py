@@ -49,7 +49,7 @@ _MEAN_PLAYS = 6
 
 
 def make_library(songs: list[dict[str, Any]]) -> tuple[dict[str, list[dict[str, Any]]], list[int]]:
-    """The songs with their albums and plays, and the ids of a few for a road trip.
+    """Return the songs with their albums and plays, and the ids of a few for a road trip.
 
     Those are on one label, and were played in the car at least three times.
     """
@@ -80,7 +80,7 @@ def make_library(songs: list[dict[str, Any]]) -> tuple[dict[str, list[dict[str, 
 
 
 def make_catalogue() -> tuple[list[dict[str, Any]], list[int]]:
-    """The songs, and the ids of a few that someone plays late at night: slow jazz and soul."""
+    """Return the songs, and the ids of a few that someone plays late at night: slow jazz and soul."""
     random = Random(0)
     artists = [f"The {adjective} {band}" for adjective in _ADJECTIVES for band in _BANDS]
     titles = [f"{adjective} {noun}{end}" for adjective in _ADJECTIVES for noun in _NOUNS for end in _ENDINGS]

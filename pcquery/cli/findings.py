@@ -1,26 +1,21 @@
-"""The records of `pcquery.review`, for a terminal."""
+"""Printing what `explain`, `evaluate`, `refine`, `diff` and `check` found, for a terminal or as Markdown."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from textwrap import indent
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
+from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, Row, RowExplanation
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
 
-if TYPE_CHECKING:
-    from pcquery.curate.bound import Row
-    from pcquery.curate.inspect.change import Change
-    from pcquery.curate.inspect.check import Check, Checks
-    from pcquery.curate.inspect.evaluate import Evaluation
-    from pcquery.curate.inspect.explain import Explanation, RowExplanation
-
-JUDGED_CELLS = 30  # of a row that a person has to judge
+JUDGED_CELLS = 30  # So many cells are shown of a row that a person has to judge.
 _MAX_CELLS = 6
-_EVALUATED_ROWS = 5  # of each kind of mistake, so that all fits a screen
+_EVALUATED_ROWS = 5  # With so many of line kind of mistake, all fits a screen.
 _MAX_ROWS = 20
 _MAX_TAGS = 20
 _WIDEST_CELL = 36
@@ -29,7 +24,7 @@ _DECIDING_CELLS = 3
 _LONGEST_TEXT = 300
 
 
-def label(row: "Row") -> str:
+def label(row: Row) -> str:
     key = ", ".join(f"{column_name(name)} {cell_text(cell)}" for name, cell in row["key"].items())
     return (
         f"{cell_text(row['title'])} ({key})"
@@ -49,7 +44,7 @@ def _whole_if_short(cell: Any) -> str:
     return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(tidy(cell))
 
 
-def show_explanation(found: "Explanation", rule: Rule) -> None:
+def show_explanation(found: Explanation, rule: Rule) -> None:
     say(f"{found['selected']:,} of {counted(found['rows'], 'row')} pass every clause.\n", bold=True)
     steps = [("", f"{found['rows']:,}", f"{found['examples']:,}", "", "the whole table")]
     steps += [
@@ -73,7 +68,7 @@ def show_explanation(found: "Explanation", rule: Rule) -> None:
     _rows(f"{counted(left_out, 'example')} left out", found["examples_left_out"], rule, left_out)
 
 
-def show_row(found: "RowExplanation") -> None:
+def show_row(found: RowExplanation) -> None:
     failed = counted(len(found["row"]["fails"]), "clause")
     if found["selected"]:
         standing = "is in" if found["in_view"] else "passes the rule, but is not among the view's rows"
@@ -91,22 +86,23 @@ def show_row(found: "RowExplanation") -> None:
         for found_rows in verdict.get("linked", ()):
             count, rows = found_rows["count"], found_rows["rows"]
             lead = f"  from {counted(count, 'row')} of {column_name(found_rows['table'])}"
-            lines.append(("", "", lead + (", such as" if count > len(rows) else "") + ":" * bool(rows)))
-            lines += [("", "", f"    {cells(each, JUDGED_CELLS)}") for each in rows if each]
+            lead += ", such as" if count > len(rows) else ""
+            lines.append(("", "", f"{lead}:" if rows else lead))
+            lines += [("", "", f"    {cells(row, JUDGED_CELLS)}") for row in rows if row]
     table(lines, numbers=(0,))
     if found["score"] is not None:
         heading(f"Its score is {found['score']}")
         earned = [
             (
-                f"{each['points']:+}",
-                each["reason"] + (f", in branch {each['branch']}" if each["branch"] else ""),
+                f"{line['points']:+}",
+                line["reason"] + (f", in branch {line['branch']}" if line["branch"] else ""),
             )
-            for each in found["points"]
+            for line in found["points"]
         ]
         table(earned, numbers=(0,))
 
 
-def show_evaluation(found: "Evaluation", rule: Rule) -> None:
+def show_evaluation(found: Evaluation, rule: Rule) -> None:
     hits, extra, missed = found["true_positives"], found["false_positives"], found["false_negatives"]
     lines = [
         ("Precision", f"{found['precision']:.3f}  {hits:,} of the {hits + extra:,} selected rows are true"),
@@ -127,7 +123,7 @@ def show_evaluation(found: "Evaluation", rule: Rule) -> None:
     )
 
 
-def show_change(found: "Change") -> None:
+def show_change(found: Change) -> None:
     if found["before"] == found["after"]:
         say("The rule stays the same:\n", bold=True)
         say(indent(found["after"], "  "))
@@ -140,22 +136,22 @@ def show_change(found: "Change") -> None:
     _rows("Leaving", found["leaving_rows"], total=found["leaving"] or 0)
 
 
-def sizes(found: "Change") -> str:
+def sizes(found: Change) -> str:
     both = f"{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
     if found["entering"] is None or found["leaving"] is None:
         return f"{both}. The earlier rule no longer fits the table, so which rows changed is not known."
     return f"{both}: {found['entering']:,} entering, {found['leaving']:,} leaving."
 
 
-def show_checks(found: "Checks") -> None:
-    for number, (name, each) in enumerate(found["views"].items()):
-        say("\n" * bool(number) + name, bold=True)
-        show_check(each)
+def show_checks(found: Checks) -> None:
+    for number, (name, check) in enumerate(found["views"].items()):
+        say(f"\n{name}" if number else name, bold=True)
+        show_check(check)
     if not found["views"]:
         say("The database has no views of pcquery's, so there is nothing to check.")
 
 
-def show_check(found: "Check") -> None:
+def show_check(found: Check) -> None:
     for problem in found["problems"]:
         say(f"{problem['kind']}: {problem['message']}", fg="red")
     if found["ok"]:
@@ -178,7 +174,9 @@ def show_check(found: "Check") -> None:
 
 
 def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Each line with its mark. One that has only moved, or gained an "and", is not a change."""
+    """Yield each line of two rules with its mark. One that has only moved, or gained an "and", is no
+    change.
+    """
     old, new = (indent(text, "" if "\n" in text else "    ").splitlines() for text in (before, after))
     bare = [[line.strip().removeprefix("and ").strip("()") for line in lines] for lines in (old, new)]
     for kind, start, stop, first, last in SequenceMatcher(None, bare[0], bare[1], False).get_opcodes():
@@ -186,7 +184,7 @@ def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
         yield from ((" " if kind == "equal" else "+", line) for line in new[first:last])
 
 
-def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: int = 0) -> None:
+def _rows(title: str, rows: Sequence[Row], rule: Rule | None = None, total: int = 0) -> None:
     if not rows:
         return
     headers, lines = grid(rows, rule)
@@ -196,39 +194,30 @@ def _rows(title: str, rows: Sequence["Row"], rule: Rule | None = None, total: in
         say(f"  and {total - len(lines):,} more", dim=True)
 
 
-def grid(rows: Sequence["Row"], rule: Rule | None = None) -> tuple[list[str], list[list[str]]]:
-    """Rows by key and title: with the cells that keep them out of `rule`, or else with all tested cells."""
+def grid(rows: Sequence[Row], rule: Rule | None = None) -> tuple[list[str], list[list[str]]]:
+    """Lay rows out by key and title, with the cells that keep them out of `rule`, or all tested cells."""
     rows, titled = rows[:_MAX_ROWS], any(row["title"] for row in rows)
     names = list(dict.fromkeys(name for row in rows for name in row["cells"] if name not in row["key"]))[
         :_MAX_CELLS
     ]
+    headers = [*map(column_name, rows[0]["key"]), *([""] if titled else [])]
+    headers += ["why not"] if rule else map(heading_of, names)
     lines = []
     for row in rows:
-        why = [_why_out(row, rule)] if rule else [_brief(row["cells"].get(name, "-")) for name in names]
-        score = [str(row["score"])] if "score" in row else []
-        lines.append(
-            [
-                *score,
-                *map(cell_text, row["key"].values()),
-                *[_brief(row["title"], _WIDEST_TITLE)] * titled,
-                *why,
-            ]
-        )
-    headers = [
-        *["score"] * ("score" in rows[0]),
-        *map(column_name, rows[0]["key"]),
-        *[""] * titled,
-        *(["why not"] if rule else map(heading_of, names)),
-    ]
-    return headers, lines
+        line = [str(row["score"])] if "score" in row else []
+        line += map(cell_text, row["key"].values())
+        line += [_brief(row["title"], _WIDEST_TITLE)] if titled else []
+        line += [_why_out(row, rule)] if rule else [_brief(row["cells"].get(name, "-")) for name in names]
+        lines.append(line)
+    return ["score", *headers] if "score" in rows[0] else headers, lines
 
 
-def _why_out(row: "Row", rule: Rule) -> str:
+def _why_out(row: Row, rule: Rule) -> str:
     if not row["fails"]:
         return "passes the rule, but the view leaves it out"
     labels = rule.labels()
     names = [labels[condition.feature] for number in row["fails"] for condition in rule.clauses[number - 1]]
-    clauses = f"clause{'s' * (len(row['fails']) > 1)} {listed([str(number) for number in row['fails']], 8)}"
+    clauses = f"{'clauses' if len(row['fails']) > 1 else 'clause'} {listed(list(map(str, row['fails'])), 8)}"
     deciding = {name: row["cells"][name] for name in names if name not in row["key"]}
     shown = [
         f"{heading_of(name)} = {_brief(cell, spell=literal)}"
@@ -240,3 +229,34 @@ def _why_out(row: "Row", rule: Rule) -> str:
 def _brief(cell: Any, width: int = _WIDEST_CELL, spell: Callable[[Any], str] = cell_text) -> str:
     text = spell(tidy(cell))
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def change_as_markdown(found: Change) -> str:
+    lines = "\n".join(f"{mark} {line}" for mark, line in difference(found["before"], found["after"]))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", lines))])
+    parts = [
+        f"**The rule {'stays the same' if found['before'] == found['after'] else 'changes'}**",
+        f"{fence}diff\n{lines}\n{fence}",
+        *map(_escape_markdown, [*found["why"], sizes(found)]),
+        _markdown_table("Entering", found["entering_rows"], found["entering"]),
+        _markdown_table("Leaving", found["leaving_rows"], found["leaving"]),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _markdown_table(title: str, rows: Sequence[Row], total: int | None) -> str:
+    if not rows:
+        return ""
+    headers, lines = grid(rows)
+    cells = [
+        list(map(_escape_markdown, headers)),
+        ["---"] * len(headers),
+        *(list(map(_escape_markdown, line)) for line in lines),
+    ]
+    some = f" ({len(lines)} of {total:,})" if total and total > len(lines) else ""
+    return f"**{title}**{some}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def _escape_markdown(text: str) -> str:
+    """Escape text from a table, so that a mention, a link or a tag in it is not acted on."""
+    return re.sub(r"([\\`*_\[\]<>|~&$#!]|:(?=//))", r"\\\1", text).replace("@", "@<!---->")

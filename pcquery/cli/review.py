@@ -1,8 +1,8 @@
 """The commands that inspect a concept, and hand it on."""
 
-import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,14 +14,15 @@ from pcquery.cli.arguments import (
     encoding_option,
     is_database,
     json_option,
-    pairs_option,
+    opened,
+    options_of,
     read_concept,
+    request_of,
 )
-from pcquery.cli.opening import opened
 from pcquery.cli.terminal import remark, say, show_json
-
-if TYPE_CHECKING:
-    from pcquery.curate.inspect.check import Check, Checks
+from pcquery.curate.results import Check, Checks
+from pcquery.service.requests import ExportRequest
+from pcquery.service.workspace import Unstored, Workspace
 
 
 @click.command()
@@ -35,14 +36,18 @@ def explain(db: str, name: str | None, row: str | None, as_json: bool) -> None:
         pcquery explain shop.duckdb calm
         pcquery explain shop.duckdb calm --row 17
     """
-    with opened(db, name) as (database, concept):
-        stored = database.concept(concept) if isinstance(concept, str) else concept.concept()
-        if as_json:
-            show_json(database.explain(stored, row=row))
-        elif row is None:
-            findings.show_explanation(database.explain(stored), stored.rule)
-        else:
-            findings.show_row(database.explain(stored, row=row))
+    from pcquery.service import reviewing
+
+    with opened(db, name) as (workspace, place):
+        if row is not None:
+            (show_json if as_json else findings.show_row)(reviewing.explain_row(workspace, place, row))
+            return
+        concept = place.concept()
+        found = reviewing.explain(workspace, Unstored(concept))
+    if as_json:
+        show_json(found)
+    else:
+        findings.show_explanation(found, concept.rule)
 
 
 @click.command()
@@ -56,13 +61,15 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
     \b
         pcquery evaluate shop.duckdb calm --truth "rating >= 4"
     """
-    with opened(db, name) as (database, concept):
-        stored = database.concept(concept) if isinstance(concept, str) else concept.concept()
-        result = database.evaluate(stored, truth, encoding=encoding)
+    from pcquery.service import reviewing
+
+    with opened(db, name) as (workspace, place):
+        concept = place.concept()
+        result = reviewing.evaluate(workspace, Unstored(concept), truth, encoding)
     if as_json:
         show_json(result)
     else:
-        findings.show_evaluation(result, stored.rule)
+        findings.show_evaluation(result, concept.rule)
 
 
 @click.command()
@@ -87,16 +94,16 @@ def check(
         pcquery check shop.duckdb
         pcquery check shop.duckdb calm.json --view calm
     """
-    from pcquery.api import connect
+    from pcquery.service import reviewing
 
     result: Check | Checks
     if name is None and view is None and not _is_concept(db):
-        with connect(db, read_only=True) as database:
-            result = database.check(tolerance=tolerance)
+        with Workspace.open(db, read_only=True) as workspace:
+            result = reviewing.check_all(workspace, tolerance)
         (show_json if as_json else findings.show_checks)(result)
     else:
-        with opened(db, name, table=table) as (database, concept):
-            result = database.check(concept, view=view, tolerance=tolerance)
+        with opened(db, name, table=table) as (workspace, place):
+            result = reviewing.check(workspace, place, view, tolerance)
         (show_json if as_json else findings.show_check)(result)
     if not result["ok"]:
         remark(f"Error: {name or db} failed its check.", "red")
@@ -118,14 +125,14 @@ def diff(db: str, old: str, new: str, markdown: bool, as_json: bool) -> None:
         pcquery diff shop.duckdb calm calm.json
         pcquery diff shop.duckdb old.json calm.json --markdown
     """
-    from pcquery.cli.markdown import change_as_markdown
+    from pcquery.service import reviewing
 
-    with opened(db, new) as (database, concept):
-        result = database.diff(old, concept)
+    with opened(db, new) as (workspace, place):
+        result = reviewing.diff(workspace, workspace.place(old), place)
     if as_json:
         show_json(result)
     elif markdown:
-        click.echo(change_as_markdown(result))
+        click.echo(findings.change_as_markdown(result))
     else:
         findings.show_change(result)
 
@@ -142,65 +149,47 @@ def report(db: str, name: str | None, output: str, as_json: bool) -> None:
     \b
         pcquery report shop.duckdb calm -o calm.html
     """
+    from pcquery.service import reviewing
+
     check_output(output, db, name)
-    with opened(db, name) as (database, concept):
-        database.report(concept, output)
+    with opened(db, name) as (workspace, place):
+        reviewing.report(workspace, place, output)
     _wrote(output, as_json)
 
 
 @click.command()
 @db_and_name
-@click.option("--format", required=True, type=click.Choice(["dbt", "m3u", "nsp"]), help="nsp is Navidrome's.")
+@options_of(ExportRequest)
 @click.option("-o", "--output", metavar="FILE", help="Write it here, not to stdout.")
-@click.option("--table", metavar="NAME", help="For dbt: the model to select from.")
-@click.option("--source", metavar="NAME", help="For dbt: the source that has the table, if it is no model.")
-@click.option("--path-column", metavar="COL", help="For m3u: the column of paths or links.")
-@pairs_option("--field", "fields", metavar="COL=FIELD", help="For nsp: a column's name in Navidrome.")
 @json_option
-def export(
-    db: str,
-    name: str | None,
-    format: str,
-    output: str | None,
-    table: str | None,
-    source: str | None,
-    path_column: str | None,
-    fields: list[tuple[str, str]],
-    as_json: bool,
-) -> None:
+def export(db: str, name: str | None, output: str | None, as_json: bool, **flags: Any) -> None:
     """Export a dbt model, a playlist or a smart playlist.
 
     \b
         pcquery export shop.duckdb calm --format dbt -o models/calm.sql
         pcquery export shop.duckdb calm --format m3u -o calm.m3u8
     """
-    from pcquery.export.dbt import dbt_model
-    from pcquery.export.playlists import smart_playlist
+    from pcquery.service import reviewing
 
+    request = request_of(ExportRequest, flags)
     check_output(output, db, name)
-    if name is None and format != "m3u":
-        concept, title = read_concept(db, None), os.path.splitext(os.path.basename(db))[0]
-        text = (
-            dbt_model(concept, "duckdb", table, source)
-            if format == "dbt"
-            else smart_playlist(concept, title, dict(fields))
-        )
+    if name is None and request.format != "m3u":  # These formats need the rule, and not its table.
+        with Workspace.in_memory() as workspace:
+            text = reviewing.export(workspace, Unstored(read_concept(db, None), Path(db).stem), request)
     else:
-        with opened(db, name) as (database, stored):
-            text = database.export(
-                stored, format, table=table, source=source, path_column=path_column, fields=dict(fields)
-            )
+        with opened(db, name) as (workspace, place):
+            text = reviewing.export(workspace, place, request)
     if output:
         write_text(output, text)
         _wrote(output, as_json)
     elif as_json:
-        show_json({"format": format, "text": text})
+        show_json({"format": request.format, "text": text})
     else:
         click.echo(text, nl=False, color=True)
 
 
 def _is_concept(path: str) -> bool:
-    """A concept file may have any name, and so may a database."""
+    """Tell a concept file from a database by what it holds, since either may have any name."""
     if is_database(path):
         return False
     with suppress(OSError), open(path, "rb") as file:

@@ -14,7 +14,7 @@ from pcquery.rules.text import counted
 if TYPE_CHECKING:
     from pcquery.data.backends.duckdb import DuckDB
 
-_PROMPT_ROWS = 40  # rows, at the prompt
+_PROMPT_ROWS = 40
 _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
   SHOW TABLES;
   CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm');
@@ -69,7 +69,7 @@ def _prompt(backend: "DuckDB") -> None:
     from sqlite3 import complete_statement
 
     with suppress(ImportError):
-        import_module("readline")  # gives input() editing and history
+        import_module("readline")  # Importing it gives input() editing and history.
     say(_HELP, dim=True)
     text = ""
     while True:

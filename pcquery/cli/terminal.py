@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
     from pcquery.rules.rule import Rule
 
-_UNWRAPPED = 100_000  # columns, when the output is not a terminal
+_UNWRAPPED = 100_000  # Output that is not to a terminal is taken to have so many columns.
 
 
 def without_passwords(text: str) -> str:
@@ -40,7 +40,7 @@ def heading(text: str) -> None:
 
 
 def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = (), numbers: Sequence[int] = ()) -> None:
-    """Aligned columns. Those in `numbers` are set to the right."""
+    """Print aligned columns. Those in `numbers` are set to the right."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -62,7 +62,7 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = (), numbers: S
 
 
 def facts(pairs: Sequence[tuple[str, str]]) -> None:
-    """Labels and their texts. `show` prints only these, and so need not wait for rich to load."""
+    """Print labels and their texts. `show` prints only these, and so need not wait for rich to load."""
     width = max((len(label) for label, _ in pairs), default=0)
     for label, text in pairs:
         say(f"  {label:<{width}}  {text}")
@@ -73,7 +73,7 @@ def show_json(document: object) -> None:
 
 
 def command(*words: object) -> str:
-    """A command that can be pasted into a shell."""
+    """Return a command that can be pasted into a shell."""
     return "pcquery " + shlex.join(without_passwords(str(word)) for word in words)
 
 
@@ -104,7 +104,9 @@ def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None
 
 
 def show_no_rule(concept: "Concept") -> None:
-    """For a rule that is no better than chance, which nobody should act on."""
+    """Print what is known of a rule that is no better than chance, but not the rule: nobody should act on
+    it.
+    """
     from pcquery.concept.summary import examples_text, provenance
 
     say(f"No pattern found in {examples_text(concept.report)}.\n", bold=True)
@@ -112,8 +114,8 @@ def show_no_rule(concept: "Concept") -> None:
 
 
 def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
-    """The concept's document, with the figures that follow from it."""
-    from pcquery.concept.document import to_document
+    """Return the concept's document, with all that follows from it for a program to read."""
+    from pcquery.concept.document import with_views_of_labels
 
     report = concept.report
     derived = {
@@ -124,12 +126,12 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
     }
     return {
         "summary": {"view": view, "words": str(concept), **derived},
-        **to_document(concept),
+        **with_views_of_labels(concept),
     }
 
 
 def wrapped(line: str) -> str:
-    """A line of a rule, broken to fit the terminal, but never inside a quoted value."""
+    """Break a line of a rule to fit the terminal, but never inside a quoted value."""
     width, lines = shutil.get_terminal_size().columns, [""]
     for word in re.findall(r"""(?: *(?:"(?:\\.|[^"])*"|`(?:\\.|[^`])*`|\S)+)""", line):
         if lines[-1].strip() and len(lines[-1] + word) > width:

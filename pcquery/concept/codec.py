@@ -18,7 +18,6 @@ from typing import Any, get_args, get_origin, get_type_hints
 import msgspec
 
 from pcquery.concept.validity import DamageError
-from pcquery.rules.rule import Rule
 
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -42,8 +41,8 @@ def to_json_value(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [to_json_value(item) for item in value]
     if is_dataclass(value):
-        names = ["kind"] * hasattr(value, "kind") + [field.name for field in fields(value)]
-        return {name: to_json_value(getattr(value, name)) for name in names}
+        members = {field.name: to_json_value(getattr(value, field.name)) for field in fields(value)}
+        return {"kind": value.kind, **members} if hasattr(value, "kind") else members
     for tag, (kind, write, _) in _TAGGED.items():
         if isinstance(value, kind):
             return {tag: write(value)}
@@ -51,24 +50,21 @@ def to_json_value(value: Any) -> Any:
 
 
 def from_json_value(node: Any, annotation: Any) -> Any:
-    """A JSON value as the annotated type, or a `DamageError` that says where it is not."""
+    """Convert a JSON value to the annotated type, or raise a `DamageError` that says where it is wrong."""
     try:
         json.dumps(node, ensure_ascii=False).encode()  # half a surrogate pair is JSON, but no text
         return _built(msgspec.convert(node, _schema(annotation)))
     except msgspec.ValidationError as error:
         raise DamageError(str(error)[:200].replace("`", "'")) from None
-    except (
-        ValueError,
-        ArithmeticError,
-        LookupError,
-        SystemError,
-    ):  # the last is msgspec's, for a huge number
+    except (ValueError, ArithmeticError, LookupError, SystemError):  # A huge number gives the last.
         raise DamageError("it holds a value that cannot be read") from None
 
 
 @cache
 def _schema(annotation: Any) -> Any:
-    """The msgspec type of an annotation's JSON. A dataclass becomes a Struct that knows its `record`."""
+    """Return the msgspec type of an annotation's JSON. A dataclass becomes a Struct that knows its
+    `record`.
+    """
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is tuple:
         return origin[tuple(map(_schema, arguments))]
@@ -83,11 +79,10 @@ def _schema(annotation: Any) -> Any:
     if not (isinstance(annotation, type) and is_dataclass(annotation)):
         return annotation
     hints = get_type_hints(annotation)
-    members: list[Any] = [
-        (field.name, _schema(hints[field.name]), *[msgspec.UNSET] * (field.kw_only is True))
-        for field in fields(annotation)
-    ]
-    members += [("columns", Any, None)] * (annotation is Rule)  # which release 0.2 printed with --json
+    members: list[Any] = []
+    for field in fields(annotation):
+        required = field.name, _schema(hints[field.name])
+        members.append((*required, msgspec.UNSET) if field.kw_only is True else required)
     tag: Any = {"tag_field": "kind", "tag": annotation.kind} if hasattr(annotation, "kind") else {}
     return msgspec.defstruct(
         annotation.__name__,
@@ -100,7 +95,7 @@ def _schema(annotation: Any) -> Any:
 
 
 def _built(node: Any) -> Any:
-    """What msgspec accepted, as dataclasses and values."""
+    """Turn what msgspec accepted into dataclasses and values."""
     if isinstance(node, tuple):
         return tuple(map(_built, node))
     if isinstance(node, _TaggedValue | _TaggedFloat | _TaggedDate):

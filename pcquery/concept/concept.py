@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,15 @@ from pcquery.rules.wording import describe
 
 if TYPE_CHECKING:
     import pyarrow as pa
+else:
+
+    class _LazyArrow:
+        """Stands in for pyarrow, so that `typing.get_type_hints` finds it and nothing else imports it."""
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(import_module("pyarrow"), name)
+
+    pa = _LazyArrow()
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +48,7 @@ class Concept(ConceptData):
 
     @property
     def clauses(self) -> tuple[Clause, ...]:
-        """The conditions. A row is selected when each clause has a condition that it passes.
+        """These are the conditions. A row is selected when each clause has a condition that it passes.
 
         Example:
             >>> [condition.column for clause in concept.clauses for condition in clause]
@@ -48,7 +58,7 @@ class Concept(ConceptData):
 
     @property
     def entropy(self) -> float:
-        """Aggregated entropy: how hard the rule is to read, in bits.
+        """The aggregated entropy says how hard the rule is to read, in bits.
 
         Example:
             >>> round(concept.entropy, 2)
@@ -113,7 +123,7 @@ class Concept(ConceptData):
 
         Args:
             data: As for `mask`.
-            related: Likewise.
+            related: As for `mask`.
 
         Returns:
             Arrow integers, one a row and never null. Higher is likelier, and a row that passes the rule
@@ -136,7 +146,7 @@ class Concept(ConceptData):
 
         Args:
             data: As for `mask`.
-            related: Likewise. What the rule needs of them is held in memory, while `data` streams.
+            related: As for `mask`. What the rule needs of them is held in memory, while `data` streams.
 
         Returns:
             An Arrow table for data in memory, a record batch for one, and else a lazy reader.
@@ -196,7 +206,7 @@ def load(path: str | os.PathLike[str]) -> Concept:
 
 
 def _with_source_path(concept: Concept, change: Callable[[str], str]) -> Concept:
-    """A concept file names its file of examples from its own folder, so that the two can move together."""
+    """Change the examples' path. A concept file gives it from its own folder, so that both can move."""
     source = concept.origin.source
     if source is None or source.form != "file":
         return concept
@@ -215,7 +225,7 @@ def _relative(file: str, folder: str) -> str:
 
 
 def warn_of_cells(origin: Origin) -> None:
-    """Say that a concept which is being stored holds more of people's rows than their keys."""
+    """Warn that a concept which is being stored holds more of people's rows than their keys."""
     if names := origin.stored_cells:
         warn(
             f"The concept holds the examples' {listed([column_name(name) for name in names], 8)}, as no key "
@@ -229,7 +239,9 @@ def from_json(text: str | bytes, name: str = "The stored concept") -> Concept:
 
 
 def default_table(concept: Concept, dialect: str | None = None) -> str:
-    """The table learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must do."""
+    """Return the table that was learned on, as SQL names it. DuckDB reads a file; elsewhere its stem must
+    do.
+    """
     from pcquery.files.opening import is_table_file
     from pcquery.sql.nodes import join_name
 

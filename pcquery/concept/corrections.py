@@ -1,6 +1,6 @@
-"""A concept whose rule a person has rewritten, in its document or as SQL.
+"""What a person changes in a rule: corrections of single rows and values, and edits of the rule itself.
 
-A person's corrections as clauses, so that the concept stays a CNF (section 4.1 of the paper).
+Corrections become clauses, so that the concept stays a CNF (section 4.1 of the paper).
 """
 
 import hashlib
@@ -10,26 +10,33 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from pcquery.concept.records import ConceptData, Corrections, Report, Rows
+from pcquery.concept.labels import Label, Rows, with_rows
+from pcquery.concept.records import ConceptData, Corrections, Report
 from pcquery.concept.validity import fits
 from pcquery.rules.conditions import Clause, OneOf
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, failing, simplify
 
+AnyConcept = TypeVar("AnyConcept", bound=ConceptData)
+
 
 def corrected(rule: Rule, corrections: Corrections, keys: Sequence[Feature]) -> Rule:
-    """The rule without what was banned or removed, and then with what was added.
+    """Take the banned values and the removed rows out of a rule, and then put the added rows in.
 
-    `keys` are the stored columns by which the added and removed rows are told.
+    `keys` are the stored columns that name the added and removed rows.
     """
     known = Rule(features=tuple(keys)) & corrections.bans & rule
     removed = tuple(leaving_out(corrections.removed))
     kept = simplify(known.having(rule.clauses + corrections.bans.clauses + removed))
-    return either(kept, known.having(tuple(_only(corrections.added)))) if corrections.added.values else kept
+    return (
+        either(kept, known.having(tuple(_only_these(corrections.added))))
+        if corrections.added.values
+        else kept
+    )
 
 
-def honoured(rule: Rule, corrections: Corrections) -> Corrections:
-    """The corrections that a rule still makes, whatever rows there are, after a person has edited it."""
+def _still_made(rule: Rule, corrections: Corrections) -> Corrections:
+    """Return the corrections that an edited rule still makes, whatever rows the table holds."""
 
     def never(clauses: Iterable[Clause]) -> bool:
         return _is_empty((corrections.bans & rule).having((*rule.clauses, *clauses)))
@@ -38,7 +45,8 @@ def honoured(rule: Rule, corrections: Corrections) -> Corrections:
         values = tuple(
             row
             for row in rows.values
-            if can_name(rule, Rows(rows.columns, (row,))) and holds(tuple(_only(Rows(rows.columns, (row,)))))
+            if can_name(rule, Rows(rows.columns, (row,)))
+            and holds(tuple(_only_these(Rows(rows.columns, (row,)))))
         )
         return Rows(rows.columns, values) if values else Rows()
 
@@ -50,7 +58,7 @@ def honoured(rule: Rule, corrections: Corrections) -> Corrections:
 
 
 def can_name(rule: Rule, rows: Rows) -> bool:
-    """Whether the rule has the features by which these rows are told, in their types."""
+    """Say whether the rule has the features that name these rows, in their types."""
     types = {feature.name: feature.type for feature in rule.features}
     cells = (cell for row in rows.values for cell in zip(rows.columns, row, strict=True))
     return all(name in types and (value is None or fits(value, types[name])) for name, value in cells)
@@ -61,7 +69,11 @@ def _is_empty(rule: Rule) -> bool:
 
 
 def _branches(rows: Rows, depth: int) -> Iterator[tuple[Clause, OneOf]]:
-    """For each run of first cells: "the row starts otherwise", and the cells that follow in these rows."""
+    """Group the rows by their first `depth` cells.
+
+    For each group, yield the clause "the row starts otherwise", and the condition that its next cell is one
+    of the group's.
+    """
     following = defaultdict(set)
     for row in rows.values:
         following[row[:depth]].add(row[depth])
@@ -72,11 +84,13 @@ def _branches(rows: Rows, depth: int) -> Iterator[tuple[Clause, OneOf]]:
         yield otherwise, _among(rows.columns[depth], cells)
 
 
-def _only(rows: Rows) -> Iterator[Clause]:
+def _only_these(rows: Rows) -> Iterator[Clause]:
+    """Yield the clauses that only these rows pass."""
     return ((*other, among) for depth in range(len(rows.columns)) for other, among in _branches(rows, depth))
 
 
 def leaving_out(rows: Rows) -> Iterator[Clause]:
+    """Yield the clauses that all rows but these pass."""
     return ((*other, among.negated()) for other, among in _branches(rows, len(rows.columns) - 1))
 
 
@@ -84,51 +98,29 @@ def _among(name: str, cells: set[Any]) -> OneOf:
     return OneOf(name, tuple(sorted(cells - {None})), missing=None in cells)
 
 
-AnyConcept = TypeVar("AnyConcept", bound=ConceptData)
-
-
 def checksum(clauses: Any) -> str:
-    """Of a rule's clauses as JSON values. It takes 100 for 100.0, as editors of JSON do."""
+    """Hash some JSON values. The hash takes 100 for 100.0, as editors of JSON do."""
     text = json.dumps(json.loads(json.dumps(clauses), parse_int=float), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def edited(concept: AnyConcept, rule: Rule) -> AnyConcept:
-    """With another rule, of which nothing has been measured. Later corrections start from that rule."""
+    """Give the concept another rule, of which nothing has been measured. Later corrections start from it."""
     origin = concept.origin
-    corrections = honoured(rule, origin.corrections)
+    corrections = _still_made(rule, origin.corrections)
+
+    def rows_kept(label: Label) -> Rows:
+        if label.how != "correction":
+            return label.rows
+        kept = corrections.added if label.belongs else corrections.removed
+        return label.rows.filter(row in kept.values for row in label.rows.values)
+
     origin = replace(
         origin,
+        labels=with_rows(origin.labels, rows_kept),
+        bans=corrections.bans,
         uncorrected=None if corrections == Corrections() else rule,
-        corrections=corrections,
         edited=bool(origin.examples.values),
     )
     ranking = replace(concept.ranking, least_score=None)
     return replace(concept, rule=rule, report=Report(), origin=origin, ranking=ranking)
-
-
-def with_edits_noticed(concept: AnyConcept) -> AnyConcept:
-    """Release 0.1 wrote neither a checksum nor the table's columns, so an edit shows as a contradiction."""
-    return (
-        edited(concept, concept.rule)
-        if not concept.origin.columns and _contradicts_itself(concept)
-        else concept
-    )
-
-
-def _contradicts_itself(concept: ConceptData) -> bool:
-    """The corrections lead to the rule. The default method lists the rule that it chose among the others."""
-    origin, others = concept.origin, concept.report.alternatives
-    if origin.uncorrected is not None:
-        named = {*origin.corrections.added.columns, *origin.corrections.removed.columns}
-        keys = [each for each in concept.rule.features if each.name in named]
-        if not all(
-            can_name(concept.rule, rows) for rows in (origin.corrections.added, origin.corrections.removed)
-        ):
-            return True
-        if corrected(origin.uncorrected, origin.corrections, keys).clauses != concept.rule.clauses:
-            return True
-    if not others or origin.negatives.values or origin.options is None or origin.options.method != "contrast":
-        return False
-    learned = origin.uncorrected or concept.rule
-    return bool(learned.clauses) and all(other.rule.clauses != learned.clauses for other in others)

@@ -5,7 +5,8 @@ from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.corrections import checksum, edited
-from pcquery.concept.migration import MIGRATIONS
+from pcquery.concept.labels import rows_of, select
+from pcquery.concept.migration import MIGRATIONS, mended
 from pcquery.concept.records import ConceptData
 from pcquery.concept.validity import DamageError, check_concept
 from pcquery.errors import DocumentError, InputError
@@ -14,9 +15,10 @@ from pcquery.rules.text import printable
 from pcquery.rules.wording import describe
 
 FORMAT = "pcquery-concept"
-VERSION = 2
+VERSION = 3
 MAX_DOCUMENT_BYTES = 64 * 2**20
-_MAX_LINES = 2000  # for the items of one list
+_MAX_LINES = 2000  # A longer list stays on one line.
+_VIEWS_OF_LABELS = ("examples", "negatives", "answers", "corrections")
 
 
 def to_document(concept: ConceptData) -> dict[str, Any]:
@@ -26,8 +28,17 @@ def to_document(concept: ConceptData) -> dict[str, Any]:
     return document | {"checksum": checksum(document["rule"]["clauses"])}
 
 
+def with_views_of_labels(concept: ConceptData) -> dict[str, Any]:
+    """Return the document with the examples, answers and so on also listed apart, for programs."""
+    document, origin = to_document(concept), concept.origin
+    document["origin"] |= {name: to_json_value(getattr(origin, name)) for name in _VIEWS_OF_LABELS}
+    if origin.source:
+        document["origin"]["source"]["more"] = to_json_value(rows_of(select(origin.labels, ["more"], True)))
+    return document | {"audit": to_json_value(concept.audit)}
+
+
 def to_json(concept: ConceptData) -> str:
-    """The document's text. Nothing is written that could not be read back."""
+    """Return the document's text. Nothing is written that could not be read back."""
     try:
         check_concept(concept)
     except DamageError as error:
@@ -41,21 +52,22 @@ def to_json(concept: ConceptData) -> str:
 
 
 def read_document(text: str | bytes, name: str) -> ConceptData:
-    """A document of any format so far. `name` is what a refusal calls it."""
+    """Read a document of any format so far. A refusal calls it by `name`."""
     if len(text) > MAX_DOCUMENT_BYTES:
         raise DocumentError(
             f"{name} is over {MAX_DOCUMENT_BYTES >> 20} MiB, too large for a concept; check the name."
         )
     try:
-        document = _current(json.loads(text), name)
+        document, version = _migrated(json.loads(text), name)
         written, words = document.pop("checksum", None), document.pop("words", None)
         concept = from_json_value(document, ConceptData)
         check_concept(concept)
+        concept = mended(concept, version)
         if written not in (None, checksum(document["rule"]["clauses"])):
             concept = edited(concept, concept.rule)
         if words not in (None, describe(concept.rule).splitlines()):
-            warn(f'The "words" in {name} differ from its "rule", which is what runs; mend or delete them.')
-    except (DamageError, InputError) as error:  # the latter is an option that cannot be
+            warn(f'{name} has "words" that differ from its "rule", which is what runs; mend or delete them.')
+    except (DamageError, InputError) as error:  # A stored option may have a value that is refused.
         cause = str(error).partition(";")[0]
     except RecursionError:
         cause = "it is nested too deeply"
@@ -68,8 +80,8 @@ def read_document(text: str | bytes, name: str) -> ConceptData:
     )
 
 
-def _current(document: Any, name: str) -> dict[str, Any]:
-    """The fields of `ConceptData`, in today's format."""
+def _migrated(document: Any, name: str) -> tuple[dict[str, Any], int]:
+    """Return the fields of `ConceptData` in today's format, and the version that the document had."""
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise DamageError(f'it does not say "format": "{FORMAT}"')
     version = document.pop("version", None)
@@ -80,16 +92,27 @@ def _current(document: Any, name: str) -> dict[str, Any]:
             f"{name} has format version {version}, newer than the {VERSION} that this pcquery reads; "
             "upgrade pcquery."
         )
-    document.pop("summary", None)  # `--json` adds figures that follow from the rest
+    # The JSON that the commands print has a summary and views of the labels, which follow from the rest.
+    if document.pop("summary", None) is not None and version >= 3:
+        _drop_views_of_labels(document)
     for earlier in range(version, VERSION):
         document = MIGRATIONS[earlier](document)
     if isinstance(origin := document.get("origin"), dict) and origin.get("options") == {}:
         origin["options"] = None
-    return document
+    return document, version
 
 
-def _layout(node: Any, indent: str = "", spread: bool = False) -> str:
-    """Indented JSON that keeps short objects and lists of plain values on one line.
+def _drop_views_of_labels(document: dict[str, Any]) -> None:
+    document.pop("audit", None)
+    if isinstance(origin := document.get("origin"), dict):
+        for name in _VIEWS_OF_LABELS:
+            origin.pop(name, None)
+        if isinstance(source := origin.get("source"), dict):
+            source.pop("more", None)
+
+
+def _layout(node: Any, indent: str = "", one_a_line: bool = False) -> str:
+    """Indent JSON, but keep short objects and lists of plain values on one line.
 
     Each line of the rule's words, and each remembered row, has a line of its own, so that a diff shows it.
     """
@@ -101,6 +124,6 @@ def _layout(node: Any, indent: str = "", spread: bool = False) -> str:
         ]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     is_long = len(flat) > 140 and isinstance(node, list) and isinstance(node[0], list | dict)
-    if spread or (is_long and len(node) <= _MAX_LINES):
+    if one_a_line or (is_long and len(node) <= _MAX_LINES):
         return "[\n" + ",\n".join(inner + _layout(item, inner) for item in node) + f"\n{indent}]"
     return flat

@@ -1,14 +1,16 @@
 """The options of learning, which a concept stores so that it can be learned again."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Literal, get_args
 
-from pcquery.errors import InputError, suggestion
+from pcquery.declarations import build, check_choice, check_choices, check_whole, declarations, declare
+from pcquery.errors import InputError
+from pcquery.notices import option
 
 Method = Literal["contrast", "putput"]
-AskedRole = Literal["category", "range", "tags", "words"]  # words are tags of their own kind
+AskedRole = Literal["category", "range", "tags", "words"]  # Words are tags of their own kind.
 Threshold = Literal["held-out", "elbow", "probability", "rows"]
 Pruning = Literal["flows", "significance"]
 EdgeSearch = Literal["golden", "exhaustive"]
@@ -38,139 +40,117 @@ class CircuitOptions:
         40
     """
 
-    states: int | None = None
-    epochs: int | None = None
-    threshold: Threshold = "held-out"
-    elbow: float = 0.3
-    probability: float | None = None
-    rows: int | None = None
-    pruning: Pruning = "flows"
-    search: EdgeSearch = "golden"
+    states: int | None = declare("whole", "Of each latent variable.")
+    epochs: int | None = declare("whole", "Of EM.")
+    threshold: Threshold = declare(
+        "text", "How the likely region is cut.", default="held-out", choices=get_args(Threshold)
+    )
+    elbow: float = declare("number", "For the elbow.  [default: 0.3]", default=0.3, metavar="RATIO")
+    probability: float | None = declare("number", "Cut at this probability.", metavar="P")
+    rows: int | None = declare("whole", "Cut at about this many rows.")
+    pruning: Pruning = declare("text", "How edges are ranked.", default="flows", choices=get_args(Pruning))
+    search: EdgeSearch = declare("text", "How many to prune.", default="golden", choices=get_args(EdgeSearch))
 
     def __post_init__(self) -> None:
-        _choice("threshold", self.threshold, get_args(Threshold))
-        _choice("pruning", self.pruning, get_args(Pruning))
-        _choice("search", self.search, get_args(EdgeSearch))
-        _whole("states", self.states, 1, MAX_STATES)
-        _whole("epochs", self.epochs, 1, MAX_EPOCHS)
-        _whole("rows", self.rows, 1)
+        check_choices(self)
+        check_whole("states", self.states, 1, MAX_STATES)
+        check_whole("epochs", self.epochs, 1, MAX_EPOCHS)
+        check_whole("rows", self.rows, 1)
         if not (isinstance(self.elbow, int | float) and self.elbow > 0):
-            raise InputError(f"elbow is {self.elbow!r}; give a ratio above 0, such as the paper's 0.3.")
+            raise InputError(
+                f"{option('elbow')} is {self.elbow!r}; give a ratio above 0, such as the paper's 0.3."
+            )
         if self.probability is not None and not (
             isinstance(self.probability, int | float) and 0 < self.probability <= 1
         ):
-            raise InputError(f"probability is {self.probability!r}; give one above 0 and at most 1.")
+            raise InputError(
+                f"{option('probability')} is {self.probability!r}; give one above 0 and at most 1."
+            )
         for name in ("probability", "rows"):
             if (self.threshold == name) != (getattr(self, name) is not None):
-                raise InputError(f"threshold={name!r} and {name} go together; give both or neither.")
+                raise InputError(
+                    f"{option('threshold', name)} and {option(name)} go together; give both or neither."
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Every option that shapes a rule. Python, the shell and SQL spell them alike; see `learn`."""
+    """Every option that shapes a rule. `pcquery.learn` describes each of them."""
 
-    columns: tuple[str, ...] | None = None
-    exclude: tuple[str, ...] = ()
-    roles: dict[str, AskedRole] = field(default_factory=dict, hash=False)
-    derive: dict[str, str] = field(default_factory=dict, hash=False)
-    rolling: tuple[str, ...] = ()
-    today: date | None = None
-    plain: bool = False
-    related: bool = False
-    links: tuple[str, ...] = ()
-    group: tuple[str, ...] = ()
-    where: str | None = None
-    method: Method = "contrast"
-    max_conditions: int | None = None
-    narrow: bool = False
-    broad: bool = False
-    closed: bool = False
-    seed: int = 0
-    circuit: CircuitOptions = field(default_factory=CircuitOptions)
+    columns: tuple[str, ...] | None = declare("columns", "Use only these columns.")
+    exclude: tuple[str, ...] = declare("columns", "Do not use these columns, or linked tables.", default=())
+    roles: dict[str, AskedRole] = declare(
+        "pairs",
+        "Read a column as category, range, tags or words.",
+        metavar="COL=ROLE",
+        flags=("--role", "--roles"),
+    )
+    derive: dict[str, str] = declare(
+        "pairs", "Learn from a formula too, such as ratio=loan/income.", metavar="NAME=SQL"
+    )
+    rolling: tuple[str, ...] = declare(
+        "columns", "Read a date as its age, so that the view moves with the calendar.", default=()
+    )
+    today: date | None = declare("day", "Pin the concept to this day, as for an old export.")
+    plain: bool = declare("flag", "Try no words, parts of dates, pieces of text or fields.", default=False)
+    related: bool = declare("flag", "Learn from linked tables too, up to three links away.", default=False)
+    links: tuple[str, ...] = declare(
+        "several", "A link that is not declared. Implies --related.",
+        default=(), metavar="CHILD.COL=PARENT.COL", flags=("--link", "--links"),
+    )  # fmt: skip
+    group: tuple[str, ...] = declare(
+        "columns", "Examples come in groups, such as albums.  [default: found unaided]", default=()
+    )
+    where: str | None = declare("text", "Learn and select only among these rows.", metavar="SQL")
+    method: Method = declare(
+        "text", "putput is the paper's.  [default: contrast]", default="contrast", choices=get_args(Method)
+    )
+    max_conditions: int | None = declare("whole", "A hard cap on the rule's length.")
+    narrow: bool = declare("flag", "Lean toward fewer, surer rows.", default=False)
+    broad: bool = declare("flag", "Lean toward missing no row.", default=False)
+    closed: bool = declare("flag", "Keep out values never seen: IN, never NOT IN.", default=False)
+    seed: int = declare("whole", "For sampling.  [default: 0]", default=0)
+    circuit: CircuitOptions = declare("record", "For --method putput only", default=CircuitOptions())
 
     def __post_init__(self) -> None:
-        _choice("method", self.method, get_args(Method))
-        _whole("max_conditions", self.max_conditions, 1)
-        _whole("seed", self.seed, 0, 2**31 - 1)
+        check_choices(self)
+        check_whole("max_conditions", self.max_conditions, 1)
+        check_whole("seed", self.seed, 0, 2**31 - 1)
         for name, role in self.roles.items():
-            _choice(f"The role of {name!r}", role, get_args(AskedRole))
+            check_choice(f"The role of {name!r}", role, get_args(AskedRole))
         for name, sql in self.derive.items():
             if not (isinstance(name, str) and name.strip() and isinstance(sql, str)):
                 raise InputError("A formula needs a name and its SQL; write it as debt_ratio=loan / income.")
         if not all(isinstance(link, str) for link in self.links):
             raise InputError("A link is a text; write it as orders.customer_id=customers.id.")
         if self.narrow and self.broad:
-            raise InputError("narrow and broad pull in opposite directions; give one of them.")
+            raise InputError(
+                f"{option('narrow')} and {option('broad')} pull in opposite directions; give one of them."
+            )
         if self.method != "putput" and self.circuit != CircuitOptions():
             raise InputError(
-                "The circuit's options belong to the paper's method; add method putput, or drop them."
+                f"The circuit's options belong to the paper's method; add {option('method', 'putput')}, "
+                "or drop them."
             )
+        if self.links:
+            object.__setattr__(self, "related", True)
+
+    @classmethod
+    def of(cls, **arguments: Any) -> "Options":
+        """Make the options from keywords in the loose forms that callers use."""
+        return build(cls, arguments)
 
     @property
     def beta(self) -> float:
-        """How many times as much recall counts as precision."""
+        """Recall counts this many times as much as precision."""
         return 0.5 if self.narrow else 2.0 if self.broad else 1.0
 
     def renamed(self, new_name: Callable[[str], str | None]) -> "Options":
-        """With other names for the columns, and without those that get `None`. SQL is left as it is."""
-
-        def each(names: Iterable[str]) -> tuple[str, ...]:
-            return tuple(filter(None, map(new_name, names)))
-
-        return replace(
-            self,
-            columns=None if self.columns is None else each(self.columns),
-            exclude=each(self.exclude),
-            group=each(self.group),
-            rolling=each(self.rolling),
-            roles={new: role for name, role in self.roles.items() if (new := new_name(name))},
-        )
-
-    @classmethod
-    def of(cls, **given: Any) -> "Options":
-        """From the looser forms that callers use: lists, one name alone, a dict, and `None` for a default."""
-        check_option_names(given, OPTION_NAMES)
-        options = {name: value for name, value in given.items() if value is not None}
-        for name in {"columns", "exclude", "group", "rolling", "links"} & options.keys():
-            options[name] = column_names(options[name])
-        if isinstance(options.get("today"), str):
-            options["today"] = date.fromisoformat(options["today"])
-        if options.get("links"):
-            options["related"] = True
-        for name in {"narrow", "broad", "closed", "plain", "related"} & options.keys():
-            options[name] = bool(options[name])
-        if isinstance(circuit := options.get("circuit"), Mapping):
-            check_option_names(circuit, CIRCUIT_OPTION_NAMES)
-            options["circuit"] = CircuitOptions(**circuit)
-        for name in ("roles", "derive"):
-            try:
-                options[name] = dict(options.get(name, {}))
-            except (TypeError, ValueError):
-                raise InputError(f"{name} cannot be {options[name]!r}; give a dict, by name.") from None
-        return cls(**options)
-
-
-OPTION_NAMES = tuple(option.name for option in fields(Options))
-CIRCUIT_OPTION_NAMES = tuple(option.name for option in fields(CircuitOptions))
-
-
-def check_option_names(given: Iterable[str], known: Collection[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise InputError(f"There is no option {name!r}; {suggestion(name, known)}")
-
-
-def column_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    """One column's name or several."""
-    return () if given is None else (given,) if isinstance(given, str) else tuple(given)
-
-
-def _choice(name: str, value: object, allowed: Sequence[str]) -> None:
-    if value not in allowed:
-        raise InputError(f"{name} cannot be {value!r}; choose {', '.join(allowed[:-1])} or {allowed[-1]}.")
-
-
-def _whole(name: str, value: object, least: int, most: int | None = None) -> None:
-    if value is not None and not (type(value) is int and least <= value <= (most or value)):
-        span = f"from {least} to {most}" if most else f"of {least} or more"
-        raise InputError(f"{name} cannot be {value!r}; give a whole number {span}.")
+        """Rename each column that an option names, and drop those that get `None`. SQL is left as it is."""
+        changes: dict[str, Any] = {
+            name: tuple(filter(None, map(new_name, getattr(self, name))))
+            for name, declared in declarations(Options).items()
+            if declared.form == "columns" and getattr(self, name) is not None
+        }
+        roles = {new: role for name, role in self.roles.items() if (new := new_name(name))}
+        return replace(self, roles=roles, **changes)

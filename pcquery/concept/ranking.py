@@ -3,28 +3,34 @@
 from dataclasses import dataclass, replace
 
 from pcquery.concept.corrections import AnyConcept, leaving_out
-from pcquery.concept.records import ConceptData, Ranking, Rows
+from pcquery.concept.labels import TAUGHT, Rows, rows_by_columns, select
+from pcquery.concept.records import ConceptData, Ranking
+from pcquery.declarations import declare
 from pcquery.errors import InputError
 from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
+from pcquery.notices import operation, option
 from pcquery.rules.query import Floor, Query, Score
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either
 
-_MAX_EXCLUSIONS = 500  # clauses that name rows by several columns; SQLite takes no more than 1,000 in all
-_RELEARN = "learn it again, or run refine --relearn on its view"
+_MAX_EXCLUSIONS = 500  # So many clauses may name rows by several columns. SQLite takes 1,000 in all.
 
 
 @dataclass(frozen=True, kw_only=True)
 class AskedRanking:
     """The arguments that change a `Ranking`. `None` leaves that part as the concept has it."""
 
-    ranked: bool | None = None
-    top: int | None = None
-    new_only: bool | None = None
+    ranked: bool | None = declare(
+        "flag", "Add pcquery_score, and put the best rows first.", flags=("--ranked/--unranked",)
+    )
+    top: int | None = declare("whole", "The best N rows, past the rule if need be.")
+    new_only: bool | None = declare("flag", "Leave out the examples.", flags=("--new-only/--with-examples",))
 
     def __post_init__(self) -> None:
         if self.top is not None and not (type(self.top) is int and 1 <= self.top <= MAX_TOP):
-            raise InputError(f"top cannot be {self.top!r}; give a number of rows, from 1 to {MAX_TOP:,}.")
+            raise InputError(
+                f"{option('top')} cannot be {self.top!r}; give a number of rows, from 1 to {MAX_TOP:,}."
+            )
 
     def applied(self, concept: AnyConcept) -> AnyConcept:
         ranking = concept.ranking
@@ -41,20 +47,23 @@ def score_of(concept: ConceptData) -> Score:
     if concept.scorecard is not None:
         return Score(concept.scorecard, concept.rule.having(concept.rule.clauses))
     if concept.origin.examples.values:
-        raise InputError(f"This concept has no score, as an earlier release learned it; {_RELEARN}.")
+        raise InputError(
+            f"This concept has no score, as an earlier release learned it; {_advice_to_relearn()}."
+        )
     raise InputError(
         "This concept has no score, as it was written by hand; learn one from examples, "
-        "or give its view some with refine --more."
+        f"or give its view some with {operation('refine', more=...)}."
     )
 
 
 def query_of(concept: ConceptData) -> Query:
+    """Return all that the concept's view runs."""
     ranking, origin = concept.ranking, concept.origin
     score, rows = score_of(concept) if ranking.ranked else None, concept.rule
     if ranking.top is not None:
-        rows = either(rows, origin.allowed) if origin.edited else origin.allowed  # an edit may reach further
-        rows &= _without(concept, _refused(concept, origin.negatives))
-        rows &= _without(concept, _refused(concept, origin.answers.no))
+        rows = either(rows, origin.allowed) if origin.edited else origin.allowed  # An edit may reach further.
+        for refused in rows_by_columns(select(origin.labels, TAUGHT, False)):
+            rows &= _without(concept, _not_added(concept, refused))
     if ranking.new_only:
         rows &= _without(concept, origin.examples) & _unpicked(concept)
     return Query(rows, score, origin.identity if score else (), ranking.top, floor_of(concept))
@@ -66,23 +75,25 @@ def floor_of(concept: ConceptData) -> Floor | None:
 
 
 def row_test(concept: ConceptData) -> Query:
-    """What can be told of each row alone, and so is applied to other data too."""
+    """Return the part of the query that each row can be tested by alone, and so applies to other data too."""
     return Query(concept.rule.having(concept.rule.clauses), floor=floor_of(concept))
 
 
 def ranking_text(ranking: Ranking) -> str:
-    """Empty for a view that is just the rule's rows."""
+    """Say in words how a view differs from the rule's rows. The text is empty if it does not."""
     if ranking.top is not None:
         rows = f"the best {ranking.top:,} by the score, past the rule if need be"
     else:
-        rows = "the rule's rows" + ", best first" * ranking.ranked
+        rows = "the rule's rows, best first" if ranking.ranked else "the rule's rows"
     if ranking.least_score is not None:
         rows += f", with a score of {ranking.least_score} or more"
-    return "" if ranking == Ranking() else rows + ", without the examples" * ranking.new_only
+    if ranking.new_only:
+        rows += ", without the examples"
+    return "" if ranking == Ranking() else rows
 
 
-def _refused(concept: ConceptData, negatives: Rows) -> Rows:
-    """These negatives, but for those that a person has added since."""
+def _not_added(concept: ConceptData, negatives: Rows) -> Rows:
+    """Drop the refused rows that also stand as added, since a correction outranks them."""
     added = concept.origin.corrections.added
     if not (added.values and set(added.columns) <= set(negatives.columns)):
         return negatives
@@ -91,23 +102,25 @@ def _refused(concept: ConceptData, negatives: Rows) -> Rows:
 
 
 def _without(concept: ConceptData, rows: Rows) -> Rule:
+    """Return a rule that all rows but these pass."""
     if not rows.values:
         return Rule()
     known = {column.name: column for column in concept.origin.identity}
     if not set(rows.columns) <= known.keys():
-        raise InputError(f"This concept cannot name its examples in SQL; {_RELEARN}.")
+        raise InputError(f"This concept cannot name its examples in SQL; {_advice_to_relearn()}.")
     # The most varied column comes last, where its cells share a clause.
     names = sorted(rows.columns, key=lambda name: len(set(rows.only([name]).values)))
     clauses = tuple(leaving_out(rows.only(names)))
     if len(clauses) > _MAX_EXCLUSIONS:
         raise InputError(
             f"{len(rows.values):,} rows are too many to leave out by several columns; "
-            "learn with a --key of one column."
+            f"learn with a {option('key')} of one column."
         )
     return Rule(clauses, tuple(Feature.stored(known[name], "category") for name in names))
 
 
 def _unpicked(concept: ConceptData) -> Rule:
+    """Return a rule that leaves out the examples which are not stored, as only a sample of them is."""
     origin = concept.origin
     if origin.unpicked is None and concept.report.matching.matched > max(
         len(origin.examples.values), SAMPLED_EXAMPLES
@@ -117,3 +130,7 @@ def _unpicked(concept: ConceptData) -> Rule:
             "cannot leave them out; give them as a table, or by a plainer condition."
         )
     return origin.unpicked or Rule()
+
+
+def _advice_to_relearn() -> str:
+    return f"learn it again, or run {operation('refine', relearn=True)} on its view"

@@ -1,11 +1,11 @@
 """What a concept holds along with its rule: what was measured, and what relearning needs."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
+from pcquery.concept.labels import GIVEN, TAUGHT, Answers, Label, Rows, rows_of, select
 from pcquery.concept.options import Options
-from pcquery.rules.columns import Column, Value
+from pcquery.rules.columns import Column
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
@@ -28,44 +28,12 @@ class Matching:
     lines: tuple[int, ...] = field(default=(), compare=False)  # in a file: of the missed, then the ambiguous
 
     def faults(self) -> list[tuple[str, list[str]]]:
-        """Each kind of entry that was not used, with those entries as they are quoted."""
+        """Return each kind of entry that was not used, with those entries as a message quotes them."""
         entries = [repr(entry) for entry in (*self.missed, *self.ambiguous)]
         if len(self.lines) == len(entries):
             entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
         kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
         return [each for each in kinds if each[1]]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows of a table, told by their key or, where that does not tell them apart, by some cells."""
-
-    columns: tuple[str, ...] = ()
-    values: tuple[tuple[Value | None, ...], ...] = ()
-
-    def in_order(self) -> "Rows":
-        """Sorted, so that a document does not depend on the order in which they were given."""
-        values = sorted(self.values, key=lambda row: [(cell is None, cell) for cell in row])
-        return Rows(self.columns, tuple(values))
-
-    def only(self, names: Sequence[str]) -> "Rows":
-        """The same rows, by some of the columns."""
-        places = [self.columns.index(name) for name in names]
-        return Rows(tuple(names), tuple(tuple(row[place] for place in places) for row in self.values))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answers:
-    """The rows that a person said do belong, and those that do not."""
-
-    yes: Rows = field(default_factory=Rows)
-    no: Rows = field(default_factory=Rows)
-
-    def __len__(self) -> int:
-        return len(self.yes.values) + len(self.no.values)
-
-    def changed(self, change: Callable[[Rows], Rows]) -> "Answers":
-        return Answers(yes=change(self.yes), no=change(self.no))
 
 
 @dataclass(frozen=True)
@@ -115,18 +83,18 @@ class Report:
 
     @property
     def share(self) -> float:
-        """The share of the population that the rule selects."""
+        """Return the share of the population that the rule selects."""
         return self.selected / self.rows if self.rows else 0.0
 
     @property
     def lift(self) -> float | None:
-        """How many times likelier the rule is to select a held-out example than a random row."""
+        """Return how many times likelier the rule is to select a held-out example than a random row."""
         return self.recall / self.share if self.recall is not None and self.selected else None
 
 
 @dataclass(frozen=True)
 class Corrections:
-    """What a person overruled. An added row outranks a ban, and both outlive relearning."""
+    """A person has overruled the rule on these rows and values. An added row outranks a ban."""
 
     added: Rows = field(default_factory=Rows)
     removed: Rows = field(default_factory=Rows)
@@ -142,35 +110,49 @@ class ExampleSource:
     encoding: str | None = None
     by: str | None = None  # the column by which one segment of them was taken
     segment: str | None = None
-    more: Rows = field(default_factory=Rows)  # the examples that were added since
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a rule came from: all that is needed to learn it again."""
+    """An origin holds all that is needed to learn a rule again."""
 
     table: str = ""
-    key: tuple[str, ...] = ()
-    examples: Rows = field(default_factory=Rows)
-    negatives: Rows = field(default_factory=Rows)
-    options: Options | None = None  # None for a rule written by hand
-    uncorrected: Rule | None = None  # the rule before `corrections`, where there are any
-    corrections: Corrections = field(default_factory=Corrections)
     _: KW_ONLY
-    columns: tuple[tuple[str, str], ...] = ()  # the table's names and types, by which a renaming is followed
-    edited: bool = False  # whether a person has rewritten the rule since it was learned
-    identity: tuple[Column, ...] = ()  # the key's columns, and the others that the examples are told by
-    allowed: Rule = field(default_factory=Rule)  # what `where` and the corrections leave for a top to take
-    # Where `examples` are only a sample of those that a predicate picked: the rows that it did not pick.
+    key: tuple[str, ...] = ()
+    labels: tuple[Label, ...] = ()
+    bans: Rule = field(default_factory=Rule)
+    options: Options | None = None  # A rule that was written by hand has none.
+    uncorrected: Rule | None = None  # This is the rule before its corrections, where there are any.
+    columns: tuple[tuple[str, str], ...] = ()  # A renaming is followed by the table's names and types.
+    edited: bool = False  # A person has rewritten the rule since it was learned.
+    identity: tuple[Column, ...] = ()  # These are the key's columns, and the others that name the examples.
+    allowed: Rule = field(default_factory=Rule)  # A top may take the rows that pass this, and no others.
+    # If the examples are a sample of the rows that a predicate picked, this selects the rows it did not.
     unpicked: Rule | None = None
-    answers: Answers = field(default_factory=Answers)  # that the rule was learned from
     source: ExampleSource | None = field(default=None, compare=False)
 
     @property
+    def examples(self) -> Rows:
+        return rows_of(select(self.labels, GIVEN, True))
+
+    @property
+    def negatives(self) -> Rows:
+        labels = select(self.labels, GIVEN, False)
+        return rows_of(labels) if labels else Rows(self.examples.columns)
+
+    @property
+    def answers(self) -> Answers:
+        return Answers.among(select(self.labels, ["answer"]))
+
+    @property
+    def corrections(self) -> Corrections:
+        rows = Answers.among(select(self.labels, ["correction"]))
+        return Corrections(rows.yes, rows.no, self.bans)
+
+    @property
     def stored_cells(self) -> tuple[str, ...]:
-        """The columns, other than the key, whose cells are kept to tell the examples and negatives by."""
-        told = self.examples, self.negatives, self.answers.yes, self.answers.no
-        held = (name for rows in told if rows.values for name in rows.columns)
+        """Return the columns besides the key whose cells are kept, to name the rows that learning reads."""
+        held = (name for label in select(self.labels, TAUGHT) for name in label.rows.columns)
         return tuple(name for name in dict.fromkeys(held) if name not in self.key)
 
 
@@ -222,5 +204,18 @@ class ConceptData:
     _: KW_ONLY
     scorecard: Scorecard | None = None  # None before release 0.2, and for a rule that was never learned
     ranking: Ranking = field(default_factory=Ranking)
-    audit: Audit | None = None
     promise: Promise | None = None
+
+    @property
+    def audit(self) -> Audit | None:
+        """Return the latest audit's answers, with the earlier ones that the rule has not learned from."""
+        if not (labels := select(self.origin.labels, ["audit"])):
+            return None
+        latest = labels[-1]
+        current = tuple(label for label in labels if label.fingerprint == latest.fingerprint != "")
+        return Audit(
+            fingerprint=latest.fingerprint,
+            date=latest.day.isoformat() if current and latest.day else "",
+            answers=Answers.among(current),
+            earlier=Answers.among(tuple(label for label in labels if label not in current)),
+        )

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
 
-from pcquery.concept.corrections import with_edits_noticed
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import ConceptData, Matching, Report
+from pcquery.notices import current_reader, option
 from pcquery.rules.entropy import aggregated_entropy
 from pcquery.rules.text import column_name, counted, listed, percent, printable
 from pcquery.rules.wording import describe, legend
@@ -21,8 +21,8 @@ FAIR_DRAW = "Recall assumes that the examples are a fair draw of all the rows th
 
 
 def figures(concept: ConceptData) -> list[tuple[str, str]]:
-    """Each headline figure that is known, with its label."""
-    report = with_edits_noticed(concept).report
+    """Return each headline figure that is known, with its label."""
+    report = concept.report
     found = []
     if report.rows:
         found.append(
@@ -43,16 +43,12 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
 
 
 def has_recall(report: Report) -> bool:
-    """Whether its recall means anything. Release 0.1 kept it after corrections that had lowered it."""
-    return (
-        report.recall is not None
-        and report.beyond_chance
-        and report.recall * report.examples < report.covered + 1
-    )
+    """Say whether there is a recall to show. That of a rule which is no better than chance means nothing."""
+    return report.recall is not None and report.beyond_chance
 
 
 def details(concept: ConceptData) -> list[tuple[str, str]]:
-    """The figures that take more explaining, each with a gloss."""
+    """Return the figures that take more explaining, each with its explanation."""
     rule, fidelity = concept.rule, concept.report.fidelity
     found = [
         ("Length", f"{counted(rule.size, 'condition')} in {counted(len(rule.clauses), 'clause')}"),
@@ -67,12 +63,12 @@ def details(concept: ConceptData) -> list[tuple[str, str]]:
 
 
 def examples_text(report: Report) -> str:
-    """Such as "60 examples, from 6 albums"."""
+    """Count the examples in words, as in "60 examples, from 6 albums"."""
     return counted(report.examples, "example") + (f", from {groups_text(report)}" if report.groups else "")
 
 
 def groups_text(report: Report) -> str:
-    """A column such as ``album`` or ``customer_id`` names its groups."""
+    """Count the groups in words. A column such as ``album`` or ``customer_id`` gives them their noun."""
     count, names = report.groups or 0, report.grouped_by
     if not names:
         return counted(count, "different row")
@@ -85,7 +81,7 @@ def groups_text(report: Report) -> str:
 
 
 def provenance(concept: ConceptData) -> list[tuple[str, str]]:
-    """How the examples matched, what was corrected, and which columns were left out."""
+    """Return lines on how the examples matched, what was corrected, and which columns were left out."""
     report, corrections = concept.report, concept.origin.corrections
     found = []
     for label, matching in ("Examples", report.matching), ("Negatives", report.negative_matching):
@@ -116,20 +112,25 @@ def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, 
 
 
 def _link_lines(concept: ConceptData) -> list[tuple[str, str]]:
-    """Those to the rule's own tables come first."""
+    """List the links that learning followed, with those to the rule's own tables first."""
     read = concept.rule.linked
     links = sorted(concept.report.links, key=lambda link: -((link.child in read) + (link.parent in read)))
-    texts = [printable(link.text) + " (guessed)" * (link.basis == "guessed") for link in links[:_MAX_LINKS]]
+    texts = [
+        printable(link.text) + (" (guessed)" if link.basis == "guessed" else "")
+        for link in links[:_MAX_LINKS]
+    ]
     if rest := links[_MAX_LINKS:]:
         guessed = sum(link.basis == "guessed" for link in rest)
-        texts.append(f"and {len(rest):,} more, of which {guessed:,} guessed; --json lists them all")
+        whole = option("json") if current_reader() == "shell" else "report.links"
+        texts.append(f"and {len(rest):,} more, of which {guessed:,} guessed; {whole} lists them all")
     lines = [("" if number else "Links", text) for number, text in enumerate(texts)]
     return lines + _by_reason("Skipped", concept.report.skipped)
 
 
 def _unread_lines(report: Report) -> list[tuple[str, str]]:
     names = listed([printable(name) for name in report.unread], _MAX_NAMES)
-    return [("Not read", f"linked tables ({names}); --related learns from them too")] if names else []
+    step = f"{option('related', True)} learns from them too"
+    return [("Not read", f"linked tables ({names}); {step}")] if names else []
 
 
 def matching_lines(label: str, matching: Matching) -> list[tuple[str, str]]:
@@ -140,7 +141,7 @@ def matching_lines(label: str, matching: Matching) -> list[tuple[str, str]]:
 
 
 def notebook_html(concept: ConceptData) -> str:
-    """A fragment that takes its colours from the notebook around it."""
+    """Return an HTML fragment that takes its colours from the notebook around it."""
     rows = [
         *figures(concept),
         *provenance(concept),

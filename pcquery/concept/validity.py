@@ -3,7 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
-from pcquery.concept.records import Audit, ConceptData, ExampleSource, Promise
+from pcquery.concept.records import ConceptData, Promise
 from pcquery.limits import MAX_TOP
 from pcquery.rules.columns import Value, ValueType
 from pcquery.rules.conditions import Condition, Range
@@ -14,7 +14,7 @@ from pcquery.rules.scorecard import Scorecard
 MAX_STORED_CLAUSES = 2_000
 MAX_STORED_CONDITIONS = 20_000
 MAX_STORED_LINES = 200
-MAX_POINTS = 100_000  # of a line, so that a score fits 32 bits
+MAX_POINTS = 100_000  # With no more in one line, a score fits 32 bits.
 
 _NUMBER = (int, float, Decimal)
 _CONSTANTS: dict[ValueType, tuple[type, ...]] = {
@@ -26,13 +26,12 @@ _CONSTANTS: dict[ValueType, tuple[type, ...]] = {
 
 
 class DamageError(Exception):
-    """What is wrong with a concept, as the middle of a sentence."""
+    """Its message says what is wrong with a concept, as the middle of a sentence."""
 
 
 def check_concept(concept: ConceptData) -> None:
     report, origin = concept.report, concept.origin
-    corrections = origin.corrections
-    others = [origin.uncorrected or Rule(), corrections.bans, *(other.rule for other in report.alternatives)]
+    others = [origin.uncorrected or Rule(), origin.bans, *(other.rule for other in report.alternatives)]
     for rule in (concept.rule, origin.allowed, origin.unpicked or Rule(), *others):
         _check_rule(rule)
     if concept.scorecard is not None:
@@ -44,14 +43,8 @@ def check_concept(concept: ConceptData) -> None:
         or not 0 <= (concept.promise or Promise()).precision <= 1
     ):
         raise DamageError("its least score, or the precision that it promises, is out of range")
-    audit = concept.audit or Audit()
-    answered = [
-        rows for each in (origin.answers, audit.answers, audit.earlier) for rows in (each.yes, each.no)
-    ]
-    more = (origin.source or ExampleSource()).more
-    for rows in (origin.examples, origin.negatives, corrections.added, corrections.removed, more, *answered):
-        if any(len(row) != len(rows.columns) for row in rows.values):
-            raise DamageError("a remembered row does not fit its columns")
+    if any(len(row) != len(label.rows.columns) for label in origin.labels for row in label.rows.values):
+        raise DamageError("a remembered row does not fit its columns")
     shares = [report.recall, report.fidelity, *(report.recall_interval or ())]
     shares += [share for other in report.alternatives for share in (other.share, other.recall)]
     counts = (report.rows, report.selected, report.examples, report.covered)
@@ -105,6 +98,7 @@ def _is_coherent(feature: Feature) -> bool:
 
 
 def _suits(condition: Condition, feature: Feature) -> bool:
+    """Say whether the kind and the constants of a condition suit its feature."""
     named = condition.constants
     if isinstance(condition, Range) and ((condition.outside and len(named) < 2) or feature.role == "tags"):
         return False
@@ -114,6 +108,7 @@ def _suits(condition: Condition, feature: Feature) -> bool:
 
 
 def fits(value: Value, kind: ValueType) -> bool:
+    """Say whether a constant can be compared with values of this type."""
     allowed = _CONSTANTS[kind]
     if isinstance(value, Decimal):
         return allowed is _NUMBER and not value.is_nan() and abs(value.adjusted()) < 400

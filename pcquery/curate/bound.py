@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,11 @@ from pcquery.arrow.arrays import Cells, column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import check_schema, passing, selected
 from pcquery.concept.concept import Concept
+from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
-from pcquery.concept.records import Rows
-from pcquery.data.examples.finding import python_values, row_labels, scalars
+from pcquery.curate.results import Row
+from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
 from pcquery.data.fetching import linked_rows, passing_in
@@ -37,21 +38,12 @@ from pcquery.rules.rule import Feature, Rule, whole_text
 from pcquery.rules.text import folded, listed, literal
 
 _REVIEWED_ROWS = 20_000
-_REVIEWED_LINKED_ROWS = 5_000  # where each brings its linked rows
-
-
-class Row(TypedDict):
-    key: dict[str, Any]
-    title: str  # from the columns that name a row, such as title and artist
-    cells: dict[str, Any]  # of the features that the rule tests, by their labels
-    fails: list[int]  # the clauses, counted from 1
-    score: NotRequired[int]  # where rows are listed by it
-    reference: NotRequired[str]  # where a person is asked about it: how a sheet of answers names it
+_REVIEWED_LINKED_ROWS = 5_000  # Here each row brings its linked rows.
 
 
 @dataclass(frozen=True)
 class BoundConcept:
-    """A concept with a table that has its columns. What is read from the table is read once."""
+    """A bound concept has a table with its columns. What it reads from that table, it reads once."""
 
     source: Source
     concept: Concept
@@ -62,7 +54,7 @@ class BoundConcept:
 
     @classmethod
     def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
-        """On the table that it was learned on."""
+        """Bind a concept to the table that it was learned on."""
         return cls(table_of(tables, concept), concept)
 
     @property
@@ -75,21 +67,22 @@ class BoundConcept:
 
     @property
     def nothing(self) -> pa.Table:
+        """Return a table of no rows, with the columns of the source."""
         return self.source.schema.empty_table()
 
     @cached_property
     def query(self) -> Query:
-        """Of the concept's view."""
+        """Return the query of the concept's view."""
         return query_of(self.concept)
 
     @cached_property
     def members(self) -> Source:
-        """The rows of the view, which a `Ranking` may make other than the rule's."""
+        """Return the rows of the view, which a `Ranking` may make other than the rule's."""
         return members(self.source, self.query)
 
     @cached_property
     def ranked(self) -> Query | None:
-        """The view's query with a score, unless there is none that this table can work out."""
+        """Return the view's query with a score, unless there is none that this table can work out."""
         with suppress(InputError):
             ties = tuple(each for each in self.concept.origin.identity if each.name in self.source.stored)
             score_in(self.source, score := score_of(self.concept))
@@ -97,7 +90,7 @@ class BoundConcept:
         return None
 
     def in_view(self, rows: pa.Table) -> np.ndarray:
-        """Whether each of these rows of the table is in the view."""
+        """Say for each of these rows of the table whether it is in the view."""
         if self.query.top is None:
             return np.asarray(selected(self.query, rows, linked_rows(self.source, self.query.needs, rows)))
         own, theirs = np.split(row_labels(rows.select(self._top.schema.names), self._top), [len(rows)])
@@ -105,12 +98,12 @@ class BoundConcept:
 
     @cached_property
     def _top(self) -> pa.Table:
-        """Rows that agree in these columns agree in their place in the order."""
+        """Fetch the top's rows, in the columns that decide a row's place in the order."""
         return self.members.only(column.name for column in self.query.needs.inputs).head(None)
 
     @cached_property
     def population(self) -> Source:
-        """The rows that learning chose from."""
+        """Return the rows that learning chose from."""
         return population_of(self.source, self.concept.origin)
 
     @cached_property
@@ -119,7 +112,7 @@ class BoundConcept:
 
     @cached_property
     def key(self) -> tuple[str, ...]:
-        """The key that was given or declared, or else a column that looks like one."""
+        """Return the key that was given or declared, or else a column that looks like one."""
         known = self.concept.origin.key or self.source.primary_key
         if known and set(known) <= set(self.source.schema.names):
             return known
@@ -127,13 +120,13 @@ class BoundConcept:
 
     @cached_property
     def excluded(self) -> list[str]:
-        """The excluded columns that the table has."""
+        """Return the excluded columns that the table has."""
         names = set(map(folded, self.options.exclude))
         return [name for name in self.source.schema.names if folded(name) in names]
 
     @cached_property
     def titles(self) -> list[str]:
-        """A song is known as ``Artist - Title``, so its album is left out."""
+        """Return the columns that name a row. A song is ``Artist - Title``, without its album."""
         names = [name for name in title_columns(self.sample) if name not in self.key]
         names.sort(key=lambda name: "artist" not in name.lower())
         return [name for name in names if "album" not in name.lower()] if len(names) > 2 else names
@@ -143,19 +136,27 @@ class BoundConcept:
         return self.recall(self.concept.origin.examples)
 
     def recall(self, rows: Rows) -> pa.Table:
-        """The remembered rows that the table still holds."""
-        telling = self._telling(rows)
-        return match_examples(self.source, telling).rows if telling.columns else self.nothing
+        """Fetch the remembered rows that the table still holds."""
+        named = self.by_fewest_columns(rows)
+        return match_examples(self.source, named).rows if named.columns else self.nothing
 
     def lost(self, rows: Rows) -> tuple[str, ...]:
-        """The remembered rows that the table no longer holds, as a person would know them."""
-        telling = self._telling(rows)
-        if not telling.columns:
+        """Name the remembered rows that the table no longer holds, as a person would know them."""
+        named = self.by_fewest_columns(rows)
+        if not named.columns:
             return tuple(str(row[0]) for row in rows.values)
-        return match_examples(self.source, telling).matching.missed
+        return match_examples(self.source, named).matching.missed
+
+    def finds_in(self, remembered: Rows, rows: pa.Table) -> list[bool]:
+        """Say for each remembered row whether it is one of these rows of the table."""
+        named = self.by_fewest_columns(remembered)
+        if not (named.columns and named.values):
+            return [False] * len(remembered.values)
+        own, theirs = np.split(row_labels(typed_cells(self.source, named), rows), [len(named.values)])
+        return np.isin(own, theirs).tolist()
 
     def remember(self, rows: pa.Table) -> Rows:
-        """By the key, and by as few other cells as will do."""
+        """Name rows of the table by the key, and by as few other cells as will do."""
         key = (
             self.concept.origin.key
             if self.concept.origin.key == self.key
@@ -165,8 +166,11 @@ class BoundConcept:
             return Rows()
         return remember(rows, telling_columns(self.source, self.sample, rows, key, self.excluded))
 
-    def _telling(self, rows: Rows) -> Rows:
-        """Release 0.1 stored whole rows, which any update would lose. An identifier among the cells does."""
+    def by_fewest_columns(self, rows: Rows) -> Rows:
+        """Name remembered rows by as few of their cells as still find them in this table.
+
+        Each further cell is one more that an update could change. No columns are left if the key is gone.
+        """
         names = [name for name in rows.columns if name in self.source.schema.names]
         if len(names) > 1 and not self.concept.origin.key:
             names = list(identifier(self.sample.select(names), self.excluded)) or [
@@ -177,7 +181,7 @@ class BoundConcept:
         return rows.only(names)
 
     def find(self, keys: Sequence[Any]) -> pa.Table:
-        """The rows that a person names one by one, by key or by title. Each must be found."""
+        """Fetch the rows that a person names one by one, by key or by title. Each must be found."""
         entries = list(keys)
         if len(self.key) > 1 and all(isinstance(entry, str) and entry.isprintable() for entry in entries):
             parts = list(csv.reader(entries, skipinitialspace=True))
@@ -190,11 +194,11 @@ class BoundConcept:
         return matched.rows
 
     def some(self, rule: Rule, count: int) -> pa.Table:
-        """A few of the rows that pass a rule, the same ones each time."""
+        """Fetch a few of the rows that pass a rule, the same ones each time."""
         return self.spread(self.source.within(rule).sample(count, key=self.key), count)
 
     def spread(self, rows: pa.Table, count: int) -> pa.Table:
-        """At most `count` of these rows, from first to last."""
+        """Pick at most `count` of these rows, evenly from the first key to the last."""
         places = np.linspace(0, len(rows), min(count, len(rows)), endpoint=False)
         return self.in_order(rows).take(places.astype(int))
 
@@ -204,17 +208,21 @@ class BoundConcept:
         return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names])) if names else rows
 
     def without(self, rows: pa.Table, others: pa.Table) -> pa.Table:
-        """Both come from the table, so whole rows are compared: a key may be missing or repeated."""
+        """Drop the rows that are among the others. Both come from the table."""
+        return rows.filter(~self.is_among(rows, others))
+
+    def is_among(self, rows: pa.Table, others: pa.Table) -> np.ndarray:
+        """Say for each row whether it is among the others. Keys may repeat, so all cells are compared."""
         usable = [field.name for field in rows.schema if column_type(field)]
         own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
-        return rows.filter(~np.isin(own, theirs))
+        return np.isin(own, theirs)
 
     def passing(self, rows: pa.Table, rule: Rule | None = None) -> Cells:
-        """Whether each of these rows of the table passes the concept's rule, or another."""
+        """Say for each of these rows of the table whether it passes the concept's rule, or another."""
         return passing_in(self.source, rule or self.rule, rows)
 
     def verdicts(self, rows: pa.Table, linked: LinkedRows | None = None) -> list[list[bool]]:
-        """For each row, whether it passes each clause."""
+        """Say for each row whether it passes each clause."""
         linked = linked or linked_rows(self.source, self.rule, rows)
         passed = [
             passing(self.rule.having((clause,)), rows, linked).to_pylist() for clause in self.rule.clauses
@@ -222,7 +230,7 @@ class BoundConcept:
         return [[column[number] for column in passed] for number in range(len(rows))]
 
     def shown(self, rows: pa.Table, also: Sequence[Feature] = ()) -> list[Row]:
-        """Rows with the cells that the rule tests, and then those of other features."""
+        """Describe rows for a person, with the cells that the rule tests and then those of other features."""
         keys = {name: scalars(rows[name]).to_pylist() for name in self.key}
         titles = [scalars(rows[name]).to_pylist() for name in self.titles]
         labels = self.rule.labels()
@@ -234,16 +242,8 @@ class BoundConcept:
             label: shown_values(feature.expression, rows, linked) for label, feature in features.items()
         }
         for label, feature in features.items():
-            if (
-                isinstance(feature.expression, Summary) and feature.role == "tags"
-            ):  # many, so the rule's go first
-                named = {
-                    tag
-                    for each in self.rule.conditions()
-                    if each.feature == feature.name
-                    for tag in each.constants
-                }
-                tested[label] = [sorted(tags, key=lambda tag: tag not in named) for tags in tested[label]]
+            if isinstance(feature.expression, Summary) and feature.role == "tags":
+                tested[label] = self._with_tested_tags_first(feature, tested[label])
         return [
             Row(
                 key={name: json_cell(column[number]) for name, column in keys.items()},
@@ -254,6 +254,17 @@ class BoundConcept:
             for number, verdicts in enumerate(self.verdicts(rows, linked))
         ]
 
+    def _with_tested_tags_first(self, feature: Feature, cells: list[list[str]]) -> list[list[str]]:
+        """Linked rows give many tags, of which only the first few are printed."""
+        conditions = (test for test in self.rule.conditions() if test.feature == feature.name)
+        tested = {tag for condition in conditions for tag in condition.constants}
+        return [sorted(tags, key=lambda tag: tag not in tested) for tags in cells]
+
+
+def typed_cells(source: Source, rows: Rows) -> pa.Table:
+    """Convert remembered rows to the types that their columns have now. A cell that does not fit is null."""
+    return as_in(source, pa.table(list(map(column_of, zip(*rows.values, strict=True))), names=rows.columns))
+
 
 def table_of(tables: Tables, concept: Concept) -> Source:
     if not concept.origin.table:
@@ -262,7 +273,7 @@ def table_of(tables: Tables, concept: Concept) -> Source:
 
 
 def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> list[Any]:
-    """A text rather than all its pieces, and a weekday or a month by its name."""
+    """Return the values to show: a text rather than all its pieces, and a weekday or a month by its name."""
     values = python_values(linked.values(whole_text(expression), rows))
     if (
         not isinstance(expression, Summary)

@@ -1,4 +1,4 @@
-"""A stored concept, brought up to date with a table whose columns were renamed since."""
+"""Bringing a stored concept up to date with a table whose columns were renamed since."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.records import Corrections, Rows
+from pcquery.concept.labels import Rows, with_rows
 from pcquery.data.profile.column_names import column_signature, renamings
 from pcquery.data.source import Source
 from pcquery.notices import warn
@@ -17,6 +17,7 @@ from pcquery.sql.read.trees import read_expression, read_predicate
 
 
 def followed(concept: Concept, source: Source) -> Concept:
+    """Rename the columns of a concept as the table has renamed them, with a warning for each."""
     origin = concept.origin
     if not (names := renamings(origin.columns, source.schema)):
         return concept
@@ -25,13 +26,10 @@ def followed(concept: Concept, source: Source) -> Concept:
     by_folded = {folded(old): new for old, new in names.items()}
 
     def new_name(name: str) -> str:
-        column, dot, keys = name.partition(".")  # of a field
+        column, dot, keys = name.partition(".")  # The name may be that of a field.
         return by_folded.get(folded(name)) or by_folded.get(folded(column), column) + dot + keys
 
-    def rows(stored: Rows) -> Rows:
-        return Rows(tuple(map(new_name, stored.columns)), stored.values)
-
-    options, corrections = origin.options and origin.options.renamed(new_name), origin.corrections
+    options = origin.options and origin.options.renamed(new_name)
     if options:
         options = replace(
             options,
@@ -44,29 +42,23 @@ def followed(concept: Concept, source: Source) -> Concept:
     origin = replace(
         origin,
         key=tuple(map(new_name, origin.key)),
-        examples=rows(origin.examples),
-        negatives=rows(origin.negatives),
+        labels=with_rows(
+            origin.labels, lambda label: Rows(tuple(map(new_name, label.rows.columns)), label.rows.values)
+        ),
+        bans=_renamed(origin.bans, names),
         options=options,
         uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
-        corrections=Corrections(
-            rows(corrections.added), rows(corrections.removed), _renamed(corrections.bans, names)
-        ),
         columns=column_signature(source.schema),
         identity=tuple(replace(each, name=names.get(each.name, each.name)) for each in origin.identity),
         allowed=_renamed(origin.allowed, names),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
-        answers=origin.answers.changed(rows),
-        source=origin.source and replace(origin.source, more=rows(origin.source.more)),
     )
-    audit = concept.audit
     others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
     return replace(
         concept,
         rule=_renamed(concept.rule, names),
         report=replace(concept.report, alternatives=others),
         origin=origin,
-        audit=audit
-        and replace(audit, answers=audit.answers.changed(rows), earlier=audit.earlier.changed(rows)),
         scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
     )
 

@@ -12,16 +12,19 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pcquery.concept.codec import from_json_value, to_json_value
+from pcquery.concept.labels import Rows
 from pcquery.concept.precision import fingerprint
-from pcquery.concept.records import Rows
 from pcquery.concept.validity import DamageError
 from pcquery.curate.bound import BoundConcept
+from pcquery.curate.labelling import Judged
 from pcquery.errors import InputError
-from pcquery.notices import warn
+from pcquery.notices import operation, warn
 from pcquery.rules.text import counted
 
 PREFIX = "pcq_"
-_FINGERPRINT = 8  # characters of it
+_FINGERPRINT_LENGTH = 8
+
+SheetAnswers = Sequence[tuple[str, bool | None]]  # Each row has its reference, and None if it was skipped.
 
 
 @dataclass(frozen=True)
@@ -50,24 +53,24 @@ class Reference:
 
 
 def references(bound: BoundConcept, name: str, rows: pa.Table) -> Iterator[str]:
-    known, mark = bound.remember(rows), fingerprint(bound.concept)[:_FINGERPRINT]
-    return (str(Reference(_bare(name), mark, Rows(known.columns, (row,)))) for row in known.values)
+    known, mark = bound.remember(rows), fingerprint(bound.concept)[:_FINGERPRINT_LENGTH]
+    return (str(Reference(_unqualified(name), mark, Rows(known.columns, (row,)))) for row in known.values)
 
 
-def sheet_rows(
-    bound: BoundConcept, name: str, answers: Sequence[tuple[str, bool]], *, same_rule: bool
-) -> list[pa.Table]:
-    """The rows that a sheet says yes to, and no. An audit needs a sheet of the `same_rule`."""
+def sheet_rows(bound: BoundConcept, name: str, answers: SheetAnswers, *, same_rule: bool) -> Judged:
+    """Fetch the rows that a sheet says yes and no to. An audit needs a sheet of the `same_rule`."""
     said: dict[Rows, bool] = {}
-    mark = fingerprint(bound.concept)[:_FINGERPRINT]
+    mark = fingerprint(bound.concept)[:_FINGERPRINT_LENGTH]
     for text, answer in answers:
+        if answer is None:
+            continue
         found = Reference.read(text)
-        if name and found.view and found.view != _bare(name):
+        if name and found.view and found.view != _unqualified(name):
             raise InputError(f"This sheet was drawn for {found.view!r}, not {name!r}; give it to that view.")
         if same_rule and found.fingerprint != mark:
             raise InputError(
                 "This sheet was drawn for an earlier rule, so it cannot tell this one's precision; "
-                "draw a new one, or learn from it with refine --answers."
+                f"draw a new one, or learn from it with {operation('refine', answers=...)}."
             )
         if said.setdefault(found.row, answer) != answer:
             cells = ", ".join(map(str, found.row.values[0]))
@@ -81,8 +84,8 @@ def sheet_rows(
         tables.append(pa.concat_tables([bound.nothing, *parts]))
     if lost := len(said) - sum(map(len, tables)):
         warn(f"The table no longer holds {counted(lost, 'row')} of the sheet, so those answers are not used.")
-    return tables
+    return Judged(*tables)
 
 
-def _bare(name: str) -> str:
+def _unqualified(name: str) -> str:
     return name.rpartition(".")[2].strip('"').casefold()

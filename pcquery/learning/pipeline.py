@@ -1,8 +1,6 @@
-"""The rows that are worth asking a person about.
+"""The pipeline from a table and its examples to a concept.
 
-Known negatives stay out, also where no condition worth its length tells them from the examples.
-
-From a table and its examples to a concept. The engine is imported only once learning starts.
+The kernels are imported only once learning starts, since numba is slow to load.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,9 +13,10 @@ import pyarrow as pa
 
 from pcquery.concept.applying import filtered, mask
 from pcquery.concept.concept import Concept
+from pcquery.concept.labels import Label, Labels, Rows, without_empty
 from pcquery.concept.options import Options
 from pcquery.concept.precision import recall_interval
-from pcquery.concept.records import Alternative, Answers, Origin, Report, Rows
+from pcquery.concept.records import Alternative, Origin, Report
 from pcquery.data.examples.identity import identity_columns
 from pcquery.data.examples.matching import remember
 from pcquery.data.link_names import is_readable
@@ -34,7 +33,7 @@ from pcquery.learning.linking import place_of, unread_tables
 from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import TrainingData, load_training_data
-from pcquery.notices import progress, warn
+from pcquery.notices import option, progress, warn
 from pcquery.rules.conditions import NoneOf
 from pcquery.rules.rule import Rule
 from pcquery.rules.simplify import close, simplify
@@ -42,47 +41,15 @@ from pcquery.rules.text import counted, folded
 from pcquery.sql.read.trees import read_expression
 
 
-def keeping_out(rules: Sequence[Rule], data: TrainingData, options: Options) -> tuple[int, Rule, list[str]]:
-    """The first of these rules that fits the cap once it names the negatives that it would select."""
-    refused = pa.concat_tables([data.negatives, data.no])
-    for place, rule in enumerate(rules):
-        inside = remember(filtered(rule, refused, data.linked), data.identity)
-        named = naming_out(rule, inside, data.sample.schema)
-        if named.size <= (options.max_conditions or named.size):
-            count = len(filtered(rule, data.negatives, data.linked))
-            note = f"The rule names {counted(count, 'negative')} that it could not tell from the examples."
-            return place, named, [note] * bool(count)
-    raise InputError("No rule within max_conditions keeps all the negatives out; raise it, or give a key.")
-
-
-def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
-    """The rule, and not these rows."""
-    if not rows.values:
-        return rule
-    keys = tuple(feature_for(schema.field(name)) for name in rows.columns)
-    clauses = tuple(
-        tuple(
-            NoneOf(name, (), False) if value is None else NoneOf(name, (value,), True)
-            for name, value in zip(rows.columns, row, strict=True)
-        )
-        for row in rows.values
-    )
-    return Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
-
-
 def learn_from(source: Source, given: GivenExamples, options: Options) -> Concept:
     """Learn a concept, and issue its warnings."""
-    return _learned(source, given, options, None)[0]
+    return relearn(source, given, options, None)[0]
 
 
-def relearn(source: Source, origin: Origin, standing: Standing | None) -> tuple[Concept, str]:
-    """Learn again from what is stored, without the corrections. Say why the standing rule changed or not."""
-    return _learned(source, GivenExamples.of(origin), options_of(origin, source), standing)
-
-
-def _learned(
+def relearn(
     source: Source, given: GivenExamples, options: Options, standing: Standing | None
 ) -> tuple[Concept, str]:
+    """Learn a concept, starting from the rule that stands if there is one. Also say why it changed or not."""
     data = load_training_data(source, given, options)
     encoded = encode(data, options.seed, fine=options.method == "contrast")
     # numba is imported only now, so that a mistake in the input is refused without that wait.
@@ -97,7 +64,11 @@ def _learned(
         rule = simplify(plainest(encoded.codebook.decode(cnf), data))
         return close(rule) if options.closed else rule
 
-    rule, others, reason = finished(fit.cnf), [(finished(cnf), each) for cnf, each in fit.alternatives], ""
+    rule, others, reason = (
+        finished(fit.cnf),
+        [(finished(cnf), recall) for cnf, recall in fit.alternatives],
+        "",
+    )
     if standing is not None:
         steady = steadied(standing, rule, chances, encoded, data, options)
         reason = steady.reason
@@ -110,11 +81,15 @@ def _learned(
     )
     for warning in concept.report.warnings:
         warn(warning)
-    return replace(concept, scorecard=card, origin=replace(concept.origin, source=given.whence())), reason
+    return replace(
+        concept, scorecard=card, origin=replace(concept.origin, source=given.rereadable_source())
+    ), reason
 
 
 def options_of(origin: Origin, source: Source) -> Options:
-    """Without the columns that the table has lost, and the formulas that read them."""
+    """Return the stored options, without the columns that the table has lost and the formulas that read
+    them.
+    """
     options, schema = origin.options or Options(), source.schema
     derive = {}
     for title, sql in options.derive.items():
@@ -125,7 +100,7 @@ def options_of(origin: Origin, source: Source) -> Options:
             warn(f"The formula {title!r} reads a column that is gone, so it is not used; restore the column.")
     held = {*map(folded, schema.names), *map(folded, derive)}
     options = replace(
-        options, derive=derive, links=tuple(each for each in options.links if is_readable(each, source))
+        options, derive=derive, links=tuple(link for link in options.links if is_readable(link, source))
     )
 
     def is_there(name: str) -> bool:
@@ -145,14 +120,11 @@ def _concept(
     best: Rule,
     others: list[tuple[Rule, float | None]],
 ) -> Concept:
-    """From the best rule, and the others of other lengths, each with its recall."""
-
-    def remembered(rows: pa.Table) -> Rows:
-        return remember(rows, data.identity).in_order() if len(rows) else Rows()
+    """Make the concept of the best rule. The others are of other lengths, and each comes with its recall."""
 
     progress("Counting the rows")
     candidates = [(best, fit.recall), *reversed(others)]
-    place, learned, notes = keeping_out([rule for rule, _ in candidates], data, options)
+    place, learned, notes = _keeping_negatives_out([rule for rule, _ in candidates], data, options)
     selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])
     examples = data.matching.matched if data.named else len(data.examples)
     covered = round(examples * np.asarray(mask(learned, data.examples, data.linked)).mean())
@@ -170,7 +142,7 @@ def _concept(
         recall=recall,
         recall_interval=None
         if recall is None
-        else recall_interval(recall, independent, fit.is_crisp * covered / examples),
+        else recall_interval(recall, independent, covered / examples if fit.is_crisp else 0),
         fidelity=None if place else fit.fidelity,
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
@@ -179,65 +151,98 @@ def _concept(
         ),
         matching=data.matching,
         negative_matching=data.negative_matching,
-        left_out=tuple(each for each in data.features.left_out if each[0] not in tested),
+        left_out=tuple((name, why) for name, why in data.features.left_out if name not in tested),
         links=data.linking.links if data.linking else (),
         skipped=data.linking.skipped if data.linking else (),
         unread=() if options.related else unread_tables(data.source, data.answer_tables),
         curve=fit.curve,
     )
-    said = (
+    warnings = (
         *data.warnings,
         *fit.warnings,
         *notes,
         *cautions(learned, report, data, encoded.codebook, encoded.problem),
         *(kind_hints(data.further.take(encoded.examples[1]), encoded.problem) if data.further else ()),
     )
+    answer_tables = data.answer_tables if options.related else ()
     origin = Origin(
         table=data.source.name,
         key=data.key,
-        examples=remembered(data.examples),
-        negatives=remember(data.negatives, data.identity).in_order(),
-        options=replace(
-            options, exclude=(*options.exclude, *data.named, *data.answer_tables * options.related)
-        ),
+        labels=_labels(data),
+        options=replace(options, exclude=(*options.exclude, *data.named, *answer_tables)),
         columns=column_signature(data.source.schema),
         identity=identity_columns(data.source.schema, (*data.key, *data.identity)),
         allowed=data.population.bare(),
         unpicked=data.unpicked,
-        answers=Answers(yes=remembered(data.yes), no=remembered(data.no)),
     )
-    return Concept(data.population & learned, replace(report, warnings=said), origin)
+    return Concept(data.population & learned, replace(report, warnings=warnings), origin)
+
+
+def _labels(data: TrainingData) -> Labels:
+    return without_empty(
+        [
+            Label.now("list", True, remember(data.examples, data.identity)),
+            Label.now("list", False, remember(data.negatives, data.identity)),
+            Label.now("answer", True, remember(data.yes, data.identity)),
+            Label.now("answer", False, remember(data.no, data.identity)),
+        ]
+    )
+
+
+def _keeping_negatives_out(
+    rules: Sequence[Rule], data: TrainingData, options: Options
+) -> tuple[int, Rule, list[str]]:
+    """Pick the first rule that fits the cap once it names the negatives that it would select.
+
+    So known negatives stay out, also where no condition worth its length tells them from the examples.
+    """
+    refused = pa.concat_tables([data.negatives, data.no])
+    for place, rule in enumerate(rules):
+        inside = remember(filtered(rule, refused, data.linked), data.identity)
+        named = naming_out(rule, inside, data.sample.schema)
+        if named.size <= (options.max_conditions or named.size):
+            count = len(filtered(rule, data.negatives, data.linked))
+            note = f"The rule names {counted(count, 'negative')} that it could not tell from the examples."
+            return place, named, [note] if count else []
+    raise InputError(
+        f"No rule within {option('max_conditions')} keeps all the negatives out; raise it, or give a key."
+    )
+
+
+def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
+    """Add clauses to a rule that keep these rows out."""
+    if not rows.values:
+        return rule
+    keys = tuple(feature_for(schema.field(name)) for name in rows.columns)
+    clauses = tuple(
+        tuple(
+            NoneOf(name, (), False) if value is None else NoneOf(name, (value,), True)
+            for name, value in zip(rows.columns, row, strict=True)
+        )
+        for row in rows.values
+    )
+    return Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
 
 
 @dataclass(frozen=True)
 class Pool:
+    """These rows are worth asking a person about."""
+
     rows: pa.Table
     next: Callable[
         [Mapping[int, bool | None]], int | None
-    ]  # the place of a row, given what was said of others
+    ]  # It picks a row's place, given the answers so far.
 
 
-def doubtful_rows(source: Source, origin: Origin, allowed: Callable[[pa.Table], np.ndarray]) -> Pool:
-    """Only those that are `allowed`, and that no person has spoken of."""
+def doubtful_rows(
+    source: Source, given: GivenExamples, options: Options, may_ask: Callable[[pa.Table], np.ndarray]
+) -> Pool:
+    """Return the rows whose answers would tell the most, of those that may be asked about."""
     from pcquery.learning.kernels.answers.asking import Questions
     from pcquery.learning.kernels.scoring.chances import estimate_chances
 
-    options = options_of(origin, source)
-    encoded = encode(load_training_data(source, GivenExamples.of(origin), options), options.seed, fine=True)
+    encoded = encode(load_training_data(source, given, options), options.seed, fine=True)
     chances = estimate_chances(encoded.problem, options.seed)
     fetched = encoded.fetched_rows()
-    rows, corrections, answers = fetched.take(chances.rows.sample.places), origin.corrections, origin.answers
-    fresh = allowed(rows)
-    for known in (
-        origin.examples,
-        origin.negatives,
-        corrections.added,
-        corrections.removed,
-        answers.yes,
-        answers.no,
-    ):
-        if known.values and set(known.columns) <= set(rows.schema.names):
-            told = set(known.values)
-            fresh = fresh & [row not in told for row in remember(rows, known.columns).values]
-    questions = Questions.of(chances, fresh)
+    questions = Questions.of(chances, may_ask(fetched.take(chances.rows.sample.places)))
     return Pool(fetched.take(questions.places), questions.next)

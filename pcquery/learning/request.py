@@ -1,64 +1,51 @@
-"""What a caller hands to learning. Nothing heavy is imported, so that mistakes are refused at once."""
+"""The examples as a caller gives them. Nothing heavy is imported, so that mistakes are refused at once."""
 
-import inspect
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
-from pcquery.concept.options import Options, check_option_names
-from pcquery.concept.records import Answers, ExampleSource, Origin
+from pcquery.concept.labels import Answers
+from pcquery.concept.records import ExampleSource
+from pcquery.declarations import declare
+from pcquery.errors import UsageError
+from pcquery.notices import option
 from pcquery.rules.links import Link
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GivenExamples:
-    """The examples before they are matched with rows. `learn` describes each field."""
+    """These examples have not been matched with rows yet. `pcquery.learn` describes each option."""
 
-    positives: Any = None
-    positives_where: str | None = None
-    key: str | Sequence[str] | None = None
-    negatives: Any = None
-    encoding: str | None = None
-    tables: tuple[str, ...] = ()  # that the examples or the negatives were read from
-    declared: tuple[Link, ...] = ()  # the foreign keys of the table that the positives were read from
+    positives: Any = declare(
+        "text", "The examples: keys, names, rows or a playlist.", metavar="FILE|TABLE|SELECT"
+    )
+    positives_where: str | None = declare("text", "Or the rows that pass this predicate.", metavar="SQL")
+    key: tuple[str, ...] = declare(
+        "columns", "What tells rows apart; several for a composite key.", default=()
+    )
+    negatives: Any = declare("text", "Rows known not to belong.", metavar="FILE|TABLE")
+    encoding: str | None = declare("text", "Of text files, where the guess is wrong.", metavar="NAME")
+
+    # The service fills in the rest, as it opens the examples or reads a stored concept.
+    tables: tuple[str, ...] = ()  # The examples or the negatives were read from these.
+    foreign_keys: tuple[Link, ...] = ()  # The table of the examples declares these.
     answers: Answers = field(default_factory=Answers)
-    source: ExampleSource | None = None  # where that is not plain from the positives themselves
+    source: ExampleSource | None = None
 
-    def whence(self) -> ExampleSource | None:
-        if self.source or (
-            self.positives_where is None and not isinstance(self.positives, str | os.PathLike)
-        ):
+    def __post_init__(self) -> None:
+        if (self.positives is None) == (self.positives_where is None):
+            raise UsageError(
+                f"Learning needs examples; give either {option('positives')} or {option('positives_where')}, "
+                "and not both."
+            )
+
+    def rereadable_source(self) -> ExampleSource | None:
+        """Return where the examples can be read again. A list in memory has no such place."""
+        if self.source:
             return self.source
         if self.positives_where is not None:
             return ExampleSource(form="where", text=self.positives_where)
-        path = os.path.abspath(os.path.expanduser(self.positives))
-        return ExampleSource(form="file", text=path, encoding=self.encoding)
-
-    @classmethod
-    def of(cls, origin: Origin) -> "GivenExamples":
-        """Those that a concept remembers."""
-        negatives = origin.negatives if origin.negatives.values else None
-        return cls(origin.examples, None, origin.key, negatives, answers=origin.answers, source=origin.source)
-
-
-def split_arguments(**given: Any) -> tuple[GivenExamples, Options]:
-    """The keyword arguments of `learn`, as the shell and SQL collect them."""
-    examples = {each.name: given.pop(each.name) for each in fields(GivenExamples) if each.name in given}
-    return GivenExamples(**examples), Options.of(**given)
-
-
-def suggesting_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Answer a mistyped keyword with the nearest one, in place of Python's TypeError."""
-    known = list(inspect.signature(function).parameters)
-
-    @wraps(function)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        check_option_names(keywords, known)
-        return function(*arguments, **keywords)
-
-    return checked
+        if isinstance(self.positives, str | os.PathLike):
+            path = os.path.abspath(os.path.expanduser(self.positives))
+            return ExampleSource(form="file", text=path, encoding=self.encoding)
+        return None

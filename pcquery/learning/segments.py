@@ -19,23 +19,25 @@ from pcquery.errors import InputError, PCQueryError
 from pcquery.files.paths import format_of
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.request import GivenExamples
-from pcquery.notices import listening, progress, warn
+from pcquery.notices import listening, option, progress, warn
 from pcquery.rules.text import counted, folded, printable
 
 MAX_SEGMENTS = 200
 
 
 def segment_key(name: Any) -> str:
-    """Names that differ only in letter case, spaces or a full stop at the end are one segment."""
+    """Fold a name, so that those which differ only in letter case, spaces or a final full stop are one."""
     return folded(str(name)).rstrip(".")
 
 
 def segments_of(given: Any, by: str | None, source: Source, encoding: str | None) -> dict[Any, Any]:
-    """Each segment's examples."""
+    """Return each segment's examples, by its name."""
     if files := _lists_in(given):
         return {path.stem: path for path in files}
     if by is None:
-        raise InputError("Segments need a column of the examples that names them; give it as by.")
+        raise InputError(
+            f"Segments need a column of the examples that names them; give it as {option('by', ...)}."
+        )
     table = read_entries(given, [*source.schema.names, by], "example", encoding)
     if not isinstance(table, pa.Table) or len({*table.schema.names} - {LINE}) < 2:
         raise InputError(f"The examples need a column {by!r} beside the one that names each row; add it.")
@@ -53,22 +55,22 @@ def segments_of(given: Any, by: str | None, source: Source, encoding: str | None
 def learn_each(
     source: Source, given: GivenExamples, by: str | None, options: Options
 ) -> Iterator[tuple[Any, Concept | PCQueryError]]:
-    """Each segment with its concept, or with why it has none. The table is sampled and examined once."""
+    """Yield each segment with its concept, or with why it has none. The table is sampled only once."""
     segments = segments_of(given.positives, by, source, given.encoding)
     if not 0 < len(segments) <= MAX_SEGMENTS:
         raise InputError(
             f"The examples have {counted(len(segments), 'segment')}; give from 1 to {MAX_SEGMENTS}, "
             "each with a few rows."
         )
-    whence, source = given.whence(), source.remembering()
+    origin, source = given.rereadable_source(), source.remembering()
     named = [name for name in source.schema.names if by and folded(name) == folded(by)]
     options = replace(options, exclude=(*options.exclude, *named))
     tables = (*given.tables, given.positives.name) if isinstance(given.positives, Source) else given.tables
-    given = replace(given, tables=tables, declared=tuple(declared_links(given.positives, source)))
+    given = replace(given, tables=tables, foreign_keys=tuple(declared_links(given.positives, source)))
     for number, (name, positives) in enumerate(segments.items(), 1):
         progress(f"Segment {number} of {len(segments)}: {printable(str(name))}")
         own = (
-            whence and replace(whence, by=by, segment=str(name)) if isinstance(positives, pa.Table) else None
+            origin and replace(origin, by=by, segment=str(name)) if isinstance(positives, pa.Table) else None
         )
         outcome: Concept | PCQueryError
         with listening() as notices:
@@ -82,7 +84,7 @@ def learn_each(
 
 
 def overlaps(source: Source, concepts: dict[Any, Concept]) -> dict[Any, dict[Any, int]]:
-    """How many of each rule's rows each other rule selects too."""
+    """Count how many of each rule's rows each other rule selects too."""
     names, found = list(concepts), {name: dict[Any, int]() for name in concepts}
     for place, name in enumerate(names[:-1]):
         later = names[place + 1 :]
@@ -93,15 +95,15 @@ def overlaps(source: Source, concepts: dict[Any, Concept]) -> dict[Any, dict[Any
 
 
 def _lists_in(given: Any) -> list[Path]:
-    """A folder of Parquet files is one table."""
+    """Return the lists of examples in a folder. A folder of Parquet files is one table, and has none."""
     if not (isinstance(given, str | os.PathLike) and os.path.isdir(given)):
         return []
-    paths = sorted(each for each in Path(given).iterdir() if each.is_file() and each.name[0] not in "._~")
+    paths = sorted(path for path in Path(given).iterdir() if path.is_file() and path.name[0] not in "._~")
     lists = [
-        each
-        for each in paths
-        if each.suffix.lower() in PLAYLIST_SUFFIXES or format_of(each) in ("text", "workbook", "json")
+        path
+        for path in paths
+        if path.suffix.lower() in PLAYLIST_SUFFIXES or format_of(path) in ("text", "workbook", "json")
     ]
-    if len({each.stem for each in lists}) < len(lists):
+    if len({path.stem for path in lists}) < len(lists):
         raise InputError(f"Two lists in {os.fspath(given)!r} differ only in their suffix; rename one.")
     return lists

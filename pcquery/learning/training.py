@@ -13,7 +13,7 @@ from sqlglot import exp
 from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.concept.applying import filtered
-from pcquery.concept.options import Options, column_names
+from pcquery.concept.options import Options
 from pcquery.concept.records import Matching
 from pcquery.data.examples.identity import identifier, may_store, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
@@ -31,7 +31,7 @@ from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
 from pcquery.limits import SAMPLED_EXAMPLES
-from pcquery.notices import progress
+from pcquery.notices import option, progress
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
@@ -46,32 +46,43 @@ SAMPLE_CELLS = 8_000_000
 GROUPS = "groups the examples"
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """All that learning reads from a source, as Arrow."""
+@dataclass(frozen=True, kw_only=True)
+class MatchedExamples:
+    """These are the rows that the examples, the negatives and the answers name, within the population."""
 
-    source: Source  # narrowed to the population
-    population: Rule
-    rows: int  # in the population
     key: tuple[str, ...]
-    identity: tuple[str, ...]  # the columns by which the examples and negatives are remembered
-    named: tuple[str, ...]  # the columns that positives_where tests
-    sample: pa.Table
     examples: pa.Table
     negatives: pa.Table
-    yes: pa.Table  # these two were answers
+    yes: pa.Table
     no: pa.Table
     matching: Matching
     negative_matching: Matching | None
-    features: Features
     warnings: list[str]
+    named: tuple[str, ...]  # `positives_where` tests these columns.
+    several: tuple[str, ...]  # One entry of the list named several rows, which share these columns.
+    unpicked: Rule | None  # It is as in `Origin`.
+    further: pa.Table | None  # For each example, it has the list's cells that the table has no column for.
+
+    @property
+    def labelled(self) -> pa.Table:
+        return pa.concat_tables([self.examples, self.negatives, self.yes, self.no])
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData(MatchedExamples):
+    """This is all that learning reads from a source, as Arrow."""
+
+    source: Source  # It is narrowed to the population.
+    population: Rule
+    rows: int  # The population has so many.
+    identity: tuple[str, ...]  # The labelled rows are remembered by these columns.
+    sample: pa.Table
+    sample_size: int  # So many rows were asked for.
+    features: Features
     grouping: Grouping | None
-    sample_size: int  # that was asked for
-    linked: LinkedRows  # of all these rows
-    linking: Linking | None  # with `related`
-    answer_tables: tuple[str, ...]  # that gave the examples or the negatives
-    unpicked: Rule | None  # as in `Origin`
-    further: pa.Table | None  # for each example, the list's cells that the table has no column for
+    linking: Linking | None  # There is one only with `related`.
+    linked: LinkedRows  # These belong to the sample and to the labelled rows.
+    answer_tables: tuple[str, ...]  # They gave the examples or the negatives, so they are no evidence.
 
 
 def sample_size(source: Source) -> int:
@@ -79,20 +90,16 @@ def sample_size(source: Source) -> int:
 
 
 def load_training_data(source: Source, given: GivenExamples, options: Options) -> TrainingData:
-    positives, positives_where, encoding = given.positives, given.positives_where, given.encoding
-    if (positives is None) == (positives_where is None):
-        raise InputError("Learning needs examples; give either positives or positives_where, and not both.")
-    answers = _answer_tables(source, given, options)
-    by_table = TableOptions.split(
-        replace(options, exclude=(*options.exclude, *answers * options.related)), source
-    )
+    answer_tables = _answer_tables(source, given, options)
+    if options.related:
+        options = replace(options, exclude=(*options.exclude, *answer_tables))
+    by_table = TableOptions.split(options, source)
     options = by_table.main
     progress("Reading the table")
-    key = tuple(resolve(name, source.schema) for name in column_names(given.key))
+    given = replace(given, key=tuple(resolve(name, source.schema) for name in given.key))
     population = population_rule(source, options)
     narrowed = source.within(population) if options.where else source
-    rows = narrowed.count()
-    if not rows:
+    if not (rows := narrowed.count()):
         raise InputError(
             "No row passes the where condition; loosen it."
             if options.where
@@ -100,81 +107,121 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         )
 
     progress("Matching the examples")
-    named: tuple[str, ...] = ()
-    several: tuple[str, ...] = ()
-    further = None
     private = stored_names(options.exclude, source.schema)
-    if positives_where is None:
-        found = match_examples(
-            source, positives, key, encoding=encoding, private=private, links=given.declared
-        )
-        key, matching, matched = found.key, found.matching, found.rows
-        examples = _within(population, source, matched) if options.where else matched
-        liked, outside = len(examples), len(matched) - len(examples)
-        several, further = found.several, None if outside else found.further
-    else:
-        chosen, named = narrowed.satisfying(positives_where)
-        key, liked, outside = key or source.primary_key, chosen.count(), 0
-        examples, matching = chosen.sample(SAMPLED_EXAMPLES, options.seed, key), Matching(liked, liked)
-    _check_examples(liked, outside, rows)
-    warnings = [f"The where condition leaves out {counted(outside, 'example')}."] if outside else []
-
-    disliked, negative_matching = examples.slice(0, 0), None
-    if given.negatives is not None:
-        found = match_examples(
-            source, given.negatives, key, what="negative", encoding=encoding, private=private
-        )
-        disliked, negative_matching = _within(population, source, found.rows), found.matching
-
-    yes, no = (
-        _within(population, source, match_examples(source, each, key).rows) if each.values else examples[:0]
-        for each in (given.answers.yes, given.answers.no)
-    )
-    told = pa.concat_tables([examples, disliked, yes, no])
+    found = _match(source, narrowed, population, given, options, private)
 
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
-        linking, size = Linking.of(source, by_table, options.links, named).sized(rows, size)
-    sample = narrowed.sample(size, options.seed, key)
-    excluded = [*private, *named]
-    barred, key = key, _storable_key(key, bool(given.key), sample, excluded)
-    identity = telling_columns(narrowed, sample, told, key, excluded)
-    if given.key and identity != key and not several:
-        warnings.append(
+        linking, size = Linking.of(source, by_table, options.links, found.named).sized(rows, size)
+    sample = narrowed.sample(size, options.seed, found.key)
+    excluded = [*private, *found.named]
+    key = _storable_key(found.key, bool(given.key), sample, excluded)
+    identity = telling_columns(narrowed, sample, found.labelled, key, excluded)
+    if given.key and identity != key and not found.several:
+        found.warnings.append(
             f"The key {', '.join(map(column_name, key))} is missing or repeated in some rows, so it does not "
             "tell the examples apart; name one that does."
         )
-    _check_apart(examples, disliked, identity)
-    choice = "features", size, key, barred, named
-    features = narrowed.once(choice, lambda: choose_features(sample, options, barred, named))
-    left_out = dict(features.left_out)
-    if options.group:
-        grouping = given_groups(examples, _group_columns(options.group, source.schema))
-    else:
-        grouping = GroupFinder(narrowed, sample, examples, left_out).find()
-        if (
-            several
-            and (entries := given_groups(examples, several))
-            and not (grouping and grouping.count < entries.count)
-        ):
-            grouping = entries
-    shared = grouping.columns if grouping else ()  # a rule that named the groups would find no others
-    grouped = [(name, GROUPS) for name in shared if name not in left_out]
-    features = replace(features.without(shared), left_out=[*features.left_out, *grouped])
+    _check_apart(found.examples, found.negatives, identity)
+
+    choice = "features", size, key, found.key, found.named
+    features = narrowed.once(choice, lambda: choose_features(sample, options, found.key, found.named))
+    grouping = _find_groups(narrowed, sample, found, features, options)
+    if grouping:  # A rule that named the groups would find no others.
+        grouped = [(name, GROUPS) for name in grouping.columns if name not in dict(features.left_out)]
+        features = replace(features.without(grouping.columns), left_out=[*features.left_out, *grouped])
     if linking:
-        linking, linked = linking.fetched(pa.concat_tables([sample, told]), len(sample))
-        weights = grouping.weights if grouping else np.ones(len(examples))
-        features = linking.with_features(features, linked, sample, examples, weights)
-    features = features.only(partial(_can_test, source), UNREADABLE)
+        linking, linked = linking.fetched(pa.concat_tables([sample, found.labelled]), len(sample))
+        weights = grouping.weights if grouping else np.ones(len(found.examples))
+        features = linking.with_features(features, linked, sample, found.examples, weights)
     return TrainingData(
-        narrowed, population, rows, key, identity, named, sample, examples, disliked, yes, no,
-        matching, negative_matching, features, warnings, grouping, size, linked, linking, answers,
-        _unpicked(source, positives_where) if positives_where and liked > len(examples) else None, further,
-    )  # fmt: skip
+        **vars(replace(found, key=key)),
+        source=narrowed,
+        population=population,
+        rows=rows,
+        identity=identity,
+        sample=sample,
+        sample_size=size,
+        features=features.only(partial(_can_test, source), UNREADABLE),
+        grouping=grouping,
+        linking=linking,
+        linked=linked,
+        answer_tables=answer_tables,
+    )
+
+
+def _match(
+    source: Source,
+    narrowed: Source,
+    population: Rule,
+    given: GivenExamples,
+    options: Options,
+    private: Sequence[str],
+) -> MatchedExamples:
+    """Find the labelled rows. The report quotes no cell of a `private` column."""
+    named: tuple[str, ...] = ()
+    several: tuple[str, ...] = ()
+    further = unpicked = None
+    if given.positives_where is None:
+        found = match_examples(
+            source,
+            given.positives,
+            given.key,
+            encoding=given.encoding,
+            private=private,
+            links=given.foreign_keys,
+        )
+        key, matching = found.key, found.matching
+        examples = _within(population, source, found.rows) if options.where else found.rows
+        count, outside = len(examples), len(found.rows) - len(examples)
+        several, further = found.several, None if outside else found.further
+    else:
+        chosen, named = narrowed.satisfying(given.positives_where)
+        key, count, outside = given.key or source.primary_key, chosen.count(), 0
+        examples, matching = chosen.sample(SAMPLED_EXAMPLES, options.seed, key), Matching(count, count)
+        if count > len(examples):
+            unpicked = _unpicked(source, given.positives_where)
+    _check_examples(count, outside, narrowed.count())
+
+    negatives, negative_matching = examples[:0], None
+    if given.negatives is not None:
+        found = match_examples(
+            source, given.negatives, key, what="negative", encoding=given.encoding, private=private
+        )
+        negatives, negative_matching = _within(population, source, found.rows), found.matching
+    yes, no = (
+        _within(population, source, match_examples(source, rows, key).rows) if rows.values else examples[:0]
+        for rows in (given.answers.yes, given.answers.no)
+    )
+    return MatchedExamples(
+        key=key,
+        examples=examples,
+        negatives=negatives,
+        yes=yes,
+        no=no,
+        matching=matching,
+        negative_matching=negative_matching,
+        warnings=[f"The where condition leaves out {counted(outside, 'example')}."] if outside else [],
+        named=named,
+        several=several,
+        unpicked=unpicked,
+        further=further,
+    )
+
+
+def _find_groups(
+    source: Source, sample: pa.Table, found: MatchedExamples, features: Features, options: Options
+) -> Grouping | None:
+    """Return the groups that were asked for, or else the fewest that the examples are seen to come in."""
+    if options.group:
+        return given_groups(found.examples, _group_columns(options.group, source.schema))
+    grouping = GroupFinder(source, sample, found.examples, dict(features.left_out)).find()
+    entries = given_groups(found.examples, found.several) if found.several else None
+    return entries if entries and not (grouping and grouping.count < entries.count) else grouping
 
 
 def _can_test(source: Source, feature: Feature) -> bool:
-    """Whether the database can work it out. SQLite, for one, knows no names of months."""
+    """Say whether the database can work a feature out. SQLite, for one, knows no names of months."""
     if isinstance(feature.expression, StoredColumn) or feature.role == "tags":
         return True
     try:
@@ -185,7 +232,7 @@ def _can_test(source: Source, feature: Feature) -> bool:
 
 
 def _unpicked(source: Source, predicate: str) -> Rule | None:
-    """The rows that fail a predicate, if a rule can say which."""
+    """Return a rule for the rows that fail a predicate, if a rule can say which they are."""
     try:
         return complement(parse_where(source, predicate)).bare()
     except InputError:
@@ -197,13 +244,13 @@ def _within(population: Rule, source: Source, rows: pa.Table) -> pa.Table:
 
 
 def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tuple[str, ...]:
-    """The tables beside the source that the examples or negatives came from, or that picked them."""
+    """Name the tables beside the source that the examples or negatives came from, or that picked them."""
     names = list(given.tables)
-    for each in (given.positives, given.negatives):
-        if isinstance(each, Source):
-            names.append(each.name)
-        elif isinstance(each, str | os.PathLike) and options.related and is_table_file(source.name):
-            names.append(table_name(each))
+    for rows in (given.positives, given.negatives):
+        if isinstance(rows, Source):
+            names.append(rows.name)
+        elif isinstance(rows, str | os.PathLike) and options.related and is_table_file(source.name):
+            names.append(table_name(rows))
     if given.positives_where:
         test = read_predicate(given.positives_where, source.backend.dialect_name)
         names += [join_name(tuple(part.name for part in each.parts)) for each in test.find_all(exp.Table)]
@@ -218,7 +265,7 @@ def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tu
 def _storable_key(
     key: tuple[str, ...], is_given: bool, sample: pa.Table, excluded: Sequence[str]
 ) -> tuple[str, ...]:
-    """The key that was given; or else one that was declared or found, unless it is excluded."""
+    """Return the key that was given, or else one that was declared or found and is not excluded."""
     if key and (is_given or all(may_store(sample.schema.field(name), excluded) for name in key)):
         return key
     return identifier(sample, excluded)
@@ -239,7 +286,7 @@ def _check_examples(liked: int, outside: int, rows: int) -> None:
         raise InputError(
             "No example passes the where condition; loosen it, or give other examples."
             if outside
-            else "No example matched: no row satisfies positives_where; check the condition."
+            else f"No example matched: no row satisfies {option('positives_where')}; check the condition."
         )
     if liked >= rows:
         raise InputError(

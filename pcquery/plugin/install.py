@@ -8,7 +8,8 @@ import json
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,11 @@ import duckdb
 
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import InputError, PCQueryError
-from pcquery.plugin import session
+from pcquery.notices import listening, warn
+from pcquery.plugin import cursor
 from pcquery.plugin.functions import FUNCTIONS, SqlFunction
+from pcquery.service.requests import PassedTable
+from pcquery.service.workspace import Workspace
 
 _EXAMPLES = ("positives", "negatives")
 # DuckDB frees a function with the connection that registered it, while others can still call it.
@@ -42,7 +46,7 @@ def install(connection: Any) -> None:
             f"A {type(connection).__name__} is not a DuckDB connection; pass duckdb.connect(path)."
         )
     backend, prefix = DuckDB(connection, owned=False), f"_pcquery_{uuid.uuid4().hex[:12]}"
-    caller = _Caller(weakref.ref(connection))  # a strong reference would keep the file locked
+    caller = _Caller(weakref.ref(connection), copy_context())
     run, probe = caller.run, caller.probe
     _REGISTERED.extend((run, probe))
     with backend.reporting():
@@ -55,12 +59,12 @@ def install(connection: Any) -> None:
 
 def _macro(name: str, function: SqlFunction, prefix: str) -> str:
     def request(parameters: tuple[str, ...], seen: str = "NULL") -> str:
-        arguments = ", ".join(f"'{each}': \"{each}\"" for each in parameters)
-        parts = f"'function': '{name}', 'settings': {session.SETTINGS}, 'arguments': {{{arguments}}}"
+        arguments = ", ".join(f"'{key}': \"{key}\"" for key in parameters)
+        parts = f"'function': '{name}', 'settings': {cursor.SETTINGS}, 'arguments': {{{arguments}}}"
         return f"to_json({{{parts}, 'seen': {seen}}})::VARCHAR"
 
     everything = (function.required, *function.optional)
-    signature = ", ".join([f'"{function.required}"', *(f'"{each}" := NULL' for each in function.optional)])
+    signature = ", ".join([f'"{function.required}"', *(f'"{key}" := NULL' for key in function.optional)])
     rows = "CASE WHEN answer.error IS NULL THEN answer.rows ELSE error(answer.error) END"
     rows += f"::JSON::STRUCT({function.returns})[]"
     head = f"CREATE OR REPLACE TEMP MACRO {name}({signature}) AS"
@@ -70,43 +74,53 @@ def _macro(name: str, function: SqlFunction, prefix: str) -> str:
         )
     answer = f"{prefix}_run({request(everything, 'seen' if function.reads else 'NULL')}) AS answer"
     if function.reads:
-        probed = tuple(each for each in everything if each in (function.required, *_EXAMPLES))
+        probed = tuple(key for key in everything if key in (function.required, *_EXAMPLES))
         answer += f" FROM query({prefix}_probe({request(probed)}))"
     return f"{head} TABLE SELECT unnest({rows}, max_depth := 2) FROM (SELECT {answer})"
 
 
 @dataclass(frozen=True)
 class _Caller:
-    connection: "weakref.ref[duckdb.DuckDBPyConnection]"
+    connection: "weakref.ref[duckdb.DuckDBPyConnection]"  # A strong reference would keep the file locked.
+    context: Context  # DuckDB may call on any thread, and notices go to whoever installed the functions.
 
     def probe(self, text: str) -> str:
         """This runs whenever a statement is bound, so it changes nothing, and leaves refusals to `run`."""
         try:
-            with self._opened(text) as (backend, function, request):
+            with self._opened(text) as (workspace, function, request):
                 arguments = request["arguments"]
-                table = function.reads and function.reads(backend, arguments[function.required])
-                return session.probe_sql(backend, table, {what: arguments.get(what) for what in _EXAMPLES})
+                table = function.reads and function.reads(workspace, arguments[function.required])
+                return cursor.probe_sql(
+                    workspace.tables.backend, table, {what: arguments.get(what) for what in _EXAMPLES}
+                )
         except PCQueryError:
             return "SELECT NULL AS seen"
 
     def run(self, text: str) -> dict[str, str | None]:
+        return self.context.copy().run(self._run, text)
+
+    def _run(self, text: str) -> dict[str, str | None]:
         try:
-            with self._opened(text) as (backend, function, request):
+            with listening("sql") as notices, self._opened(text) as (workspace, function, request):
                 arguments, seen = request["arguments"], request["seen"] or {}
+                backend = workspace.tables.backend
+                assert isinstance(backend, DuckDB)
                 if function.reads:
-                    table = function.reads(backend, arguments[function.required])
-                    session.check_same_rows(backend, table, seen.get("table"))
-                if names := tuple(arguments[what] for what in _EXAMPLES if what in seen):
-                    arguments["tables"] = names
-                if "positives" in seen:
-                    arguments["positives_table"] = arguments["positives"]
+                    table = function.reads(workspace, arguments[function.required])
+                    cursor.check_same_rows(backend, table, seen.get("table"))
                 for what in {*_EXAMPLES} & arguments.keys():
+                    given = arguments[what]
                     arguments[what] = (
-                        session.passed_rows(backend, seen[what]) if what in seen else _keys(arguments[what])
+                        PassedTable(given, cursor.passed_rows(backend, seen[what]))
+                        if what in seen
+                        else _keys(given)
                     )
-                rows = function.call(backend, **arguments)
+                rows = function.call(workspace, **arguments)
         except PCQueryError as error:
             return {"error": str(error), "rows": None}
+        finally:
+            for warning in notices.warnings:
+                warn(warning)
         columns = [column.split()[0] for column in function.returns.split(", ")]
         return {
             "error": None,
@@ -114,7 +128,7 @@ class _Caller:
         }
 
     @contextmanager
-    def _opened(self, text: str) -> Iterator[tuple[DuckDB, SqlFunction, dict[str, Any]]]:
+    def _opened(self, text: str) -> Iterator[tuple[Workspace, SqlFunction, dict[str, Any]]]:
         request, connection = json.loads(text), self.connection()
         function = FUNCTIONS[request["function"]]
         if connection is None:
@@ -125,12 +139,12 @@ class _Caller:
                 raise InputError(
                     f"The {name} of {request['function']} is {given!r}; give a name in single quotes."
                 )
-        with closing(session.caller_cursor(connection, request["settings"])) as backend:
-            yield backend, function, request
+        with Workspace(cursor.caller_cursor(connection, request["settings"])) as workspace:
+            yield workspace, function, request
 
 
 def _keys(given: Any) -> Any:
-    """A list of keys from JSON, in which a composite key is a list or a struct."""
+    """Convert a list of keys from JSON, in which a composite key is a list or a struct."""
     if not isinstance(given, list):
         return given
     return [

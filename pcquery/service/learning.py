@@ -1,80 +1,132 @@
-"""Learning in a database: what `Database`, the command and the SQL function share."""
+"""The flows of learning: one concept, or one for each segment of the examples."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace as changed
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlglot import exp
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import Options
 from pcquery.concept.records import ExampleSource
+from pcquery.data.examples.matching import declared_links
+from pcquery.data.memory import open_source
 from pcquery.data.queries import read_query, tables_of
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.pipeline import learn_from
-from pcquery.learning.request import GivenExamples
-from pcquery.learning.segments import learn_each
-from pcquery.notices import warn
+from pcquery.learning.segments import learn_each, overlaps
+from pcquery.notices import operation, option, warn
+from pcquery.service.requests import SEGMENT_MARK, LearnRequest, PassedTable
+from pcquery.service.workspace import Workspace
 from pcquery.sql.nodes import Node, split_name
-from pcquery.views.catalog import Views
-from pcquery.views.options import ViewOptions
 
 
 class ChanceError(InputError):
-    """No view was made, as the rule is no better than chance. Each interface says how to force one."""
+    """No view was made, as the rule is no better than chance. The error holds that rule's concept."""
 
     def __init__(self, concept: Concept) -> None:
-        super().__init__("The best rule is no better than chance, so no view was made")
+        super().__init__(
+            f"The best rule is no better than chance, so no view was made; {_advice_to_force()}."
+        )
         self.concept = concept
 
 
-def learn_table(
-    tables: Tables, table: str | os.PathLike[str], given: GivenExamples, options: Options
-) -> Concept:
-    """Learn on a table or a file. The examples may also be a table's name, or a query."""
-    source = tables.source(table, given.encoding)
-    return learn_from(source, *opened(tables, source, given, options))
+@dataclass(frozen=True)
+class Segment:
+    """One segment has a concept, an error, or both if its concept could not be kept."""
+
+    name: Any
+    concept: Concept | None = None
+    view: str | None = None
+    output: str | None = None
+    error: PCQueryError | None = None
+    overlaps: dict[Any, int] = field(default_factory=dict)  # Each other segment selects so many of its rows.
+
+
+def learn(workspace: Workspace | None, request: LearnRequest) -> Concept:
+    """Learn a concept, keep it where the request says, and return it as it was kept.
+
+    With no workspace, the request's table is data in memory or a file. A view's name that is taken is refused
+    before learning starts. The file is written even if the view is then refused, so that no work is lost.
+    """
+    with _opened(workspace, request) as (source, request):
+        if workspace and request.view is not None:
+            workspace.views.check_free(request.view, request.view_options.replace)
+        concept = request.view_options.ranking.applied(learn_from(source, request.examples, request.options))
+        if request.output:
+            concept.save(request.output)
+        if workspace is None or request.view is None:
+            return concept
+        if not (concept.report.beyond_chance or request.force):
+            raise ChanceError(concept)
+        return _create_view(workspace, request.view, concept, request)
 
 
 def learn_segments(
-    tables: Tables, table: str | os.PathLike[str], given: GivenExamples, by: str | None, options: Options
-) -> dict[Any, Concept]:
-    """A segment that fails is a warning, unless all do."""
-    source = tables.source(table, given.encoding)
-    given, options = opened(tables, source, given, options)
-    found = dict(learn_each(source, given, by, options))
-    failed = {name: each for name, each in found.items() if isinstance(each, PCQueryError)}
-    if len(failed) == len(found):
-        raise next(iter(failed.values()))
-    for name, error in failed.items():
-        warn(f"The segment {name!r} has no concept. {error}")
-    return {name: each for name, each in found.items() if isinstance(each, Concept)}
+    workspace: Workspace, request: LearnRequest, *, count_overlaps: bool = False
+) -> list[Segment]:
+    """Learn and keep a concept for each segment. One that fails does not stop the others."""
+    with _opened(workspace, request) as (source, request):
+        outcomes = dict(learn_each(source, request.examples, request.by, request.options))
+        slugs = _slugs(outcomes) if request.view or request.output else dict.fromkeys(outcomes, "")
+        segments = [
+            _keep_segment(workspace, request, name, slugs[name], found) for name, found in outcomes.items()
+        ]
+        if not count_overlaps:
+            return segments
+        shared = overlaps(source, {segment.name: segment.concept for segment in segments if segment.concept})
+        return [replace(segment, overlaps=shared.get(segment.name, {})) for segment in segments]
 
 
-def opened(
-    tables: Tables, source: Source, given: GivenExamples, options: Options
-) -> tuple[GivenExamples, Options]:
-    """With the examples' and negatives' tables opened, and their queries run."""
-    text, positives = given.positives, tables.examples(given.positives)
-    given = changed(given, positives=positives, negatives=tables.examples(given.negatives))
-    if isinstance(positives, Source):
-        given = changed(given, source=ExampleSource(form="table", text=positives.name))
-    elif isinstance(text, str) and positives is not text:
-        query = read_query(text, tables.backend.dialect_name)
-        given = changed(given, tables=tuple(tables_of(query)), source=ExampleSource(form="query", text=text))
-        options = changed(options, exclude=(*options.exclude, *_picked_by(query, source)))
-    return given, options
+@contextmanager
+def _opened(workspace: Workspace | None, request: LearnRequest) -> Iterator[tuple[Source, LearnRequest]]:
+    """Open the table to learn on, and give the request with its examples opened too."""
+    if workspace is None:
+        with open_source(request.table, request.examples.encoding, related=request.linked) as source:
+            yield source, request
+    else:
+        with workspace.tables.backend.operation():
+            source = workspace.tables.source(request.table, request.examples.encoding)
+            yield source, _with_examples_opened(workspace.tables, source, request)
+
+
+def _with_examples_opened(tables: Tables, source: Source, request: LearnRequest) -> LearnRequest:
+    """Open the tables that the examples and the negatives name, run their queries, and note their source."""
+    given, options = request.examples, request.options
+    lists = given.positives, given.negatives
+    positives, negatives = (
+        rows.rows if isinstance(rows, PassedTable) else tables.examples(rows) for rows in lists
+    )
+    read = tuple(rows.name for rows in lists if isinstance(rows, PassedTable))
+    opened = replace(given, positives=positives, negatives=negatives, tables=read)
+    if isinstance(given.positives, PassedTable):
+        opened = replace(opened, source=ExampleSource(form="table", text=given.positives.name))
+        with suppress(InputError):  # A temporary table cannot be opened here, and has no foreign keys.
+            opened = replace(
+                opened, foreign_keys=tuple(declared_links(tables.source(given.positives.name), source))
+            )
+    elif isinstance(positives, Source):
+        opened = replace(opened, source=ExampleSource(form="table", text=positives.name))
+    elif isinstance(given.positives, str) and positives is not given.positives:
+        query = read_query(given.positives, tables.backend.dialect_name)
+        opened = replace(
+            opened,
+            tables=(*read, *tables_of(query)),
+            source=ExampleSource(form="query", text=given.positives),
+        )
+        options = replace(options, exclude=(*options.exclude, *_picked_by(query, source)))
+    return replace(request, examples=opened, options=options)
 
 
 def _picked_by(query: Node, source: Source) -> list[str]:
-    """The table's own columns by which a query picks rows. A rule on them would only repeat the query."""
+    """Name the table's own columns by which a query picks rows. A rule on them would only repeat it."""
     own = split_name(source.name)[-1].casefold()
     aliases = {
-        each.alias_or_name.casefold() for each in query.find_all(exp.Table) if each.name.casefold() == own
+        table.alias_or_name.casefold() for table in query.find_all(exp.Table) if table.name.casefold() == own
     }
     tested = {
         column.name.casefold()
@@ -85,33 +137,54 @@ def _picked_by(query: Node, source: Source) -> list[str]:
     return [name for name in source.schema.names if name.casefold() in tested]
 
 
-def learn_view(
-    views: Views,
-    name: str,
-    table: str,
-    given: GivenExamples,
-    options: Options,
-    wanted: ViewOptions,
-    *,
-    force: bool,
-    on_learned: Callable[[Concept], None] = lambda concept: None,
-) -> Concept:
-    """Learn, then create the view, and return the concept as it was stored.
-
-    A name that is taken is refused before learning starts. `on_learned` sees the concept even if the
-    view is then refused, so that the work is not lost.
-    """
-    views.check_free(name, wanted.replace)
-    concept = wanted.ranking.applied(learn_table(views.tables, table, given, options))
-    on_learned(concept)
-    return create_learned(views, name, concept, wanted, force=force)
-
-
-def create_learned(views: Views, name: str, concept: Concept, wanted: ViewOptions, *, force: bool) -> Concept:
-    if not (concept.report.beyond_chance or force):
-        raise ChanceError(concept)
+def _create_view(workspace: Workspace, name: str, concept: Concept, request: LearnRequest) -> Concept:
     with suppress(PCQueryError):
-        earlier = views.concept(name).origin
+        earlier = workspace.views.concept(name).origin
         if earlier.uncorrected is not None or earlier.edited:
-            warn(f"Replacing {name!r} drops its corrections; refine --undo brings them back.")
-    return views.create(name, concept, wanted)
+            warn(
+                f"Replacing {name!r} drops its corrections; "
+                f"{operation('refine', undo=True)} brings them back."
+            )
+    return workspace.views.create(name, concept, request.view_options)
+
+
+def _keep_segment(
+    workspace: Workspace, request: LearnRequest, name: Any, slug: str, outcome: Concept | PCQueryError
+) -> Segment:
+    if isinstance(outcome, PCQueryError):
+        return Segment(name, error=outcome)
+    if not (outcome.report.beyond_chance or request.force):
+        return Segment(
+            name, error=InputError(f"Its best rule is no better than chance; {_advice_to_force()}.")
+        )
+    segment = Segment(name, concept := request.view_options.ranking.applied(outcome))
+    try:
+        if request.view:
+            view = request.view.replace(SEGMENT_MARK, slug)
+            concept = _create_view(workspace, view, concept, request)
+            segment = replace(segment, concept=concept, view=view)
+        if request.output:
+            output = request.output.replace(SEGMENT_MARK, slug)
+            with suppress(OSError):  # Saving then says what is wrong.
+                os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
+            concept.save(output)
+            segment = replace(segment, output=output)
+    except PCQueryError as error:
+        return replace(segment, error=error)
+    return segment
+
+
+def _slugs(names: Iterable[Any]) -> dict[Any, str]:
+    """Give each segment a name that needs no quotes in SQL, and cannot lead out of a folder."""
+    owners: dict[str, Any] = {}
+    for number, name in enumerate(names, 1):
+        slug = "_".join(re.findall(r"[^\W_]+", str(name).lower())) or str(number)
+        if owners.setdefault(slug, name) != name:
+            raise InputError(
+                f"The segments {owners[slug]!r} and {name!r} would both be {slug!r}; rename one."
+            )
+    return {name: slug for slug, name in owners.items()}
+
+
+def _advice_to_force() -> str:
+    return f"give more examples, or add {option('force', True)}"

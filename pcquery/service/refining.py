@@ -1,175 +1,190 @@
-"""Correcting a concept, and learning it again with what a person has said."""
+"""The flows that store what a person says of a concept: refining it, and auditing it.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+Each returns a session. If the request asks nothing of a person, the session has no questions and its work is
+done already.
+"""
 
-import numpy as np
+import os
+from collections import Counter
+from dataclasses import replace
+from typing import Any, TypeVar
+
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.corrections import with_edits_noticed
-from pcquery.concept.records import Corrections
-from pcquery.curate.asking import Ask, Judged, as_questions, check_questions, interview
+from pcquery.concept.labels import select
+from pcquery.concept.precision import Precision, Sheet, precision_of
+from pcquery.concept.records import Origin
 from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
-from pcquery.curate.inspect.change import Change, Outcome, change
+from pcquery.curate.inspect.change import change
 from pcquery.curate.inspect.check import is_outdated
-from pcquery.curate.precision.audit import audited
-from pcquery.curate.precision.promise import narrowed
+from pcquery.curate.labelling import Judged, labelled_rows, with_answers, with_label
+from pcquery.curate.precision.audit import judged_in_sheet, start_audit, with_audit
+from pcquery.curate.precision.promise import start_narrowing
 from pcquery.curate.references import sheet_rows
 from pcquery.curate.refine.bans import with_bans
-from pcquery.curate.refine.correcting import updated, with_corrections
-from pcquery.curate.refine.teaching import (
-    Lesson,
-    matched,
-    refreshed,
-    relearned,
-    taught,
-    warn_if_source_changed,
-)
+from pcquery.curate.refine.correcting import Refined, with_corrections
+from pcquery.curate.refine.refreshing import matched_rows, refreshed, warn_if_source_changed
+from pcquery.curate.refine.teaching import relearned, start_asking
+from pcquery.curate.results import Change
+from pcquery.curate.session import Session
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError
-from pcquery.learning.pipeline import doubtful_rows
+from pcquery.export.sheets import check_sheet, read_sheet, write_sheet
+from pcquery.notices import operation, option
 from pcquery.rules.rule import Rule
-from pcquery.service.places import Keeper
+from pcquery.service.requests import AuditRequest, RefineRequest
+from pcquery.service.workspace import Place, Unstored, Workspace, one_operation
+
+Result = TypeVar("Result")
 
 _QUESTIONS = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class Refinement:
-    """What a person asks of `Database.refine`, which describes each field."""
-
-    remove: Sequence[Any] = ()
-    add: Sequence[Any] = ()
-    never: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    more: Any = None
-    not_like: Sequence[Any] = ()
-    relearn: bool = False
-    refresh: bool = False
-    ask: Ask | None = None
-    questions: int | None = None
-    precision: float | None = None
-    answers: Sequence[tuple[str, bool | None]] | None = None  # of a sheet
-    from_audit: bool = False
-    encoding: str | None = None
-    undo: bool = False
-    dry_run: bool = False
-    force: bool = False
-
-    def relearns(self) -> bool:
-        given = self.more is not None or self.answers is not None or self.from_audit
-        return bool(given or self.not_like or self.relearn or self.refresh or self.ask)
-
-    def corrects(self) -> bool:
-        return bool(self.remove or self.add or self.never) or self.relearns()
-
-    def check(self) -> None:
-        if self.precision is not None and (self.ask is None or replace(self, ask=None).corrects()):
-            raise InputError(
-                "A precision is promised from answers; give it with ask, and no other correction."
-            )
-        if self.undo == self.corrects():
-            raise InputError("Give at least one correction, or else undo and nothing more.")
-        if self.questions is not None:
-            check_questions(self.questions)
-
-
-def several(given: Any) -> list[Any]:
-    """One key or value, or a list of them. A composite key is a tuple within a list."""
-    return list(given) if isinstance(given, list | tuple | set | range) else [given]
-
-
-def refine(tables: Tables, keeper: Keeper, request: Refinement) -> Change:
-    request.check()
-    before = keeper.concept()
+@one_operation
+def refine(workspace: Workspace, place: Place, request: RefineRequest) -> Session[Change]:
+    if isinstance(place, Unstored):
+        raise InputError("A Concept cannot be changed; give a view's name, or a concept file.")
+    before = place.concept()
     if not request.dry_run:
-        keeper.check_writable()
-    source = table_of(tables, before)
-    standing = followed(with_edits_noticed(before), source)
+        place.check_writable()
+    source = table_of(workspace.tables, before)
+    current = followed(before, source)
+
+    def keep(refined: Refined) -> Change:
+        after, insists = refined.concept, request.undo or request.dry_run or request.force
+        if before.report.beyond_chance and not (after.report.beyond_chance or insists):
+            raise InputError(
+                "The new rule is no better than chance, so the old one stands; "
+                f"give more examples, or add {option('force', True)}."
+            )
+        is_new = request.undo or _decisions(after) != _decisions(before)
+        if not is_new and (request.teaches or request.ask):  # Relearning accepts the table as it is now.
+            is_new = is_outdated(BoundConcept(source, before))
+        result = change(source, current, after, saved=is_new and not request.dry_run)
+        result["why"] = refined.why
+        if result["saved"]:
+            place.update(after, before, source, request.undo)
+        return result
+
+    session: Session[Refined]
     if request.undo:
-        outcome = Outcome(followed(keeper.previous(), source))
-    elif request.precision is not None and request.ask:
-        bound = BoundConcept(source, standing)
-        outcome = narrowed(bound, keeper.name, request.ask, request.precision, request.questions)
-    else:
-        outcome = _refined(tables, source, standing, keeper.name, request)
-    after, insists = outcome.concept, request.undo or request.dry_run or request.force
-    if before.report.beyond_chance and not (after.report.beyond_chance or insists):
-        raise InputError(
-            "The new rule is no better than chance, so the old one stands; add examples, or --force."
+        session = Session.finished(Refined(followed(place.previous(), source)))
+    elif request.precision is not None:
+        session = start_narrowing(
+            BoundConcept(source, current), place.name, request.precision, request.questions
         )
-    is_new = request.undo or _essence(after) != _essence(before)
-    if not is_new and request.relearns():  # which accepts the table as it is now
-        is_new = is_outdated(BoundConcept(source, before))
-    result = change(source, standing, after, saved=is_new and not request.dry_run)
-    result["why"] = outcome.why
-    if result["saved"]:
-        keeper.update(after, before, source, request.undo)
-    return result
+    else:
+        session = _start_correcting(workspace.tables, source, current, place.name, request)
+    return _finishing_in(workspace, session.then(keep))
 
 
-def _essence(concept: Concept) -> tuple[Any, ...]:
-    """All but what only follows the table: the figures, and the values that were seen."""
-    origin, card = concept.origin, concept.scorecard
-    return (
-        concept.rule.clauses,
-        card and (card.lines, card.branches),
-        (concept.ranking, concept.audit, concept.promise),
-        replace(origin, uncorrected=None, allowed=Rule()),
-        origin.source,
-    )
+@one_operation
+def audit(workspace: Workspace, place: Place, request: AuditRequest) -> Session[Precision | Sheet]:
+    bound = workspace.bind(place.concept())
+    if request.sheet is not None:
+        check_sheet(request.sheet)
+        write_sheet(request.sheet, rows := list(start_audit(bound, place.name, request.questions).questions))
+        return Session.finished(Sheet(sheet=os.fspath(request.sheet), rows=len(rows)))
+    if not isinstance(place, Unstored):
+        place.check_writable()
+
+    def keep(judged: Judged) -> Precision | Sheet:
+        audited = with_audit(bound, judged)
+        if not isinstance(place, Unstored):
+            place.annotate(audited, bound.concept)
+        assert audited.audit is not None
+        return precision_of(audited.audit)
+
+    if request.answers is None:
+        session = start_audit(bound, place.name, request.questions)
+    else:
+        session = Session.finished(
+            judged_in_sheet(bound, place.name, read_sheet(request.answers, request.encoding))
+        )
+    return _finishing_in(workspace, session.then(keep))
 
 
-def _refined(tables: Tables, source: Source, concept: Concept, name: str, request: Refinement) -> Outcome:
-    is_lost = request.relearns() and not source.fits(concept.rule)  # a new rule needs none of its columns
+def _finishing_in(workspace: Workspace, session: Session[Result]) -> Session[Result]:
+    """Finish a session at once if it has no questions. Else it finishes later, in an operation of its own."""
+    if not session.most:
+        return Session.finished(session.finish())
+    return replace(session, conclude=workspace.tables.backend.operation()(session.conclude))
+
+
+def _start_correcting(
+    tables: Tables, source: Source, concept: Concept, name: str, request: RefineRequest
+) -> Session[Refined]:
+    # A rule whose columns are gone can still be learned again, as the new one needs none of them.
+    is_lost = (request.teaches or request.ask) and not source.fits(concept.rule)
     bound = BoundConcept(source, replace(concept, rule=Rule()) if is_lost else concept)
+    origin = _with_request(tables, bound, name, request)
+
+    def conclude(judged: Judged) -> Refined:
+        answered = with_answers(bound, origin, judged)
+        # Answers are given to reshape the rule, so then the old one has no say.
+        has_answers = bool(len(judged)) or request.from_audit or request.answers is not None
+        if request.teaches or has_answers:
+            refined = relearned(bound, answered, afresh=is_lost or has_answers)
+        else:
+            refined = Refined(replace(concept, rule=origin.uncorrected or concept.rule, origin=answered))
+        return replace(refined, concept=with_corrections(bound, refined.concept))
+
+    if request.ask:
+        return start_asking(bound, origin, name, request.questions or _QUESTIONS).then(conclude)
+    return Session.finished(Judged(bound.nothing, bound.nothing)).then(conclude)
+
+
+def _with_request(tables: Tables, bound: BoundConcept, name: str, request: RefineRequest) -> Origin:
+    """Add the request's labels and bans. Where two are about one row, the more particular comes later."""
     added, removed, unlike = (
         bound.find(keys) if keys else bound.nothing
         for keys in (request.add, request.remove, request.not_like)
     )
-    if len(bound.without(added, pa.concat_tables([removed, unlike]))) < len(added):
+    if bound.is_among(added, pa.concat_tables([removed, unlike])).any():
         raise InputError("The same row cannot be both added and removed; choose one.")
     bans = with_bans(bound, request.never)
-    liked = (
-        bound.nothing
-        if request.more is None
-        else matched(bound, tables.examples(request.more), request.encoding)
-    )
-    examples = refreshed(tables, bound) if request.refresh else None
+    origin = replace(refreshed(tables, bound) if request.refresh else bound.concept.origin, bans=bans)
     if request.relearn and not request.refresh:
         warn_if_source_changed(tables, bound)
-    lesson = Lesson(liked, unlike, _answers(bound, name, request), examples)
-
-    outcome = Outcome(replace(concept, rule=concept.origin.uncorrected or concept.rule))
-    if request.relearn or request.refresh or lesson.teaches:
-        outcome = relearned(bound, lesson, is_lost)
-    before, judged = concept.origin.corrections, lesson.judged
-    corrections = Corrections(
-        added=updated(bound, before.added, added, pa.concat_tables([removed, unlike, judged.no])),
-        removed=updated(bound, before.removed, removed, pa.concat_tables([added, liked, judged.yes])),
-        bans=bans,
-    )
-    return replace(outcome, concept=with_corrections(bound, outcome.concept, corrections))
-
-
-def _answers(bound: BoundConcept, name: str, request: Refinement) -> Judged:
-    """From audits, from a sheet, and then from the person who is asked."""
-    judged = Judged(bound.nothing, bound.nothing)
-    if request.from_audit and not (judged := audited(bound)):
-        raise InputError("No audit has answers that were not learned from already; run audit first.")
+    if request.more is not None:
+        more = matched_rows(bound, tables.examples(request.more), request.encoding)
+        origin = with_label(bound, origin, "more", True, more)
+    if request.from_audit:
+        origin = with_answers(bound, origin, _audited(bound))
     if request.answers is not None:
-        given = [(reference, answer) for reference, answer in request.answers if answer is not None]
-        if not given:
+        answers = read_sheet(request.answers, request.encoding)
+        if all(answer is None for _, answer in answers):
             raise InputError("The sheet has no answers; write yes or no in its column 'answer'.")
-        judged = judged.then(bound, Judged(*sheet_rows(bound, name, given, same_rule=False)))
-    if request.ask is None:
-        return judged
-    origin = taught(bound, Lesson(bound.nothing, bound.nothing, judged))
-    bans = origin.corrections.bans if bound.source.fits(origin.corrections.bans) else Rule()
-    pool = doubtful_rows(bound.source, origin, lambda rows: np.asarray(bound.passing(rows, bans)))
-    questions = as_questions(bound, name, pool.rows)
-    said = interview(request.ask, questions, pool.next, request.questions or _QUESTIONS)
-    return judged.then(bound, Judged.of(pool.rows, said))
+        origin = with_answers(bound, origin, sheet_rows(bound, name, answers, same_rule=False))
+    origin = with_label(bound, origin, "more", False, unlike)
+    origin = with_label(bound, origin, "correction", False, removed)
+    return with_label(bound, origin, "correction", True, added)
+
+
+def _audited(bound: BoundConcept) -> Judged:
+    labels = bound.concept.origin.labels
+    judged = Judged(*(labelled_rows(bound, select(labels, ["audit"], belongs)) for belongs in (True, False)))
+    if not len(judged):
+        raise InputError(
+            f"No audit has answers that were not learned from already; run {operation('audit')} first."
+        )
+    return judged
+
+
+def _decisions(concept: Concept) -> tuple[Any, ...]:
+    """Return all of a concept but what only follows the table: its figures, and the values that were seen."""
+    origin, card = concept.origin, concept.scorecard
+    words = Counter(
+        (label.how, label.belongs, label.fingerprint, label.rows.columns, row)
+        for label in origin.labels
+        for row in label.rows.values
+    )
+    return (
+        concept.rule.clauses,
+        card and (card.lines, card.branches),
+        (concept.ranking, concept.promise, words, origin.source),
+        replace(origin, labels=(), uncorrected=None, allowed=Rule()),
+    )

@@ -2,26 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pcquery.concept.concept import Concept, warn_of_cells
-from pcquery.concept.corrections import edited, with_edits_noticed
+from pcquery.concept.corrections import edited
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.concept.records import Origin, Ranking, Report
 from pcquery.data.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
 from pcquery.data.tables import Tables
+from pcquery.declarations import declare, part
 from pcquery.errors import DatabaseError, InputError, PCQueryError
-from pcquery.notices import progress, warn
+from pcquery.notices import operation, option, progress, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.wording import describe
 from pcquery.sql.nodes import Name
-from pcquery.views.options import ViewOptions
 from pcquery.views.store import StoreForbidden, store_in
 from pcquery.views.view import View
 
 if TYPE_CHECKING:
     from pcquery.data.source import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewOptions:
+    """These say how a view is made, apart from its rule. `Database.create_view` describes each of them."""
+
+    ranking: AskedRanking = part(AskedRanking)
+    replace: bool = declare("flag", "Replace a view that pcquery made earlier.", default=False)
+    reader_rights: bool = declare(
+        "flag", "On a server, the view runs with its reader's rights, not yours.", default=False
+    )
+    table: str | None = None  # The view selects from it, in place of the table that was learned on.
 
 
 class Views:
@@ -44,24 +57,25 @@ class Views:
         return View.named(self.backend, name).concept()
 
     def previous(self, name: str) -> Concept:
-        """The concept that `undo` would bring back."""
+        """Return the concept that an undo would bring back."""
         view = View.named(self.backend, name)
         if not (earlier := view.known().earlier()):
             raise InputError(f"{name!r} has no earlier version, so there is nothing to undo.")
         return view.concept(earlier[0])
 
     def fault(self, name: str) -> str | None:
-        """How the view fails to be what its concept says, if it does."""
+        """Say how the view fails to be what its concept says, if it does."""
         from pcquery.views.verify import agrees
 
         view = View.named(self.backend, name)
-        again = "create it again with create-view --replace"
+        again = f"create it again with {operation('create_view', replace=True)}"
         if view.relation is None:
             return f"The view {name!r} is gone; create it again from its concept."
         if view.is_changed():
             return f"The view {name!r} was changed outside pcquery; drop it, then create it again."
         concept = view.concept()
-        if not concept.report.rows and describe(concept.rule) != view.known().rule:  # see `read_document`
+        # Reading a document whose rule was edited drops its report.
+        if not concept.report.rows and describe(concept.rule) != view.known().rule:
             return f"The stored concept of {name!r} was edited, and the view was not; {again}."
         try:
             with self._viewed(self.tables.locate(concept.origin.table), concept, view.name) as (source, _):
@@ -74,7 +88,7 @@ class Views:
         return None
 
     def foreign_fault(self, name: str, concept: Concept) -> str | None:
-        """The same for a view or table that another tool, such as dbt, built from this concept."""
+        """Say how a view or table that another tool, such as dbt, built from a concept fails to match it."""
         from pcquery.views.verify import agrees
 
         again = "export the concept and build it again"
@@ -82,7 +96,8 @@ class Views:
             view, source = self.backend.locate(name), self.tables.source(concept.origin.table)
             if source.backend is not self.backend:
                 return (
-                    f"The concept is of a file, and {name!r} is in a database; name its table with --table."
+                    f"The concept is of a file, and {name!r} is in a database; "
+                    f"name its table with {option('table', ...)}."
                 )
             if not agrees(query_of(concept).changed(source.fit), source, view.name):
                 return f"The view {name!r} does not select the rows that the concept describes; {again}."
@@ -101,13 +116,16 @@ class Views:
         if concept.ranking == Ranking() and options.ranking == AskedRanking() and options.replace:
             with suppress(PCQueryError):
                 if was := ranking_text(self.concept(name).ranking):
-                    warn(f"The view {name!r} had {was}; to keep that, repeat --ranked, --top or --new-only.")
-        concept = self._put(name, with_edits_noticed(concept), options)
+                    asked = f"{option('ranked')}, {option('top')} or {option('new_only')}"
+                    warn(f"The view {name!r} had {was}; to keep that, repeat {asked}.")
+        concept = self._put(name, concept, options)
         warn_of_cells(concept.origin)
         return concept
 
     def create_from_sql(self, name: str, predicate: str, options: ViewOptions) -> Concept:
-        """A rule by hand. In place of an earlier one, it keeps what relearning needs."""
+        """Create a view of a rule that was written by hand. In place of an earlier rule, it keeps the
+        labels.
+        """
         from pcquery.data.where import parse_where
         from pcquery.sql.read.trees import selected_table
 
@@ -116,10 +134,10 @@ class Views:
             earlier = self.concept(name)
         named = options.table or selected_table(predicate) or (earlier.origin.table if earlier else None)
         if not named:
-            raise InputError("A WHERE clause needs a table; name one with --table.")
+            raise InputError(f"A WHERE clause needs a table; name one with {option('table', ...)}.")
         source = self.tables.source(named)
         if earlier is None or earlier.origin.table != source.name:
-            earlier = Concept(Rule(), Report(), Origin(source.name, source.primary_key))
+            earlier = Concept(Rule(), Report(), Origin(source.name, key=source.primary_key))
         rule = parse_where(source, predicate, earlier.rule.features)
         return self._put(name, edited(earlier, rule), options)
 
@@ -160,7 +178,10 @@ class Views:
         if concept.ranking.needs_score:
             score_of(concept)
         if not (options.table or concept.origin.table):
-            raise InputError("This concept was learned from data with no name; name its table with --table.")
+            raise InputError(
+                "This concept was learned from data with no name; "
+                f"name its table with {option('table', ...)}."
+            )
         found = self.tables.locate(options.table or concept.origin.table)
         progress("Creating the view")
         try:
@@ -190,7 +211,7 @@ class Views:
 
     @contextmanager
     def _viewed(self, found: Relation | str, concept: Concept, view: Name) -> Iterator[tuple["Source", Any]]:
-        """The rows that a view selects from, and how its SQL names them."""
+        """Open the rows that a view selects from, and give the name that its SQL calls them by."""
         from pcquery.views.file_tables import file_rows
 
         with ExitStack() as stack:
@@ -207,7 +228,7 @@ class Views:
                 yield self.tables.open(rows), self.backend.dialect.table(self.backend.reference(rows, view))
 
     def _named_in(self, view: Name, table: str) -> Any:
-        """How a view's SQL names a linked table."""
+        """Return the name that a view's SQL calls a linked table by."""
         relation = self.backend.locate(table)
         if relation.name == view:
             raise InputError("A view cannot select from itself; give it another name.")
@@ -227,5 +248,5 @@ def _check_unchanged(view: View, was: Concept) -> None:
 
 
 def _other_tables(concept: Concept) -> list[str]:
-    """Those that the rule reads, and those that relearning would."""
+    """Name the other tables that the rule reads, and those that relearning would."""
     return sorted({*concept.rule.linked, *(table for link in concept.report.links for table, _ in link.ends)})

@@ -1,4 +1,4 @@
-"""A concept as it applies to the table that its view selects from."""
+"""Fitting a concept to the table that its view selects from."""
 
 from dataclasses import replace
 
@@ -12,14 +12,14 @@ from pcquery.data.where import population_of
 
 
 def fitted(concept: Concept, source: Source) -> Concept:
-    """With its columns as the table stores them, and the number of rows that it selects now."""
+    """Describe the columns as this table stores them, and count the rows that the concept selects now."""
     rule, report, origin = source.fit(concept.rule), concept.report, concept.origin
     [selected] = source.counts([rule])
     if (source.name, selected) != (origin.table, report.selected) or not report.rows:
         report = replace(report, rows=population_of(source, origin).count(), selected=selected)
     if source.name != origin.table or not origin.columns:
         origin = replace(origin, table=source.name, columns=column_signature(source.schema))
-    if concept.ranking.new_only and not origin.identity:  # release 0.1 stored only their names
+    if concept.ranking.new_only and not origin.identity:  # Only the table can tell these types.
         names = [name for name in origin.examples.columns if name in source.stored]
         origin = replace(origin, identity=identity_columns(source.schema, names))
     concept = replace(concept, rule=rule, report=report, origin=origin)

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from pcquery.concept.concept import Concept, from_json
 from pcquery.concept.document import to_json
+from pcquery.concept.labels import TAUGHT, Label, Rows, with_rows
 from pcquery.concept.ranking import query_of, row_test
-from pcquery.concept.records import Origin, Rows
+from pcquery.concept.records import Origin
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
+from pcquery.notices import option
 from pcquery.rules.wording import describe
 from pcquery.sql.nodes import Name, split_name
 from pcquery.views.store import Entry, Store, bounded, store_in
@@ -22,11 +24,11 @@ _STAGE = "pcquery_staged"
 
 @dataclass(frozen=True)
 class View:
-    """A name, with what the catalogue and `pcquery_concepts` hold under it."""
+    """A view is a name, with what the catalogue and `pcquery_concepts` hold under it."""
 
     backend: Backend
     given: str
-    name: Name  # in full
+    name: Name  # This one is qualified in full.
     store: Store
     relation: Relation | None
     entry: Entry | None
@@ -62,13 +64,13 @@ class View:
         return from_json(document or self.known().document or "", f"The concept {self.given!r}")
 
     def is_changed(self) -> bool:
-        """Whether something other than the view that we wrote has the name."""
+        """Say whether something other than the view that we wrote has the name."""
         if self.relation is None:
             return False
         if self.entry is None or self.relation.kind != "view":
             return True
         written, live = self.entry.definition, self.backend.definition(self.relation.name)
-        if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW
+        if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW.
             return False
         from pcquery.views.verify import mean_the_same
 
@@ -96,12 +98,15 @@ class View:
         self.check_ours("replace")
         if self.relation is not None and not replace:
             raise DatabaseError(
-                f"The view {self.given!r} exists already; choose another name, or add --replace."
+                f"The view {self.given!r} exists already; choose another name, "
+                f"or add {option('replace', True)}."
             )
 
     def put(self, concept: Concept, source: "Source", query: ViewQuery, atomic: bool, undo: bool) -> None:
-        """Within the backend's transaction, which is `atomic` if it rolls back."""
-        entry = self._following(concept, undo)
+        """Write the view and its document within the backend's transaction, which is `atomic` if it rolls
+        back.
+        """
+        entry = self._next_entry(concept, undo)
         if atomic:
             entry = replace(entry, definition=self._create(self.name, query, concept, source))
             self.store.create()
@@ -118,19 +123,20 @@ class View:
     def drop(self) -> None:
         entry = self.known()
         self.check_ours("drop")
-        self.store.write(entry)  # the right to change it is tried first, where a drop cannot be undone
+        self.store.write(entry)  # This tries the right to change the row first, as a drop may be final.
         self.backend.drop_view(self.name)
         self.backend.put_macro(self.name, None)
         self.store.delete(entry.name)
 
-    def _following(self, concept: Concept, undo: bool) -> Entry:
+    def _next_entry(self, concept: Concept, undo: bool) -> Entry:
         document, old = to_json(concept), self.entry
         entry = Entry(self.name[-1], concept.origin.table, describe(concept.rule), document)
         if old is None:
             return entry
         earlier = old.earlier()
         history = earlier[1:] if undo else earlier if document == old.document else [old.document, *earlier]
-        return replace(entry, revision=old.revision + 1, history=bounded(_shed(history, concept.origin)))
+        history = _without_needless_cells(history, concept.origin)
+        return replace(entry, revision=old.revision + 1, history=bounded(history))
 
     def _create(self, name: Name, query: ViewQuery, concept: Concept, source: "Source") -> str:
         from pcquery.views.verify import verify
@@ -149,7 +155,9 @@ class View:
                 self.backend.drop_view(stage)
 
     def _put_in_steps(self, entry: Entry, query: ViewQuery) -> None:
-        """Wherever this stops, `Store.read` finds the entry of the view that stands."""
+        """Write the view and its entry one by one. Wherever this stops, `Store.read` finds the entry that
+        is true.
+        """
         self.store.create()
         if self.entry is not None:
             entry = replace(entry, revision=entry.revision + 1)
@@ -164,28 +172,33 @@ class View:
             self.store.write(entry)
 
     def _settle(self, revision: int) -> None:
+        """After a failed write, make the store describe the view that stands."""
         if self.entry is not None and (standing := self.store.read(self.entry.name)):
             self.store.write(replace(standing, revision=revision))
         elif self.backend.find(self.name) is None:
             self.store.delete(self.name[-1])
 
 
-def _shed(history: list[str], origin: Origin) -> list[str]:
-    """Earlier documents, without the cells of examples that the newest no longer needs to tell rows by."""
-    kept = origin.examples.columns
+def _without_needless_cells(history: list[str], origin: Origin) -> list[str]:
+    """Drop from earlier documents the cells that the newest no longer needs to name its rows by."""
+    needed = origin.examples.columns
 
-    def fewer(rows: Rows) -> Rows:
-        return rows.only(kept) if kept and set(kept) < set(rows.columns) else rows
+    def fewer_cells(label: Label) -> Rows:
+        has_more = label.how in TAUGHT and needed and set(needed) < set(label.rows.columns)
+        return label.rows.only(needed) if has_more else label.rows
 
-    def shed(document: str) -> str:
+    def trimmed(document: str) -> str:
         try:
             concept = from_json(document)
         except DocumentError:
             return document
         old = concept.origin
-        if old.table != origin.table or old.key or fewer(old.examples) == old.examples:
+        if (
+            old.table != origin.table
+            or old.key
+            or (labels := with_rows(old.labels, fewer_cells)) == old.labels
+        ):
             return document
-        new = replace(old, key=origin.key, examples=fewer(old.examples), negatives=fewer(old.negatives))
-        return to_json(replace(concept, origin=new))
+        return to_json(replace(concept, origin=replace(old, key=origin.key, labels=labels)))
 
-    return list(map(shed, history)) if history and shed(history[0]) != history[0] else history
+    return list(map(trimmed, history)) if history and trimmed(history[0]) != history[0] else history

@@ -5,19 +5,16 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from pcquery.concept.concept import Concept
+from pcquery.concept.labels import Label, Rows
 from pcquery.concept.options import Options
 from pcquery.concept.records import (
     Alternative,
-    Answers,
-    Audit,
-    Corrections,
     ExampleSource,
     Matching,
     Origin,
     Promise,
     Ranking,
     Report,
-    Rows,
     ScoreCurve,
 )
 from pcquery.rules.columns import Column
@@ -60,6 +57,13 @@ CARD = Scorecard(
     RULE.having(((STYLE, LIVE, GAIN, MOODS),)).features,
 )
 
+
+def by_id(how, belongs, *keys, **more):
+    return Label(how, belongs, Rows(("id",), tuple((key,) for key in keys)), **more)
+
+
+NEGATIVES = Label("list", False, Rows(("id", "day"), ((4, None),)))
+CORRECTIONS = by_id("correction", True, 5), by_id("correction", False, 6)
 CONCEPT = Concept(
     RULE,
     Report(
@@ -80,16 +84,15 @@ CONCEPT = Concept(
     Origin(
         table="songs",
         key=("id",),
-        examples=Rows(("id",), ((1,), (2,), (3,))),
-        negatives=Rows(("id", "day"), ((4, None),)),
+        labels=(by_id("list", True, 1, 2, 3), NEGATIVES, *CORRECTIONS),
+        bans=SHORT,
         options=Options(exclude=("path",)),
         uncorrected=SHORT,
-        corrections=Corrections(Rows(("id",), ((5,),)), Rows(("id",), ((6,),)), SHORT),
     ),
 )
 
 # With all that format 1 could not hold.
-ANSWERS = Answers(yes=Rows(("id",), ((7,),)), no=Rows(("id",), ((8,),)))
+AUDITED = {"day": date(2026, 12, 1), "fingerprint": "0123456789abcdef"}
 RANKED = replace(
     CONCEPT,
     report=replace(
@@ -100,13 +103,29 @@ RANKED = replace(
         identity=(Column("id", "integer"),),
         allowed=SHORT,
         unpicked=SHORT,
-        answers=ANSWERS,
-        source=ExampleSource(
-            form="table", text="seeds", by="segment", segment="calm", more=Rows(("id",), ((3,),))
+        labels=(
+            by_id("list", True, 1, 2),
+            NEGATIVES,
+            by_id("more", True, 3),
+            by_id("answer", True, 7),
+            by_id("answer", False, 8),
+            *CORRECTIONS,
+            by_id("audit", True, 7, **AUDITED),
+            by_id("audit", False, 8, **AUDITED),
         ),
+        source=ExampleSource(form="table", text="seeds", by="segment", segment="calm"),
     ),
     scorecard=CARD,
-    audit=Audit(fingerprint="0123456789abcdef", date="2026-12-01", answers=ANSWERS),
     promise=Promise(fingerprint="0123456789abcdef", date="2026-12-02", precision=0.9, rows=60),
     ranking=Ranking(ranked=True, top=20, new_only=True, least_score=105),
+)
+
+# With all that format 2 could not hold.
+PINNED = replace(
+    RANKED,
+    origin=replace(
+        RANKED.origin,
+        labels=(*RANKED.origin.labels, by_id("more", True, 9, day=date(2026, 12, 3), set_aside=True)),
+        options=Options(exclude=("path",), rolling=("day",), today=date(2021, 1, 1)),
+    ),
 )

@@ -70,7 +70,8 @@ def test_whole_rows_from_release_0_1_outlive_an_update_and_are_shed_on_relearnin
             to_json(db.create_view("pro", db.learn("people", positives_where="liked", exclude="ssn")))
         )
         whole = {"columns": LIKED.column_names, "values": [list(row.values()) for row in LIKED.to_pylist()]}
-        document["origin"] |= {"key": [], "examples": whole, "columns": []}
+        document["origin"] |= {"key": [], "columns": []}
+        document["origin"]["labels"][0]["rows"] = whole
         connection.execute("UPDATE pcquery_concepts SET document = ?", [json.dumps(document)])
         connection.execute("UPDATE people SET visits = visits + 1")
         assert db.check("pro")["ok"]

@@ -12,7 +12,7 @@ import pytest
 
 import pcquery
 from pcquery import PCQueryError, PCQueryWarning
-from pcquery.curate.precision import promise as betting
+from pcquery.curate.precision import betting
 from tests.cli.shop import LIKED, ids, run, sql
 from tests.curate.vague import TABLE, TRUE, Person, examples
 from tests.data.backends.engines import songs

@@ -83,7 +83,7 @@ def test_answers_that_are_learned_from_no_longer_count(vague):
     concept = vague.db.concept("v")
     assert len(set(person.asked)) == len(concept.origin.answers) == 40 and concept.audit is None
     assert not vague.rows() & {key for key in person.asked if not TRUE[key]}
-    with pytest.raises(PCQueryError, match="run audit first"):
+    with pytest.raises(PCQueryError, match=r"run audit\(\) first"):
         vague.db.refine("v", from_audit=True)
     vague.db.audit("v", ask=person, questions=200)
     assert len(set(person.asked)) == len(person.asked)

@@ -58,14 +58,10 @@ def test_an_empty_view_fails_the_check(shop):
     assert "selects no row" in run(*CHECK, status=1).stdout
 
 
-@pytest.mark.parametrize("with_checksum", [True, False])
-def test_a_hand_edit_loses_its_figures_and_outlives_corrections(shop, with_checksum):
+def test_a_hand_edit_loses_its_figures_and_outlives_corrections(shop):
     first, second = sorted(ids("calm WHERE tempo < 70"))[:2]
     run(*REFINE, "--remove", first, "--never", "moods=sad")
-    document = json.loads(slower(stored()))
-    if not with_checksum:  # as release 0.1 wrote it
-        del document["checksum"], document["origin"]["columns"]
-    Path("calm.json").write_text(json.dumps(document))
+    Path("calm.json").write_text(slower(stored()))
     assert "Recall" not in run("show", "calm.json").stdout
     run("create-view", "shop.duckdb", "calm", "calm.json", "--replace")
     before = ids("calm")

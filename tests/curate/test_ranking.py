@@ -156,7 +156,7 @@ def test_dbt_keeps_the_score_and_a_smart_playlist_says_that_it_cannot(shop):
 def test_a_concept_with_no_score_says_how_to_get_one(shop):
     assert "written by hand; learn one" in refusal("sql", "shop.duckdb", "hand", "--ranked")
     old = pcquery.load(Path(__file__).parents[2] / "fixtures" / "concept-v1.json")
-    with pytest.raises(InputError, match=r"earlier release.*--relearn"):
+    with pytest.raises(InputError, match=r"earlier release.*relearn=True"):
         old.score(TABLE)
     assert as_json("explain", "shop.duckdb", "hand")["best_new_members"] == []
     run("refine", "shop.duckdb", "hand", "--more", "liked.txt")

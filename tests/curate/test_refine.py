@@ -5,7 +5,8 @@ import pytest
 
 import pcquery
 from pcquery.concept.corrections import corrected
-from pcquery.concept.records import Corrections, Rows
+from pcquery.concept.labels import Rows
+from pcquery.concept.records import Corrections
 from tests.cli.shop import LIKED, SONGS, as_json, ids, refusal, run, sql
 from tests.rules.naive import CELLS, FEATURES, every_row, holds, random_rule
 

@@ -42,7 +42,7 @@ _PROSE_WORDS = 5
 
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
     """The concept's bans, and these."""
-    bans = bound.concept.origin.corrections.bans
+    bans = bound.concept.origin.bans
     for name, given in never.items():
         route, column = _route_to(bound, name)
         table = (
@@ -152,7 +152,7 @@ def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
 
     Words come first where the rule tests them or the text is prose, even if some row has nothing else.
     """
-    tested = (*bound.rule.features, *bound.concept.origin.corrections.bans.features)
+    tested = (*bound.rule.features, *bound.concept.origin.bans.features)
     tested = tuple(each for each in tested if not isinstance(each.expression, Linked))
     known = [*tested, *_other_features(bound, name)]
     found = [each for each in known if name in (each.expression.label, each.expression.wording)]

@@ -1,15 +1,13 @@
-"""Rows that a person added or removed, and bans, applied to a learned rule."""
+"""Applying the rows that a person added or removed, and the bans, to a learned rule."""
 
-from dataclasses import replace
-
-import pyarrow as pa
+from dataclasses import dataclass, field, replace
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.corrections import corrected
+from pcquery.concept.labels import Rows
 from pcquery.concept.precision import recall_interval
-from pcquery.concept.records import Corrections, Report, Rows
-from pcquery.curate.bound import BoundConcept
-from pcquery.data.examples.finding import as_in, column_of, find
+from pcquery.concept.records import Corrections, Report
+from pcquery.curate.bound import BoundConcept, typed_cells
 from pcquery.data.examples.matching import remember
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
@@ -17,11 +15,19 @@ from pcquery.data.where import population_rule
 from pcquery.errors import InputError
 from pcquery.notices import warn
 from pcquery.rules.rule import Rule
-from pcquery.rules.text import column_name, counted
 
 
-def with_corrections(bound: BoundConcept, learned: Concept, corrections: Corrections) -> Concept:
-    """The learned concept with its corrections, and with figures that are true of the corrected rule."""
+@dataclass(frozen=True)
+class Refined:
+    """A refinement gives a concept, and sentences on why its rule changed or did not."""
+
+    concept: Concept
+    why: list[str] = field(default_factory=list)
+
+
+def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
+    """Apply a concept's corrections to its learned rule, and give figures that are true of the result."""
+    corrections = learned.origin.corrections
     if corrections == Corrections() and learned.origin.uncorrected is None:
         return learned
     applied = _applicable(bound.source, corrections)
@@ -29,7 +35,7 @@ def with_corrections(bound: BoundConcept, learned: Concept, corrections: Correct
     keys = [feature_for(bound.source.schema.field(name), role="category") for name in sorted(names)]
     rule = corrected(learned.rule, applied, keys)
     allowed = corrected(_population(bound), applied, keys).bare()
-    origin = replace(learned.origin, uncorrected=learned.rule, corrections=corrections, allowed=allowed)
+    origin = replace(learned.origin, uncorrected=learned.rule, allowed=allowed)
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
     report = replace(
         learned.report, rows=after.population.count(), selected=bound.source.within(rule).count()
@@ -40,7 +46,7 @@ def with_corrections(bound: BoundConcept, learned: Concept, corrections: Correct
 
 
 def _population(bound: BoundConcept) -> Rule:
-    """A rule that was edited by hand may have outlived the columns of its `where`."""
+    """Return the rule of `where`. A rule that was edited by hand may have outlived its columns."""
     try:
         return population_rule(bound.source, bound.options)
     except InputError:
@@ -50,7 +56,7 @@ def _population(bound: BoundConcept) -> Rule:
 
 
 def _with_coverage(report: Report, passed: list[bool]) -> Report:
-    """Recall falls as far as the share of the examples that pass. The model's figures no longer apply."""
+    """Lower the recall as far as the share of the examples that pass. The model's figures no longer apply."""
     now, recall, interval = sum(passed) / max(len(passed), 1), report.recall, report.recall_interval
     before = max(report.covered / max(report.examples, 1), recall or 0)
     if recall is not None and now < before:
@@ -63,7 +69,9 @@ def _with_coverage(report: Report, passed: list[bool]) -> Report:
 
 
 def _applicable(source: Source, corrections: Corrections) -> Corrections:
-    """A correction on a column that is gone, or retyped, is kept for the day that it comes back."""
+    """Leave out the corrections on a column that is gone or retyped. They stay stored, in case it comes
+    back.
+    """
     bans, idle = corrections.bans, set()
     live = tuple(ban for ban in bans.clauses if source.fits(bans.having((ban,))))
     idle |= {condition.column for ban in bans.clauses if ban not in live for condition in ban}
@@ -73,39 +81,9 @@ def _applicable(source: Source, corrections: Corrections) -> Corrections:
             idle.update(gone)
         if gone or not rows.values:
             return Rows()
-        cells = pa.table(list(map(column_of, zip(*rows.values, strict=True))), names=rows.columns)
-        return remember(as_in(source, cells).drop_null(), rows.columns)
+        return remember(typed_cells(source, rows).drop_null(), rows.columns)
 
     found = Corrections(typed(corrections.added), typed(corrections.removed), bans.having(live))
     for name in sorted(idle):
         warn(f"The corrections on {name!r} have no effect, as that column is gone or retyped; restore it.")
     return found
-
-
-def updated(bound: BoundConcept, rows: Rows, joining: pa.Table, leaving: pa.Table) -> Rows:
-    """A stored correction keeps a row's key, even while the table does not hold that row."""
-    if not len(joining) and not (rows.values and len(leaving)):
-        return rows
-    titles = tuple(name for name in bound.titles if name not in bound.excluded)
-    key = rows.columns or bound.key or titles
-    if not key or not set(key) <= set(bound.source.schema.names):
-        raise InputError("This table has no key to tell one row by; learn with --key, or use --never.")
-    _check_told_apart(bound, joining, key)
-    values = dict.fromkeys((*rows.values, *remember(joining, key).values))
-    gone = set(remember(leaving, key).values)
-    kept = tuple(row for row in values if row not in gone)
-    return Rows(key, kept) if kept else Rows()
-
-
-def _check_told_apart(bound: BoundConcept, rows: pa.Table, key: tuple[str, ...]) -> None:
-    """A correction names its row by the key, and would hold for every row that shares it."""
-    names = ", ".join(map(column_name, key))
-    if any(None in row for row in remember(rows, key).values):
-        raise InputError(
-            f"That row has no {names}, so a correction cannot name it; fill it in, or use --never."
-        )
-    if len(rows) and (others := len(bound.without(find(bound.source, rows.select(key)).rows, rows))):
-        raise InputError(
-            f"That row shares its {names} with {counted(others, 'other row')}, which a correction would "
-            "hit too; learn with a --key that tells rows apart."
-        )

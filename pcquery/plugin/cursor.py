@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from pcquery.data.backends.base import Backend
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, InputError
 from pcquery.sql.nodes import split_name
@@ -28,8 +29,8 @@ def caller_cursor(connection: Any, settings: Mapping[str, str]) -> DuckDB:
     return backend
 
 
-def probe_sql(backend: DuckDB, table: Any, examples: Mapping[str, Any]) -> str:
-    """A query for one cell, `seen`, with the table's hash and each table of examples as JSON."""
+def probe_sql(backend: Backend, table: Any, examples: Mapping[str, Any]) -> str:
+    """Return a query for one cell, `seen`, with the table's hash and each table of examples as JSON."""
     from pcquery.limits import MAX_EXAMPLES
 
     cells = [f"'table': ({_hash_sql(backend, table) if _is_name(backend, table) else 'NULL'})"]
@@ -41,7 +42,7 @@ def probe_sql(backend: DuckDB, table: Any, examples: Mapping[str, Any]) -> str:
     return f"SELECT to_json({{{', '.join(cells)}}}) AS seen"
 
 
-def check_same_rows(backend: DuckDB, table: str, seen: str | None) -> None:
+def check_same_rows(backend: Backend, table: str, seen: str | None) -> None:
     if seen is None:
         return
     try:
@@ -59,15 +60,15 @@ def check_same_rows(backend: DuckDB, table: str, seen: str | None) -> None:
 
 
 def passed_rows(backend: DuckDB, seen: Mapping[str, str]) -> Any:
-    """The rows that `probe_sql` passed by value, as Arrow of their own types."""
+    """Convert the rows that `probe_sql` passed by value to Arrow, in their own types."""
     with backend.reporting():
         kind = backend.connection.sqltype(seen["type"])
         rows = f"CAST({backend.literal(seen['rows'] or '[]')}::JSON AS {kind})"
         return backend.connection.sql(f"SELECT unnest({rows}, max_depth := 2)").to_arrow_table()
 
 
-def _is_name(backend: DuckDB, given: Any) -> bool:
-    """Whether this names a table, which may be one that only the caller sees, rather than a file."""
+def _is_name(backend: Backend, given: Any) -> bool:
+    """Say whether this names a table, which may be one that only the caller sees, rather than a file."""
     from pcquery.data.examples.lists import PLAYLIST_SUFFIXES
     from pcquery.data.queries import is_query
     from pcquery.files.opening import is_table_file
@@ -81,9 +82,9 @@ def _is_name(backend: DuckDB, given: Any) -> bool:
         return not (is_path or os.path.exists(given) or is_table_file(given))
 
 
-def _spelled(backend: DuckDB, name: str) -> str:
+def _spelled(backend: Backend, name: str) -> str:
     return backend.quoted((name,) if backend.find((name,)) else split_name(name))
 
 
-def _hash_sql(backend: DuckDB, table: str) -> str:
+def _hash_sql(backend: Backend, table: str) -> str:
     return f"SELECT concat(count(*), ' ', sum(hash(*COLUMNS(*)))) FROM {_spelled(backend, table)}"

@@ -1,0 +1,158 @@
+"""``pcquery audit`` and ``pcquery refine``, and the prompt at which they ask a person about rows.
+
+The prompt is on stderr, and a person's answers are never lost.
+"""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from pcquery.cli import findings
+from pcquery.cli.arguments import check_output, db_and_name, json_option, opened, options_of, request_of
+from pcquery.cli.terminal import command, remark, say, show_json, wrapped
+from pcquery.concept.precision import precision_text
+from pcquery.curate.results import Row
+from pcquery.curate.session import Session
+from pcquery.errors import PCQueryError
+from pcquery.rules.text import counted
+from pcquery.service.requests import AuditRequest, RefineRequest
+from pcquery.service.workspace import InView
+
+Result = TypeVar("Result")
+
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "s": None, "skip": None, "": None}
+_BACK = ("b", "back")
+_QUIT = ("q", "quit")
+
+
+@click.command()
+@db_and_name
+@options_of(AuditRequest)
+@json_option
+def audit(db: str, name: str | None, as_json: bool, **flags: Any) -> None:
+    """Measure precision, by judging random rows of a view.
+
+    The result is stored, and show, report and check give it until the rule changes.
+
+    \b
+        pcquery audit shop.duckdb calm
+        pcquery audit shop.duckdb calm -o check.xlsx
+        pcquery audit shop.duckdb calm --answers check.xlsx
+    """
+    request = request_of(AuditRequest, flags)
+    named = [db] if name is None else [db, name]
+    check_output(flags["sheet"], *named)
+    from pcquery.service import refining
+
+    with opened(db, name, writes=not request.sheet) as (workspace, place):
+        found = _at_the_prompt(refining.audit(workspace, place, request), "audit", *named)
+    if as_json:
+        show_json(found)
+    elif "sheet" in found:
+        say(f"Wrote {counted(found['rows'], 'row')} to {request.sheet}. Once its column 'answer' is filled:")
+        say(f"  {command('audit', *named, '--answers', request.sheet)}")
+    else:
+        if not request.answers:
+            say()
+        say(f"Precision {precision_text(found)}", bold=True)
+        if found["right"] < found["rows"]:
+            say("\nTo learn from these answers, which then no longer count as an audit:")
+            say(f"  {command('refine', *named, '--from-audit')}")
+
+
+@click.command()
+@db_and_name
+@options_of(RefineRequest)
+@json_option
+def refine(db: str, name: str | None, as_json: bool, **flags: Any) -> None:
+    """Correct a view, or a concept file. Corrections outlive relearning.
+
+    KEY is a row's key or title. --remove, --add, --never and --not-like may be repeated.
+
+    \b
+        pcquery refine shop.duckdb calm --remove 17 --never genre=christmas
+        pcquery refine shop.duckdb calm --not-like 23 --dry-run
+        pcquery refine shop.duckdb calm --ask --precision 0.9
+        pcquery refine shop.duckdb calm.json --refresh
+    """
+    request = request_of(RefineRequest, flags)
+    named = [db] if name is None else [db, name]
+    from pcquery.service import refining
+
+    with opened(db, name, writes=not request.dry_run) as (workspace, place):
+        result = _at_the_prompt(refining.refine(workspace, place, request), "refine", *named)
+    if as_json:
+        show_json(result)
+        return
+    findings.show_change(result)
+    if not result["saved"]:
+        say("\nThis was a dry run; nothing was changed." if request.dry_run else "\nNothing was changed.")
+    elif not isinstance(place, InView):
+        say(f"\nUpdated {named[-1]}.")
+    elif request.undo:
+        say(f"\nThe view {name} is back at its earlier version.")
+    else:
+        say(f"\nUpdated the view {name}. To go back: {command('refine', *named, '--undo')}")
+
+
+def _at_the_prompt(session: Session[Result], *words: str) -> Result:
+    """Ask the session's questions and finish it. Ctrl-C and the end of the input do what "quit" does.
+
+    If the answers cannot be stored, they go to a sheet, which the command of these words reads back.
+    """
+    try:
+        with suppress(KeyboardInterrupt):
+            while (row := session.next()) is not None and (
+                typed := _ask(row, len(session.answered) + 1)
+            ) not in _QUIT:
+                if typed in _BACK:
+                    session.back()
+                else:
+                    session.answer(_ANSWERS[typed])
+        return session.finish()
+    except BaseException:
+        with suppress(PCQueryError):
+            _rescue(session, words)
+        raise
+
+
+def _ask(row: Row, number: int) -> str:
+    remark(f"\n{number}. {findings.label(row)}", "cyan")
+    others = {name: cell for name, cell in row["cells"].items() if name not in row["key"]}
+    cells = f"  {findings.cells(others, findings.JUDGED_CELLS)}"
+    click.echo(wrapped(cells) if sys.stderr.isatty() else cells, err=True)
+    while (typed := _typed()) not in (*_ANSWERS, *_BACK, *_QUIT):
+        pass
+    return typed
+
+
+def _typed() -> str:
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        click.echo("  Does it belong? [y]es, [n]o, [s]kip, [b]ack, [q]uit: ", nl=False, err=True)
+        line = sys.stdin.readline()
+    except KeyboardInterrupt:
+        line = ""
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if not (line and sys.stdin.isatty()):
+        click.echo(err=True)
+    return line.strip().lower() if line else "quit"
+
+
+def _rescue(session: Session[Any], words: tuple[str, ...]) -> None:
+    from pcquery.export.sheets import write_sheet
+
+    if answered := [(row, reply) for row, reply in session.answered if reply is not None]:
+        stem = Path(words[-1]).name.removesuffix(".json")
+        names = (f"{stem}-answers{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
+        path = next(name for name in names if not os.path.lexists(name))
+        write_sheet(path, [row for row, _ in answered], {row["reference"]: reply for row, reply in answered})
+        remark(f"\nKept your {counted(len(answered), 'answer')} in {path}. To use them:", "yellow")
+        remark(f"  {command(*words, '--answers', path)}", "yellow")

@@ -1,0 +1,152 @@
+"""All that people have said about single rows, as one ordered list.
+
+Each entry gives one verdict on some rows, with how it was got and when. The latest word on a row stands: a
+new entry takes its rows out of the earlier entries that it overrules, so no reader has to weigh two of them.
+The examples, the negatives, the answers, the corrections and the audits are all selections from this list.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Literal
+
+from pcquery.rules.columns import Value
+
+How = Literal[
+    "list",  # The rows were among the examples or the negatives that learning was given.
+    "more",  # They were given later, as further examples or negatives.
+    "answer",  # A person answered a question about them, and the rule learns from that.
+    "correction",  # A person put them in or took them out, whatever the rule says.
+    "audit",  # A person judged them to measure the precision, and the rule has not learned from that.
+]
+GIVEN: tuple[How, ...] = ("list", "more")
+TAUGHT: tuple[How, ...] = (*GIVEN, "answer")  # Learning reads these.
+BINDING: tuple[How, ...] = (*TAUGHT, "correction")  # The view follows these.
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a table, named by their key or, where that does not tell them apart, by some cells."""
+
+    columns: tuple[str, ...] = ()
+    values: tuple[tuple[Value | None, ...], ...] = ()
+
+    def in_order(self) -> "Rows":
+        """Sort the rows, so that a document does not depend on the order in which they were given."""
+        values = sorted(self.values, key=lambda row: [(c is None, type(c).__name__, c) for c in row])
+        return Rows(self.columns, tuple(values))
+
+    def only(self, names: Sequence[str]) -> "Rows":
+        """Name the same rows by some of the columns."""
+        places = [self.columns.index(name) for name in names]
+        return Rows(tuple(names), tuple(tuple(row[place] for place in places) for row in self.values))
+
+    def filter(self, keeps: Iterable[bool]) -> "Rows":
+        return Rows(self.columns, tuple(row for row, keep in zip(self.values, keeps, strict=True) if keep))
+
+
+@dataclass(frozen=True)
+class Label:
+    """One verdict on some rows."""
+
+    how: How
+    belongs: bool
+    rows: Rows
+    # The day on which it was given. It is unknown for most labels of earlier formats.
+    day: date | None = field(default=None, kw_only=True, compare=False)
+    # The view that an audit drew the rows from. It is empty once they can no longer measure that view.
+    fingerprint: str = field(default="", kw_only=True)
+    # The last relearning did not find these further examples, which are kept for the day that they come back.
+    set_aside: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def now(cls, how: How, belongs: bool, rows: Rows, fingerprint: str = "") -> "Label":
+        return cls(how, belongs, rows.in_order(), day=date.today(), fingerprint=fingerprint)
+
+    def overrules(self, earlier: "Label") -> bool:
+        """Say whether this label takes the place of an earlier one on the same row."""
+        if self.how == "audit":  # A measurement changes nothing.
+            return earlier.how == "audit"
+        if self.belongs != earlier.belongs:
+            return True
+        # Labels that agree can both stand, if one teaches the rule and the other corrects it.
+        return (self.how == "correction") == (earlier.how == "correction")
+
+
+Labels = tuple[Label, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    """The rows that a person said do belong, and those that do not."""
+
+    yes: Rows = field(default_factory=Rows)
+    no: Rows = field(default_factory=Rows)
+
+    @classmethod
+    def among(cls, labels: Labels) -> "Answers":
+        return cls(yes=rows_of(select(labels, belongs=True)), no=rows_of(select(labels, belongs=False)))
+
+    def __len__(self) -> int:
+        return len(self.yes.values) + len(self.no.values)
+
+
+def select(labels: Labels, hows: Collection[How] | None = None, belongs: bool | None = None) -> Labels:
+    """Return the labels that were got in one of these ways, and have this verdict. `None` allows any."""
+    return tuple(
+        label
+        for label in labels
+        if (hows is None or label.how in hows) and belongs in (None, label.belongs) and not label.set_aside
+    )
+
+
+def append(labels: Labels, new: Label, is_same_row: Callable[[Rows], Iterable[bool]]) -> Labels:
+    """Add a label, and drop the earlier words that it overrules.
+
+    `is_same_row` says for each of some earlier rows whether it is one of the new label's. That takes the
+    table, since two labels may name a row by different columns.
+    """
+    if not new.rows.values:
+        return labels
+    kept = tuple(
+        replace(label, rows=label.rows.filter(not same for same in is_same_row(label.rows)))
+        if new.overrules(label)
+        else label
+        for label in labels
+    )
+    if new.how != "audit" and select(kept, ["audit"]) != select(labels, ["audit"]):
+        # What is left of an audit is no longer a random draw, so it measures nothing.
+        kept = tuple(replace(label, fingerprint="") for label in kept)
+    return without_empty((*kept, new))
+
+
+def with_rows(labels: Labels, change: Callable[[Label], Rows]) -> Labels:
+    """Give each label other rows, and drop those that are left with none."""
+    return without_empty(replace(label, rows=change(label)) for label in labels)
+
+
+def without_empty(labels: Iterable[Label]) -> Labels:
+    return tuple(label for label in labels if label.rows.values)
+
+
+def rows_by_columns(labels: Labels) -> list[Rows]:
+    """Join the rows of the labels that name them by the same columns. The latest label's come last."""
+    joined: dict[tuple[str, ...], Rows] = {}
+    for label in labels:
+        columns = label.rows.columns
+        earlier = joined.pop(columns, None)
+        joined[columns] = (
+            Rows(columns, earlier.values + label.rows.values).in_order() if earlier else label.rows
+        )
+    return list(joined.values())
+
+
+def rows_of(labels: Labels) -> Rows:
+    """Return the rows of some labels as one list, by the columns that all of them are named by."""
+    parts = rows_by_columns(labels)
+    if len(parts) < 2:
+        return parts[0] if parts else Rows()
+    shared = [name for name in parts[-1].columns if all(name in part.columns for part in parts)]
+    if not shared:
+        return parts[-1]
+    return Rows(tuple(shared), tuple(row for part in parts for row in part.only(shared).values)).in_order()

@@ -1,0 +1,100 @@
+"""Reading a concept's examples again from the table, query, predicate or file that they came from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from pcquery.concept.labels import BINDING, GIVEN, Label, Rows, select, with_rows
+from pcquery.concept.records import Origin
+from pcquery.concept.summary import matching_lines
+from pcquery.curate.bound import BoundConcept
+from pcquery.curate.labelling import labelled_rows, with_label
+from pcquery.data.examples.matching import declared_links, match_examples
+from pcquery.data.tables import Tables
+from pcquery.data.where import population_rule
+from pcquery.errors import InputError, PCQueryError
+from pcquery.learning.segments import segment_key, segments_of
+from pcquery.limits import SAMPLED_EXAMPLES
+from pcquery.notices import listening, operation, warn
+from pcquery.rules.links import Link
+from pcquery.rules.text import counted
+
+
+def matched_rows(
+    bound: BoundConcept, given: Any, encoding: str | None, links: Sequence[Link] = ()
+) -> pa.Table:
+    """Fetch the rows that a list of examples names, and warn of the entries that name none."""
+    found = match_examples(bound.source, given, bound.concept.origin.key, encoding=encoding, links=links)
+    if found.matching.missed or found.matching.ambiguous:
+        warn("; ".join(text for _, text in matching_lines("", found.matching)) + ".")
+    return found.rows
+
+
+def refreshed(tables: Tables, bound: BoundConcept) -> Origin:
+    """Replace the listed examples by those that their source has now.
+
+    Further examples stay, and a row that a person has refused does not come back as an example.
+    """
+    origin, rows = bound.concept.origin, _read_source(tables, bound)
+
+    def still_listed(label: Label) -> Rows:
+        is_listed = label.how == "list" and label.belongs
+        return label.rows.filter(bound.finds_in(label.rows, rows)) if is_listed else label.rows
+
+    kept = replace(origin, labels=with_rows(origin.labels, still_listed))
+    return with_label(bound, kept, "list", True, _new_examples(bound, rows))
+
+
+def warn_if_source_changed(tables: Tables, bound: BoundConcept) -> None:
+    origin = bound.concept.origin
+    if origin.source is None:
+        return
+    try:
+        with listening():  # The warnings of this reading are about examples that are not used.
+            rows = _read_source(tables, bound)
+    except PCQueryError as error:
+        warn(f"The stored examples are used, and their source can no longer be read. {error}")
+        return
+    listed = labelled_rows(bound, select(origin.labels, ["list"], True))
+    came, gone = len(_new_examples(bound, rows)), len(bound.without(listed, rows))
+    if came or gone:
+        warn(
+            f"The source of the examples has changed ({counted(came, 'new row')}, {gone:,} gone), and "
+            f"relearning uses the stored ones; {operation('refine', refresh=True)} reads it again."
+        )
+
+
+def _new_examples(bound: BoundConcept, rows: pa.Table) -> pa.Table:
+    labels = bound.concept.origin.labels
+    return bound.without(
+        rows, labelled_rows(bound, select(labels, GIVEN, True) + select(labels, BINDING, False))
+    )
+
+
+def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
+    """Fetch the rows that the source of the examples names now, among those that `where` allows."""
+    origin = bound.concept.origin
+    if (source := origin.source) is None:
+        raise InputError(
+            "This concept does not know where its examples came from, as they were a list in memory or an "
+            "earlier release learned it; learn it again from a table, a query or a file."
+        )
+    if source.form == "where":
+        rows = bound.population.satisfying(source.text)[0].sample(
+            SAMPLED_EXAMPLES, bound.options.seed, origin.key
+        )
+    else:
+        given = source.text if source.form == "file" else tables.examples(source.text)
+        links = declared_links(given, bound.source)
+        if source.by is not None:
+            segments = segments_of(given, source.by, bound.source, source.encoding)
+            alike = [
+                rows for name, rows in segments.items() if segment_key(name) == segment_key(source.segment)
+            ]
+            if not alike:
+                raise InputError(f"The examples no longer have the segment {source.segment!r}; restore it.")
+            given = alike[0]
+        rows = matched_rows(bound, given, source.encoding, links)
+    return rows.filter(bound.passing(rows, population_rule(bound.source, bound.options)))
