@@ -1,6 +1,6 @@
-# Source this file to start PostgreSQL, MariaDB, MySQL and Trino on loopback, with their data under $scratch.
+# Source this file to run PostgreSQL, MariaDB, MySQL or Trino on loopback, with its data under $scratch.
 # The last two are looked for under $programs, where install_servers puts them.
-# It exports the variables that turn their tests on, and defines stop_servers.
+# start_server NAME exports the variable that turns that server's tests on.
 
 free_port() {
     python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
@@ -14,25 +14,41 @@ fi
 
 servers="$scratch/servers"
 programs=${programs:-$scratch/programs}
-postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
 
 install_servers() {
+    local missing=()
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+    [ -x /usr/sbin/mariadbd ] || missing+=(mariadb-server)
+    command -v java >/dev/null || missing+=(default-jre-headless)
+    if [ ${#missing[@]} -gt 0 ]; then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    fi
     micromamba create --yes --quiet --prefix "$programs/mysql" --channel conda-forge 'mysql-server=8.*'
     micromamba create --yes --quiet --prefix "$programs/trino" --channel conda-forge trino-server
 }
 
+stop_server() {
+    local pid file="$servers/$1.pid"
+    [ "$1" != postgres ] || file="$servers/postgres/postmaster.pid"
+    [ -f "$file" ] || return 0
+    pid=$(head -n 1 "$file")
+    if kill "$pid" 2>/dev/null; then
+        timeout 60 tail --pid="$pid" -s 0.2 -f /dev/null || kill -9 "$pid"
+    fi
+    rm -f "$file"
+}
+
 stop_servers() {
-    local file pid
-    for file in "$servers/postgres/postmaster.pid" "$servers"/{mariadb,mysql,trino}.pid; do
-        [ -f "$file" ] || continue
-        pid=$(head -n 1 "$file")
-        kill "$pid" 2>/dev/null || continue
-        timeout 60 tail --pid="$pid" -f /dev/null || kill -9 "$pid"
+    local name
+    for name in postgres mariadb mysql trino; do
+        stop_server "$name"
     done
 }
 
 start_postgres() {
-    local port
+    local port postgres_bin
+    postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
     port=$(free_port)
     echo "pcquery-secret" >"$servers/password"
     "${unprivileged[@]}" "$postgres_bin/initdb" -D "$servers/postgres" -U pcquery --pwfile="$servers/password" \
@@ -100,16 +116,13 @@ PROPERTIES
     export PCQUERY_TEST_TRINO="http://127.0.0.1:$port"
 }
 
-start_servers() {
-    mkdir "$servers"
+start_server() {
+    mkdir -p "$servers"
     if [ "$(id -u)" = 0 ]; then
         chmod a+x "$scratch"
         chown nobody "$servers"
     fi
     pushd "$servers" >/dev/null
-    start_postgres
-    start_mariadb
-    start_mysql
-    start_trino
+    "start_$1"
     popd >/dev/null
 }
