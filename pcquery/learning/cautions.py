@@ -1,89 +1,73 @@
-"""What a user should know before trusting a rule.
+"""Warnings about a learned rule: what a user should know before trusting it, and what to try instead."""
 
-Whether a further column of the examples parts them into kinds that plainly differ.
-"""
-
-import shlex
 from collections.abc import Iterator
+from datetime import date
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from pcquery.arrow.arithmetic import days_of
 from pcquery.arrow.compare import beyond
+from pcquery.arrow.mask import passing
 from pcquery.arrow.values import values_of
-from pcquery.concept.applying import mask
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
 from pcquery.data.examples.finding import row_labels
 from pcquery.data.profile.twins import other_spellings
+from pcquery.data.source import Source
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.features.cuts import axis
 from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.training import TrainingData
+from pcquery.notices import current_reader, operation, option
 from pcquery.rules.conditions import Condition, OneOf, Range
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.base import Derived
 from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
-from pcquery.rules.expressions.dates import is_dated
+from pcquery.rules.expressions.dates import Age, is_dated
 from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.text import column_name, counted, dotted, listed
 from pcquery.rules.wording import describe
 
-_MAX_KINDS = 12
-_EXAMPLES_A_KIND = 5  # on average, at least
-_BINS = 4
-_EVIDENCE = 5.0  # nats, beyond what the Bayesian information criterion asks
-_EXPLAINED = 0.4  # the share of the entropy of the kinds that one variable must tell
+_FEW_EXAMPLES = 10
 
-
-def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:
-    """`further` has a row for each of the problem's examples, in their order."""
-    for name in further.schema.names:
-        kinds = row_labels(further.select([name]), further[:0], forgiving=True)
-        count = len(np.unique(kinds))
-        if 1 < count <= min(_MAX_KINDS, len(kinds) / _EXAMPLES_A_KIND) and _differ(kinds, problem):
-            yield (
-                f"The examples' {column_name(name)} parts them into {count} kinds that plainly differ; "
-                f"to learn a rule for each, add --by {shlex.quote(name)}."
-            )
-            return
-
-
-def _differ(kinds: np.ndarray, problem: Problem) -> bool:
-    size, entropy = len(kinds), _entropy(kinds)
-    for codes, bins in zip(problem.examples, problem.domains.ordered, strict=True):
-        coarse = np.searchsorted(np.sort(codes), codes) * _BINS // size if bins > _BINS else codes.astype(int)
-        told = entropy + _entropy(coarse) - _entropy(coarse * (kinds.max() + 1) + kinds)
-        freedom = (len(np.unique(coarse)) - 1) * (len(np.unique(kinds)) - 1)
-        if told > _EXPLAINED * entropy and size * told > freedom * np.log(size) / 2 + _EVIDENCE:
-            return True
-    return False
-
-
-def _entropy(labels: np.ndarray) -> float:
-    shares = np.unique(labels, return_counts=True)[1] / len(labels)
-    return float(-(shares * np.log(shares)).sum())
-
-
-FEW_EXAMPLES = 10
-MANY_VALUES = 25  # of a feature, of which a rule that names only
-_FEW_VALUES = 5  # this many has probably learned names rather than a concept
-_ALONE_OVERLAP = 0.5  # of such a condition's rows with the rule's, and
-_ALONE_COVERS = 0.8  # the share of the examples that it selects, from which the rule "comes down to" it
-_RECENT_SHARE = 0.35  # of the dates' span: a lower bound this near the newest may well mean "lately"
-_RECENT_DAYS = 750
-_DAY = 86_400e6  # on a feature's axis
 # A feature gives the examples away if values that are mostly examples hold nearly all of them.
 _GIVEAWAY_PURITY = 0.7
 _GIVEAWAY_RECALL = 0.85
 _GIVEAWAY_SUPPORT = 3  # examples with such a value; fewer may be all of a rare value by accident
 
+# A condition that names few of a feature's many values has probably learned names rather than a concept. The
+# rule "comes down to" it if their rows overlap this much, and it alone selects this share of the examples.
+_MANY_VALUES = 25
+_FEW_VALUES = 5
+_ALONE_OVERLAP = 0.5
+_ALONE_COVERS = 0.8
+
+# A lower bound may well mean "lately" if it is within this share of the dates' span, and this many days, of
+# the newest date.
+_RECENT_SHARE = 0.35
+_RECENT_DAYS = 750
+_DAY = 86_400e6  # on a feature's axis
+
+_STALE_DAYS = 90  # rolling dates that all end longer ago than this are probably an old export
+_NEWER_ROWS = 10_000  # so many are fetched at a time, in the search for a column's newest date
+
+# A column of the examples' list parts them into kinds if some one variable tells those apart.
+_MAX_KINDS = 12
+_MIN_EXAMPLES_PER_KIND = 5  # on average
+_KIND_BINS = 4
+_KIND_EVIDENCE = 5.0  # nats, beyond what the Bayesian information criterion asks
+_KIND_EXPLAINED = 0.4  # the share of the kinds' entropy that the variable must explain
+
 
 def cautions(
     rule: Rule, report: Report, data: TrainingData, codebook: Codebook, problem: Problem
 ) -> Iterator[str]:
+    """Yield the warnings about a rule, and about the examples and the table that it was learned from."""
     yield from _unmatched(data.matching, "examples")
     if data.negative_matching:
         yield from _unmatched(data.negative_matching, "negatives")
@@ -93,16 +77,60 @@ def cautions(
             f"The examples have no more in common than {drawn} drawn at random, so a rule for them is not "
             "beyond chance; give more examples, or columns that describe them."
         )
-    if (report.groups or report.examples) < FEW_EXAMPLES:
+    if (report.groups or report.examples) < _FEW_EXAMPLES:
         few = groups_text(report) if report.groups else counted(report.examples, "example")
-        yield f"A rule from just {few} is a guess; {FEW_EXAMPLES} or more make a better one."
+        yield f"A rule from just {few} is a guess; {_FEW_EXAMPLES} or more make a better one."
     yield from _giveaways(report, codebook, problem)
     yield from _few_names(rule, data)
-    yield from _recent_dates(rule, data)
+    yield from _recent_bounds(rule, data)
+    yield from _old_export(data)
+    coded = {coder.feature.name for coder in codebook.coders}
     for condition in rule.conditions():
-        feature = rule.feature(condition.feature)
-        if feature.name in {each.name for each in codebook.all_features.features}:
-            yield from other_spellings(feature, condition, data.sample, data.linked)
+        if condition.feature in coded:
+            yield from other_spellings(rule.feature(condition.feature), condition, data.sample, data.linked)
+
+
+def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:
+    """Suggest a rule for each kind, if a further column of the examples parts them into kinds that differ.
+
+    `further` has a row for each of the problem's examples, in their order.
+    """
+    for name in further.schema.names:
+        kinds = row_labels(further.select([name]), further[:0], forgiving=True)
+        count = len(np.unique(kinds))
+        if 1 < count <= min(_MAX_KINDS, len(kinds) / _MIN_EXAMPLES_PER_KIND) and _kinds_differ(
+            kinds, problem
+        ):
+            if current_reader() == "shell":
+                step = f"add {option('by', name)}"
+            else:
+                step = (
+                    f"use {operation('learn_segments' if current_reader() == 'python' else 'learn', by=name)}"
+                )
+            yield (
+                f"The examples' {column_name(name)} parts them into {count} kinds that plainly differ; "
+                f"to learn a rule for each, {step}."
+            )
+            return
+
+
+def _kinds_differ(kinds: np.ndarray, problem: Problem) -> bool:
+    """Tell whether some variable has much mutual information with the kinds, and more than by chance."""
+    size, entropy = len(kinds), _entropy(kinds)
+    for codes, bins in zip(problem.examples, problem.domains.ordered, strict=True):
+        coarse = codes.astype(int)
+        if bins > _KIND_BINS:
+            coarse = np.searchsorted(np.sort(codes), codes) * _KIND_BINS // size
+        shared = entropy + _entropy(coarse) - _entropy(coarse * (kinds.max() + 1) + kinds)
+        freedom = (len(np.unique(coarse)) - 1) * (len(np.unique(kinds)) - 1)
+        if shared > _KIND_EXPLAINED * entropy and size * shared > freedom * np.log(size) / 2 + _KIND_EVIDENCE:
+            return True
+    return False
+
+
+def _entropy(labels: np.ndarray) -> float:
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(-(shares * np.log(shares)).sum())
 
 
 def _unmatched(matching: Matching, what: str) -> Iterator[str]:
@@ -111,94 +139,149 @@ def _unmatched(matching: Matching, what: str) -> Iterator[str]:
 
 
 def _giveaways(report: Report, codebook: Codebook, problem: Problem) -> Iterator[str]:
-    """Columns with a few values, or a run of bins, that nearly all the examples have and few other rows."""
+    """Warn of each column that has values which nearly all the examples have, and few other rows."""
+
+    def estimated_counts(codes: np.ndarray, size: int, total: int) -> np.ndarray:
+        return np.bincount(codes, minlength=size) / len(codes) * total
+
     domains, found = problem.domains, set()
     for variable, size in enumerate(domains.sizes):
-        liked = (
-            np.bincount(problem.examples[variable], minlength=size)
-            / problem.examples.shape[1]
-            * report.examples
-        )
-        rows = np.bincount(problem.rows[variable], minlength=size) / problem.rows.shape[1] * report.rows
+        liked = estimated_counts(problem.examples[variable], size, report.examples)
+        rows = estimated_counts(problem.rows[variable], size, report.rows)
         telling = (liked >= _GIVEAWAY_PURITY * rows) & (liked >= _GIVEAWAY_SUPPORT)
         if liked[telling].sum() >= _GIVEAWAY_RECALL * report.examples and report.examples < report.rows / 2:
-            found.add(_origin(codebook.coders[domains.features[variable]].feature.expression))
-    for name in sorted(found):
+            found.add(_to_exclude(codebook.coders[domains.features[variable]].feature.expression))
+    for noun, name in sorted(found):
         yield (
-            f"The {name} all but gives the examples away, so the rule may find few "
+            f"The {noun} {name} all but gives the examples away, so the rule may find few "
             "other rows; exclude it if it only records which rows you chose."
         )
 
 
-def _origin(expression: Expression) -> str:
-    """What a user would exclude to be rid of an expression."""
+def _to_exclude(expression: Expression) -> tuple[str, str]:
+    """Return what a user would exclude to be rid of an expression: "table" or "column", and its name."""
     if isinstance(expression, Summary):
-        return f"table {column_name(expression.path[-1].table)}"
+        return "table", column_name(expression.path[-1].table)
     if isinstance(expression, Lookup):
-        return f"column {dotted((expression.path[-1].table, expression.of.columns[0].name))}"
-    is_derived = isinstance(expression, Derived)
-    return f"column {column_name(expression.columns[0].name) if is_derived else expression.wording}"
+        return "column", dotted((expression.path[-1].table, expression.of.columns[0].name))
+    if isinstance(expression, Derived):
+        return "column", column_name(expression.columns[0].name)
+    return "column", expression.wording
 
 
 def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
-    """A rule that comes down to a few of a column's many values, such as two artists."""
-    selected = np.asarray(mask(rule, data.sample, data.linked))
+    """Warn of a rule that comes down to a few of a column's many values, such as two artists."""
+
+    @cache
+    def in_sample(condition: Condition) -> np.ndarray:
+        return np.asarray(passing(rule.having(((condition,),)), data.sample, data.linked))
+
     for condition in rule.conditions():
         feature = rule.feature(condition.feature)
-        if (
-            isinstance(condition, OneOf)
-            and not feature.expression.domain
-            and feature.size >= MANY_VALUES
-            and 0 < len(condition.values) <= _FEW_VALUES
-        ):
-            alone = rule.having(((condition,),))
-            named = np.asarray(mask(alone, data.sample, data.linked))
-            mostly = (named & selected).sum() >= _ALONE_OVERLAP * (named | selected).sum()
-            if mostly and np.asarray(mask(alone, data.examples, data.linked)).mean() >= _ALONE_COVERS:
-                yield (
-                    f"The rule comes down to {describe(alone)}, of {feature.size:,} values; "
-                    f"to find rows like these elsewhere, exclude {_excluded(feature)} "
-                    "or vary the examples."
-                )
-
-
-def _excluded(feature: Feature) -> str:
-    if isinstance(feature.expression, Lookup):
-        return _origin(feature.expression).partition(" ")[2]
-    return column_name(feature.columns[0].name)
-
-
-def _recent_dates(rule: Rule, data: TrainingData) -> Iterator[str]:
-    """A fixed date after which rows pass, where a moving one was probably meant."""
-    for path, dated, condition in _tests(rule):
-        if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)):
+        names_few = isinstance(condition, OneOf) and 0 < len(condition.values) <= _FEW_VALUES
+        if not names_few or feature.expression.domain or feature.size < _MANY_VALUES:
             continue
-        if isinstance(condition, Range) and condition.low is not None and condition.high is None:
-            values = values_of(dated, data.linked.table_at(path) if path else data.sample).drop_null()
+        alone = rule.having(((condition,),))
+        if np.asarray(passing(alone, data.examples, data.linked)).mean() < _ALONE_COVERS:
+            continue
+        selected = np.all([np.any(list(map(in_sample, clause)), axis=0) for clause in rule.clauses], axis=0)
+        named = in_sample(condition)
+        if (named & selected).sum() >= _ALONE_OVERLAP * (named | selected).sum():
+            column = column_name(feature.columns[0].name)
+            if isinstance(feature.expression, Lookup):
+                _, column = _to_exclude(feature.expression)
+            yield (
+                f"The rule comes down to {describe(alone)}, of {feature.size:,} values; "
+                f"to find rows like these elsewhere, exclude {column} or vary the examples."
+            )
+
+
+def _recent_bounds(rule: Rule, data: TrainingData) -> Iterator[str]:
+    """Warn of a fixed date after which rows pass, where a moving one was probably meant.
+
+    "Recent" is measured from the column's newest date, so this does not depend on the clock.
+    """
+    for top in rule.conditions():
+        for path, dated, condition in _cell_tests((), rule.feature(top.feature).expression, top):
+            if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)):
+                continue
+            if not isinstance(condition, Range) or condition.low is None or condition.high is not None:
+                continue
+            values = values_of(dated, _rows_at(path, data)).drop_null()
             times = axis(Feature(dated, "range"), values)
             passed = np.asarray(beyond(values, condition.low, above=True, inclusive=True))
             days = (times.max() - times[~passed].max(initial=times.min())) / _DAY
             if days <= min(_RECENT_DAYS, _RECENT_SHARE * np.ptp(times) / _DAY):
-                name = f"{path[-1].table}.{dated.label}" if path else dated.label
+                rolling = option("rolling", _typed_name(path, dated))
                 yield (
                     f"The rule's bound on {dated.wording} is a fixed date near the newest; if you mean the "
-                    f"latest rows on any day, add --rolling {shlex.quote(name)}."
+                    f"latest rows, counted back from today, add {rolling}."
                 )
 
 
-def _tests(rule: Rule) -> Iterator[tuple[JoinPath, RowExpression, Condition]]:
-    """Each condition, also those of filters, with the cell that it is about and the path to that cell."""
+def _cell_tests(
+    path: JoinPath, expression: Expression, condition: Condition
+) -> Iterator[tuple[JoinPath, RowExpression, Condition]]:
+    """Yield a condition and those of its filters, each with the cell that it tests and its path."""
+    if not isinstance(expression, Linked):
+        yield path, expression, condition
+        return
+    if expression.of:
+        yield from _cell_tests(path + expression.path, expression.of, condition)
+    if isinstance(expression, Summary):
+        for test in expression.where:
+            yield from _cell_tests(path + expression.path, test.expression, test.condition)
 
-    def within(
-        path: JoinPath, expression: Expression, condition: Condition
-    ) -> Iterator[tuple[JoinPath, RowExpression, Condition]]:
-        if not isinstance(expression, Linked):
-            yield path, expression, condition
+
+def _old_export(data: TrainingData) -> Iterator[str]:
+    """Warn if dates roll with the calendar, although they all end long ago.
+
+    One column that reaches the present shows that the data is live, and that any other holds birthdays or
+    the like.
+    """
+    own: list[tuple[JoinPath, Age]] = [((), age) for age in data.features.ages]
+    ends = []
+    for path, age in (*own, *data.features.linked.rolling):
+        rows = _rows_at(path, data)
+        if age.today or _least(age, rows) is None:
+            continue
+        source = data.source.sibling(path[-1].table) if path else data.source
+        if (newest := _newest_if_stale(source, age, rows)) is None:
             return
-        if expression.of:
-            yield from within(path + expression.path, expression.of, condition)
-        for test in expression.where if isinstance(expression, Summary) else ():
-            yield from within(path + expression.path, test.expression, test.condition)
+        ends.append((newest, _typed_name(path, age.of)))
+    if ends:
+        newest, name = max(ends)
+        yield (
+            f"The newest date in {name} is {newest}, but rolling dates count back from the present day; "
+            f"if this is an old export, add {option('today', newest.isoformat())}."
+        )
 
-    for each in rule.conditions():
-        yield from within((), rule.feature(each.feature).expression, each)
+
+def _newest_if_stale(source: Source, age: Age, rows: pa.Table) -> date | None:
+    """Return the table's newest date if it is long past, and otherwise None.
+
+    `rows` are only a sample. If they look stale, the database is asked for newer ones until there are none.
+    """
+    source = source.only(column.name for column in age.columns)
+    while (_least(age, rows) or 0) > _STALE_DAYS:
+        newest = pc.max(days_of(values_of(age.of, rows))).as_py()
+        since = Age(age.of, today=newest)
+        is_newer = Rule.single(Range(since.name, high=0), Feature(since, "range"))
+        rows = source.within(is_newer).sample(_NEWER_ROWS)
+        if (_least(since, rows) or 0) >= 0:
+            return newest
+    return None
+
+
+def _least(age: Age, rows: pa.Table) -> int | None:
+    """Return the age in days of the newest of the rows, or None if none has a date."""
+    return pc.min(values_of(age, rows)).as_py()
+
+
+def _rows_at(path: JoinPath, data: TrainingData) -> pa.Table:
+    return data.linked.table_at(path) if path else data.sample
+
+
+def _typed_name(path: JoinPath, cell: RowExpression) -> str:
+    """Name a cell as an option would: ``placed``, or ``orders.placed`` in a linked table."""
+    return f"{path[-1].table}.{cell.label}" if path else cell.label

@@ -1,7 +1,4 @@
-"""The training data as the engine sees it.
-
-A whole table as the engine's variables, and the engine's clauses as a rule.
-"""
+"""Between tables and the kernels: rows become integer codes, and clauses of codes become a rule."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,13 +14,18 @@ from pcquery.data.fetching import linked_rows
 from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
-from pcquery.learning.features.coders import CategoryCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.learning.features.coders import Coder, RangeCoder, TagCoder, coder_for
 from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
 from pcquery.learning.training import TrainingData
 from pcquery.notices import progress
 from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.rule import Feature, Rule
+
+if TYPE_CHECKING:
+    from pcquery.learning.kernels.scoring.rows import ScoredRows
+
+_MAX_ANSWERS = 500  # the chances learn from so many answers of each kind; the time grows with their cube
 
 
 @dataclass(frozen=True)
@@ -35,67 +37,76 @@ class Codebook:
 
     @property
     def screening_p_value(self) -> float:
-        """At most how often random rows would stand out as much, in any of the features that were tried."""
-        kinds = {each.tried for each in self.screened.values()}  # of features that were screened together
-        logs = (math.log(len(kinds) * each.tried) - each.evidence for each in self.screened.values())
+        """Bound the chance that random rows would stand out as much in any feature that was tried."""
+        candidates = self.screened.values()
+        kinds = len({candidate.tried for candidate in candidates})  # each kind was screened by itself
+        logs = (math.log(kinds * candidate.tried) - candidate.evidence for candidate in candidates)
         return math.exp(min([0, *logs]))
 
     @cached_property
     def domains(self) -> Domains:
+        """Describe the kernels' variables. Each kept tag is one, and so is every other feature."""
         widths = [len(coder.kept) if isinstance(coder, TagCoder) else 1 for coder in self.coders]
         owners = np.repeat(np.arange(len(widths)), widths)
-        each = [self.coders[owner] for owner in owners]
-        sizes = np.array([2 if isinstance(coder, TagCoder) else coder.size for coder in each], np.int64)
+        coders = [self.coders[owner] for owner in owners]
+        sizes = np.array([2 if isinstance(coder, TagCoder) else coder.size for coder in coders], np.int64)
         roundness = [np.zeros(size) for size in sizes]
-        for steps, coder in zip(roundness, each, strict=True):
+        ordered, choice_costs = np.zeros(len(coders), np.int64), np.zeros(len(coders))
+        missing, others = np.full(len(coders), -1), np.full(len(coders), -1)
+        for variable, coder in enumerate(coders):
+            if isinstance(coder, TagCoder):
+                choice_costs[variable] = coder.choice_cost
+                continue
+            if coder.has_missing:
+                missing[variable] = coder.size - 1
             if isinstance(coder, RangeCoder):
-                steps[1 : coder.bins] = coder.roundness
+                ordered[variable] = coder.bins
+                roundness[variable][1 : coder.bins] = coder.roundness
+            elif coder.has_other:
+                others[variable] = len(coder.kept)
         return Domains(
             sizes=sizes,
-            ordered=np.array(
-                [coder.bins if isinstance(coder, RangeCoder) else 0 for coder in each], np.int64
-            ),
+            ordered=ordered,
             features=owners,
-            tags=np.array([isinstance(coder, TagCoder) for coder in each]),
+            tags=np.array([isinstance(coder, TagCoder) for coder in coders]),
             roundness=np.concatenate(roundness),
-            reading_costs=np.array([self._cost(coder.feature) for coder in each]),
-            choice_costs=np.array(
-                [coder.choice_cost if isinstance(coder, TagCoder) else 0.0 for coder in each]
-            ),
-            screened=np.array([coder.feature.name in self.screened for coder in each]),
-            missing=np.array(
-                [c.size - 1 if c.has_missing and not isinstance(c, TagCoder) else -1 for c in each]
-            ),
-            others=np.array(
-                [len(c.kept) if isinstance(c, CategoryCoder) and c.has_other else -1 for c in each]
-            ),
+            reading_costs=np.array([self._cost(coder.feature) for coder in coders]),
+            choice_costs=choice_costs,
+            screened=np.array([coder.feature.name in self.screened for coder in coders]),
+            missing=missing,
+            others=others,
         )
 
     def _cost(self, feature: Feature) -> float:
-        """A feature is paid for by how hard it is to read, and by how many like it were tried."""
+        """Charge a feature for how hard it is to read, and for how many like it were tried."""
         tried = self.screened[feature.name].tried if feature.name in self.screened else 0
         unseen = math.log1p(tried / len(self.coders))  # the search itself charges for those that it sees
         return feature.expression.reading_cost + unseen
 
     def encode(self, table: pa.Table, seed: int, linked: LinkedRows = UNLINKED) -> tuple[Codes, np.ndarray]:
-        """The rows in a seeded order that depends on their codes alone, and the place that each came from."""
+        """Code the rows, and return the codes with the place that each row had in the table.
+
+        The rows come in a seeded order that depends on their codes alone.
+        """
         parts = [coder.encode(feature_values(coder.feature, table, linked)) for coder in self.coders]
         codes = np.concatenate(parts, dtype=np.uint16, casting="unsafe")
         random = np.random.default_rng(seed)
         digests = np.zeros(len(table), np.uint64)
-        for variable, weight in zip(
-            codes, random.integers(2**64, size=len(codes), dtype=np.uint64), strict=True
-        ):
+        weights = random.integers(2**64, size=len(codes), dtype=np.uint64)
+        for variable, weight in zip(codes, weights, strict=True):
             digests += variable * weight
         order = np.argsort(digests)[random.permutation(len(table))]
         return codes.take(order, axis=1), order
 
     def as_held_out(self, examples: Codes, rows: Codes) -> Codes | None:
-        """The examples, each without what has a code only thanks to it. None if there is no such thing.
+        """Return leave-one-out codes: blank each value that passed screening only because of this example.
 
-        Such a tag is taken off, and such a value gives way to that of a random row.
+        Such a tag is taken off, and any other such value gives way to that of a random row. Return None if
+        there is nothing to blank.
         """
-        marginal = np.concatenate([c.marginal if isinstance(c, TagCoder) else [False] for c in self.coders])
+        marginal = np.concatenate(
+            [coder.marginal if isinstance(coder, TagCoder) else [False] for coder in self.coders]
+        )
         tested = examples * ~marginal[:, None]
         for variable, owner in enumerate(self.domains.features):
             if candidate := self.screened.get(self.coders[owner].feature.name):
@@ -105,19 +116,22 @@ class Codebook:
 
     @property
     def all_features(self) -> Rule:
-        """A rule of no clauses that has them."""
+        """Return a rule that has all the coded features, and no clauses."""
         return Rule(features=tuple(coder.feature for coder in self.coders))
 
     def decode(self, cnf: Sequence[CodeClause]) -> Rule:
-        return self.all_features.having(tuple(self._clause(clause) for clause in cnf))
+        return self.all_features.having(tuple(self._decode_clause(clause) for clause in cnf))
 
-    def _clause(self, clause: CodeClause) -> Clause:
+    def _decode_clause(self, clause: CodeClause) -> Clause:
         owners = self.domains.features
         conditions: list[Condition] = []
         for owner in sorted({owners[variable] for variable in clause}):
             first, coder = int(np.searchsorted(owners, owner)), self.coders[owner]
             if isinstance(coder, TagCoder):
-                conditions += coder.conditions({v - first: clause[v] for v in clause if owners[v] == owner})
+                tags = {
+                    variable - first: codes for variable, codes in clause.items() if owners[variable] == owner
+                }
+                conditions += coder.conditions(tags)
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
@@ -132,8 +146,12 @@ def fit_codebook(
     fine: bool,
     linked: LinkedRows = UNLINKED,
 ) -> Codebook:
-    """`fine` bins suit a search for cuts; a circuit alone, which does not know their order, needs few."""
-    words = [each for each in features.given if isinstance(each.expression, TextPieces)]  # too many to keep
+    """Code the given features, and those of the tried ones that pass screening.
+
+    `fine` bins suit a search for cuts. A circuit alone does not know their order, and needs few.
+    """
+    # Words that the user asked for are still too many to keep, so they are screened like the tried features.
+    words = [feature for feature in features.given if isinstance(feature.expression, TextPieces)]
     coders = [
         coder_for(
             feature, feature_values(feature, sample), feature_values(feature, examples), groups, fine=fine
@@ -145,37 +163,36 @@ def fit_codebook(
     candidates: list[Candidate] = []
     kinds = (own, len(own)), (across.plain, across.plain_tried), (across.summaries, across.summaries_tried)
     for tried, count in kinds:
-        candidates += filter(
-            None, map(Screen(sample, examples, groups, count, fine, linked).candidate, tried)
+        screen = Screen(
+            sample=sample, examples=examples, groups=groups, tried=count, fine=fine, linked=linked
         )
-    kept = [each for each in candidates if each.is_kept]
-    if not any(coders) and not kept:  # there must be something to find no pattern in
-        kept = sorted(candidates, key=lambda each: (-each.evidence, each.coder.feature.name))[:1]
-    found = [*filter(None, coders), *(each.coder for each in kept)]
+        candidates += filter(None, map(screen.judge, tried))
+    kept = [candidate for candidate in candidates if candidate.is_kept]
+    if not any(coders) and not kept:  # even to report no pattern, the kernels need one variable
+        kept = sorted(candidates, key=lambda candidate: (-candidate.evidence, candidate.coder.feature.name))[
+            :1
+        ]
+    found = [*filter(None, coders), *(candidate.coder for candidate in kept)]
     if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
     found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
-    return Codebook(tuple(found), {each.coder.feature.name: each for each in kept})
+    return Codebook(tuple(found), {candidate.coder.feature.name: candidate for candidate in kept})
 
 
-if TYPE_CHECKING:
-    from pcquery.learning.kernels.scoring.rows import ScoredRows
-
-_MAX_ANSWERS = 500  # of each kind that the chances learn from; the time grows with their cube
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Encoded:
+    """The training data as the kernels see it, with the way back to the rows."""
+
     codebook: Codebook
     problem: Problem
-    # Rows as they were fetched, each with the order in which the engine has them.
+    # Each of these pairs rows, as they were fetched, with the order in which the kernels have them.
     samples: list[tuple[pa.Table, np.ndarray]]
     examples: tuple[pa.Table, np.ndarray]
     negatives: tuple[pa.Table, np.ndarray]
     answered: tuple[pa.Table, np.ndarray]
 
     def rows_of(self, scored: "ScoredRows") -> pa.Table:
-        """All the rows that the models score, in their order."""
+        """Return all the rows that the models score, in the order of their scores."""
         examples, negatives, answered = (
             rows.take(order) for rows, order in (self.examples, self.negatives, self.answered)
         )
@@ -184,11 +201,12 @@ class Encoded:
         return pa.concat_tables([*parts, self.fetched_rows().take(scored.sample.places)])
 
     def fetched_rows(self) -> pa.Table:
-        """In the order of `WeightedSample.places`."""
+        """Return the rows of all the samples, as `WeightedSample.places` numbers them."""
         return pa.concat_tables([rows.take(order) for rows, order in self.samples])
 
 
 def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
+    """Fit a codebook to the training data, and code all its rows."""
     progress("Encoding the columns")
     labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
     codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked)
@@ -210,10 +228,22 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
         codes, asked = codebook.encode(judged, seed, data.linked)
         answered = Labelled(codes, asked < len(yes))
     problem = Problem(
-        codebook.domains, rows, examples, negatives, data.rows,
-        groups=labels[places], held_out=codebook.as_held_out(examples, rows),
-        screening_p_value=codebook.screening_p_value, rows_within=rows_within, answered=answered,
-    )  # fmt: skip
+        domains=codebook.domains,
+        rows=rows,
+        examples=examples,
+        negatives=negatives,
+        table_rows=data.rows,
+        groups=labels[places],
+        held_out=codebook.as_held_out(examples, rows),
+        screening_p_value=codebook.screening_p_value,
+        rows_within=rows_within,
+        answered=answered,
+    )
     return Encoded(
-        codebook, problem, samples, (data.examples, places), (data.negatives, refused), (judged, asked)
+        codebook=codebook,
+        problem=problem,
+        samples=samples,
+        examples=(data.examples, places),
+        negatives=(data.negatives, refused),
+        answered=(judged, asked),
     )

@@ -1,7 +1,4 @@
-"""What learning reads across links: the routes, how large a sample they allow, and the linked rows.
-
-The options that name columns, sorted out by table: `--exclude refunds,orders.note`.
-"""
+"""What learning reads across links: which routes, with which options, and how many of their rows."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -21,20 +18,32 @@ from pcquery.data.link_names import given_links, is_plain_guess
 from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.profile.mentions import parent_column, stored_names
 from pcquery.data.source import Source
-from pcquery.errors import DatabaseError, InputError, suggestion
+from pcquery.errors import DatabaseError, InputError
 from pcquery.files.opening import is_table_file
 from pcquery.learning.features.choice import Features
 from pcquery.learning.features.linked.summaries import LinkedChooser
-from pcquery.notices import progress, warn
+from pcquery.notices import option, progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
+from pcquery.rules.typed_names import matching_names, unknown_name
 from pcquery.views.store import store_in
+
+LINKED_CELLS = 16_000_000  # the linked rows of the sample may have so many cells in all
+_MIN_SAMPLE = 500  # a table that has too many linked rows even for a sample of this size is skipped
+_SKEW = 3  # a table may turn out to be this many times its expected size
+
+# These are reasons in a report, for skipping a table or for leaving a column out.
+_TOO_LARGE = "too many rows for each row of the table; sum them up in a view, and link that"
+_EXCLUDED_KEY = "its key is excluded"
+_READ_BY_NAME = "read by name, through its link"
 
 
 @dataclass(frozen=True)
 class TableOptions:
-    main: Options  # for the table that is learned on
-    name: str  # of that table
+    """The options that name columns, sorted by table: ``orders.note`` becomes ``note`` for ``orders``."""
+
+    main: Options  # those of the table that is learned on
+    name: str  # that table's name
     linked: dict[str, Options] = field(default_factory=dict)
     excluded: frozenset[str] = frozenset()  # whole tables
     only_named: bool = False  # whether `columns` names linked ones, so that no others are used
@@ -44,83 +53,81 @@ class TableOptions:
         own = source.siblings.own_name() if source.siblings else ""
         if not options.related:
             return cls(options, own)
-        places = {name: place_of(name, source, options) for name in _names(options)}
+        asked = options.columns or ()
+        tables, columns = {}, {}
+        for name in (*asked, *options.exclude, *options.roles, *options.rolling, *options.group):
+            tables[name], columns[name] = place_of(name, source, options)
 
         def of_table(table: str) -> Options:
-            return options.renamed(lambda name: places[name][1] if places[name][0] == table else None)
+            return options.renamed(lambda name: columns[name] if tables[name] == table else None)
 
         for name in (*options.roles, *options.rolling):
-            if not places[name][1]:
+            if not columns[name]:
                 raise InputError(f"{name!r} is a table; name one of its columns, as in {name}.column.")
-        whole = {places[name][0] for name in options.columns or () if not places[name][1]}
-        only_named = any(places[name][0] != own for name in options.columns or ())
+        whole = {tables[name] for name in asked if not columns[name]}
+        only_named = any(tables[name] != own for name in asked)
         linked = {
-            table: _for_linked(of_table(table), only_named and table not in whole)
-            for table in {table for table, _ in places.values()} - {own}
+            table: _for_linked_rows(of_table(table), only_named and table not in whole)
+            for table in set(tables.values()) - {own}
         }
-        excluded = frozenset(places[name][0] for name in options.exclude if not places[name][1]) - {own}
-        return cls(of_table(own), own, linked, excluded, only_named)
+        excluded = frozenset(tables[name] for name in options.exclude if not columns[name]) - {own}
+        return cls(of_table(own), own, linked=linked, excluded=excluded, only_named=only_named)
 
     def of(self, table: str) -> Options:
-        """For the rows of a table that a link leads to, which may be the main one."""
+        """Return the options for the rows that a link leads to, which may be in the main table again."""
         if table == self.name:
-            return _for_linked(self.main, self.main.columns is not None)
-        return self.linked.get(table) or Options(
-            plain=self.main.plain, columns=() if self.only_named else None
-        )
+            return _for_linked_rows(self.main, self.main.columns is not None)
+        if table in self.linked:
+            return self.linked[table]
+        return Options(columns=() if self.only_named else None, today=self.main.today, plain=self.main.plain)
 
-    def also_without(self, columns: Sequence[str]) -> "TableOptions":
+    def excluding(self, columns: Sequence[str]) -> "TableOptions":
+        """Exclude further columns of the main table."""
         return replace(self, main=replace(self.main, exclude=(*self.main.exclude, *columns)))
 
 
 def place_of(name: str, source: Source, options: Options) -> tuple[str, str]:
-    """The table that a name means, and its column or field. That is empty if the whole table is meant."""
+    """Split a name into a table and its column or field. The latter is empty if the whole table is meant."""
     assert source.siblings is not None
     siblings, schema = source.siblings, source.schema
-    if name in options.derive or folded(name) in map(folded, schema.names):
+    if name in options.derive or matching_names(name, schema.names):
         return siblings.own_name(), name
     cuts = [len(name), *(place for place, mark in enumerate(name) if mark == ".")]
     for cut in cuts:
-        if name[:cut].casefold() == siblings.own_name().casefold() and name[cut:]:
+        if name[cut:] and matching_names(name[:cut], [siblings.own_name()]):
             return siblings.own_name(), name[cut + 1 :]
         try:
             table = siblings.named(name[:cut])
         except InputError:
             continue
         if column := name[cut + 1 :]:
-            stored_names([column], siblings.source(table).schema)
+            stored_names([column], siblings.source(table).schema)  # refuses an unknown column
         return table, column
     if parent_column(name, schema):
         return siblings.own_name(), name
     tables = siblings.columns()
-    known = [*schema.names, *tables, *(f"{table}.{each}" for table in tables for each in tables[table])]
-    raise InputError(f"There is no column or table {name!r}; {suggestion(name, known)}")
+    known = [*schema.names, *tables, *(f"{table}.{column}" for table in tables for column in tables[table])]
+    raise unknown_name(name, known, "column or table")
 
 
-def _names(options: Options) -> tuple[str, ...]:
-    return (*(options.columns or ()), *options.exclude, *options.roles, *options.rolling, *options.group)
-
-
-def _for_linked(options: Options, only_named: bool) -> Options:
+def _for_linked_rows(options: Options, only_named: bool) -> Options:
+    """Keep just the options that say how to read a table's columns. Formulas do not reach across links."""
     titles = set(options.derive)
     options = options.renamed(lambda name: None if name in titles else name)
     return Options(
         columns=options.columns if only_named else None,
-        exclude=options.exclude, roles=options.roles, rolling=options.rolling, today=options.today,
+        exclude=options.exclude,
+        roles=options.roles,
+        rolling=options.rolling,
+        today=options.today,
         plain=options.plain,
-    )  # fmt: skip
-
-
-LINKED_CELLS = 16_000_000  # in all the linked rows of the sample
-_MIN_SAMPLE = 500  # rows; a table that has too many linked rows even for these is skipped
-_SKEW = 3  # how many times its expected size a table may turn out to be
-_TOO_LARGE = "too many rows for each row of the table; sum them up in a view, and link that"
-_EXCLUDED_KEY = "its key is excluded"
-BY_NAME = "read by name, through its link"
+    )
 
 
 @dataclass(frozen=True)
 class Linking:
+    """The routes that learning follows. Those that turn out too large are dropped step by step."""
+
     graph: LinkGraph
     options: TableOptions
     routes: list[Route]
@@ -129,52 +136,55 @@ class Linking:
     def of(
         cls, source: Source, options: TableOptions, links: Sequence[str], named: Sequence[str]
     ) -> "Linking":
-        """`named` are the table's own columns that picked the examples."""
+        """Find the routes. `named` are the table's own columns that picked the examples."""
         progress("Looking for links")
-        graph = LinkGraph(
-            source, given_links(links, source), {*options.excluded, *own_tables(source.backend)}
-        )
+        barred = {*options.excluded, *own_tables(source.backend)}
+        graph = LinkGraph(source, given_links(links, source), barred)
 
         def is_open(link: Link) -> bool:
-            """A parent would tell what an excluded column holds."""
-            closed = {
-                *map(folded, options.of(link.child).exclude),
-                *(map(folded, named) if link.child == graph.main else ()),
-            }
-            if is_closed := bool(closed & {*map(folded, link.child_key)}):
-                graph.skipped.setdefault(
-                    link.child if link.parent == graph.main else link.parent, _EXCLUDED_KEY
-                )
-            return not is_closed
+            """Refuse a link through an excluded column, since the parent would tell what that holds."""
+            closed = [*options.of(link.child).exclude, *(named if link.child == graph.main else ())]
+            if not any(matching_names(name, link.child_key) for name in closed):
+                return True
+            graph.skipped.setdefault(link.child if link.parent == graph.main else link.parent, _EXCLUDED_KEY)
+            return False
 
         routes = find_routes(graph, is_open)
         if not routes:
-            warn("No table seems linked with this one; name a link, as in --link orders.user_id=users.id.")
-        return cls(graph, options.also_without(named), routes)
+            example = option("links", "orders.user_id=users.id")
+            warn(f"No table seems linked with this one; name a link, as in {example}.")
+        return cls(graph, options.excluding(named), routes)
 
     @property
     def links(self) -> tuple[Link, ...]:
+        """List the links that are followed, as a report shows them."""
         used = dict.fromkeys(route.links[-1] for route in self.routes)
         return tuple(replace(link, child=link.child or "data", parent=link.parent or "data") for link in used)
 
     @property
     def skipped(self) -> tuple[tuple[str, str], ...]:
+        """List the linked tables that no route reads, each with the reason."""
         read = {self.graph.main, *(route.path[-1].table for route in self.routes)}
-        return tuple(sorted(each for each in self.graph.skipped.items() if each[0] not in read))
+        return tuple(sorted((table, why) for table, why in self.graph.skipped.items() if table not in read))
 
     def sized(self, rows: int, most: int) -> tuple["Linking", int]:
-        """The routes that there is room for, and the largest sample of so many `rows` that allows."""
+        """Keep the routes that there is room for, and return the largest sample size that they allow.
+
+        The table has so many `rows`, and `most` is the size that the sample would have without links.
+        """
         routes, size = self.routes, min(most, rows)
         least = min(size, _MIN_SAMPLE)
-        while routes and sum(cells := [self._cells(each, least) for each in routes]) > LINKED_CELLS:
-            routes = self._without(routes, routes[int(np.argmax(cells))])
+        while (
+            routes and sum(cells := [self._expected_cells(route, least) for route in routes]) > LINKED_CELLS
+        ):
+            routes = self._drop(routes, routes[int(np.argmax(cells))])
         # What is linked through a parent does not shrink with the sample, and must leave room for the rest.
-        while size > least and sum(self._cells(each, size) for each in routes) > LINKED_CELLS:
+        while size > least and sum(self._expected_cells(route, size) for route in routes) > LINKED_CELLS:
             size = max(least, size * 4 // 5)
         return replace(self, routes=routes), size if size < rows else most
 
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
-        """For the sample and the labelled rows together."""
+        """Fetch the linked rows of `rows`, of which so many are the sample and the others are labelled."""
         fetcher = Fetcher(rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1))
         routes, announce = self.routes, cache(lambda table: progress(f"Reading {printable(table)}"))
         for route in self.routes:
@@ -183,7 +193,7 @@ class Linking:
                 try:
                     fetcher.table_at(route.path)
                 except TooManyRows:
-                    routes = self._without(routes, route)
+                    routes = self._drop(routes, route)
         return replace(self, routes=routes), LinkedRows(fetcher.table_at)
 
     def with_features(
@@ -194,35 +204,42 @@ class Linking:
         examples: pa.Table,
         weights: np.ndarray,
     ) -> Features:
-        """The table's own features, less the ids that a lookup gives a name for, and those across links."""
-        found = LinkedChooser(linked, sample, examples, weights, self._options, self._foreign_keys).choose(
-            self.routes
-        )
-        asked = {*map(folded, self.options.main.roles), *map(folded, self.options.main.columns or ())}
-        used = {column.name for each in features.given for column in each.columns}
+        """Add the features across links, and drop each of the table's ids for which a lookup has a name."""
+        found = LinkedChooser(
+            linked=linked,
+            sample=sample,
+            examples=examples,
+            weights=weights,
+            options_of=self._options,
+            keys_of=self._foreign_keys,
+        ).choose(self.routes)
+        asked = [*self.options.main.roles, *(self.options.main.columns or ())]
+        used = {column.name for feature in features.given for column in feature.columns}
         ids = [
             name
-            for name in sorted(found.named & used)
-            if folded(name) not in asked
+            for name in sorted(found.named_keys & used)
+            if not matching_names(name, asked)
             and (column_type(sample.schema.field(name)) != "text" or are_codes(Texts.of(plain(sample[name]))))
         ]
-        left_out = [*features.left_out, *((name, BY_NAME) for name in ids)]
+        left_out = [*features.left_out, *((name, _READ_BY_NAME) for name in ids)]
         return replace(features.without(ids), left_out=left_out, linked=found)
 
-    def _without(self, routes: list[Route], route: Route) -> list[Route]:
-        self.graph.skipped.setdefault(route.path[-1].table, _TOO_LARGE)
-        return [each for each in routes if each.path[: len(route.path)] != route.path]
+    def _drop(self, routes: list[Route], large: Route) -> list[Route]:
+        """Drop a route that is too large, and those that go on from it."""
+        self.graph.skipped.setdefault(large.path[-1].table, _TOO_LARGE)
+        return [route for route in routes if route.path[: len(large.path)] != large.path]
 
-    def _cells(self, route: Route, sample: int) -> float:
-        """About how many are fetched at its end, if every row has its share of the linked rows."""
+    def _expected_cells(self, route: Route, sample: int) -> float:
+        """Estimate the cells that are fetched at a route's end, if every row has its share of linked rows."""
         rows, before = float(sample), self.graph.source.count()
         for join, to_many in zip(route.path, route.to_many, strict=True):
             size = self.graph.table(join.table).count()
-            rows, before = size * min(rows / max(before, 1), 1) if to_many else min(rows, size), size
+            rows = size * min(rows / max(before, 1), 1) if to_many else min(rows, size)
+            before = size
         return rows * len(self._source(route.path[-1].table).schema)
 
     def _source(self, table: str) -> Source:
-        """Without the columns that are excluded, unless a link needs them."""
+        """Open a linked table without its excluded columns, other than those that a link needs."""
         source = self.graph.source.sibling(table)
         keys = {
             name for link in self.graph.candidates for end, key in link.ends if end == table for name in key
@@ -231,12 +248,10 @@ class Linking:
         return source.only(name for name in source.schema.names if folded(name) not in excluded)
 
     def _options(self, table: str) -> Options:
-        """For the columns that were fetched."""
-        options = self.options.of(table)
-        gone = {*map(folded, self.graph.table(table).schema.names)} - {
-            *map(folded, self._source(table).schema.names)
-        }
-        return options.renamed(lambda name: None if folded(name) in gone else name)
+        """Return a table's options, without the names of columns that were not fetched."""
+        stored, fetched = self.graph.table(table).schema.names, self._source(table).schema.names
+        gone = {*map(folded, stored)} - {*map(folded, fetched)}
+        return self.options.of(table).renamed(lambda name: None if folded(name) in gone else name)
 
     def _foreign_keys(self, table: str) -> set[str]:
         links = (link for route in self.routes for link in route.links)
@@ -244,8 +259,8 @@ class Linking:
 
 
 def own_tables(backend: Backend) -> set[str]:
-    """pcquery's table and views. They hold answers, and no evidence."""
-    places = [each.name[:-1] for each in backend.relations() if each.name[-1] == CONCEPTS_TABLE]
+    """Name pcquery's own table and views, which hold answers and so are no evidence."""
+    places = [relation.name[:-1] for relation in backend.relations() if relation.name[-1] == CONCEPTS_TABLE]
     found = set()
     for place in places:
         found.add(backend.short((*place, CONCEPTS_TABLE)))
@@ -255,7 +270,7 @@ def own_tables(backend: Backend) -> set[str]:
 
 
 def unread_tables(source: Source, barred: Collection[str]) -> tuple[str, ...]:
-    """Those that are linked with a table of a database, going by declarations and plain names alone."""
+    """Name the tables that seem linked with a database's table, by declarations and plain names alone."""
     if source.siblings is None or not source.name or is_table_file(source.name):
         return ()
     try:
@@ -263,7 +278,7 @@ def unread_tables(source: Source, barred: Collection[str]) -> tuple[str, ...]:
         ends = (
             {link.child, link.parent} for link in links if link.basis == "declared" or is_plain_guess(link)
         )
-        names = {name for each in ends if source.name in each for name in each} - {source.name}
+        names = {name for pair in ends if source.name in pair for name in pair} - {source.name}
         return tuple(sorted(names - own_tables(source.backend))) if names else ()
     except DatabaseError:
         return ()

@@ -1,6 +1,7 @@
 """Everything that takes a rule takes derived features."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -9,9 +10,12 @@ import pyarrow.csv as csv
 import pytest
 
 import pcquery
+from pcquery.rules.conditions import Range
+from pcquery.rules.expressions import Age
+from pcquery.rules.rule import Feature, Rule
 from tests.cli.shop import run
 from tests.learning.features import tickets
-from tests.learning.features.tickets import HOUR, TICKETS, WEEKDAY, examples, has
+from tests.learning.features.tickets import HOUR, TICKETS, TODAY, WEEKDAY, examples, has
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 TRUTH = has("late") & (WEEKDAY > 5)
@@ -24,10 +28,17 @@ def con():
         yield connection
 
 
+@pytest.fixture(scope="module")
+def concept():
+    with duckdb.connect() as connection:
+        connection.from_arrow(tickets.UP_TO_TODAY).create("tickets")
+        return pcquery.connect(connection).learn("tickets", examples(TRUTH), key="id")
+
+
 @pytest.fixture
-def db(con):
+def db(con, concept):
     database = pcquery.connect(con)
-    database.create_view("late", database.learn("tickets", examples(TRUTH), key="id"))
+    database.create_view("late", concept)
     return database
 
 
@@ -47,7 +58,7 @@ def test_the_view_the_macro_and_the_review(con, db):
     assert all(words in db.report("late") for words in ("words of subject", "Saturday", "in any letter case"))
     assert db.evaluate("late", "isodow(placed) > 5")["precision"] == 1
     assert "isodow" in db.export("late", "dbt")
-    with pytest.raises(pcquery.PCQueryError, match=r"cannot test (words|weekday) of .*--plain"):
+    with pytest.raises(pcquery.PCQueryError, match=r"cannot test (words|weekday) of .*plain"):
         db.export("late", "nsp")
 
 
@@ -100,6 +111,10 @@ def test_an_edited_rule_reads_back(con, db):
 )
 def test_a_rule_by_hand(con, predicate, words):
     con.execute("SET TimeZone = 'UTC'")
+    # Every date is long past or far ahead, so that no row is near a bound that moves with the calendar.
+    con.execute(
+        "UPDATE tickets SET added = added + 100000, placed = placed + INTERVAL 300 YEARS WHERE id % 3 = 0"
+    )
     assert str(pcquery.connect(con).create_view("v", predicate, table="tickets")) == words
     assert (selected(con, "FROM v") == selected(con, f"FROM tickets WHERE {predicate}")).all()
 
@@ -107,7 +122,7 @@ def test_a_rule_by_hand(con, predicate, words):
 def test_formulas_and_rolling_dates_outlive_relearning_and_a_renaming(con):
     db, truth = pcquery.connect(con), (tickets.LOAN / tickets.INCOME >= 0.5) & (tickets.AGE <= 365)
     options = {"derive": {"ratio": "loan / income"}, "where": "added >= current_date - 365 AND ratio > 0"}
-    db.create_view("v", db.learn("tickets", examples(truth), key="id", **options))
+    db.create_view("v", db.learn("tickets", examples(truth), key="id", today=TODAY, **options))
     con.execute("ALTER TABLE tickets RENAME loan TO debt")
     assert not db.check("v")["ok"]
     db.refine("v", relearn=True)
@@ -127,17 +142,9 @@ def test_the_command_and_the_sql_function(con, tmp_path, monkeypatch):
     csv.write_csv(TICKETS.drop_columns(["account", "labels"]), "t.csv")
     truth = (tickets.LOAN / tickets.INCOME >= 0.4) & (tickets.PLAN == "pro")
     Path("liked.txt").write_text("\n".join(map(str, liked := examples(truth))))
-    words = (
-        "learn",
-        "t.csv",
-        "--positives",
-        "liked.txt",
-        "--key",
-        "id",
-        "--derive",
-        "debt_ratio=loan / income",
-    )
-    printed = run(*words, "--rolling", "placed", "-o", "c.json").stdout
+    words = ("learn", "t.csv", "--positives", "liked.txt", "--key", "id", "-o", "c.json")
+    options = ("--derive", "debt_ratio=loan / income", "--rolling", "placed", "--today", "2026-06-30")
+    printed = run(*words, *options).stdout
     assert all(
         each in printed
         for each in ("debt_ratio >= 0.4", 'meta.plan is "pro"', "debt_ratio is loan / income.")
@@ -145,8 +152,8 @@ def test_the_command_and_the_sql_function(con, tmp_path, monkeypatch):
     written = json.loads(run("filter", "c.json", "t.csv", "-o", "out.csv", "--json").stdout)["rows"]
     assert written == pcquery.load("c.json").report.selected
     pcquery.install(con)
-    options = "key := 'id', derive := {'r': 'loan / income'}, rolling := ['added'], plain := true"
-    call = f"CALL pcquery_learn('tickets', positives := {liked}, {options})"
+    named = f"derive := {{'r': 'loan / income'}}, rolling := 'added', today := '{TODAY}', plain := true"
+    call = f"CALL pcquery_learn('tickets', positives := {liked}, key := 'id', {named})"
     assert con.sql(call).fetchall()[0][1].count("r >= 0.4") == 1
 
 
@@ -163,11 +170,13 @@ def test_each_backend_learns_and_keeps_such_a_view(engine):
 
 
 def test_examples_may_age_out_of_a_rolling_view(con):
+    """The rule is learned on a pinned day and then unpinned. Far-off dates keep the calendar out of it."""
     db = pcquery.connect(con)
-    db.create_view("v", db.learn("tickets", examples(tickets.AGE <= 90), key="id", rolling="added"))
-    con.execute(
-        "UPDATE tickets SET added = if(added < current_date - 860, current_date - id::INT % 30, added - 30)"
-    )
+    pinned = db.learn("tickets", examples(tickets.AGE <= 90), key="id", rolling="added", today=TODAY)
+    age = Feature(Age(pinned.rule.features[0].expression.of), "range")
+    con.execute("UPDATE tickets SET added = DATE '2999-01-01' WHERE added >= $1 - 90", [TODAY])
+    db.create_view("v", replace(pinned, rule=Rule.single(Range(age.name, high=91), age)))
+    con.execute("UPDATE tickets SET added = if(added < $1 - 810, DATE '2999-01-01', $1 - 100)", [TODAY])
     assert db.check("v")["problems"] == [] and db.explain("v")["examples_left_out"]
 
 
@@ -176,6 +185,6 @@ def test_dates_in_text_roll_too(engine):
     engine.load("tickets", tickets.UP_TO_TODAY.select(["id", "added", "region"]))
     with pcquery.connect(engine.target) as db:
         liked = examples(truth := tickets.AGE <= 90)
-        assert "--rolling added" in db.learn("tickets", liked, key="id").report.warnings[0]
-        db.create_view("v", db.learn("tickets", liked, key="id", rolling="added"))
+        assert "rolling='added'" in db.learn("tickets", liked, key="id").report.warnings[0]
+        db.create_view("v", db.learn("tickets", liked, key="id", rolling="added", today=TODAY))
     assert engine.ids("v") == np.flatnonzero(truth).tolist()

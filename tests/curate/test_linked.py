@@ -30,20 +30,8 @@ def template(tmp_path_factory):
     (folder / "won.txt").write_text("\n".join(map(str, examples(PARENTS))))
     with duckdb.connect(folder / "shop.duckdb") as connection:
         fill(connection)
-    printed = run(
-        "learn",
-        folder / "shop.duckdb",
-        "customers",
-        "--positives",
-        folder / "won.txt",
-        "--key",
-        "id",
-        "--related",
-        "--view",
-        "parents",
-        "-o",
-        folder / "parents.json",
-    ).stdout
+    words = ("learn", folder / "shop.duckdb", "customers", "--positives", folder / "won.txt", "--key", "id")
+    printed = run(*words, "--related", "--view", "parents", "-o", folder / "parents.json").stdout
     assert "orders.customer_id=customers.id (guessed)" in printed
     return folder
 
@@ -161,9 +149,8 @@ def test_a_folder_of_files_is_a_database(suffix):
         (csv.write_csv if suffix == "csv" else pq.write_table)(table, f"export/{name}.{suffix}")
     csv.write_csv(pa.table({"customer_id": examples(PARENTS)}), "export/won.csv")
     learn = ("learn", "export", "Customers", "--positives", "export/won.csv", "--key", "id", "--related")
-    run(*learn, "-o", "export/c.json")
+    run(*learn, "--exclude", "manager_id", "--view", "v", "-o", "export/c.json")
     assert as_json("explain", "export", "export/c.json")["selected"] == len(members(PARENTS))
-    run(*learn, "--view", "v")
     assert sorted(key for (key,) in sql("SELECT id FROM v", database="export.duckdb")) == members(PARENTS)
     run("check", "export.duckdb", "v")
     assert not as_json("refine", "export.duckdb", "v", "--relearn")["leaving"]

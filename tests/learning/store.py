@@ -1,14 +1,14 @@
 """A made-up shop with linked tables, and concepts that lie across them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import date, timedelta
 from functools import cache
 from random import Random
 
 import duckdb
 import pyarrow as pa
 
-TODAY = datetime.now(UTC).date()
+TODAY = date(2024, 6, 30)  # the day of the newest order; pass it as `today`, so that no test reads the clock
 CUSTOMERS = 2400
 KEYS = {  # as a careful schema declares them
     "countries": "id BIGINT PRIMARY KEY, name VARCHAR(50), region VARCHAR(50)",

@@ -16,6 +16,7 @@ from tests.learning.store import (
     NO_REFUND,
     NORTH,
     PARENTS,
+    TODAY,
     examples,
     f1,
     fill,
@@ -24,6 +25,7 @@ from tests.learning.store import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
+RECENT = f"placed >= DATE '{TODAY}' - 90"
 LINKS = {
     "customers.country_id=countries.id", "customers.manager_id=customers.id",
     "orders.customer_id=customers.id", "refunds.customer_id=customers.id",
@@ -62,9 +64,9 @@ def of_orders(test):
             ],
         ),
         (
-            of_orders("channel = 'phone' AND placed >= current_date - 90"),
-            {"rolling": "orders.placed"},
-            ['has a row in orders where (channel is "phone" and placed is in the last 90 days)'],
+            of_orders(f"channel = 'phone' AND {RECENT}"),
+            {"rolling": "orders.placed", "today": TODAY},
+            [f'has a row in orders where (channel is "phone" and placed is in the 90 days up to {TODAY})'],
         ),
         (of_orders("true GROUP BY 1 HAVING count(*) >= 7"), {}, ["count of orders >= 7"]),
         (
@@ -84,6 +86,23 @@ def test_a_planted_rule_comes_back_in_plain_words(con, truth, options, phrases):
     assert {(link.text, link.basis) for link in concept.report.links} == {(each, "guessed") for each in LINKS}
 
 
+def test_every_age_across_links_is_pinned(con):
+    con.execute(
+        f"ALTER TABLE countries ADD joined DATE; UPDATE countries SET joined = DATE '{TODAY}' - id::INT * 30"
+    )
+    options = {"rolling": ["countries.joined", "orders.placed"], "exclude": ["order_lines", "manager_id"]}
+    concept, _ = learned(con, f"country_id <= 12 AND {of_orders(RECENT)}", today=TODAY, **options)
+    assert all(f"{name} is in the" in str(concept) for name in ("countries.joined", "placed")), concept
+    assert str(concept).count(f"days up to {TODAY}") == 2 and not concept.report.warnings
+    assert "CURRENT_" not in concept.to_sql(top=5).upper()
+
+
+def test_an_old_export_is_noticed_in_a_linked_table(con):
+    concept, _ = learned(con, NORTH, rolling="orders.placed", exclude=["order_lines", "manager_id"])
+    [warning] = concept.report.warnings
+    assert f"in orders.placed is {TODAY}" in warning and f"add today='{TODAY}'" in warning
+
+
 def test_random_rows_are_not_beyond_chance(con):
     db = pcquery.connect(con)
     drawn = (Random(seed).sample(range(1, 2401), 25) for seed in range(4))
@@ -93,7 +112,7 @@ def test_random_rows_are_not_beyond_chance(con):
 def test_without_related_only_the_output_names_the_linked_tables(con):
     concept, _ = learned(con, PARENTS, related=False)
     assert not concept.rule.linked and concept.report.unread == ("countries", "orders", "refunds")
-    assert "--related" in dict(provenance(concept))["Not read"]
+    assert "related" in dict(provenance(concept))["Not read"]
 
 
 def test_the_order_of_rows_changes_nothing(con):
@@ -119,7 +138,7 @@ def test_the_examples_own_table_and_our_views_are_no_evidence(con):
     db.create_view("earlier", "age > 30", table="customers")
     links = ["won.customer_id=customers.id", "earlier.id=customers.id"]
     for given in {"positives": "won"}, {"positives_where": "id IN (SELECT customer_id FROM won)"}:
-        concept = db.learn("customers", key="id", links=links, **given)
+        concept = db.learn("customers", key="id", links=links, exclude="orders", **given)
         assert str(concept) == 'countries.region is "North"'
         assert not {"won", "earlier"} & {link.child for link in concept.report.links}
     db.create_view("north", concept)
@@ -130,7 +149,7 @@ def test_the_examples_own_table_and_our_views_are_no_evidence(con):
 
 def test_a_table_that_gives_the_examples_away_is_named(con):
     con.execute("CREATE TABLE calls AS SELECT unnest(?) AS customer_id", [examples(NORTH)])
-    concept, _ = learned(con, NORTH)
+    concept, _ = learned(con, NORTH, exclude="orders")
     assert any("The table calls all but gives the examples away" in each for each in concept.report.warnings)
 
 
@@ -254,5 +273,5 @@ def test_the_search_is_bounded_and_says_what_it_skipped(con, monkeypatch):
 
 
 def test_the_papers_method_learns_across_links_too(con):
-    concept, keys = learned(con, NORTH, method="putput")
+    concept, keys = learned(con, NORTH, method="putput", exclude="order_lines")
     assert "countries" in concept.rule.linked and f1(keys, NORTH) > 0.7

@@ -1,14 +1,13 @@
-"""Finding the fields in a column of structs, maps or JSON objects.
+"""What a column's cells hold beyond their type: dates, tags, paths, prose, names, or fields of their own.
 
-What a column of text holds: dates, tags, paths, prose, names or categories.
-
-Every test looks at the different values and their counts, so none depends on the order of rows.
+Every test looks at the distinct values and their counts, so none depends on the order of rows.
 """
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -31,26 +30,34 @@ from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.expressions import ISO, Field
 from pcquery.rules.expressions.cells import JSON_KEY
 
-FEW = 20  # so few different values are categories, whatever they look like
-MOSTLY = 0.9
-# Marks between tags. Those that names, addresses and paths hold too need more evidence.
+FEW = 20  # so few distinct values are categories, whatever they look like
+MOSTLY = 0.9  # the share of the rows that must look alike for the whole column to count as such
+PHRASE = 4  # pieces of a text that have this many words on average are prose, and not tags
+
+# These marks may separate tags. The common ones also occur in names and paths, so they need more evidence.
 _RARE_MARKS = ("\\\u2400", "\\\\", "\x1f", ";", "|", "::", "\u2022", "\u00b7", "\u3001", "\uff0c")
 SEPARATORS = (*_RARE_MARKS, ",", "/", "\\", "\n")
 
-PHRASE = 4  # words, from which the pieces are prose and no tags
 _ISO_PATTERN = r"^\d{4}(-(0\d|1[0-2])(-[0-3]\d([T ]\d\d:\d\d.*)?)?)?$"
 _FIGURE = rf"^\W*({MONEY}|PT|{NAMES_IN_DATES})?[^\pL\d]*\d.{{0,40}}$|^{NAMES_IN_DATES},? {NAMES_IN_DATES} \d"
-_PROBES = 100
 _YEAR_OR_MORE = r"^(1[89]|20)\d\d$|^\d{4}-"
 _PATH = r"^([A-Za-z][\w+.-]*://|[A-Za-z]:[\\/]|[~.]{0,2}[\\/]\S)|[\\/].*\.[A-Za-z]\w{1,4}$"
+_PROBES = 100  # values that are parsed to tell whether a column holds figures
+_MANY_VALUES = 1000  # with fewer, compiling a pattern takes longer than matching it
+
+_MAX_FIELDS = 100  # of one column; the most often filled are kept
+_MAX_DEPTH = 4
+_READ_OBJECTS = 5000  # so many distinct JSON objects show every key that is common enough to learn from
+_JSON_TYPES: dict[type, ValueType] = {str: "text", float: "float64", bool: "boolean", list: "list"}
 
 
 @dataclass(frozen=True)
 class Texts:
-    """The different values of a column that are neither null nor empty, and the rows that hold each."""
+    """The distinct values of a column that are neither null nor empty, and how many rows hold each."""
 
     values: pa.Array
     counts: np.ndarray
+    _verdicts: dict[str, bool] = field(default_factory=dict)  # what `mostly` found, by pattern
 
     @classmethod
     def of(cls, array: Cells) -> "Texts":
@@ -62,38 +69,59 @@ class Texts:
     def rows(self) -> int:
         return int(self.counts.sum())
 
-    def share(self, marked: pa.Array) -> float:
-        """The share of the rows whose value is marked."""
-        return float(self.counts[np.asarray(marked)].sum()) / max(self.rows, 1)
+    @cached_property
+    def _bytes(self) -> bytes:
+        return bytes(self.values.buffers()[2] or b"")
 
-    def mostly(self, pattern: str) -> bool:
-        # Enough rows that fail settle the matter, and the first fifth of the values often holds them.
-        head = len(self.values) // 5 + 1
-        failed = ~np.asarray(pc.match_substring_regex(self.values[:head], pattern))
-        if self.counts[:head][failed].sum() > (1 - MOSTLY) * self.rows + 1:
+    def may_contain(self, mark: str) -> bool:
+        """Search all the values at once. False is certain, while True may be a match across two values."""
+        return mark.encode() in self._bytes
+
+    def share(self, marked: pa.Array) -> float:
+        """Return the share of the rows whose value is marked."""
+        return float(self.counts[marked.to_numpy(zero_copy_only=False)].sum()) / max(self.rows, 1)
+
+    def mostly(self, pattern: str, needs: str = "") -> bool:
+        """Tell whether nearly all the rows match a pattern.
+
+        `needs` lists characters of which every match has at least one. A column without them is not searched.
+        """
+        if needs and not any(map(self.may_contain, needs)):
             return False
+        if pattern not in self._verdicts:
+            self._verdicts[pattern] = self._mostly_match(pattern)
+        return self._verdicts[pattern]
+
+    def _mostly_match(self, pattern: str) -> bool:
+        if len(self.values) > _MANY_VALUES:
+            # Enough rows that fail settle the matter, and the first fifth of the values often holds them.
+            head = len(self.values) // 5 + 1
+            failed = ~np.asarray(pc.match_substring_regex(self.values[:head], pattern))
+            if self.counts[:head][failed].sum() > (1 - MOSTLY) * self.rows + 1:
+                return False
         return self.share(pc.match_substring_regex(self.values, pattern)) >= MOSTLY
 
 
 def date_formats(texts: Texts) -> list[str]:
-    """The formats that fit the most rows, if they fit nearly all. Two leave day and month in doubt."""
-    if texts.mostly(_ISO_PATTERN):
+    """Return the date formats that fit the most rows, if nearly all. Two leave day and month in doubt."""
+    if texts.mostly(_ISO_PATTERN, needs=digits):
         dated = texts.share(pc.match_substring_regex(texts.values, _YEAR_OR_MORE)) >= MOSTLY
         return [ISO] if dated else []
-    if not texts.mostly(DAY):
+    if not texts.mostly(DAY, needs=digits):
         return []
     patterns = day_patterns(texts.values)
-    shares = {each: texts.share(plausible_times(texts.values, each).is_valid()) for each in patterns}
-    best = [each for each, share in shares.items() if share == max(shares.values()) >= MOSTLY]
-    return best if any("%m" in each for each in best) else best[:1]  # May is short and long
+    shares = {form: texts.share(plausible_times(texts.values, form).is_valid()) for form in patterns}
+    best = [form for form, share in shares.items() if share == max(shares.values()) >= MOSTLY]
+    # "May" fits both the short and the long names of months, which is no real doubt.
+    return best if any("%m" in form for form in best) else best[:1]
 
 
 def are_figures(texts: Texts) -> bool:
-    """Amounts, lengths or dates that a file's reader would have typed, but that a rule cannot read as text.
+    """Tell whether the texts are amounts, lengths or dates that only a file's reader knows how to parse.
 
     Plain digits may be codes, and so may decimals that are all as long before their point, like ``250.01``.
     """
-    if len(texts.values) <= FEW or not texts.mostly(_FIGURE) or texts.mostly(r"^[\d ]+$"):
+    if len(texts.values) <= FEW or not texts.mostly(_FIGURE, needs=digits) or texts.mostly(r"^[\d ]+$"):
         return False
     probes = texts.values.sort()[:: len(texts.values) // _PROBES + 1]
     points = pc.find_substring(probes.filter(pc.match_substring(probes, ".")), ".")
@@ -101,40 +129,40 @@ def are_figures(texts: Texts) -> bool:
         return False
     probes = filled(probes).drop_null()
     return any(
-        each.read(probes).null_count < (1 - MOSTLY) * len(probes)
-        for each in spellings(probes)
-        if pa.types.is_floating(each.type) or pa.types.is_temporal(each.type)
+        spelling.read(probes).null_count < (1 - MOSTLY) * len(probes)
+        for spelling in spellings(probes)
+        if pa.types.is_floating(spelling.type) or pa.types.is_temporal(spelling.type)
     )
 
 
 def holds_json_lists(texts: Texts) -> bool:
-    if not texts.mostly(r'^\[\s*("|\])'):
+    if not texts.mostly(r'^\[\s*("|\])', needs="["):
         return False
     return all(json_list(text) is not None for text in texts.values.to_pylist())
 
 
 def are_documents(texts: Texts) -> bool:
-    """JSON objects, or arrays of anything but text."""
-    return texts.rows > 0 and texts.mostly(r'(?s)^\s*(\{\s*("[^"]*"\s*:.*)?\}|\[\s*([\[{\d-].*)?\])\s*$')
+    """Tell whether the texts are JSON objects, or JSON arrays of anything but text."""
+    return texts.mostly(r'(?s)^\s*(\{\s*("[^"]*"\s*:.*)?\}|\[\s*([\[{\d-].*)?\])\s*$', needs="{[")
 
 
 def separator(texts: Texts) -> str | None:
-    """The mark between tags, if the column holds tags."""
-    if not texts.rows:
-        return None
-    written = texts.values.buffers()[2].to_pybytes()
-    return next((mark for mark in SEPARATORS if mark.encode() in written and _joins_tags(texts, mark)), None)
+    """Return the mark between tags, if the column holds tags."""
+    return next((mark for mark in SEPARATORS if texts.may_contain(mark) and _joins_tags(texts, mark)), None)
 
 
 def _joins_tags(texts: Texts, mark: str) -> bool:
-    """Tags come back alone and in other company, while each part of ``Smith, John`` keeps its place."""
+    """Tell whether a mark separates tags.
+
+    A tag recurs alone and at various places in a list, while each part of ``Smith, John`` keeps its place.
+    """
     if texts.share(pc.match_substring(texts.values, mark)) < 0.02:
         return False
     lists = split(texts.values, mark)
     tags = lists.flatten().dictionary_encode()
     codes, vocabulary = tags.indices.to_numpy().astype(np.int64), len(tags.dictionary)
     if not vocabulary or vocabulary > max(len(lists), len(codes) / 2, 10 * FEW):
-        return False  # names with a guest now and then: splitting them would gain nothing
+        return False  # these are names, a few of them with a guest, so splitting would gain nothing
     if pc.mean(pc.count_substring(lists.flatten(), " ")).as_py() + 1 >= PHRASE:
         return False
     if mark in _RARE_MARKS:  # it is enough that pieces come back
@@ -149,7 +177,7 @@ def _joins_tags(texts: Texts, mark: str) -> bool:
 
 
 def are_paths(texts: Texts) -> bool:
-    return (len(texts.values) > FEW or len(texts.values) == texts.rows) and texts.mostly(_PATH)
+    return (len(texts.values) > FEW or len(texts.values) == texts.rows) and texts.mostly(_PATH, needs="/\\")
 
 
 def are_prose(texts: Texts) -> bool:
@@ -159,7 +187,7 @@ def are_prose(texts: Texts) -> bool:
 
 
 def seldom_repeat(texts: Texts, rows: int) -> bool:
-    """Whether values belong to single rows, as titles and identifiers do, of so many `rows` in all."""
+    """Tell whether values belong to single rows, as titles do. `rows` counts the empty cells too."""
     different = len(texts.values)
     if different <= FEW:
         return different == rows
@@ -167,49 +195,39 @@ def seldom_repeat(texts: Texts, rows: int) -> bool:
 
 
 def are_codes(texts: Texts) -> bool:
-    """Whether the values are identifiers, rather than names that a person reads."""
+    """Tell whether the values are identifiers, rather than names that a person reads."""
     return texts.mostly(r"^[^\s]*[\d:][^\s]*$|^[^\s]{20,}$")
 
 
-MAX_FIELDS = 100  # of a column, the most often filled
-_MAX_DEPTH = 4
-_READ_OBJECTS = 5000  # different ones, which show every key that is common enough to learn from
-_JSON_TYPES: dict[type, ValueType] = {str: "text", float: "float64", bool: "boolean", list: "list"}
-
-
 def fields_in(column: pa.Field, cells: Cells) -> list[Field]:
-    """Empty for any other column."""
+    """Find the fields in a column of structs, maps or JSON objects. Any other column has none."""
     if is_nested(column.type):
-        found = Counter(dict(_nested(Field(Column(column.name, "nested"), (), "nested"), plain(cells))))
+        found = Counter(dict(_in_nested(Field(Column(column.name, "nested"), (), "nested"), plain(cells))))
     elif column_type(column) == "text" and b"{" in bytes((texts := plain(cells)).buffers()[2] or b""):
         found = _in_json(Column(column.name, "text", storage_of(column)), Texts.of(texts))
     else:
         return []
-    ranked = sorted(found, key=lambda field: (-found[field], field.name))
-    one_type_each = {field.keys: field for field in reversed(ranked)}
-    return [field for field in ranked if one_type_each[field.keys] == field][:MAX_FIELDS]
+    ranked = sorted(found, key=lambda inner: (-found[inner], inner.name))
+    in_commonest_type = {inner.keys: inner for inner in reversed(ranked)}
+    return [inner for inner in ranked if in_commonest_type[inner.keys] == inner][:_MAX_FIELDS]
 
 
-def _nested(parent: Field, cells: pa.Array) -> Iterator[tuple[Field, int]]:
-    """Each field under a struct or a map, with the number of rows that have it."""
+def _in_nested(parent: Field, cells: pa.Array) -> Iterator[tuple[Field, int]]:
+    """Yield each field under a struct or a map, with the number of rows that have it."""
     if pa.types.is_struct(cells.type):
-        children = zip((each.name for each in cells.type), cells.flatten(), strict=True)
+        children = zip((member.name for member in cells.type), cells.flatten(), strict=True)
     else:
         parent = replace(parent, map_keys=(*parent.map_keys, len(parent.keys)))
-        keys = pc.value_counts(
-            plain(cells.cast(pa.list_(cells.type.field(0))).flatten().field(0))
-        ).to_pylist()
-        common = [
-            each["values"]
-            for each in sorted(keys, key=lambda each: (-each["counts"], each["values"]))[:MAX_FIELDS]
-        ]
+        keys = plain(cells.cast(pa.list_(cells.type.field(0))).flatten().field(0))
+        counts = {entry["values"]: entry["counts"] for entry in pc.value_counts(keys).to_pylist()}
+        common = sorted(counts, key=lambda key: (-counts[key], key))[:_MAX_FIELDS]
         children = zip(common, (under(cells, key) for key in common), strict=True)
     for key, child in children:
-        field = replace(parent, keys=(*parent.keys, key))
-        if is_nested(child.type) and len(field.keys) < _MAX_DEPTH:
-            yield from _nested(field, child)
+        inner = replace(parent, keys=(*parent.keys, key))
+        if is_nested(child.type) and len(inner.keys) < _MAX_DEPTH:
+            yield from _in_nested(inner, child)
         elif (kind := column_type(pa.field("", child.type))) and child.null_count < len(child):
-            yield replace(field, holds=kind), len(child) - child.null_count
+            yield replace(inner, holds=kind), len(child) - child.null_count
 
 
 def _in_json(column: Column, texts: Texts) -> Counter[Field]:
@@ -219,7 +237,7 @@ def _in_json(column: Column, texts: Texts) -> Counter[Field]:
     objects = list(map(json_object, ordered[:: len(ordered) // _READ_OBJECTS + 1].to_pylist()))
     if objects.count(None) > (1 - MOSTLY) * len(objects) + 1:
         return Counter()
-    paths = Counter(path for each in objects if each for path in _leaves(each, ()))
+    paths = Counter(path for parsed in objects if parsed for path in _leaves(parsed, ()))
     return Counter({Field(column, keys, kind): count for (keys, kind), count in paths.items()})
 
 

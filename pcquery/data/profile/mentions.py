@@ -12,51 +12,52 @@ from pcquery.data.profile.contents import fields_in
 from pcquery.errors import InputError
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import folded
+from pcquery.rules.typed_names import matching_names
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.parse import parse_formula
 from pcquery.sql.read.trees import name_parts, read_expression
 
 
 def stored_names(names: Sequence[str], schema: pa.Schema) -> list[str]:
-    """The columns among names that may also be those of fields, such as ``meta.plan``."""
+    """Resolve the names of whole columns, and pass over those of fields, such as ``meta.plan``."""
     return [resolve(name, schema) for name in names if not parent_column(name, schema)]
 
 
 def parent_column(name: str, schema: pa.Schema) -> str | None:
-    """The column, if this is the name of a field."""
-    if "." not in name or folded(name) in map(folded, schema.names):
+    """Return the column that holds the field of this name, or None if the name is not that of a field."""
+    if "." not in name or matching_names(name, schema.names):
         return None
-    return next((each for each in schema.names if folded(name).startswith(folded(each) + ".")), None)
+    return next((column for column in schema.names if folded(name).startswith(folded(column) + ".")), None)
 
 
 def cell_features(sample: pa.Table, name: str) -> list[Feature]:
-    """A column as it is read by default, and then its fields."""
+    """Return a column's default feature, if a rule can test it whole, and then those of its fields."""
     column = sample.schema.field(name)
     fields = [
-        roles.examine(each, values_of(each, sample), None)[0] for each in fields_in(column, sample[name])
+        roles.examine(field, values_of(field, sample), None).feature
+        for field in fields_in(column, sample[name])
     ]
-    return (
-        fields
-        if fields and column_type(column) is None
-        else [roles.feature_for(column, sample[name]), *fields]
-    )
+    if fields and column_type(column) is None:
+        return fields
+    return [roles.feature_for(column, sample[name]), *fields]
 
 
 def formulas(sample: pa.Table, derive: Mapping[str, str]) -> list[Feature]:
+    """Parse the user's formulas, which `derive` gives as SQL by their titles."""
     found = []
     for title, sql in derive.items():
-        if folded(title) in map(folded, sample.schema.names):
+        if matching_names(title, sample.schema.names):
             raise InputError(
                 f"The table has a column named {title!r} already; give the formula another name."
             )
         names = mentioned_columns(read_expression(sql), sample.schema)
-        formula = parse_formula(sql, title, [each for name in names for each in cell_features(sample, name)])
+        formula = parse_formula(sql, title, [cell for name in names for cell in cell_features(sample, name)])
         found.append(Feature(formula, "category" if formula.type == "boolean" else "range"))
     return found
 
 
 def mentioned_columns(tree: Node, schema: pa.Schema, besides: Iterable[str] = ()) -> list[str]:
-    """The columns that some SQL reads, by themselves or through their fields, apart from these names."""
+    """Return the columns that some SQL reads, whole or through their fields, other than those `besides`."""
     known, others = set(map(folded, schema.names)), set(map(folded, besides))
     names = (
         next((part for part in parts[:-1] if folded(part) in known and _may_nest(schema, part)), parts[-1])

@@ -1,4 +1,4 @@
-"""One value in two spellings: another letter case, or another Unicode form."""
+"""Finding a value that a column spells in two ways, such as in another letter case or Unicode form."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -17,19 +17,16 @@ from pcquery.rules.text import listed, literal
 def other_spellings(
     feature: Feature, condition: Condition, sample: pa.Table, linked: LinkedRows = UNLINKED
 ) -> Iterator[str]:
-    """A warning, if the sample spells a value of the condition in a way that the condition does not name."""
-    named = [each for each in condition.constants if isinstance(each, str)]
+    """Yield a warning if the sample also spells a value of the condition in a way that it does not name."""
+    named = [value for value in condition.constants if isinstance(value, str)]
     read = feature.expression.of if isinstance(feature.expression, Summary) else feature.expression
     if not (named and read) or isinstance(condition, Range) or isinstance(innermost(read), TextPieces):
         return
     values = feature_values(feature, sample, linked)
-    seen, own = (
-        pc.unique(values.flatten() if feature.role == "tags" else values),
-        pa.array(named, pa.string()),
-    )
-    twins = pc.index_in(_plain(seen), _plain(own))
+    seen = pc.unique(values.flatten() if feature.role == "tags" else values)
+    twins = pc.index_in(_normalised(seen), _normalised(pa.array(named, pa.string())))
     pairs = [
-        f"{literal(named[place])} also as {_spelled(other, named[place])}"
+        f"{literal(named[place])} also as {_show_twin(other, named[place])}"
         for other, place in zip(
             seen.filter(twins.is_valid()).to_pylist(), twins.drop_null().to_pylist(), strict=True
         )
@@ -42,10 +39,12 @@ def other_spellings(
         )
 
 
-def _plain(texts: pa.Array) -> pa.Array:
+def _normalised(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(texts.cast(pa.string()), "NFKD")))
 
 
-def _spelled(other: str, named: str) -> str:
-    looks_alike = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", named)
-    return literal(other) + " in another Unicode form" * looks_alike
+def _show_twin(other: str, named: str) -> str:
+    """Quote the other spelling, and say how it differs where that cannot be seen."""
+    if unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", named):
+        return f"{literal(other)} in another Unicode form"
+    return literal(other)

@@ -1,6 +1,6 @@
-"""Fitting a feature's codes to its values in the table and in the examples.
+"""Coders, which turn a feature's values into the kernels' integer codes, and sets of codes into conditions.
 
-A feature's values to the integer codes that the engine sees, and sets of codes back to conditions.
+A set of codes is an integer with one bit for each code.
 """
 
 from collections.abc import Sequence
@@ -20,10 +20,15 @@ from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, 
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import HAS_TAG, LACKS_TAG
 
+_ALL_VALUES = 256  # a category with no more values than this has a code for each
+_COMMON_VALUES = 64  # any other has codes for this many of the table's most frequent values,
+_LIKED_VALUES = 256  # and for this many of the examples'
+_REMEMBERED_VALUES = 5000  # a concept stores so many, to close open conditions and to notice new values
+
 
 @dataclass(frozen=True)
 class CategoryCoder:
-    """Codes: one for each kept value, then one for all others, then one for missing, as far as they occur."""
+    """Each kept value has a code. Then come one for all other values and one for missing, if those occur."""
 
     feature: Feature
     kept: pa.Array
@@ -35,8 +40,14 @@ class CategoryCoder:
         return len(self.kept) + self.has_other + self.has_missing
 
     def encode(self, array: pa.Array) -> np.ndarray:
-        codes = pc.index_in(array, self.kept).fill_null(min(len(self.kept), self.size - 1)).to_numpy()
-        return _with_missing(codes, array, self.size - 1)[None]
+        """Return the codes as [variable, row]. There is one variable."""
+        found = pc.index_in(array, self.kept)
+        codes = (
+            found.fill_null(min(len(self.kept), self.size - 1)) if found.null_count else found
+        ).to_numpy()
+        if array.null_count:
+            codes = np.where(np.asarray(array.is_null()), self.size - 1, codes)
+        return codes[None]
 
     def condition(self, codes: int) -> Condition:
         values = self.kept.to_pylist()
@@ -52,12 +63,12 @@ class CategoryCoder:
 
 @dataclass(frozen=True)
 class RangeCoder:
-    """Codes: the bins in rising order, then one for missing if it occurs."""
+    """The bins have codes in rising order. Then comes one for missing, if that occurs."""
 
     feature: Feature
     cuts: Cuts
     has_missing: bool
-    two_values: tuple[Value, ...] = ()  # if it has no others: "is 60" says more than a cut between them
+    two_values: tuple[Value, ...] = ()  # of a number with just two, where "is 60" says more than a cut
     turn: int = 0  # the bin that gets the first code, so that a run of codes may wrap around a cycle
 
     @property
@@ -70,12 +81,14 @@ class RangeCoder:
 
     @property
     def roundness(self) -> np.ndarray:
-        """Of the cut below each code but the first."""
+        """Return how round the cut below each bin is, from the second bin on."""
         return np.ones(self.bins - 1) if self.feature.expression.domain else self.cuts.steps
 
     def encode(self, array: pa.Array) -> np.ndarray:
+        """Return the codes as [variable, row]. There is one variable."""
         found = np.searchsorted(self.cuts.points, axis(self.feature, array.drop_null()), "right")
-        found = (found - self.turn) % self.bins if self.turn else found
+        if self.turn:
+            found = (found - self.turn) % self.bins
         if not array.null_count:
             return found[None]
         codes = np.full(len(array), self.size - 1)
@@ -94,86 +107,54 @@ class RangeCoder:
         low = self.cuts.values[run[0] - 1] if run[0] else None
         high = self.cuts.values[run[-1]] if run[-1] < self.bins - 1 else None
         # People write BETWEEN 1980 AND 1999, and x <= 0 rather than x < 1.
-        last = _before(high) if low is not None or high == 1 else None
-        return Range(name, low, high if last is None else last, missing, True, last is not None, outside)
+        if (low is not None or high == 1) and (last := _value_before(high)) is not None:
+            return Range(name, low, last, missing, includes_high=True, outside=outside)
+        return Range(name, low, high, missing, outside=outside)
 
 
 @dataclass(frozen=True)
 class TagCoder:
-    """One variable for each kept tag: 1 where the row has it. A missing cell has no tags."""
+    """Each kept tag is a variable, which is 1 where the row has the tag. A missing cell has no tags."""
 
     feature: Feature
     kept: pa.Array
     has_missing: bool
-    marginal: np.ndarray  # of each kept tag: whether any one of the examples that have it got it its code
-    choice_cost: float = 0.0  # in nats, of choosing a tag among all there were, and not just among the kept
-    forms: tuple[tuple[str, ...], ...] = ()  # of each kept tag, if it stands for several: a word's forms
+    marginal: np.ndarray  # flags the kept tags that would have no code with one example fewer
+    choice_cost: float = 0.0  # the nats that it costs to choose among all tags, and not just the kept ones
+    forms: tuple[
+        tuple[str, ...], ...
+    ] = ()  # what each kept tag stands for, if it is a word with several forms
 
     @cached_property
     def _forms(self) -> tuple[tuple[str, ...], ...]:
         return self.forms or tuple((tag,) for tag in self.kept.to_pylist())
 
     def encode(self, array: pa.Array) -> np.ndarray:
+        """Return the codes as [variable, row]."""
         codes = np.zeros((len(self.kept), len(array)), np.uint16)
-        rows, found = rows_with(self._forms, array)
+        rows, found = find_tags(self._forms, array)
         codes[found, rows] = 1
         return codes
 
     def conditions(self, literals: dict[int, int]) -> list[Condition]:
-        """For a clause that takes these codes of these tags."""
+        """Return the conditions of a clause, which maps each of its tags to `HAS_TAG` or `LACKS_TAG`."""
         name, order = self.feature.name, sorted(literals, key=self._forms.__getitem__)
         wanted = sorted(form for tag in order if literals[tag] == HAS_TAG for form in self._forms[tag])
-        lacking = (
+        lacking: list[Condition] = [
             HasNone(name, self._forms[tag], self.has_missing) for tag in order if literals[tag] == LACKS_TAG
-        )
-        return [*[HasAny(name, tuple(wanted))] * bool(wanted), *lacking]
+        ]
+        return [HasAny(name, tuple(wanted)), *lacking] if wanted else lacking
 
 
 Coder = CategoryCoder | RangeCoder | TagCoder
 
 
-def rows_with(families: Sequence[Sequence[str]], lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """For each tag in the lists that is in one of the families: its row, and the number of its family."""
-    rows, tags = tagged(lists)
-    found = (
-        pc.index_in(tags, pa.array([tag for each in families for tag in each], pa.string()))
-        .fill_null(-1)
-        .to_numpy()
-    )
-    owners = np.repeat(np.arange(len(families)), list(map(len, families)))
-    return rows[found >= 0], owners[found[found >= 0]]
-
-
-def tagged(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each tag with the number of its row."""
-    return np.repeat(
-        np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy()
-    ), lists.flatten()
-
-
-def _with_missing(codes: np.ndarray, array: pa.Array, missing: int) -> np.ndarray:
-    return np.where(np.asarray(array.is_null()), missing, codes) if array.null_count else codes
-
-
-def _before(cut: Value | None) -> Value | None:
-    """The last value below a cut, where values come in whole steps."""
-    if isinstance(cut, int):
-        return cut - 1
-    return cut - timedelta(days=1) if isinstance(cut, date) and not isinstance(cut, datetime) else None
-
-
-ALL_VALUES = 256  # a feature with no more values than this keeps them all
-COMMON_VALUES = 64  # of any other, the most frequent in the table,
-LIKED_VALUES = 256  # and the most frequent among the examples
-REMEMBERED_VALUES = 5000  # stored with a concept, to close open conditions and to notice new values
-
-
 def coder_for(
     feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray, *, fine: bool
 ) -> Coder | None:
-    """Fit a feature's codes to its values in the table and in the examples. None if it has but one code.
+    """Fit a feature's codes to its values in the table and in the examples. Return None if it has only one.
 
-    `groups` has a label for each example.
+    `groups` has a label for each example, and `fine` asks for many bins.
     """
     has_missing = bool(table.null_count or examples.null_count)
     if feature.role == "range":
@@ -185,26 +166,63 @@ def coder_for(
         return RangeCoder(feature, cuts, has_missing, two) if size > 1 else None
     if feature.role == "tags":
         return _tag_coder(feature, table, examples, groups)
-    kept, seen, count = _vocabulary(table, examples, ALL_VALUES)
+    kept, seen, count = _choose_values(table, examples, _ALL_VALUES)
     feature = replace(feature, values=seen, size=count + has_missing)
     return CategoryCoder(feature, kept, count > len(kept), has_missing) if feature.size > 1 else None
 
 
+def value_counts(array: Cells) -> pa.Table:
+    """Return the distinct `values` with their `counts`, the most frequent first, and ties in sorted order."""
+    counts = pa.Table.from_struct_array(pc.value_counts(array.drop_null()))
+    return counts.sort_by([("counts", "descending"), ("values", "ascending")])
+
+
+def by_frequency(array: Cells) -> pa.Array:
+    """Return the distinct values, the most frequent first."""
+    return value_counts(array)["values"].combine_chunks()
+
+
+def counts_of(values: Cells, counts: pa.Table) -> np.ndarray:
+    """Look some values up in the result of `value_counts`. One that is not there counts 0."""
+    return counts["counts"].take(pc.index_in(values, counts["values"])).fill_null(0).to_numpy()
+
+
+def once_per_owner(numbers: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Drop the numbers that repeat within an owner. Both arrays hold whole numbers from 0 up to 2**31."""
+    return pc.unique(pa.array(owners.astype(np.int64) << 32 | numbers)).to_numpy() & 0xFFFFFFFF
+
+
+def values_once_per_owner(values: pa.Array, owners: np.ndarray) -> pa.Array:
+    """Drop the values that repeat within an owner, so that counting the rest counts owners."""
+    encoded = values.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners))
+
+
+def find_tags(families: Sequence[Sequence[str]], lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Find the tags in the lists that belong to one of the families. Return each one's row and family."""
+    wanted = pa.array([tag for family in families for tag in family], pa.string())
+    found = pc.index_in(lists.flatten(), wanted).fill_null(-1).to_numpy()
+    family_of = np.repeat(np.arange(len(families)), list(map(len, families)))
+    return _row_of_each_tag(lists)[found >= 0], family_of[found[found >= 0]]
+
+
+def _row_of_each_tag(lists: pa.Array) -> np.ndarray:
+    return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+
+
 def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray) -> TagCoder | None:
-    """The common tags, and the examples' own. Of very many, only those that stand out among the examples."""
-    of_table, of_groups = _once_each(table, np.arange(len(table))), _once_each(examples, groups)
-    liked = value_counts(of_groups)
-    kept, seen, count = _vocabulary(of_table, of_groups, COMMON_VALUES)
+    """Code the common tags and the examples' own. If those are very many, keep the ones that stand out."""
+    in_table = values_once_per_owner(table.flatten(), _row_of_each_tag(table))
+    in_groups = values_once_per_owner(examples.flatten(), groups[_row_of_each_tag(examples)])
+    liked = value_counts(in_groups)
+    kept, seen, count = _choose_values(in_table, in_groups, _COMMON_VALUES)
     marginal = liked["values"].combine_chunks()[:0]
-    if len(liked) > LIKED_VALUES:
-        usual = value_counts(of_table)
-        held = usual["counts"].take(pc.index_in(liked["values"], usual["values"])).fill_null(0).to_numpy()
-        shares = np.maximum(held, 1) / (len(table) + 1)
-        found = screened(liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, LIKED_VALUES)
-        common, chosen = (
-            usual["values"][:COMMON_VALUES].combine_chunks(),
-            liked["values"].combine_chunks().take(found.chosen),
-        )
+    if len(liked) > _LIKED_VALUES:
+        usual = value_counts(in_table)
+        shares = np.maximum(counts_of(liked["values"], usual), 1) / (len(table) + 1)
+        found = screened(liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, _LIKED_VALUES)
+        common = usual["values"][:_COMMON_VALUES].combine_chunks()
+        chosen = liked["values"].combine_chunks().take(found.chosen)
         kept = pc.unique(pa.concat_arrays([common, chosen])).sort()
         marginal = chosen.filter(found.marginal & ~np.asarray(pc.is_in(chosen, common)))
     has_missing = bool(table.null_count or examples.null_count)
@@ -212,39 +230,31 @@ def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np
     return TagCoder(replace(feature, values=seen), kept, has_missing, is_marginal) if len(kept) else None
 
 
-def _once_each(lists: pa.Array, owners: np.ndarray) -> pa.Array:
-    """The tags of some rows, where each counts once for each owner."""
-    rows, tags = tagged(lists)
-    encoded = tags.dictionary_encode()
-    pairs = pc.unique(pa.array(owners[rows].astype(np.int64) << 32 | encoded.indices.to_numpy())).to_numpy()
-    return encoded.dictionary.take(pairs & 0xFFFFFFFF)
+def _choose_values(table: pa.Array, examples: pa.Array, most: int) -> tuple[pa.Array, tuple[Value, ...], int]:
+    """Return the values that get a code, those to remember, and how many there are in all.
 
-
-def _two_values(feature: Feature, table: pa.Array, examples: pa.Array) -> tuple[Value, ...]:
-    """The values of a number that has just two. Dates move on, so they stay a range."""
-    values = pc.unique(pa.concat_arrays([table, examples])).drop_null().sort()
-    if len(values) != 2 or feature.type not in NUMBER_TYPES:
-        return ()
-    return tuple(
-        (values.cast(pa.string()).cast(pa.float64()) if feature.type == "float32" else values).to_pylist()
-    )
-
-
-def _vocabulary(table: pa.Array, examples: pa.Array, whole: int) -> tuple[pa.Array, tuple[Value, ...], int]:
-    """The values that get a code, those to remember, and how many there are."""
-    common = _by_frequency(pa.chunked_array([table, examples]))
+    If there are no more than `most`, all get a code.
+    """
+    common = by_frequency(pa.chunked_array([table, examples]))
     kept = common
-    if len(common) > whole:
-        kept = pc.unique(pa.concat_arrays([_by_frequency(examples)[:LIKED_VALUES], common[:COMMON_VALUES]]))
-    seen = pc.unique(pa.concat_arrays([kept, common[:REMEMBERED_VALUES]]))
+    if len(common) > most:
+        kept = pc.unique(pa.concat_arrays([by_frequency(examples)[:_LIKED_VALUES], common[:_COMMON_VALUES]]))
+    seen = pc.unique(pa.concat_arrays([kept, common[:_REMEMBERED_VALUES]]))
     return kept.sort(), tuple(seen.sort().to_pylist()), len(common)
 
 
-def _by_frequency(array: Cells) -> pa.Array:
-    return value_counts(array)["values"].combine_chunks()
+def _two_values(feature: Feature, table: pa.Array, examples: pa.Array) -> tuple[Value, ...]:
+    """Return the values of a number that has just two. Later dates will come, so dates stay a range."""
+    values = pc.unique(pa.concat_arrays([table, examples])).drop_null().sort()
+    if len(values) != 2 or feature.type not in NUMBER_TYPES:
+        return ()
+    if feature.type == "float32":  # by way of text, so that 0.7 stays 0.7
+        values = values.cast(pa.string()).cast(pa.float64())
+    return tuple(values.to_pylist())
 
 
-def value_counts(array: Cells) -> pa.Table:
-    """The different `values` with their `counts`, the most frequent first."""
-    counts = pa.Table.from_struct_array(pc.value_counts(array.drop_null()))
-    return counts.sort_by([("counts", "descending"), ("values", "ascending")])
+def _value_before(cut: Value | None) -> Value | None:
+    """Return the last value below a cut, if values come in whole steps."""
+    if isinstance(cut, int):
+        return cut - 1
+    return cut - timedelta(days=1) if isinstance(cut, date) and not isinstance(cut, datetime) else None

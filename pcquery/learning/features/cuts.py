@@ -1,4 +1,4 @@
-"""Where a range may end: short round values, spread over a feature's quantiles.
+"""Choosing where a range may end: at short, round values that are spread over a feature's quantiles.
 
 The quantiles split a feature into windows, and each window offers the roundest value inside it. So
 a cut that a person would choose, such as 120 or 1990, is on offer wherever the data surround it.
@@ -22,12 +22,13 @@ from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.dates import Age
 from pcquery.rules.rule import Feature
 
-Point = int | float | Fraction  # on a feature's axis; times are microseconds
-# The first value above a point on ever finer grids, each with its grid's step.
+Point = int | float | Fraction  # a place on a feature's axis, where times are in microseconds
+# A ladder takes a window's two ends. On ever finer grids, it yields the first value above the lower end,
+# together with that grid's step.
 Ladder = Callable[[Point, Point], Iterator[tuple[Point, float]]]
 
-FINE_BINS = 40
-COARSE_BINS = 8
+_FINE_BINS = 40
+_COARSE_BINS = 8
 
 _ONE_SECOND = 10**6
 _ONE_DAY = 86_400 * _ONE_SECOND
@@ -41,15 +42,15 @@ _CALENDAR = tuple(
 
 @dataclass(frozen=True)
 class Cuts:
-    """Rising cuts. A bin holds the values from one cut up to, but without, the next."""
+    """Cuts in rising order. A bin holds the values from one cut up to, but not including, the next."""
 
     values: tuple[Value, ...]
-    points: np.ndarray  # the same, on the feature's axis
-    steps: np.ndarray  # of the coarsest grid that each lies on: the larger, the rounder
+    points: np.ndarray  # the values on the feature's axis
+    steps: np.ndarray  # the step of the coarsest grid that each cut lies on; the larger, the rounder
 
 
 def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
-    """Cells that are not missing, as numbers in the same order."""
+    """Convert cells, none of them missing, to numbers that sort as the cells do."""
     if feature.is_iso_date:
         encoded = cells.dictionary_encode()
         days = np.array([_iso_day(text) for text in encoded.dictionary.to_pylist()], np.int64)
@@ -65,12 +66,15 @@ def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
 
 
 def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, fine: bool) -> Cuts:
-    """Bins of about equal weight. `fine` gives many, and more yet in the tails and around the examples."""
+    """Cut the points into bins of about equal weight.
+
+    `fine` gives many bins, with extra ones in the tails and around the examples' points.
+    """
     if isinstance(feature.expression, Age):  # "the last 90 days" end below 91
         days = _choose_cuts(feature, points - 1, examples - 1, fine)
         return Cuts(tuple((days.points + 1).tolist()), days.points + 1, days.steps)
-    is_counted = points.dtype.kind == "f" and bool(np.all((points == points.round()) & (abs(points) < 2**53)))
-    if is_counted and not isinstance(feature.expression, StoredColumn):  # JSON and formulas have only doubles
+    is_whole = points.dtype.kind == "f" and bool(np.all((points == points.round()) & (abs(points) < 2**53)))
+    if is_whole and not isinstance(feature.expression, StoredColumn):  # JSON and formulas have only doubles
         whole = Feature.stored(Column("", "integer"), "range")
         cuts = _choose_cuts(whole, points.astype(np.int64), examples, fine)
         return Cuts(tuple(cuts.points.astype(float).tolist()), cuts.points.astype(points.dtype), cuts.steps)
@@ -78,16 +82,21 @@ def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, f
 
 
 def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fine: bool) -> Cuts:
-    bins = FINE_BINS if fine else COARSE_BINS
+    bins = _FINE_BINS if fine else _COARSE_BINS
     ordered = np.sort(points[np.isfinite(points)])
     calendar = feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
     if calendar:
         ordered = ordered.clip(_CALENDAR[0], _CALENDAR[1])
     distinct = ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
     sparse = len(distinct) <= (2 * bins if fine else bins)
-    edges = distinct if sparse else np.unique(ordered[_ranks(ordered, examples, bins, fine)])
-    ladder = _calendar if calendar else _clock if feature.type in ("time", "duration") else _decimals
-    ladder = _days if isinstance(feature.expression, Age) else ladder
+    edges = distinct if sparse else np.unique(ordered[_edge_ranks(ordered, examples, bins, fine)])
+    ladder: Ladder = _decimal_ladder
+    if calendar:
+        ladder = _calendar_ladder
+    elif isinstance(feature.expression, Age):
+        ladder = _age_ladder
+    elif feature.type in ("time", "duration"):
+        ladder = _clock_ladder
     fractional = feature.type in ("float32", "float64", "decimal")
 
     def allowed(cut: Point) -> bool:
@@ -111,7 +120,8 @@ def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fin
     )
 
 
-def _ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool) -> np.ndarray:
+def _edge_ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool) -> np.ndarray:
+    """Return the places in the sorted points at which windows end."""
     last = len(ordered) - 1
     ranks = [np.linspace(0, last, bins + 1)]
     if fine:
@@ -121,14 +131,14 @@ def _ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool) -> 
         spikes = ordered[np.linspace(0, last, 2 * bins).astype(int)]
         spikes = spikes[1:][spikes[1:] == spikes[:-1]]
         ranks += [np.searchsorted(ordered, spikes) - 1, np.searchsorted(ordered, spikes, "right")]
-        if len(examples) >= 10:
+        if len(examples) >= 10:  # examples that crowd into an eighth of the table get finer bins there
             low, high = np.quantile(np.searchsorted(ordered, examples), [0.1, 0.9])
             if high - low < last / 8:
                 ranks.append(np.linspace(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, bins // 2))
     return np.concatenate(ranks).round().clip(0, last).astype(int)
 
 
-def _decimals(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+def _decimal_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
     if low < 0 <= high:
         yield 0, math.inf
     top = math.floor(math.log10(max(abs(float(low)), abs(float(high)))))
@@ -139,21 +149,22 @@ def _decimals(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
 
 @cache
 def _steps(exponent: int) -> list[tuple[Fraction, float]]:
+    """Return five times a power of ten and the power itself, each exactly and as a finite float."""
     power = Fraction(10) ** exponent
     return [(step, float(min(step, Fraction(10**308)))) for step in (5 * power, power)]
 
 
-def _days(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+def _age_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
     for step in (365, 90, 30, 10, 7, 1):
         yield (low // step + 1) * step, step
 
 
-def _clock(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+def _clock_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
     for step in (100 * _ONE_DAY, 10 * _ONE_DAY, *_CLOCK):
         yield (low // step + 1) * step, step
 
 
-def _calendar(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
+def _calendar_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
     moment = _EPOCH + timedelta(microseconds=int(low))
     for months in (1200, 120, 60, 12, 6, 3, 1):
         year, month = divmod(((moment.year * 12 + moment.month - 1) // months + 1) * months, 12)
@@ -163,7 +174,7 @@ def _calendar(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
 
 
 def _iso_day(text: str) -> int:
-    """The start of the day that a text names; a year or month that stands alone starts on its first."""
+    """Return the start of the day that a text names. A bare year or month starts on its first day."""
     for length in (10, 7, 4):
         try:
             return int(np.datetime64(text[:length], "us").astype(np.int64))
@@ -173,6 +184,7 @@ def _iso_day(text: str) -> int:
 
 
 def _value(feature: Feature, cut: Point) -> Value:
+    """Convert a point back to a value of the feature's type."""
     if feature.type == "decimal":
         ratio = Fraction(cut)
         return Decimal(ratio.numerator) / ratio.denominator
@@ -185,11 +197,8 @@ def _value(feature: Feature, cut: Point) -> Value:
         return elapsed
     moment = _EPOCH + elapsed
     if feature.is_iso_date:
-        return (
-            moment.date().isoformat().removesuffix("-01").removesuffix("-01")
-            if moment.day == 1
-            else moment.date().isoformat()
-        )
+        day = moment.date().isoformat()
+        return day.removesuffix("-01").removesuffix("-01") if moment.day == 1 else day
     if feature.type == "date":
         return moment.date()
     if feature.type == "time":

@@ -1,6 +1,7 @@
 """Words, parts of dates, pieces of text, fields and formulas are learned, and bring no flukes with them."""
 
 import re
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,11 @@ import pyarrow as pa
 import pytest
 
 import pcquery
+from pcquery.learning import training
 from pcquery.learning.features.screening import category_evidence, range_evidence
 from pcquery.sql.dialects import DIALECTS
 from tests.learning.features import tickets
-from tests.learning.features.tickets import PLANTED, ROWS, TICKETS, UP_TO_TODAY, examples, f1, has
+from tests.learning.features.tickets import PLANTED, ROWS, TICKETS, TODAY, UP_TO_TODAY, examples, f1, has
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
@@ -45,10 +47,10 @@ def test_plain_tries_stored_columns_only():
 
 
 def test_fields_are_named_in_options():
-    truth = tickets.PLAN == "pro"
-    assert "meta.plan" not in str(learned(truth, exclude=["META.plan"]))
-    assert str(learned(truth, columns=["meta.plan", "region"])) == 'meta.plan is "pro"'
-    assert "tier" not in str(learned(tickets.TIER == "gold", exclude=["account.owner"]))
+    truth, table = tickets.PLAN == "pro", TICKETS.select(["id", "meta", "account", "region"])
+    assert "meta.plan" not in str(learned(truth, table, exclude=["META.plan"]))
+    assert str(learned(truth, table, columns=["meta.plan", "region"])) == 'meta.plan is "pro"'
+    assert "tier" not in str(learned(tickets.TIER == "gold", table, exclude=["account.owner"]))
     with pytest.raises(pcquery.PCQueryError, match=r"did you mean 'meta\.plan'"):
         learned(truth, exclude=["meta.plans"])
 
@@ -76,7 +78,7 @@ def test_other_languages(fillers, wanted, joiner):
     texts = [
         joiner.join(
             random.permutation(
-                [*random.choice(others, 3), *random.choice(nouns, 4), *[first, wanted] * bool(belongs)]
+                [*random.choice(others, 3), *random.choice(nouns, 4), *([first, wanted] if belongs else [])]
             )
         )
         for belongs in truth
@@ -87,8 +89,8 @@ def test_other_languages(fillers, wanted, joiner):
 
 
 def test_random_rows_are_no_pattern_in_so_many_features():
-    liked = [examples(np.ones(ROWS, bool), 30, seed) for seed in range(10)]
-    for table in TICKETS, TICKETS.select(["id", "subject"]):
+    liked = [examples(np.ones(1500, bool), 30, seed) for seed in range(10)]
+    for table in TICKETS[:1500], TICKETS.select(["id", "subject"])[:1500]:
         assert sum(pcquery.learn(table, each, key="id").report.beyond_chance for each in liked) <= 1
 
 
@@ -138,12 +140,32 @@ def test_options_that_cannot_be(options, reason):
         learned(has("late"), **options)
 
 
-def test_a_recent_bound_suggests_rolling_and_then_moves():
+DATED = UP_TO_TODAY.select(["id", "region", "added"])
+
+
+def test_a_recent_bound_suggests_rolling_which_today_pins():
     truth = tickets.AGE <= 90
-    assert any("--rolling added" in warning for warning in learned(truth, UP_TO_TODAY).report.warnings)
-    concept = learned(truth, UP_TO_TODAY, rolling=["added"])
-    assert str(concept) == "added is in the last 90 days" and not concept.report.warnings
+    for options in {}, {"today": TODAY}:
+        [warning] = learned(truth, DATED, **options).report.warnings
+        assert "add rolling='added'" in warning
+    concept = learned(truth, DATED, rolling=["added"], today=TODAY)
+    assert str(concept) == f"added is in the 90 days up to {TODAY}" and not concept.report.warnings
+    assert "CURRENT_" not in concept.to_sql("t").upper()
+    assert np.array_equal(concept.mask(DATED), truth)
+
+
+def test_rolling_in_an_old_export_names_its_newest_day_even_outside_the_sample(monkeypatch):
+    monkeypatch.setattr(training, "SAMPLE_ROWS", 300)
+    days = DATED["added"].to_pylist()
+    days[7] = newest = TODAY + timedelta(3)
+    concept = learned(tickets.AGE <= 90, DATED.set_column(2, "added", pa.array(days)), rolling="added")
+    assert any(f"old export, add today='{newest}'" in warning for warning in concept.report.warnings)
     assert "CURRENT_TIMESTAMP" in concept.to_sql("t")
+
+
+def test_one_column_that_reaches_the_present_shows_that_the_data_is_live():
+    table = DATED.append_column("due", pa.array(np.datetime64("2999-01-01") - tickets.SEATS))
+    assert not learned(tickets.REGION == "N", table, rolling=["added", "due"]).report.warnings
 
 
 @pytest.mark.parametrize("weigh", [category_evidence, range_evidence])

@@ -1,7 +1,7 @@
 """A made-up table of tickets, with a rule planted in each kind of feature."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import product
 from zoneinfo import ZoneInfo
 
@@ -11,20 +11,9 @@ import pyarrow as pa
 ROWS = 5000
 RANDOM = np.random.default_rng(0)
 NEWEST = datetime(2026, 6, 30, tzinfo=UTC)
+TODAY = date(2024, 6, 30)  # the newest day in `added`; pass it as `today`, so that no test reads the clock
 VOCABULARY = [
-    *[
-        "the",
-        "my",
-        "please",
-        "order",
-        "late",
-        "login",
-        "Rückerstattung",
-        "возврат",
-        "cancel",
-        "refund",
-        "refunds",
-    ],
+    *"the my please order late login Rückerstattung возврат cancel refund refunds".split(),  # noqa: SIM905
     *map("".join, product("bdfgklmnpr", "aeiou", "xzvt")),
 ]
 ODDS = 1 / np.arange(5, 5 + len(VOCABULARY))
@@ -79,7 +68,7 @@ TICKETS = pa.table({
 })  # fmt: skip
 HOUR, WEEKDAY = np.array([(each.hour, each.isoweekday()) for each in PLACED]).T
 AGE = RANDOM.integers(0, 900, ROWS)
-UP_TO_TODAY = TICKETS.append_column("added", pa.array(np.datetime64(datetime.now(UTC).date()) - AGE))
+UP_TO_TODAY = TICKETS.append_column("added", pa.array(np.datetime64(TODAY) - AGE))
 
 
 def has(word):

@@ -1,0 +1,104 @@
+"""Which of a column's words are fillers, and which are forms of one word.
+
+No reader accepts "the" as a reason, however well it fits. "Refund" and "refunded" are one reason.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pcquery.learning.features.screening import surprise
+
+# These are English function words, and what is left of contractions. The list in `stop_words` is far
+# longer, and has "orders", "computer" and "fire".
+_ENGLISH = """
+    about above across after again against ain all almost along already also although always am among an and
+    another any anybody anyone anything anyway anywhere are aren around as at be because been before behind
+    being below besides between both but by can cannot cant could couldn did didn didnt do does doesn doesnt
+    doing don done dont during each either else even ever every everyone everything few for from get gets
+    getting got had hadn has hasn have haven having he hello her here hers herself hey hi him himself his how
+    however if im in into is isn it its itself ive just let ll many may me might mine more most much must my
+    myself neither no nor not now of off on once one only onto or other others our ours ourselves out over own
+    per please quite rather re really same shall she should shouldn since so some somebody someone something
+    somewhere still such than thank thanks that the their theirs them themselves then there these they this
+    those though through thus to too toward towards under until up upon ur us ve very via was wasn we were
+    weren what whatever when where whether which while who whom whose why will with within without would
+    wouldn yet you your yours yourself
+"""
+_NO_WORD = r"^([a-z]|\d\d?|\p{Hiragana}+|\PL)$"  # a lone letter or mark, a small number, or Japanese endings
+# A further language is assumed if its fillers are this share of all the words, and so many of them occur.
+_MIN_LANGUAGE_SHARE = 0.1
+_MIN_LANGUAGE_WORDS = 4
+
+_MIN_FORM_SHARE = 0.05  # a form that is rarer among its word's forms joins them only if examples use it
+_FORM_LEVEL = 0.05  # a commoner form joins them unless the examples avoid it, at this level of significance
+_SHARED_LETTERS = 3  # the forms of a word start alike, so only words that start like an example's are stemmed
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The distinct words of a column."""
+
+    words: pa.Array
+    rows: np.ndarray  # how many of the table's rows have each word
+    holders: Mapping[int, set[int]]  # the examples that have each word, by the word's place
+
+    def families(self) -> list[tuple[str, ...]]:
+        """Return the words that could be a reason, each with its forms, such as refund and refunded."""
+        import snowballstemmer
+
+        language, fillers = self._find_fillers()
+        stem = snowballstemmer.stemmer(language).stemWord if language in snowballstemmer.algorithms() else str
+        words = self.words.to_pylist()
+        starts = {words[place][:_SHARED_LETTERS] for place in self.holders if not fillers[place]}
+        by_stem = defaultdict(list)
+        for place in np.flatnonzero(~fillers).tolist():
+            word = words[place]
+            by_stem[stem(word) if word[:_SHARED_LETTERS] in starts else word].append(place)
+        return sorted(
+            tuple(words[place] for place in family)
+            for forms in by_stem.values()
+            for family in self._group_forms(forms)
+        )
+
+    def _find_fillers(self) -> tuple[str, np.ndarray]:
+        """Return the main language, which shows in its fillers, and a flag for each word that is a filler."""
+        import stop_words
+
+        def flag(fillers: Sequence[str]) -> np.ndarray:
+            return np.asarray(pc.is_in(self.words, pa.array(fillers, pa.string())))
+
+        flags = {
+            name: flag(stop_words.get_stop_words(name)) for name in sorted(stop_words.AVAILABLE_LANGUAGES)
+        }
+        flags["english"] = flag(_ENGLISH.split())
+        found = flags["english"] | np.asarray(pc.match_substring_regex(self.words, _NO_WORD))
+        used, least = ["english"], _MIN_LANGUAGE_SHARE * self.rows.sum()
+        while True:
+            best = max(flags, key=lambda language: self.rows[flags[language] & ~found].sum())
+            more = flags[best] & ~found
+            if self.rows[more].sum() < least or more.sum() < _MIN_LANGUAGE_WORDS:
+                return max(used, key=lambda language: self.rows[flags[language]].sum()), found
+            found, used = found | more, [*used, best]
+
+    def _group_forms(self, forms: list[int]) -> list[list[int]]:
+        """Group the forms that the examples use with those that they may well use. Any other stands alone."""
+        held = {form: self.holders.get(form, set()) for form in forms}
+        if len(forms) < 2 or not (examples := len(set().union(*held.values()))):
+            return [[form] for form in forms]
+        main, total = max(forms, key=lambda form: len(held[form])), max(self.rows[forms].sum(), 1)
+
+        def joins(form: int) -> bool:
+            share, used = self.rows[form] / total, len(held[form] - held[main])
+            if share < _MIN_FORM_SHARE:
+                return used > 1
+            lacking = surprise(np.array([examples - used]), np.array([max(1 - share, 1e-9)]), examples)
+            return bool(lacking[0] < -math.log(_FORM_LEVEL))
+
+        together = [form for form in forms if form == main or joins(form)]
+        return [together, *([form] for form in forms if form not in together)]
