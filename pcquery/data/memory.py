@@ -31,7 +31,7 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
 }
 _ROW_NUMBER = "pcquery_row_number"
-_ROWS_A_BATCH = 65_536  # DuckDB scans column batch on one thread
+_ROWS_A_BATCH = 65_536  # DuckDB scans each batch on one thread
 _UNSCANNABLE = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
 
 
@@ -170,11 +170,8 @@ def _scanned_type(column: pa.Field) -> pa.DataType:
 
 
 def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
-    kind, storage, read = (
-        plain_type(_scanned_type(column)),
-        storage_of(column),
-        backend.dialect.reference(column.name),
-    )
+    kind, storage = plain_type(_scanned_type(column)), storage_of(column)
+    read = backend.dialect.reference(column.name)
     if pa.types.is_duration(kind):
         kind, read = pa.duration("us"), call("epoch_us", read)
     elif pa.types.is_timestamp(kind) and kind.tz:
