@@ -28,7 +28,8 @@ class Trial:
         return self.selected()
 
     def ask(self, row):
-        self.waits += [time.perf_counter() - self.answered] if self.answered else []
+        if self.answered:
+            self.waits.append(time.perf_counter() - self.answered)
         self.fresh[row["key"]["id"]], self.answered = False, time.perf_counter()
         return self.task.truth[row["key"]["id"]]
 
@@ -46,7 +47,7 @@ class Trial:
 
 
 def at_random(questions, said):
-    """A row of the table, each as likely as any other."""
+    """Pick a row of the table, each as likely as any other."""
     draws = np.random.default_rng(0).exponential(size=len(questions.shares)) / questions.shares
     return next((int(place) for place in draws.argsort() if place not in said), None)
 

@@ -22,7 +22,7 @@ class Catalogue:
             self.decks.append(np.array([self.random.choice(size, _GRAIN, p=each) for each in chances]))
 
     def codes(self, rows=ROWS):
-        """New songs, as [column, row]."""
+        """Draw new songs, as [column, row]."""
         scenes = self.random.choice(SCENES, rows, p=self.scenes)
         return np.array(
             [deck[scenes, self.random.integers(_GRAIN, size=rows)] for deck in self.decks], np.uint8
@@ -36,7 +36,9 @@ class Catalogue:
         return pa.table({"id": first_id + np.arange(codes.shape[1]), **columns})
 
     def playlist(self, codes, least=0.005, most=0.04, lengths=(3, 4), values=(2, 6)):
-        """A scene's typical values, for a few columns, that select a share within these bounds."""
+        """Draw a rule of one scene's typical values in a few columns, which selects a share within the
+        bounds.
+        """
         while True:
             scene, rule = self.random.integers(SCENES), {}
             for column in self.random.permutation(len(SIZES))[: self.random.choice(lengths)].tolist():

@@ -16,9 +16,13 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pcquery.learning.kernels.circuit import em
-from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.circuit.tree import chow_liu
+from pcquery.learning.kernels.circuit.inference import (
+    initial_circuit,
+    log_likelihood,
+    train_circuit,
+    uniform_prior,
+)
+from pcquery.learning.kernels.circuit.model import chow_liu
 from pcquery.learning.kernels.codes import Domains
 
 # A Chow-Liu tree run with deeprob-kit, and the mixture of four hidden trees of 12 states in the logs of
@@ -44,11 +48,11 @@ def splits(path):
 
 
 def fit(train, valid):
-    """EM for as long as it helps the validation rows."""
+    """Run EM for as long as it helps the validation rows."""
     domains = Domains.categorical([2] * len(train))
-    circuit = em.initial(chow_liu(train, domains), train, domains, STATES, seed=0)
+    circuit = initial_circuit(chow_liu(train, domains), train, domains, STATES, seed=0)
     for _ in range(MAX_ROUNDS):
-        further = em.train(circuit, train, EPOCHS_A_ROUND, em.uniform_prior(circuit, PSEUDOCOUNT))
+        further = train_circuit(circuit, train, EPOCHS_A_ROUND, uniform_prior(circuit, PSEUDOCOUNT))
         if log_likelihood(further, valid).mean() <= log_likelihood(circuit, valid).mean():
             break
         circuit = further

@@ -14,9 +14,13 @@ from importlib.util import find_spec
 import numpy as np
 from catalogue import SIZES
 
-from pcquery.learning.kernels.circuit import em
-from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.circuit.tree import chow_liu
+from pcquery.learning.kernels.circuit.inference import (
+    initial_circuit,
+    log_likelihood,
+    train_circuit,
+    uniform_prior,
+)
+from pcquery.learning.kernels.circuit.model import chow_liu
 from pcquery.learning.kernels.codes import Domains
 
 STATES = 16
@@ -24,7 +28,7 @@ CIRKIT_BATCH = 8192
 
 
 def table(rows):
-    """Each column follows a random earlier one half of the time."""
+    """Make rows in which each column follows a random earlier one half of the time."""
     random = np.random.default_rng(0)
     codes = np.array([random.integers(0, size, rows) for size in SIZES], np.uint16)
     for column in range(1, len(SIZES)):
@@ -34,15 +38,18 @@ def table(rows):
 
 
 def ours(circuit, codes):
-    prior = em.uniform_prior(circuit, 0.1)
+    prior = uniform_prior(circuit, 0.1)
     return {
         "log-likelihood": lambda: log_likelihood(circuit, codes),
-        "EM epoch": lambda: em.train(circuit, codes, 1, prior),
+        "EM epoch": lambda: train_circuit(circuit, codes, 1, prior),
     }
 
 
 def cirkit(tree, codes):
-    """Folded and optimised, in linear space. It has no EM of its own: counts are weights times gradients."""
+    """Build the circuit in cirkit, folded and optimised, in linear space.
+
+    cirkit has no EM of its own, so the counts are taken as weights times gradients.
+    """
     import torch
     from cirkit.pipeline import PipelineContext
     from cirkit.symbolic.circuit import Scope
@@ -92,7 +99,7 @@ def cirkit(tree, codes):
 
 
 def seconds(run, threads, repeats):
-    """The best of several runs, after one to warm up."""
+    """Return the best time of several runs, after one to warm up."""
     os.environ["NUMBA_NUM_THREADS"] = str(threads)
     run()
     return min(timeit.repeat(run, number=1, repeat=repeats))
@@ -110,7 +117,7 @@ def main():
     print(
         f"{'million rows a second':22}{'1 thread':>9}{'2 threads':>10}{'ratio':>7}{'cirkit':>8}{'ratio':>7}"
     )
-    for name, run in ours(em.initial(tree, codes, domains, STATES, seed=0), codes).items():
+    for name, run in ours(initial_circuit(tree, codes, domains, STATES, seed=0), codes).items():
         one, two = (millions / seconds(run, threads, args.repeats) for threads in (1, 2))
         line = f"{name:22}{one:9.2f}{two:10.2f}{two / one:7.2f}"
         if peer:

@@ -65,7 +65,7 @@ def keys(connection, query):
 
 
 def learn(path):
-    """A row of the table, and the concept."""
+    """Learn by the command, and return a row for the table of results, and the concept."""
     liked, output = path.with_suffix(".txt"), path.with_suffix(".json")
     with duckdb.connect(path, read_only=True) as connection:
         truth = keys(connection, BY_HAND)
@@ -90,7 +90,7 @@ def view_against_hand(engine, connection, view):
 
 
 def on_postgres(url, path, concept):
-    """In a schema of its own, which is dropped again."""
+    """Time the view on PostgreSQL, in a schema of its own that is dropped again."""
     import psycopg
 
     with (

@@ -7,11 +7,10 @@ import tasks
 
 from pcquery.concept.options import CircuitOptions, Options
 from pcquery.learning import putput
-from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
-from pcquery.learning.kernels.circuit.support import Support, covered, node_count
 from pcquery.learning.kernels.putput import method as steps
 from pcquery.learning.kernels.putput.cnf import to_cnf
-from pcquery.learning.kernels.search.clauses import as_term, rows_passing
+from pcquery.learning.kernels.putput.pruning import Support, covered, node_count, prune_inputs
+from pcquery.learning.kernels.search.space import as_term, rows_passing
 from pcquery.rules.entropy import code_entropy
 
 FLOWS = putput.settings_of(Options(method="putput"))

@@ -20,14 +20,14 @@ class Bagging:
         self.liked, self.unlabeled = liked, unlabeled
 
     def forest(self, features):
-        """Cut where held-out recall squared over coverage peaks. It gives no rule."""
+        """Select the rows above the cut where held-out recall squared over coverage peaks."""
         scores, held_out = self.forest_scores(features)
         cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
         worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
         return scores >= cuts[np.argmax(worth)]
 
     def forest_scores(self, features):
-        """PU bagging with 300 trees: the scores of these rows, and of the examples when held out."""
+        """Bag 300 trees over unlabeled rows. Return these rows' scores, and the held-out examples'."""
         random, count = np.random.default_rng(0), len(self.liked)
         scores, held_out = np.zeros(len(features)), np.zeros(count)
         for bag in range(20):
@@ -60,14 +60,14 @@ class Peers(Bagging):
         return np.array(columns, np.float32).T.copy()
 
     def rocchio(self):
-        """The unlabeled rows that are nearer to their own prototype than to the examples'."""
+        """Flag the unlabeled rows that are nearer to their own prototype than to the examples'."""
         scale = np.maximum(self.unlabeled.max(axis=0), 1)
         liked, rest = (_unit(each / scale) for each in (self.liked, self.unlabeled))
         centres = np.array([liked.mean(axis=0), rest.mean(axis=0)])
         return (rest @ _unit(4 * centres - centres[::-1]).T).argmax(axis=1) == 1
 
     def likelihood(self):
-        """The unlabeled rows that are less likely than every example, by the examples' value frequencies."""
+        """Flag the unlabeled rows that are less likely than every example, by the examples' frequencies."""
         scores = [np.zeros(self.rows.shape[1]), np.zeros(len(self.liked))]
         for rows, examples, size in zip(self.rows, self.examples, self.problem.domains.sizes, strict=True):
             logs = np.log(np.bincount(examples, minlength=size) + 1)
@@ -80,7 +80,7 @@ class Peers(Bagging):
         )
 
     def clauses(self, tree):
-        """A tree as a CNF: each path to a leaf that rejects, negated."""
+        """Convert a tree to a CNF, by negating each path to a leaf that rejects."""
         return [
             {variable: self._every(variable) & ~codes for variable, codes in box.items()}
             for box, accepts in self.boxes(tree)
@@ -88,7 +88,7 @@ class Peers(Bagging):
         ]
 
     def boxes(self, tree, node=0, box=None):
-        """Each leaf as the codes that lead to it, and whether it accepts."""
+        """Yield each leaf as the codes that lead to it, and whether it accepts."""
         nodes, box = tree.tree_, box or {}
         if nodes.children_left[node] < 0:
             yield box, bool(tree.classes_[nodes.value[node].argmax()])
@@ -101,7 +101,7 @@ class Peers(Bagging):
             )
 
     def ripper(self, negatives):
-        """Rules for the negatives, negated into a CNF."""
+        """Learn rules for the negatives, and negate them into a CNF."""
         import pandas as pd
         from wittgenstein import RIPPER
 
@@ -120,7 +120,7 @@ class Peers(Bagging):
 
 
 def codes_of(codebook, table):
-    """In the table's own order."""
+    """Code a table, keeping the order of its rows."""
     codes, order = codebook.encode(table, 0)
     return codes[:, order.argsort()]
 

@@ -8,48 +8,49 @@ import tasks
 from peers import Peers, codes_of
 from sklearn.metrics import average_precision_score
 
-from pcquery.arrow.mask import points
+from pcquery.arrow.mask import points as score_table
 from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.learning.contrast import fit
-from pcquery.learning.kernels.ranking import growing, scorecard
-from pcquery.learning.kernels.ranking.target import RankingTarget
-from pcquery.learning.scorecard import candidate_tests, decoded
+from pcquery.learning.kernels.ranking import least_squares, points
+from pcquery.learning.scorecard import candidate_tests, decode_scorecard
 from pcquery.rules.query import Score
 
 LENGTHS = (4, 8, 16, 32, 64)
-UNPRUNED = 256
+UNPRICED = 256
 
 
 def measure(task):
     problem, codebook = task.encoded(fine=True)
     found, table = fit(problem, Options()), task.scored
     rule, chances = codebook.decode(found.cnf), found.chances
-    tests, target = candidate_tests(chances.rows, codebook, rule), RankingTarget.of(chances)
+    tests, target = candidate_tests(chances.rows, codebook, rule), points.RankingTarget.of(chances)
     fresh = ~np.isin(np.arange(len(table)), task.positives)
 
     def precision(scores):
         return average_precision_score(task.truth[: len(table)][fresh], np.asarray(scores)[fresh])
 
-    def of(card):
-        return precision(points(Score(decoded(card, codebook), rule), table))
+    def precision_of(card):
+        return precision(score_table(Score(decode_scorecard(card, codebook), rule), table))
 
-    def circuit(most):
-        return scorecard.fit_circuit(tests, target, most, min(len(chances.boxes), scorecard.MAX_BRANCHES))
+    def weights(most):
+        return points.fit_weights(tests, target, most, min(len(chances.boxes), points.MAX_BRANCHES))
 
     figures = {"the rule alone": precision(mask(rule, table))}
     for most in LENGTHS:
-        figures[f"up to {most} conditions"] = of(scorecard.rounded(tests, circuit(most)))
+        figures[f"up to {most} conditions"] = precision_of(points.round_to_points(tests, weights(most)))
     with (
-        patch.multiple(growing, _CONDITION_PRICE=1e-6, _DETAIL_PRICE=0.0),
-        patch.object(scorecard, "_TOP_POINTS", 10_000),
+        patch.multiple(least_squares, _CONDITION_PRICE=1e-6, _DETAIL_PRICE=0.0),
+        patch.object(points, "_TOP_POINTS", 10_000),
     ):
-        figures[f"unpruned and unrounded: up to {UNPRUNED}"] = of(scorecard.rounded(tests, circuit(UNPRUNED)))
-    fits = scorecard.with_more_branches(tests, target, scorecard.MAX_CONDITIONS)
-    for count, each in enumerate(islice(fits, scorecard.MAX_BRANCHES), 1):
-        figures[f"{scorecard.MAX_CONDITIONS} conditions, always {count} branch{'es' * (count > 1)}"] = of(
-            scorecard.rounded(tests, each.circuit)
+        figures[f"unpriced and unrounded: up to {UNPRICED}"] = precision_of(
+            points.round_to_points(tests, weights(UNPRICED))
         )
+    fits = points.fits_by_branches(tests, target, points.MAX_CONDITIONS)
+    for count, fitted in enumerate(islice(fits, points.MAX_BRANCHES), 1):
+        figures[
+            f"{points.MAX_CONDITIONS} conditions, always {count} {'branches' if count > 1 else 'branch'}"
+        ] = precision_of(points.round_to_points(tests, fitted.card))
     rivals = Peers(problem)
     figures["a forest of 300 trees"] = precision(
         rivals.forest_scores(rivals.features(codes_of(codebook, table)))[0]

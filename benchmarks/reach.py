@@ -64,7 +64,9 @@ CASES = [
 
 
 def numbers(frame, words=0):
-    """Numbers as they are, few categories as indicators, and prose as TF-IDF of so many words."""
+    """Keep numbers as they are, turn few categories into indicators, and prose into TF-IDF of so many
+    words.
+    """
     parts = [frame.select_dtypes(["number", "bool"]).astype("float32")]
     for name in frame.select_dtypes(exclude=["number", "bool", "datetime"]):
         cells = frame[name].fillna("").astype(str)
@@ -77,7 +79,7 @@ def numbers(frame, words=0):
 
 
 def wide(connection, table, links, seen=()):
-    """The table with its parents' columns, and the counts, sums and means of its children's."""
+    """Join the table with its parents' columns, and with the counts, sums and means of its children's."""
     frame = connection.table(table).df()
     parts = [numbers(frame, words=0 if seen else 1000)]
     for child, column, parent, key in links if len(seen) < 2 else ():

@@ -28,7 +28,7 @@ def build(path, times):
 
 
 def measured(words):
-    """Seconds, and GiB at the peak, of one run of the command."""
+    """Run the command once, and return its seconds and its GiB at the peak."""
     # A small process in between, since a child's peak memory starts at its parent's.
     wrapper = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
@@ -40,7 +40,7 @@ def measured(words):
 
 
 def learn(path, truth, count):
-    """Seconds, GiB at the peak, F1 and the truth's share, for one run of the command."""
+    """Learn once by the command. Return the seconds, the GiB at the peak, the F1 and the truth's share."""
     liked, output = path.with_suffix(".txt"), path.with_suffix(".json")
     with duckdb.connect(path, read_only=True) as connection:
         keys = connection.sql(
@@ -64,7 +64,7 @@ def learn(path, truth, count):
 
 
 def view(path, truth):
-    """The view and the rule by hand, under a further filter, in turns."""
+    """Time the view and the rule written by hand, in turns, under a further filter."""
     with duckdb.connect() as connection:
         connection.sql(f"ATTACH '{path}' AS big (READ_ONLY)")
         connection.sql(
@@ -84,23 +84,23 @@ def view(path, truth):
 
 
 def top(path):
-    """The best 500 rows, and the same sum as a person would write it, in turns."""
+    """Time the best 500 rows, and the same sum as a person would write it, in turns."""
     concept = pcquery.load(path.with_suffix(".json"))
     card = concept.scorecard
 
     def test(condition):
-        return (
-            f"{condition.column} {'NOT ' * condition.excludes}IN ({', '.join(map(repr, condition.values))})"
-        )
+        operator = "NOT IN" if condition.excludes else "IN"
+        return f"{condition.column} {operator} ({', '.join(map(repr, condition.values))})"
 
     def total(start, lines):
-        return " + ".join([start, *(f"if({test(each.condition)}, {each.points}, 0)" for each in lines)])
+        return " + ".join([start, *(f"if({test(line.condition)}, {line.points}, 0)" for line in lines)])
 
     rule = " AND ".join(f"({' OR '.join(map(test, clause))})" for clause in concept.clauses)
-    branches = ", ".join(total(str(each.base), each.lines) for each in card.branches)
-    score = total(f"if({rule}, {card.rule_points}, 0)", card.lines) + f" + greatest({branches})" * bool(
-        branches
-    )
+    score = total(f"if({rule}, {card.rule_points}, 0)", card.lines)
+    if card.branches:
+        score += (
+            f" + greatest({', '.join(total(str(branch.base), branch.lines) for branch in card.branches)})"
+        )
     queries = (
         concept.to_sql("songs", top=500),
         f"SELECT *, {score} AS s FROM songs ORDER BY s DESC, id LIMIT 500",

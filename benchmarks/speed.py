@@ -37,7 +37,9 @@ def planted(count=200, sizes=SIZES):
 
 
 def peers():
-    """The tree's times leave its encoding out, and pcquery's does not."""
+    """Time a warm `learn` against the Rocchio tree. The tree's times leave its encoding out; pcquery's do
+    not.
+    """
     from peers import Peers, codes_of
 
     rows = []
@@ -67,7 +69,7 @@ def growth():
 
 
 def text():
-    """Messages of 15 words, in DuckDB. The concept is two of the words."""
+    """Time learning on messages of 15 words, in DuckDB. The concept is two of the words."""
     random, rows = np.random.default_rng(0), []
     words = pa.array(["".join(each) for each in random.choice(list("bdklmnprstaeiou"), (5000, 6))])
     odds = 1 / np.arange(10, 10 + len(words))
@@ -106,7 +108,7 @@ def stream():
 
 
 def score():
-    """What the scorecard adds to learning, and `concept.score` against the same sum by hand."""
+    """Time what the scorecard adds to learning, and `concept.score` against the same sum by hand."""
     table, _, liked = planted()
     learn = partial(pcquery.learn, table, positives=liked[:20], key="id")
     concept, card = learn(), learn().scorecard
@@ -122,13 +124,13 @@ def score():
 
         def total(lines, start):
             return reduce(
-                pc.add, (pc.if_else(passes(each.condition), each.points, 0) for each in lines), start
+                pc.add, (pc.if_else(passes(line.condition), line.points, 0) for line in lines), start
             )
 
         passed = reduce(pc.and_, (reduce(pc.or_, map(passes, clause)) for clause in concept.clauses))
         shared = total(card.lines, pc.if_else(passed, card.rule_points, 0))
         return pc.max_element_wise(
-            *[total(each.lines, pc.add(shared, each.base)) for each in card.branches] or [shared]
+            *[total(branch.lines, pc.add(shared, branch.base)) for branch in card.branches] or [shared]
         )
 
     assert by_hand(table).to_pylist() == concept.score(table).to_pylist()
@@ -169,7 +171,7 @@ def start():
 
 
 def command():
-    """The whole command and the import of its libraries, in turns."""
+    """Time the whole command and the import of its libraries, in turns."""
     table, _, liked = planted()
     learn = "-m pcquery learn db.duckdb songs --positives liked.txt --key id --view v --replace"
     commands = [["-c", "import duckdb, numba, pyarrow, rich, sqlglot"], learn.split()]
@@ -187,7 +189,7 @@ def command():
 
 
 def segments():
-    """Ten views by one command, and by ten."""
+    """Time ten views made by one command, and by ten."""
     catalogue = Catalogue()
     codes = catalogue.codes()
     seeds = {f"s{n}": np.flatnonzero(selects(catalogue.playlist(codes), codes))[:40] for n in range(10)}

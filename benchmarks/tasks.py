@@ -62,11 +62,11 @@ class Task:
 
     @property
     def scored(self):
-        """The rows that F1 is measured on: all, or the first of a long table in random order."""
+        """Return the rows that F1 is measured on: all, or the first of a long table in random order."""
         return self.table[:_SCORED_ROWS]
 
     def other_class(self):
-        """The task of the class that shares the fewest rows with this one."""
+        """Return the task of the class that shares the fewest rows with this one."""
         classes = _classes(self.folder, self.name)[1]
         return replace(self, label=min(sorted(classes), key=lambda each: (classes[each] & self.truth).sum()))
 
@@ -78,7 +78,7 @@ class Task:
         return pcquery.learn(self.table, positives=positives or self.positives, key="id", **options)
 
     def encoded(self, *, fine):
-        """As the engine sees it, with the codebook."""
+        """Return the task as the kernels see it, and its codebook."""
         with open_source(self.table) as source:
             data = load_training_data(source, GivenExamples(self.positives, key="id"), Options())
             encoded = encode(data, 0, fine=fine)
@@ -87,7 +87,7 @@ class Task:
 
 @lru_cache(1)
 def _classes(folder, name):
-    """The table without its labels, and the rows of each class of 100 rows or more and under 55% of all."""
+    """Load the table without its labels, and flag each class of 100 rows or more and under 55% of all."""
     if name in SUITES["catalogue"]:
         catalogue = Catalogue()
         codes = catalogue.codes()
@@ -120,7 +120,7 @@ def parser(doc, suites, *, classes, draws):
 
 
 def run(measure, args, examples):
-    """Each task with what `measure` makes of it."""
+    """Run `measure` on every task, and pair each task with its result."""
     tasks = []
     for name in args.tables:
         if name not in SUITES["catalogue"] and not (args.folder / f"{name}.parquet").is_file():
@@ -133,12 +133,14 @@ def run(measure, args, examples):
             for seed in range(args.draws)
         ]
     os.environ["NUMBA_NUM_THREADS"] = "1"
+    if args.jobs == 1:
+        return [(task, measure(task)) for task in tasks]
     with get_context("spawn").Pool(args.jobs) as pool:
         return list(zip(tasks, pool.map(measure, tasks, chunksize=1), strict=True))
 
 
 def mean(results, what, names=None, examples=None):
-    """Over some of the tables, each of which weighs the same."""
+    """Average one figure over some of the tables, each of which weighs the same."""
     by_table = {}
     for task, found in results:
         if task.name in (names or [task.name]) and examples in (None, task.examples):
@@ -151,7 +153,7 @@ def suites_in(results):
 
 
 def print_table(header, rows):
-    """As Markdown."""
+    """Print a Markdown table."""
     for cells in header, ["---"] * len(header), *rows:
         print("|", " | ".join(map(str, cells)), "|")
     print(flush=True)

@@ -11,7 +11,7 @@ TABLES = ["mushroom", "splice", "fma", "library", "spotify", "adult", "letter", 
 
 
 def in_random_groups(task, random):
-    """Six whole groups of about ten alike rows, as albums are, under a column that is excluded."""
+    """Learn from six whole groups of about ten alike rows, as albums are, under an excluded column."""
     column = task.table.column_names[-1 - random.integers(task.table.num_columns - 1)]
     table = task.table
     places = (

@@ -5,14 +5,19 @@ import numpy as np
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
 from pcquery.learning.fit import Fit, score_curve
-from pcquery.learning.kernels.answers.correcting import corrected
+from pcquery.learning.kernels.answers.asking import correct_chances
 from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.kernels.ranks import quantiles_among
-from pcquery.learning.kernels.scoring.chances import Chances, estimate_chances
-from pcquery.learning.kernels.scoring.figures import best_cut, estimated_recalls, fidelity
-from pcquery.learning.kernels.search.clauses import as_cnf
-from pcquery.learning.kernels.search.climbing import Terms, length
+from pcquery.learning.kernels.scoring.chances import (
+    Chances,
+    best_cut,
+    estimate_chances,
+    estimated_recalls,
+    fidelity,
+)
+from pcquery.learning.kernels.search.climbing import length
 from pcquery.learning.kernels.search.distil import MAX_RULE_LENGTH, Distiller
+from pcquery.learning.kernels.search.space import Terms, as_cnf
 from pcquery.learning.kernels.significance import beyond_chance
 from pcquery.notices import progress
 from pcquery.rules.text import counted
@@ -23,7 +28,8 @@ _LONGER_BY = 3  # conditions
 
 
 def chances_of(problem: Problem, seed: int) -> Chances:
-    return corrected(estimate_chances(problem, seed))
+    """Estimate each row's chance from the examples, and correct it by any answers."""
+    return correct_chances(estimate_chances(problem, seed))
 
 
 def fit(problem: Problem, options: Options) -> Fit:
@@ -37,7 +43,7 @@ def fit(problem: Problem, options: Options) -> Fit:
     cut = best_cut(
         chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
     )
-    recall, *recalls = estimated_recalls(chances, [distiller.selected(each) for each in (rule, *others)])
+    recall, *recalls = estimated_recalls(chances, list(map(distiller.selected, (rule, *others))))
     warnings = []
     if rule != free:
         warnings.append(
@@ -53,7 +59,7 @@ def fit(problem: Problem, options: Options) -> Fit:
         is_crisp=chances.box_weight > 0.5,
         curve=_curve(chances, cut),
         alternatives=[
-            (as_cnf(each, problem.domains), found) for each, found in zip(others, recalls, strict=True)
+            (as_cnf(other, problem.domains), found) for other, found in zip(others, recalls, strict=True)
         ],
         warnings=warnings,
     )
@@ -68,7 +74,7 @@ def _curve(chances: Chances, cut: float) -> ScoreCurve:
 
 
 def _alternatives(distiller: Distiller, rule: Terms, options: Options) -> list[Terms]:
-    """A few rules from short to long, with the chosen one among them."""
+    """Find a few rules from short to long, with the chosen one among them."""
     found = {length(rule): rule}
     shorter = rule
     for most in (*(int(share * length(rule)) for share in _SHORTER_SHARES), 1):
@@ -79,4 +85,4 @@ def _alternatives(distiller: Distiller, rule: Terms, options: Options) -> list[T
     if most > length(rule):
         longer = distiller.longer(rule, most)
         found.setdefault(length(longer), longer)
-    return [found[each] for each in sorted(found) if each]
+    return [found[size] for size in sorted(found) if size]

@@ -1,7 +1,4 @@
-"""What a method hands back.
-
-A model's scores, thinned to the curve that a report draws.
-"""
+"""What the pipeline and the methods hand each other. The pipeline can import this before numba is loaded."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -12,25 +9,10 @@ from pcquery.concept.records import ScoreCurve
 from pcquery.learning.kernels.codes import CodeClause, Doubles
 from pcquery.rules.rule import Rule
 
-_POINTS = 40
-
-
-def score_curve(scores: Doubles, ranks: Doubles, threshold: float) -> ScoreCurve:
-    """From the rows' scores, and the ranks among them of the held-out examples."""
-    counts = np.unique(np.geomspace(1, len(scores), _POINTS).round().astype(int))
-    shares = counts / len(scores)
-    recalls = np.searchsorted(np.sort(ranks), shares, "right") / max(len(ranks), 1)
-    descending = np.sort(scores)[::-1]
-    return ScoreCurve(
-        tuple(shares.tolist()),
-        tuple(descending[counts - 1].round(3).tolist()),
-        tuple(recalls.round(3).tolist()),
-        round(threshold, 3),
-    )
-
-
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it imports numba
     from pcquery.learning.kernels.scoring.chances import Chances
+
+_CURVE_POINTS = 40
 
 
 @dataclass(frozen=True)
@@ -38,13 +20,14 @@ class Standing:
     """The rule that relearning starts from."""
 
     rule: Rule
-    has_news: (
-        bool  # whether the examples, or the table as the rule sees it, have changed since it was learned
-    )
+    # Whether the examples, or the table as the rule sees it, have changed since the rule was learned.
+    has_news: bool
 
 
 @dataclass(frozen=True)
 class Fit:
+    """What a method has learned, over codes."""
+
     cnf: list[CodeClause]
     fidelity: float | None  # F1 of the rule against the high-probability rows
     recall: float | None  # of the rule, estimated with the help of held-out examples
@@ -54,3 +37,17 @@ class Fit:
     curve: ScoreCurve | None = None
     alternatives: list[tuple[list[CodeClause], float | None]] = field(default_factory=list)  # with recall
     warnings: list[str] = field(default_factory=list)
+
+
+def score_curve(scores: Doubles, ranks: Doubles, threshold: float) -> ScoreCurve:
+    """Thin the rows' scores, and the held-out examples' ranks among them, to the report's curve."""
+    counts = np.unique(np.geomspace(1, len(scores), _CURVE_POINTS).round().astype(int))
+    shares = counts / len(scores)
+    recalls = np.searchsorted(np.sort(ranks), shares, "right") / max(len(ranks), 1)
+    descending = np.sort(scores)[::-1]
+    return ScoreCurve(
+        tuple(shares.tolist()),
+        tuple(descending[counts - 1].round(3).tolist()),
+        tuple(recalls.round(3).tolist()),
+        round(threshold, 3),
+    )

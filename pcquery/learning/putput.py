@@ -8,8 +8,6 @@ from pcquery.concept.options import Options
 from pcquery.errors import InputError
 from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
-from pcquery.learning.kernels.circuit.support import covered
 from pcquery.learning.kernels.codes import Examples, Problem
 from pcquery.learning.kernels.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.learning.kernels.putput.method import (
@@ -24,6 +22,7 @@ from pcquery.learning.kernels.putput.method import (
     step_one,
     threshold,
 )
+from pcquery.learning.kernels.putput.pruning import covered, prune_inputs
 from pcquery.learning.kernels.significance import beyond_chance
 from pcquery.notices import progress
 from pcquery.rules.text import counted
@@ -77,10 +76,10 @@ def fit(problem: Problem, options: Options) -> Fit:
 
 
 def _with_answers_as_examples(problem: Problem) -> Problem:
-    """The paper's method knows no other kind of label."""
+    """Make each yes an example and each no a negative, since the paper's method knows no other labels."""
     if (answers := problem.answered) is None:
         return problem
-    examples = Examples.of(problem.examples, problem.groups).joined_by(answers.yes)
+    examples = Examples.of(problem.examples, problem.groups).extended(answers.yes)
     return replace(
         problem,
         examples=examples.codes,

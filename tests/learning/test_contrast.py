@@ -1,5 +1,7 @@
 """The default method, on a made-up table with planted rules."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -7,7 +9,7 @@ import pytest
 
 import pcquery
 from pcquery.errors import InputError
-from pcquery.learning import training as training
+from pcquery.learning import training
 from tests.learning.kernels.enumeration import f1
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
@@ -38,7 +40,7 @@ def learn(positives, table=SONGS, **options):
 
 
 def rows_of(concept):
-    """By its SQL."""
+    """Flag the rows that the concept's SQL selects."""
     with duckdb.connect() as connection:
         connection.register("songs", SONGS)
         return np.isin(CELLS["id"], connection.sql(concept.to_sql("songs")).fetchnumpy()["id"])
@@ -94,6 +96,18 @@ def test_random_examples_are_told_from_real_ones():
     assert all(learn(some(VAGUE, 40, seed)).report.beyond_chance for seed in range(3))
     with pytest.warns(pcquery.PCQueryWarning, match="not beyond chance"):
         learn(some(CELLS["id"] >= 0, 30, [report.beyond_chance for report in by_chance].index(False)))
+
+
+def test_learning_in_several_threads_at_once_gives_what_learning_alone_does(monkeypatch):
+    def learn_with_seed(seed):
+        concept = learn(some([VAGUE, PLAIN][seed % 2], 20, seed), seed=seed)
+        return concept.rule, concept.scorecard, concept.report
+
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    alone = list(map(learn_with_seed, range(4)))
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(learn_with_seed, range(4))) == alone
 
 
 def test_one_wrong_example_in_ten_does_not_wreck_the_rule():

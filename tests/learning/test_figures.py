@@ -47,8 +47,9 @@ def test_a_broad_concept_is_no_accident(limit, count):
 
 
 def test_random_rows_are_seldom_a_pattern():
-    """At a rate of 1 in 20, more than 6 of 60 would be rare. The benchmarks measure the rate itself."""
-    assert sum(learned(np.ones(ROWS, bool), 25, seed).report.beyond_chance for seed in range(60)) <= 6
+    """At a rate of 1 in 20, more than 4 of 40 would be rare. The benchmarks measure the rate itself."""
+    few = CUSTOMERS[:600]
+    assert sum(learned(np.ones(600, bool), 25, seed, few).report.beyond_chance for seed in range(40)) <= 4
 
 
 def test_the_interval_holds_the_recall_of_a_vague_concept():

@@ -6,11 +6,10 @@ import pytest
 from pcquery.concept.options import CircuitOptions, Options
 from pcquery.errors import InputError
 from pcquery.learning import putput
-from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
-from pcquery.learning.kernels.circuit.support import agreement, node_count
 from pcquery.learning.kernels.codes import Domains, Problem
 from pcquery.learning.kernels.putput import method
 from pcquery.learning.kernels.putput.cnf import conditions
+from pcquery.learning.kernels.putput.pruning import agreement, node_count, prune_inputs
 from tests.learning.kernels.enumeration import f1, passes, random_rows
 
 SIZES = [8, 6, 5, 4, 3, 7]

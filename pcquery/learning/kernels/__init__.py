@@ -1,1 +1,1 @@
-"""Arrays in, arrays out. The engine knows nothing of names, values or SQL."""
+"""The numerical part of learning. It takes and returns arrays, and knows nothing of names, values or SQL."""

@@ -1,4 +1,4 @@
-"""Where scores rank among a table's rows."""
+"""Ranks and normal scores among weighted rows, which put the scores of different models on one scale."""
 
 from statistics import NormalDist
 
@@ -11,7 +11,7 @@ SHARE_BELOW = np.array([NormalDist().cdf(place) for place in NORMAL_GRID])
 
 
 def quantiles(scores: Doubles, shares: Doubles) -> Doubles:
-    """The share of the table that each score beats, with ties counted half. Never 0 or 1.
+    """Return the share of the table that each score beats, with ties counted half. It is never 0 or 1.
 
     Each row stands for its share of the table, which may be none.
     """
@@ -20,18 +20,18 @@ def quantiles(scores: Doubles, shares: Doubles) -> Doubles:
 
 
 def normal_scores(scores: Doubles, shares: Doubles) -> Doubles:
-    """The scores, spaced so that the table's are a standard normal."""
+    """Transform the scores, keeping their order, so that the table's follow a standard normal."""
     levels, by_level = _levels(scores, shares)
     return probit(by_level)[levels]
 
 
 def quantiles_among(new: Doubles, scores: Doubles, shares: Doubles) -> Doubles:
-    """The `quantiles` of further scores, which stand for no rows."""
+    """Return the quantile of each new score among `scores`. The new ones stand for no rows."""
     return quantiles(np.r_[new, scores], np.r_[np.zeros(len(new)), shares])[: len(new)]
 
 
 def ranks_among(new: Doubles, scores: Doubles) -> Doubles:
-    """For each new score, the share of the rows that beat it, with ties counted half."""
+    """Return the share of the rows that beat each new score, with ties counted half."""
     return 1 - quantiles_among(new, scores, np.ones(len(scores)))
 
 
@@ -44,7 +44,7 @@ def share_above(normal: Doubles) -> Doubles:
 
 
 def _levels(scores: Doubles, shares: Doubles) -> tuple[Ints, Doubles]:
-    """The place of each score among the different ones, and the quantile of each of those."""
+    """Return each score's index among the distinct scores, and the quantile of each distinct score."""
     order = np.argsort(scores)
     ordered, margin = scores[order], shares.min(where=shares > 0, initial=1) / 2
     levels = np.empty(len(scores), np.int64)

@@ -1,7 +1,11 @@
 """Compiling kernels, and spreading them over threads.
 
-Kernels release the GIL and run on a plain thread pool: numba's own `parallel=True` aborts the
-process when two threads enter it, and breaks forked children.
+Kernels release the GIL and run on a plain thread pool: numba's own `parallel=True` aborts the process when
+two threads enter it, and breaks forked children. Each task runs in a copy of its caller's context, so that
+its progress and warnings reach the right listener.
+
+numba keeps one random state for each thread. A kernel that draws from it must seed it first, and then gives
+the same result on any thread.
 """
 
 import logging
@@ -9,7 +13,8 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import update_wrapper
+from contextvars import copy_context
+from functools import cache, update_wrapper
 from typing import Any, TypeVar
 
 import numba
@@ -30,21 +35,29 @@ _JIT_OPTIONS: dict[str, Any] = {
 }
 
 
-class Compilation(event.Listener):
-    """Acts once, when a kernel is compiled. One that numba loads from its cache does not count."""
+class CompilationListener(event.Listener):
+    """Calls a function whenever one of pcquery's kernels is compiled, rather than loaded from the cache.
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._actions = [action]
+    numba compiles under one lock for the whole process, so these calls never overlap.
+    """
+
+    def __init__(self, on_compile: Callable[[], None]) -> None:
+        self._on_compile = on_compile
 
     def on_start(self, started: event.Event) -> None:
-        if self._actions and started.data["dispatcher"].py_func.__module__.startswith("pcquery."):
-            self._actions.pop()()
+        if started.data["dispatcher"].py_func.__module__.startswith("pcquery."):
+            self._on_compile()
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", Compilation(lambda: progress("Compiling the engine (first run only)")))
+@cache  # so that it is said once, however many kernels are compiled
+def _announce_compilation() -> None:
+    progress("Compiling the kernels (first run only)")
+
+
+event.register("numba:compile", CompilationListener(_announce_compilation))
 
 
 class Kernel:
@@ -62,7 +75,9 @@ class Kernel:
             self._stop_caching()
 
     def __call__(self, *arguments: Any) -> Any:
-        """Kernels raise nothing themselves, so a failure comes from the cache, before the kernel starts."""
+        """Run the kernel. It raises nothing itself, so an error means that the cache failed before it
+        started.
+        """
         for remedy in (self._empty_cache, self._stop_caching):
             try:
                 return self.compiled(*arguments)
@@ -74,7 +89,7 @@ class Kernel:
         return self.compiled(*arguments)
 
     def _empty_cache(self) -> None:
-        """Recompiling starts by emptying the cache's index. A new dispatcher has nothing else to do."""
+        """Empty the cache's index, which `recompile` does first. A new dispatcher has no more to do."""
         with suppress(OSError, RuntimeError):
             numba.njit(self._function, cache=True, **_JIT_OPTIONS).recompile()
 
@@ -87,37 +102,38 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A part of kernels. It has no way in from Python, which would take as long again to compile."""
+    """Compile a function that only kernels call. A wrapper for Python would double the time to compile it."""
     options: dict[str, Any] = {**_JIT_OPTIONS, "no_cpython_wrapper": True}
     return numba.njit(function, **options)
 
 
-def threads() -> int:
-    """One a core, unless NUMBA_NUM_THREADS says otherwise."""
+def thread_count() -> int:
+    """Return the number of cores, unless NUMBA_NUM_THREADS says otherwise."""
     cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
     return max(1, int(os.environ.get("NUMBA_NUM_THREADS") or cores))
 
 
-def spread(function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
+def map_in_threads(function: Callable[[Item], Mapped], items: Iterable[Item]) -> list[Mapped]:
     """Map over a thread pool, in order. Callers split work by size, never by thread count."""
     work = list(items)
-    workers = min(threads(), len(work))
+    workers = min(thread_count(), len(work))
     if workers < 2:
         return [function(item) for item in work]
     pool = ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(function, work))
+        futures = [pool.submit(copy_context().run, function, item) for item in work]
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(first: Callable[[], Item], second: Callable[[], Mapped]) -> tuple[Item, Mapped]:
+def run_side_by_side(first: Callable[[], Item], second: Callable[[], Mapped]) -> tuple[Item, Mapped]:
     """Run two functions, the second on a thread of its own if there is a core for it."""
-    if threads() < 2:
+    if thread_count() < 2:
         return first(), second()
     pool = ThreadPoolExecutor(1)
     try:
-        later = pool.submit(second)
+        later = pool.submit(copy_context().run, second)
         return first(), later.result()
     finally:
         pool.shutdown(wait=False)  # on Ctrl-C, nobody waits for the result

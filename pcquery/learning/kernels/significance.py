@@ -1,8 +1,8 @@
-"""Whether examples have more in common than rows drawn at random.
+"""Tests of whether the examples have more in common than rows drawn at random.
 
-Two tests share the risk of a false alarm. Held-out ranks find a narrow concept, however many columns
-it takes. They miss a broad one, whose rows cannot rank much above the average. That shows in a part of
-some column that the examples avoid.
+Three tests share the risk of a false alarm. Held-out ranks find a narrow concept, however many columns it
+takes. They miss a broad one, whose rows cannot rank much above the average; that shows in a part of some
+column that the examples avoid. The third test is the screening of features, which comes with the problem.
 """
 
 from statistics import NormalDist
@@ -23,7 +23,10 @@ _MIN_SPREAD = 1.0  # nats; a rare value's evidence hardly varies, and one accide
 
 
 def beyond_chance(ranks: Doubles, problem: Problem) -> bool:
-    """`ranks` has the share of the table that beats each held-out example, or each group of them."""
+    """Tell whether any test passes.
+
+    `ranks` has the share of the table that beats each held-out example, or each group of them.
+    """
     return len(ranks) > 1 and (
         rank_p_value(ranks) < _RANK_LEVEL
         or problem.screening_p_value < _SCREENING_LEVEL
@@ -32,18 +35,20 @@ def beyond_chance(ranks: Doubles, problem: Problem) -> bool:
 
 
 def rank_p_value(ranks: Doubles) -> float:
-    """By Fisher's sum of log ranks, a gamma variate whose cube root is nearly normal."""
+    """Test Fisher's sum of log ranks, which is a gamma variate whose cube root is nearly normal."""
     variance = _VARIANCE_INFLATION / (9 * len(ranks))
     return 1 - NormalDist(1 - variance, variance**0.5).cdf(np.cbrt(-np.log(ranks).mean()))
 
 
 def column_p_value(problem: Problem) -> float:
-    """How often random rows differ as much from the table, in the variable where they differ most."""
-    examples, domains = Examples.of(problem.tested, problem.groups).one_of_each(), problem.domains
+    """Estimate how often random rows differ from the table as much as the examples do.
+
+    Each draw is judged by the variable in which it differs most.
+    """
+    examples, domains = Examples.of(problem.tested, problem.groups).first_of_each_group(), problem.domains
     random, strongest = np.random.default_rng(0), np.full(1 + _DRAWS, -np.inf)
-    is_chosen = (
-        domains.others >= 0
-    ) | domains.screened  # by the examples, as are the codes among many values
+    # A variable cannot test the examples if they chose it, or chose which of its values have codes.
+    is_chosen = (domains.others >= 0) | domains.screened
     for variable in np.flatnonzero(~is_chosen):
         own, rows, size = examples[variable], problem.rows[variable], domains.sizes[variable]
         if domains.tags[variable] and rows.mean() < _MIN_TAG_SHARE:
@@ -58,16 +63,18 @@ def column_p_value(problem: Problem) -> float:
 
 
 def evidence(counts: np.ndarray, shares: Doubles, bins: int) -> Doubles:
-    """For each draw's counts by code, the log-likelihood ratio against the table's shares.
+    """Return the log-likelihood ratio of each draw's counts by code, against the table's shares.
 
     Categories each have a rate of their own. Bins have two, on either side of the best cut.
     """
     expected = counts[0].sum() * shares
     if bins < 2:
-        return _terms(counts, expected).sum(axis=1)
+        return _log_ratio_terms(counts, expected).sum(axis=1)
     below, usual = counts.cumsum(axis=1)[:, :-1], expected.cumsum()[:-1]
-    return (_terms(below, usual) + _terms(counts[0].sum() - below, expected.sum() - usual)).max(axis=1)
+    return (
+        _log_ratio_terms(below, usual) + _log_ratio_terms(counts[0].sum() - below, expected.sum() - usual)
+    ).max(axis=1)
 
 
-def _terms(counts: np.ndarray, expected: Doubles) -> Doubles:
+def _log_ratio_terms(counts: np.ndarray, expected: Doubles) -> Doubles:
     return counts * np.log(np.maximum(counts, 1) / np.maximum(expected, 1e-9))

@@ -6,11 +6,10 @@ from itertools import product
 import numba
 import numpy as np
 
-from pcquery.learning.kernels.circuit.em import maximise
-from pcquery.learning.kernels.circuit.model import Circuit, Edges
-from pcquery.learning.kernels.circuit.support import Support
-from pcquery.learning.kernels.circuit.tree import spanning_tree
+from pcquery.learning.kernels.circuit.inference import maximise
+from pcquery.learning.kernels.circuit.model import Circuit, Edges, spanning_tree
 from pcquery.learning.kernels.codes import Domains
+from pcquery.learning.kernels.putput.pruning import Support
 
 
 def random_circuit(sizes, states, seed):
@@ -42,7 +41,7 @@ def random_rows(sizes, count, seed):
 
 
 def joints(shape, edges, codes):
-    """For each assignment of the latent variables: it, its parents' states, and each row's joint weight."""
+    """Yield each assignment of the latent variables, with its parents' states and each row's joint weight."""
     variables = np.arange(len(codes))
     for hidden in map(np.array, product(range(edges.emissions.shape[1]), repeat=len(codes))):
         above = np.append(hidden, 0)[shape.tree.parents]
@@ -86,5 +85,5 @@ def f1(selected, truth):
 
 @cache
 def compiled(helper):
-    """A part of kernels, with a way in from Python."""
+    """Compile a `helper` again, so that Python can call it."""
     return numba.njit(helper.py_func)

@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pcquery.learning.kernels.answers.asking import Questions
-from pcquery.learning.kernels.answers.correcting import corrected
-from pcquery.learning.kernels.answers.process import Posterior, Process, logistic
+from pcquery.learning.kernels.answers.asking import Posterior, Process, Questions, correct_chances, logistic
 from pcquery.learning.kernels.codes import Domains, Labelled, Problem
 from pcquery.learning.kernels.scoring.chances import estimate_chances
 
@@ -42,7 +40,7 @@ def test_refusals_lower_the_chances_of_their_like_most():
     part = TRUTH & (CODES[2] == 0)
     refused = Labelled(CODES.compress(part, axis=1)[:, -8:].copy(), np.zeros(8, bool))
     before = estimate_chances(replace(PROBLEM, answered=refused), 0)
-    fall = (before.values - corrected(before).values)[before.rows.table]
+    fall = (1 - correct_chances(before).values / before.values)[before.rows.table]  # as a share
     places = before.rows.sample.places
     assert fall[part[places]].mean() > fall[(TRUTH & ~part)[places]].mean() > 0
 

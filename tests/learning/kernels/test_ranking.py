@@ -6,10 +6,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from pcquery.learning.kernels.ranking import scan
-from pcquery.learning.kernels.ranking.growing import SHARED, CandidateTests
-from pcquery.learning.kernels.ranking.scorecard import fit_scorecard
-from pcquery.learning.kernels.ranking.target import RankingTarget
+from pcquery.learning.kernels.ranking import least_squares
+from pcquery.learning.kernels.ranking.least_squares import SHARED, CandidateTests
+from pcquery.learning.kernels.ranking.points import RankingTarget, fit_scorecard
 from pcquery.learning.kernels.search.space import CodeTest
 from tests.learning.kernels.search import test_search
 
@@ -43,14 +42,14 @@ def test_sums_by_code_are_those_of_a_loop():
         ]
         for branch in range(3)
     ]
-    assert rows.by_code(values, branch_of, 3) == pytest.approx(np.array(naive))
+    assert rows.sum_by_code(values, branch_of, 3) == pytest.approx(np.array(naive))
 
 
 def test_the_gram_matrix_grows_a_few_columns_at_a_time():
     random = np.random.default_rng(0)
     columns, weights, products = random.normal(size=(5, 40)), random.random(40), np.zeros((5, 5))
-    scan.weighted_products(columns[:2], weights, 0, products)
-    scan.weighted_products(columns, weights, 2, products)
+    least_squares.weighted_products(columns[:2], weights, 0, products)
+    least_squares.weighted_products(columns, weights, 2, products)
     assert products == pytest.approx((columns * weights) @ columns.T)
 
 
@@ -74,12 +73,12 @@ def test_the_best_test_of_each_variable_is_the_best_of_all():
         masses = [random.dirichlet(np.ones(size)) for size in DOMAINS.sizes]
         lefts = [random.normal(size=size) for size in DOMAINS.sizes]
         gains, chosen = np.zeros(6), np.zeros(DOMAINS.offsets[-1], bool)
-        scan.best_tests(
+        least_squares.best_tests(
             rows.variables(0.0), np.concatenate(lefts), np.concatenate(masses), 1.0, gains, chosen
         )
         for variable, (left, mass) in enumerate(zip(lefts, masses, strict=True)):
             gain, best = max(
-                (scan.gain(left[codes].sum(), mass[codes].sum(), 1.0, 0.0), sorted(codes))
+                (least_squares.gain(left[codes].sum(), mass[codes].sum(), 1.0, 0.0), sorted(codes))
                 for codes in every_choice(variable, left, mass)
             )
             assert gains[variable] == pytest.approx(gain)

@@ -1,1 +1,1 @@
-"""What a person's yes and no do to the chances, and which row to ask about next."""
+"""Learning from the answers that a person gives about single rows."""

@@ -1,1 +1,1 @@
-"""Probabilistic circuits: structure, EM, inference and pruning."""
+"""Probabilistic circuits: their structure, inference and EM."""

@@ -1,1 +1,1 @@
-"""The scorecard: a small circuit that is fitted to the chances, pruned, and rounded to whole points."""
+"""The scorecard: conditions that are fitted to the chances by least squares, and given whole points."""

@@ -7,15 +7,16 @@ examples explains them by n·KL(r ‖ q) nats, and has to pay for its own descri
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints
-from pcquery.learning.kernels.runtime import spread
+from pcquery.learning.kernels.runtime import map_in_threads
 from pcquery.learning.kernels.scoring.gibbs import average_boxes
-from pcquery.learning.kernels.search.climbing import LocalSearch, Terms
-from pcquery.learning.kernels.search.objective import Objective
-from pcquery.learning.kernels.search.space import SearchSpace
+from pcquery.learning.kernels.search.climbing import LocalSearch
+from pcquery.learning.kernels.search.scan import Objective
+from pcquery.learning.kernels.search.space import SearchSpace, Terms
 
 _MAX_BOXES = 4  # more do not read as one rule
 _MAX_TESTS = 16  # in all the boxes
@@ -34,29 +35,63 @@ _POWER_STEPS = 12
 _MEANS_STEPS = 3
 
 
+class ChainStart(NamedTuple):
+    boxes: Terms
+    weight: float  # of its chain in the average
+    seed: int
+
+
 @dataclass(frozen=True)
 class BoxFit:
+    """The boxes that were found for one set of examples, from which Gibbs chains will start."""
+
+    search: LocalSearch
     boxes: Terms  # the best description
-    chances: Doubles  # that each row belongs, averaged over descriptions
-    density_ratios: Doubles  # how much likelier each is to be an example than the average row
-    is_union: bool  # whether any start with several boxes counts
+    starts: list[ChainStart]
+    sweeps: int
+
+    @property
+    def is_union(self) -> bool:
+        return any(len(start.boxes) > 1 for start in self.starts)
+
+
+def run_chains(fits: list[BoxFit]) -> tuple[Doubles, Doubles]:
+    """Return each row's chance of belonging, and its density ratio as an example, both as [fit, row].
+
+    The chains of all the fits run together, since one fit seldom has enough of them to fill the cores.
+    """
+
+    def run(task: tuple[BoxFit, ChainStart]) -> tuple[Doubles, Doubles]:
+        fit, start = task
+        return average_boxes(fit.search.space, start.boxes, fit.search.objective, fit.sweeps, start.seed)
+
+    results = iter(map_in_threads(run, [(fit, start) for fit in fits for start in fit.starts]))
+    averages = [
+        np.average(
+            [next(results) for _ in fit.starts], axis=0, weights=[start.weight for start in fit.starts]
+        )
+        for fit in fits
+    ]
+    chances, ratios = np.stack(averages, axis=1)
+    return chances, ratios
 
 
 @dataclass(frozen=True)
 class BoxFitter:
-    """The space's first rows are the examples. Each method takes flags for those to fit to.
+    """Fits boxes to some of the examples, which are the first rows of the space and are flagged by `used`.
 
-    A row that has positive weight already was answered "yes", and is fitted to every time.
+    A row that already has positive weight in the space was answered "yes", and is always fitted to.
     """
 
     space: SearchSpace
-    counts: Doubles  # how many examples each counts as
+    counts: Doubles  # how much each example counts
     traits: Doubles  # [example, trait]; see `shared_traits`
     floor: float  # see `Objective`
     seed: int
     _singles: dict[bytes, Terms] = field(default_factory=dict)
 
     def fit(self, used: Flags) -> BoxFit:
+        """Start from one box and from splits of it, and split further for as long as that pays."""
         search, single = self._search(used), self.single(used)
         starts = [single, *self._splits(search, used, single)]
         best = max(map(search.climb, starts), key=search.value)
@@ -65,50 +100,52 @@ class BoxFitter:
             if search.value(finer) <= search.value(best):
                 break
             best = finer
-        return self._averaged(search, starts, best, _SWEEPS)
+        return self._choose_starts(search, starts, best, _SWEEPS)
 
     def refit(self, used: Flags, full: BoxFit) -> BoxFit:
-        """Afresh from fewer examples, and quickly: two boxes at most, and one if more came to nothing."""
+        """Fit afresh to fewer examples, and quickly: two boxes at most, and one if `full` needed no more."""
         search, single = self._search(used), self.single(used)
         starts = [single, *(self._splits(search, used, single) if full.is_union else ())]
-        best = max((search.climb(start, opening=False) for start in starts), key=search.value)
-        return self._averaged(search, starts, best, _REFIT_SWEEPS)
+        best = max((search.climb(start, new_terms=False) for start in starts), key=search.value)
+        return self._choose_starts(search, starts, best, _REFIT_SWEEPS)
 
     def single(self, used: Flags) -> Terms:
-        """The best single box, or nothing if none pays."""
+        """Find the best single box, or none if none pays."""
         if (key := used.tobytes()) not in self._singles:
-            self._singles[key] = self._search(used).climb(opening=False)
+            self._singles[key] = self._search(used).climb(new_terms=False)
         return self._singles[key]
 
-    def _averaged(self, search: LocalSearch, others: list[Terms], best: Terms, sweeps: int) -> BoxFit:
-        """A chain from the best rule, and from each other that is not far behind."""
-        starts = list(dict.fromkeys([*others, best]))
-        values = np.array([search.value(start) for start in starts])
+    def _choose_starts(self, search: LocalSearch, others: list[Terms], best: Terms, sweeps: int) -> BoxFit:
+        """Start a chain from the best rule, and from each other one that is not far behind."""
+        rules = list(dict.fromkeys([*others, best]))
+        values = np.array([search.value(rule) for rule in rules])
         weights = np.exp((values - values.max()) / _START_TEMPERATURE)
         kept = np.flatnonzero(weights >= _MIN_START_WEIGHT).tolist()
-
-        def chain(number: int) -> tuple[Doubles, Doubles]:
-            return average_boxes(search.space, starts[number], search.objective, sweeps, self.seed + number)
-
-        chances, ratios = np.average(spread(chain, kept), axis=0, weights=weights[kept])
-        return BoxFit(best, chances, ratios, any(len(starts[number]) > 1 for number in kept))
+        starts = [ChainStart(rules[number], weights[number], self.seed + number) for number in kept]
+        return BoxFit(search, best, starts, sweeps)
 
     def _search(self, used: Flags) -> LocalSearch:
-        weights = self.space.weights.copy()
+        weights = self.space.copy_weights()
         total = self.counts[used].sum() + weights["positive"].sum()
         weights["positive"][: len(used)] = used * self.counts
         weights["positive"] /= total
         naming_a_feature = math.log(self.space.domains.features[-1] + 1) + 1
-        objective = Objective(float(total), 0.0, self.floor, _DESCRIPTION_PRICE)
+        objective = Objective(
+            examples=float(total), concept_share=0.0, floor=self.floor, detail_price=_DESCRIPTION_PRICE
+        )
         price = _DESCRIPTION_PRICE * naming_a_feature
         return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
     def _splits(self, search: LocalSearch, used: Flags, boxes: Terms) -> Iterator[Terms]:
-        """The rule with one box made two, each fitted to a part of the examples that only it could hold."""
+        """Yield the rule with one box split in two, each fitted to part of the examples that no other
+        holds.
+        """
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]
             own = used & ~self.space.flags(search.rows(rest))[: len(used)]
-            for half in halves(self.traits[own]) if self.counts[own].sum() >= 2 * _MIN_BOX_EXAMPLES else ():
+            if self.counts[own].sum() < 2 * _MIN_BOX_EXAMPLES:
+                continue
+            for half in split_in_two(self.traits[own]):
                 part = own.copy()
                 part[own] = half
                 if min(self.counts[part].sum(), self.counts[own & ~part].sum()) >= _MIN_BOX_EXAMPLES:
@@ -116,15 +153,15 @@ class BoxFitter:
 
 
 def shared_traits(examples: Codes, shares: Doubles, offsets: Ints) -> Doubles:
-    """An indicator for each code that examples share, weighted by how rare it is in the table."""
+    """Describe each example by indicators of the codes that examples share, weighted by their rarity."""
     codes = examples + offsets[:-1, None]
     shared = np.flatnonzero(np.bincount(codes.ravel(), minlength=len(shares)) > 1)
     owners = np.searchsorted(offsets, shared, "right") - 1
     return np.equal(codes[owners].T, shared) * np.sqrt(-np.log(shares[shared]))
 
 
-def halves(points: Doubles) -> Iterator[Flags]:
-    """Ways to part the points: between the two clusters along each of their main directions."""
+def split_in_two(points: Doubles) -> Iterator[Flags]:
+    """Yield ways to split the points in two: between the clusters along each of their main directions."""
     points = points - points.mean(axis=0)
     random = np.random.default_rng(0)
     for _ in range(_DIRECTIONS):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 
-# For up to so many examples: the folds, and how many times the box model is refitted. Boxes are slow to
+# Maps a limit on the examples to the number of folds and of refits of the box model. Boxes are slow to
 # fit, so one refit leaves out several folds and serves them all; the second number divides the first.
 # The more examples there are, the less it matters that a fold's model lacks some.
 _FOLD_COUNTS = {60: (10, 5), 200: (6, 3), math.inf: (6, 2)}
@@ -16,12 +16,12 @@ _FOLD_COUNTS = {60: (10, 5), 200: (6, 3), math.inf: (6, 2)}
 
 @dataclass(frozen=True)
 class Folds:
-    """Which fold holds out each example, with its whole group. A lone group cannot be held out."""
+    """Says which fold holds out each example, with its whole group. A lone group cannot be held out."""
 
     of_example: Ints
     count: int
     box_refits: int
-    first_tested: int = 0  # the row from which the examples stand, as they are to be tested
+    first_tested: int = 0  # the row at which the examples start, in the form in which they are tested
 
     @classmethod
     def of(cls, groups: Ints, first_tested: int = 0) -> "Folds":
@@ -31,15 +31,15 @@ class Folds:
         return cls(groups % count, min(count, possible), min(refits, possible), first_tested)
 
     def training_sets(self) -> list[Flags]:
-        """The examples that each model is fitted to: all of them first, as `CrossValidated.of` expects."""
+        """Flag the examples that each model is fitted to. The model of all of them comes first."""
         return [self.of_example != fold for fold in range(-1, self.count)]
 
     def box_training_sets(self) -> list[Flags]:
-        """The examples of each refit of the box model. Fold f is served by refit ``f % box_refits``."""
+        """Flag the examples of each refit of the box model. Fold f is served by refit ``f % box_refits``."""
         return [self.of_example % self.box_refits != refit for refit in range(self.box_refits)]
 
     def held_out(self, values: "CrossValidated") -> Doubles:
-        """Each example's value under the model that never saw it."""
+        """Pick each example's value under the model that never saw it."""
         if not self.count:
             return np.zeros(0)
         return values.by_fold[self.of_example, self.first_tested + np.arange(len(self.of_example))]
@@ -70,5 +70,5 @@ class CrossValidated:
         return CrossValidated(self.full * factor, self.by_fold * factor)
 
     def mixed(self, other: "CrossValidated", weight: float) -> "CrossValidated":
-        """The weighted mean, in which the other has this weight."""
+        """Return the weighted mean of the two, in which `other` has this weight."""
         return self * (1 - weight) + other * weight

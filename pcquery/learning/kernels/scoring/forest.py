@@ -7,9 +7,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pcquery.learning.kernels.codes import Codes, Domains, Doubles, Examples, Flags, Ints
-from pcquery.learning.kernels.runtime import helper, kernel, spread
+from pcquery.learning.kernels.runtime import helper, kernel, map_in_threads
+
+RowNumbers = NDArray[np.uint32]  # unsigned, which spares numba the check for a negative index
 
 _TREES = 32  # for each training set; the score from all the examples is the mean of all their trees
 _MAX_BAG_EXAMPLES = 256  # more would cost time, and tell a tree of this size little more
@@ -26,7 +29,7 @@ SET_DISCOUNT = 0.6  # on the gain of a set of values, which was fitted, where a 
 _LONE_VALUE_CHANCE = 0.5  # that a value of just one example goes with the examples
 
 # A node that waits to be split: its stretches of the bag and of the scored rows.
-NODE = np.dtype((np.record, [(name, "i8") for name in ("bag_start", "bag_stop", "start", "stop")]))
+_NODE = np.dtype((np.record, [(name, "i8") for name in ("bag_start", "bag_stop", "start", "stop")]))
 
 
 class TreeData(NamedTuple):
@@ -46,66 +49,82 @@ class TreeScratch(NamedTuple):
     other: Doubles
     left: Flags  # the codes that go left under the split on trial
     best_left: Flags  # and under the best so far
-    stack: np.ndarray  # of dtype NODE
+    stack: np.ndarray  # of dtype _NODE
 
     @classmethod
     def of(cls, codes: int, bag: int) -> "TreeScratch":
         return cls(
-            np.zeros(codes),
-            np.zeros(codes),
-            np.zeros(codes, bool),
-            np.zeros(codes, bool),
-            np.zeros(bag + 1, NODE),
+            positive=np.zeros(codes),
+            other=np.zeros(codes),
+            left=np.zeros(codes, bool),
+            best_left=np.zeros(codes, bool),
+            stack=np.zeros(bag + 1, _NODE),
         )
 
 
 def forest_scores(
     sample: Codes, training_sets: list[Examples], negatives: Codes, rows: Codes, domains: Domains, seed: int
 ) -> Doubles:
-    """The mean purity of the leaves that `rows` reach, as [training set, row]."""
+    """Return the mean purity of the leaves that `rows` reach, as [training set, row]."""
     pool, tries = sample[:, :_POOL_ROWS], round(math.sqrt(len(domains)))
 
     def grow(task: tuple[Examples, np.random.Generator]) -> Doubles:
         examples, random = task
         codes = np.concatenate([rows, examples.codes, pool, negatives], axis=1)
         first_example, first_other, first_negative = np.cumsum(
-            [each.shape[1] for each in (rows, examples.codes, pool)]
+            [part.shape[1] for part in (rows, examples.codes, pool)]
         )
         bagged = min(math.ceil(_BAG_SHARE * len(examples.sizes)), _MAX_BAG_EXAMPLES)
         positive, other = np.zeros((2, codes.shape[1]))
         positive[first_example:first_other] = other[first_negative:] = 1
         other[first_other:first_negative] = row_weight = bagged / _BAG_ROWS
-        data = TreeData(codes, positive, other, row_weight, domains.sizes, domains.ordered, domains.others)
+        data = TreeData(
+            codes=codes,
+            positive=positive,
+            other=other,
+            row_weight=row_weight,
+            sizes=domains.sizes,
+            ordered=domains.ordered,
+            others=domains.others,
+        )
         scratch, votes = TreeScratch.of(domains.sizes.max(), 2 * bagged + _BAG_ROWS), np.zeros(rows.shape[1])
         bags = np.hstack([
-            first_example + _one_a_group(random, examples, bagged),
+            first_example + _draw_examples(random, examples, bagged),
             random.integers(first_other, first_negative, (_TREES, _BAG_ROWS)),
-            first_negative + _draws(random, negatives.shape[1], bagged),
+            first_negative + _draw_distinct(random, negatives.shape[1], bagged),
         ])  # fmt: skip
-        grow_trees(data, bags, np.zeros(len(votes), np.uint32), tries, random.integers(2**31), scratch, votes)
+        grow_trees(
+            data,
+            bags.astype(np.uint32),
+            np.zeros(len(votes), np.uint32),
+            tries,
+            random.integers(2**31),
+            scratch,
+            votes,
+        )
         return votes / _TREES
 
     generators = np.random.default_rng(seed).spawn(len(training_sets))
-    return np.array(spread(grow, zip(training_sets, generators, strict=True)))
+    return np.array(map_in_threads(grow, zip(training_sets, generators, strict=True)))
 
 
-def _one_a_group(random: np.random.Generator, examples: Examples, most: int) -> Ints:
-    """For each tree, a random example from each of `most` random groups."""
-    groups, sizes = _draws(random, len(examples.sizes), most), examples.sizes
+def _draw_examples(random: np.random.Generator, examples: Examples, most: int) -> Ints:
+    """Draw, for each tree, one random example from each of `most` random groups."""
+    groups, sizes = _draw_distinct(random, len(examples.sizes), most), examples.sizes
     members = random.integers(sizes[groups])
     return np.argsort(examples.groups, kind="stable")[(sizes.cumsum() - sizes)[groups] + members]
 
 
-def _draws(random: np.random.Generator, count: int, most: int) -> Ints:
-    """For each tree, up to `most` of the numbers below `count`, without repeats."""
+def _draw_distinct(random: np.random.Generator, count: int, most: int) -> Ints:
+    """Draw, for each tree, up to `most` of the numbers below `count`, without repeats."""
     return random.permuted(np.tile(np.arange(count), (_TREES, 1)), axis=1)[:, :most]
 
 
 @kernel
 def grow_trees(
     data: TreeData,
-    bags: Ints,
-    scored: np.ndarray,
+    bags: RowNumbers,
+    scored: RowNumbers,
     tries: int,
     seed: int,
     scratch: TreeScratch,
@@ -124,10 +143,10 @@ def grow_trees(
 
 @helper
 def _grow_tree(
-    data: TreeData, bag: Ints, scored: np.ndarray, tries: int, scratch: TreeScratch, votes: Doubles
+    data: TreeData, bag: RowNumbers, scored: RowNumbers, tries: int, scratch: TreeScratch, votes: Doubles
 ) -> None:
-    """The scored rows go down the tree as it grows, so it is never stored."""
-    zero = np.int64(0)  # a plain 0 would be compiled for apart
+    """Grow one tree. The scored rows go down it as it grows, so it is never stored."""
+    zero = np.int64(0)  # numba would compile `_push` again for a literal 0
     depth = _push(scratch.stack, zero, zero, len(bag), zero, len(scored))
     while depth:
         depth -= 1
@@ -158,9 +177,9 @@ def _push(stack: np.ndarray, depth: int, bag_start: int, bag_stop: int, start: i
 
 @helper
 def _best_split(
-    data: TreeData, rows: Ints, positive: float, other: float, tries: int, scratch: TreeScratch
+    data: TreeData, rows: RowNumbers, positive: float, other: float, tries: int, scratch: TreeScratch
 ) -> int:
-    """The variable of the best of a few random splits, or -1. Its codes go into `scratch.best_left`."""
+    """Return the variable of the best of a few random splits, or -1. Its codes go into `best_left`."""
     best, best_variable, tried = 1e-9, -1, 0
     for _ in range(_DRAWS_PER_TRY * tries):
         variable = int(np.random.random() * len(data.codes))
@@ -169,7 +188,8 @@ def _best_split(
             best, best_variable = gain, variable
             for code in range(data.sizes[variable]):
                 scratch.best_left[code] = scratch.left[code]
-        tried += gain >= 0
+        if gain >= 0:
+            tried += 1
         if tried == tries:
             break
     return best_variable
@@ -177,9 +197,9 @@ def _best_split(
 
 @helper
 def draw_split(
-    data: TreeData, variable: int, rows: Ints, positive: float, other: float, scratch: TreeScratch
+    data: TreeData, variable: int, rows: RowNumbers, positive: float, other: float, scratch: TreeScratch
 ) -> float:
-    """Draw the codes that go into `scratch.left`. Gives the fall in Gini impurity, or -1 if a side is empty.
+    """Draw the codes that go into `scratch.left`. Return the Gini gain, or -1 if a side is empty.
 
     `positive` and `other` are the weights of all these rows.
     """
@@ -200,8 +220,8 @@ def draw_split(
             left[code] = False
         else:  # one example alone is weak evidence for a value, and none for one of thousands
             left[code] = scratch.positive[code] > 1 or (rare < 0 and np.random.random() < _LONE_VALUE_CHANCE)
-        left_positive += left[code] * scratch.positive[code]
-        left_other += left[code] * scratch.other[code]
+        left_positive += scratch.positive[code] if left[code] else 0.0
+        left_other += scratch.other[code] if left[code] else 0.0
     right_positive, right_other = positive - left_positive, other - left_other
     if min(left_positive + left_other, right_positive + right_other) < 1e-9:
         return -1.0
@@ -215,7 +235,7 @@ def _gini(positive: float, other: float) -> float:
 
 
 @helper
-def partition(codes: Codes, left: Flags, rows: np.ndarray) -> int:
+def partition(codes: Codes, left: Flags, rows: RowNumbers) -> int:
     """Move the rows whose code goes left to the front, and count them."""
     count = np.uint64(0)
     for place in range(len(rows)):

@@ -1,9 +1,11 @@
-"""How likely each row is to belong, if the concept is a few boxes: an average over all that fit.
+"""A Gibbs sampler that gives each row's chance of belonging, averaged over all the boxes that fit.
 
-Twenty examples leave open which values and bounds a box has. The one best box hugs them; the
-average knows, say, that a common value may be absent by chance. Examples are taken to fall at one
-rate inside the boxes and at a far lower one outside. Given the two rates, the codes of a variable
-are independent, so a Gibbs step can draw a whole condition at once.
+Twenty examples leave open which values and bounds a box has. The one best box hugs them; the average knows,
+say, that a common value may be absent by chance. Examples are taken to fall at one rate inside the boxes
+and at a far lower one outside. Given the two rates, the codes of a variable are independent, so a Gibbs
+step can draw a whole condition at once.
+
+The random variates are written out here, because numpy's take many times as long to compile.
 """
 
 import math
@@ -14,11 +16,8 @@ import numpy as np
 from pcquery.learning.kernels.bitsets import Bits, first_row, pack
 from pcquery.learning.kernels.codes import Codes, Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel
-from pcquery.learning.kernels.scoring.posterior import Gains, draw_range, draw_set
-from pcquery.learning.kernels.scoring.variates import gamma
-from pcquery.learning.kernels.search.climbing import Terms
-from pcquery.learning.kernels.search.objective import Objective, Weights, summed_weights
-from pcquery.learning.kernels.search.space import SearchSpace, members, passes_test
+from pcquery.learning.kernels.search.scan import Objective, Weights, summed_weights
+from pcquery.learning.kernels.search.space import SearchSpace, Terms, members, passes_test
 
 _CANDIDATE_VARIABLES = 24  # unused ones that a box considers in a sweep, so that a wide table is no slower
 _BURN_IN = 0.1  # the share of the sweeps that is not counted
@@ -30,7 +29,16 @@ _MIN_OUTSIDE_RATE = 1e-3
 _TEST_DISCOUNT = 2.0
 _MIN_TEST_PRICE = 0.5
 
-NO_INDEX = np.int64(-1)  # a plain -1 would be compiled for apart
+_NO_INDEX = np.int64(-1)  # numba would compile a helper again for a literal -1
+
+RANGE_COST = 1.0  # nats, on top of its cuts: a range has two ends to choose from
+_HOPELESS = 6  # nats behind the best so far, where a range has no chance worth a random number
+
+# The prior over sets is a mixture: a set holds about so many values, or (if negative) all but so many.
+SET_SIZES = (1.0, 3.0, 8.0, -1.5)
+_MANY_VALUES_ODDS = 0.05  # on the odds of naming a value, where the variable has more than got codes
+_USUAL_FLOOR = 0.02  # so that a value that no sampled row has can still be named
+_MAX_EXPONENT = 30.0  # a gain beyond this is certain, and is kept out of `exp`
 
 
 class ChainRows(NamedTuple):
@@ -48,12 +56,19 @@ class ChainRows(NamedTuple):
 
     @classmethod
     def of(cls, space: SearchSpace, examples: float) -> "ChainRows":
-        domains, weights = space.domains, space.weights.copy()
+        domains, weights = space.domains, space.copy_weights()
         weights["positive"] *= examples
         return cls(
-            space.codes, space.by_code, weights, domains.offsets, domains.ordered, domains.others,
-            space.costs, domains.reading_costs, np.flatnonzero(~domains.tags),
-        )  # fmt: skip
+            codes=space.codes,
+            by_code=space.by_code,
+            weights=weights,
+            offsets=domains.offsets,
+            ordered=domains.ordered,
+            others=domains.others,
+            costs=space.costs,
+            reading_costs=domains.reading_costs,
+            variables=np.flatnonzero(~domains.tags),
+        )
 
 
 class ChainBoxes(NamedTuple):
@@ -66,16 +81,25 @@ class ChainBoxes(NamedTuple):
 
 
 class ChainSums(NamedTuple):
-    """For each row, over the draws in which it is in a box."""
+    """Sums for each row, over the draws in which it is in a box."""
 
     draws: Doubles
     density_ratios: Doubles
 
 
+class Gains(NamedTuple):
+    """The input and the result of one Gibbs step, with an entry for each code of the variable at hand."""
+
+    gain: Doubles  # the log-likelihood that taking it adds
+    share: Doubles  # the share of the table that it brings
+    ratio: Doubles  # scratch space
+    chosen: Flags  # the result
+
+
 def average_boxes(
     space: SearchSpace, start: Terms, objective: Objective, sweeps: int, seed: int
 ) -> tuple[Doubles, Doubles]:
-    """Each row's chance of being in a box, and how much likelier that makes it as an example."""
+    """Return each row's chance of being in a box, and how much likelier that makes it as an example."""
     domains, count = space.domains, space.codes.shape[1]
     start = start or ((),)
     tagged = np.ones((len(start), count), bool)
@@ -89,20 +113,18 @@ def average_boxes(
                 codes = domains.offsets[test.variable] + np.array(members(test.codes))
                 tested[box, test.variable] = True
                 passes[box, test.variable] = np.bitwise_or.reduce(space.by_code[codes])
-    rows, boxes = (
-        ChainRows.of(space, objective.examples),
-        ChainBoxes(pack(tagged), tested, passes, pack(tagged)),
-    )
+    rows = ChainRows.of(space, objective.examples)
+    boxes = ChainBoxes(tagged=pack(tagged), tested=tested, passes=passes, rows=pack(tagged))
     size, sums = len(space.costs) + 1, ChainSums(np.zeros(count), np.zeros(count))
     gains = Gains(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size, bool))
-    draws, outside = _chain(
+    draws, outside = _run_chain(
         rows, boxes, objective, sweeps, seed, gains, pack(tagged[0]), pack(tagged[0]), sums
     )
     return sums.draws / draws, (sums.density_ratios + outside) / draws
 
 
 @kernel
-def _chain(
+def _run_chain(
     rows: ChainRows,
     boxes: ChainBoxes,
     objective: Objective,
@@ -115,20 +137,18 @@ def _chain(
 ) -> tuple[int, float]:
     """Run a chain from `boxes`, and add each draw to `sums`. `gains` and the two sets are scratch space.
 
-    Gives the number of draws, and the sum of the density ratio that every row has, in a box or not.
+    Returns the number of draws, and the sum of the density ratio that every row has, in a box or not.
     """
     np.random.seed(seed)
     choices, draws, background = len(rows.variables), 0, 0.0
     price = max(math.log(choices + 1.0) - _TEST_DISCOUNT, _MIN_TEST_PRICE)
     for box in range(len(boxes.rows)):
-        passing_other_tests(boxes, box, NO_INDEX, boxes.rows[box])
+        passing_other_tests(boxes, box, _NO_INDEX, boxes.rows[box])
     for sweep in range(sweeps):
-        in_other_boxes(boxes, NO_INDEX, elsewhere)
+        in_other_boxes(boxes, _NO_INDEX, elsewhere)
         mass = summed_weights(rows.weights, elsewhere)
-        share, outside = (
-            mass.table + objective.floor,
-            max(objective.examples - mass.positive, 0.0) + _PRIOR_OUTSIDE,
-        )
+        share = mass.table + objective.floor
+        outside = max(objective.examples - mass.positive, 0.0) + _PRIOR_OUTSIDE
         if sweep >= int(sweeps * _BURN_IN):
             stray = outside / (objective.examples + 1 + _PRIOR_OUTSIDE)
             draws, background = draws + 1, background + stray
@@ -199,14 +219,14 @@ def set_test(
         if chosen[code]:
             for index in range(boxes.passes.shape[2]):
                 boxes.passes[box, variable, index] |= rows.by_code[first + code, index]
-    passing_other_tests(boxes, box, NO_INDEX, boxes.rows[box])
+    passing_other_tests(boxes, box, _NO_INDEX, boxes.rows[box])
 
 
 @helper
 def code_gains(
     rows: ChainRows, variable: int, within: Bits, elsewhere: Bits, reward: float, rent: float, out: Gains
 ) -> None:
-    """Sum, by code, over the rows `within` that are not `elsewhere`.
+    """Sum the gain and the share of each code, over the rows `within` that are not `elsewhere`.
 
     A box gains `reward` for each example that it takes, and pays `rent` for each share of the table.
     """
@@ -220,3 +240,96 @@ def code_gains(
             code, weight = rows.codes[variable, row], rows.weights[row]
             out.gain[code] += reward * weight.positive - rent * weight.table - weight.negative
             out.share[code] += weight.table
+
+
+@helper
+def draw_range(gains: Gains, bins: int, size: int, costs: Doubles, price: float) -> bool:
+    """Draw a run of bins into `gains.chosen`, or return False for no test, which saves `price`.
+
+    `costs` are those of the cut below each bin. A code after the bins is the missing value.
+    """
+    gain, chosen, best = gains.gain, gains.chosen, price + gumbel()
+    for code in range(size):
+        best += gain[code]
+    chosen[bins] = size > bins and gain[bins] > 0
+    start = stop = 0
+    for low in range(bins):
+        total = (gain[bins] if chosen[bins] else 0.0) - costs[low] - RANGE_COST
+        for high in range(low + 1, bins + 1):
+            total += gain[high - 1]
+            value = total - (costs[high] if high < bins else 0.0)
+            if value > best - _HOPELESS and high - low + chosen[bins] < size:
+                value += gumbel()
+                if value > best:
+                    best, start, stop = value, low, high
+    for code in range(bins):
+        chosen[code] = start <= code < stop
+    return stop > 0
+
+
+@helper
+def draw_set(gains: Gains, size: int, other: int, price: float) -> bool:
+    """Draw a set of values into `gains.chosen`, or return False for no test, which saves `price`.
+
+    `other` is the code of all rare values, or -1. The shares are used up.
+    """
+    gain, share, ratio = gains.gain, gains.share, gains.ratio
+    best, whole = price + gumbel(), 1e-12
+    for code in range(size):
+        best, whole = best + gain[code], whole + share[code]
+    certain = 0.0
+    for code in range(size):
+        share[code] = 0.0 if code == other else commonness(size * share[code] / whole)
+        ratio[code] = math.exp(min(gain[code], _MAX_EXPONENT))
+        if code != other:
+            certain += max(gain[code] - _MAX_EXPONENT, 0.0)
+    drawn_size = 0.0
+    for expected in SET_SIZES:  # first the size, with the values summed out
+        if expected < 0 and other >= 0:
+            continue
+        odds = naming_odds(expected, size, other)
+        value, product = certain - math.log(len(SET_SIZES)) + gumbel(), 1.0
+        for code in range(size):
+            prior = odds * share[code] if expected > 0 else odds
+            product *= (1 + prior * ratio[code]) / (1 + prior)
+            if not 1e-200 < product < 1e200:
+                value, product = value + math.log(product), 1.0
+        if value + math.log(product) > best:
+            best, drawn_size = value + math.log(product), expected
+    odds = naming_odds(drawn_size, size, other)
+    for code in range(size if drawn_size else 0):  # then each value by itself
+        posterior = odds * (share[code] if drawn_size > 0 else 1.0) * ratio[code]
+        gains.chosen[code] = np.random.random() * (1 + posterior) < posterior
+    return drawn_size != 0
+
+
+@helper
+def commonness(relative_share: float) -> float:
+    """Return the factor on a value's prior odds in a short set: people name the values that are common."""
+    usual = relative_share + _USUAL_FLOOR
+    return usual * math.sqrt(usual)
+
+
+@helper
+def naming_odds(expected: float, size: int, other: int) -> float:
+    """Return the prior odds that an average value is in a set, for one of `SET_SIZES`."""
+    named = min(expected, size / 2) if expected > 0 else max(size + expected, size / 2)
+    return named / (size - named) * (_MANY_VALUES_ODDS if other >= 0 else 1.0)
+
+
+@helper
+def gamma(shape: float) -> float:
+    """Draw a gamma variate, as Wilson and Hilferty's cube of a normal one, boosted for small shapes."""
+    normal = math.sqrt(-2 * math.log(1 - np.random.random())) * math.cos(2 * math.pi * np.random.random())
+    ninth = 1 / (9 * (shape + 1))
+    return (
+        (shape + 1)
+        * max(1 - ninth + normal * math.sqrt(ninth), 0.05) ** 3
+        * (1 - np.random.random()) ** (1 / shape)
+    )
+
+
+@helper
+def gumbel() -> float:
+    """Draw a Gumbel variate. Adding one to each log weight and taking the largest samples by weight."""
+    return -math.log(1e-300 - math.log(1 - np.random.random()))

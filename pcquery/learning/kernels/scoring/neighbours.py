@@ -1,4 +1,4 @@
-"""Rows that are much alike tend to belong together, so each row's score is smoothed with its neighbours'."""
+"""Smoothing each row's score with its neighbours', since rows that are much alike tend to belong together."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 
 from pcquery.learning.kernels.bitsets import first_row
 from pcquery.learning.kernels.codes import Codes, Doubles, Ints, Singles
-from pcquery.learning.kernels.runtime import kernel, spread
+from pcquery.learning.kernels.runtime import kernel, map_in_threads
 
 NEIGHBOURS = 10
 ROUNDS = 4  # of smoothing, each of which reaches one neighbour further
 _CANDIDATES = 4000  # rows among which neighbours are sought; the time is in proportion
 _ROWS_A_TASK = 2048
 _STRETCH = 32  # candidates that are ruled out at once, by one vector comparison
+_BITS = np.uint32(1) << np.arange(_STRETCH, dtype=np.uint32)
 
 # The neighbours' weight in a score falls with the examples, from 0.53 at 20. Past 100 it gains nothing.
 _WEIGHT_SCALE = 32
@@ -40,7 +41,7 @@ def neighbour_weight(examples: float) -> float:
 
 
 def nearest_neighbours(codes: Codes, first: int) -> Ints:
-    """For each row, the most alike of the rows from `first` on, by the cosine of centred indicators."""
+    """Find each row's most alike rows among those from `first` on, by the cosine of centred indicators."""
     count = codes.shape[1]
     places = np.arange(first, count, -(-(count - first) // _CANDIDATES))
     usual, mean = np.zeros(count), 0.0  # the matches to expect of each row with a random one, and of two
@@ -55,19 +56,19 @@ def nearest_neighbours(codes: Codes, first: int) -> Ints:
 
     def fill(start: int) -> None:
         rows = slice(start, start + _ROWS_A_TASK)
-        likeness, best = (
-            np.full(len(places) + _STRETCH, -np.inf, np.float32),
-            np.zeros(found.shape[1], np.float32),
+        scratch = NeighbourScratch(
+            matches=np.zeros(len(places), np.uint16),
+            likeness=np.full(len(places) + _STRETCH, -np.inf, np.float32),
+            best=np.zeros(found.shape[1], np.float32),
         )
-        scratch = NeighbourScratch(np.zeros(len(places), np.uint16), likeness, best)
         _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, scratch, found[rows])
 
-    spread(fill, range(0, count, _ROWS_A_TASK))
+    map_in_threads(fill, range(0, count, _ROWS_A_TASK))
     return places[found]
 
 
-def smoothed(scores: Doubles, near: Ints, weight: float) -> Doubles:
-    """Scores, as [model, row], of which `weight` is the neighbours' mean, and so on outward."""
+def smooth_scores(scores: Doubles, near: Ints, weight: float) -> Doubles:
+    """Give each row's neighbours `weight` of its score, and theirs in turn. Scores are [model, row]."""
     own = result = np.ascontiguousarray(scores.T)
     for _ in range(ROUNDS):
         before, result = result, np.empty_like(own)
@@ -98,7 +99,15 @@ def _nearest(
     for row in range(len(found)):
         for other in range(len(matches)):
             matches[other] = 0
-        for variable in range(len(codes)):
+        in_fours = len(codes) // 4 * 4  # four variables a pass, since the pass is bound by its stores
+        for at in range(0, in_fours, 4):
+            a, b, c, d = codes[at, row], codes[at + 1, row], codes[at + 2, row], codes[at + 3, row]
+            for other in range(len(matches)):
+                matches[other] += (
+                    np.uint16(others[at, other] == a) + np.uint16(others[at + 1, other] == b)
+                    + np.uint16(others[at + 2, other] == c) + np.uint16(others[at + 3, other] == d)
+                )  # fmt: skip
+        for variable in range(in_fours, len(codes)):
             code = codes[variable, row]
             for other in range(len(matches)):
                 matches[other] += others[variable, other] == code
@@ -109,11 +118,14 @@ def _nearest(
             best[place] = -np.inf
         least = best[0]
         for start in range(0, len(matches), _STRETCH):
-            better = np.uint64(0)  # a bit for each candidate of the stretch
+            bits = np.uint32(0)  # one for each candidate of the stretch
             for step in range(_STRETCH):
-                better |= np.uint64(likeness[np.uint64(start + step)] > least) << np.uint64(step)
+                bits = np.uint32(
+                    bits | (_BITS[step] if likeness[np.uint64(start + step)] > least else np.uint32(0))
+                )
+            better = np.uint64(bits)
             while better:
-                other = start + first_row(0, better)
+                other = np.uint64(start) + first_row(0, better)
                 better &= better - np.uint64(1)
                 if likeness[other] > least:
                     place = len(best) - 1

@@ -1,4 +1,4 @@
-"""The score model: several scorers, blended by rank and then smoothed over similar rows.
+"""The scorers of the score model, how they are blended by rank, and how the blend is smoothed.
 
 docs/benchmarks.md gives what each is worth.
 """
@@ -10,22 +10,34 @@ from operator import add
 
 import numpy as np
 
+from pcquery.learning.kernels.circuit.inference import (
+    fit_circuit,
+    log_likelihood,
+    train_circuit,
+)
 from pcquery.learning.kernels.ranks import normal_scores
-from pcquery.learning.kernels.scoring.factorised import log_ratios, summed
 from pcquery.learning.kernels.scoring.folds import CrossValidated
 from pcquery.learning.kernels.scoring.forest import forest_scores
-from pcquery.learning.kernels.scoring.hidden_tree import hidden_tree_scores
-from pcquery.learning.kernels.scoring.neighbours import nearest_neighbours, neighbour_weight, smoothed
+from pcquery.learning.kernels.scoring.neighbours import nearest_neighbours, neighbour_weight, smooth_scores
 from pcquery.learning.kernels.scoring.rows import ScoredRows
 
-# Weights in the blend, where the factorised circuit has 1.
-_HIDDEN_TREE_WEIGHT = 0.7  # it overlaps with that circuit
-_MAX_FOREST_WEIGHT = 1.5
-_EXAMPLES_PER_FOREST_WEIGHT = 15  # trees need more examples than circuits do
+# The table's circuit need only be rough, since its errors cancel in the ratio.
+_TABLE_ROWS = 6000
+_TABLE_CELLS = 1_000_000  # fewer rows of a wide table
+_STATES = 8
+_TABLE_EPOCHS = 8
+_TABLE_PSEUDOCOUNT = 10
 
-_SMOOTHING_STEEPNESS = (
-    2  # of the logistic from a z-score to the trust in smoothing; near the normal's own curve
-)
+_EXAMPLE_EPOCHS = 2  # more would learn the examples by heart
+_BACKGROUND_ROWS = 20  # what the table's weights count for at each sum, against the examples
+
+# Weights in the blend. The forest's rises with the examples, since trees need more of them than circuits do.
+_HIDDEN_TREE_WEIGHT = 0.7
+_MAX_FOREST_WEIGHT = 1.5
+_EXAMPLES_PER_FOREST_WEIGHT = 15
+
+# The slope of the logistic from a z-score to the trust in smoothing, which is near the normal's own curve.
+_SMOOTHING_STEEPNESS = 2
 
 
 @dataclass(frozen=True)
@@ -37,21 +49,32 @@ class Scorer:
     weight: Callable[[float], float]  # in the blend, for so many examples
 
 
-def _factorised(rows: ScoredRows) -> CrossValidated:
-    domains = rows.problem.domains
-    by_code = np.array([log_ratios(examples, rows.code_shares, domains) for examples in rows.training_sets])
-    return CrossValidated.of(summed(by_code, rows.space.codes, domains))
-
-
 def _hidden_tree(rows: ScoredRows) -> CrossValidated:
-    scores = hidden_tree_scores(
-        rows.problem.rows, rows.training_sets, rows.coarse_codes, rows.coarse, rows.seed
+    """Score by the log ratio of a Hidden Chow-Liu Tree of the examples to the same circuit of the table.
+
+    A few examples cannot show which columns go together. So the circuit learns that from the table, and
+    the examples only move its weights.
+    """
+    coarse, sample = rows.coarse, rows.problem.rows
+    sample = coarse(sample[:, : min(_TABLE_ROWS, _TABLE_CELLS // len(sample))])
+    table = fit_circuit(
+        sample,
+        coarse.domains,
+        states=_STATES,
+        epochs=_TABLE_EPOCHS,
+        pseudocount=_TABLE_PSEUDOCOUNT,
+        seed=rows.seed,
     )
-    return CrossValidated.of(scores)
+    background, usual = table.weights * _BACKGROUND_ROWS, log_likelihood(table, rows.coarse_codes)
+    circuits = [
+        train_circuit(table, coarse(examples.codes), _EXAMPLE_EPOCHS, background, examples.weights)
+        for examples in rows.training_sets
+    ]
+    return CrossValidated.of(log_likelihood(circuit, rows.coarse_codes) - usual for circuit in circuits)
 
 
 def _forest(rows: ScoredRows) -> CrossValidated:
-    """The folds' trees together are the forest of all the examples, so that needs none of its own."""
+    """Score by a forest for each fold. Together they serve as the forest of all the examples."""
     problem, (everything, *folds) = rows.problem, rows.training_sets
     votes = forest_scores(
         problem.rows, folds or [everything], problem.negatives, rows.space.codes, problem.domains, rows.seed
@@ -61,14 +84,13 @@ def _forest(rows: ScoredRows) -> CrossValidated:
 
 FOREST = Scorer("forest", _forest, lambda n: min(n / _EXAMPLES_PER_FOREST_WEIGHT, _MAX_FOREST_WEIGHT))
 SCORERS = (
-    Scorer("factorised circuit", _factorised, lambda n: 1.0),
     Scorer("hidden tree", _hidden_tree, lambda n: _HIDDEN_TREE_WEIGHT),
     FOREST,
 )
 
 
 def blend(rows: ScoredRows, scores: Mapping[Scorer, CrossValidated]) -> CrossValidated:
-    """The weighted mean of the scorers' normal scores."""
+    """Take the weighted mean of the scorers' normal scores."""
     weights = {scorer: scorer.weight(rows.fitted.effective) for scorer in scores}
     return reduce(
         add, (scores[scorer] * (weight / sum(weights.values())) for scorer, weight in weights.items())
@@ -76,7 +98,7 @@ def blend(rows: ScoredRows, scores: Mapping[Scorer, CrossValidated]) -> CrossVal
 
 
 def normalised(rows: ScoredRows, scores: CrossValidated) -> CrossValidated:
-    return scores.map(lambda each: normal_scores(each, rows.shares))
+    return scores.map(lambda values: normal_scores(values, rows.shares))
 
 
 def smooth(rows: ScoredRows, blended: CrossValidated, normal: CrossValidated) -> CrossValidated:
@@ -84,7 +106,7 @@ def smooth(rows: ScoredRows, blended: CrossValidated, normal: CrossValidated) ->
     if not (weight := neighbour_weight(rows.fitted.effective)):
         return normal
     near = nearest_neighbours(rows.coarse_codes, rows.table.start)
-    moved = normalised(rows, CrossValidated.of(smoothed(np.array(list(blended)), near, weight)))
+    moved = normalised(rows, CrossValidated.of(smooth_scores(np.array(list(blended)), near, weight)))
     gains = rows.folds.held_out(moved) - rows.folds.held_out(normal)
     gains = rows.fitted.group_means(gains) if len(gains) else gains
     z = gains.sum() / np.sqrt((gains**2).sum() + 1e-9)

@@ -1,14 +1,13 @@
-"""The short CNF with the best expected F1, given each row's chance of belonging."""
+"""Distilling the chances into a rule: the short CNF with the best expected F1, with no accidental parts."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pcquery.learning.kernels.codes import Doubles, Flags
-from pcquery.learning.kernels.search.clauses import as_cnf, union_as_clauses
-from pcquery.learning.kernels.search.climbing import LocalSearch, Terms, length
-from pcquery.learning.kernels.search.objective import Objective
-from pcquery.learning.kernels.search.pruning import Pruner
-from pcquery.learning.kernels.search.space import SearchSpace
+from pcquery.learning.kernels.search.climbing import LocalSearch, length
+from pcquery.learning.kernels.search.scan import Objective
+from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, Terms, as_cnf, union_as_clauses
 from pcquery.rules.entropy import code_entropy
 
 MAX_RULE_LENGTH = 20  # conditions; nobody checks a longer rule
@@ -19,13 +18,13 @@ _MAX_UNION_CLAUSES = 300  # before simplifying; more would take long, and never 
 # Prices, as shares of the expected F1.
 _CONDITION_PRICE = 0.0012
 _DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts
-# In nats, for each word or the like. It was chosen for fitting the examples, so the chances flatter it.
+# The extra nats for naming a word or other screened tag. It was chosen for fitting the examples, so the
+# chances flatter it.
 _SCREENED_TAG_COST = 25.0
 _ENTROPY_PRICE = 0.00005  # for a bit of aggregated entropy; it decides between rules that are otherwise level
 _BOX_TEST_PRICE = 2 * _CONDITION_PRICE  # a box's test comes back in several clauses
-_REPEAT_PRICE = (
-    _CONDITION_PRICE / 2
-)  # for a condition that a union's CNF repeats, and its printed form does not
+# The price of a condition that a union's CNF repeats, and its printed form does not.
+_REPEAT_PRICE = _CONDITION_PRICE / 2
 _BARGAIN_PRICE = _CONDITION_PRICE / 5  # for the longer alternative, whose further conditions nearly pay
 _PLAINNESS_BONUS = 0.04  # for the box model's own rule if wholly trusted, so a plain concept comes back plain
 
@@ -47,6 +46,11 @@ _PURITY_LIMIT = 0.95
 _PURITY_EXPONENT = 0.6
 _PURITY_DAMPING = 2
 
+# The tests by which `Pruner` drops a part of a rule.
+_ACCIDENT_RATE = 0.025  # how often an accident may pass for a condition
+_SECOND_BOUND = 4.5  # nats, for a range's other end, where there is only one corner to choose
+_VAGUE_BOUND = 0.25  # the share of that which a bound needs even in a vague concept
+
 
 @dataclass(frozen=True)
 class Target:
@@ -61,7 +65,7 @@ class Target:
 
 
 def own_weight(examples: float) -> float:
-    """The share of the positive weight that the examples get themselves."""
+    """Return the share of the positive weight that goes to the examples, rather than to the chances."""
     return max(examples - _OWN_WEIGHT_FROM, 0) / (examples + _OWN_WEIGHT_DAMPING)
 
 
@@ -72,12 +76,12 @@ class Distiller:
 
     @classmethod
     def of(cls, target: Target, beta: float, *, may_exclude_by_key: bool = True) -> "Distiller":
-        """Recall counts `beta` times as much as precision.
+        """Set up a search in which recall counts `beta` times as much as precision.
 
-        If `may_exclude_by_key` is false, a known negative can be kept out only by a condition, so it
-        weighs more.
+        If `may_exclude_by_key` is false, a known negative can be kept out only by a condition, so it weighs
+        more.
         """
-        weights = target.space.weights.copy()
+        weights = target.space.copy_weights()
         n, negatives = target.examples.sum(), len(weights[target.negatives])
         expected, own = target.chances * weights["table"], own_weight(n)
         weights["positive"] = (1 - own) * expected / expected.sum()
@@ -100,23 +104,23 @@ class Distiller:
         return cls(target, LocalSearch(space, objective, _CONDITION_PRICE, MAX_RULE_LENGTH))
 
     def best(self) -> Terms:
-        """The best of a few searches: from nothing, and from the box model's rule as boxes and as clauses."""
+        """Search from nothing, and from the box model's rule as boxes and as clauses. Return the best."""
         target, search = self.target, self.search
-        pruned = Pruner.of(target.space, target.examples, target.box_weight).pruned
-        bonuses = {pruned(search.climb(), boxes=False): 0.0}
+        prune = Pruner.of(target.space, target.examples, target.box_weight).prune
+        bonuses = {prune(search.climb(), boxes=False): 0.0}
         if target.boxes:
             among_boxes = replace(search, boxes=True, price=_BOX_TEST_PRICE, max_length=_MAX_BOX_TESTS)
-            refined = among_boxes.climb(target.boxes, opening=False)
+            refined = among_boxes.climb(target.boxes, new_terms=False)
             for union, bonus in ((refined, 0.0), (target.boxes, _PLAINNESS_BONUS * target.box_weight**2)):
-                boxes = pruned(union, boxes=True)
+                boxes = prune(union, boxes=True)
                 if (clauses := self._as_clauses(boxes)) is not None:
                     bonuses[clauses] = bonus + self._cost(clauses) - self._union_cost(boxes, clauses)
                     if union is refined:
-                        bonuses.setdefault(pruned(search.climb(clauses), boxes=False), 0.0)
+                        bonuses.setdefault(prune(search.climb(clauses), boxes=False), 0.0)
         return max(bonuses, key=lambda rule: search.fit(rule) - self._cost(rule) + bonuses[rule])
 
     def within(self, rule: Terms, max_length: int) -> Terms:
-        """The best rule of at most so many conditions: this one cut down, or a new one."""
+        """Return the best rule of at most `max_length` conditions: this one cut down, or a new one."""
         if length(rule) <= max_length:
             return rule
         return max(self.shorter(rule, max_length), self.shorter((), max_length), key=self.search.value)
@@ -125,25 +129,21 @@ class Distiller:
         return replace(self.search, max_length=max_length).climb(rule)
 
     def longer(self, rule: Terms, max_length: int) -> Terms:
-        """The rule with the further conditions that nearly pay."""
+        """Extend the rule by the further conditions that nearly pay."""
         return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
 
     def worth(self, selected: Flags, conditions: int) -> float:
-        """Of any rule that selects these rows: the log of its expected F1, less its price."""
+        """Score any rule that selects these rows: the log of its expected F1, less its conditions' price."""
         weights, objective = self.search.space.weights[selected], self.search.objective
-        f1 = (
-            2
-            * objective.concept_share
-            * weights["positive"].sum()
-            / (objective.concept_share + weights["table"].sum())
-        )
+        share = objective.concept_share
+        f1 = 2 * share * weights["positive"].sum() / (share + weights["table"].sum())
         return float(math.log(f1 + 1e-12) - weights["negative"].sum() - _CONDITION_PRICE * conditions)
 
     def selected(self, rule: Terms) -> Flags:
         return self.search.space.flags(self.search.rows(rule))
 
     def _as_clauses(self, union: Terms) -> Terms | None:
-        """A union of boxes as a CNF, unless that is too long."""
+        """Convert a union of boxes to a CNF, or return None if that is too long."""
         if not union or math.prod(map(len, union)) > _MAX_UNION_CLAUSES:
             return None
         clauses = union_as_clauses(union, self.search.space.domains)
@@ -155,6 +155,70 @@ class Distiller:
         return self.search.fit(clauses) - self.search.value(clauses) + _ENTROPY_PRICE * entropy
 
     def _union_cost(self, boxes: Terms, clauses: Terms) -> float:
-        """A union is read as its boxes, so the conditions that its CNF repeats cost less."""
+        """Price a union. It is read as its boxes, so the conditions that its CNF repeats cost less."""
         repeats = max(length(clauses) - length(boxes), 0)
         return self._cost(tuple((test,) for box in boxes for test in box)) + _REPEAT_PRICE * repeats
+
+
+@dataclass(frozen=True)
+class Pruner:
+    """Drops the conditions and bounds that the examples give no real reason for.
+
+    A few examples always avoid some corner by accident: none of 40 customers may earn over 500,000. A rule
+    that fences that corner off fits them a little better, and loses the best customers. So each part of a
+    rule must pass a likelihood-ratio test that allows for all the corners there were to choose from.
+    """
+
+    space: SearchSpace  # with all of the positive weight on the examples
+    objective: Objective
+    strictness: float  # from 1 for a crisp concept to 0 for a vague one, which is made of weak hints
+
+    @classmethod
+    def of(cls, space: SearchSpace, examples: Doubles, box_weight: float) -> "Pruner":
+        """`examples` says how much each of the first rows counts. Any answers have their weights in
+        `space`.
+        """
+        weights = space.copy_weights()
+        total = examples.sum() + weights["positive"].sum()
+        weights["positive"][: len(examples)] = examples
+        weights["positive"] /= total
+        floor = weights["table"].min(where=weights["table"] > 0, initial=1) / 2
+        objective = Objective(examples=float(total), concept_share=0.0, floor=floor, detail_price=0.0)
+        return cls(space.weighted(weights), objective, box_weight**2)
+
+    def prune(self, terms: Terms, *, boxes: bool) -> Terms:
+        """Drop the part whose evidence falls shortest of what it needs, until every part has enough."""
+        search = LocalSearch(self.space, self.objective, price=0.0, max_length=0, boxes=boxes)
+        while True:
+            gains = {
+                looser: search.fit(looser) + needed - search.fit(terms)
+                for looser, needed in self._looser_rules(terms, boxes)
+            }
+            best = max(gains, key=gains.__getitem__, default=terms)
+            if gains.get(best, 0) <= 0:
+                return terms
+            terms = best
+
+    def _looser_rules(self, terms: Terms, boxes: bool) -> Iterator[tuple[Terms, float]]:
+        """Yield each rule with one part less, and the nats of fit that the part must be worth to stay."""
+        corners = 2 * (self.space.domains.features[-1] + 1)
+        needed = self.strictness * math.log(corners / _ACCIDENT_RATE)
+        for_bound = max(self.strictness, _VAGUE_BOUND) * _SECOND_BOUND
+        for place, term in enumerate(terms):
+            before, after = terms[:place], terms[place + 1 :]
+            if not boxes and len(terms) > 1:
+                yield before + after, needed
+            for index, test in enumerate(term):
+                rest = term[:index] + term[index + 1 :]
+                if boxes and rest:
+                    yield (*before, rest, *after), needed
+                for wider in self._open_ranges(test):
+                    yield (*before, (*term[:index], wider, *term[index + 1 :]), *after), for_bound
+
+    def _open_ranges(self, test: CodeTest) -> Iterator[CodeTest]:
+        """If the test is a range with two bounds, yield it with either bound taken away."""
+        every = (1 << int(self.space.domains.ordered[test.variable])) - 1
+        taken = test.codes & every
+        if taken and not taken & 1 and taken.bit_length() < every.bit_length():
+            yield test._replace(codes=test.codes | every & -(taken & -taken))
+            yield test._replace(codes=test.codes | (1 << taken.bit_length()) - 1)

@@ -1,9 +1,11 @@
-"""Kernels of the clause search: given the rest of a rule, the best condition on each variable.
+"""The objective of the clause search, and the kernels that find the best condition on each variable.
 
-One condition decides only about some rows, the active ones. So a histogram of their weights by code
-gives the mass of every choice: that of the rows selected anyway, plus that of the codes taken.
+The search maximises the utility of the rows that a rule selects, less the price of the rule. Given the rest
+of a rule, one condition decides only about some rows, the active ones. So a histogram of their weights by
+code gives the mass of every choice: that of the rows selected anyway, plus that of the codes taken.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,32 +14,51 @@ from numpy.typing import NDArray
 from pcquery.learning.kernels.bitsets import Bits, first_row
 from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 from pcquery.learning.kernels.runtime import helper, kernel
-from pcquery.learning.kernels.search.objective import (
-    MISSING_COST,
-    OPEN_COST,
-    TINY,
-    Mass,
-    Objective,
-    Weights,
-    cost_of_one_more,
-    plus,
-    summed_weights,
-    utility,
-)
+
+# What a row weighs: its share of the positives, its share of the table, and the penalty for selecting it.
+WEIGHT = np.dtype((np.record, [("positive", "f8"), ("table", "f8"), ("negative", "f8")]))
+Weights = NDArray[np.void]  # of dtype WEIGHT, with an entry a row or an entry a code
+
+# In nats, beyond the values and cuts that a condition names.
+OPEN_COST = 1.0  # NOT IN and "has none of" let in what was never seen, so IN wins where both fit
+MISSING_COST = 0.5  # "(or missing)" is one more thing to read
+
+_TINY = 1e-12
 
 MAX_TAGS_IN_CONDITION = 16
 _RANGE_TURNS = 3  # a range's ends move in turn, each to its best place, this many times
+_FIRST_WORD = np.int64(0)  # numba would compile a helper again for a literal 0
+
+
+class Mass(NamedTuple):
+    """The summed weights of some rows."""
+
+    positive: float
+    table: float
+    negative: float
+
+
+class Objective(NamedTuple):
+    """What a rule is scored by.
+
+    With a `concept_share`, the utility is the log of F1. With 0, it is the examples' log-likelihood.
+    """
+
+    examples: float  # how many examples the positive weights are worth
+    concept_share: float  # of the table
+    floor: float  # added to the share selected, since a sample cannot show that a region is empty
+    detail_price: float  # of a nat that describes values or cuts
 
 
 class SparseRows(NamedTuple):
     """Each row's codes, as offset plus code, without each variable's most common one."""
 
-    starts: Ints  # of each row in `entries`
+    starts: NDArray[np.uint64]  # of each row in `entries`; unsigned indices need no check
     entries: NDArray[np.uint32]
 
 
 class Variables(NamedTuple):
-    """As in `Domains`."""
+    """The parts of `Domains` and of the search's costs that the kernels read."""
 
     plain: Ints  # those that are not tags
     offsets: Ints
@@ -45,6 +66,7 @@ class Variables(NamedTuple):
     others: Ints
     common: Ints  # the code that `SparseRows` leaves out, with its offset
     costs: Doubles  # of naming each code
+    set_costs: Doubles  # at a variable's offset plus k, the rise in `set_cost` from k values to k + 1
 
 
 class Choice(NamedTuple):
@@ -56,17 +78,82 @@ class Choice(NamedTuple):
     by_code: Weights  # the active rows' histogram
 
 
+class SampleSums(NamedTuple):
+    """The histogram of the active rows from some word on, which the caller keeps from call to call."""
+
+    first_word: int
+    by_code: Weights
+    is_known: bool  # if not, `by_code` is zero and gets filled
+
+
 class SetScratch(NamedTuple):
-    """Room for `_best_set`, with an entry a code."""
+    """Scratch space for `_best_set`, with an entry a code."""
 
     order: Ints
     purity: Doubles
     named: Flags
 
 
+@helper
+def utility(objective: Objective, mass: Mass) -> float:
+    """Return the utility of selecting rows of this mass, in nats."""
+    recall = min(max(mass.positive, _TINY), 1 - _TINY)
+    share = min(max(mass.table, 0.0) + objective.floor, 1 - _TINY)
+    if objective.concept_share > 0:
+        f1 = 2 * objective.concept_share * recall / (objective.concept_share + share)
+        return objective.examples * math.log(f1) - mass.negative
+    divergence = recall * math.log(recall / share) + (1 - recall) * math.log((1 - recall) / (1 - share))
+    return objective.examples * (divergence if recall > share else -divergence) - mass.negative
+
+
+@helper
+def gain_limit(objective: Objective, mass: Mass, fewer: Mass) -> float:
+    """Bound from above the utility that is gained by selecting only `fewer` of the rows of `mass`.
+
+    The bound is the share that is dropped times the utility's steepest slope on the way. It needs no
+    logarithm, and shows of most rare values that refusing them cannot pay.
+    """
+    least = max(fewer.table, 0.0) + objective.floor + objective.concept_share + _TINY
+    slope = max(1 / least, max(1 - mass.positive, _TINY) / max(1 - mass.table - objective.floor, _TINY))
+    return objective.examples * slope * (mass.table - fewer.table) + mass.negative - fewer.negative
+
+
+@helper
+def plus(mass: Mass, sign: float, more: Mass) -> Mass:
+    """Add `sign` times another mass, or one entry of `Weights`, to a mass."""
+    return Mass(
+        mass.positive + sign * more.positive,
+        mass.table + sign * more.table,
+        mass.negative + sign * more.negative,
+    )
+
+
+@helper
+def summed_weights(weights: Weights, rows: Bits) -> Mass:
+    """Return the mass of a set of rows."""
+    mass = Mass(0.0, 0.0, 0.0)
+    for index in range(len(rows)):
+        word = rows[index]
+        while word:
+            mass = plus(mass, 1.0, weights[first_row(index, word)])
+            word &= word - np.uint64(1)
+    return mass
+
+
+def set_cost(size: int, named: int) -> float:
+    """Return the nats that say how many of a variable's values are named, and which, if all are alike."""
+    return math.log(math.comb(size, named) * (named + 1))
+
+
+def set_cost_steps(size: int) -> Doubles:
+    """Return the rise in `set_cost` from naming one more value, after naming none, one, and so on."""
+    named = np.arange(size)
+    return np.log((size - named) * (named + 2) / (named + 1) ** 2)
+
+
 @kernel
 def utility_of(objective: Objective, weights: Weights, rows: Bits) -> float:
-    """The utility of selecting a set of rows."""
+    """Return the utility of selecting a set of rows."""
     return utility(objective, summed_weights(weights, rows))
 
 
@@ -78,6 +165,7 @@ def best_conditions(
     variables: Variables,
     selected: Bits,
     active: Bits,
+    sample: SampleSums,
     scratch: SetScratch,
     by_code: Weights,
     chosen: Flags,
@@ -85,10 +173,15 @@ def best_conditions(
 ) -> tuple[Mass, Mass]:
     """Put each plain variable's best codes into `chosen`, and their utility less cost into `values`.
 
-    `by_code` starts at zero and gets the histogram. Gives the masses of the `selected` and `active` rows.
+    `by_code` gets the histogram. Returns the masses of the `selected` and `active` rows.
     """
     choice = Choice(objective, summed_weights(weights, selected), summed_weights(weights, active), by_code)
-    tally(table, weights, active, 1.0, by_code)
+    if not sample.is_known:
+        tally(table, weights, active, sample.first_word, len(active), 1.0, sample.by_code)
+    for code in range(len(by_code)):
+        total = by_code[code]
+        total.positive, total.table, total.negative = plus(Mass(0.0, 0.0, 0.0), 1.0, sample.by_code[code])
+    tally(table, weights, active, _FIRST_WORD, sample.first_word, 1.0, by_code)
     for variable in variables.plain:
         first, last = variables.offsets[variable], variables.offsets[variable + 1]
         rest = choice.active
@@ -101,7 +194,7 @@ def best_conditions(
             values[variable] = _best_range(choice, first, end, last, variables.costs, chosen)
         else:
             other = first + variables.others[variable] if variables.others[variable] >= 0 else -1
-            values[variable] = _best_set(choice, first, last, other, variables.costs, scratch, chosen)
+            values[variable] = _best_set(choice, first, last, other, variables, scratch, chosen)
     return choice.selected, choice.active
 
 
@@ -118,15 +211,15 @@ def best_tags(
     moved: Bits,
     picked: Ints,
 ) -> tuple[float, int]:
-    """Pick the tags of one feature greedily, into `picked`. Gives their utility less cost, and their number.
+    """Pick the tags of one feature greedily, into `picked`. Return their utility less cost, and their number.
 
     A picked tag's rows are selected or, if `lacking`, refused. Tag t has the code ``first + 2t + 1``
     and the rows ``tagged[t]``. The histogram and `left`, the active rows, are used up, and `moved` is
     scratch space.
     """
     objective, by_code, sign = choice.objective, choice.by_code, -1.0 if lacking else 1.0
-    mass = plus(choice.selected, 1.0 * lacking, choice.active)
-    cost, best, count = OPEN_COST * lacking, -np.inf, 0
+    mass = plus(choice.selected, 1.0, choice.active) if lacking else choice.selected
+    cost, best, count = OPEN_COST if lacking else 0.0, -np.inf, 0
     for step in range(MAX_TAGS_IN_CONDITION):
         leader, pick = -np.inf, -1
         for tag in range(len(tagged)):
@@ -146,34 +239,47 @@ def best_tags(
         for index in range(len(left)):
             moved[index] = left[index] & tagged[pick, index]
             left[index] ^= moved[index]
-        tally(table, weights, moved, -1.0, by_code)
+        tally(table, weights, moved, _FIRST_WORD, len(moved), -1.0, by_code)
     return best, count
 
 
 @helper
-def tally(table: SparseRows, weights: Weights, rows: Bits, sign: float, by_code: Weights) -> None:
-    """Add the weights of a set of rows to `by_code`, or take them off, for each code but the common ones."""
-    for index in range(len(rows)):
+def tally(
+    table: SparseRows, weights: Weights, rows: Bits, start: int, stop: int, sign: float, by_code: Weights
+) -> None:
+    """Add to `by_code`, or take off, the weights of the rows in the words `start` to `stop` of a set.
+
+    This is the search's inner loop. Few rows have a penalty, and most have no positive weight while boxes
+    are fitted, so each case has a loop of its own.
+    """
+    for index in range(start, stop):
         word = rows[index]
         while word:
             row = first_row(index, word)
             word &= word - np.uint64(1)
             weight = plus(Mass(0.0, 0.0, 0.0), sign, weights[row])
-            for entry in range(table.starts[row], table.starts[row + 1]):
-                total = by_code[table.entries[entry]]
-                total.positive += weight.positive
-                total.table += weight.table
-                total.negative += weight.negative
+            first, last = table.starts[row], table.starts[row + np.uint64(1)]
+            if weight.positive:
+                for entry in range(first, last):
+                    total = by_code[table.entries[entry]]
+                    total.positive += weight.positive
+                    total.table += weight.table
+            else:
+                for entry in range(first, last):
+                    by_code[table.entries[entry]].table += weight.table
+            if weight.negative:
+                for entry in range(first, last):
+                    by_code[table.entries[entry]].negative += weight.negative
 
 
 @helper
 def _occurs(weight: Mass) -> bool:
-    return weight.positive + weight.table + weight.negative > TINY
+    return weight.positive + weight.table + weight.negative > _TINY
 
 
 @helper
 def _best_range(choice: Choice, first: int, end: int, last: int, costs: Doubles, chosen: Flags) -> float:
-    """The best run of the bins from `first` to `end`. A code after them, before `last`, is missing."""
+    """Choose the best run of the bins from `first` to `end`. If `end < last`, that code means missing."""
     objective, by_code = choice.objective, choice.by_code
     best, best_low, best_high, best_missing = -np.inf, first, first, 0
     for missing in range(last - end + 1):
@@ -203,19 +309,24 @@ def _best_range(choice: Choice, first: int, end: int, last: int, costs: Doubles,
 
 @helper
 def _best_set(
-    choice: Choice, first: int, last: int, other: int, costs: Doubles, scratch: SetScratch, chosen: Flags
+    choice: Choice,
+    first: int,
+    last: int,
+    other: int,
+    variables: Variables,
+    scratch: SetScratch,
+    chosen: Flags,
 ) -> float:
-    """The best set of the codes from `first` to `last`. `other`, for all rare values, cannot be named."""
+    """Choose the best set of the codes from `first` to `last`. `other`, the rare values, cannot be named."""
     order, named, best = scratch.order, scratch.named, -np.inf
     count = _sort_by_purity(choice.by_code, first, last, other, scratch)
     useful = count
-    while (
-        useful > 1 and scratch.purity[order[useful - 1]] == 0
-    ):  # a value with no positives is not worth taking
+    # A value with no positives is not worth taking.
+    while useful > 1 and scratch.purity[order[useful - 1]] == 0:
         useful -= 1
     for refusing in range(2):  # name the values to take, purest first, or those to refuse, purest last
         value = _best_named(
-            choice, refusing == 1, count if refusing else useful, last - first, costs, scratch
+            choice, refusing == 1, count if refusing else useful, first, last, variables, scratch
         )
         if value > best:
             best = value
@@ -233,7 +344,7 @@ def _sort_by_purity(by_code: Weights, first: int, last: int, other: int, scratch
     order, purity, count = scratch.order, scratch.purity, 0
     for code in range(first, last):
         if code != other and _occurs(by_code[code]):
-            purity[code] = by_code[code].positive / (by_code[code].table + by_code[code].negative + TINY)
+            purity[code] = by_code[code].positive / (by_code[code].table + by_code[code].negative + _TINY)
             place = count
             while place and purity[order[place - 1]] < purity[code]:
                 order[place] = order[place - 1]
@@ -245,16 +356,30 @@ def _sort_by_purity(by_code: Weights, first: int, last: int, other: int, scratch
 
 @helper
 def _best_named(
-    choice: Choice, refusing: bool, count: int, size: int, costs: Doubles, scratch: SetScratch
+    choice: Choice,
+    refusing: bool,
+    count: int,
+    first: int,
+    last: int,
+    variables: Variables,
+    scratch: SetScratch,
 ) -> float:
-    """Name the best first few of the sorted codes, then single changes that pay, in `scratch.named`."""
+    """Name the best first few of the sorted codes, then make single changes that pay, in `scratch.named`."""
     objective, by_code, order, named = choice.objective, choice.by_code, scratch.order, scratch.named
+    size, costs, set_costs = last - first, variables.costs, variables.set_costs
     sign = -1.0 if refusing else 1.0
-    mass, cost = plus(choice.selected, 1.0 * refusing, choice.active), OPEN_COST * refusing
+    mass = plus(choice.selected, 1.0, choice.active) if refusing else choice.selected
+    cost = OPEN_COST if refusing else 0.0
     best, best_mass, best_cost, length = -np.inf, mass, cost, 0
     for step in range(min(count, size - 1)):
         code = order[count - 1 - step if refusing else step]
-        mass, cost = plus(mass, sign, by_code[code]), cost + costs[code] + cost_of_one_more(size, step)
+        mass, cost = plus(mass, sign, by_code[code]), cost + costs[code] + set_costs[first + step]
+        if (
+            refusing
+            and length
+            and gain_limit(objective, best_mass, mass) < objective.detail_price * (cost - best_cost)
+        ):
+            continue
         value = utility(objective, mass) - objective.detail_price * cost
         if value > best:
             best, best_mass, best_cost, length = value, mass, cost, step + 1
@@ -266,11 +391,17 @@ def _best_named(
         for step in range(count):
             code = order[count - 1 - step if refusing else step]
             flip = -1 if named[step] else 1
-            if 0 < length + flip < size:
-                cost = best_cost + flip * (costs[code] + cost_of_one_more(size, min(length, length + flip)))
-                mass = plus(best_mass, sign * flip, by_code[code])
-                value = utility(objective, mass) - objective.detail_price * cost
-                if value > best + 1e-9:
-                    best, best_mass, best_cost, length = value, mass, cost, length + flip
-                    named[step], changed = flip > 0, True
+            if not 0 < length + flip < size:
+                continue
+            added_cost = flip * (costs[code] + set_costs[first + min(length, length + flip)])
+            mass = plus(best_mass, sign * flip, by_code[code])
+            if (
+                sign * flip < 0
+                and gain_limit(objective, best_mass, mass) < objective.detail_price * added_cost
+            ):
+                continue
+            value = utility(objective, mass) - objective.detail_price * (best_cost + added_cost)
+            if value > best + 1e-9:
+                best, best_mass, best_cost, length = value, mass, best_cost + added_cost, length + flip
+                named[step], changed = flip > 0, True
     return best

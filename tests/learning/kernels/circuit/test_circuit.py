@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pcquery.learning.kernels.circuit import em
-from pcquery.learning.kernels.circuit.inference import expected_counts, log_likelihood
-from pcquery.learning.kernels.circuit.model import top_down
-from pcquery.learning.kernels.circuit.tree import chow_liu, mutual_information, spanning_tree
+from pcquery.learning.kernels.circuit.inference import (
+    expected_counts,
+    fit_circuit,
+    initial_circuit,
+    log_likelihood,
+    train_circuit,
+    uniform_prior,
+)
+from pcquery.learning.kernels.circuit.model import chow_liu, mutual_information, spanning_tree, top_down
 from pcquery.learning.kernels.codes import Domains
 from tests.learning.kernels.enumeration import counts, every_row, probabilities, random_circuit, random_rows
 
@@ -95,8 +100,8 @@ def test_results_do_not_depend_on_the_threads(monkeypatch):
 
 def test_em_never_lowers_its_objective():
     rows, domains = chain(6, 400, 0)
-    circuit = em.initial(chow_liu(rows, domains), rows, domains, 4, 0)
-    prior, objectives = em.uniform_prior(circuit, 0.5), []
+    circuit = initial_circuit(chow_liu(rows, domains), rows, domains, 4, 0)
+    prior, objectives = uniform_prior(circuit, 0.5), []
     for _ in range(25):
         weights = circuit.weights
         objectives.append(
@@ -104,14 +109,14 @@ def test_em_never_lowers_its_objective():
             + (prior.transitions * np.log(weights.transitions)).sum()
             + (prior.emissions * np.log(weights.emissions)).sum()
         )
-        circuit = em.train(circuit, rows, 1, prior)
+        circuit = train_circuit(circuit, rows, 1, prior)
     assert np.diff(objectives).min() > -1e-3
     assert objectives[-1] > objectives[0] + 100
 
 
 def test_fit_comes_near_the_true_distribution():
     rows, domains = chain(6, 4000, 0)
-    circuit = em.fit(rows[:, :2000], domains, states=4, epochs=40)
+    circuit = fit_circuit(rows[:, :2000], domains, states=4, epochs=40)
     step = np.array([0.8 + 0.2 / 3, 0.2 / 3, 0.2 / 3])
     entropy = np.log(3) - 5 * step @ np.log(step)
     assert log_likelihood(circuit, rows[:, 2000:]).mean() == pytest.approx(-entropy, rel=0.04)
@@ -119,7 +124,7 @@ def test_fit_comes_near_the_true_distribution():
 
 def test_a_strong_prior_holds_the_weights():
     background, rows = random_circuit([3, 2, 4], 3, 0), random_rows([3, 2, 4], 10, 1)
-    held = em.train(background, rows, 2, background.weights * 1e12)
+    held = train_circuit(background, rows, 2, background.weights * 1e12)
     assert_allclose(held.weights.emissions, background.weights.emissions, rtol=1e-3)
 
 

@@ -7,11 +7,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pcquery.learning.kernels.bitsets import unpack
 from pcquery.learning.kernels.circuit.model import top_down
-from pcquery.learning.kernels.circuit.prune_edges import exhaustive, golden_section, prune_edges
-from pcquery.learning.kernels.circuit.prune_inputs import prune_inputs
-from pcquery.learning.kernels.circuit.support import Region, Support, covered, node_count
 from pcquery.learning.kernels.codes import Domains
 from pcquery.learning.kernels.putput.cnf import selected, shortened, to_cnf
+from pcquery.learning.kernels.putput.pruning import (
+    Region,
+    Support,
+    covered,
+    exhaustive,
+    golden_section,
+    node_count,
+    prune_edges,
+    prune_inputs,
+)
 from tests.learning.kernels.enumeration import (
     covers,
     every_row,

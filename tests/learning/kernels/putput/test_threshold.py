@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pcquery.learning.kernels.putput.threshold import cut_at_elbow, cut_at_share, held_out_share
+from pcquery.learning.kernels.putput.method import cut_at_elbow, cut_at_share, held_out_share
 
 
 @pytest.mark.parametrize("share", [0.002, 0.05, 0.4])

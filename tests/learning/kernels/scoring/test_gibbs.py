@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pcquery.learning.kernels.bitsets import pack, unpack
-from pcquery.learning.kernels.scoring import gibbs, posterior, variates
+from pcquery.learning.kernels.scoring import gibbs
 from pcquery.learning.kernels.search.space import CodeTest
 from tests.learning.kernels.enumeration import compiled, random_rows
 from tests.learning.kernels.search.test_search import OBJECTIVES, SIZES, space_of, weights_of
@@ -19,19 +19,17 @@ DRAWS = 20_000
 
 
 def gains_of(gain, share=0.0):
-    found = posterior.Gains(*np.zeros((3, 8)), np.zeros(8, bool))
+    found = gibbs.Gains(*np.zeros((3, 8)), np.zeros(8, bool))
     found.gain[: len(gain)], found.share[: len(gain)] = gain, share
     return found
 
 
 def test_random_variates_have_their_means():
-    assert np.mean([compiled(variates.gumbel)() for _ in range(DRAWS)]) == pytest.approx(
+    assert np.mean([compiled(gibbs.gumbel)() for _ in range(DRAWS)]) == pytest.approx(
         np.euler_gamma, abs=0.06
     )
     for shape in 0.3, 4.0:
-        assert np.mean([compiled(variates.gamma)(shape) for _ in range(DRAWS)]) == pytest.approx(
-            shape, rel=0.08
-        )
+        assert np.mean([compiled(gibbs.gamma)(shape) for _ in range(DRAWS)]) == pytest.approx(shape, rel=0.08)
 
 
 def test_boxes_keep_their_rows_as_tests_come_and_go():
@@ -68,7 +66,7 @@ def test_gains_are_sums_over_the_rows_that_only_this_box_could_hold():
 
 
 def distance(draw, gain, share, log_weights):
-    """Between how often each set of codes is drawn and its weight. None is no test."""
+    """Sum the gaps between how often each set of codes is drawn and its weight. None stands for no test."""
     trials = (gains_of(gain, share) for _ in range(DRAWS))
     counts = Counter(
         tuple(np.flatnonzero(each.chosen[: len(gain)])) if draw(each) else None for each in trials
@@ -81,28 +79,21 @@ def test_ranges_are_drawn_by_their_weights():
     gain, costs, price = np.array([-1, 2, 1.5, 0.5, -2, -1, -0.5]), np.array([0, 1, 0.5, 1, 2, 1, 0]), 0.5
     weights = {None: gain.sum() + price}
     for low, high in combinations(range(7), 2):
-        weights[tuple(range(low, high))] = (
-            gain[low:high].sum() - costs[low] - costs[high] - posterior.RANGE_COST
-        )
+        weights[tuple(range(low, high))] = gain[low:high].sum() - costs[low] - costs[high] - gibbs.RANGE_COST
     assert (
-        distance(lambda each: compiled(posterior.draw_range)(each, 6, 7, costs, price), gain, 0, weights)
-        < 0.08
+        distance(lambda each: compiled(gibbs.draw_range)(each, 6, 7, costs, price), gain, 0, weights) < 0.08
     )
 
 
 def test_sets_are_drawn_by_their_weights():
     gain, share, price = np.array([2, 1, 0, -1, -2.0]), np.array([0.1, 0.3, 0.2, 0.2, 0.2]), 0.5
-    common = np.array([posterior.commonness.py_func(each / share.mean()) for each in share])
-    priors = [
-        posterior.naming_odds.py_func(size, 5, -1) * common ** (size > 0) for size in posterior.SET_SIZES
-    ]
+    common = np.array([gibbs.commonness.py_func(each / share.mean()) for each in share])
+    priors = [gibbs.naming_odds.py_func(size, 5, -1) * common ** (size > 0) for size in gibbs.SET_SIZES]
     weights = {None: gain.sum() + price}
     for taken in map(np.array, product([False, True], repeat=5)):
         prior = np.mean([(odds**taken / (1 + odds)).prod() for odds in priors])
         weights[tuple(np.flatnonzero(taken))] = np.log(prior) + gain[taken].sum()
-    assert (
-        distance(lambda each: compiled(posterior.draw_set)(each, 5, -1, price), gain, share, weights) < 0.08
-    )
+    assert distance(lambda each: compiled(gibbs.draw_set)(each, 5, -1, price), gain, share, weights) < 0.08
 
 
 def test_the_chain_leaves_a_wrong_start_for_the_planted_box():

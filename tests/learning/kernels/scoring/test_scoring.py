@@ -3,15 +3,12 @@
 import numpy as np
 import pytest
 
-from pcquery.learning.kernels.codes import Domains, Problem
+from pcquery.learning.kernels.codes import Coarsening, Domains, Problem
 from pcquery.learning.kernels.ranks import normal_scores
 from pcquery.learning.kernels.scoring import forest, neighbours
-from pcquery.learning.kernels.scoring.calibration import Calibration
-from pcquery.learning.kernels.scoring.figures import best_cut
+from pcquery.learning.kernels.scoring.chances import Calibration, best_cut
 from pcquery.learning.kernels.scoring.folds import CrossValidated, Folds
-from pcquery.learning.kernels.scoring.frequencies import Coarsening
-from pcquery.learning.kernels.scoring.rows import choose_rows
-from pcquery.learning.kernels.scoring.sample import WeightedSample
+from pcquery.learning.kernels.scoring.rows import WeightedSample, choose_rows
 from pcquery.learning.kernels.scoring.scorers import SCORERS
 from tests.learning.kernels.enumeration import compiled, random_rows
 from tests.learning.kernels.search.test_search import DOMAINS, SIZES
@@ -76,7 +73,7 @@ def test_no_model_sees_the_examples_that_it_is_judged_on(examples):
 
 
 def test_neighbours_are_the_most_alike_by_cosine():
-    codes = random_rows([3, 5, 2, 9] * 3, 700, 0)
+    codes = random_rows([3, 5, 2, 9] * 3 + [4, 4], 700, 0)
     marks = np.concatenate([np.eye(9)[column] for column in codes], axis=1)
     marks -= marks.mean(axis=0)
     marks /= np.linalg.norm(marks, axis=1, keepdims=True)
@@ -91,7 +88,7 @@ def test_smoothing_is_a_random_walk_that_may_stop_at_each_step():
     step = weight * np.eye(50)[near].mean(axis=1)
     *stopped, going = (np.linalg.matrix_power(step, steps) for steps in range(neighbours.ROUNDS + 1))
     ends = (1 - weight) * sum(stopped) + going
-    assert neighbours.smoothed(scores, near, weight) == pytest.approx(scores @ ends.T)
+    assert neighbours.smooth_scores(scores, near, weight) == pytest.approx(scores @ ends.T)
 
 
 def test_rare_values_cannot_be_told_from_those_that_have_no_code():

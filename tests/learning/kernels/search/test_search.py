@@ -8,19 +8,20 @@ import numpy as np
 import pytest
 
 from pcquery.learning.kernels.bitsets import pack
-from pcquery.learning.kernels.codes import Domains
-from pcquery.learning.kernels.scoring.frequencies import code_shares
+from pcquery.learning.kernels.codes import Domains, code_shares
 from pcquery.learning.kernels.search import scan
-from pcquery.learning.kernels.search.clauses import as_cnf, rows_passing, union_as_clauses
 from pcquery.learning.kernels.search.climbing import LocalSearch, length
-from pcquery.learning.kernels.search.objective import (
-    WEIGHT,
-    Objective,
-    cost_of_one_more,
-    set_cost,
-    summed_weights,
+from pcquery.learning.kernels.search.scan import WEIGHT, Objective, set_cost, set_cost_steps, summed_weights
+from pcquery.learning.kernels.search.space import (
+    CodeTest,
+    SearchSpace,
+    as_cnf,
+    as_int,
+    code_costs,
+    passes_test,
+    rows_passing,
+    union_as_clauses,
 )
-from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, as_int, code_costs, passes_test
 from tests.learning.kernels.enumeration import compiled, every_row, f1, passes, random_rows
 
 # Six bins and missing; five values; four values and all others; three tags of one column.
@@ -81,17 +82,22 @@ def test_without_one_it_is_the_examples_log_likelihood_ratio():
 
 
 def test_the_costs_of_sets_grow_one_value_at_a_time():
-    steps = [cost_of_one_more.py_func(9, named) for named in range(9)]
-    assert np.cumsum(steps) == pytest.approx([set_cost(9, named) for named in range(1, 10)])
+    assert np.cumsum(set_cost_steps(9)) == pytest.approx([set_cost(9, named) for named in range(1, 10)])
 
 
 @pytest.mark.parametrize("count", [1, 64, 130])
 def test_masses_are_sums_over_the_rows(count):
     random, codes = np.random.default_rng(count), random_rows([5, 5], count, 0).T + np.uint32([0, 5])
-    weights, rows = weights_of(*random.random((3, count))), random.random(count) < 0.6
+    weights, rows = weights_of(*np.maximum(random.normal(size=(3, count)), 0)), random.random(count) < 0.6
     found = np.zeros(10, WEIGHT)
     compiled(scan.tally)(
-        scan.SparseRows(2 * np.arange(count + 1), codes.ravel()), weights, pack(rows), 1.0, found
+        scan.SparseRows(2 * np.arange(count + 1, dtype=np.uint64), codes.ravel()),
+        weights,
+        pack(rows),
+        0,
+        len(pack(rows)),
+        1.0,
+        found,
     )
     for part in WEIGHT.names:
         assert getattr(compiled(summed_weights)(weights, pack(rows)), part) == pytest.approx(
@@ -100,6 +106,30 @@ def test_masses_are_sums_over_the_rows(count):
         assert found[part] == pytest.approx(
             np.bincount(codes[rows].ravel(), weights[part][rows].repeat(2), 10)
         )
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_dropping_rows_never_gains_more_than_its_limit(objective):
+    random = np.random.default_rng(0)
+    for _ in range(2000):
+        whole = random.choice([1.0, random.random(), random.random() ** 8], 3)
+        mass, fewer = scan.Mass(*whole), scan.Mass(*whole * random.choice([1, 0.999, random.random()], 3))
+        gained = scan.utility.py_func(objective, fewer) - scan.utility.py_func(objective, mass)
+        assert gained <= scan.gain_limit.py_func(objective, mass, fewer) + 1e-9
+
+
+@pytest.mark.parametrize("changed", [100, 900])
+def test_a_space_under_new_weights_finds_what_a_new_space_does(changed):
+    """Histograms are kept from search to search, which is right only if just the labelled rows changed."""
+    codes = random_rows(SIZES, 900, 0)
+    first = space_of(codes, 1.0 * (codes[0] == 3))
+    first = SearchSpace(codes, first.weights, DOMAINS, first.costs, labelled=100)
+    question = first.everything, 0, OBJECTIVES[0], (), 4
+    before, weights = first.best(*question), first.weights.copy()
+    weights["positive"][:changed] = (codes[1, :changed] == 2) / 900
+    found = first.weighted(weights).best(*question)
+    assert found == SearchSpace(codes, weights, DOMAINS, first.costs).best(*question) != before
+    assert first.best(*question) == before
 
 
 @pytest.mark.parametrize("cheaper", [0, 1])
