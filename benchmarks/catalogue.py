@@ -19,7 +19,9 @@ class Catalogue:
         for size in sizes:
             usual = np.arange(1, size + 1) ** -0.7 / (np.arange(1, size + 1) ** -0.7).sum()
             chances = 0.9 * self.random.dirichlet(3 * usual, SCENES) + 0.1 * usual
-            self.decks.append(np.array([self.random.choice(size, _GRAIN, p=each) for each in chances]))
+            self.decks.append(
+                np.array([self.random.choice(size, _GRAIN, p=in_scene) for in_scene in chances])
+            )
 
     def codes(self, rows=ROWS):
         """Draw new songs, as [column, row]."""
@@ -36,9 +38,7 @@ class Catalogue:
         return pa.table({"id": first_id + np.arange(codes.shape[1]), **columns})
 
     def playlist(self, codes, least=0.005, most=0.04, lengths=(3, 4), values=(2, 6)):
-        """Draw a rule of one scene's typical values in a few columns, which selects a share within the
-        bounds.
-        """
+        """Draw a rule of one scene's typical values in a few columns, until its share is in bounds."""
         while True:
             scene, rule = self.random.integers(SCENES), {}
             for column in self.random.permutation(len(SIZES))[: self.random.choice(lengths)].tolist():

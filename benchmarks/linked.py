@@ -9,7 +9,7 @@ from statistics import median
 import duckdb
 from scale import measured
 from speed import seconds
-from tasks import print_table
+from tasks import print_table, rounds
 
 import pcquery
 
@@ -81,9 +81,9 @@ def learn(path):
 
 
 def view_against_hand(engine, connection, view):
-    queries = [f"SELECT count(*), max(age) FROM ({each}) AS t" for each in (view, BY_HAND)]
+    queries = [f"SELECT count(*), max(age) FROM ({rows}) AS t" for rows in (view, BY_HAND)]
     times = [
-        [seconds(lambda q=query: connection.execute(q).fetchall(), 1) for query in queries] for _ in range(5)
+        [seconds(lambda q=query: connection.execute(q).fetchall(), 1) for query in queries] for _ in rounds(5)
     ]
     ours, by_hand = map(median, zip(*times, strict=True))
     return [engine, f"{ours:.2f}", f"{by_hand:.2f}", f"{ours / by_hand:.2f}"]
@@ -172,7 +172,7 @@ def main():
     parser.add_argument("--postgres", metavar="URL", help="a scratch server, to time the view there too")
     parser.add_argument("--spark", action="store_true", help="learn on the smallest shop in local Spark too")
     args = parser.parse_args()
-    paths = [shop(args.folder, each) for each in args.customers]
+    paths = [shop(args.folder, count) for count in args.customers]
     rows, concepts = zip(*map(learn, paths), strict=True)
     print_table(["customers", "seconds", "GiB", "F1"], rows)
     print(concepts[-1], end="\n\n")

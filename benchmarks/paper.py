@@ -88,7 +88,9 @@ def mean_ranks(results, measure, sign):
     """Draws of one class are not independent, so each class is ranked once, by its mean."""
     by_class = {}
     for task, found in results:
-        by_class.setdefault((task.name, task.label), []).append([each[measure] for each in found.values()])
+        by_class.setdefault((task.name, task.label), []).append(
+            [figures[measure] for figures in found.values()]
+        )
     scores = sign * np.array([np.mean(draws, axis=0) for draws in by_class.values()])[:, :, None]
     ranks = (scores.mT > scores).sum(axis=2) + ((scores.mT == scores).sum(axis=2) + 1) / 2
     methods = ranks.shape[1]
@@ -121,7 +123,7 @@ def plot(ranked, names, path):
 
 
 def main():
-    experiments = {each.__name__: each for each in (table1, table2, experiment3)}
+    experiments = {run.__name__: run for run in (table1, table2, experiment3)}
     parser = tasks.parser(__doc__, ["paper"], classes=3, draws=3)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--plot", type=Path, default=Path("ranks.png"), help="for experiment3")

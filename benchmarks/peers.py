@@ -62,7 +62,7 @@ class Peers(Bagging):
     def rocchio(self):
         """Flag the unlabeled rows that are nearer to their own prototype than to the examples'."""
         scale = np.maximum(self.unlabeled.max(axis=0), 1)
-        liked, rest = (_unit(each / scale) for each in (self.liked, self.unlabeled))
+        liked, rest = (_unit(rows / scale) for rows in (self.liked, self.unlabeled))
         centres = np.array([liked.mean(axis=0), rest.mean(axis=0)])
         return (rest @ _unit(4 * centres - centres[::-1]).T).argmax(axis=1) == 1
 

@@ -28,7 +28,7 @@ def measure(task):
     shorter = [[rule for rule in rules if rule.size <= cap] or rules[:1] or [concept.rule] for cap in CAPS]
     return {
         "pcquery": of_rule(concept.rule),
-        "shorter": [of_rule(each[-1]) for each in shorter],
+        "shorter": [of_rule(within[-1]) for within in shorter],
         "rocchio": of_tree(peers.tree(peers.rocchio())),
         "trees": [
             of_tree(peers.tree(slice(None), max_leaf_nodes=n, class_weight="balanced")) for n in LEAVES

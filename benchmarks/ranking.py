@@ -31,26 +31,23 @@ def measure(task):
         return average_precision_score(task.truth[: len(table)][fresh], np.asarray(scores)[fresh])
 
     def precision_of(card):
-        return precision(score_table(Score(decode_scorecard(card, codebook), rule), table))
+        rounded = decode_scorecard(points.round_to_points(tests, card), codebook)
+        return precision(score_table(Score(rounded, rule), table))
 
     def weights(most):
         return points.fit_weights(tests, target, most, min(len(chances.boxes), points.MAX_BRANCHES))
 
     figures = {"the rule alone": precision(mask(rule, table))}
     for most in LENGTHS:
-        figures[f"up to {most} conditions"] = precision_of(points.round_to_points(tests, weights(most)))
+        figures[f"up to {most} conditions"] = precision_of(weights(most))
     with (
         patch.multiple(least_squares, _CONDITION_PRICE=1e-6, _DETAIL_PRICE=0.0),
         patch.object(points, "_TOP_POINTS", 10_000),
     ):
-        figures[f"unpriced and unrounded: up to {UNPRICED}"] = precision_of(
-            points.round_to_points(tests, weights(UNPRICED))
-        )
+        figures[f"unpriced and unrounded: up to {UNPRICED}"] = precision_of(weights(UNPRICED))
     fits = points.fits_by_branches(tests, target, points.MAX_CONDITIONS)
     for count, fitted in enumerate(islice(fits, points.MAX_BRANCHES), 1):
-        figures[
-            f"{points.MAX_CONDITIONS} conditions, always {count} {'branches' if count > 1 else 'branch'}"
-        ] = precision_of(points.round_to_points(tests, fitted.card))
+        figures[f"always {count} branches" if count > 1 else "never a branch"] = precision_of(fitted.card)
     rivals = Peers(problem)
     figures["a forest of 300 trees"] = precision(
         rivals.forest_scores(rivals.features(codes_of(codebook, table)))[0]

@@ -64,9 +64,7 @@ CASES = [
 
 
 def numbers(frame, words=0):
-    """Keep numbers as they are, turn few categories into indicators, and prose into TF-IDF of so many
-    words.
-    """
+    """Keep numbers, turn few categories into indicators, and turn prose into TF-IDF of `words` words."""
     parts = [frame.select_dtypes(["number", "bool"]).astype("float32")]
     for name in frame.select_dtypes(exclude=["number", "bool", "datetime"]):
         cells = frame[name].fillna("").astype(str)
@@ -98,7 +96,7 @@ def wide(connection, table, links, seen=()):
 def measure(folder, case, draws):
     path = folder / case.data
     links = (path / "links.txt").read_text().split() if path.is_dir() else []
-    links = [each for each in links if each.partition(".")[0] not in case.answers.split()]
+    links = [link for link in links if link.partition(".")[0] not in case.answers.split()]
     with duckdb.connect() as connection:
         for file in path.glob("*.parquet") if path.is_dir() else [path.with_suffix(".parquet")]:
             connection.read_parquet(str(file)).create(file.stem)
@@ -106,7 +104,7 @@ def measure(folder, case, draws):
         for name in case.answers.split():
             is_column = name in connection.table(case.table).columns
             connection.sql(f"ALTER TABLE {case.table} DROP {name}" if is_column else f"DROP TABLE {name}")
-        rows, features = wide(connection, case.table, [each.replace("=", ".").split(".") for each in links])
+        rows, features = wide(connection, case.table, [link.replace("=", ".").split(".") for link in links])
         features, keys = features.fillna(0).to_numpy(np.float32), rows[case.key]
 
         def f1(selected):
@@ -135,7 +133,7 @@ def main():
     for case in CASES:
         if (args.folder / case.data).is_dir() or (args.folder / f"{case.data}.parquet").is_file():
             found.setdefault(case.data, []).extend(measure(args.folder, case, args.draws))
-    means = {data: np.mean(each, axis=0) for data, each in found.items()}
+    means = {data: np.mean(draws, axis=0) for data, draws in found.items()}
     rows = [
         [data, len(found[data]), f"{ours:.3f} ({size:.0f})", f"{stored:.3f}", f"{forest:.3f}"]
         for data, (ours, size, stored, forest) in means.items()

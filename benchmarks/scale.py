@@ -11,7 +11,7 @@ from statistics import median
 import duckdb
 from catalogue import ROWS, Catalogue, as_sql
 from speed import seconds
-from tasks import print_table
+from tasks import print_table, rounds
 
 import pcquery
 
@@ -75,11 +75,12 @@ def view(path, truth):
             for rows in ("learned WHERE", f"big.songs WHERE {truth} AND")
         ]
         times = [
-            [seconds(lambda q=query: connection.sql(q).fetchall(), 1) for query in queries] for _ in range(15)
+            [seconds(lambda q=query: connection.sql(q).fetchall(), 1) for query in queries]
+            for _ in rounds(15)
         ]
         plan = connection.sql(f"EXPLAIN (FORMAT json) {queries[0]}").fetchall()[0][1]
     pushed = f"id<{50 * ROWS}" in plan.partition('"Filters"')[2].replace(" ", "")
-    figures = (f"{median(each):.3f}" for each in zip(*times, strict=True))
+    figures = (f"{median(taken):.3f}" for taken in zip(*times, strict=True))
     print_table(["the view, seconds", "by hand", "filter pushed into the scan"], [[*figures, pushed]])
 
 
@@ -108,7 +109,7 @@ def top(path):
     with duckdb.connect(path, read_only=True) as connection:
         runs = [lambda q=query: connection.sql(q).fetchall() for query in queries]
         assert runs[0]() == runs[1]()
-        ours, theirs = map(median, zip(*([seconds(run, 1) for run in runs] for _ in range(5)), strict=True))
+        ours, theirs = map(median, zip(*([seconds(run, 1) for run in runs] for _ in rounds(5)), strict=True))
     row = [len(card.all_lines), f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]
     print_table(["conditions", "the top 500, seconds", "by hand", "ratio"], [row])
 
@@ -125,7 +126,7 @@ def main():
     common = as_sql(catalogue.playlist(codes, least=0.01, most=0.03))
     rare = [
         as_sql(catalogue.playlist(codes, 0.00008, 0.00012, lengths=(4, 5, 6), values=(1, 3)))
-        for _ in range(3)
+        for _ in rounds(3)
     ]
     paths = {times: folder / f"catalogue{times}.duckdb" for times in args.times}
     for times, path in paths.items():
@@ -133,13 +134,15 @@ def main():
             build(path, times)
     rows = []
     for times, truth, count in (
-        *((longest, each, 100) for each in rare),
-        *((each, common, 200) for each in args.times),
+        *((longest, truth, 100) for truth in rare),
+        *((times, common, 200) for times in args.times),
     ):
-        runs = sorted(learn(paths[times], truth, count) for _ in range(3 if truth == common else 1))
+        runs = sorted(learn(paths[times], truth, count) for _ in rounds(3 if truth == common else 1))
         took, peak, f1, share = runs[len(runs) // 2]
         rows.append([f"{times * ROWS:,}", f"{share:.3%}", count, f"{took:.1f}", f"{peak:.2f}", f"{f1:.3f}"])
-    print_table(["rows", "concept", "examples", "seconds", "GiB", "F1"], rows[3:] + rows[:3])
+    print_table(
+        ["rows", "concept", "examples", "seconds", "GiB", "F1"], rows[len(rare) :] + rows[: len(rare)]
+    )
     view(paths[longest], common)
     top(paths[longest])
 

@@ -1,10 +1,16 @@
-"""Run every benchmark on small made-up tables, to see that it still runs. The figures mean nothing."""
+"""Run every benchmark on small made-up tables, to see that it still runs. The figures mean nothing.
+
+To be quick, they all run in this process, and nothing is repeated. Spark and a first run's compiling are
+left to the tests.
+"""
 
 import os
-import subprocess
 import sys
 import tempfile
+from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +31,7 @@ RUNS = [
     f"ranking.py {TASKS}",
     "reach.py . --draws 1",
     "scale.py . --times 1 10",
-    "speed.py peers growth text stream score start command segments spark",
+    "speed.py peers growth text stream score start command segments",
     f"steadiness.py {TASKS}",
     f"trust.py {TASKS}",
 ]
@@ -40,7 +46,7 @@ def make_tables(folder, rows=1500):
         pa.table({"id": range(rows), "size": size, "kind": kind, "label": label}), folder / "adult.parquet"
     )
     (folder / "text").mkdir()
-    notes = [f"a study of {each} in mice" for each in random.choice([f"word{n}" for n in range(60)], rows)]
+    notes = [f"a study of {word} in mice" for word in random.choice([f"word{n}" for n in range(60)], rows)]
     included = [int("word1" in note) for note in notes]
     pq.write_table(
         pa.table({"id": range(rows), "kind": kind, "note": notes, "included": included}),
@@ -57,12 +63,14 @@ def main():
     here = Path(__file__).resolve().parent
     if forgotten := {path.name for path in here.glob("*.py")} - HELPERS - {run.split()[0] for run in RUNS}:
         raise SystemExit(f"Add {', '.join(sorted(forgotten))} to RUNS.")
-    with tempfile.TemporaryDirectory() as folder:
+    os.environ.update(CATALOGUE_ROWS="20000", BENCHMARK_SMOKE="1")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         make_tables(Path(folder))
-        environment = {**os.environ, "CATALOGUE_ROWS": "20000", "SPARK_LOCAL_IP": "127.0.0.1"}
         for script, *words in map(str.split, RUNS):
             print(script, *words, flush=True)
-            subprocess.run([sys.executable, here / script, *words], cwd=folder, env=environment, check=True)
+            with patch.object(sys, "argv", [script, *words]), patch.dict(os.environ):
+                if import_module(script.removesuffix(".py")).main():
+                    raise SystemExit(f"{script} failed.")
 
 
 if __name__ == "__main__":

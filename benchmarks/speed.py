@@ -26,7 +26,7 @@ warnings.simplefilter("ignore")
 
 
 def seconds(run, repeats=3):
-    return median(timeit.repeat(run, number=1, repeat=repeats))
+    return median(timeit.repeat(run, number=1, repeat=len(tasks.rounds(repeats))))
 
 
 def planted(count=200, sizes=SIZES):
@@ -37,9 +37,7 @@ def planted(count=200, sizes=SIZES):
 
 
 def peers():
-    """Time a warm `learn` against the Rocchio tree. The tree's times leave its encoding out; pcquery's do
-    not.
-    """
+    """Time a warm `learn`, encoding included, against the Rocchio tree on ready features."""
     from peers import Peers, codes_of
 
     rows = []
@@ -71,7 +69,7 @@ def growth():
 def text():
     """Time learning on messages of 15 words, in DuckDB. The concept is two of the words."""
     random, rows = np.random.default_rng(0), []
-    words = pa.array(["".join(each) for each in random.choice(list("bdklmnprstaeiou"), (5000, 6))])
+    words = pa.array(["".join(letters) for letters in random.choice(list("bdklmnprstaeiou"), (5000, 6))])
     odds = 1 / np.arange(10, 10 + len(words))
     for count in ROWS // 6, 10 * (ROWS // 6):
         drawn = random.choice(len(words), (count, 15), p=odds / odds.sum())
@@ -96,7 +94,9 @@ def stream():
 
     def by_hand():
         for batch in reader():
-            yield batch.filter(reduce(pc.and_, (pc.is_in(batch[name], each) for name, each in sets.items())))
+            yield batch.filter(
+                reduce(pc.and_, (pc.is_in(batch[name], values) for name, values in sets.items()))
+            )
 
     rows = []
     for name, filtered in ("by hand", by_hand), ("`concept.filter`", lambda: concept.filter(reader())):
@@ -143,7 +143,7 @@ def score():
             lambda: by_hand(long),
         ),
     ):
-        ours, other = np.median([[seconds(run, 1) for run in runs] for _ in range(11)], axis=0)
+        ours, other = np.median([[seconds(run, 1) for run in runs] for _ in tasks.rounds(11)], axis=0)
         rows.append([name, f"{ours:.2f}", f"{other:.2f}", f"{ours / other:.2f}"])
     tasks.print_table([f"{len(card.all_lines)} conditions", "seconds", "the other", "ratio"], rows)
 
@@ -154,7 +154,7 @@ def start():
         with duckdb.connect(f"{folder}/db.duckdb") as connection:
             connection.from_arrow(table).create("songs")
         Path(folder, "liked.txt").write_text("\n".join(map(str, liked)))
-        environment = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/empty"}
+        environment = None if tasks.IS_SMOKE_RUN else {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/empty"}
         learn, rows = "learn db.duckdb songs --positives liked.txt --key id --view v --replace -o v.json", []
         for name, words, repeats in (
             ("the first `learn`, which compiles", learn, 1),
@@ -180,11 +180,14 @@ def command():
             connection.from_arrow(table).create("songs")
         Path(folder, "liked.txt").write_text("\n".join(map(str, liked)))
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-        times = [[seconds(partial(run, [sys.executable, *each]), 1) for each in commands] for _ in range(9)]
+        times = [
+            [seconds(partial(run, [sys.executable, *words]), 1) for words in commands]
+            for _ in tasks.rounds(9)
+        ]
     imports, whole = np.median(times, axis=0)
     tasks.print_table(
         ["importing the libraries", "`pcquery learn`", "ratio"],
-        [[f"{each:.2f}" for each in (imports, whole, whole / imports)]],
+        [[f"{figure:.2f}" for figure in (imports, whole, whole / imports)]],
     )
 
 
@@ -192,7 +195,9 @@ def segments():
     """Time ten views made by one command, and by ten."""
     catalogue = Catalogue()
     codes = catalogue.codes()
-    seeds = {f"s{n}": np.flatnonzero(selects(catalogue.playlist(codes), codes))[:40] for n in range(10)}
+    seeds = {
+        f"s{n}": np.flatnonzero(selects(catalogue.playlist(codes), codes))[:40] for n in tasks.rounds(10)
+    }
     with tempfile.TemporaryDirectory() as folder:
         with duckdb.connect(f"{folder}/db.duckdb") as connection:
             connection.from_arrow(catalogue.table(codes)).create("songs")
@@ -209,7 +214,7 @@ def segments():
         ten = seconds(lambda: [learn(f"{name}.txt --view {name}") for name in seeds], 1)
     tasks.print_table(
         ["ten segments, seconds", "ten commands", "ratio"],
-        [[f"{each:.2f}" for each in (one, ten, one / ten)]],
+        [[f"{figure:.2f}" for figure in (one, ten, one / ten)]],
     )
 
 
@@ -243,7 +248,7 @@ def spark():
 
 def main():
     parts = {
-        each.__name__: each for each in (peers, growth, text, stream, score, start, command, segments, spark)
+        part.__name__: part for part in (peers, growth, text, stream, score, start, command, segments, spark)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

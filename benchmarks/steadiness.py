@@ -70,7 +70,8 @@ def measure(task):
         def followed(truth, **request):
             weeks.db.create_view("v", weeks.concept, replace=True)
             return [
-                weeks.f1(each, truth) for each in (weeks.refined(**request), weeks.afresh(), weeks.concept)
+                weeks.f1(concept, truth)
+                for concept in (weeks.refined(**request), weeks.afresh(), weeks.concept)
             ]
 
         weeks.like(sorted({*task.positives, *replace(task, examples="60", seed=task.seed + 9).positives}))
@@ -100,8 +101,10 @@ def main():
         "other": "the examples are of another class: F1 for that",
         "table": "the examples' rows change to another class: F1 for that",
     }
-    rows = [[label, *(f"{each:.3f}" for each in tasks.mean(results, what))] for what, label in labels.items()]
-    rows[:1] = [[*rows[0], "1"], ["the least of any step", *(f"{each:.3f}" for each in least), "1"]]
+    rows = [
+        [label, *(f"{figure:.3f}" for figure in tasks.mean(results, what))] for what, label in labels.items()
+    ]
+    rows[:1] = [[*rows[0], "1"], ["the least of any step", *(f"{figure:.3f}" for figure in least), "1"]]
     tasks.print_table([f"over {len(results)} tasks", "`refine`", "learning afresh", "the first rule"], rows)
 
 

@@ -32,6 +32,7 @@ SUITES = {
     "business": ["adult", "bank_marketing", "letter", "covertype_sample"],
 }
 _SCORED_ROWS = 60_000
+IS_SMOKE_RUN = bool(os.environ.get("BENCHMARK_SMOKE"))  # see smoke.py
 
 warnings.simplefilter("ignore")
 
@@ -68,7 +69,9 @@ class Task:
     def other_class(self):
         """Return the task of the class that shares the fewest rows with this one."""
         classes = _classes(self.folder, self.name)[1]
-        return replace(self, label=min(sorted(classes), key=lambda each: (classes[each] & self.truth).sum()))
+        return replace(
+            self, label=min(sorted(classes), key=lambda label: (classes[label] & self.truth).sum())
+        )
 
     def f1(self, selected):
         selected, truth = np.asarray(selected), self.truth[:_SCORED_ROWS]
@@ -145,11 +148,16 @@ def mean(results, what, names=None, examples=None):
     for task, found in results:
         if task.name in (names or [task.name]) and examples in (None, task.examples):
             by_table.setdefault(task.name, []).append(found[what])
-    return np.mean([np.mean(each, axis=0) for each in by_table.values()], axis=0)
+    return np.mean([np.mean(figures, axis=0) for figures in by_table.values()], axis=0)
 
 
 def suites_in(results):
     return {suite: names for suite, names in SUITES.items() if any(task.name in names for task, _ in results)}
+
+
+def rounds(count):
+    """Count the rounds of a timing, of which a smoke run has only one."""
+    return range(1 if IS_SMOKE_RUN else count)
 
 
 def print_table(header, rows):

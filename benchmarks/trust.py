@@ -56,8 +56,8 @@ def main():
     tasks.print_table(
         [f"over {len(results)} tasks", "mean", "standard error"],
         [
-            [what, f"{each.mean():.3f}", f"{each.std() / len(each) ** 0.5:.3f}"]
-            for what, each in columns.items()
+            [what, f"{values.mean():.3f}", f"{values.std() / len(values) ** 0.5:.3f}"]
+            for what, values in columns.items()
         ],
     )
 

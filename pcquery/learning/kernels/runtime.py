@@ -75,9 +75,7 @@ class Kernel:
             self._stop_caching()
 
     def __call__(self, *arguments: Any) -> Any:
-        """Run the kernel. It raises nothing itself, so an error means that the cache failed before it
-        started.
-        """
+        """Run the kernel. It raises nothing itself, so any error comes from the cache, before it starts."""
         for remedy in (self._empty_cache, self._stop_caching):
             try:
                 return self.compiled(*arguments)

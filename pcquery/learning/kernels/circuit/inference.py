@@ -1,5 +1,4 @@
-"""Running a circuit on rows: their likelihood, their flows through its edges, and EM, which learns from
-those.
+"""Running a circuit on rows: their likelihood, their flows through its edges, and learning by EM.
 
 Rows go through the kernels in blocks, rows innermost, so that every inner loop is a vector loop of a fixed
 length. Values are float32 in linear space, and each product is rescaled so that a wide table cannot
@@ -199,9 +198,7 @@ def _aligned_zeros(*shape: int) -> NDArray[np.float32]:
 
 
 def _split_rows(codes: Codes) -> list[range]:
-    """Split the rows into whole blocks. The split ignores the thread count, so that sums never depend on
-    it.
-    """
+    """Split the rows into whole blocks, whatever the thread count, so that sums never depend on it."""
     variables, rows = codes.shape
     step = _BLOCK * -(-max(rows // _MAX_TASKS + 1, _LEAST_CELLS_A_TASK // variables) // _BLOCK)
     return [range(first, min(first + step, rows)) for first in range(0, max(rows, 1), step)]

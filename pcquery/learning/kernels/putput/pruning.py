@@ -244,9 +244,7 @@ def _sweep(support: Support, region: Region, bound: float | None) -> bool:
 
 
 def _sibling_and_child_rows(support: Support, region: Region) -> tuple[Bits, Bits]:
-    """Return, for each variable, the rows that all its later siblings cover, and those that all its
-    children do.
-    """
+    """Return the rows that all of each variable's later siblings cover, and that all its children do."""
     sums = _subtree_rows(support, region.by_code)
     later, children = np.empty_like(sums), np.full((len(sums) + 1, *sums.shape[1:]), ALL)
     for variable in support.tree.order[::-1]:

@@ -1,4 +1,4 @@
-"""From each row's chance of belonging to a scorecard: a few conditions with whole points.
+"""Turning each row's chance of belonging into a scorecard: a few conditions with whole points.
 
 The rule says only whether a row is in, so the order of the rows needs a model of its own. The conditions
 are fitted to the rows' log odds. One sum of points cannot say "this or that", so a concept that looks like
@@ -74,9 +74,7 @@ class RankingTarget:
         return cls(plain.chances, plain.shares, _FOREST_SHARE * (1 - chances.box_weight) * ratio * forest)
 
     def values(self, explained: Doubles | float = 1.0) -> Doubles:
-        """Return the rows' log odds. For one branch, `explained` is the share of each chance that is due to
-        it.
-        """
+        """Return the rows' log odds. For one branch, `explained` is its share of each row's chance."""
         own = self.chances * explained
         return np.log((own + _SMOOTHING * self._mean) / (1 + _SMOOTHING - np.minimum(own, 1))) + self.extra
 
@@ -172,8 +170,7 @@ def _least_points(test: CodeTest, domains: Domains) -> int:
 
 
 def _split_heaviest_branch(rows: CandidateTests, chances: Doubles, shares: Doubles) -> Doubles:
-    """Split the heaviest branch in two, and refine all the branches by EM as a mixture of factorised
-    models.
+    """Split the heaviest branch in two, and refine all the branches by EM, as a mixture.
 
     `shares` and the result say how much of each row a branch explains, as [branch, row].
     """

@@ -137,9 +137,7 @@ class BoxFitter:
         return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
     def _splits(self, search: LocalSearch, used: Flags, boxes: Terms) -> Iterator[Terms]:
-        """Yield the rule with one box split in two, each fitted to part of the examples that no other
-        holds.
-        """
+        """Yield the rule with one box split in two. Each half gets some examples that no other box holds."""
         for place in range(max(1, len(boxes))):
             rest = boxes[:place] + boxes[place + 1 :]
             own = used & ~self.space.flags(search.rows(rest))[: len(used)]

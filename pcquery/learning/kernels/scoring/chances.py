@@ -149,8 +149,8 @@ def estimate_chances(problem: Problem, seed: int) -> Chances:
             wait_until_compiled()
             return fit_score_model(rows)
 
-        (by_boxes, boxes), by_score = run_side_by_side(lambda: fit_box_model(rows), fit_when_compiled)
-    return mix_models(rows, by_boxes, boxes, by_score)
+        box_model, by_score = run_side_by_side(lambda: fit_box_model(rows), fit_when_compiled)
+    return mix_models(rows, *box_model, by_score)
 
 
 def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Terms]:
@@ -213,9 +213,7 @@ def best_cut(chances: Doubles, shares: Doubles, concept_share: float) -> float:
 
 
 def fidelity(chances: Chances, cut: float, selected: Flags) -> float:
-    """Return the F1 of the selected rows against the high-probability region, where the chance reaches the
-    cut.
-    """
+    """Return the F1 of the selected rows against the high-probability region, which is above the cut."""
     shares, region = chances.rows.space.weights["table"], chances.values >= cut
     both = shares[region].sum() + shares[selected].sum()
     return min(1.0, float(2 * shares[region & selected].sum() / both)) if both else 0.0

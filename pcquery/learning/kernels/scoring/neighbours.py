@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcquery.learning.kernels.bitsets import first_row
 from pcquery.learning.kernels.codes import Codes, Doubles, Ints, Singles
-from pcquery.learning.kernels.runtime import kernel, map_in_threads
+from pcquery.learning.kernels.runtime import helper, kernel, map_in_threads
 
 NEIGHBOURS = 10
 ROUNDS = 4  # of smoothing, each of which reaches one neighbour further
 _CANDIDATES = 4000  # rows among which neighbours are sought; the time is in proportion
 _ROWS_A_TASK = 2048
-_STRETCH = 32  # candidates that are ruled out at once, by one vector comparison
-_BITS = np.uint32(1) << np.arange(_STRETCH, dtype=np.uint32)
+# So many candidates are ruled out at once, by one vector comparison. The kernels take this number from the
+# length of an array, since a short loop of constant length would be unrolled rather than vectorised.
+_STRETCH = 32
 
 # The neighbours' weight in a score falls with the examples, from 0.53 at 20. Past 100 it gains nothing.
 _WEIGHT_SCALE = 32
@@ -34,6 +34,7 @@ class NeighbourScratch(NamedTuple):
     matches: NDArray[np.uint16]  # how many codes each candidate shares with the row at hand
     likeness: Singles  # of each candidate
     best: Singles  # of the neighbours so far
+    maxima: Singles  # of the likeness, at each place in a stretch
 
 
 def neighbour_weight(examples: float) -> float:
@@ -60,6 +61,7 @@ def nearest_neighbours(codes: Codes, first: int) -> Ints:
             matches=np.zeros(len(places), np.uint16),
             likeness=np.full(len(places) + _STRETCH, -np.inf, np.float32),
             best=np.zeros(found.shape[1], np.float32),
+            maxima=np.zeros(_STRETCH, np.float32),
         )
         _nearest(codes[:, rows].copy(), usual[rows] - mean, candidates, scratch, found[rows])
 
@@ -95,7 +97,7 @@ def _nearest(
 
     `own` is how many more matches than usual each row has with a random one.
     """
-    (others, usual, scales), (matches, likeness, best) = candidates, scratch
+    (others, usual, scales), (matches, likeness, best, maxima) = candidates, scratch
     for row in range(len(found)):
         for other in range(len(matches)):
             matches[other] = 0
@@ -116,21 +118,39 @@ def _nearest(
             likeness[other] = (np.float32(matches[other]) - mine - usual[other]) * scales[other]
         for place in range(len(best)):
             best[place] = -np.inf
-        least = best[0]
-        for start in range(0, len(matches), _STRETCH):
-            bits = np.uint32(0)  # one for each candidate of the stretch
-            for step in range(_STRETCH):
-                bits = np.uint32(
-                    bits | (_BITS[step] if likeness[np.uint64(start + step)] > least else np.uint32(0))
-                )
-            better = np.uint64(bits)
-            while better:
-                other = np.uint64(start) + first_row(0, better)
-                better &= better - np.uint64(1)
+        least = _lower_bound(likeness, len(matches), len(best), maxima)
+        for start in range(0, len(matches), len(maxima)):
+            any_better = False
+            for step in range(len(maxima)):
+                any_better |= likeness[np.uint64(start + step)] > least
+            for step in range(len(maxima) if any_better else 0):
+                other = np.uint64(start + step)
                 if likeness[other] > least:
                     place = len(best) - 1
                     while place and best[place - 1] < likeness[other]:
                         best[place], found[row, place] = best[place - 1], found[row, place - 1]
                         place -= 1
                     best[place], found[row, place] = likeness[other], other
-                    least = best[len(best) - 1]
+                    least = max(least, best[len(best) - 1])
+
+
+@helper
+def _lower_bound(likeness: Singles, count: int, wanted: int, maxima: Singles) -> np.float32:
+    """Return a likeness that `wanted` candidates exceed, and few more, so that few need to be sorted.
+
+    Each of the maxima belongs to another candidate, so the largest that `wanted` of them exceed will do.
+    """
+    for step in range(len(maxima)):
+        maxima[step] = -np.inf
+    for start in range(0, count, len(maxima)):
+        for step in range(len(maxima)):
+            value = likeness[np.uint64(start + step)]
+            maxima[step] = max(maxima[step], value)
+    bound = np.float32(-np.inf)
+    for step in range(len(maxima)):
+        above = 0
+        for other in range(len(maxima)):
+            above += maxima[other] > maxima[step]
+        if above >= wanted and maxima[step] > bound:
+            bound = maxima[step]
+    return bound

@@ -1,5 +1,4 @@
-"""Choosing the rows that every model scores: the labelled ones, and a weighted sample that stands for the
-table.
+"""Choosing the rows that every model scores: the labelled ones, and a weighted sample of the table.
 
 Most of a uniform sample is far from the concept, and would only cost time. So it is thinned by a quick
 score, from a factorised circuit of the examples, and the rows that are kept stand for those that are not.

@@ -10,11 +10,7 @@ from operator import add
 
 import numpy as np
 
-from pcquery.learning.kernels.circuit.inference import (
-    fit_circuit,
-    log_likelihood,
-    train_circuit,
-)
+from pcquery.learning.kernels.circuit.inference import fit_circuit, log_likelihood, train_circuit
 from pcquery.learning.kernels.ranks import normal_scores
 from pcquery.learning.kernels.scoring.folds import CrossValidated
 from pcquery.learning.kernels.scoring.forest import forest_scores

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pcquery.learning.kernels.codes import Doubles, Flags
 from pcquery.learning.kernels.search.climbing import LocalSearch, length
 from pcquery.learning.kernels.search.scan import Objective
@@ -87,7 +89,7 @@ class Distiller:
         weights["positive"] = (1 - own) * expected / expected.sum()
         weights["positive"][: len(target.examples)] += own * target.examples / n
         penalty = _NEGATIVE_PENALTY if may_exclude_by_key else _UNLISTED_NEGATIVE_PENALTY
-        weights["negative"] = _REFUSAL_PENALTY * (weights["negative"] > 0)
+        weights["negative"] = np.where(weights["negative"] > 0, _REFUSAL_PENALTY, 0)
         weights["negative"][target.negatives] = penalty * min(1, _FULLY_PENALISED / max(negatives, 1))
 
         purity = _PURITY_LIMIT * n**_PURITY_EXPONENT / (n**_PURITY_EXPONENT + _PURITY_DAMPING)
@@ -175,9 +177,7 @@ class Pruner:
 
     @classmethod
     def of(cls, space: SearchSpace, examples: Doubles, box_weight: float) -> "Pruner":
-        """`examples` says how much each of the first rows counts. Any answers have their weights in
-        `space`.
-        """
+        """Weigh the first rows as `examples` says. Any answers have their weights in `space` already."""
         weights = space.copy_weights()
         total = examples.sum() + weights["positive"].sum()
         weights["positive"][: len(examples)] = examples

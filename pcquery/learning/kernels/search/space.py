@@ -123,7 +123,7 @@ class SearchSpace:
     def __init__(
         self, codes: Codes, weights: Weights, domains: Domains, costs: Doubles, labelled: int = 0
     ) -> None:
-        """The first `labelled` rows are the examples and the like, and the rest are the table's sample."""
+        """Index the rows. The first `labelled` are the examples and the like, and the rest the sample."""
         self.codes, self.weights, self.domains, self.costs = codes, weights, domains, costs
         self.everything: RowSet = (1 << codes.shape[1]) - 1
         offsets = domains.offsets
@@ -260,7 +260,7 @@ class SearchSpace:
             return naming + OPEN_COST if test.lacking else naming
         if bins:
             edges = (test.codes ^ test.codes << 1) & (1 << bins) - 1
-            return costs[members(edges)].sum() + MISSING_COST * (test.codes >> bins)
+            return costs[members(edges)].sum() + (MISSING_COST if test.codes >> bins else 0.0)
         named = costs[codes].sum()
         taking = set_cost(size, len(codes)) + named
         refusing = set_cost(size, size - len(codes)) + costs[:size].sum() - named + OPEN_COST
