@@ -23,6 +23,7 @@ from pcquery import Database
 from pcquery.arrow.arrays import column_type
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
+from pcquery.service.workspace import Workspace
 from pcquery.views.catalog import Views
 
 FILES = ("duckdb", "sqlite")
@@ -244,4 +245,4 @@ def opened(target):
 
 def database_on(backend):
     """Return the public API on a backend that the test holds too."""
-    return Database(backend)
+    return Database(Workspace(backend))
