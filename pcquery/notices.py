@@ -80,8 +80,8 @@ def operation(name: str, **options: object) -> str:
     """Spell a call such as ``refine(undo=True)``. A reader of SQL is given the shell's command."""
     reader = current_reader()
     if reader == "python":
-        return f"{name}({', '.join(_spelled(reader, *each) for each in options.items())})"
-    words = [name.replace("_", "-"), *(_spelled("shell", *each) for each in options.items())]
+        return f"{name}({', '.join(_spelled(reader, *pair) for pair in options.items())})"
+    words = [name.replace("_", "-"), *(_spelled("shell", *pair) for pair in options.items())]
     return " ".join(["pcquery", *words] if reader == "sql" else words)
 
 

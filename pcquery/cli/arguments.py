@@ -79,7 +79,7 @@ def _flag(name: str, declared: Declaration) -> Callable[[Command], Command]:
 
 
 def _split_names(context: click.Context, flag: click.Parameter, given: Sequence[str]) -> list[str]:
-    """A flag may be repeated, or list names with commas. Double quotes keep a comma in a name."""
+    """Split the names of a repeated flag at their commas. Double quotes keep a comma in a name."""
     try:
         return [name for text in given for name in next(csv.reader([text], skipinitialspace=True)) if name]
     except csv.Error:

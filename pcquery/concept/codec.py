@@ -46,13 +46,13 @@ def to_json_value(value: Any) -> Any:
     for tag, (kind, write, _) in _TAGGED.items():
         if isinstance(value, kind):
             return {tag: write(value)}
-    return to_json_value(value.item())  # a numpy number
+    return to_json_value(value.item())  # It is a numpy number.
 
 
 def from_json_value(node: Any, annotation: Any) -> Any:
     """Convert a JSON value to the annotated type, or raise a `DamageError` that says where it is wrong."""
     try:
-        json.dumps(node, ensure_ascii=False).encode()  # half a surrogate pair is JSON, but no text
+        json.dumps(node, ensure_ascii=False).encode()  # Half a surrogate pair is JSON, but no text.
         return _built(msgspec.convert(node, _schema(annotation)))
     except msgspec.ValidationError as error:
         raise DamageError(str(error)[:200].replace("`", "'")) from None
@@ -69,7 +69,7 @@ def _schema(annotation: Any) -> Any:
     if origin is tuple:
         return origin[tuple(map(_schema, arguments))]
     if origin is UnionType:
-        if Decimal in arguments:  # any value of a cell
+        if Decimal in arguments:  # This is the union of all values that a cell can have.
             return str | bool | int | float | _TaggedValue | (None if type(None) in arguments else str)
         return reduce(or_, map(_schema, arguments))
     if annotation is float:

@@ -220,7 +220,7 @@ def _folder(path: str | os.PathLike[str]) -> str:
 def _relative(file: str, folder: str) -> str:
     try:
         return Path(os.path.relpath(file, folder)).as_posix()
-    except ValueError:  # on another drive
+    except ValueError:  # The file is on another drive.
         return file
 
 

@@ -63,14 +63,17 @@ def _rule(node: dict[str, Any]) -> dict[str, Any]:
         return {**condition, "feature": names.get(column, column)}
 
     clauses = from_json_value(node["clauses"], list[list[dict[str, Any]]])
-    return {"clauses": [list(map(on_feature, each)) for each in clauses], "features": to_json_value(features)}
+    return {
+        "clauses": [list(map(on_feature, clause)) for clause in clauses],
+        "features": to_json_value(features),
+    }
 
 
 def _options(node: Any) -> Any:
     try:
         return to_json_value(Options.of(**node)) if node else node
     except (TypeError, ValueError):
-        return node  # decoding will say what is wrong with them
+        return node  # Decoding will say what is wrong with them.
 
 
 @dataclass(frozen=True)
@@ -181,7 +184,7 @@ def _contradicts_itself(concept: ConceptData) -> bool:
     origin, others = concept.origin, concept.report.alternatives
     if origin.uncorrected is not None:
         named = {*origin.corrections.added.columns, *origin.corrections.removed.columns}
-        keys = [each for each in concept.rule.features if each.name in named]
+        keys = [feature for feature in concept.rule.features if feature.name in named]
         if not all(
             can_name(concept.rule, rows) for rows in (origin.corrections.added, origin.corrections.removed)
         ):

@@ -13,9 +13,10 @@ from pcquery.rules.scorecard import Scorecard
 
 @dataclass(frozen=True)
 class Matching:
-    """How a list of examples met the table. `matched` counts entries of the list, not rows.
+    """A matching says how a list of examples met the table. `matched` counts entries of the list, not rows.
 
-    An ambiguous entry fits several rows that are not one thing. Like a missed one, it is named and not used.
+    An ambiguous entry fits several rows that are not one thing. Like a missed one, it is named and not
+    used.
     """
 
     given: int = 0
@@ -23,9 +24,9 @@ class Matching:
     missed: tuple[str, ...] = ()
     ambiguous: tuple[str, ...] = ()
     _: KW_ONLY
-    on: tuple[str, ...] = field(default=(), compare=False)  # the table's columns that it was matched on
-    heading: str = field(default="", compare=False)  # the list's own column, where that has another name
-    lines: tuple[int, ...] = field(default=(), compare=False)  # in a file: of the missed, then the ambiguous
+    on: tuple[str, ...] = field(default=(), compare=False)  # It was matched on these columns.
+    heading: str = field(default="", compare=False)  # The list had another name for that column.
+    lines: tuple[int, ...] = field(default=(), compare=False)  # The unused entries are on these lines.
 
     def faults(self) -> list[tuple[str, list[str]]]:
         """Return each kind of entry that was not used, with those entries as a message quotes them."""
@@ -33,7 +34,7 @@ class Matching:
         if len(self.lines) == len(entries):
             entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
         kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
-        return [each for each in kinds if each[1]]
+        return [(kind, quoted) for kind, quoted in kinds if quoted]
 
 
 @dataclass(frozen=True)
@@ -52,32 +53,35 @@ class ScoreCurve:
 
     shares: tuple[float, ...]
     scores: tuple[float, ...]
-    recalls: tuple[float, ...]  # of the held-out examples, at each share
+    recalls: tuple[float, ...]  # So many of the held-out examples lie within each share.
     threshold: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """What learning measured. Examples cannot show precision; that takes an `Audit`."""
+    """A report holds what learning measured. docs/concept-format.md describes each field.
 
-    rows: int = 0  # in the population
-    selected: int = 0  # by the rule
-    in_view: int | None = None  # where a `Ranking` makes the view's rows other than the rule's
+    Examples cannot show precision; that takes an `Audit`.
+    """
+
+    rows: int = 0
+    selected: int = 0
+    in_view: int | None = None
     examples: int = 0
-    groups: int | None = None  # that the examples come in, if they do
-    grouped_by: tuple[str, ...] = ()  # the columns that a group shares; none for copies of one row
-    covered: int = 0  # examples that the rule selects
-    recall: float | None = None  # estimated, of all the rows that belong
-    recall_interval: tuple[float, float] | None = None  # 90%
-    fidelity: float | None = None  # F1 against the model's high-probability rows
+    groups: int | None = None
+    grouped_by: tuple[str, ...] = ()
+    covered: int = 0
+    recall: float | None = None
+    recall_interval: tuple[float, float] | None = None
+    fidelity: float | None = None
     beyond_chance: bool = True
     alternatives: tuple[Alternative, ...] = ()
     matching: Matching = field(default_factory=Matching)
     negative_matching: Matching | None = None
-    left_out: tuple[tuple[str, str], ...] = ()  # column, reason
-    links: tuple[Link, ...] = ()  # that learning followed
-    skipped: tuple[tuple[str, str], ...] = ()  # linked table, reason
-    unread: tuple[str, ...] = ()  # tables that seem linked, where `related` was not asked for
+    left_out: tuple[tuple[str, str], ...] = ()
+    links: tuple[Link, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = ()
+    unread: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     curve: ScoreCurve | None = field(default=None, repr=False)
 
@@ -106,9 +110,9 @@ class ExampleSource:
     """Where the examples were read from, so that they can be read again."""
 
     form: Literal["table", "query", "where", "file"] = "table"
-    text: str = ""  # the name, the SQL or the path
+    text: str = ""  # It is the name, the SQL or the path.
     encoding: str | None = None
-    by: str | None = None  # the column by which one segment of them was taken
+    by: str | None = None  # One segment of them was taken by this column.
     segment: str | None = None
 
 
@@ -163,7 +167,7 @@ class Ranking:
     ranked: bool = False
     top: int | None = None
     new_only: bool = False
-    least_score: int | None = None  # to which `refine` narrowed it
+    least_score: int | None = None  # `refine` narrowed the view to this score.
 
     @property
     def changes_rows(self) -> bool:
@@ -179,9 +183,9 @@ class Audit:
     """Answers about random rows of a view. They give its precision while it has the same `fingerprint`."""
 
     fingerprint: str = ""
-    date: str = ""  # of the latest answer, as 2024-02-01
+    date: str = ""  # The latest answer was given on this day, as in 2024-02-01.
     answers: Answers = field(default_factory=Answers)
-    earlier: Answers = field(default_factory=Answers)  # from audits of earlier rules, not yet learned from
+    earlier: Answers = field(default_factory=Answers)  # These are about earlier rules.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +195,7 @@ class Promise:
     fingerprint: str = ""
     date: str = ""
     precision: float = 0.0
-    rows: int = 0  # that were judged
+    rows: int = 0  # So many were judged.
 
 
 @dataclass(frozen=True, repr=False)

@@ -95,7 +95,7 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
         if rows.values
     ]
     if corrections.bans.clauses:
-        changes.append(f"a ban on {listed([each.expression.wording for each in corrections.bans.features])}")
+        changes.append(f"a ban on {listed([ban.expression.wording for ban in corrections.bans.features])}")
     if changes:
         found.append(("Corrections", ", ".join(changes)))
     if concept.origin.edited:
@@ -107,7 +107,7 @@ def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, 
     by_reason = defaultdict(list)
     for name, reason in names:
         by_reason[reason].append(column_name(name))
-    texts = (f"{listed(each, _MAX_NAMES)}: {printable(reason)}" for reason, each in by_reason.items())
+    texts = (f"{listed(same, _MAX_NAMES)}: {printable(reason)}" for reason, same in by_reason.items())
     return [("" if number else label, text) for number, text in enumerate(texts)]
 
 

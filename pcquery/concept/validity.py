@@ -58,8 +58,8 @@ def _check_scorecard(card: Scorecard) -> None:
     if len(card.all_lines) + len(card.branches) > MAX_STORED_LINES:
         raise DamageError(f"its scorecard is past the limit of {MAX_STORED_LINES} lines")
     _check_rule(card.tests)
-    points = [each for line in card.all_lines for each in (line.points, line.if_missing)]
-    if any(abs(each) > MAX_POINTS for each in (*points, *(branch.base for branch in card.branches))):
+    points = [number for line in card.all_lines for number in (line.points, line.if_missing)]
+    if any(abs(number) > MAX_POINTS for number in (*points, *(branch.base for branch in card.branches))):
         raise DamageError(f"a line of its scorecard has over {MAX_POINTS:,} points")
     if len(card.branches) == 1 or any(line.if_missing and line.condition.missing for line in card.all_lines):
         raise DamageError("its scorecard has a lone branch, or gives a missing value points twice")

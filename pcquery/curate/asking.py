@@ -18,7 +18,7 @@ def as_questions(bound: BoundConcept, name: str, rows: pa.Table) -> list[Row]:
     usable, left_out = assign_roles(bound.sample, key=bound.key, exclude=[*bound.excluded, *bound.titles])
     dull = ("excluded", "the key", EMPTY, CONSTANT, IDENTIFIERS, ROW_NUMBERS)
     others = [bound.sample.schema.field(column) for column, why in left_out if why not in dull]
-    texts = [feature_for(each, role="category") for each in others if column_type(each) == "text"]
+    texts = [feature_for(field, role="category") for field in others if column_type(field) == "text"]
     shown = bound.shown(rows, [*texts, *(score.card.features if score else ()), *usable])
     return [row | {"reference": text} for row, text in zip(shown, references(bound, name, rows), strict=True)]
 

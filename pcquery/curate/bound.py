@@ -84,7 +84,9 @@ class BoundConcept:
     def ranked(self) -> Query | None:
         """Return the view's query with a score, unless there is none that this table can work out."""
         with suppress(InputError):
-            ties = tuple(each for each in self.concept.origin.identity if each.name in self.source.stored)
+            ties = tuple(
+                column for column in self.concept.origin.identity if column.name in self.source.stored
+            )
             score_in(self.source, score := score_of(self.concept))
             return replace(self.query, score=score, ties=ties)
         return None

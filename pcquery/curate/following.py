@@ -49,11 +49,13 @@ def followed(concept: Concept, source: Source) -> Concept:
         options=options,
         uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
         columns=column_signature(source.schema),
-        identity=tuple(replace(each, name=names.get(each.name, each.name)) for each in origin.identity),
+        identity=tuple(
+            replace(column, name=names.get(column.name, column.name)) for column in origin.identity
+        ),
         allowed=_renamed(origin.allowed, names),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
     )
-    others = tuple(replace(each, rule=_renamed(each.rule, names)) for each in concept.report.alternatives)
+    others = tuple(replace(other, rule=_renamed(other.rule, names)) for other in concept.report.alternatives)
     return replace(
         concept,
         rule=_renamed(concept.rule, names),

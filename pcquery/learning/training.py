@@ -253,7 +253,7 @@ def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tu
             names.append(table_name(rows))
     if given.positives_where:
         test = read_predicate(given.positives_where, source.backend.dialect_name)
-        names += [join_name(tuple(part.name for part in each.parts)) for each in test.find_all(exp.Table)]
+        names += [join_name(tuple(part.name for part in table.parts)) for table in test.find_all(exp.Table)]
     found = []
     for name in names:
         with suppress(InputError):

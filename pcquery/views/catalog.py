@@ -49,7 +49,7 @@ class Views:
 
     def names(self) -> list[str]:
         backend, home = self.backend, self.backend.home()
-        places = [each.name[:-1] for each in backend.relations() if each.name[-1] == CONCEPTS_TABLE]
+        places = [table.name[:-1] for table in backend.relations() if table.name[-1] == CONCEPTS_TABLE]
         stores = [store_in(backend, place) for place in places if place[:-1] == home[:-1]]
         return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())
 
@@ -204,7 +204,7 @@ class Views:
             source = self.tables.open(found)
             query = query_of(fitted(concept, source)).changed(source.fit)
             read = [found, *map(self.backend.locate, query.needs.linked)]
-            rights = options.reader_rights or any(self.backend.has_row_security(each.name) for each in read)
+            rights = options.reader_rights or any(self.backend.has_row_security(table.name) for table in read)
             sql = view_sql(query, source.name, name, self.backend.dialect_name, rights)
             raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
         return concept

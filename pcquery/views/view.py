@@ -37,7 +37,9 @@ class View:
     def named(cls, backend: Backend, given: str) -> "View":
         parts = split_name(given)
         places = backend.places(parts[:-1]) if len(parts) > 1 else [backend.home()]
-        place = next((found for each in places if (found := backend.schema(each)) is not None), None)
+        place = next(
+            (found for candidate in places if (found := backend.schema(candidate)) is not None), None
+        )
         if place is None:
             raise InputError(
                 f"There is no schema for {given!r}; create the schema, or leave dots out of the name."

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,12 @@ ROOT = Path(__file__).parents[2]
 
 def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    run("demo", path := tmp_path_factory.mktemp("demo") / "pcquery-demo.duckdb")
+    return path
 
 
 def run_shell(block):
@@ -46,10 +53,10 @@ def run_shell(block):
         ),
     ],
 )
-def test_the_examples_run(page, expected, tmp_path, monkeypatch, capsys):
+def test_the_examples_run(page, expected, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if "tutorial" not in page:
-        run("demo")
+        shutil.copy(demo, ".")
     names, printed = {}, ""
     for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", text_of(page), re.M | re.S):
         if language == "sh":
@@ -60,9 +67,9 @@ def test_the_examples_run(page, expected, tmp_path, monkeypatch, capsys):
     assert [words for words in expected if words not in printed] == []
 
 
-def test_the_readme_opens_with_the_rule_that_is_learned(tmp_path, monkeypatch):
+def test_the_readme_opens_with_the_rule_that_is_learned(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run("demo")
+    shutil.copy(demo, ".")
     command, *shown = re.search(r"```console\n\$ (.*?)```", text_of("README.md"), re.S)[1].splitlines()
     printed = [line.split() for line in run_shell(command).splitlines()]
     assert [line for line in shown if line.split() not in printed] == []

@@ -1,5 +1,7 @@
 """A table with a concept that no rule gets quite right, and a person who knows it."""
 
+from functools import cache
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -45,13 +47,23 @@ class Vague:
         return self.connection.sql("FROM pcquery_concepts").fetchall()
 
 
+@cache
+def first_concept():
+    with duckdb.connect() as connection:
+        return stock(connection).db.learn("things", "liked", key="id")
+
+
+def stock(connection):
+    connection.from_arrow(TABLE).create("things")
+    connection.from_arrow(pa.table({"id": examples()})).create("liked")
+    return Vague(connection)
+
+
 @pytest.fixture
 def vague(tmp_path, monkeypatch):
     """Its view v is learned from 20 examples, which the table liked holds."""
     monkeypatch.chdir(tmp_path)
     with duckdb.connect() as connection:
-        connection.from_arrow(TABLE).create("things")
-        connection.from_arrow(pa.table({"id": examples()})).create("liked")
-        found = Vague(connection)
-        found.db.create_view("v", found.db.learn("things", "liked", key="id"))
+        found = stock(connection)
+        found.db.create_view("v", first_concept())
         yield found

@@ -1,4 +1,4 @@
-"""Values and tags that a person never wants, as clauses."""
+"""Turning the values and tags that a person never wants into clauses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +41,7 @@ _PROSE_WORDS = 5
 
 
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
-    """The concept's bans, and these."""
+    """Return the concept's bans together with these new ones."""
     bans = bound.concept.origin.bans
     for name, given in never.items():
         route, column = _route_to(bound, name)
@@ -51,14 +51,17 @@ def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
             else BoundConcept(bound.source.sibling(route.path[-1].table), Concept(Rule()))
         )
         features = _features_called(table, column)
-        for each in given:
-            feature, has = _along(route, *_banned(table, features, each))
+        for value in given:
+            feature, has = _across_route(route, *_find_value(table, features, value))
             bans &= Rule.single(has.negated(), feature)
     return simplify(bans)
 
 
 def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
-    """To the table of a column such as ``genre.name``, by its whole path or its last part; and the column."""
+    """Split a name such as ``genre.name`` into the route to its table, and its column.
+
+    The table may be named by its whole path or by the last part of it.
+    """
     schema = bound.source.schema
     if (
         "." not in name
@@ -66,7 +69,7 @@ def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
         or (parent_column(name, schema) and not bound.options.related)
     ):
         return Route(), name
-    links = [each for each in bound.options.links if is_readable(each, bound.source)]
+    links = [link for link in bound.options.links if is_readable(link, bound.source)]
     graph = LinkGraph(bound.source, given_links(links, bound.source), own_tables(bound.source.backend))
     found = []
     for route in find_routes(graph, lambda link: True):
@@ -77,15 +80,15 @@ def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
                     ((-(lead.count(".") + 1) * (not rank), len(names)), route, name[len(lead) + 1 :])
                 )
                 break
-    found.sort(key=lambda each: each[0])
+    found.sort(key=lambda way: way[0])
     if len(found) > 1 and found[0][0] == found[1][0]:
         ways = (".".join((*path_names(route.path), column)) for _, route, column in found[:2])
         raise InputError(f"{name!r} could be {' or '.join(map(repr, ways))}; name one of those.")
     return found[0][1:] if found else (Route(), name)
 
 
-def _along(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Condition]:
-    """From a condition on a linked row: that a row leads to such a one."""
+def _across_route(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Condition]:
+    """Turn a condition on a linked row into the condition that a row leads to such a linked row."""
     if not route.path:
         return feature, has
     assert not isinstance(feature.expression, Linked)
@@ -100,11 +103,11 @@ def _along(route: Route, feature: Feature, has: Condition) -> tuple[Feature, Con
     return Feature(exists, "category"), OneOf(exists.name, (True,))
 
 
-def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
-    """The first of the features in which some row has the value, and the condition that a row has it."""
+def _find_value(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
+    """Return the first feature in which some row has the value, and the condition that a row has it."""
 
     def having(feature: Feature) -> Condition:
-        value = _typed(bound, feature, given)
+        value = _typed_value(bound, feature, given)
         return (
             HasAny(feature.name, (str(value),)) if feature.role == "tags" else OneOf(feature.name, (value,))
         )
@@ -117,7 +120,9 @@ def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tup
             return among
         if count:
             return feature, has
-    feature = next((each for each in features if not _is_piece(each) or _is_words(each)), features[0])
+    feature = next(
+        (feature for feature in features if not _is_piece(feature) or _is_words(feature)), features[0]
+    )
     seen = feature_values(feature, bound.sample)
     known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
     step = suggestion(str(given), map(str, known), "the ban holds for later rows.")
@@ -129,7 +134,7 @@ def _banned(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tup
 def _among_tags(
     bound: BoundConcept, feature: Feature, has: Condition, count: int
 ) -> tuple[Feature, Condition] | None:
-    """The text as tags, if by some separator more than `count` rows have the value as one."""
+    """Read the text as tags, if by some separator more than `count` rows have the value as a tag."""
     cell = feature.expression.of if isinstance(feature.expression, SplitText) else feature.expression
     if not (
         isinstance(cell, StoredColumn)
@@ -139,7 +144,7 @@ def _among_tags(
         return None
     tag = str(has.constants[0]).strip(" ")
     splits = [Feature(SplitText(cell, mark), "tags") for mark in SEPARATORS if mark not in tag and tag]
-    rules = [Rule.single(HasAny(each.name, (tag,)), each) for each in splits]
+    rules = [Rule.single(HasAny(split.name, (tag,)), split) for split in splits]
     counts = bound.source.counts(rules)
     if max(counts, default=0) <= count:
         return None
@@ -148,20 +153,27 @@ def _among_tags(
 
 
 def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
-    """The whole cell, as tags if it can be, since a ban on one reaches further; and then its pieces.
+    """Return the features that a name may mean, in the order in which a value is looked for.
 
-    Words come first where the rule tests them or the text is prose, even if some row has nothing else.
+    The whole cell comes before its pieces, as tags if it can be, since a ban on a tag reaches further. But
+    words come first where the rule tests them or the text is prose.
     """
     tested = (*bound.rule.features, *bound.concept.origin.bans.features)
-    tested = tuple(each for each in tested if not isinstance(each.expression, Linked))
+    tested = tuple(feature for feature in tested if not isinstance(feature.expression, Linked))
     known = [*tested, *_other_features(bound, name)]
-    found = [each for each in known if name in (each.expression.label, each.expression.wording)]
-    if not (found := found or [each for each in known if _is_called(each, name)]):
-        labels = [*bound.source.schema.names, *(each.expression.label for each in known)]
+    found = [feature for feature in known if name in (feature.expression.label, feature.expression.wording)]
+    if not (found := found or [feature for feature in known if _is_called(feature, name)]):
+        labels = [*bound.source.schema.names, *(feature.expression.label for feature in known)]
         raise InputError(f"There is no column {name!r}; {suggestion(name, labels)}")
-    whole = sorted((each for each in found if not _is_piece(each)), key=lambda each: each.role != "tags")[:1]
+    whole = sorted(
+        (feature for feature in found if not _is_piece(feature)), key=lambda feature: feature.role != "tags"
+    )[:1]
     pieces = list(filter(_is_piece, found))
-    words = [each for each in pieces if _is_words(each) and (each in tested or _is_prose(bound, each))]
+    words = [
+        feature
+        for feature in pieces
+        if _is_words(feature) and (feature in tested or _is_prose(bound, feature))
+    ]
     return list(dict.fromkeys([*words, *whole, *pieces]))
 
 
@@ -174,7 +186,7 @@ def _is_words(feature: Feature) -> bool:
 
 
 def _is_prose(bound: BoundConcept, words: Feature) -> bool:
-    """A title has a few words, and a message more."""
+    """Tell messages from titles, which have only a few words."""
     return (pc.mean(pc.list_value_length(feature_values(words, bound.sample))).as_py() or 0) >= _PROSE_WORDS
 
 
@@ -191,20 +203,23 @@ def _is_called(feature: Feature, name: str) -> bool:
 
 
 def _other_features(bound: BoundConcept, name: str) -> list[Feature]:
-    """All that learning would try on the columns in the name, whatever the options left out."""
-    columns = [each for each in bound.source.schema.names if folded(each) in folded(name)]
-    roles = {each: role for each, role in bound.options.roles.items() if each in columns}
+    """Return all that learning would try on the columns in the name, whatever the options left out."""
+    columns = [column for column in bound.source.schema.names if folded(column) in folded(name)]
+    roles = {column: role for column, role in bound.options.roles.items() if column in columns}
     tried = choose_features(bound.sample.select(columns), Options(roles=roles))
-    usable = [each for each in columns if column_type(bound.source.schema.field(each))]
-    stored = [feature_for(bound.source.schema.field(each), bound.sample[each]) for each in usable]
-    cells = [cell for each in (*tried.given, *tried.tried, *stored) for cell in cells_of(each.expression)]
-    derived = (each for cell in cells for each in derivable(cell, exp.null()))
-    parts = [each for each in derived if isinstance(each.expression, DatePart)]  # however few the dates
+    usable = [column for column in columns if column_type(bound.source.schema.field(column))]
+    stored = [feature_for(bound.source.schema.field(column), bound.sample[column]) for column in usable]
+    cells = [
+        cell for feature in (*tried.given, *tried.tried, *stored) for cell in cells_of(feature.expression)
+    ]
+    derived = (feature for cell in cells for feature in derivable(cell, exp.null()))
+    # A part of a date can be banned however few dates there are, though learning would not try it.
+    parts = [feature for feature in derived if isinstance(feature.expression, DatePart)]
     return [*tried.given, *tried.tried, *stored, *parts, *formulas(bound.sample, bound.options.derive)]
 
 
-def _typed(bound: BoundConcept, feature: Feature, given: Any) -> Value:
-    """A value as it was typed, in the type of the feature's values."""
+def _typed_value(bound: BoundConcept, feature: Feature, given: Any) -> Value:
+    """Convert a value that a person typed to the type of the feature's values."""
     label = feature.expression.label
     if feature.role == "tags":
         if isinstance(feature.expression, SplitText) and feature.expression.separator in str(given):
