@@ -83,7 +83,7 @@ class Task:
     def encoded(self, *, fine):
         """Return the task as the kernels see it, and its codebook."""
         with open_source(self.table) as source:
-            data = load_training_data(source, GivenExamples(self.positives, key="id"), Options())
+            data = load_training_data(source, GivenExamples(positives=self.positives, key=("id",)), Options())
             encoded = encode(data, 0, fine=fine)
         return replace(encoded.problem, rows_within=None), encoded.codebook
 
