@@ -148,10 +148,10 @@ def _decimal_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
 
 
 @cache
-def _steps(exponent: int) -> list[tuple[Fraction, float]]:
+def _steps(exponent: int) -> list[tuple[int | Fraction, float]]:
     """Return five times a power of ten and the power itself, each exactly and as a finite float."""
-    power = Fraction(10) ** exponent
-    return [(step, float(min(step, Fraction(10**308)))) for step in (5 * power, power)]
+    power = 10**exponent if exponent >= 0 else Fraction(1, 10**-exponent)  # integers are far quicker
+    return [(step, float(min(step, 10**308))) for step in (5 * power, power)]
 
 
 def _age_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:

@@ -5,8 +5,9 @@ No reader accepts "the" as a reason, however well it fits. "Refund" and "refunde
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +41,16 @@ _FORM_LEVEL = 0.05  # a commoner form joins them unless the examples avoid it, a
 _SHARED_LETTERS = 3  # the forms of a word start alike, so only words that start like an example's are stemmed
 
 
+@cache
+def _fillers() -> dict[str, pa.Array]:
+    """Load the function words of each language."""
+    import stop_words
+
+    lists = {name: stop_words.get_stop_words(name) for name in sorted(stop_words.AVAILABLE_LANGUAGES)}
+    lists["english"] = _ENGLISH.split()
+    return {language: pa.array(words, pa.string()) for language, words in lists.items()}
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The distinct words of a column."""
@@ -68,15 +79,9 @@ class Vocabulary:
 
     def _find_fillers(self) -> tuple[str, np.ndarray]:
         """Return the main language, which shows in its fillers, and a flag for each word that is a filler."""
-        import stop_words
-
-        def flag(fillers: Sequence[str]) -> np.ndarray:
-            return np.asarray(pc.is_in(self.words, pa.array(fillers, pa.string())))
-
         flags = {
-            name: flag(stop_words.get_stop_words(name)) for name in sorted(stop_words.AVAILABLE_LANGUAGES)
+            language: np.asarray(pc.is_in(self.words, fillers)) for language, fillers in _fillers().items()
         }
-        flags["english"] = flag(_ENGLISH.split())
         found = flags["english"] | np.asarray(pc.match_substring_regex(self.words, _NO_WORD))
         used, least = ["english"], _MIN_LANGUAGE_SHARE * self.rows.sum()
         while True:
