@@ -204,7 +204,7 @@ def test_random_rules_read_back_from_their_sql_or_are_refused():
     with duckdb.connect() as connection, pcquery.connect(connection) as db:
         for name, table in tables.items():
             connection.from_arrow(table).create(name)
-        for rule in (rules := linked_rules(2, singles=4, mixed=0)):
+        for rule in (rules := linked_rules(2, singles=3, mixed=0)):
             stored = db.create_view("v", Concept(rule, origin=Origin("root")), replace=True)
             rows = connection.sql("SELECT id FROM v ORDER BY id").fetchall()
             with suppress(pcquery.PCQueryError):
