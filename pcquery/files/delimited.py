@@ -92,7 +92,10 @@ class Delimited:
         """Cut a line that the reader refused. `width` is the number of cells in the row before it."""
         if len(line) <= MAX_ROW_BYTES:
             mark = re.escape(self.delimiter)
-            inner_quote = rf'(?<!^)(?<!{mark})"(?!{mark}(?! )|\r?\n?$)'
+            if self.padded:
+                inner_quote = rf'(?<!^)(?<!{mark})(?<!{mark} )"(?!{mark}|\r?\n?$)'
+            else:  # a delimiter that a space follows is punctuation, as in "Say "Hi", Joe"
+                inner_quote = rf'(?<!^)(?<!{mark})"(?!{mark}(?! )|\r?\n?$)'
             cells = self._parse_line(re.sub(inner_quote, '""', line))
             if cells and len(cells) >= width:
                 return cells

@@ -69,9 +69,9 @@ def _objects(file: TextIO, path: Path) -> Iterator[dict[str, Any]]:
         except (json.JSONDecodeError, RecursionError) as error:
             if opening.strip()[0] != "[" and opening.strip() != "{":  # meant as JSON Lines
                 raise _no_object_error(start, path) from None
-            line = start + getattr(error, "lineno", 1) - 1
+            faulty = start + getattr(error, "lineno", 1) - 1
             raise InputError(
-                f"Line {line} of {str(path)!r} is not valid JSON; correct it, or export the file again."
+                f"Line {faulty} of {str(path)!r} is not valid JSON; correct it, or export the file again."
             ) from None
         return
     for number, line in chain(first, lines):

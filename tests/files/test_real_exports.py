@@ -137,3 +137,8 @@ def test_a_missing_header_loses_no_row_but_years_may_be_one(saved):
 def test_quotes_inside_quotes(saved, name):
     text = "".join(f'"{n}","{name if n == 3 else "a, b"}","x"\n' for n in range(9))
     assert open_table(saved('"id","name","c"\n' + text))["name"].to_pylist()[2:5] == ["a, b", name, "a, b"]
+
+
+def test_quotes_inside_quotes_in_a_padded_file(saved):
+    text = 'id, name, c\n1, "a, b", x\n2, "The "Sparks" Trio", x\n3, "12" mix", x\n'
+    assert open_table(saved(text))["name"].to_pylist() == ["a, b", 'The "Sparks" Trio', '12" mix']
