@@ -63,7 +63,9 @@ class _Evidence:
             before, texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string()))))
         )
         if not self.fitting:
-            self.fitting = self._fitting_but_for_strays(before, texts, column)
+            self.fitting = self._fitting_but_for_strays(before, texts)
+        if self.fitting and self.strays:
+            self._count_strays(column)
         if self.fitting and _is_numeric(self.fitting[0]):
             marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
             self.currencies.update(pc.unique(marks).to_pylist())
@@ -74,9 +76,12 @@ class _Evidence:
         if not self.fitting:
             self._note_misfit(filled(column).drop_null(), before)
 
-    def _fitting_but_for_strays(
-        self, before: list[Spelling], texts: pa.Array, column: pa.Array
-    ) -> list[Spelling]:
+    def _count_strays(self, column: pa.Array) -> None:
+        cells = filled(column)
+        for word in self.strays:
+            self.strays[word] += pc.equal(cells, word).true_count
+
+    def _fitting_but_for_strays(self, before: list[Spelling], texts: pa.Array) -> list[Spelling]:
         """Return the spellings of numbers and times that fit all but a few words. ``12B`` is no word."""
         probes = texts[:_PROBES]
         if pc.match_substring_regex(probes, r"\d").false_count > _MAX_STRAYS:
@@ -92,8 +97,7 @@ class _Evidence:
         words = min((worded.filter(spelling.read(worded).is_null()) for spelling in numbers), key=len)
         if len({*self.strays, *words.to_pylist()}) > _MAX_STRAYS:
             return []
-        cells = filled(column)
-        self.strays.update(cells.filter(pc.is_in(cells, words)).to_pylist())
+        self.strays.update(dict.fromkeys(words.to_pylist(), 0))
         return _fitting(numbers, texts.filter(pc.invert(pc.is_in(texts, words))))
 
     @property

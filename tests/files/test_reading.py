@@ -13,6 +13,7 @@ from pcquery.data.profile.roles import assign_roles
 from pcquery.errors import InputError, PCQueryWarning
 from pcquery.files import delimited, layout, opening
 from pcquery.files.opening import is_table_file, open_table
+from pcquery.files.typed import choose_spellings
 from pcquery.rules.conditions import OneOf, Range
 from pcquery.rules.expressions import ISO
 from tests.rules.shorthand import feature, on_columns
@@ -112,6 +113,11 @@ def test_only_a_small_file_is_kept_in_memory_between_passes(saved, monkeypatch, 
     first, second = list(file.batches()), list(file.batches())
     assert first == second and sum(map(len, second)) == 1000
     assert (first[0] is second[0]) == is_kept
+
+
+def test_a_column_of_a_few_words_stays_text_in_a_file_of_many_batches():
+    batches = [pa.record_batch({"style": ["jazz", "pop"] * 10})] * 100
+    assert choose_spellings(batches, ["style"], (), "t.csv", ",") == {}
 
 
 def test_a_late_stray_quote_is_mended_or_named_with_its_line(saved, monkeypatch):
