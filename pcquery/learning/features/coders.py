@@ -177,7 +177,7 @@ def value_counts(array: Cells) -> pa.Table:
     return counts.sort_by([("counts", "descending"), ("values", "ascending")])
 
 
-def by_frequency(array: Cells) -> pa.Array:
+def _by_frequency(array: Cells) -> pa.Array:
     """Return the distinct values, the most frequent first."""
     return value_counts(array)["values"].combine_chunks()
 
@@ -192,12 +192,6 @@ def once_per_owner(numbers: np.ndarray, owners: np.ndarray) -> np.ndarray:
     return pc.unique(pa.array(owners.astype(np.int64) << 32 | numbers)).to_numpy() & 0xFFFFFFFF
 
 
-def values_once_per_owner(values: pa.Array, owners: np.ndarray) -> pa.Array:
-    """Drop the values that repeat within an owner, so that counting the rest counts owners."""
-    encoded = values.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners))
-
-
 def find_tags(families: Sequence[Sequence[str]], lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Find the tags in the lists that belong to one of the families. Return each one's row and family."""
     wanted = pa.array([tag for family in families for tag in family], pa.string())
@@ -210,10 +204,18 @@ def _row_of_each_tag(lists: pa.Array) -> np.ndarray:
     return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
+def _tags_once_per_owner(lists: pa.Array, owners: np.ndarray) -> pa.Array:
+    """Flatten the rows' tags, less those that repeat within an owner, so that counting them counts owners."""
+    encoded = lists.flatten().dictionary_encode()
+    return encoded.dictionary.take(
+        once_per_owner(encoded.indices.to_numpy(), owners[_row_of_each_tag(lists)])
+    )
+
+
 def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray) -> TagCoder | None:
     """Code the common tags and the examples' own. If those are very many, keep the ones that stand out."""
-    in_table = values_once_per_owner(table.flatten(), _row_of_each_tag(table))
-    in_groups = values_once_per_owner(examples.flatten(), groups[_row_of_each_tag(examples)])
+    in_table = _tags_once_per_owner(table, np.arange(len(table)))
+    in_groups = _tags_once_per_owner(examples, groups)
     liked = value_counts(in_groups)
     kept, seen, count = _choose_values(in_table, in_groups, _COMMON_VALUES)
     marginal = liked["values"].combine_chunks()[:0]
@@ -235,10 +237,10 @@ def _choose_values(table: pa.Array, examples: pa.Array, most: int) -> tuple[pa.A
 
     If there are no more than `most`, all get a code.
     """
-    common = by_frequency(pa.chunked_array([table, examples]))
+    common = _by_frequency(pa.chunked_array([table, examples]))
     kept = common
     if len(common) > most:
-        kept = pc.unique(pa.concat_arrays([by_frequency(examples)[:_LIKED_VALUES], common[:_COMMON_VALUES]]))
+        kept = pc.unique(pa.concat_arrays([_by_frequency(examples)[:_LIKED_VALUES], common[:_COMMON_VALUES]]))
     seen = pc.unique(pa.concat_arrays([kept, common[:_REMEMBERED_VALUES]]))
     return kept.sort(), tuple(seen.sort().to_pylist()), len(common)
 

@@ -14,13 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.joins import LinkedRows, Reached
-from pcquery.learning.features.coders import (
-    CategoryCoder,
-    RangeCoder,
-    by_frequency,
-    value_counts,
-    values_once_per_owner,
-)
+from pcquery.learning.features.coders import CategoryCoder, RangeCoder, once_per_owner
 from pcquery.learning.features.cuts import axis, choose_cuts
 from pcquery.rules.expressions.linked import Lookup, RowExpression, RowTest
 from pcquery.rules.links import JoinPath
@@ -96,6 +90,20 @@ class Owners:
         return replace(self, shares=shares, floor=self.floor * scale)
 
 
+class SharedCells(NamedTuple):
+    """A feature's values for the searched rows. Many rows may share a parent, whose cell is held once."""
+
+    distinct: pa.Array
+    places: np.ndarray  # where each searched row's cell is among those, or -1 if it has no parent
+
+    def per_row(self, numbers: np.ndarray, missing: int) -> np.ndarray:
+        """Turn a number for each distinct cell into one for each searched row."""
+        return np.append(numbers, np.array(missing, numbers.dtype))[self.places]
+
+    def encode(self, coder: CategoryCoder | RangeCoder) -> np.ndarray:
+        return self.per_row(coder.encode(self.distinct)[0].astype(np.uint8), coder.size - 1)
+
+
 @dataclass(frozen=True)
 class CellVariable:
     """A coded feature of the linked rows. The last code, for missing or rare values, passes no test."""
@@ -111,7 +119,7 @@ class CellVariable:
         cls,
         feature: Feature,
         expression: RowExpression | Lookup,
-        cells: pa.Array,
+        cells: SharedCells,
         glimpse: pa.Array,
         is_period: bool,
     ) -> "CellVariable":
@@ -122,21 +130,31 @@ class CellVariable:
         as_round = (cuts.steps >= cuts.steps[:, None]).sum(axis=1)  # how many cuts are as round as each
         filled = max(len(points), 1) / max(len(glimpse), 1)
         costs = np.r_[np.inf, np.log(2 * as_round) - _SPARSE_COST * math.log(filled), np.inf]
-        return cls(expression, coder, coder.encode(cells)[0].astype(np.uint8), costs, is_period)
+        return cls(expression, coder, cells.encode(coder), costs, is_period)
 
     @classmethod
     def of_category(
-        cls, feature: Feature, expression: RowExpression | Lookup, cells: pa.Array, liked_owners: np.ndarray
+        cls,
+        feature: Feature,
+        expression: RowExpression | Lookup,
+        cells: SharedCells,
+        liked_owners: np.ndarray,
     ) -> "CellVariable":
         """Code the searched rows' `cells`. `liked_owners` has each owner that is an example, or else -1."""
+        values = pc.unique(cells.distinct).drop_null().sort()
+        found = cells.per_row(
+            pc.index_in(cells.distinct, values).fill_null(len(values)).to_numpy(), len(values)
+        )
         is_liked = liked_owners >= 0
-        holders = value_counts(values_once_per_owner(cells.filter(is_liked), liked_owners[is_liked]))
-        liked = holders.filter(pc.field("counts") >= _MIN_HOLDERS)["values"][:_LIKED_VALUES].combine_chunks()
-        kept = pc.unique(pa.concat_arrays([liked, by_frequency(cells)[:_COMMON_VALUES]])).sort()
-        coder = CategoryCoder(feature, kept, has_other=True, has_missing=False)
-        codes = coder.encode(cells)[0].astype(np.uint8)
-        shares = np.bincount(codes, minlength=coder.size)[:-1] / max(len(cells) - cells.null_count, 1)
-        return cls(expression, coder, codes, np.r_[1 - np.log(shares), np.inf])
+        rows, holders = (
+            np.bincount(numbers, minlength=len(values) + 1)[:-1]
+            for numbers in (found, once_per_owner(found[is_liked], liked_owners[is_liked]))
+        )
+        liked = np.argsort(-holders, kind="stable")[:_LIKED_VALUES]
+        common = np.argsort(-rows, kind="stable")[:_COMMON_VALUES]
+        kept = np.union1d(liked[holders[liked] >= _MIN_HOLDERS], common)
+        coder = CategoryCoder(feature, values.take(kept), has_other=True, has_missing=False)
+        return cls(expression, coder, cells.encode(coder), np.r_[np.log(rows.sum() / rows[kept]) + 1, np.inf])
 
     @property
     def size(self) -> int:

@@ -20,7 +20,7 @@ from pcquery.concept.options import AskedRole, Options
 from pcquery.data.profile.column_names import name_words
 from pcquery.learning.features.choice import LinkedFeatures, choose_features
 from pcquery.learning.features.cuts import axis
-from pcquery.learning.features.linked.coding import CellVariable, Owners, SearchedRows, cost_of
+from pcquery.learning.features.linked.coding import CellVariable, Owners, SearchedRows, SharedCells, cost_of
 from pcquery.learning.features.linked.filters import TotalSearch, WitnessSearch
 from pcquery.learning.features.linked.shortlist import Shortlist
 from pcquery.notices import progress
@@ -244,13 +244,14 @@ class LinkedChooser:
             parents = there.reached(tail)
             firsts = np.r_[np.where(parents.counts > 0, np.r_[parents.places, -1][parents.starts], -1), -1]
             rows, places = parents.table, firsts[there.owners_of(tail, rows)[places]]
-        # Many searched rows may share a parent, so values are worked out once for each row that is used.
-        used = np.unique(places[places >= 0])
-        rows, among_used = rows.take(used), pa.array(np.searchsorted(used, places), mask=places < 0)
+        used, places = np.unique(places, return_inverse=True)
+        if len(used) and used[0] < 0:  # some rows have no parent, and keep the place -1
+            used, places = used[1:], places - 1
+        rows = rows.take(used)
         for feature in table.features:
             if feature.role == "tags":
                 continue
-            cells = feature_values(feature, rows).take(among_used)
+            cells = SharedCells(feature_values(feature, rows), places)
             expression = table.from_stem(feature)
             if feature.role == "range":
                 glimpse = feature_values(feature, table.glimpse)
