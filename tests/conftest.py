@@ -72,6 +72,7 @@ def spark(tmp_path_factory):
         "spark.sql.ui.explainMode": "simple",
         # Compiling a query, in Spark or in the JVM's optimiser, takes longer than running it on a few rows.
         "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.driver.extraJavaOptions": _QUICK_JVM,
         # Without Hadoop's native library, each file that is written starts a chmod process.
         "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sqlglot import exp
 
 from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
 from pcquery.data.backends import conversion
@@ -58,6 +59,10 @@ class _TableSource(Source):
     """A table in memory. DuckDB only says which rows it picks: copying them through it takes far longer."""
 
     table: pa.Table = None
+
+    def _count(self) -> int:
+        is_whole = not self.filters and isinstance(self.relation, exp.Table)  # a top is a subquery
+        return len(self.table) if is_whole else super()._count()
 
     def fetch(
         self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
