@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from pcquery.rules.typed_names import find_table
 from pcquery.atomic import check_writable
 from pcquery.declarations import Declaration, build, declarations
 from pcquery.errors import InputError, UsageError
@@ -163,8 +164,8 @@ def opened(
 
 def _file_in(path: str, table: str) -> str:
     """Return the table's file. A folder is the table itself, unless it has a file for each table."""
-    from pcquery.files.paths import table_called, table_name, tables_in
+    from pcquery.files.paths import table_name, tables_in
 
     tables = tables_in(path) if os.path.isdir(path) else {}
-    name = table_called(table_name(table), tables)
+    name = find_table(table_name(table), tables)
     return os.path.abspath(path if name is None else tables[name])

@@ -8,12 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from pcquery.rules.typed_names import find_table
 from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.arrow.mask import check_schema, kept_rows, points, selected
 from pcquery.arrow.values import join_masks
 from pcquery.errors import InputError
 from pcquery.files.opening import is_in_memory, open_table, stream
-from pcquery.files.paths import named_tables, table_called
+from pcquery.files.paths import named_tables
 from pcquery.notices import current_reader, option
 from pcquery.rules.expressions.dates import utc_today
 from pcquery.rules.query import Query, Score
@@ -26,7 +27,7 @@ def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> Link
         return UNLINKED
     given, tables = named_tables({} if related is None else related), {}
     for name, part in needed.items():
-        if (known := table_called(name, given)) is None:
+        if (known := find_table(name, given)) is None:
             how = f"pass it as {option('related')}={{{name!r}: ...}}, or name a folder that has it"
             if current_reader() != "python":
                 how = f"name a folder that has it with {option('related')}"

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from pcquery.rules.typed_names import find_table
 from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
 from pcquery.data.backends import conversion
 from pcquery.data.backends.base import ColumnReader
@@ -19,7 +20,7 @@ from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError, suggestion
 from pcquery.files.opening import open_table
-from pcquery.files.paths import named_tables, suffix_of, table_called, table_name, tables_in
+from pcquery.files.paths import named_tables, suffix_of, table_name, tables_in
 from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature
@@ -114,7 +115,7 @@ class _FilesAndFrames:
         return table_name(self.main.name)
 
     def named(self, given: str) -> str:
-        if (name := table_called(given, self._given)) is None:
+        if (name := find_table(given, self._given)) is None:
             step = suggestion(
                 given, self._given, f"there are {listed(list(map(repr, self._given)), 8) or 'none'}."
             )

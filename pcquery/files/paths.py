@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
+from pcquery.rules.typed_names import find_table
 from pcquery.errors import InputError, suggestion
 from pcquery.notices import option
 from pcquery.rules.text import listed
@@ -140,18 +141,9 @@ def table_name(path: PathName) -> str:
     return Path(path).name.partition(".")[0]
 
 
-def table_called(name: str, tables: Iterable[str]) -> str | None:
-    """Return the one table with this name, if need be in another letter case or without its schema."""
-    names = list(tables)
-    for spell in (str, str.casefold, lambda full: full.casefold().rpartition(".")[2].strip('"')):
-        if len(alike := [table for table in names if spell(table) == spell(name)]) == 1:
-            return alike[0]
-    return None
-
-
 def file_of_table(folder: PathName, name: str) -> str:
     tables = tables_in(folder)
-    if (known := table_called(table_name(name), tables)) is None:
+    if (known := find_table(table_name(name), tables)) is None:
         step = suggestion(name, tables, f"it has {listed(list(map(repr, tables)), 8) or 'none'}.")
         raise InputError(f"The folder {os.fspath(folder)!r} has no table {name!r}; {step}")
     return str(tables[known])

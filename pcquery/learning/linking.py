@@ -56,7 +56,7 @@ class TableOptions:
         asked = options.columns or ()
         tables, columns = {}, {}
         for name in (*asked, *options.exclude, *options.roles, *options.rolling, *options.group):
-            tables[name], columns[name] = place_of(name, source, options)
+            tables[name], columns[name] = split_table_name(name, source, options)
 
         def of_table(table: str) -> Options:
             return options.renamed(lambda name: columns[name] if tables[name] == table else None)
@@ -86,7 +86,7 @@ class TableOptions:
         return replace(self, main=replace(self.main, exclude=(*self.main.exclude, *columns)))
 
 
-def place_of(name: str, source: Source, options: Options) -> tuple[str, str]:
+def split_table_name(name: str, source: Source, options: Options) -> tuple[str, str]:
     """Split a name into a table and its column or field. The latter is empty if the whole table is meant."""
     assert source.siblings is not None
     siblings, schema = source.siblings, source.schema

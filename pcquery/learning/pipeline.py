@@ -29,7 +29,7 @@ from pcquery.learning.cautions import cautions, kind_hints
 from pcquery.learning.codebook import Encoded, encode
 from pcquery.learning.fit import Fit, Standing
 from pcquery.learning.kernels.codes import CodeClause
-from pcquery.learning.linking import place_of, unread_tables
+from pcquery.learning.linking import split_table_name, unread_tables
 from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import TrainingData, load_training_data
@@ -106,7 +106,7 @@ def options_of(origin: Origin, source: Source) -> Options:
     def is_there(name: str) -> bool:
         if options.related:
             with suppress(InputError):
-                return bool(place_of(name, source, options))
+                return bool(split_table_name(name, source, options))
         return folded(name) in held or folded(name).partition(".")[0] in held
 
     return options.renamed(lambda name: name if is_there(name) else None)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -142,7 +143,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         identity=identity,
         sample=sample,
         sample_size=size,
-        features=features.only(partial(_can_test, source), UNREADABLE),
+        features=features.filtered(partial(_can_test, source), UNREADABLE),
         grouping=grouping,
         linking=linking,
         linked=linked,
@@ -176,11 +177,11 @@ def _match(
         count, outside = len(examples), len(found.rows) - len(examples)
         several, further = found.several, None if outside else found.further
     else:
-        chosen, named = narrowed.satisfying(given.positives_where)
+        chosen, named = narrowed.satisfying(given.positives_where, options.today)
         key, count, outside = given.key or source.primary_key, chosen.count(), 0
         examples, matching = chosen.sample(SAMPLED_EXAMPLES, options.seed, key), Matching(count, count)
         if count > len(examples):
-            unpicked = _unpicked(source, given.positives_where)
+            unpicked = _unpicked(source, given.positives_where, options.today)
     _check_examples(count, outside, narrowed.count())
 
     negatives, negative_matching = examples[:0], None
@@ -231,10 +232,10 @@ def _can_test(source: Source, feature: Feature) -> bool:
     return True
 
 
-def _unpicked(source: Source, predicate: str) -> Rule | None:
+def _unpicked(source: Source, predicate: str, today: date | None) -> Rule | None:
     """Return a rule for the rows that fail a predicate, if a rule can say which they are."""
     try:
-        return complement(parse_where(source, predicate)).bare()
+        return complement(parse_where(source, predicate).pinned(today)).bare()
     except InputError:
         return None
 

@@ -60,3 +60,8 @@ def unknown_name(typed: str, known: Iterable[str], noun: str) -> InputError:
 def without_schema(table: str) -> str:
     """Return the last part of a table's name. As `loosely`, it lets ``orders`` find ``shop.orders``."""
     return table.rpartition(".")[2].strip('"')
+
+
+def find_table(typed: str, known: Iterable[str]) -> str | None:
+    """Return the one table with this name, if need be in another letter case or without its schema."""
+    return find_name(typed, known, without_schema)

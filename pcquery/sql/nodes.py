@@ -7,7 +7,7 @@ already chosen for the dialect, so these builders make nodes that sqlglot prints
 import re
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 

@@ -74,7 +74,7 @@ class View:
         written, live = self.entry.definition, self.backend.definition(self.relation.name)
         if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW.
             return False
-        from pcquery.views.verify import mean_the_same
+        from pcquery.views.definitions import mean_the_same
 
         return not mean_the_same(written, live, self.backend, self.name[:-1])
 

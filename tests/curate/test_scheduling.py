@@ -174,8 +174,7 @@ def test_check_takes_every_view_and_one_that_another_tool_built(shop):
     assert (found["calm"]["ok"], found["hand"]["ok"]) == (False, True)
 
 
-def test_real_dbt_builds_the_exported_models(shop):
-    dbt = enabled("dbt")
+def test_real_dbt_builds_the_exported_models(shop, dbt):
     os.mkdir("models")
     Path("dbt_project.yml").write_text(
         "name: shop\nprofile: shop\nflags: {send_anonymous_usage_stats: false}\n"

@@ -34,6 +34,7 @@ from pcquery.rules.links import Route, path_names
 from pcquery.rules.patterns import lowered
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
+from pcquery.rules.typed_names import matching_names, unknown_name
 from pcquery.rules.text import folded, literal
 from pcquery.sql.read.recognising import cells_of, derivable
 
@@ -65,7 +66,7 @@ def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
     schema = bound.source.schema
     if (
         "." not in name
-        or folded(name) in map(folded, schema.names)
+        or matching_names(name, schema.names)
         or (parent_column(name, schema) and not bound.options.related)
     ):
         return Route(), name
@@ -161,10 +162,11 @@ def _features_called(bound: BoundConcept, name: str) -> list[Feature]:
     tested = (*bound.rule.features, *bound.concept.origin.bans.features)
     tested = tuple(feature for feature in tested if not isinstance(feature.expression, Linked))
     known = [*tested, *_other_features(bound, name)]
-    found = [feature for feature in known if name in (feature.expression.label, feature.expression.wording)]
-    if not (found := found or [feature for feature in known if _is_called(feature, name)]):
-        labels = [*bound.source.schema.names, *(feature.expression.label for feature in known)]
-        raise InputError(f"There is no column {name!r}; {suggestion(name, labels)}")
+    spellings = [(feature.expression.label, feature.expression.wording) for feature in known]
+    meant = set(matching_names(name, (spelling for both in spellings for spelling in both)))
+    found = [feature for feature, both in zip(known, spellings, strict=True) if meant.intersection(both)]
+    if not found:
+        raise unknown_name(name, [*bound.source.schema.names, *(label for label, _ in spellings)], "column")
     whole = sorted(
         (feature for feature in found if not _is_piece(feature)), key=lambda feature: feature.role != "tags"
     )[:1]
@@ -196,10 +198,6 @@ def _as_tag(feature: Feature, given: Any) -> str:
         return str(given)
     tag = str(given).strip(" ").lstrip({"mail_domain": "@", "suffix": "."}.get(expression.piece, ""))
     return lowered(tag) if expression.any_case else tag
-
-
-def _is_called(feature: Feature, name: str) -> bool:
-    return folded(name) in (folded(feature.expression.label), folded(feature.expression.wording))
 
 
 def _other_features(bound: BoundConcept, name: str) -> list[Feature]:

@@ -82,7 +82,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
             "earlier release learned it; learn it again from a table, a query or a file."
         )
     if source.form == "where":
-        rows = bound.population.satisfying(source.text)[0].sample(
+        rows = bound.population.satisfying(source.text, bound.options.today)[0].sample(
             SAMPLED_EXAMPLES, bound.options.seed, origin.key
         )
     else:

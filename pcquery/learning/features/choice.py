@@ -67,7 +67,7 @@ class Features:
 
         return replace(self, given=kept(self.given), tried=kept(self.tried))
 
-    def only(self, is_kept: Callable[[Feature], bool], reason: str) -> "Features":
+    def filtered(self, is_kept: Callable[[Feature], bool], reason: str) -> "Features":
         """Keep the features that pass a test. A given one that fails is listed as left out for `reason`."""
         given, tried, plain, summaries = (
             list(filter(is_kept, features))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells
 from pcquery.learning.features.cuts import Cuts, axis, choose_cuts
-from pcquery.learning.features.screening import screened
+from pcquery.learning.features.screening import choose_significant
 from pcquery.rules.columns import NUMBER_TYPES, Value
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.rule import Feature
@@ -222,7 +222,7 @@ def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np
     if len(liked) > _LIKED_VALUES:
         usual = value_counts(in_table)
         shares = np.maximum(counts_of(liked["values"], usual), 1) / (len(table) + 1)
-        found = screened(liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, _LIKED_VALUES)
+        found = choose_significant(liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, _LIKED_VALUES)
         common = usual["values"][:_COMMON_VALUES].combine_chunks()
         chosen = liked["values"].combine_chunks().take(found.chosen)
         kept = pc.unique(pa.concat_arrays([common, chosen])).sort()

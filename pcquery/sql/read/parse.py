@@ -17,6 +17,7 @@ from pcquery.rules.expressions.formulas import MAX_STEPS, Operand, Operation, Op
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
 from pcquery.rules.zones import is_zone
+from pcquery.rules.typed_names import find_name
 from pcquery.sql.nodes import COMPARISONS, Node
 from pcquery.sql.read.comparisons import NULL_SAFE, ConditionReader, NotThisFeature, unsupported
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable
@@ -138,11 +139,10 @@ class _RuleReader:
         return _single_rule(ConditionReader(feature, self.cells).condition(on_value, outcome), feature)
 
     def _named(self, name: str) -> str:
-        alike = [known for known in self.features if known.casefold() == name.casefold()]
-        if name not in self.features and len(alike) != 1:
+        if (found := find_name(name, self.features)) is None:
             step = suggestion(name, self.features, "check the spelling, and put text in single quotes.")
             raise InputError(f"There is no column {name!r} that a rule can test; {step}")
-        return name if name in self.features else alike[0]
+        return found
 
 
 def _single_rule(condition: Condition, feature: Feature) -> Rule:
