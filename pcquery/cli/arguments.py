@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from pcquery.rules.typed_names import find_table
 from pcquery.atomic import check_writable
 from pcquery.declarations import Declaration, build, declarations
 from pcquery.errors import InputError, UsageError
+from pcquery.rules.typed_names import find_table
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.rules.typed_names import find_table
 from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.arrow.mask import check_schema, kept_rows, points, selected
 from pcquery.arrow.values import join_masks
@@ -19,6 +18,7 @@ from pcquery.notices import current_reader, option
 from pcquery.rules.expressions.dates import utc_today
 from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
+from pcquery.rules.typed_names import find_table
 
 
 def linked_tables(rule: Rule, related: Any, encoding: str | None = None) -> LinkedRows:

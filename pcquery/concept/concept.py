@@ -243,7 +243,7 @@ def default_table(concept: Concept, dialect: str | None = None) -> str:
     do.
     """
     from pcquery.files.opening import is_table_file
-    from pcquery.sql.nodes import join_name
+    from pcquery.sql.names import join_name
 
     table = concept.origin.table
     if not table:

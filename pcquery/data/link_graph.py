@@ -23,7 +23,7 @@ from pcquery.notices import option
 from pcquery.rules.columns import Column
 from pcquery.rules.links import MAX_JOINS, Join, Link, Route, can_join
 from pcquery.rules.typed_names import find_name
-from pcquery.sql.nodes import split_name
+from pcquery.sql.names import split_name
 
 MAX_ROUTES = 150
 _LEVEL_SHARE = 2 / 3  # routes of one length may take this share of the room that is left

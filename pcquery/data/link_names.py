@@ -13,7 +13,7 @@ from pcquery.errors import InputError
 from pcquery.notices import option, warn
 from pcquery.rules.links import Link
 from pcquery.rules.typed_names import find_name, without_schema
-from pcquery.sql.nodes import join_name, split_name
+from pcquery.sql.names import join_name, split_name
 
 _KEY_WORDS = ("id", "key", "code", "no", "num", "number", "uuid")
 _TABLE_PREFIXES = ("dim", "fact", "fct", "stg", "tbl", "raw")

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
-from pcquery.rules.typed_names import find_table
 from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
 from pcquery.data.backends import conversion
 from pcquery.data.backends.base import ColumnReader
@@ -25,6 +24,7 @@ from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
+from pcquery.rules.typed_names import find_table
 from pcquery.sql.nodes import Node, call, cast, word
 
 # Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.

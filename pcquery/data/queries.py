@@ -1,7 +1,7 @@
 """Run a SELECT that a person typed, and return its rows as examples."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 import sqlglot
 from sqlglot import exp
@@ -11,14 +11,15 @@ from pcquery.data.backends.base import Backend
 from pcquery.errors import DatabaseError, InputError
 from pcquery.files.layout import clean_names
 from pcquery.limits import MAX_EXAMPLES, check_examples
-from pcquery.sql.nodes import Node, join_name, select
+from pcquery.sql.names import join_name
+from pcquery.sql.nodes import Node, select
 
 
 def is_query(text: str) -> bool:
     return bool(re.match(r"(?is)(\s|\(|--[^\n]*\n)*(select|with|from)\s", text))
 
 
-def read_query(text: str, dialect: str) -> Node:
+def read_query(text: str, dialect: str) -> exp.Query:
     """Parse the text, and refuse anything but one SELECT that changes nothing."""
     try:
         trees = [
@@ -28,7 +29,7 @@ def read_query(text: str, dialect: str) -> Node:
         raise InputError("The query for the examples is not valid SQL; correct it.") from None
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
         raise InputError("The query for the examples must be one SELECT that changes nothing; correct it.")
-    return trees[0].unnest()
+    return cast(exp.Query, trees[0].unnest())
 
 
 def tables_of(query: Node) -> list[str]:
@@ -50,11 +51,14 @@ def query_rows(backend: Backend, text: str) -> list[dict[str, Any]]:
     return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def _column_names(selected: Node, query: Node, backend: Backend) -> list[str]:
+def _column_names(selected: Node, query: exp.Query, backend: Backend) -> list[str]:
     """Name the columns that one item of a SELECT gives, expanding a star."""
     if not selected.is_star:
         return [selected.alias_or_name]
-    scope, qualifier = selected.parent_select, selected.table if isinstance(selected, exp.Column) else ""
+    scope, qualifier = (
+        selected.parent_select or query,
+        selected.table if isinstance(selected, exp.Column) else "",
+    )
     ctes = {cte.alias: cte.this for cte in query.ctes}
     names = []
     for part in filter(None, [scope.args.get("from_"), *scope.args.get("joins", ())]):
@@ -67,5 +71,5 @@ def _column_names(selected: Node, query: Node, backend: Backend) -> list[str]:
     return names
 
 
-def _table_name(table: Node) -> str:
+def _table_name(table: exp.Table) -> str:
     return join_name(tuple(part.name for part in table.parts))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pcquery.data.backends.base import Backend, Relation
 from pcquery.errors import InputError
 from pcquery.rules.links import Link
-from pcquery.sql.nodes import join_name
+from pcquery.sql.names import join_name
 
 if TYPE_CHECKING:
     from pcquery.data.source import Source

@@ -8,7 +8,7 @@ from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.rules.text import printable
 from pcquery.rules.wording import describe
 from pcquery.sql.dialects import dialect_named
-from pcquery.sql.nodes import split_name
+from pcquery.sql.names import split_name
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.statements import selection_from
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +10,10 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
-from pcquery.rules.typed_names import find_table
 from pcquery.errors import InputError, suggestion
 from pcquery.notices import option
 from pcquery.rules.text import listed
+from pcquery.rules.typed_names import find_table
 
 PathName = str | os.PathLike[str]
 Format = Literal["text", "json", "parquet", "ipc", "workbook", "library"]

@@ -38,7 +38,7 @@ from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import complement
 from pcquery.rules.text import column_name, counted, literal
-from pcquery.sql.nodes import join_name
+from pcquery.sql.names import join_name
 from pcquery.sql.read.trees import read_predicate
 
 SAMPLE_ROWS = 50_000

@@ -12,7 +12,7 @@ from typing import Any
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, InputError
-from pcquery.sql.nodes import split_name
+from pcquery.sql.names import split_name
 
 SETTINGS = (
     "{'database': current_database(), 'schema': current_schema(), "

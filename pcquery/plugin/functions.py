@@ -13,7 +13,7 @@ from pcquery.rules.wording import describe_clause
 from pcquery.service import learning, reviewing
 from pcquery.service.requests import LearnRequest
 from pcquery.service.workspace import Workspace
-from pcquery.sql.nodes import split_name
+from pcquery.sql.names import split_name
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.statements import where_sql
 

@@ -22,7 +22,8 @@ from pcquery.learning.segments import learn_each, overlaps
 from pcquery.notices import operation, option, warn
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest, PassedTable
 from pcquery.service.workspace import Workspace
-from pcquery.sql.nodes import Node, split_name
+from pcquery.sql.names import split_name
+from pcquery.sql.nodes import Node
 
 
 class ChanceError(InputError):

@@ -17,7 +17,7 @@ from pcquery.errors import DatabaseError, InputError, PCQueryError
 from pcquery.notices import operation, option, progress, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.wording import describe
-from pcquery.sql.nodes import Name
+from pcquery.sql.names import Name
 from pcquery.views.store import StoreForbidden, store_in
 from pcquery.views.view import View
 

@@ -9,7 +9,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from pcquery.data.backends.base import Backend
-from pcquery.sql.nodes import Name, Node
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node
 
 
 def mean_the_same(written: str, live: str, backend: Backend, place: Name) -> bool:
@@ -27,9 +28,9 @@ def mean_the_same(written: str, live: str, backend: Backend, place: Name) -> boo
         if new_table and old_table in (None, new_table):
             before.replace(now.copy())
             live_columns |= set(backend.column_names(new_table.name))
-    for before, now in zip(list(old.find_all(exp.Column)), new.find_all(exp.Column), strict=False):
-        if before.name == now.name or before.name not in live_columns:
-            before.replace(now.copy())
+    for column, column_now in zip(list(old.find_all(exp.Column)), new.find_all(exp.Column), strict=False):
+        if column.name == column_now.name or column.name not in live_columns:
+            column.replace(column_now.copy())
     return bool(old == new)
 
 
@@ -54,6 +55,6 @@ def _unbracket_joins(select: Node) -> None:
         start.set("this", inner)
 
 
-def _table_name(table: Node, place: Name) -> Name:
+def _table_name(table: exp.Table, place: Name) -> Name:
     parts = tuple(part.name for part in table.parts)
     return parts if len(parts) > 1 else (*place, *parts)

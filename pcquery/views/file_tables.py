@@ -19,7 +19,8 @@ from pcquery.errors import DatabaseError
 from pcquery.files.opening import open_table
 from pcquery.files.paths import file_of_table, table_name
 from pcquery.rules.rule import Rule
-from pcquery.sql.nodes import Name, Node, call, join_name, spaced, string
+from pcquery.sql.names import Name, join_name
+from pcquery.sql.nodes import Node, call, spaced, string
 
 _REGISTERED = "pcquery_file"  # the name of a file's rows while they are imported
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Forbidden
 from pcquery.data.backends.cache import Topic
 from pcquery.errors import DatabaseError, DocumentError
-from pcquery.sql.nodes import Name
+from pcquery.sql.names import Name
 
 MAX_VERSIONS = 20
 _MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size

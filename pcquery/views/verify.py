@@ -17,7 +17,8 @@ from pcquery.rules.query import Query
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN
 from pcquery.rules.simplify import failing
-from pcquery.sql.nodes import Name, call, compare, select, when, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import call, compare, select, when, word
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 _VERIFIED_LINKED_ROWS = 1_000  # fewer, where each brings its linked rows

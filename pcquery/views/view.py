@@ -13,7 +13,7 @@ from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQu
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.notices import option
 from pcquery.rules.wording import describe
-from pcquery.sql.nodes import Name, split_name
+from pcquery.sql.names import Name, split_name
 from pcquery.views.store import Entry, Store, bounded, store_in
 
 if TYPE_CHECKING:

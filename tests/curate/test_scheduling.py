@@ -15,7 +15,7 @@ import pcquery
 from pcquery import PCQueryError, PCQueryWarning
 from tests.cli.shop import LEARN, LIKED, TRUTH, as_json, ids, refusal, run, sql
 from tests.curate.vague import ROWS, drawn, examples
-from tests.data.backends.engines import SLOW_IDS, enabled
+from tests.data.backends.engines import SLOW_IDS
 
 
 def keys(concept):

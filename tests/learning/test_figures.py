@@ -72,7 +72,9 @@ def test_meaningless_tags_change_neither_the_rule_nor_its_recall():
 
 
 def test_screening_keeps_what_stands_out_and_marks_what_barely_does():
-    found = choose_significant(np.array([2, 12, 1, 3]), np.array([2.0, 0.5, 0.1, 0.1]) / 100, 100, tried=1000, most=10)
+    found = choose_significant(
+        np.array([2, 12, 1, 3]), np.array([2.0, 0.5, 0.1, 0.1]) / 100, 100, tried=1000, most=10
+    )
     assert (found.chosen.tolist(), found.marginal.tolist()) == ([1, 3], [False, True])
     tail = 1 - np.exp(-0.5) * (1 + 0.5 + 0.5**2 / 2 + 0.5**3 / 6)
     assert surprise(np.array([4]), np.array([0.0005]), 1000) == pytest.approx(-np.log(tail), abs=0.2)

@@ -12,7 +12,7 @@ from pcquery.errors import InputError, PCQueryWarning
 from pcquery.rules.conditions import HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.rule import Rule
 from pcquery.sql.dialects import DIALECTS
-from pcquery.sql.nodes import join_name, split_name
+from pcquery.sql.names import join_name, split_name
 from pcquery.sql.write.statements import select_sql, view_sql
 from tests.rules.shorthand import feature, on_columns
 from tests.sql.derived import derived_rules

@@ -34,8 +34,8 @@ from pcquery.rules.links import Route, path_names
 from pcquery.rules.patterns import lowered
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
-from pcquery.rules.typed_names import matching_names, unknown_name
 from pcquery.rules.text import folded, literal
+from pcquery.rules.typed_names import matching_names, unknown_name
 from pcquery.sql.read.recognising import cells_of, derivable
 
 _PROSE_WORDS = 5

@@ -19,7 +19,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.query import Query
 from pcquery.rules.text import printable
 from pcquery.sql.dialects import dialect_named
-from pcquery.sql.nodes import Name, join_name, split_name
+from pcquery.sql.names import Name, join_name, split_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -70,7 +70,7 @@ class ColumnReader:
 
     field: pa.Field
     read: Node
-    hashable: Node = None  # hashed in place of `read`, if the engine cannot hash that
+    hashable: Node | None = None  # hashed in place of `read`, if the engine cannot hash that
 
 
 @dataclass(frozen=True)

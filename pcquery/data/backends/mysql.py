@@ -24,7 +24,8 @@ from pcquery.data.backends.conversion import field
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import Column
-from pcquery.sql.nodes import Name, Node, call, cast, spaced, string, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, spaced, string, word
 from pcquery.sql.write.statements import creation
 
 _PATIENCE = 60  # seconds to wait for another writer to finish

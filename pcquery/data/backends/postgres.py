@@ -29,7 +29,8 @@ from pcquery.data.backends.conversion import field
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import warn
-from pcquery.sql.nodes import Name, Node, call, cast, compare, spaced, string, when, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
 
 _LOCK = 0x7063_7175_6572_79  # "pcquery" in ASCII
 _LAST_WRITE = "pcquery_last_write"  # the name of a savepoint

@@ -27,7 +27,8 @@ from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import conform, field
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError
-from pcquery.sql.nodes import Name, Node, call, cast, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, word
 
 _WRITING = threading.RLock()
 _DEFAULT_PORT = 15002

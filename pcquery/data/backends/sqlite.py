@@ -22,7 +22,8 @@ from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
-from pcquery.sql.nodes import Name, Node, call, cast, spaced, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, spaced, word
 
 _PATIENCE = 10.0  # seconds to wait for another writer to finish
 _MAX_ARGUMENTS = 100  # of one call of a function

@@ -222,7 +222,9 @@ def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np
     if len(liked) > _LIKED_VALUES:
         usual = value_counts(in_table)
         shares = np.maximum(counts_of(liked["values"], usual), 1) / (len(table) + 1)
-        found = choose_significant(liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, _LIKED_VALUES)
+        found = choose_significant(
+            liked["counts"].to_numpy(), shares, len(np.unique(groups)), count, _LIKED_VALUES
+        )
         common = usual["values"][:_COMMON_VALUES].combine_chunks()
         chosen = liked["values"].combine_chunks().take(found.chosen)
         kept = pc.unique(pa.concat_arrays([common, chosen])).sort()

@@ -25,7 +25,9 @@ class Screened:
     marginal: np.ndarray  # flags the chosen ones that would have been missed with one example fewer
 
 
-def choose_significant(counts: np.ndarray, shares: np.ndarray, examples: int, tried: int, most: int) -> Screened:
+def choose_significant(
+    counts: np.ndarray, shares: np.ndarray, examples: int, tried: int, most: int
+) -> Screened:
     """Choose at most `most` tags by Benjamini and Hochberg's rule. `tried` counts all the tags there are."""
     evidence = surprise(counts, shares, examples)
     order = np.argsort(-evidence, kind="stable")[:most]

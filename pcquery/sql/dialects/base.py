@@ -23,8 +23,8 @@ from pcquery.rules.expressions import Field, ParsedDate, Quantity
 from pcquery.rules.expressions.dates import DateUnit
 from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, escaped
 from pcquery.rules.zones import periods
+from pcquery.sql.names import Name, needs_quotes
 from pcquery.sql.nodes import (
-    Name,
     Node,
     all_of,
     any_of,
@@ -34,7 +34,6 @@ from pcquery.sql.nodes import (
     compare,
     grouped,
     member,
-    needs_quotes,
     no,
     number,
     spaced,

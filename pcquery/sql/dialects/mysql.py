@@ -9,8 +9,8 @@ from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
 from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, seconds, without_infinity, zone_offset
+from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
-    Name,
     Node,
     all_of,
     any_of,

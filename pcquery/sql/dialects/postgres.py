@@ -8,7 +8,8 @@ from sqlglot import exp
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions import ParsedDate
 from pcquery.sql.dialects.base import Dialect, seconds
-from pcquery.sql.nodes import Name, Node, call, cast, compare, grouped, spaced, string, when
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, compare, grouped, spaced, string, when
 
 
 class PostgresDialect(Dialect):

@@ -9,7 +9,8 @@ from sqlglot import exp
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.nodes import Node, call, cast, compare, needs_quotes, string, when, word
+from pcquery.sql.names import needs_quotes
+from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
 
 
 class SnowflakeDialect(Dialect):

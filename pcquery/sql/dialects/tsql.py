@@ -11,8 +11,8 @@ from pcquery.rules.columns import Column, Value
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
 from pcquery.sql.dialects.base import Dialect, from_monday, json_path, without_infinity, zone_offset
+from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
-    Name,
     Node,
     all_of,
     call,

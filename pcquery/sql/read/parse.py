@@ -16,8 +16,8 @@ from pcquery.rules.expressions import Formula, ParsedDate
 from pcquery.rules.expressions.formulas import MAX_STEPS, Operand, Operation, Operator, type_of
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
-from pcquery.rules.zones import is_zone
 from pcquery.rules.typed_names import find_name
+from pcquery.rules.zones import is_zone
 from pcquery.sql.nodes import COMPARISONS, Node
 from pcquery.sql.read.comparisons import NULL_SAFE, ConditionReader, NotThisFeature, unsupported
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable

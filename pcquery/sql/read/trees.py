@@ -16,7 +16,8 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from pcquery.errors import InputError
 from pcquery.sql.dialects import dialect_named
-from pcquery.sql.nodes import Node, join_name, string
+from pcquery.sql.names import join_name
+from pcquery.sql.nodes import Node, string
 
 _MAX_CHARACTERS = 2_000_000
 _UNNAMED = "pcquery_rows"

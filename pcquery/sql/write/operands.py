@@ -20,6 +20,7 @@ from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.rules.links import Join
 from pcquery.sql.dialects.base import FIRST_YEAR, Dialect
+from pcquery.sql.names import split_name
 from pcquery.sql.nodes import (
     Node,
     all_of,
@@ -32,7 +33,6 @@ from pcquery.sql.nodes import (
     is_null,
     no,
     spaced,
-    split_name,
     string,
     when,
     word,

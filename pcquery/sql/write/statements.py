@@ -15,7 +15,8 @@ from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Scorecard
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.nodes import Name, Node, call, compare, number, split_name, when
+from pcquery.sql.names import Name, split_name
+from pcquery.sql.nodes import Node, call, compare, number, when
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 

@@ -14,7 +14,7 @@ import pcquery
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.memory import open_source
 from pcquery.errors import DatabaseError, DocumentError, InputError
-from pcquery.sql.nodes import needs_quotes
+from pcquery.sql.names import needs_quotes
 from tests.data.backends.engines import SLOW, SLOW_IDS, database_on, songs
 from tests.sql.hostile import hostile_table
 
