@@ -14,6 +14,21 @@ _ENGINE_MARKERS = ("postgres", "mysql", "mariadb", "spark", "trino", "clickhouse
 _QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """Spread a run of the whole suite over the cores. A run that names its tests or options stays serial."""
+    is_whole = not (config.option.file_or_dir or config.option.markexpr or config.option.keyword)
+    if (
+        is_whole
+        and config.pluginmanager.hasplugin("xdist")
+        and config.option.numprocesses is None
+        and not hasattr(config, "workerinput")
+        and not config.option.usepdb
+    ):
+        config.option.numprocesses, config.option.dist = min(os.cpu_count() or 1, 4), "worksteal"
+    return (yield)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "engine: needs more than DuckDB and SQLite")
     for name in _ENGINE_MARKERS:
