@@ -13,11 +13,11 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, timedelta
 from decimal import Decimal
 from typing import Any, assert_never
 
-from pcquery.rules.columns import Value
+from pcquery.rules.columns import Value, as_datetime
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.rule import Feature
 
@@ -61,7 +61,7 @@ def comparable(feature: Feature, value: Value) -> Any:
         is_single = feature.type == "float32" and abs(number) <= _FLOAT32_MAX
         return struct.unpack("f", struct.pack("f", number))[0] if is_single else number
     if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        moment = as_datetime(value)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return value
 
@@ -201,9 +201,8 @@ class _Simplifier:
         if variable not in clause:
             return True
         shape, both = self.shapes[variable], clause[variable] & mask
-        if _count_ranges(both, shape) > max(
-            1, _count_ranges(mask, shape), _count_ranges(clause[variable], shape)
-        ):
+        most = max(1, _count_ranges(mask, shape), _count_ranges(clause[variable], shape))
+        if _count_ranges(both, shape) > most:
             return False
         clause[variable] = both
         if not both:

@@ -37,3 +37,7 @@ class Column:
     def parts(self) -> tuple[str, ...]:
         """Return the names by which a rule reaches the column: its own, after those of any linked tables."""
         return (self.name,)
+
+
+def as_datetime(value: date) -> datetime:
+    return value if isinstance(value, datetime) else datetime.combine(value, time.min)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.conditions import Clause, Condition, Range
 from pcquery.rules.expressions import Expression, StoredColumn
-from pcquery.rules.expressions.linked import ColumnChange, Linked, Lookup, RowExpression, Summary, rolls
+from pcquery.rules.expressions.linked import ColumnChange, Linked, rolls
 from pcquery.rules.expressions.texts import TextPieces
 
 Role = Literal["category", "range", "tags"]
@@ -76,7 +76,6 @@ class Rule:
 
     @classmethod
     def single(cls, condition: Condition, feature: Feature) -> "Rule":
-        """Make a rule of one condition."""
         return cls(((condition,),), (feature,))
 
     def feature(self, name: str) -> Feature:
@@ -93,9 +92,8 @@ class Rule:
     @property
     def inputs(self) -> tuple[Column, ...]:
         """Return the stored columns that the features read, each once."""
-        return tuple(
-            {column.name: column for feature in self.features for column in feature.columns}.values()
-        )
+        by_name = {column.name: column for feature in self.features for column in feature.columns}
+        return tuple(by_name.values())
 
     @property
     def linked(self) -> dict[str, "Rule"]:
@@ -161,12 +159,6 @@ class Rule:
 def whole_text(expression: Expression) -> Expression:
     """Return what a row shows for an expression: the whole text, rather than all its pieces."""
     if isinstance(expression, Linked) and expression.of is not None:
-        if isinstance(inner := expression.of, Lookup) and isinstance(expression, Summary):
-            return replace(expression, of=replace(inner, of=_unsplit(inner.of)))
-        if not isinstance(inner, Lookup):
-            return replace(expression, of=_unsplit(inner))
-    return expression if isinstance(expression, Linked) else _unsplit(expression)
-
-
-def _unsplit(expression: RowExpression) -> RowExpression:
+        inner: Any = whole_text(expression.of)
+        return replace(expression, of=inner)
     return expression.of if isinstance(expression, TextPieces) else expression

@@ -19,11 +19,10 @@ LACKS_TAG, HAS_TAG = 0b01, 0b10  # the two atoms, or codes, of a tag
 _MAX_CONSTANTS = 20_000
 _MAX_BOUNDS_AND_TAGS = 1_000
 _MAX_SPELLED = 50_000  # conditions, once every tag is one and "has none of" is multiplied out
+_CLAUSE_BUDGET = 1000  # an OR multiplies clauses, so it is refused past this many
 
 # A feature, and one of its tags. Being missing acts as one more tag, `None`.
 _Tag = tuple[str, str | None]
-
-_CLAUSE_BUDGET = 1000  # an OR multiplies clauses, so it is refused past this many
 
 
 def simplify_codes(cnf: Iterable[BitClause], sizes: Iterable[int], ordered: Iterable[int]) -> list[BitClause]:

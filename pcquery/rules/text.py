@@ -12,20 +12,8 @@ from decimal import Decimal
 STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 _RULE_WORDS = {
-    "and",
-    "or",
-    "either",
-    "is",
-    "not",
-    "has",
-    "one",
-    "any",
-    "none",
-    "of",
-    "missing",
-    "true",
-    "false",
-}
+    "and", "or", "either", "is", "not", "has", "one", "any", "none", "of", "missing", "true", "false",
+}  # fmt: skip
 
 
 def folded(name: str) -> str:

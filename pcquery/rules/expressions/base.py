@@ -94,6 +94,8 @@ class BaseExpression(ABC):
 class Derived(BaseExpression):
     """This is a function of one other expression. Each kind narrows the type of `of`."""
 
+    own_cost: ClassVar[float] = 0.0  # what it adds to the reading cost of `of`
+
     of: Any
 
     @property
@@ -105,7 +107,7 @@ class Derived(BaseExpression):
 
     @property
     def reading_cost(self) -> float:
-        return self.of.reading_cost
+        return self.of.reading_cost + self.own_cost
 
     @property
     def note(self) -> str:

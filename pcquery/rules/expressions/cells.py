@@ -12,7 +12,6 @@ from pcquery.rules.text import column_name, dotted, literal
 ISO = "iso"
 JSON_TYPES: tuple[ValueType, ...] = ("text", "float64", "boolean", "list")
 JSON_KEY = re.compile(r"[\w .:/@#+-]+")  # every engine's JSON paths can name such a key
-_FIELD_COST = 0.5
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,7 @@ class Field(_InColumn):
     """
 
     kind = "field"
+    reading_cost = 0.5
 
     keys: tuple[str, ...]
     holds: ValueType
@@ -86,10 +86,6 @@ class Field(_InColumn):
     @property
     def label(self) -> str:
         return ".".join((*self.column.parts, *self.keys))
-
-    @property
-    def reading_cost(self) -> float:
-        return _FIELD_COST
 
     @property
     def is_json(self) -> bool:
@@ -134,16 +130,13 @@ class SplitText(_TextReading):
     """The tags are the pieces of a text between separators, without outer spaces or empty pieces."""
 
     kind = "split"
+    type = "list"
 
     separator: str
 
     @property
     def name(self) -> str:
         return f"split({self.of.argument}, {literal(self.separator)})"
-
-    @property
-    def type(self) -> ValueType:
-        return "list"
 
     @property
     def is_valid(self) -> bool:

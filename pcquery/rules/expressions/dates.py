@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import Any, Literal, Self
 
-from pcquery.rules.columns import Value, ValueType
+from pcquery.rules.columns import Value
 from pcquery.rules.conditions import Condition, Range
-from pcquery.rules.expressions.base import Derived
+from pcquery.rules.expressions.base import BaseExpression, Derived
 from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
 from pcquery.rules.expressions.formulas import Formula
 from pcquery.rules.text import counted, literal
@@ -16,7 +16,6 @@ from pcquery.rules.zones import is_zone
 Dated = StoredColumn | Field | ParsedDate | Formula
 DateUnit = Literal["weekday", "hour", "month", "day"]
 
-_PART_COST = 3.0
 _NAMES: dict[DateUnit, tuple[str, ...]] = {
     "weekday": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
     "month": (
@@ -37,7 +36,7 @@ def utc_today() -> date:
     return datetime.now(UTC).date()
 
 
-def is_dated(expression: Dated) -> bool:
+def is_dated(expression: BaseExpression) -> bool:
     return isinstance(expression, ParsedDate) or expression.type in ("date", "timestamp", "timestamptz")
 
 
@@ -45,11 +44,9 @@ def is_dated(expression: Dated) -> bool:
 class _OfDate(Derived):
     """ISO text is read as written, whatever zone it names, and only if it starts with a whole, real day."""
 
-    of: Dated
+    type = "integer"
 
-    @property
-    def type(self) -> ValueType:
-        return "integer"
+    of: Dated
 
     @property
     def is_valid(self) -> bool:
@@ -61,6 +58,7 @@ class DatePart(_OfDate):
     """The value is the weekday, hour, month or day of the month. Weekdays count from 1 for Monday."""
 
     kind = "date_part"
+    own_cost = 3.0
 
     part: DateUnit
     zone: str = ""  # the zone in which a zoned time is read; empty for any other type
@@ -73,10 +71,6 @@ class DatePart(_OfDate):
     def wording(self) -> str:
         part = "day of the month" if self.part == "day" else self.part
         return f"{part} of {self.of.wording}{f' in {self.zone}' if self.zone else ''}"
-
-    @property
-    def reading_cost(self) -> float:
-        return self.of.reading_cost + _PART_COST
 
     @property
     def domain(self) -> tuple[Value, ...]:

@@ -14,25 +14,15 @@ from typing import Any, Literal, Self
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
 from pcquery.rules.expressions.base import BaseExpression, is_choice, phrase
-from pcquery.rules.expressions.cells import Field, ParsedDate, SplitText, StoredColumn
-from pcquery.rules.expressions.dates import Age, DatePart
+from pcquery.rules.expressions.cells import Cell, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.dates import Age, DatePart, is_dated
 from pcquery.rules.expressions.formulas import Formula
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.rules.links import JoinPath, path_names
 from pcquery.rules.text import dotted
 
-RowExpression = (
-    StoredColumn
-    | Field
-    | SplitText
-    | ParsedDate
-    | TextPieces
-    | TextLength
-    | Quantity
-    | DatePart
-    | Age
-    | Formula
-)  # the expressions that need nothing but the row itself
+# These expressions need nothing but the row itself.
+RowExpression = Cell | SplitText | ParsedDate | TextPieces | TextLength | Quantity | DatePart | Age | Formula
 Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
 ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it
 
@@ -80,9 +70,8 @@ class _Linked(BaseExpression):
     @property
     def joins(self) -> JoinPath:
         """Return the joins of its path, and of the lookups from there."""
-        return (
-            *self.path,
-            *(join for inner in self.inner if isinstance(inner, Lookup) for join in inner.path),
+        return self.path + tuple(
+            join for inner in self.inner if isinstance(inner, Lookup) for join in inner.path
         )
 
     @property
@@ -287,8 +276,7 @@ class Summary(_Linked):
         cell = innermost(self.of)
         if self.function == "tags":
             return cell.type in ("text", "list") and not isinstance(cell, ParsedDate) and not self.where
-        is_date = isinstance(cell, ParsedDate) or cell.type in ("date", "timestamp", "timestamptz")
-        return cell.type in NUMBER_TYPES or (is_date and self.function in ("min", "max"))
+        return cell.type in NUMBER_TYPES or (is_dated(cell) and self.function in ("min", "max"))
 
     @property
     def can_be_missing(self) -> bool:

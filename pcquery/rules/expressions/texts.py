@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, assert_never
 
-from pcquery.rules.columns import ValueType
 from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions.cells import OfText
 from pcquery.rules.patterns import Edge, TextPattern, lowered
@@ -26,10 +25,6 @@ _LETTERS_ONLY = "0-9a-z\u00c0-\u05f2\u0620-\u06d3\u06d5-\u0963\u0966-\u1ffc\u212
 UNSPACED = "\u3041-\u30fa\u30fc-\u9fff\uac00-\ud7a3"
 LINK_LEADS = ("http://", "https://", "http://www.", "https://www.")
 FOLDER_MARKS = {"folder": "/", "windows_folder": "\\"}
-
-_PIECE_COST = 2.0
-_NUMBER_COST = 2.5
-_LENGTH_COST = 8.0  # A length correlates with much else, and is seldom the real reason.
 
 
 @dataclass(frozen=True)
@@ -69,16 +64,14 @@ class TextPieces(OfText):
     """The tags are pieces of a text. A text has a tag if it matches that tag's pattern."""
 
     kind = "pieces"
+    type = "list"
+    own_cost = 2.0
 
     piece: Piece
 
     @property
     def name(self) -> str:
         return f"{self.piece}({self.of.argument})"
-
-    @property
-    def type(self) -> ValueType:
-        return "list"
 
     @property
     def wording(self) -> str:
@@ -88,10 +81,6 @@ class TextPieces(OfText):
     def label(self) -> str:
         """Use the text's own label, because rows show the whole text."""
         return self.of.label
-
-    @property
-    def reading_cost(self) -> float:
-        return self.of.reading_cost + _PIECE_COST
 
     @property
     def any_case(self) -> bool:
@@ -130,12 +119,8 @@ class TextPieces(OfText):
                 return [TextPattern(tuple(tags), leads=("",))]
             case "folder" | "windows_folder":
                 mark = FOLDER_MARKS[self.piece]
-                return [
-                    TextPattern(
-                        tuple(spelling + mark for tag in tags for spelling in _spellings(tag)),
-                        before=Edge(mark, mark),
-                    )
-                ]
+                folders = tuple(spelling + mark for tag in tags for spelling in _spellings(tag))
+                return [TextPattern(folders, before=Edge(mark, mark))]
             case _:
                 assert_never(self.piece)
 
@@ -156,22 +141,16 @@ class TextLength(OfText):
     """The value is the number of code points."""
 
     kind = "length"
+    type = "integer"
+    own_cost = 8.0  # A length correlates with much else, and is seldom the real reason.
 
     @property
     def name(self) -> str:
         return f"length({self.of.argument})"
 
     @property
-    def type(self) -> ValueType:
-        return "integer"
-
-    @property
     def wording(self) -> str:
         return f"length of {self.of.wording}"
-
-    @property
-    def reading_cost(self) -> float:
-        return self.of.reading_cost + _LENGTH_COST
 
 
 @dataclass(frozen=True)
@@ -179,6 +158,8 @@ class Quantity(OfText):
     """The value is the number in a text such as ``90 min``. Any other unit or text makes it missing."""
 
     kind = "quantity"
+    type = "float64"
+    own_cost = 2.5
     DIGITS = "-?[0-9]+([.][0-9]+)?"
 
     units: tuple[str, ...]  # its spellings, with any space before them, the longest first
@@ -188,16 +169,8 @@ class Quantity(OfText):
         return f"number({self.of.argument}, {literal(self.units)})"
 
     @property
-    def type(self) -> ValueType:
-        return "float64"
-
-    @property
     def wording(self) -> str:
         return f"{self.of.wording} in {self.units[0].strip()}"
-
-    @property
-    def reading_cost(self) -> float:
-        return self.of.reading_cost + _NUMBER_COST
 
     @property
     def is_valid(self) -> bool:
