@@ -11,22 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.rules.columns import Value
+from pcquery.rules.columns import Value, as_datetime
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _INFINITY = Fraction(10**400)  # stands in for infinity
-_KERNELS = {
-    (True, True): "greater_equal",
-    (True, False): "greater",
-    (False, True): "less_equal",
-    (False, False): "less",
-}
 
 
 def beyond(array: pa.Array, bound: Value, *, above: bool, inclusive: bool) -> pa.Array:
     """Tell which cells lie above, or below, a bound. A null gives null, and NaN gives false."""
     edge, inclusive = _representable_bound(bound, array.type, above, inclusive)
-    return pc.call_function(_KERNELS[above, inclusive], [_as_counts(array, edge.type), edge])
+    strict, or_equal = (pc.greater, pc.greater_equal) if above else (pc.less, pc.less_equal)
+    return (or_equal if inclusive else strict)(_as_counts(array, edge.type), edge)
 
 
 def among(array: pa.Array, values: tuple[Value, ...]) -> pa.Array:
@@ -113,8 +108,5 @@ def _in_steps(value: Value, kind: pa.DataType) -> Fraction:
 def _since_zero(value: date | time | timedelta) -> timedelta:
     if isinstance(value, timedelta):
         return value
-    if isinstance(value, time):
-        value = datetime.combine(date(1970, 1, 1), value)
-    elif not isinstance(value, datetime):
-        value = datetime.combine(value, time())
-    return value - datetime(1970, 1, 1, tzinfo=UTC if value.tzinfo else None)
+    moment = datetime.combine(date(1970, 1, 1), value) if isinstance(value, time) else as_datetime(value)
+    return moment - datetime(1970, 1, 1, tzinfo=UTC if moment.tzinfo else None)

@@ -73,7 +73,7 @@ class Reached:
         return Reached(self.keys, self.owners[taken], self.places[taken], self.table)
 
 
-def keys_of(rows: pa.Table | pa.RecordBatch, columns: Sequence[Column]) -> Keys:
+def keys_of(rows: ArrowRows, columns: Sequence[Column]) -> Keys:
     return [present(rows[column.name]) for column in columns]
 
 
@@ -132,7 +132,6 @@ def _summarise(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
 
     `cells` has a value for each row of the reached table.
     """
-    size = reached.size + 1
     if cells is None:
         counts = np.r_[reached.counts, 0]
         return pa.array(counts > 0 if summary.function == "exists" else counts)
@@ -157,7 +156,7 @@ def _summarise(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
         case "min" | "max":  # the same for any type, but slower
             rows = pa.table({"owner": reached.owners, "cell": cells.take(reached.places)})
             found = rows.group_by("owner", use_threads=False).aggregate([("cell", function)])
-            places = pc.index_in(pa.array(np.arange(size)), found["owner"].combine_chunks())
+            places = pc.index_in(pa.array(np.arange(reached.size + 1)), found["owner"].combine_chunks())
             return found[f"cell_{function}"].combine_chunks().take(places)
         case "exists" | "count":
             raise TypeError(f"{function} takes no values")
@@ -274,16 +273,14 @@ class LinkedRows:
         return [part.filter(kept) for part in self.reached(path).keys]
 
     def passing(self, path: JoinPath, tests: Sequence[RowTest]) -> Reached:
+        def flags(test: RowTest) -> np.ndarray:
+            passed = self.at(path).passes(test.expression, test.condition, self.reached(path).table)
+            return np.asarray(passed.fill_null(False), bool)
+
         reached = self.reached(path)
         for test in tests:
-            reached = reached.only(
-                self._cached(("flags", path, test), partial(self._rows_passing, path, test))
-            )
+            reached = reached.only(self._cached(("flags", path, test), partial(flags, test)))
         return reached
-
-    def _rows_passing(self, path: JoinPath, test: RowTest) -> np.ndarray:
-        passed = self.at(path).passes(test.expression, test.condition, self.reached(path).table)
-        return np.asarray(passed.fill_null(False), bool)
 
     def _cached(self, key: tuple, compute: Callable[[], Any]) -> Any:
         if (self.start, key) not in self._known:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells, column_type, is_nested, without_views
 from pcquery.arrow.joins import UNLINKED, LinkedRows
-from pcquery.arrow.values import can_read
+from pcquery.arrow.values import ArrowRows, can_read
 from pcquery.errors import InputError, suggestion
 from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions import Expression
@@ -20,7 +20,7 @@ from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Line, Scorecard
 
 
-def kept_rows(rows: pa.Table | pa.RecordBatch, passed: Cells) -> pa.Table | pa.RecordBatch:
+def kept_rows(rows: ArrowRows, passed: Cells) -> ArrowRows:
     """Filter rows, even with run-end encoding or Polars's string views, which Arrow cannot filter."""
     try:
         return rows.filter(passed)
@@ -77,7 +77,7 @@ def _only_field(name: str, schema: pa.Schema, table: str) -> pa.Field:
     return schema.field(found[0])
 
 
-def passing(rule: Rule, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> Cells:
+def passing(rule: Rule, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> Cells:
     """Tell whether each row passes, never with a null. `check_schema` must have accepted the rows."""
 
     def test(condition: Condition) -> Cells:
@@ -89,7 +89,7 @@ def passing(rule: Rule, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UN
     return pc.and_kleene(passed, passed.is_valid()) if passed.null_count else passed
 
 
-def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> np.ndarray:
+def points(score: Score, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> np.ndarray:
     """Compute each row's score. `check_schema` must have accepted the rows."""
     card, tally = score.card, Tally(score.card, rows, linked)
     total = tally.total(card.lines, 0)
@@ -99,7 +99,7 @@ def points(score: Score, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = U
     return total.astype(np.int64)
 
 
-def selected(query: Query, rows: pa.Table | pa.RecordBatch, linked: LinkedRows = UNLINKED) -> Cells:
+def selected(query: Query, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> Cells:
     """Tell whether each row passes the query's rule, and reaches its floor."""
     passed = passing(query.rows, rows, linked)
     if query.floor is None:
@@ -110,7 +110,7 @@ def selected(query: Query, rows: pa.Table | pa.RecordBatch, linked: LinkedRows =
 class Tally:
     """A tally adds up the points that some rows get from a scorecard's lines."""
 
-    def __init__(self, card: Scorecard, rows: pa.Table | pa.RecordBatch, linked: LinkedRows) -> None:
+    def __init__(self, card: Scorecard, rows: ArrowRows, linked: LinkedRows) -> None:
         @cache  # lines on one feature share their test for a missing value
         def passed(expression: Expression, condition: Condition) -> np.ndarray:
             found = linked.passes(expression, condition, rows)

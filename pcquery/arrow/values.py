@@ -5,8 +5,7 @@ An expression is evaluated in two stages: `input_cells` gets what its last step 
 """
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import TypeAlias, assert_never
 
@@ -36,8 +35,6 @@ from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 
 _MAX_TAGS_IN_PATTERN = 50  # up to here, one regular expression is quicker than splitting the text
-
-
 _EMPTY_TYPES: dict[ValueType, pa.DataType] = {
     "boolean": pa.bool_(), "list": TAGS, "text": pa.string(),
     "date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC"),
@@ -104,24 +101,16 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
             assert_never(expression)
 
 
-@dataclass(frozen=True)
-class _Operand:
-    """A condition runs on this. It skips the parts of `expression_values` that a test does not need."""
+def _tested_values(expression: RowExpression, cells: pa.Array) -> pa.Array:
+    """Return what a condition runs on, skipping the parts of `expression_values` that a test does not need.
 
-    values: pa.Array  # null or NaN where the value is missing
-    has_any: Callable[[pa.Array, tuple[str, ...]], pa.Array]  # which of the values have one of these tags
-
-
-def _operand(expression: RowExpression, cells: pa.Array) -> _Operand:
-    match expression:
-        case StoredColumn() if expression.column.storage != "json":
-            return _Operand(plain(cells), _list_has_any)
-        case SplitText():
-            return _Operand(plain(cells), partial(_text_has_any, expression))
-        case TextPieces():
-            return _Operand(plain(cells), partial(has_pieces, expression))
-        case _:
-            return _Operand(expression_values(expression, cells), _list_has_any)
+    A missing value is null or NaN.
+    """
+    is_stored = isinstance(expression, StoredColumn) and expression.column.storage != "json"
+    is_searched = isinstance(expression, SplitText | TextPieces)
+    values = plain(cells) if is_stored or is_searched else expression_values(expression, cells)
+    is_widened = expression.type == "float32" and values.type == pa.float64()
+    return values.cast(pa.float32()) if is_widened else values
 
 
 def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool:
@@ -176,36 +165,33 @@ def passes(expression: RowExpression, condition: Condition, cells: Cells) -> Cel
     if isinstance(cells, pa.DictionaryArray) and len(cells.dictionary) <= len(cells):
         passed = passes(expression, condition, cells.dictionary).take(cells.indices)
         return pc.or_kleene(passed, cells.indices.is_null()) if condition.missing else passed
-    operand = _operand(expression, cells)
-    if expression.type == "float32" and operand.values.type == pa.float64():
-        operand = replace(operand, values=operand.values.cast(pa.float32()))
-    if operand.values.null_count == len(cells):
+    values = _tested_values(expression, cells)
+    if values.null_count == len(cells):
         return pa.repeat(condition.missing, len(cells))
-    described = _described(condition, operand)
+    described = _described(expression, condition, values)
     passed = pc.invert(described) if condition.excludes else described
     if condition.missing:
-        return pc.or_kleene(passed, operand.values.is_null(nan_is_null=True))
-    return pc.and_not(passed, operand.values.is_null(nan_is_null=True)) if condition.excludes else passed
+        return pc.or_kleene(passed, values.is_null(nan_is_null=True))
+    return pc.and_not(passed, values.is_null(nan_is_null=True)) if condition.excludes else passed
 
 
-def _described(condition: Condition, operand: _Operand) -> pa.Array:
+def _described(expression: RowExpression, condition: Condition, values: pa.Array) -> pa.Array:
     """Tell which present values are in the condition's set or range, or have its tags."""
-    values = operand.values
     match condition:
         case OneOf() | NoneOf():
             return among(values, condition.values)
         case HasAny() | HasNone():
-            return operand.has_any(values, condition.tags)
+            if isinstance(expression, SplitText):
+                return _text_has_any(expression, values, condition.tags)
+            if isinstance(expression, TextPieces):
+                return has_pieces(expression, values, condition.tags)
+            return _list_has_any(values, condition.tags)
         case Range():
-            ends = (
-                (condition.low, True, condition.includes_low),
-                (condition.high, False, condition.includes_high),
-            )
-            sides = [
-                beyond(values, bound, above=above, inclusive=inclusive)
-                for bound, above, inclusive in ends
-                if bound is not None
-            ]
+            sides = []
+            if condition.low is not None:
+                sides.append(beyond(values, condition.low, above=True, inclusive=condition.includes_low))
+            if condition.high is not None:
+                sides.append(beyond(values, condition.high, above=False, inclusive=condition.includes_high))
             return reduce(pc.and_, sides) if sides else pc.equal(values, values)
         case _:
             assert_never(condition)
