@@ -43,8 +43,8 @@ def grouped(*parts: Node | str) -> Node:
     return exp.Paren(this=spaced(*parts))
 
 
-def cast(node: Node, kind: str) -> Node:
-    return call("CAST", spaced(node, "AS", kind))
+def cast(node: Node, kind: str, function: str = "CAST") -> Node:
+    return call(function, spaced(node, "AS", kind))
 
 
 def compare(left: Node, operator: str, right: Node) -> Node:
@@ -100,6 +100,10 @@ def select(
         where=exp.Where(this=where) if where is not None else None,
         limit=exp.Limit(expression=word(str(limit))) if limit is not None else None,
     )
+
+
+def exists(relation: Node, where: Node) -> Node:
+    return exp.Exists(this=select([word("1")], relation, where))
 
 
 def _chain(connector: type, tests: list[Node]) -> Node:

@@ -11,13 +11,18 @@ from pcquery.rules.expressions.base import BaseExpression
 from pcquery.rules.expressions.cells import SplitText
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import simplify
-from pcquery.sql.read.parse import parse_rule
+from pcquery.sql.read.parse import rule_of
 from pcquery.sql.read.recognising import cells_of
+from pcquery.sql.read.trees import read_predicate
 from pcquery.sql.write.statements import select_sql
 from tests.sql import derived
 from tests.sql.hostile import FEATURES, hostile_table, random_rules
 
 TABLE = hostile_table()
+
+
+def parse_rule(predicate, features):
+    return rule_of(read_predicate(predicate, "duckdb"), features)
 
 
 def test_our_own_sql_reads_back():

@@ -21,7 +21,7 @@ _CLASSES = {
     "trino": ("trino", "TrinoDialect"),
     "bigquery": ("bigquery", "BigQueryDialect"),
     "snowflake": ("snowflake", "SnowflakeDialect"),
-    "redshift": ("redshift", "RedshiftDialect"),
+    "redshift": ("postgres", "RedshiftDialect"),
     "tsql": ("tsql", "TSQLDialect"),
 }
 DIALECTS = tuple(_CLASSES)

@@ -18,7 +18,7 @@ from typing import ClassVar, Literal
 from sqlglot import exp
 
 from pcquery.errors import InputError
-from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.columns import Column, Value, ValueType, as_datetime
 from pcquery.rules.expressions import Field, ParsedDate, Quantity
 from pcquery.rules.expressions.dates import DateUnit
 from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, escaped
@@ -58,13 +58,16 @@ class Dialect:
     text_type = "VARCHAR"
     double_type = "DOUBLE"
     single_type: str | None = "REAL"
+    integer_type = "INTEGER"
+    datetime_type = "TIMESTAMP"
     zoned_type = "TIMESTAMP"
     concat_operator = "||"
     character_function = "CHR"
     greatest_function = "GREATEST"
     length_function = "LENGTH"
     substring_function = "SUBSTRING"
-    nan_function = "isnan"
+    nan_function: str | None = "isnan"  # None if NaN equals itself, and is found that way
+    try_cast_function = "TRY_CAST"
     overlap_function = "ARRAYS_OVERLAP"
     split_function: str | None = None  # splits text at a regular expression
     match_function: str | None = None  # finds a regular expression in text
@@ -76,12 +79,14 @@ class Dialect:
     unsupported_types: tuple[str, ...] = ()
     nan: Literal["greatest", "unordered", "never"] = "greatest"  # how NaN compares, if it can be stored
     nan_types: tuple[str, ...] = ("float32", "float64")
+    has_infinity = True
     ignores_trailing_spaces = False  # when it compares texts with =
     trims_all_whitespace = False  # and not only spaces, when TRIM is given no characters
     lowers_all = False  # whether LOWER is known to lower each letter just as Arrow does
     list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
     split_keeps_null = True  # whether `text_has_any` is NULL for a NULL cell
     has_structs = True  # an engine without them is taken to keep such a column as JSON
+    subscripts_fields = False  # whether `cell['key']` reads both a struct and a map
     joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 
@@ -170,13 +175,14 @@ class Dialect:
         return word(text if "e" in text else f"{text}e0")
 
     def infinity(self, sign: str) -> Node:
+        if not self.has_infinity:
+            raise InputError(f"The {self.name} dialect cannot express infinity; choose another dialect.")
         return cast(string(f"{sign}Infinity"), self.double_type)
 
     def single(self, value: float, operator: str) -> Node:
         """Write a bound for a float32. It is cast only if widening the cells would move one across it."""
         rounded = _nearest_float32(value)
-        safe = rounded == value or operator in ((">=", "<") if rounded > value else ("<=", ">"))
-        if safe:
+        if rounded == value or operator in ((">=", "<") if rounded > value else ("<=", ">")):
             return self.number(value)
         if self.single_type is None and operator != "=" and math.isfinite(rounded):
             away = ROUND_FLOOR if rounded < value else ROUND_CEILING  # nine digits tell any two float32 apart
@@ -186,8 +192,12 @@ class Dialect:
         return cast(self.number(value), self.single_type)
 
     def moment(self, value: date | time) -> Node:
-        kind = "TIMESTAMP" if isinstance(value, datetime) else "DATE" if isinstance(value, date) else "TIME"
-        return spaced(kind, string(str(value)))
+        return spaced(self.moment_type(value), string(str(value)))
+
+    def moment_type(self, value: date | time) -> str:
+        if isinstance(value, datetime):
+            return self.datetime_type
+        return "DATE" if isinstance(value, date) else "TIME"
 
     def instant(self, value: datetime) -> Node:
         return spaced(self.zoned_type, string(str(value)))
@@ -213,6 +223,11 @@ class Dialect:
         """Make a text compare exactly, in a type that patterns can be run on."""
         return self.exact_text(column, stored)
 
+    def equatable(self, column: Column, stored: Node) -> Node:
+        """Make a text compare exactly with another cell's, trailing spaces included."""
+        text = self.exact_text(column, stored)
+        return self.concatenate([text, self.text("|")]) if self.ignores_trailing_spaces else text
+
     def parse_date(self, parsed: ParsedDate, stored: Node) -> Node:
         raise self.refusal(f"dates written as {parsed.format}", parsed.of.column)
 
@@ -224,10 +239,14 @@ class Dialect:
         return re.sub("%.", lambda code: own[code[0]], pattern)
 
     def is_nan(self, stored: Node) -> Node:
+        if self.nan_function is None:
+            return compare(stored, "=", cast(string("NaN"), self.double_type))
         return call(self.nan_function, stored)
 
     def finite(self, double: Node) -> Node:
         """Turn NaN and infinity into NULL."""
+        if not self.has_infinity:
+            return double
         return when(compare(call("ABS", double), "<", self.infinity("")), double)
 
     # Tests of cells that are not missing
@@ -236,8 +255,7 @@ class Dialect:
         return compare(cell, operator, self.constant(kind, value, operator))
 
     def between(self, kind: ValueType, cell: Node, low: Value, high: Value) -> Node:
-        ends = self.constant(kind, low, ">="), self.constant(kind, high, "<=")
-        return between(cell, *ends)
+        return between(cell, self.constant(kind, low, ">="), self.constant(kind, high, "<="))
 
     def member(self, kind: ValueType, cell: Node, values: Sequence[Value]) -> Node:
         if isinstance(values[0], str):
@@ -265,7 +283,7 @@ class Dialect:
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         """Keep the values that this engine can store."""
-        return values
+        return values if self.has_infinity else [value for value in values if not _is_infinite(value)]
 
     def has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         """Test whether a stored list has one of these tags."""
@@ -293,11 +311,9 @@ class Dialect:
 
     def matches(self, text: Node, pattern: Node) -> Node:
         """Test whether a regular expression occurs anywhere in the text."""
-        return (
-            call(self.match_function, text, pattern)
-            if self.match_function
-            else no(member(call("REGEXP_INSTR", text, pattern), [word("0")]))
-        )
+        if self.match_function:
+            return call(self.match_function, text, pattern)
+        return compare(call("REGEXP_INSTR", text, pattern), "<>", number(0))
 
     def trim(self, text: Node) -> Node:
         """Remove outer spaces, but no other white space."""
@@ -367,7 +383,7 @@ class Dialect:
         return when(test, cast(text, self.double_type))
 
     def integer_if(self, test: Node, text: Node) -> Node:
-        return when(test, cast(text, "INTEGER"))
+        return when(test, cast(text, self.integer_type))
 
     # Dates and times. Nothing here depends on the session's time zone.
 
@@ -404,7 +420,7 @@ class Dialect:
 
     def real_day(self, digits: Node) -> Node:
         """Convert text such as 2024-02-29 to a date, or to NULL if there is no such day."""
-        return call("TRY_CAST", spaced(digits, "AS DATE"))
+        return cast(digits, "DATE", self.try_cast_function)
 
     def iso_hour(self, text: Node) -> Node:
         has_hour = self.starts_like(text, f"{_DIGIT * 4}-{_DIGIT * 2}-{_DIGIT * 2}[T ]{_DIGIT * 2}:")
@@ -414,10 +430,15 @@ class Dialect:
 
     def nested_field(self, field: Field, stored: Node) -> Node:
         for place, key in enumerate(field.keys):
-            stored = (self.map_value if place in field.map_keys else self.struct_field)(field, stored, key)
+            if self.subscripts_fields:
+                stored = exp.Bracket(this=stored, expressions=[self.text(key)])
+            elif place in field.map_keys:
+                stored = self.map_value(field, stored, key)
+            else:
+                stored = self.struct_field(stored, key)
         return stored
 
-    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+    def struct_field(self, struct: Node, key: str) -> Node:
         return exp.Dot(this=struct, expression=self.identifier(key))
 
     def map_value(self, field: Field, entries: Node, key: str) -> Node:
@@ -463,8 +484,7 @@ class Dialect:
         if column.storage == other.storage == "uuid":
             return [stored]
         if column.type == "text":
-            text = self.exact_text(column, stored)
-            return [self.concatenate([text, self.text("|")]) if self.ignores_trailing_spaces else text]
+            return [self.equatable(column, stored)]
         value = self.cell(column, stored)
         return [self.finite(value) if column.type.startswith("float") and self.nan != "never" else value]
 
@@ -475,17 +495,13 @@ class Dialect:
         return call("ROUND", double, number(decimals))
 
 
-def as_datetime(value: date) -> datetime:
-    return value if isinstance(value, datetime) else datetime.combine(value, time.min)
-
-
 def seconds(value: timedelta) -> str:
     """Write a duration as an exact number of seconds."""
     return format(Decimal(value // timedelta(microseconds=1)).scaleb(-6).normalize(), "f")
 
 
-def without_infinity(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if not (isinstance(value, float) and math.isinf(value))]
+def _is_infinite(value: Value) -> bool:
+    return isinstance(value, float) and math.isinf(value)
 
 
 def extract(part: str, moment: Node) -> Node:

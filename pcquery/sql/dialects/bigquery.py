@@ -1,7 +1,7 @@
 """Define the dialect of BigQuery."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import timedelta
 from decimal import Decimal
 
 from sqlglot import exp
@@ -14,13 +14,13 @@ from pcquery.sql.nodes import (
     call,
     cast,
     compare,
+    exists,
     grouped,
     member,
     number,
     select,
     spaced,
     string,
-    when,
     word,
 )
 
@@ -36,6 +36,9 @@ class BigQueryDialect(Dialect):
     text_type = "STRING"
     double_type = "FLOAT64"
     single_type = None
+    integer_type = "INT64"
+    datetime_type = "DATETIME"
+    try_cast_function = "SAFE_CAST"
     match_function = "REGEXP_CONTAINS"
 
     def constant(self, kind: ValueType, value: Value, operator: str = "=") -> Node:
@@ -43,11 +46,6 @@ class BigQueryDialect(Dialect):
         if isinstance(value, Decimal) and len(value.as_tuple().digits) > 15:
             return spaced("BIGNUMERIC", string(format(value, "f")))
         return super().constant(kind, value, operator)
-
-    def moment(self, value: date | time) -> Node:
-        return (
-            spaced("DATETIME", string(str(value))) if isinstance(value, datetime) else super().moment(value)
-        )
 
     def duration(self, value: timedelta) -> Node:
         return cast(string(f"PT{seconds(value)}S"), "INTERVAL")
@@ -57,7 +55,7 @@ class BigQueryDialect(Dialect):
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         items = spaced(call("UNNEST", stored), "AS pcquery_tag")
-        return exp.Exists(this=select([word("1")], items, member(word("pcquery_tag"), self.texts(tags))))
+        return exists(items, member(word("pcquery_tag"), self.texts(tags)))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         return call("DATETIME", instant, string(zone))
@@ -67,12 +65,6 @@ class BigQueryDialect(Dialect):
 
     def days_between(self, first: Node, last: Node) -> Node:
         return call("DATE_DIFF", last, first, word("DAY"))
-
-    def real_day(self, digits: Node) -> Node:
-        return call("SAFE_CAST", spaced(digits, "AS DATE"))
-
-    def integer_if(self, test: Node, text: Node) -> Node:
-        return when(test, cast(text, "INT64"))
 
     def map_value(self, field: Field, entries: Node, key: str) -> Node:
         """Search a list of keys and values. BigQuery has no maps, and loads one from Parquet that way."""

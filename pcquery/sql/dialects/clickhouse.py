@@ -87,7 +87,7 @@ class ClickHouseDialect(Dialect):
         day = call("toDate32OrNull", digits)
         return when(compare(call("toString", day), "=", digits), day)
 
-    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
+    def struct_field(self, struct: Node, key: str) -> Node:
         return call("tupleElement", struct, self.text(key))
 
     def map_value(self, field: Field, entries: Node, key: str) -> Node:

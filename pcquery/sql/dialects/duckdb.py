@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlglot import exp
-
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
@@ -27,6 +25,7 @@ class DuckDBDialect(Dialect):
     trims_all_whitespace = True
     list_keeps_null = True
     lowers_all = True
+    subscripts_fields = True  # A dot would refer to a table that has the column's name.
     match_function = "regexp_matches"
     length_function = "length"
 
@@ -51,7 +50,7 @@ class DuckDBDialect(Dialect):
         return cast(call("try_strptime", stored, self.text(parsed.format)), "DATE")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        items = call("from_json", call("TRY_CAST", spaced(stored, "AS JSON")), string('["VARCHAR"]'))
+        items = call("from_json", cast(stored, "JSON", "TRY_CAST"), string('["VARCHAR"]'))
         return self.overlap(items, tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
@@ -63,15 +62,8 @@ class DuckDBDialect(Dialect):
     def part(self, part: DateUnit, moment: Node) -> Node:
         return call("isodow" if part == "weekday" else part, moment)
 
-    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
-        """Use brackets, because a dot would refer to a table that has the column's name."""
-        return exp.Bracket(this=struct, expressions=[self.text(key)])
-
-    def map_value(self, field: Field, entries: Node, key: str) -> Node:
-        return self.struct_field(field, entries, key)
-
     def json_field(self, field: Field, text: Node) -> Node:
-        document, path = call("TRY_CAST", spaced(text, "AS JSON")), self.text(json_path(field.keys))
+        document, path = cast(text, "JSON", "TRY_CAST"), self.text(json_path(field.keys))
         is_typed = member(call("json_type", document, path), list(map(string, _JSON_TYPES[field.holds])))
         value = call("json_extract_string", document, path)
         if field.holds == "float64":

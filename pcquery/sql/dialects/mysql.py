@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, seconds, without_infinity, zone_offset
+from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, seconds, zone_offset
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -32,7 +31,9 @@ class MySQLDialect(Dialect):
     name = "mysql"
     always_quotes = True
     nan = "never"
+    has_infinity = False
     single_type = "FLOAT"
+    integer_type = "SIGNED"
     text_end = JAVA_END
     length_function = "CHAR_LENGTH"
     has_structs = False
@@ -50,11 +51,11 @@ class MySQLDialect(Dialect):
     def quoted(self, value: str) -> Node:
         return word(f"_utf8mb4 X'{value.encode().hex()}'")
 
+    def control(self, character: str) -> Node:
+        return self.quoted(character)
+
     def concatenate(self, pieces: Sequence[Node]) -> Node:
         return call("CONCAT", *pieces)
-
-    def infinity(self, sign: str) -> Node:
-        raise InputError("The mysql dialect cannot express infinity; choose another dialect.")
 
     def instant(self, value: datetime) -> Node:
         return word(seconds(value - datetime(1970, 1, 1, tzinfo=UTC)))
@@ -111,9 +112,6 @@ class MySQLDialect(Dialect):
         exact = self.cell(column, stored)
         return [stored, exact] if is_indexed else [exact]
 
-    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
-        return without_infinity(values)
-
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         is_array = compare(call("JSON_TYPE", stored), "=", string("ARRAY"))
         return when(call("JSON_VALID", stored), all_of([is_array, self.list_has_any(stored, tags)]))
@@ -124,15 +122,6 @@ class MySQLDialect(Dialect):
         return any_of(
             call("JSON_CONTAINS", stored, self.text(spelling)) for spelling in dict.fromkeys(spellings)
         )
-
-    def control(self, character: str) -> Node:
-        return self.quoted(character)
-
-    def finite(self, double: Node) -> Node:
-        return double
-
-    def integer_if(self, test: Node, text: Node) -> Node:
-        return when(test, cast(text, "SIGNED"))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets. CONVERT_TZ gives NULL on the many servers that never loaded any."""

@@ -10,7 +10,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import needs_quotes
-from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
+from pcquery.sql.nodes import Node, call, cast, string, when, word
 
 
 class SnowflakeDialect(Dialect):
@@ -19,6 +19,7 @@ class SnowflakeDialect(Dialect):
     name = "snowflake"
     double_type = "FLOAT"
     single_type = None
+    nan_function = None
     unsupported_types = ("duration",)
     has_structs = False
 
@@ -29,20 +30,15 @@ class SnowflakeDialect(Dialect):
         return exp.Identifier(this=name.upper() if is_reserved else name, quoted=is_reserved)
 
     def moment(self, value: date | time) -> Node:
-        return (
-            cast(string(str(value)), "TIMESTAMP_NTZ")
-            if isinstance(value, datetime)
-            else super().moment(value)
-        )
+        if isinstance(value, datetime):
+            return cast(string(str(value)), "TIMESTAMP_NTZ")
+        return super().moment(value)
 
     def instant(self, value: datetime) -> Node:
         return cast(string(str(value)), "TIMESTAMP_TZ")
 
     def infinity(self, sign: str) -> Node:
         return cast(string(f"{sign}inf"), self.double_type)
-
-    def is_nan(self, stored: Node) -> Node:
-        return compare(stored, "=", cast(string("NaN"), self.double_type))
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("AS_ARRAY", call("TRY_PARSE_JSON", stored)), tags)

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, time
-
-from sqlglot import exp
+from datetime import datetime
 
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
-from pcquery.rules.expressions.cells import Field
 from pcquery.sql.dialects.base import JAVA_END, Dialect, extract
 from pcquery.sql.nodes import Node, call, cast, grouped, number, spaced, string, word
 
@@ -20,6 +17,8 @@ class SparkDialect(Dialect):
     columns_hide_tables = True
     text_type = "STRING"
     single_type = "FLOAT"
+    datetime_type = "TIMESTAMP_NTZ"
+    subscripts_fields = True
     split_function = "SPLIT"
     match_function = "REGEXP_LIKE"
     text_end = JAVA_END
@@ -39,13 +38,6 @@ class SparkDialect(Dialect):
 
     def control(self, character: str) -> Node:
         return word(f"'\\u{ord(character):04x}'")
-
-    def moment(self, value: date | time) -> Node:
-        return (
-            spaced("TIMESTAMP_NTZ", string(str(value)))
-            if isinstance(value, datetime)
-            else super().moment(value)
-        )
 
     def exact_text(self, column: Column, stored: Node) -> Node:
         return spaced(stored, "COLLATE UTF8_BINARY") if column.storage == "collated" else stored
@@ -69,12 +61,6 @@ class SparkDialect(Dialect):
 
     def days_between(self, first: Node, last: Node) -> Node:
         return call("DATEDIFF", last, first)
-
-    def struct_field(self, field: Field, struct: Node, key: str) -> Node:
-        return exp.Bracket(this=struct, expressions=[self.text(key)])
-
-    def map_value(self, field: Field, entries: Node, key: str) -> Node:
-        return self.struct_field(field, entries, key)
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
         return call("TO_JSON", self._json_at(text, keys, "VARIANT"))

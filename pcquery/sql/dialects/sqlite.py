@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from sqlglot import exp
 
-from pcquery.rules.columns import Column, Value, ValueType
+from pcquery.rules.columns import Column, Value, ValueType, as_datetime
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, as_datetime, from_monday, zone_offset
+from pcquery.sql.dialects.base import Dialect, from_monday, zone_offset
 from pcquery.sql.nodes import (
     Node,
     all_of,
@@ -19,6 +19,7 @@ from pcquery.sql.nodes import (
     call,
     cast,
     compare,
+    exists,
     grouped,
     member,
     select,
@@ -187,7 +188,7 @@ class SQLiteDialect(Dialect):
 
 
 def _any_item(array: Node, test: Node) -> Node:
-    return exp.Exists(this=select([word("1")], call("json_each", array), test))
+    return exists(call("json_each", array), test)
 
 
 def _microsecond_after(value: Value) -> Value:

@@ -5,12 +5,11 @@ from datetime import date, datetime, time
 
 from sqlglot import exp
 
-from pcquery.errors import InputError
 from pcquery.notices import warn
-from pcquery.rules.columns import Column, Value
+from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, from_monday, json_path, without_infinity, zone_offset
+from pcquery.sql.dialects.base import Dialect, from_monday, json_path, zone_offset
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -18,6 +17,7 @@ from pcquery.sql.nodes import (
     call,
     cast,
     compare,
+    exists,
     grouped,
     member,
     number,
@@ -38,12 +38,14 @@ class TSQLDialect(Dialect):
     name = "tsql"
     always_quotes = True
     nan = "never"
+    has_infinity = False
     unsupported_types = ("duration",)
     character_function = "NCHAR"
     ignores_trailing_spaces = True
     concat_operator = "+"
     split_keeps_null = False
     double_type = "FLOAT"
+    datetime_type = "DATETIME2"
     wildcard = "%"
     has_structs = False
 
@@ -62,12 +64,8 @@ class TSQLDialect(Dialect):
     def boolean(self, value: bool) -> Node:
         return word(str(int(value)))
 
-    def infinity(self, sign: str) -> Node:
-        raise InputError("The tsql dialect cannot express infinity; choose another dialect.")
-
     def moment(self, value: date | time) -> Node:
-        kind = "DATETIME2" if isinstance(value, datetime) else "DATE" if isinstance(value, date) else "TIME"
-        return cast(string(str(value)), kind)
+        return cast(string(str(value)), self.moment_type(value))
 
     def instant(self, value: datetime) -> Node:
         return cast(string(str(value)), "DATETIMEOFFSET")
@@ -83,9 +81,6 @@ class TSQLDialect(Dialect):
         trimmed = call("ISNULL", call("NULLIF", text, text), call("RTRIM", text))
         return compare(call("DATALENGTH", text), "=", call("DATALENGTH", trimmed))
 
-    def possible(self, values: Sequence[Value]) -> Sequence[Value]:
-        return without_infinity(values)
-
     def or_false(self, test: Node) -> Node:
         return test
 
@@ -93,22 +88,16 @@ class TSQLDialect(Dialect):
         if len(separator) > 1:  # it splits at one character only
             text, separator = call("REPLACE", text, self.text(separator), self.text("\x1f")), "\x1f"
         pieces = call("STRING_SPLIT", text, self.text(separator))
-        return exp.Exists(
-            this=select([word("1")], pieces, member(self.trim(word("value")), self.texts(tags)))
-        )
+        return exists(pieces, member(self.trim(word("value")), self.texts(tags)))
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.list_has_any(when(compare(call("ISJSON", stored), "=", word("1")), stored), tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        test = self.among(spaced("value", _BINARY), tags)
-        return exp.Exists(this=select([word("1")], call("OPENJSON", stored), test))
+        return exists(call("OPENJSON", stored), self.among(spaced("value", _BINARY), tags))
 
     def whole_sum(self, value: Node) -> Node:
         return call("SUM", cast(value, "BIGINT"))
-
-    def finite(self, double: Node) -> Node:
-        return double
 
     def length(self, text: Node) -> Node:
         """Add a mark and a collation: LEN skips trailing spaces, and usually counts an emoji twice."""
@@ -116,7 +105,7 @@ class TSQLDialect(Dialect):
         return grouped(call("LEN", closed), "- 1")
 
     def double_if(self, test: Node, text: Node) -> Node:
-        return when(test, call("TRY_CAST", spaced(text, "AS FLOAT")))
+        return when(test, cast(text, "FLOAT", "TRY_CAST"))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets, because SQL Server knows zones only by their Windows names."""

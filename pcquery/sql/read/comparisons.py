@@ -27,10 +27,12 @@ from pcquery.rules.text import listed
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.nodes import COMPARISONS, Node, no
 from pcquery.sql.read.recognising import CellNames, duckdb_row, other_spellings
+from pcquery.sql.read.trees import excerpt
 from pcquery.sql.write.operands import SqlOperand, sql_operand
 
-NULL_SAFE = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is)
+_NULL_SAFE = (exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is)
 _OPERATORS: dict[type, str] = {kind: operator for operator, kind in COMPARISONS.items()}
+VALUE_TESTS = (exp.In, exp.Between, *_NULL_SAFE, *_OPERATORS)
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 _SECONDS_PER_UNIT = {"millisecond": "0.001", "second": "1", "minute": "60", "hour": "3600", "day": "86400"}
@@ -43,8 +45,8 @@ class NotThisFeature(Exception):
 
 def unsupported(node: Node) -> InputError:
     return InputError(
-        f"A rule cannot hold {node.sql('duckdb', comments=False)[:80]!r}; compare a column or a formula with "
-        "constants, using =, <>, <, >, IN, BETWEEN, IS NULL or list_has_any."
+        f"A rule cannot hold {excerpt(node)}; compare a column or a formula with constants, "
+        "using =, <>, <, >, IN, BETWEEN, IS NULL or list_has_any."
     )
 
 
@@ -71,7 +73,7 @@ class ConditionReader:
             )
         if outcome != isinstance(node, exp.NullSafeNEQ):
             return condition
-        if isinstance(node, (*NULL_SAFE, exp.Coalesce)):
+        if isinstance(node, (*_NULL_SAFE, exp.Coalesce)):
             return condition.negated()
         return replace(condition.negated(), missing=False)  # a comparison is neither true nor false there
 
@@ -83,7 +85,7 @@ class ConditionReader:
             return self._read_pieces(node)
         if isinstance(node, exp.ArrayContains | exp.ArrayOverlaps | exp.Coalesce) or node.args.get("field"):
             return self._read_tags(node)
-        if type(node) not in (exp.In, exp.Between, *NULL_SAFE, *_OPERATORS):
+        if type(node) not in VALUE_TESTS:
             raise NotThisFeature
         cell, other, operator = node.this, node.args.get("expression"), _OPERATORS.get(type(node), "=")
         if other is not None and other.find(exp.Column):
@@ -96,16 +98,13 @@ class ConditionReader:
             return self._read_age(node, ends, operator)
         if not self._is_value(cell):
             raise NotThisFeature
-        if isinstance(other, exp.Null) and isinstance(node, NULL_SAFE):
+        if isinstance(other, exp.Null) and isinstance(node, _NULL_SAFE):
             return OneOf(name, (), missing=True)
         if feature.role == "tags":
             raise self._needs_tag_test()
-        values = [
-            _read_value(end, feature)
-            for end in ends
-            if not (isinstance(end, exp.Null) and isinstance(node, exp.In))
-        ]
-        return self._read_comparison(node, values, operator)
+        if isinstance(node, exp.In):
+            ends = [end for end in ends if not isinstance(end, exp.Null)]
+        return self._read_comparison(node, [_read_value(end, feature) for end in ends], operator)
 
     def _read_comparison(self, node: Node, values: list[Any], operator: str) -> Condition:
         name = self.feature.name

@@ -18,10 +18,10 @@ from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
 from pcquery.rules.typed_names import find_name
 from pcquery.rules.zones import is_zone
-from pcquery.sql.nodes import COMPARISONS, Node
-from pcquery.sql.read.comparisons import NULL_SAFE, ConditionReader, NotThisFeature, unsupported
+from pcquery.sql.nodes import Node
+from pcquery.sql.read.comparisons import VALUE_TESTS, ConditionReader, NotThisFeature, unsupported
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable
-from pcquery.sql.read.trees import read_expression, read_predicate
+from pcquery.sql.read.trees import excerpt, read_expression
 
 _EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
 Subqueries = Mapping[str, Callable[[bool], Rule]]  # maps a placeholder's name to its reader
@@ -39,17 +39,12 @@ _FORMULA_ADVICE = (
 _MISSING = (Operation("constant"),)
 
 
-def parse_rule(predicate: str, features: Sequence[Feature]) -> Rule:
-    """Read a condition in DuckDB's SQL. As everywhere, NaN counts as missing.
+def rule_of(test: Node, features: Sequence[Feature], subqueries: Subqueries | None = None) -> Rule:
+    """Read a condition's tree, in which a placeholder stands for each test that `subqueries` reads.
 
     A test becomes a condition on the first of the `features` that it fits, or else on one derived from their
-    cells, or else on a formula.
+    cells, or else on a formula. As everywhere, NaN counts as missing.
     """
-    return rule_of(read_predicate(predicate, "duckdb"), features)
-
-
-def rule_of(test: Node, features: Sequence[Feature], subqueries: Subqueries | None = None) -> Rule:
-    """Read a condition's tree, in which a placeholder stands for each test that `subqueries` reads."""
     reader = _RuleReader(features, subqueries)
     return simplify(reader.where(reader.cells.plain(test), True))
 
@@ -123,19 +118,15 @@ class _RuleReader:
 
     def _on_formula(self, node: Node, outcome: bool) -> Rule:
         """Read a test of a formula: the side that has columns or, if both sides have, the whole test."""
-        if type(node) not in (exp.In, exp.Between, *NULL_SAFE, *COMPARISONS.values()):
+        if type(node) not in VALUE_TESTS or node.find(exp.CurrentDate, exp.CurrentTimestamp):
             raise unsupported(node)
-        sides = [side for side in node.iter_expressions() if side.find(exp.Column)]
-        if node.find(exp.CurrentDate, exp.CurrentTimestamp):
-            raise unsupported(node)
+        on_value = node.copy()
+        sides = [side for side in on_value.iter_expressions() if side.find(exp.Column)]
         formula = _read_formula(sides[0] if len(sides) == 1 else node, "", self.operand)
         feature = Feature(formula, "category" if formula.type == "boolean" else "range")
         if len(sides) > 1:
             return Rule.single(OneOf(feature.name, (outcome,)), feature)
-        on_value = node.copy()
-        next(side for side in on_value.iter_expressions() if side.find(exp.Column)).replace(
-            exp.column(formula.label)
-        )
+        sides[0].replace(exp.column(formula.label))
         return _single_rule(ConditionReader(feature, self.cells).condition(on_value, outcome), feature)
 
     def _named(self, name: str) -> str:
@@ -173,7 +164,7 @@ def _read_formula(tree: Node, title: str, operand_named: Callable[[str], Operand
         raise too_long
     if not formula.is_valid:
         raise InputError(
-            f"The formula {_shown(tree)} must work out a number, a truth or a local time from some column; "
+            f"The formula {excerpt(tree)} must work out a number, a truth or a local time from some column; "
             "correct it."
         )
     return formula
@@ -187,7 +178,7 @@ class _FormulaReader:
         steps = self._steps(node.unnest())
         if type_of(steps) is None:
             raise InputError(
-                f"A formula cannot work out {_shown(node)} from values of these types; calculate with "
+                f"A formula cannot work out {excerpt(node)} from values of these types; calculate with "
                 "numbers, and take date_diff('day', first, last) of dates."
             )
         return steps
@@ -243,7 +234,7 @@ class _FormulaReader:
             if not is_zone(zoned[1]):
                 raise InputError(f"There is no time zone {zoned[1]!r}; name one such as 'Europe/Berlin'.")
             return (*self.steps(zoned[0]), Operation("at zone", constant=zoned[1]))
-        raise InputError(f"A formula cannot hold {_shown(node)}; {_FORMULA_ADVICE}.")
+        raise InputError(f"A formula cannot hold {excerpt(node)}; {_FORMULA_ADVICE}.")
 
     def _case(self, branches: Sequence[Node], default: Node | None) -> _Steps:
         """Read a CASE. Our own SQL uses one to guard against infinity, and to make a truth a value."""
@@ -281,7 +272,3 @@ def _time_and_zone(node: Node) -> tuple[Node, str] | None:
 
 def _applied(operator: Operator, *operands: _Steps) -> _Steps:
     return (*(step for steps in operands for step in steps), Operation(operator))
-
-
-def _shown(node: Node) -> str:
-    return repr(node.sql("duckdb", comments=False)[:80])

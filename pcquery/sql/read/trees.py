@@ -44,7 +44,8 @@ def read_predicate(text: str, dialect: str) -> Node:
     if isinstance(tree, exp.Create):
         tree = tree.expression
     parts = {name for name, part in tree.args.items() if part} if isinstance(tree, exp.Select) else {"other"}
-    if not parts <= {"expressions", "from_", "where"} or not tree.is_star or _reads_a_query(tree):
+    reads_a_query = "from_" in parts and not isinstance(tree.args["from_"].this, exp.Table)
+    if not parts <= {"expressions", "from_", "where"} or not tree.is_star or reads_a_query:
         raise InputError(
             "Only a WHERE clause can be used here; leave out joins, ORDER BY, LIMIT and the like."
         )
@@ -77,11 +78,7 @@ def _statement(text: str, dialect: str) -> Node:
         lead = {"SELECT": "", "CREATE": "", "WHERE": f"SELECT * FROM {_UNNAMED}\n"}.get(
             start, f"SELECT * FROM {_UNNAMED} WHERE\n"
         )
-        trees = [
-            tree
-            for tree in sqlglot.parse(lead + text, dialect)
-            if tree and not isinstance(tree, exp.Semicolon)
-        ]
+        parsed = sqlglot.parse(lead + text, dialect)
     except ParseError as error:
         near = error.errors[0].get("highlight") if error.errors else None
         raise InputError(
@@ -91,14 +88,10 @@ def _statement(text: str, dialect: str) -> Node:
         raise InputError("The condition is not valid SQL; check that its quotes are closed.") from error
     except RecursionError:
         raise InputError("The condition is nested too deeply; write it with fewer brackets.") from None
+    trees = [tree for tree in parsed if tree and not isinstance(tree, exp.Semicolon)]
     if len(trees) != 1:
         raise InputError("The condition holds more than one statement; give just the WHERE clause.")
     return trees[0]
-
-
-def _reads_a_query(tree: Node) -> bool:
-    source = tree.args.get("from_")
-    return source is not None and not isinstance(source.this, exp.Table)
 
 
 def named_columns(test: Node) -> Iterator[tuple[str, bool]]:
@@ -174,10 +167,15 @@ class WrittenSubquery:
     having: Node | None = None
 
 
+def excerpt(node: Node) -> str:
+    """Quote the start of some SQL, for a message."""
+    return repr(node.sql("duckdb", comments=False)[:80])
+
+
 def unreadable(node: Node) -> InputError:
     return InputError(
-        f"A rule cannot hold {node.sql('duckdb', comments=False)[:80]!r}; write a subquery as `pcquery sql` "
-        "prints them: key IN (SELECT ...) or EXISTS, with each column named by its table."
+        f"A rule cannot hold {excerpt(node)}; write a subquery as `pcquery sql` prints them: "
+        "key IN (SELECT ...) or EXISTS, with each column named by its table."
     )
 
 

@@ -10,6 +10,7 @@ from typing import assert_never
 
 from sqlglot import exp
 
+from pcquery.errors import InputError
 from pcquery.notices import option
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.expressions import ISO, Cell, Field, Formula, ParsedDate, SplitText, StoredColumn
@@ -91,16 +92,19 @@ class SqlRow:
             return SqlCell(column, stored)
         if dialect.has_structs and not cell.is_json:
             if cell.holds in dialect.unsupported_types:
-                raise dialect.refusal(f"the {cell.holds} {cell.wording}", column, _plain_advice())
+                raise self._field_refusal(f"the {cell.holds} {cell.wording}", cell)
             return SqlCell(Column(column.name, cell.holds), dialect.nested_field(cell, stored))
         return self._in_json(cell, stored)
 
     def _in_json(self, field: Field, stored: Node) -> SqlCell:
         read = replace(field, holds="float64") if field.holds in NUMBER_TYPES else field
         if read.holds not in JSON_TYPES or not all(map(JSON_KEY.fullmatch, field.keys)):
-            raise self.dialect.refusal(f"the field {field.wording} as JSON", field.column, _plain_advice())
+            raise self._field_refusal(f"the field {field.wording} as JSON", field)
         column = Column(field.column.name, read.holds, "json" if read.holds == "list" else "native")
         return SqlCell(column, self.dialect.json_field(read, stored))
+
+    def _field_refusal(self, what: str, field: Field) -> InputError:
+        return self.dialect.refusal(what, field.column, f"learn again with {option('plain', True)}")
 
     def text(self, cell: Cell) -> Node:
         found = self.cell(cell)
@@ -130,10 +134,6 @@ class SqlRow:
         return self.moment(dated) if dated.is_iso_date else self.dialect.day(self.moment(dated))
 
 
-def _plain_advice() -> str:
-    return f"learn again with {option('plain', True)}"
-
-
 @dataclass(frozen=True)
 class SqlOperand:
     """These are the pieces of SQL from which any condition on an expression is built."""
@@ -159,14 +159,12 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
             return _stored(row.cell(expression), dialect)
         case Field():
             return replace(_stored(row.cell(expression), dialect), indexed=lambda values: None)
-        case SplitText():
-            return _split(expression, row)
+        case SplitText() | TextPieces():
+            return _tags_in_text(expression, row)
         case ParsedDate() if expression.format == ISO:
             return _iso_date(row.cell(expression.of), dialect)
         case ParsedDate():
             return _parsed_date(expression, row.cell(expression.of).node, dialect)
-        case TextPieces():
-            return _pieces(expression, row)
         case TextLength():
             return _computed("integer", dialect.length(row.text(expression.of)))
         case Quantity():
@@ -193,17 +191,19 @@ def _dated(expression: Dated, row: SqlRow) -> SqlCell:
     return _formula_cell(expression, row) if isinstance(expression, Formula) else row.operand(expression)
 
 
-def _pieces(expression: TextPieces, row: SqlRow) -> SqlOperand:
+def _tags_in_text(expression: SplitText | TextPieces, row: SqlRow) -> SqlOperand:
+    stored, dialect = row.cell(expression.of).node, row.dialect
+
     def has_any(tags: Sequence[str]) -> Node | None:
         if not (possible := list(filter(expression.can_give, tags))):
             return None
-        return any_of(
-            row.dialect.has_pattern(row.text(expression.of), pattern)
-            for pattern in expression.patterns(possible)
-        )
+        if isinstance(expression, SplitText):
+            return dialect.text_has_any(row.text(expression.of), expression.separator, possible)
+        patterns = expression.patterns(possible)
+        return any_of(dialect.has_pattern(row.text(expression.of), pattern) for pattern in patterns)
 
-    stored = row.cell(expression.of).node
-    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=True)
+    keeps_null = isinstance(expression, TextPieces) or dialect.split_keeps_null
+    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=keeps_null)
 
 
 def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
@@ -220,17 +220,6 @@ def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
         has_any=lambda tags: dialect.has_any(column, stored, tags),
         has_any_keeps_null=dialect.list_keeps_null and column.storage != "json",
     )
-
-
-def _split(expression: SplitText, row: SqlRow) -> SqlOperand:
-    stored, dialect = row.cell(expression.of).node, row.dialect
-
-    def has_any(tags: Sequence[str]) -> Node | None:
-        possible = list(filter(expression.can_give, tags))
-        text = row.text(expression.of)
-        return dialect.text_has_any(text, expression.separator, possible) if possible else None
-
-    return SqlOperand("list", stored, stored, has_any=has_any, has_any_keeps_null=dialect.split_keeps_null)
 
 
 def _iso_date(cell: SqlCell, dialect: Dialect) -> SqlOperand:
@@ -264,10 +253,8 @@ def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell
         case "constant" if isinstance(step.constant, str):
             return SqlCell(Column("", "text"), dialect.text(step.constant))
         case "constant":
-            return SqlCell(
-                _NUMBER,
-                word("NULL") if step.constant is None else dialect.double_constant(float(step.constant)),
-            )
+            value = word("NULL") if step.constant is None else dialect.double_constant(float(step.constant))
+            return SqlCell(_NUMBER, value)
         case "+" | "-" | "*":
             return SqlCell(_NUMBER, grouped(nodes[0], operator, nodes[1]))
         case "/":
@@ -282,8 +269,9 @@ def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell
         case "if":
             return SqlCell(_NUMBER, when(*nodes))
         case "=" | "<>" | "<" | "<=" | ">" | ">=":
-            left, right = (_comparable(cell, dialect) for cell in given)
-            return SqlCell(_TRUTH, compare(left, operator, right))
+            if given[0].column.type == "text":
+                nodes = [dialect.equatable(cell.column, cell.node) for cell in given]
+            return SqlCell(_TRUTH, compare(nodes[0], operator, nodes[1]))
         case "and" | "or":
             return SqlCell(_TRUTH, (all_of if operator == "and" else any_of)(nodes))
         case "not":
@@ -310,13 +298,6 @@ def _formula_input(cell: SqlCell, dialect: Dialect) -> SqlCell:
     value = dialect.cell(cell.column, cell.node)
     double = cast(value, dialect.double_type)
     return SqlCell(_NUMBER, dialect.finite(double) if kind in dialect.nan_types else double)
-
-
-def _comparable(cell: SqlCell, dialect: Dialect) -> Node:
-    if cell.column.type != "text":
-        return cell.node
-    text = dialect.exact_text(cell.column, cell.node)
-    return dialect.concatenate([text, dialect.text("|")]) if dialect.ignores_trailing_spaces else text
 
 
 def _negation(test: Node) -> Node:

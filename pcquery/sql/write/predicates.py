@@ -24,12 +24,12 @@ from pcquery.sql.nodes import (
     call,
     cast,
     compare,
+    exists,
     is_null,
     no,
     select,
     spaced,
     when,
-    word,
 )
 from pcquery.sql.write.operands import SqlOperand, SqlRow, sql_operand
 
@@ -159,17 +159,17 @@ class _Subquery:
             guarded = replace(self, where=(*self.where, *guards))
             may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
             linked_keys = guarded.selecting(named if may_clash else other, other)
-            found = exp.In(this=key, query=exp.Subquery(this=linked_keys))
+            found: Node = exp.In(this=key, query=exp.Subquery(this=linked_keys))
             return found if if_found else any_of([*map(is_null, own), no(found)])
         own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
         if self.having is None and not dialect.columns_hide_tables:
-            query = select([word("1")], self.relation, all_of([*_equal(other, own), *self.where]))
+            found = exists(self.relation, all_of([*_equal(other, own), *self.where]))
         else:
             alias = dialect.identifier(outer.unused(_GROUPS_ALIAS))
             groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
             keys = [exp.Column(this=name, table=alias) for name in names]
-            query = select([word("1")], groups, all_of(_equal(keys, own)))
-        return exp.Exists(this=query) if if_found else no(exp.Exists(this=query))
+            found = exists(groups, all_of(_equal(keys, own)))
+        return found if if_found else no(found)
 
     def selecting(self, columns: Sequence[Node], keys: Sequence[Node]) -> Node:
         query = select(columns, self.relation, all_of(self.where) if self.where else None)
