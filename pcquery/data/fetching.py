@@ -77,9 +77,8 @@ class Fetcher:
         """Narrow the path's last table to the rows whose keys the table before it holds."""
         join = path[-1]
         source = self.source_named(join.table)
-        for number, (own, other, values) in enumerate(
-            zip(join.own, join.other, self._keys(path), strict=True)
-        ):
+        parts = zip(join.own, join.other, self._keys(path), strict=True)
+        for number, (own, other, values) in enumerate(parts):
             if isinstance(backend := source.backend, DuckDB):
                 name = f"{_KEYS_TABLE}_{number}"
                 stack.enter_context(backend.registered(name, pa.table({"cell": values})))

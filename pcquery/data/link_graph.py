@@ -12,11 +12,11 @@ from functools import cache, cached_property
 
 import pyarrow as pa
 
-from pcquery.arrow.arrays import column_type, present, storage_of
+from pcquery.arrow.arrays import present
 from pcquery.arrow.joins import distinct_keys
 from pcquery.data.backends.base import Forbidden
 from pcquery.data.link_names import is_plain_guess, links_by_name
-from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.column_names import column_named
 from pcquery.data.source import Siblings, Source
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import option
@@ -99,9 +99,8 @@ class LinkGraph:
     def edges(self, table: str) -> list[Edge]:
         """Return the edges that start at a table, those of given links first."""
         links = [link for link in self.candidates if table in (link.child, link.parent)]
-        edges = [
-            edge for link in links for edge in self._edges_of(link) if edge.start == table and edge.join.table
-        ]
+        both_ways = (edge for link in links for edge in self._edges_of(link))
+        edges = [edge for edge in both_ways if edge.start == table and edge.join.table]
         return [replace(edge, join=replace(edge.join, name=_name_edge(edge, edges))) for edge in edges]
 
     def beyond(self, tables: Collection[str]) -> set[str]:
@@ -180,11 +179,7 @@ class LinkGraph:
         return parent < _MIN_DISTINCT or self.table(link.parent).count() > self.table(link.child).count()
 
     def _key(self, table: str, names: Sequence[str]) -> tuple[Column, ...]:
-        schema = self.table(table).schema
-        columns = [schema.field(resolve(name, schema)) for name in names]
-        return tuple(
-            Column(column.name, column_type(column) or "nested", storage_of(column)) for column in columns
-        )
+        return tuple(column_named(name, self.table(table).schema) for name in names)
 
     def _guess_fits(self, link: Link) -> bool:
         """Tell whether the parent's key never repeats, and holds most of the child's values."""

@@ -13,8 +13,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
-from pcquery.data.backends import conversion
-from pcquery.data.backends.base import ColumnReader
+from pcquery.data.backends.base import ColumnReader, reader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError, suggestion
@@ -116,9 +115,8 @@ class _FilesAndFrames:
 
     def named(self, given: str) -> str:
         if (name := find_table(given, self._given)) is None:
-            step = suggestion(
-                given, self._given, f"there are {listed(list(map(repr, self._given)), 8) or 'none'}."
-            )
+            otherwise = f"there are {listed(list(map(repr, self._given)), 8) or 'none'}."
+            step = suggestion(given, self._given, otherwise)
             raise InputError(f"There is no linked table {given!r}; {step}")
         return name
 
@@ -156,9 +154,8 @@ def _takes_quickly(table: pa.Table) -> bool:
 def scannable(table: Any) -> Any:
     """Cast the few Arrow types that DuckDB cannot scan to the nearest that it can."""
     if not isinstance(table, pa.Table):
-        return table.replace_schema(
-            pa.schema([column.with_type(_scanned_type(column)) for column in table.schema])
-        )
+        columns = [column.with_type(_scanned_type(column)) for column in table.schema]
+        return table.replace_schema(pa.schema(columns))
     for number, column in enumerate(table.schema):
         if (kind := _scanned_type(column)) != column.type:
             cells = plain(table[number]).cast(kind)
@@ -188,7 +185,7 @@ def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
         kind = without_views(column).type
     elif column_type(column) is None:  # no rule can test it, so it need not be copied
         read = word("NULL")
-    return ColumnReader(conversion.field(column.name, kind, None if storage == "native" else storage), read)
+    return reader(column.name, kind, read, None if storage == "native" else storage)
 
 
 def _check_names(names: list[str]) -> None:

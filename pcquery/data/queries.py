@@ -22,11 +22,10 @@ def is_query(text: str) -> bool:
 def read_query(text: str, dialect: str) -> exp.Query:
     """Parse the text, and refuse anything but one SELECT that changes nothing."""
     try:
-        trees = [
-            tree for tree in sqlglot.parse(text, dialect) if tree and not isinstance(tree, exp.Semicolon)
-        ]
+        parsed = sqlglot.parse(text, dialect)
     except (SqlglotError, RecursionError):
         raise InputError("The query for the examples is not valid SQL; correct it.") from None
+    trees = [tree for tree in parsed if tree and not isinstance(tree, exp.Semicolon)]
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
         raise InputError("The query for the examples must be one SELECT that changes nothing; correct it.")
     return cast(exp.Query, trees[0].unnest())
@@ -55,10 +54,8 @@ def _column_names(selected: Node, query: exp.Query, backend: Backend) -> list[st
     """Name the columns that one item of a SELECT gives, expanding a star."""
     if not selected.is_star:
         return [selected.alias_or_name]
-    scope, qualifier = (
-        selected.parent_select or query,
-        selected.table if isinstance(selected, exp.Column) else "",
-    )
+    scope = selected.parent_select or query
+    qualifier = selected.table if isinstance(selected, exp.Column) else ""
     ctes = {cte.alias: cte.this for cte in query.ctes}
     names = []
     for part in filter(None, [scope.args.get("from_"), *scope.args.get("joins", ())]):

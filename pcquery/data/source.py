@@ -28,18 +28,7 @@ from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature, Rule
-from pcquery.sql.nodes import (
-    Node,
-    all_of,
-    any_of,
-    call,
-    compare,
-    member,
-    select,
-    spaced,
-    when,
-    word,
-)
+from pcquery.sql.nodes import Node, all_of, any_of, call, compare, grouped, member, select, spaced, when, word
 from pcquery.sql.read.trees import name_parts, named_columns, pin_today, read_predicate
 from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
@@ -88,7 +77,6 @@ class Source:
         return self.read_primary_key()
 
     def sibling(self, name: str) -> "Source":
-        """Return a linked table."""
         if self.siblings is None:
             raise InputError(
                 f"The rule reads the table {name!r} too, which is not here; use a database with both."
@@ -118,9 +106,7 @@ class Source:
         kind = "nested" if is_nested(stored.type) else column_type(stored)
         if kind == "text" and column.storage == "json":
             return column
-        if kind is not None and any(
-            {kind, column.type} <= kinds for kinds in (NUMBER_TYPES, {"nested", "text"})
-        ):
+        if kind and any({kind, column.type} <= kinds for kinds in (NUMBER_TYPES, {"nested", "text"})):
             return Column(column.name, kind, storage_of(stored))
         return replace(column, storage=storage_of(stored))
 
@@ -144,13 +130,10 @@ class Source:
         """Keep only the rule's columns, in the types that it expects, so that `mask` can test them."""
         if any(column.name not in self.stored for column in rule.inputs):
             return self
-        stored = {
-            column.name: self.backend.read_as(self.stored[column.name], column) for column in rule.inputs
-        }
-        return replace(self, stored=stored)
+        readers = (self.backend.read_as(self.stored[column.name], column) for column in rule.inputs)
+        return replace(self, stored={reader.field.name: reader for reader in readers})
 
     def only(self, names: Iterable[str]) -> "Source":
-        """Keep only these columns."""
         return replace(self, stored={name: self.stored[name] for name in names})
 
     def test(self, rule: Rule) -> Node:
@@ -187,7 +170,7 @@ class Source:
             for name in self.stored
             if name.casefold() in qualifiers and is_nested(self.schema.field(name).type)
         ]
-        source = self.where(exp.Paren(this=test))
+        source = self.where(grouped(test))
         try:
             source.count()
         except DatabaseError as error:
@@ -206,12 +189,8 @@ class Source:
             constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
             test = member(self.backend.fold(stored.read), constants) if constants else any_of([])
         else:
-            test = self.test(
-                Rule.single(
-                    OneOf(column, tuple(value for value in values if value is not None), None in values),
-                    Feature.stored(described, "category"),
-                )
-            )
+            one_of = OneOf(column, tuple(value for value in values if value is not None), None in values)
+            test = self.test(Rule.single(one_of, Feature.stored(described, "category")))
         return self.where(test, few=True)
 
     def _spellings(self, text: str) -> list[Node]:
@@ -288,14 +267,12 @@ class Source:
     def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
         """Sample a table with many equal rows, which hash alike: number them, and take every so many."""
         draw = self._draw(list(self.stored), seed)
-        copy = spaced(
-            call("ROW_NUMBER"), "OVER", exp.Paren(this=spaced("PARTITION BY", draw, "ORDER BY", draw))
-        )
-        moved = spaced(exp.Paren(this=spaced(draw, "+", copy, f"* {threshold}")), f"% {DRAWS}")
+        copy = spaced(call("ROW_NUMBER"), "OVER", grouped("PARTITION BY", draw, "ORDER BY", draw))
+        moved = spaced(grouped(draw, "+", copy, f"* {threshold}"), f"% {DRAWS}")
         inner = self.query([*self._selected_columns(), self._aliased(moved, NUMBER)])
         names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
         kept = compare(word(NUMBER), "<", word(str(threshold)))
-        return self.backend.arrow(select(names, spaced(exp.Paren(this=inner), "AS drawn"), kept), self.schema)
+        return self.backend.arrow(select(names, spaced(grouped(inner), "AS drawn"), kept), self.schema)
 
     def _draw(self, names: Sequence[str], seed: int) -> Node:
         columns = [self.stored[name] for name in names]
@@ -330,10 +307,8 @@ class Source:
         if isinstance(expression, StoredColumn):
             return self.distinct(expression.name, limit)
         fitted = expression.with_columns(self.fitted_column)
-        value = sql_operand(fitted, self.row).value
-        return self._most_frequent(
-            value, pa.field("", values_of(fitted, self.schema.empty_table()).type), limit
-        )
+        value, kind = sql_operand(fitted, self.row).value, values_of(fitted, self.schema.empty_table()).type
+        return self._most_frequent(value, pa.field("", kind), limit)
 
     def _most_frequent(self, value: Node, field: pa.Field, limit: int) -> pa.Table:
         query = self.query([value, call("COUNT", exp.Star())], limit, [word("2 DESC"), word("1")])

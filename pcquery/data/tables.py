@@ -125,8 +125,4 @@ class _DatabaseTables:
         }
 
     def declared(self) -> list[Link]:
-        short = cache(self.backend.short)
-        return [
-            Link(short(key.child), key.child_key, short(key.parent), key.parent_key, "declared")
-            for key in self.backend.foreign_keys(self.relation.name[:-1])
-        ]
+        return self.backend.foreign_keys(self.relation.name[:-1])

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from pcquery.arrow.arrays import column_type, present, storage_of
+from pcquery.arrow.arrays import column_type, present
 from pcquery.arrow.joins import distinct_keys, keys_of
 from pcquery.concept.options import Options
 from pcquery.concept.records import Origin
-from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.column_names import column_named
 from pcquery.data.profile.mentions import cell_features, formulas, mentioned_columns
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
@@ -67,8 +67,7 @@ class _SampledTable:
         return _SampledTable(self.source.sibling(name))
 
     def column(self, name: str) -> Column:
-        field = self.source.schema.field(resolve(name, self.source.schema))
-        return Column(field.name, column_type(field) or "nested", storage_of(field))
+        return column_named(name, self.source.schema)
 
     def mentioned_columns(self, test: Node, besides: Iterable[str]) -> list[str]:
         return mentioned_columns(test, self.source.schema, besides)

@@ -14,13 +14,12 @@ import pyarrow.dataset as ds
 
 from pcquery.errors import InputError
 from pcquery.files import jsonl
-from pcquery.files.decoding import text_opener
 from pcquery.files.delimited import Delimited
-from pcquery.files.layout import Grid, Layout
-from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading
+from pcquery.files.layout import Layout
+from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading, text_opener
 from pcquery.files.spellings import Spelling
 from pcquery.files.typed import choose_spellings, trimmed_spellings, typed, typed_schema
-from pcquery.files.workbook import Sheet
+from pcquery.files.workbook import largest_sheet
 from pcquery.limits import check_columns
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import squashed
@@ -147,16 +146,10 @@ def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
     with reading(name):
         if kind in ("parquet", "ipc"):
             return _open_dataset(kind, paths, name)
-        openers = {
-            "text": _open_text,
-            "json": _open_json,
-            "workbook": _open_workbook,
-            "library": _open_library,
-        }
-        parts = [openers[kind](path, encoding) for path in paths]
+        parts = [_open_part(kind, path, encoding) for path in paths]
     first = parts[0]
     for part in parts:
-        if _types_by_name(part.schema) != _types_by_name(first.schema):
+        if set(part.schema) != set(first.schema):
             raise InputError(
                 f"{part.name!r} has other columns than {first.name!r}; give files that are alike."
             )
@@ -187,30 +180,19 @@ def _read_once_if_small(
     return lambda: iter(kept) if kept else read_and_keep()
 
 
-def _types_by_name(schema: pa.Schema) -> dict[str, pa.DataType]:
-    return {field.name: field.type for field in schema}
-
-
-def _open_text(path: Path, encoding: str | None) -> Untyped:
-    return _table_in(Delimited.of(path, text_opener(path, encoding)), "text")
-
-
-def _open_workbook(path: Path, _: str | None) -> Untyped:
-    return _table_in(Sheet.of(path), "workbook")
-
-
-def _table_in(grid: Grid, kind: Format) -> Untyped:
+def _open_part(kind: Format, path: Path, encoding: str | None) -> Untyped:
+    if kind == "library":
+        return _open_library(path)
+    if kind == "json":
+        chunks = partial(jsonl.read_records, path, text_opener(path, encoding))
+        schema = jsonl.schema_of(chunks())
+        return Untyped(str(path), schema, lambda: (jsonl.batch_of(chunk, schema) for chunk in chunks()), kind)
+    grid = largest_sheet(path) if kind == "workbook" else Delimited.of(path, text_opener(path, encoding))
     layout = Layout.of(grid)
-    return Untyped(str(grid.path), layout.schema, layout.batches, kind=kind, delimiter=grid.delimiter)
+    return Untyped(str(path), layout.schema, layout.batches, kind=kind, delimiter=grid.delimiter)
 
 
-def _open_json(path: Path, encoding: str | None) -> Untyped:
-    chunks = partial(jsonl.read_records, path, text_opener(path, encoding))
-    schema = jsonl.schema_of(chunks())
-    return Untyped(str(path), schema, lambda: (jsonl.batch_of(chunk, schema) for chunk in chunks()), "json")
-
-
-def _open_library(path: Path, _: str | None) -> Untyped:
+def _open_library(path: Path) -> Untyped:
     """Read the tracks of a property list, as iTunes and Music export their library."""
     try:
         tracks = list(plistlib.loads(path.read_bytes())["Tracks"].values())

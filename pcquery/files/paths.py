@@ -1,13 +1,16 @@
-"""Find the files that a name stands for, tell their format, and name the tables of a folder."""
+"""Find the files that a name stands for, tell their format and encoding, and name the tables of a folder."""
 
+import codecs
 import glob
+import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TextIO
 from zipfile import BadZipFile
 
+import charset_normalizer
 import pyarrow as pa
 
 from pcquery.errors import InputError, suggestion
@@ -18,6 +21,9 @@ from pcquery.rules.typed_names import find_table
 PathName = str | os.PathLike[str]
 Format = Literal["text", "json", "parquet", "ipc", "workbook", "library"]
 
+_SAMPLE_BYTES = 32 << 20
+# Left to itself, the guess takes short Western text for Central European. Others have to be named.
+_GUESSED_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _PACKED = (".gz", ".bz2", ".zst")
 _SUFFIXES: dict[Format, tuple[str, ...]] = {
     "text": (".csv", ".tsv", ".tab", ".txt", ".psv"),
@@ -53,12 +59,9 @@ def existing(name: PathName) -> Path:
     """Return the path if it exists, and else refuse it with the nearest name in its folder."""
     path = Path(os.path.expanduser(name))
     if not os.path.exists(path):
-        siblings = (
-            os.listdir(path.parent) if os.path.isdir(path.parent) and os.access(path.parent, os.R_OK) else []
-        )
-        raise InputError(
-            f"There is no file {os.fspath(name)!r}; {suggestion(path.name, siblings, 'check the path.')}"
-        )
+        is_listable = os.path.isdir(path.parent) and os.access(path.parent, os.R_OK)
+        step = suggestion(path.name, os.listdir(path.parent) if is_listable else [], "check the path.")
+        raise InputError(f"There is no file {os.fspath(name)!r}; {step}")
     return path
 
 
@@ -84,6 +87,33 @@ def files_of(name: PathName) -> tuple[Format, list[Path]]:
         fault = "has files of several formats" if kinds else "holds no table that pcquery reads"
         raise InputError(f"{os.fspath(name)!r} {fault}; give .csv, .tsv, .parquet, .jsonl, .arrow or .xlsx.")
     return kinds.pop(), sorted(filter(format_of, paths))
+
+
+def text_opener(path: Path, encoding: str | None) -> Callable[[], TextIO]:
+    """Return a function that opens the file as text. An encoding that is not named is guessed once, now.
+
+    Arrow unpacks a file whose name ends in ``.gz``, ``.zst`` or the like. Line ends stay as they are.
+    """
+    encoding = encoding or _guess_encoding(path)
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}; try utf-8, utf-16 or cp1252.") from None
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    return lambda: io.TextIOWrapper(pa.input_stream(str(path)), encoding=codec, newline="")
+
+
+def _guess_encoding(path: Path) -> str:
+    with pa.input_stream(str(path)) as file:
+        sample = file.read(_SAMPLE_BYTES)
+        while (pair := file.read(2)) >= b"\x80":  # do not stop inside a character
+            sample += pair
+    fits = charset_normalizer.from_bytes(sample, cp_isolation=_GUESSED_ENCODINGS, preemptive_behaviour=False)
+    if not fits:
+        raise InputError(
+            f"{str(path)!r} is not text in a known encoding; name it with {option('encoding', ...)}."
+        )
+    return min(fits, key=lambda fit: fit.encoding != "utf_8").encoding  # no file is UTF-8 by accident
 
 
 @contextmanager

@@ -64,6 +64,7 @@ _SHORT_FORMS = r"kr\.?|R[sp]\.?|z\x{142}|K\x{10d}|\x{5186}|\x{5143}"
 MONEY = rf"(?:[A-Z]{{0,2}}\$|\p{{Sc}}|{_CURRENCIES}|{_SHORT_FORMS})"
 _MINUS = r"\x{2212}\x{2013}"
 _PHONE_OR_CODE = r"^\+\d[\d ]{6,}$|^[A-Za-z]+\d+$"  # CAD1001 is an article, and CAD 1001 a price
+_YES_OR_NO = "(?i:t|f|true|false|y|n|yes|no|0|1)"
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
 _ISO_CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 
@@ -206,6 +207,11 @@ def _read_dates(pattern: str, kind: pa.DataType, texts: pa.Array) -> pa.Array:
     return times.cast(kind)
 
 
+def _read_iso_times(texts: pa.Array) -> pa.Array:
+    dated = pc.binary_join_element_wise("1970-01-01 ", _matching(texts, _ISO_CLOCK), "")
+    return cast_or_null(dated, pa.timestamp("us")).cast(pa.time64("us"))
+
+
 def _read_clock_times(texts: pa.Array) -> pa.Array:
     """Read times of day such as ``9:30`` or ``9:30 PM``. A time with a zone does not fit."""
     texts = _plain_dates(null_where(texts, r"[-+]|[^\dMm.]$"))
@@ -278,12 +284,7 @@ _ALWAYS_TRIED = (
     _cast_spelling(_ISO_DAY, pa.date32()),
     _iso_timestamp(rf"{_ISO_DAY}([T ]{_ISO_CLOCK})?", None),
     _iso_timestamp(rf"{_ISO_DAY}[T ]{_ISO_CLOCK}(Z|[-+]\d\d(:?\d\d)?)", "UTC"),
-    Spelling(
-        pa.time64("us"),
-        lambda texts: cast_or_null(
-            pc.binary_join_element_wise("1970-01-01 ", _matching(texts, _ISO_CLOCK), ""), pa.timestamp("us")
-        ).cast(pa.time64("us")),
-    ),
+    Spelling(pa.time64("us"), _read_iso_times),
     Spelling(pa.duration("us"), _read_lengths),
     Spelling(pa.time64("us"), _read_clock_times),
     Spelling(TAGS, _read_lists),
@@ -297,10 +298,5 @@ LENIENT = (
     _cast_spelling(r"-?\d{1,38}", pa.decimal128(38, 0)),
     _cast_spelling(r"-?\d{1,20}(\.\d{1,18})?", pa.decimal128(38, 18)),
     _cast_spelling(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pa.float64()),
-    Spelling(
-        pa.bool_(),
-        lambda texts: pc.match_substring_regex(
-            _matching(texts, "(?i:t|f|true|false|y|n|yes|no|0|1)"), "^[tTyY1]"
-        ),
-    ),
+    Spelling(pa.bool_(), lambda texts: pc.match_substring_regex(_matching(texts, _YES_OR_NO), "^[tTyY1]")),
 )

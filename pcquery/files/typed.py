@@ -51,73 +51,53 @@ class _Evidence:
         if self.fitting is None:
             self.fitting = spellings(texts[: 8 * _PROBES])
             if expected := self.expected:
-                self.fitting = [
-                    spelling
-                    for spelling in (*self.fitting, *LENIENT)
-                    if can_hold(pa.field("", spelling.type), expected)
-                ]
+                tried = (*self.fitting, *LENIENT)
+                self.fitting = [way for way in tried if can_hold(pa.field("", way.type), expected)]
         before = self.fitting
         if self.expected and self.expected.type in ("integer", "decimal"):
             self.is_long |= bool(pc.match_substring_regex(texts, r"(\d\.?){16}").true_count)
-        self.fitting = _fitting(
-            before, texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string()))))
-        )
+        self.fitting = _fitting(before, texts, but_for=pa.array(self.strays, pa.string()))
         if not self.fitting:
             self.fitting = self._fitting_but_for_strays(before, texts)
-        if self.fitting and self.strays:
-            self._count_strays(column)
-        if self.fitting and _is_numeric(self.fitting[0]):
-            marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
-            self.currencies.update(pc.unique(marks).to_pylist())
-        if self.fitting and not self.punctuated:
-            self.punctuated = next(
-                iter(texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))[:1].to_pylist()), ""
-            )
         if not self.fitting:
             self._note_misfit(filled(column).drop_null(), before)
-
-    def _count_strays(self, column: pa.Array) -> None:
-        cells = filled(column)
-        for word in self.strays:
-            self.strays[word] += pc.equal(cells, word).true_count
+            return
+        if self.strays:
+            cells = filled(column)
+            self.strays.update({word: pc.equal(cells, word).true_count for word in self.strays})
+        if _is_numeric(self.fitting[0]):
+            marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
+            self.currencies.update(pc.unique(marks).to_pylist())
+        if not self.punctuated and len(found := texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))):
+            self.punctuated = found[0].as_py()
 
     def _fitting_but_for_strays(self, before: list[Spelling], texts: pa.Array) -> list[Spelling]:
         """Return the spellings of numbers and times that fit all but a few words. ``12B`` is no word."""
         probes = texts[:_PROBES]
         if pc.match_substring_regex(probes, r"\d").false_count > _MAX_STRAYS:
             return []
-        ranges = (
-            spelling for spelling in before if _is_numeric(spelling) or pa.types.is_temporal(spelling.type)
-        )
-        if not (
-            numbers := [spelling for spelling in ranges if spelling.read(probes).null_count <= _MAX_STRAYS]
-        ):
+        ranges = (way for way in before if _is_numeric(way) or pa.types.is_temporal(way.type))
+        numbers = [spelling for spelling in ranges if spelling.read(probes).null_count <= _MAX_STRAYS]
+        if not numbers:
             return []
         worded = texts.filter(pc.match_substring_regex(texts, r"(^|\s)[\pL#]"))
         words = min((worded.filter(spelling.read(worded).is_null()) for spelling in numbers), key=len)
         if len({*self.strays, *words.to_pylist()}) > _MAX_STRAYS:
             return []
         self.strays.update(dict.fromkeys(words.to_pylist(), 0))
-        return _fitting(numbers, texts.filter(pc.invert(pc.is_in(texts, words))))
+        return _fitting(numbers, texts, but_for=words)
 
     @property
     def has_too_many_strays(self) -> bool:
         strays = self.strays.total()
-        return strays > max(1, _STRAY_SHARE * self.cells) or (
-            strays > 0 and self.cells - strays < _MIN_NUMBERS
-        )
+        is_short = self.cells - strays < _MIN_NUMBERS
+        return strays > (0 if is_short else max(1, _STRAY_SHARE * self.cells))
 
     def _note_misfit(self, texts: pa.Array, spellings: list[Spelling]) -> None:
         """Remember a cell that ruled out the closest spelling, if a message should name it."""
-        closest = min(
-            spellings,
-            key=lambda spelling: (
-                spelling.read(texts[:_PROBES]).null_count - 0.5 * pa.types.is_floating(spelling.type)
-            ),
-        )
-        if self.expected or (
-            pa.types.is_floating(closest.type) and closest.read(texts[:_PROBES]).null_count < 4
-        ):
+        unread = {spelling: spelling.read(texts[:_PROBES]).null_count for spelling in spellings}
+        closest = min(spellings, key=lambda way: (unread[way], not pa.types.is_floating(way.type)))
+        if self.expected or (pa.types.is_floating(closest.type) and unread[closest] < 4):
             misfits = texts.filter(closest.read(texts).is_null())
             if self.expected or (len(misfits) <= 0.05 * len(texts) and not misfits[0].as_py().isdigit()):
                 self.misfit = misfits[0].as_py()
@@ -181,17 +161,11 @@ def _read(spelling: Spelling, texts: pa.Array) -> pa.Array:
     return spelling.read(pc.utf8_trim_whitespace(texts) if spelling is _TRIMMED else filled(texts))
 
 
-def _probes_first(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Split off a few texts to try first, as they rule out most spellings."""
-    return texts[:_PROBES], texts[_PROBES:]
-
-
-def _fitting(spellings: list[Spelling], texts: pa.Array) -> list[Spelling]:
-    return [
-        spelling
-        for spelling in spellings
-        if not any(spelling.read(part).null_count for part in _probes_first(texts))
-    ]
+def _fitting(spellings: list[Spelling], texts: pa.Array, but_for: pa.Array) -> list[Spelling]:
+    """Keep the spellings that read the texts. A few are tried first, as they rule out most spellings."""
+    texts = texts.filter(pc.invert(pc.is_in(texts, but_for)))
+    parts = texts[:_PROBES], texts[_PROBES:]
+    return [spelling for spelling in spellings if not any(spelling.read(part).null_count for part in parts)]
 
 
 def _is_numeric(spelling: Spelling) -> bool:

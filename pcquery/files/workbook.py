@@ -22,10 +22,6 @@ class Sheet:
     columns: list[pa.Array]
     delimiter: str = ""
 
-    @classmethod
-    def of(cls, path: Path) -> "Sheet":
-        return cls(path, _largest_sheet(path))
-
     def blocks(self) -> Iterator[Block]:
         for start in range(0, max(map(len, self.columns), default=0), BLOCK_ROWS):
             cells = (column.slice(start, BLOCK_ROWS).to_pylist() for column in self.columns)
@@ -33,7 +29,7 @@ class Sheet:
             yield range(start + 1, start + 1 + len(rows)), rows
 
 
-def _largest_sheet(path: Path) -> list[pa.Array]:
+def largest_sheet(path: Path) -> Sheet:
     import fastexcel
 
     if zipfile.is_zipfile(path):
@@ -48,7 +44,7 @@ def _largest_sheet(path: Path) -> list[pa.Array]:
         sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names]
         sheets = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"]
         if not sheets:
-            return []
+            return Sheet(path, [])
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         check_columns(sheet.width)
         if len(sheets) > 1:
@@ -56,7 +52,7 @@ def _largest_sheet(path: Path) -> list[pa.Array]:
                 f"Of {str(path)!r}, only the largest sheet, {sheet.name!r}, is read; save another on its own."
             )
         numbers = book.load_sheet(sheet.name, header_row=None, dtypes="float").to_arrow()
-        return list(map(_exact_texts, sheet.to_arrow().columns, numbers.columns))
+        return Sheet(path, list(map(_exact_texts, sheet.to_arrow().columns, numbers.columns)))
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"{str(path)!r} cannot be read as a workbook; save it again as xlsx or CSV."

@@ -11,11 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pcquery.data.backends.cache import OperationCache, Topic, cached
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
+from pcquery.rules.links import Link
 from pcquery.rules.query import Query
 from pcquery.rules.text import printable
 from pcquery.sql.dialects import dialect_named
@@ -57,20 +59,20 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class ForeignKey:
-    child: Name
-    child_key: tuple[str, ...]
-    parent: Name
-    parent_key: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class ColumnReader:
     """How a column is fetched: the field that it becomes in Arrow, and the SQL that reads it as that."""
 
     field: pa.Field
     read: Node
     hashable: Node | None = None  # hashed in place of `read`, if the engine cannot hash that
+
+
+def reader(name: str, kind: pa.DataType, read: Node, storage: str | None = None) -> ColumnReader:
+    """Describe a column, and note in its field how the engine stores it, such as "enum" or "collated"."""
+    import pyarrow as pa
+
+    metadata = {"pcquery.storage": storage} if storage else None
+    return ColumnReader(pa.field(name, kind, metadata=metadata), read)
 
 
 @dataclass(frozen=True)
@@ -299,9 +301,22 @@ class Backend(ABC):
     def primary_key(self, name: Name) -> tuple[str, ...]:
         return ()
 
-    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+    def foreign_keys(self, place: Name) -> list[Link]:
         """List at least the foreign keys from and to the tables of a schema."""
         return []
+
+    def _declared_links(self, pairs: Iterable[tuple[object, Name, str, Name, str]]) -> list[Link]:
+        """Assemble foreign keys from ordered rows of (constraint, child, its column, parent, its column)."""
+        keys: dict[tuple[object, Name, Name], tuple[list[str], list[str]]] = {}
+        for constraint, child, own, parent, other in pairs:
+            child_key, parent_key = keys.setdefault((constraint, child, parent), ([], []))
+            child_key.append(own)
+            parent_key.append(other)
+        short = cache(self.short)
+        return [
+            Link(short(child), tuple(child_key), short(parent), tuple(parent_key), "declared")
+            for (_, child, parent), (child_key, parent_key) in keys.items()
+        ]
 
     @cached(Topic.CATALOGUE)
     def columns_in(self, place: Name) -> dict[str, list[str]]:
@@ -391,17 +406,6 @@ def changed_by(sql: str) -> tuple[Topic, ...]:
     """Return what a statement may change, which for a query is nothing."""
     first_word = re.search(r"\w+", sql)
     return _CHANGED_BY.get(first_word[0].upper() if first_word else "", tuple(Topic))
-
-
-def foreign_keys_of(pairs: Iterable[tuple[object, Name, str, Name, str]]) -> list[ForeignKey]:
-    """Assemble foreign keys from ordered rows of (constraint, child, its column, parent, its column)."""
-    keys: dict[tuple[object, Name, Name], list[tuple[str, str]]] = {}
-    for constraint, child, own, parent, other in pairs:
-        keys.setdefault((constraint, child, parent), []).append((own, other))
-    return [
-        ForeignKey(child, tuple(own for own, _ in columns), parent, tuple(other for _, other in columns))
-        for (_, child, parent), columns in keys.items()
-    ]
 
 
 def first_line(error: Exception, secrets: Sequence[str] = ()) -> str:

@@ -10,11 +10,6 @@ from typing import Any
 import pyarrow as pa
 
 
-def field(name: str, kind: pa.DataType, storage: str | None = None) -> pa.Field:
-    """Make a field that also records how the engine stores the column, such as "enum" or "collated"."""
-    return pa.field(name, kind, metadata={"pcquery.storage": storage} if storage else None)
-
-
 def from_rows(rows: Sequence[tuple], schema: pa.Schema) -> pa.Table:
     columns = zip(*rows, strict=True) if rows else [()] * len(schema)
     arrays = [_to_array(cells, kind) for cells, kind in zip(columns, schema.types, strict=True)]

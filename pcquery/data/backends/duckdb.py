@@ -17,13 +17,14 @@ from pcquery.data.backends.base import (
     TRANSACTION,
     Backend,
     ColumnReader,
-    ForeignKey,
     Relation,
     ViewQuery,
     first_line,
+    reader,
 )
 from pcquery.data.backends.cache import Topic, cached
 from pcquery.errors import DatabaseError
+from pcquery.rules.links import Link
 from pcquery.rules.query import Query
 from pcquery.sql.names import Name
 
@@ -213,7 +214,6 @@ class DuckDB(Backend):
         import pyarrow as pa
 
         from pcquery.arrow.arrays import plain_type
-        from pcquery.data.backends.conversion import field
         from pcquery.sql.nodes import call, cast
 
         with self.reporting():
@@ -232,7 +232,7 @@ class DuckDB(Backend):
                 read, held = call("epoch_us", read), pa.duration("us")
             elif kind == "timestamp with time zone":
                 held = pa.timestamp("us", "UTC")
-            columns.append(ColumnReader(field(arrow.name, held, storage), read))
+            columns.append(reader(arrow.name, held, read, storage))
         return columns
 
     def _collated(self, relation: Node, texts: Sequence[str]) -> set[str]:
@@ -256,16 +256,17 @@ class DuckDB(Backend):
         return next((tuple(row[3]) for row in keys if row[:3] == name), ())
 
     @cached(Topic.CATALOGUE)
-    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+    def foreign_keys(self, place: Name) -> list[Link]:
         keys = self.rows(
             "SELECT database_name, schema_name, table_name, constraint_column_names, referenced_table, "
             "referenced_column_names FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'"
         )
-        return [
-            ForeignKey(row[:3], tuple(row[3]), (*place, row[4]), tuple(row[5]))
-            for row in keys
+        return self._declared_links(
+            (constraint, row[:3], own, (*place, row[4]), other)
+            for constraint, row in enumerate(keys)
             if row[:2] == place
-        ]
+            for own, other in zip(row[3], row[5], strict=True)
+        )
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
         database, schema = map(self.literal, place)
@@ -277,11 +278,10 @@ class DuckDB(Backend):
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         """Hash twice: as a further argument of one hash, the seed would only shift the draws."""
-        from pcquery.sql.nodes import call, spaced, word
+        from pcquery.sql.nodes import call, number, spaced
 
-        return spaced(
-            call("hash", call("xor", call("hash", *columns), call("hash", word(str(seed))))), f"% {DRAWS}"
-        )
+        seeded = call("xor", call("hash", *columns), call("hash", number(seed)))
+        return spaced(call("hash", seeded), f"% {DRAWS}")
 
     def definition(self, view: Name) -> str:
         return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", self._listing()[view].sql)
@@ -309,16 +309,12 @@ class DuckDB(Backend):
         if query is None:
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
-        test = all_of(
-            row_tests(query, SqlRow(self.dialect, _MACRO_PARAMETER, self._qualified_table, qualifies=True))
-        )
+        parameter = SqlRow(self.dialect, _MACRO_PARAMETER, self._qualified_table, qualifies=True)
+        test = all_of(row_tests(query, parameter))
         for inner in list(test.find_all(exp.Exists)):  # in there, DuckDB takes row.column for table.column
             for column in [node for node in inner.find_all(exp.Column) if node.table == _MACRO_PARAMETER]:
-                column.replace(
-                    exp.Bracket(
-                        this=exp.column(_MACRO_PARAMETER), expressions=[self.dialect.text(column.name)]
-                    )
-                )
+                key = self.dialect.text(column.name)
+                column.replace(exp.Bracket(this=exp.column(_MACRO_PARAMETER), expressions=[key]))
         self.rows(
             f"CREATE OR REPLACE MACRO {self.quoted(name)}({_MACRO_PARAMETER}) "
             f"AS coalesce({self.text(test)}, false)"

@@ -10,26 +10,19 @@ import pyarrow as pa
 import pymysql
 from pymysql.constants import SERVER_STATUS
 
-from pcquery.data.backends.base import (
-    Backend,
-    ColumnReader,
-    Forbidden,
-    ForeignKey,
-    Relation,
-    ViewQuery,
-    foreign_keys_of,
-)
+from pcquery.data.backends.base import Backend, ColumnReader, Forbidden, Relation, ViewQuery, reader
 from pcquery.data.backends.cache import Topic, cached
-from pcquery.data.backends.conversion import field
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.columns import Column
+from pcquery.rules.links import Link
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, cast, spaced, string, word
 from pcquery.sql.write.statements import creation
 
 _PATIENCE = 60  # seconds to wait for another writer to finish
 _DENIED = (1044, 1142, 1143, 1227, 1290, 1792)  # the codes for a missing right or a read-only server
+_URL_USAGE = "write it as mysql://user:password@host:3306/database"
 _URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_mode")
 _SSL_MODES: dict[str, dict[str, Any]] = {
     "DISABLED": {"ssl_disabled": True},
@@ -138,37 +131,33 @@ class MySQL(Backend):
             "SELECT column_name, data_type, column_type, numeric_precision, numeric_scale "
             f"FROM information_schema.columns WHERE {self._where_named(name)} ORDER BY ordinal_position"
         )
-        return [self._reader(name, *row) for row in described]
+        return [self._describe(name, *row) for row in described]
 
-    def _reader(
+    def _describe(
         self, table: Name, name: str, kind: str, declared: str, precision: int, scale: int
     ) -> ColumnReader:
         column = self.dialect.reference(name)
         if kind in _TEXT_TYPES:
             storage = "collated" if kind == "json" else None  # = does not compare JSON as text
-            return ColumnReader(
-                field(name, pa.string(), storage), call("CONVERT", spaced(column, "USING utf8mb4"))
-            )
+            return reader(name, pa.string(), call("CONVERT", spaced(column, "USING utf8mb4")), storage)
         if declared in ("tinyint(1)", "bit(1)") and not self._has_row(table, spaced(column, "NOT IN (0, 1)")):
-            return ColumnReader(field(name, pa.bool_()), spaced(column, "+ 0"))
+            return reader(name, pa.bool_(), spaced(column, "+ 0"))
         if kind.endswith("int") or kind in ("year", "bit"):
             huge = kind == "bit" or (kind == "bigint" and "unsigned" in declared)
-            return ColumnReader(field(name, pa.uint64() if huge else pa.int64()), spaced(column, "+ 0"))
+            return reader(name, pa.uint64() if huge else pa.int64(), spaced(column, "+ 0"))
         if kind == "decimal" and precision <= 38:
-            return ColumnReader(field(name, pa.decimal128(precision, scale)), column)
+            return reader(name, pa.decimal128(precision, scale), column)
         if kind in ("float", "double", "decimal"):  # a FLOAT is sent with six digits only
-            return ColumnReader(
-                field(name, pa.float32() if kind == "float" else pa.float64()), spaced(column, "+ 0e0")
-            )
+            return reader(name, pa.float32() if kind == "float" else pa.float64(), spaced(column, "+ 0e0"))
         if kind == "time":
-            return ColumnReader(field(name, pa.duration("us")), column)
+            return reader(name, pa.duration("us"), column)
         if kind not in _MOMENTS:
-            return ColumnReader(field(name, pa.binary()), word("NULL"))
+            return reader(name, pa.binary(), word("NULL"))
         has_zero_dates = self._has_row(table, spaced(call("DAYOFMONTH", column), "= 0"))
         described = Column(name, "timestamptz" if kind == "timestamp" else "date", "mixed")
         read = self.dialect.cell(described, column)
         read = cast(spaced(read, "* 1000000"), "SIGNED") if kind == "timestamp" else read
-        return ColumnReader(field(name, _MOMENTS[kind], "mixed" if has_zero_dates else None), read)
+        return reader(name, _MOMENTS[kind], read, "mixed" if has_zero_dates else None)
 
     def _has_row(self, table: Name, test: Node) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quoted(table)} WHERE {self.text(test)} LIMIT 1"))
@@ -176,13 +165,11 @@ class MySQL(Backend):
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         kind = stored.field.type
         if column.type == "list" and kind == pa.string():
-            return ColumnReader(field(column.name, kind, "json"), stored.read)
+            return reader(column.name, kind, stored.read, "json")
         if column.type == "time" and kind == pa.duration("us"):
-            return ColumnReader(field(column.name, pa.time64("us")), cast(stored.read, "CHAR"))
+            return reader(column.name, pa.time64("us"), cast(stored.read, "CHAR"))
         if {column.type, str(kind)} in ({"boolean", "int64"}, {"integer", "bool"}):
-            return ColumnReader(
-                field(column.name, pa.bool_() if column.type == "boolean" else pa.int64()), stored.read
-            )
+            return reader(column.name, pa.bool_() if column.type == "boolean" else pa.int64(), stored.read)
         return stored
 
     @cached(Topic.CATALOGUE)
@@ -191,14 +178,14 @@ class MySQL(Backend):
         return tuple(row[4] for row in keys)
 
     @cached(Topic.CATALOGUE)
-    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+    def foreign_keys(self, place: Name) -> list[Link]:
         pairs = self.rows(
             "SELECT constraint_name, table_schema, table_name, column_name, referenced_table_schema, "
             "referenced_table_name, referenced_column_name FROM information_schema.key_column_usage "
             f"WHERE table_schema = {self.literal(place[0])} AND referenced_table_name IS NOT NULL "
             "ORDER BY ordinal_position"
         )
-        return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
+        return self._declared_links((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
         return self._columns_by_table(
@@ -241,22 +228,18 @@ def _connection_settings(url: str) -> dict[str, Any]:
         settings: dict[str, Any] = {
             "user": unquote(parts.username or ""),
             "password": unquote(parts.password or ""),
-        }
-        settings |= {
             "host": parts.hostname,
             "port": parts.port or 3306,
             "database": unquote(parts.path[1:]),
         }
     except ValueError:
-        raise InputError(
-            "The URL cannot be read; write it as mysql://user:password@host:3306/database."
-        ) from None
+        raise InputError(f"The URL cannot be read; {_URL_USAGE}.") from None
     for given, value in parse_qsl(parts.query):
         name = given.lower().replace("-", "_").replace("sslmode", "ssl_mode")
         if name not in _URL_SETTINGS:
             raise InputError(f"The URL has a setting that is not known; use only {', '.join(_URL_SETTINGS)}.")
         settings[name] = value
     if not settings["database"]:
-        raise InputError("The URL names no database; write it as mysql://user:password@host:3306/database.")
+        raise InputError(f"The URL names no database; {_URL_USAGE}.")
     settings["password"] = settings["password"].encode()
     return settings

@@ -7,35 +7,34 @@ import os
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from pcquery.data.backends.base import Backend, first_line
 from pcquery.errors import DatabaseError, InputError, suggestion
 
-_CLASSES = {
-    "duckdb": "DuckDB",
-    "sqlite": "SQLite",
-    "postgres": "Postgres",
-    "mysql": "MySQL",
-    "spark": "Spark",
-}
-_SCHEMES = {
-    "postgresql": "postgres",
-    "postgres": "postgres",
-    "mysql": "mysql",
-    "mariadb": "mysql",
-    "sc": "spark",
-}
-_PACKAGES = {"postgres": "psycopg[binary]", "mysql": "pymysql[rsa]", "spark": "pyspark[connect]"}
-_DRIVERS = {
-    "duckdb": "duckdb",
-    "_duckdb": "duckdb",
-    "sqlite3": "sqlite",
-    "psycopg": "postgres",
-    "pymysql": "mysql",
-    "pyspark": "spark",
-}
+
+class _Engine(NamedTuple):
+    """How to recognise an engine, and where its backend is."""
+
+    module: str  # in this folder; the extra that installs a server's driver has the same name
+    class_name: str
+    drivers: tuple[str, ...]  # the packages whose connections it takes
+    schemes: tuple[str, ...] = ()  # of a server's URL
+    requirement: str = ""  # what pip must install to reach that server
+
+    def backend(self) -> Any:
+        return getattr(import_module(f"pcquery.data.backends.{self.module}"), self.class_name)
+
+
+_DUCKDB = _Engine("duckdb", "DuckDB", ("duckdb", "_duckdb"))
+_SQLITE = _Engine("sqlite", "SQLite", ("sqlite3",))
+_POSTGRES = _Engine("postgres", "Postgres", ("psycopg",), ("postgresql", "postgres"), "psycopg[binary]")
+_MYSQL = _Engine("mysql", "MySQL", ("pymysql",), ("mysql", "mariadb"), "pymysql[rsa]")
+_SPARK = _Engine("spark", "Spark", ("pyspark",), ("sc",), "pyspark[connect]")
+_ENGINES = (_DUCKDB, _SQLITE, _POSTGRES, _MYSQL, _SPARK)
+_SCHEMES = {scheme: engine for engine in _ENGINES for scheme in engine.schemes}
+_DRIVERS = {package: engine for engine in _ENGINES for package in engine.drivers}
 
 
 def open_backend(target: Any, read_only: bool) -> Backend:
@@ -51,13 +50,13 @@ def open_backend(target: Any, read_only: bool) -> Backend:
         raise InputError(
             f"pcquery cannot connect to {scheme}://; use a DuckDB or SQLite file, postgresql://, mysql:// or sc://."
         )
-    extra = _SCHEMES[scheme]
+    engine = _SCHEMES[scheme]
     try:
-        return _backend_class(extra).open(f"{scheme}://{rest}", read_only)
+        return engine.backend().open(f"{scheme}://{rest}", read_only)
     except ImportError as error:
         raise DatabaseError(
-            f'The driver for {scheme}:// is missing; run pip install "{_PACKAGES[extra]}", '
-            f'which is the extra "pcquery[{extra}]".'
+            f'The driver for {scheme}:// is missing; run pip install "{engine.requirement}", '
+            f'which is the extra "pcquery[{engine.module}]".'
         ) from error
 
 
@@ -71,11 +70,8 @@ def escape_password(url: str) -> tuple[str, list[str]]:
     if found := re.match(r"(\w+://[^:/?]*:)(.*)(@[^@]*)$", address):
         secrets.append(found[2])
         url = found[1] + quote(unquote(found[2]), safe="") + url[found.end(2) :]
-    spellings = {
-        spelling
-        for secret in secrets
-        for spelling in (secret, unquote(secret), quote(unquote(secret), safe=""))
-    }
+    unescaped = list(map(unquote, secrets))
+    spellings = {*secrets, *unescaped, *(quote(secret, safe="") for secret in unescaped)}
     return url, sorted(filter(None, spellings), key=len, reverse=True)
 
 
@@ -84,17 +80,13 @@ def connection_error(engine: str, error: Exception, secrets: list[str]) -> Datab
     return DatabaseError(f"Cannot connect to {engine} ({reason}); check the URL, and that the server is up.")
 
 
-def _backend_class(name: str) -> Any:
-    return getattr(import_module(f"pcquery.data.backends.{name}"), _CLASSES[name])
-
-
 def _wrap_connection(connection: Any) -> Backend:
     for kind in type(connection).__mro__:
         package = kind.__module__.split(".")[0]
         if package in _DRIVERS and kind.__name__.endswith(("Connection", "Session")):
-            return _backend_class(_DRIVERS[package])(connection, owned=False)
+            return _DRIVERS[package].backend()(connection, owned=False)
         if package == "adbc_driver_manager" and hasattr(connection, "adbc_get_info"):
-            return _backend_class("postgres").over_adbc(connection)
+            return _POSTGRES.backend().over_adbc(connection)
     raise InputError(
         f"A {type(connection).__name__} is not a database; pass a path, a URL, or an open connection "
         "from duckdb, sqlite3, psycopg, PyMySQL or Spark."
@@ -120,7 +112,7 @@ def _open_file(target: str, read_only: bool) -> Backend:
             f"{target!r} cannot be read as a database file; check the path and your rights."
         ) from error
     if start[8:12] == b"DUCK":
-        return _backend_class("duckdb").open(str(path), read_only)
+        return _DUCKDB.backend().open(str(path), read_only)
     if start in (b"SQLite format 3\0", b""):
-        return _backend_class("sqlite").open(str(path), read_only)
+        return _SQLITE.backend().open(str(path), read_only)
     raise DatabaseError(f"{target!r} is not a DuckDB or SQLite database; check the path.")

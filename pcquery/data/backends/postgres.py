@@ -18,17 +18,16 @@ from pcquery.data.backends.base import (
     TRANSACTION,
     Backend,
     ColumnReader,
-    ForeignKey,
     Relation,
     ViewQuery,
     changed_by,
-    foreign_keys_of,
+    reader,
 )
 from pcquery.data.backends.cache import Topic, cached
-from pcquery.data.backends.conversion import field
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import warn
+from pcquery.rules.links import Link
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
 
@@ -234,9 +233,9 @@ class Postgres(Backend):
         return f"{self.literal(self.quoted(name))}::regclass"
 
     def _columns(self, name: Name) -> list[ColumnReader]:
-        return [self._reader(name, *row) for row in self.rows(_COLUMNS_QUERY.format(self._oid(name)))]
+        return [self._describe(name, *row) for row in self.rows(_COLUMNS_QUERY.format(self._oid(name)))]
 
-    def _reader(
+    def _describe(
         self, table: Name, name: str, kind: str, group: str, items: str | None, size: int, loose: bool
     ) -> ColumnReader:
         """Choose how to read a column from its row of `_COLUMNS_QUERY`.
@@ -246,31 +245,26 @@ class Postgres(Backend):
         """
         column = self.dialect.reference(name)
         if loose or kind in ("citext", "json", "jsonb"):
-            return ColumnReader(
-                field(name, pa.string(), "collated"), spaced(cast(column, "TEXT"), 'COLLATE "C"')
-            )
+            return reader(name, pa.string(), spaced(cast(column, "TEXT"), 'COLLATE "C"'), "collated")
         if kind in _PLAIN_TYPES:
-            return ColumnReader(field(name, _PLAIN_TYPES[kind]), column)
+            return reader(name, _PLAIN_TYPES[kind], column)
         if kind in _MOMENTS:  # read infinity as the nearest day that Python can hold
             first, last = (cast(string(day), kind) for day in ("0001-01-03", "9999-12-29"))
             read = when(compare(column, "<", first), first, when(compare(column, ">", last), last, column))
-            return ColumnReader(field(name, _MOMENTS[kind]), read)
+            return reader(name, _MOMENTS[kind], read)
         if kind == "numeric":
-            return self._numeric_reader(table, name, size)
+            return self._describe_numeric(table, name, size)
         if kind == "interval":  # in comparisons, a year has 360 days
             epoch, years = (call("EXTRACT", spaced(part, "FROM", column)) for part in ("EPOCH", "YEAR"))
-            return ColumnReader(
-                field(name, pa.duration("us")), cast(spaced(epoch, "* 1e6 -", years, "* 4536e8"), "BIGINT")
-            )
+            microseconds = cast(spaced(epoch, "* 1e6 -", years, "* 4536e8"), "BIGINT")
+            return reader(name, pa.duration("us"), microseconds)
         if group == "A" and items in ("S", "E"):
-            return ColumnReader(field(name, pa.list_(pa.string())), cast(column, "TEXT[]"))
+            return reader(name, pa.list_(pa.string()), cast(column, "TEXT[]"))
         if group in ("S", "E", "I") or kind == "uuid":
-            return ColumnReader(
-                field(name, pa.string(), "uuid" if kind == "uuid" else "enum"), cast(column, "TEXT")
-            )
-        return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BYTEA"))
+            return reader(name, pa.string(), cast(column, "TEXT"), "uuid" if kind == "uuid" else "enum")
+        return reader(name, pa.binary(), cast(word("NULL"), "BYTEA"))
 
-    def _numeric_reader(self, table: Name, name: str, size: int) -> ColumnReader:
+    def _describe_numeric(self, table: Name, name: str, size: int) -> ColumnReader:
         """Read a numeric as a decimal. If it declares no precision, its cells tell one."""
         column = call("NULLIF", self.dialect.reference(name), string("NaN"))
         precision, scale = divmod(size - 4, 2**16)
@@ -282,8 +276,8 @@ class Postgres(Backend):
             )
             precision = 20 + scale if fits else 39
         if not scale <= precision <= 38:
-            return ColumnReader(field(name, pa.float64()), cast(column, "FLOAT"))
-        return ColumnReader(field(name, pa.decimal128(precision, scale)), cast(column, "TEXT"))
+            return reader(name, pa.float64(), cast(column, "FLOAT"))
+        return reader(name, pa.decimal128(precision, scale), cast(column, "TEXT"))
 
     @cached(Topic.CATALOGUE)
     def primary_key(self, name: Name) -> tuple[str, ...]:
@@ -295,9 +289,9 @@ class Postgres(Backend):
         return tuple(row[0] for row in names)
 
     @cached(Topic.CATALOGUE)
-    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+    def foreign_keys(self, place: Name) -> list[Link]:
         pairs = self.rows(_FOREIGN_KEYS_QUERY)
-        return foreign_keys_of((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
+        return self._declared_links((row[0], row[1:3], row[3], row[4:6], row[6]) for row in pairs)
 
     def columns_in(self, place: Name) -> dict[str, list[str]]:
         """Leave out partitions, which are not tables of their own."""

@@ -16,15 +16,9 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as spark
 
-from pcquery.data.backends.base import (
-    DRAWS,
-    Backend,
-    ColumnReader,
-    Relation,
-    ViewQuery,
-)
+from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, Relation, ViewQuery, reader
 from pcquery.data.backends.cache import Topic, cached
-from pcquery.data.backends.conversion import conform, field
+from pcquery.data.backends.conversion import conform
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.errors import DatabaseError
 from pcquery.sql.names import Name
@@ -32,6 +26,7 @@ from pcquery.sql.nodes import Node, call, cast, word
 
 _WRITING = threading.RLock()
 _DEFAULT_PORT = 15002
+_DENIED = ("PERMISSION_DENIED", "INSUFFICIENT_PERMISSIONS", "AccessControlException", "Permission denied")
 _PLAIN_TYPES = {
     "boolean": pa.bool_(), "byte": pa.int8(), "short": pa.int16(), "integer": pa.int32(), "long": pa.int64(),
     "float": pa.float32(), "double": pa.float64(), "date": pa.date32(), "time": pa.time64("ns"),
@@ -68,13 +63,7 @@ class Spark(Backend):
         return PySparkException, import_module("py4j.protocol").Py4JError
 
     def forbids(self, error: Exception) -> bool:
-        signs = (
-            "PERMISSION_DENIED",
-            "INSUFFICIENT_PERMISSIONS",
-            "AccessControlException",
-            "Permission denied",
-        )
-        return any(sign in str(error) for sign in signs)
+        return any(sign in str(error) for sign in _DENIED)
 
     def literal(self, text: str) -> str:
         return f"CAST(unbase64('{b64encode(text.encode()).decode()}') AS STRING)"
@@ -126,28 +115,24 @@ class Spark(Backend):
 
     def _columns(self, name: Name) -> list[ColumnReader]:
         with self.reporting():
-            return [
-                self._reader(column.name, column.dataType)
-                for column in self.connection.table(self.quoted(name)).schema
-            ]
+            schema = self.connection.table(self.quoted(name)).schema
+            return [self._describe(column.name, column.dataType) for column in schema]
 
-    def _reader(self, name: str, kind: Any) -> ColumnReader:
+    def _describe(self, name: str, kind: Any) -> ColumnReader:
         column = self.dialect.reference(name)
         if isinstance(kind, spark.StringType):
-            return ColumnReader(
-                field(name, pa.string(), None if kind.isUTF8BinaryCollation() else "collated"), column
-            )
+            return reader(name, pa.string(), column, None if kind.isUTF8BinaryCollation() else "collated")
         if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
-            return ColumnReader(field(name, pa.list_(pa.string())), column)
+            return reader(name, pa.list_(pa.string()), column)
         if isinstance(kind, spark.DecimalType):
-            return ColumnReader(field(name, pa.decimal128(kind.precision, kind.scale)), column)
+            return reader(name, pa.decimal128(kind.precision, kind.scale), column)
         if kind.typeName() in _PLAIN_TYPES:
-            return ColumnReader(field(name, _PLAIN_TYPES[kind.typeName()]), column)
+            return reader(name, _PLAIN_TYPES[kind.typeName()], column)
         if isinstance(kind, spark.StructType | spark.MapType):
             with suppress(DatabaseError, TypeError), self.reporting():  # it may hold what Arrow cannot
                 empty = self.connection.createDataFrame([], spark.StructType().add("cell", kind)).toArrow()
-                return ColumnReader(field(name, empty.schema.types[0]), column, call("to_json", column))
-        return ColumnReader(field(name, pa.binary()), cast(word("NULL"), "BINARY"))
+                return ColumnReader(pa.field(name, empty.schema.types[0]), column, call("to_json", column))
+        return reader(name, pa.binary(), cast(word("NULL"), "BINARY"))
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         return call("pmod", call("xxhash64", word(str(seed)), *columns), word(str(DRAWS)))

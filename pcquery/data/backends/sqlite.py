@@ -9,19 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.data.backends.base import (
-    SAVEPOINT,
-    Backend,
-    ColumnReader,
-    ForeignKey,
-    Relation,
-    ViewQuery,
-    foreign_keys_of,
-)
+from pcquery.data.backends.base import SAVEPOINT, Backend, ColumnReader, Relation, ViewQuery, reader
 from pcquery.data.backends.cache import Topic, cached
-from pcquery.data.backends.conversion import field
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
+from pcquery.rules.links import Link
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, cast, spaced, word
 
@@ -119,7 +111,7 @@ class SQLite(Backend):
         return tuple(sorted(places, key=places.__getitem__))
 
     @cached(Topic.CATALOGUE)
-    def foreign_keys(self, place: Name) -> list[ForeignKey]:
+    def foreign_keys(self, place: Name) -> list[Link]:
         listed = self.rows(
             'SELECT k.id, t.name, k."from", k."table", k."to", k.seq '
             f"FROM {self.quoted((*place, 'sqlite_master'))} t "
@@ -132,7 +124,7 @@ class SQLite(Backend):
                 parent_key = self.primary_key((*place, parent))
                 other = parent_key[position] if position < len(parent_key) else ""
             pairs.append((constraint, (*place, child), own, (*place, parent), other))
-        return foreign_keys_of(pairs)
+        return self._declared_links(pairs)
 
     @cached(Topic.CATALOGUE)
     def _declared_columns(self, name: Name) -> list[tuple]:
@@ -151,45 +143,38 @@ class SQLite(Backend):
         tests = ", ".join(f"{column} IN ('A', 'a ')" for column in names)
         held, loose = self.rows(f"SELECT {classes} FROM {table} UNION ALL SELECT {tests} FROM ({probes})")
         return [
-            self._reader(table, column, type_name, set((kinds or "null").split(",")) - {"null"}, collated)
+            self._describe(table, column, type_name, set((kinds or "null").split(",")) - {"null"}, collated)
             for (column, type_name, _), kinds, collated in zip(declared, held, loose, strict=True)
         ]
 
-    def _reader(self, table: str, name: str, declared: str, kinds: set[str], collated: bool) -> ColumnReader:
+    def _describe(self, table: str, name: str, declared: str, kinds: set[str], loose: bool) -> ColumnReader:
         """Choose a column's type from the storage classes (`kinds`) of its cells and from its declaration."""
         column = self.dialect.reference(name)
         numeric = any(part in declared for part in _NUMERIC_WORDS)
         if "blob" in kinds:
-            return ColumnReader(field(name, pa.binary()), word("NULL"))
+            return reader(name, pa.binary(), word("NULL"))
         if kinds <= {"integer"} and "BOOL" in declared:
-            return ColumnReader(field(name, pa.bool_()), column)
+            return reader(name, pa.bool_(), column)
         if kinds == {"text"} or not (kinds or numeric):
-            return ColumnReader(
-                field(name, pa.string(), "collated" if collated else None), spaced("+", column)
-            )
+            return reader(name, pa.string(), spaced("+", column), "collated" if loose else None)
         real = "real" in kinds or any(part in declared for part in ("REAL", "FLOA", "DOUB"))
         kind = pa.float64() if real else pa.int64()
         if "text" not in kinds:
-            return ColumnReader(field(name, kind), column)
+            return reader(name, kind, column)
         cell = self.text(column)
         [(words, numbers)] = self.rows(
             f"SELECT total(typeof({cell}) = 'text' AND {cell} <> ''), "
             f"total(typeof({cell}) IN ('integer', 'real')) FROM {table}"
         )
         if words > numbers or "DATE" in declared:
-            return ColumnReader(field(name, pa.string(), "enum"), cast(column, "TEXT"))
-        return ColumnReader(
-            field(name, kind, "mixed"),
-            self.dialect.cell(Column(name, "integer", "mixed"), column),
-        )
+            return reader(name, pa.string(), cast(column, "TEXT"), "enum")
+        return reader(name, kind, self.dialect.cell(Column(name, "integer", "mixed"), column), "mixed")
 
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         if column.type == "list" and stored.field.type == pa.string():
-            return ColumnReader(field(column.name, pa.string(), "json"), stored.read)
-        return ColumnReader(
-            stored.field.with_type(_READ_AS.get((column.type, stored.field.type), stored.field.type)),
-            stored.read,
-        )
+            return reader(column.name, pa.string(), stored.read, "json")
+        kind = _READ_AS.get((column.type, stored.field.type), stored.field.type)
+        return ColumnReader(stored.field.with_type(kind), stored.read)
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         node = word(str(seed))

@@ -1,6 +1,6 @@
 """Look rows up by some of their cells, and fetch only the candidates from the source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import TAGS, Cells, by_value, column_type, plain, plain_type, present, storage_of
+from pcquery.arrow.arrays import TAGS, Cells, by_value, plain, plain_type, present, storage_of
 from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.source import Source
 from pcquery.files.spellings import cast_or_null, filled, spellings
@@ -67,9 +67,7 @@ def find(source: Source, wanted: pa.Table) -> Found:
     positions = np.flatnonzero(known.any(axis=0) & (known | ~given).all(axis=0))
     found = _fetch(source, typed.take(positions)) if len(positions) else Found.nothing(source, 0)
     hits = dict(zip(positions.tolist(), found.hits, strict=True))
-    return Found(
-        found.rows, [hits.get(entry, []) for entry in range(len(wanted))], tuple(wanted.schema.names)
-    )
+    return Found(found.rows, [hits.get(at, []) for at in range(len(wanted))], tuple(wanted.column_names))
 
 
 def break_ties(source: Source, found: Found, wanted: pa.Table) -> Found:
@@ -85,12 +83,6 @@ def break_ties(source: Source, found: Found, wanted: pa.Table) -> Found:
         agreed = (codes[:, [len(typed) + row for row in rows]] == codes[:, [entry]]).sum(axis=0)
         hits.append([row for row, count in zip(rows, agreed, strict=True) if count == agreed.max()])
     return Found(found.rows, hits, found.on)
-
-
-def twin_labels(rows: pa.Table) -> list[int]:
-    """Number the rows, with the same number for rows that no rule could tell apart."""
-    usable = rows.select([field.name for field in rows.schema if column_type(field)])
-    return row_labels(usable, rows[:0], forgiving=False).tolist()
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
@@ -116,16 +108,13 @@ def _as_type(given: Cells, kind: pa.DataType) -> pa.Array:
         array = array.cast(pa.string())
     if array.type != pa.string() or kind == pa.string():
         return cast_or_null(array, kind)
-    texts = filled(array)
-    values = pa.nulls(len(texts), kind) if pa.types.is_temporal(kind) else cast_or_null(texts, kind)
+    texts, is_temporal = filled(array), pa.types.is_temporal(kind)
+    values = pa.nulls(len(texts), kind) if is_temporal else cast_or_null(texts, kind)
     for spelling in spellings(texts.drop_null()):
-        if values.null_count > texts.null_count and spelling.style in ("", "."):
+        is_apt = spelling.type != pa.bool_() and pa.types.is_temporal(spelling.type) == is_temporal
+        if is_apt and values.null_count > texts.null_count and spelling.style in ("", "."):
             rest = pc.if_else(values.is_null(), texts, None)
-            if (
-                pa.types.is_temporal(spelling.type) == pa.types.is_temporal(kind)
-                and spelling.type != pa.bool_()
-            ):
-                values = pc.coalesce(values, cast_or_null(spelling.read(rest), kind))
+            values = pc.coalesce(values, cast_or_null(spelling.read(rest), kind))
     return values
 
 
@@ -153,7 +142,7 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
     most = MAX_FETCHED + 4 * len(typed)
     rows = candidates.sample(most)
     if candidates.count() <= most or len(typed) == 1:
-        return _match_candidates(typed, rows, lambda name: _is_case_sensitive(source, name))
+        return _match_candidates(source, typed, rows)
     first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
     shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
     return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
@@ -175,25 +164,27 @@ def _is_case_sensitive(source: Source, name: str) -> bool:
     )
 
 
-def _match_candidates(typed: pa.Table, rows: pa.Table, is_case_sensitive: Callable[[str], bool]) -> Found:
+def _match_candidates(source: Source, typed: pa.Table, rows: pa.Table) -> Found:
     """Match each entry with the fetched rows: exactly first, and forgivingly if that finds none."""
-    hits: list[list[int]] = [[] for _ in range(len(typed))]
-    for forgiving in False, True:
-        if not all(hits):
-            labels = row_labels(typed, rows, forgiving)
-            texts = [field.name for field in typed.schema if field.type == pa.string()]
-            if forgiving and len(rows) and (strict := list(filter(is_case_sensitive, texts))):
-                trimmed = pa.table({name: pc.utf8_trim_whitespace(typed[name]) for name in strict})
-                labels = labels * len(labels) + row_labels(trimmed, rows)
-            entries, candidates = np.split(labels, [len(typed)])
-            members: dict[int, list[int]] = {}
-            for row in np.flatnonzero(np.isin(candidates, entries)).tolist():
-                members.setdefault(int(candidates[row]), []).append(row)
-            hits = [
-                exact or members.get(group, []) for exact, group in zip(hits, entries.tolist(), strict=True)
-            ]
+    hits = _hits_by_label(row_labels(typed, rows), len(typed))
+    if len(rows) and not all(hits):
+        labels = row_labels(typed, rows, forgiving=True)
+        texts = [field.name for field in typed.schema if field.type == pa.string()]
+        if strict := [name for name in texts if _is_case_sensitive(source, name)]:
+            trimmed = pa.table({name: pc.utf8_trim_whitespace(typed[name]) for name in strict})
+            labels = labels * len(labels) + row_labels(trimmed, rows)
+        hits = [exact or loose for exact, loose in zip(hits, _hits_by_label(labels, len(typed)), strict=True)]
     used = {row: place for place, row in enumerate(sorted({row for rows in hits for row in rows}))}
     return Found(rows.take(pa.array(used, pa.int64())), [[used[row] for row in rows] for rows in hits])
+
+
+def _hits_by_label(labels: np.ndarray, count: int) -> list[list[int]]:
+    """List the rows that share each entry's label. The first `count` labels are those of the entries."""
+    entries, candidates = np.split(labels, [count])
+    members: dict[int, list[int]] = {}
+    for row in np.flatnonzero(np.isin(candidates, entries)).tolist():
+        members.setdefault(int(candidates[row]), []).append(row)
+    return [members.get(label, []) for label in entries.tolist()]
 
 
 def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np.ndarray:
@@ -206,9 +197,8 @@ def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np
                 both.fill_null(""), lambda texts: pa.array(map(folded, texts.to_pylist()), pa.string())
             )
         codes = both.dictionary_encode(null_encoding="encode").indices.to_numpy()
-        groups = (
-            pa.array(groups * len(groups) + codes).dictionary_encode().indices.to_numpy().astype(np.int64)
-        )
+        pairs = pa.array(groups * len(groups) + codes)
+        groups = pairs.dictionary_encode().indices.to_numpy().astype(np.int64)
     return groups
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import column_type, plain, storage_of
 from pcquery.data.examples.finding import MAX_FETCHED, row_labels, scalars
+from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.profile.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
 from pcquery.data.source import Source
 from pcquery.rules.columns import Column
@@ -92,8 +93,7 @@ def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
         is_mail = cells.type == pa.string() and pc.match_substring(cells, "@").true_count > len(cells) / 2
         return is_mail, -len(pc.unique(cells)), name
 
-    scalar = (field.name for field in sample.schema if column_type(field) not in (None, "list"))
-    return sorted((name for name in scalar if name not in without), key=rank)
+    return sorted((name for name in scalar_names(sample.schema) if name not in without), key=rank)
 
 
 def identity_columns(schema: pa.Schema, names: Sequence[str]) -> tuple[Column, ...]:

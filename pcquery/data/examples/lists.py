@@ -18,12 +18,11 @@ import pyarrow as pa
 from pcquery.data.examples.finding import column_of
 from pcquery.data.source import Source
 from pcquery.errors import InputError
-from pcquery.files.decoding import text_opener
 from pcquery.files.delimited import Delimited, split_lines
 from pcquery.files.layout import Grid, Layout, NumberedRow, clean_names, likeliest_header, numbered_rows
 from pcquery.files.opening import is_table, open_table
-from pcquery.files.paths import existing, format_of, reading
-from pcquery.files.workbook import Sheet
+from pcquery.files.paths import existing, format_of, reading, text_opener
+from pcquery.files.workbook import largest_sheet
 from pcquery.limits import MAX_LIST_BYTES, MAX_ROW_BYTES, check_examples
 from pcquery.rules.text import squashed
 
@@ -117,7 +116,7 @@ def _read_file(name: str | os.PathLike[str], columns: Sequence[str], encoding: s
     path = existing(name)
     with reading(path):
         if kind == "workbook":
-            sheet = Sheet.of(path)
+            sheet = largest_sheet(path)
             return _as_table(sheet) if _has_header(sheet, columns) else _as_lines(numbered_rows(sheet), ", ")
         text, lines = _read_text(path, encoding)
         if (playlist := _read_playlist(path, text, lines)) is not None:
@@ -127,9 +126,8 @@ def _read_file(name: str | os.PathLike[str], columns: Sequence[str], encoding: s
             return _as_table(file)
         # The space after a comma belongs to an entry such as "Tyler, The Creator".
         file = replace(file, padded=False, quoted=True)
-        return _as_lines(
-            ((number, file.split_line(line)) for number, line in lines[file.start :]), file.delimiter
-        )
+        rows = ((number, file.split_line(line)) for number, line in lines[file.start :])
+        return _as_lines(rows, file.delimiter)
 
 
 def _read_text(path: Path, encoding: str | None) -> tuple[str, list[tuple[int, str]]]:

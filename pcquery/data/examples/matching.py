@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type
 from pcquery.concept.records import Matching, Rows
-from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, twin_labels
+from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars
 from pcquery.data.examples.lists import Lines, Playlist, read_entries
 from pcquery.data.examples.naming import Names
 from pcquery.data.examples.readings import by_columns
 from pcquery.data.examples.unnamed import Attempt, by_line, by_position, by_track, by_value, joined
-from pcquery.data.profile.column_names import resolve
+from pcquery.data.profile.column_names import resolve, scalar_names
 from pcquery.data.profile.roles import NAMES
 from pcquery.data.source import Source
 from pcquery.errors import InputError
@@ -54,26 +54,24 @@ def match_examples(
             raise InputError(f"Column {name!r} cannot be a key, as it holds no single values; name another.")
     if isinstance(given, Rows):
         return _find_remembered(source, given, key)
-    names, known = Names(source), key or source.primary_key
+    names = Names(source, key or source.primary_key, is_key_given=bool(key))
     entries = read_entries(given, source.schema.names, what, encoding)
     if not len(entries):
         attempt = Attempt(Found.nothing(source, 0), str)
     elif isinstance(entries, pa.Table):
-        declared = links or declared_links(given, source)
-        attempt = by_columns(
-            names, entries, key=known, is_key_given=bool(key), links=declared, what=what, private=private
-        )
+        links = links or declared_links(given, source)
+        attempt = by_columns(names, entries, links=links, what=what, private=private)
     elif isinstance(entries, Playlist):
         attempt = by_track(names, entries)
     elif isinstance(entries, Lines):
-        attempt = by_line(names, entries, known, guess=not key)
+        attempt = by_line(names, entries)
     elif all(isinstance(entry, tuple | list) for entry in entries):
-        attempt = by_position(names, entries, known, guess=not key)
+        attempt = by_position(names, entries)
     else:
-        attempt = by_value(names, column_of(entries), known, guess=not key)
-    matched = _choose_rows(attempt, names, known, one_each=what == "row")
+        attempt = by_value(names, column_of(entries))
+    matched = _choose_rows(attempt, names, one_each=what == "row")
     if what == "example" and not matched.matching.matched:
-        raise InputError(_no_match_message(matched.matching, known))
+        raise InputError(_no_match_message(matched.matching, names.key))
     return matched
 
 
@@ -91,9 +89,7 @@ def declared_links(given: Any, source: Source) -> list[Link]:
 
 def remember(rows: pa.Table, key: Sequence[str]) -> Rows:
     """Record rows by their key or, without one, by all their single values."""
-    columns = tuple(key) or tuple(
-        field.name for field in rows.schema if column_type(field) not in (None, "list")
-    )
+    columns = tuple(key or scalar_names(rows.schema))
     return Rows(columns, tuple(zip(*(scalars(rows[name]).to_pylist() for name in columns), strict=True)))
 
 
@@ -101,9 +97,8 @@ def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matche
     found = Found.nothing(source, 0)
     if rows.values:
         columns = zip(rows.columns, zip(*rows.values, strict=True), strict=True)
-        found = find(
-            source, pa.table({resolve(name, source.schema): column_of(held) for name, held in columns})
-        )
+        wanted = {resolve(name, source.schema): column_of(held) for name, held in columns}
+        found = find(source, pa.table(wanted))
     # A row was stored once for each time that it was an example, so later look-alikes do not join.
     times_stored: Counter[tuple] = Counter()
     hits = []
@@ -115,13 +110,14 @@ def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matche
     return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed, on=found.on), key)
 
 
-def _choose_rows(attempt: Attempt, names: Names, key: tuple[str, ...], one_each: bool) -> Matched:
+def _choose_rows(attempt: Attempt, names: Names, one_each: bool) -> Matched:
     """Take the rows that the entries name. An entry that fits several different entities is ambiguous."""
     found = attempt.found
-    twin = twin_labels(found.rows)
+    testable = [field.name for field in found.rows.schema if column_type(field)]
+    twin = row_labels(found.rows.select(testable), found.rows[:0]).tolist()  # no rule can tell twins apart
     distinct = [{twin[row]: row for row in rows} for rows in found.hits]
     may_group = not one_each and any(len(rows) > 1 for rows in distinct)
-    entity_key = _entity_key(found, names, key) if may_group else ()
+    entity_key = _entity_key(found, names) if may_group else ()
     entities = row_labels(found.rows.select(entity_key), found.rows[:0]) if entity_key else twin
     # A row that is named twice is taken twice only if the table holds it twice.
     chosen: dict[tuple[int, int], tuple[int, int]] = {}  # (twin label, copy) -> (row, entry)
@@ -150,19 +146,16 @@ def _choose_rows(attempt: Attempt, names: Names, key: tuple[str, ...], one_each:
     )
     places, entries = (pa.array([pair[at] for pair in chosen.values()], pa.int64()) for at in (0, 1))
     further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
-    return Matched(
-        found.rows.take(places),
-        matching,
-        key=key or attempt.key,
-        several=entity_key if several else (),
-        further=further,
-    )
+    key, shared = names.key or attempt.key, entity_key if several else ()
+    return Matched(found.rows.take(places), matching, key=key, several=shared, further=further)
 
 
-def _entity_key(found: Found, names: Names, key: tuple[str, ...]) -> tuple[str, ...]:
+def _entity_key(found: Found, names: Names) -> tuple[str, ...]:
     """Return the columns in which the rows of one customer or song agree; none if each row is its own."""
     on = found.on
-    if on == key or all(name in names.repeating or names.kinds.get(name, NAMES) != NAMES for name in on):
+    if on == names.key or all(
+        name in names.repeating or names.kinds.get(name, NAMES) != NAMES for name in on
+    ):
         return on
     if len(on) > 1 and set(on) <= set(names.titles) and any("artist" in name.lower() for name in on):
         return on

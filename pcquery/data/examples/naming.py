@@ -1,10 +1,14 @@
-"""Find rows by what people call them: an identifier, a title, ``Artist - Title`` or a file's path."""
+"""Find rows by what people call them: an identifier, a title, ``Artist - Title`` or a file's path.
+
+An identifier may come in another form: inside a link or a spreadsheet's ``="..."``, or shorter or longer.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from itertools import chain, islice, takewhile
 from urllib.parse import unquote
 
@@ -13,13 +17,15 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import column_type, plain
 from pcquery.data.examples.finding import Found, find, scalars
-from pcquery.data.examples.identifiers import Entries, by_identifier, stored_as
 from pcquery.data.examples.lists import local_path
+from pcquery.data.profile.column_names import names_of_type, scalar_names
 from pcquery.data.profile.contents import FEW, Texts, are_codes
 from pcquery.data.profile.roles import ID_NAME, NAMES, PATHS, identifying_columns, title_columns
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.text import folded
+
+Entries = Sequence[str | None]  # with None for an entry that is not to be looked up
 
 _DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
 _JOINER = re.compile(r"\s+(?:by|[/|])\s+|:\s+")
@@ -34,12 +40,27 @@ _SAMPLED_CELLS = 300_000
 _ANCHORS = 3  # columns in which a line's parts are looked up
 _CREDITS = re.compile(r"\s*[,;]\s*|\s+(?:&|feat\.|ft\.)\s+")
 
+_MAX_SCANNED = 2_000_000  # up to so many rows, a whole column may be fetched to be compared here
+_WRAPPED = r'^="(.*)"$'
+_LINK = r"^([A-Za-z][\w+.-]*://|([a-z\d-]+\.)+[a-z]{2,}/|[a-z]+:[a-z]+:)"
+# A stored link has its identifier as its last piece, at the start of that, before it, or in its query.
+_ID_IN_LINK = (
+    r"^[^?#]*[/:]([^/:?#]+)/?([?#].*)?$",
+    r"^[^?#]*/(\d+)[-.][^/?#]+/?([?#].*)?$",
+    r"^[^?#]*/([^/?#]+)/[^/?#]+/?([?#].*)?$",
+    r"^[^?#]*\?[^=]*=([^&#]+).*$",
+)
+_MAX_PIECES = 4  # that are tried, from the end of a link
+_SHORTEST_FORM = 7  # characters; a shorter start would fit other identifiers by accident
 
+
+@dataclass(frozen=True)
 class Names:
     """The ways in which the rows of a source can be named, judged from a sample on first use."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    source: Source
+    key: tuple[str, ...]  # given or declared
+    is_key_given: bool  # if so, no other identifier is guessed at
 
     @cached_property
     def sample(self) -> pa.Table:
@@ -70,28 +91,43 @@ class Names:
                 return False
             return bool(ID_NAME.search(name)) or (cells.type == pa.string() and are_codes(Texts.of(cells)))
 
-        whole = (field.name for field in self.source.schema if column_type(field) in ("text", "integer"))
+        whole = names_of_type(self.source.schema, "text", "integer")
         return [name for name in whole if name not in self.kinds and identifies(name)]
 
-    def by_identifier(self, column: str, entries: pa.Array) -> Found:
-        """Find entries in a column of identifiers, in whatever form they are given."""
-        return by_identifier(self.source, column, entries, lambda: self.sample)
+    def _in_column(self, column: str, texts: Entries) -> Found:
+        return find(self.source, pa.table({column: pa.array(texts, pa.string())}))
+
+    def by_identifier(self, column: str, values: pa.Array) -> Found:
+        """Look values up as they are, and the rest in whichever other form finds the most."""
+        source = self.source
+        found = find(source, pa.table({column: values}))
+        texts = [cell.strip() if isinstance(cell, str) else None for cell in found.rest(values.to_pylist())]
+        if not any(texts):
+            return found
+        forms = list(_unwrapped(texts))
+        others = forms.copy()
+        if column_type(source.schema.field(column)) == "text":
+            stored, bare = plain(self.sample[column]).drop_null(), forms[0] if forms else texts
+            if extractors := _extractors(stored):
+                for extract in extractors:
+                    others += _stored_as(source, column, extract, [texts, *forms])
+            elif len(widths := pc.unique(pc.utf8_length(stored))) == 1:
+                others += _other_lengths(source, column, bare, widths[0].as_py(), any(found.hits))
+        tries = [self._in_column(column, entries) for entries in others]
+        return found.otherwise(max(tries, key=lambda tried: tried.different)) if tries else found
 
     def by_words(self, lines: Entries, alone: Sequence[str]) -> Found:
         """Find lines as people write them, numbered or not. One cell may do, from a column in `alone`."""
         found = self.by_artist_and_title(lines)
         bare = _undecorated(lines)
-        unnumbered = [
-            stripped if stripped != line else None for stripped, line in zip(bare, lines, strict=True)
-        ]
+        unnumbered = [text if text != line else None for text, line in zip(bare, lines, strict=True)]
         if any(found.rest(unnumbered)):
             found = found.otherwise(self.by_artist_and_title(found.rest(unnumbered)))
-            found = found.otherwise(self.by_any(pa.array(found.rest(unnumbered), pa.string()), alone)[0])
+            found = found.otherwise(self.by_texts(found.rest(unnumbered), alone))
         found = found.otherwise(self.by_parts(found.rest(bare)))
-        if not any(found.hits) and (undated := _without_years(bare)) != bare:
-            found = self.by_any(pa.array(undated, pa.string()), alone)[0].otherwise(
-                self.by_artist_and_title(undated)
-            )
+        undated = [line and _YEAR.sub("", line) for line in bare]
+        if not any(found.hits) and undated != bare:
+            found = self.by_texts(undated, alone).otherwise(self.by_artist_and_title(undated))
         return found
 
     def by_parts(self, lines: Entries) -> Found:
@@ -101,7 +137,7 @@ class Names:
         best = Found.nothing(self.source, len(lines))
         if not cuts:
             return best
-        texts = [field.name for field in self.source.schema if column_type(field) == "text"]
+        texts = names_of_type(self.source.schema, "text")
         held = {
             name: pc.is_in(pc.utf8_lower(wanted), pc.utf8_lower(plain(self.sample[name]))).true_count
             for name in texts
@@ -132,6 +168,9 @@ class Names:
             raise InputError(f"The list fits columns {keys[0]!r} and {keys[1]!r} alike; name one as the key.")
         return tries[(keys or best)[0]], tuple(keys[:1])
 
+    def by_texts(self, texts: Entries, columns: Sequence[str]) -> Found:
+        return self.by_any(pa.array(texts, pa.string()), columns)[0]
+
     def by_artist_and_title(self, lines: Entries) -> Found:
         """Find lines with two names around a dash, in either order. A name may hold a dash itself."""
         cuts = [
@@ -143,15 +182,12 @@ class Names:
         if not cuts:
             return Found.nothing(self.source, len(lines))
         cuts += [(entry, right, left) for entry, left, right in cuts]
-        texts = [field.name for field in self.source.schema if column_type(field) == "text"]
+        texts = names_of_type(self.source.schema, "text")
         tries = [Found.nothing(self.source, len(lines))]
         for title in self.titles or texts[:8]:
-            found = find(self.source, pa.table({title: [right for _, _, right in cuts]}))
-            tries += [
-                _by_credited_artist(found, cuts, len(lines), title, other)
-                for other in texts
-                if other != title
-            ]
+            found = self._in_column(title, [right for _, _, right in cuts])
+            artists = (name for name in texts if name != title)
+            tries += [_by_credited_artist(found, cuts, len(lines), title, artist) for artist in artists]
         return max(tries, key=lambda found: found.score[::-1])
 
     def by_path(self, paths: Entries) -> Found:
@@ -162,22 +198,85 @@ class Names:
             known = plain(self.sample[name]).drop_null()
             is_encoded = pc.match_substring_regex(known, "^file:|%[0-9A-F]{2}").true_count > 0
             roots = (_decoded(known) if is_encoded else known).to_pylist()
-            lists = [
-                spelled
-                for given in dict.fromkeys(map(tuple, (paths, decoded)))
-                for spelled in _rerooted(given, roots)
-            ]
-            for spelled in chain(
-                lists[:1], stored_as(self.source, name, _decoded, lists) if is_encoded else lists[1:]
-            ):
+            forms = dict.fromkeys(map(tuple, (paths, decoded)))
+            lists = [spelled for form in forms for spelled in _rerooted(form, roots)]
+            others = _stored_as(self.source, name, _decoded, lists) if is_encoded else lists[1:]
+            for spelled in chain(lists[:1], others):
                 if not all(found.hits):
-                    found = found.otherwise(
-                        find(self.source, pa.table({name: pa.array(spelled, pa.string())}))
-                    )
+                    found = found.otherwise(self._in_column(name, spelled))
         return found
 
 
-def _undecorated(lines: Sequence[str | None]) -> list[str | None]:
+def _stored_as(
+    source: Source, column: str, form: Callable[[pa.Array], pa.Array], lists: Sequence[Entries]
+) -> Iterator[Entries]:
+    """Yield each list with its entries as the column spells them, where just one value has that `form`."""
+    if source.count() <= _MAX_SCANNED:
+        stored = pc.unique(plain(source.only([column]).head(None)[column])).drop_null()
+        forms = form(stored)
+        counts = pc.value_counts(forms)
+        alone = pc.is_in(forms, counts.field("values").filter(pc.equal(counts.field("counts"), 1)))
+        for entries in lists:
+            places = pc.index_in(pa.array(entries, pa.string()), forms.filter(alone))
+            yield stored.filter(alone).take(places).to_pylist()
+
+
+def _extractors(stored: pa.Array) -> list[Callable[[pa.Array], pa.Array]]:
+    """Return the ways to cut identifiers out of these values that still tell most of them apart."""
+    if not pc.match_substring_regex(stored, f"{_LINK}|{_WRAPPED}").true_count:
+        return []
+    extractors: list[Callable[[pa.Array], pa.Array]] = []
+    seen = [stored]
+    for extract in (partial(_extract_id, pattern) for pattern in _ID_IN_LINK):
+        short = extract(stored)
+        if len(pc.unique(short)) > len(pc.unique(stored)) / 2 and not any(map(short.equals, seen)):
+            extractors.append(extract)
+            seen.append(short)
+    return extractors
+
+
+def _extract_id(pattern: str, texts: pa.Array) -> pa.Array:
+    """Strip any wrapper, and keep of a link just the piece that the pattern picks."""
+    texts = pc.replace_substring_regex(texts, _WRAPPED, r"\1")
+    piece = pc.replace_substring_regex(texts, pattern, r"\1")
+    return pc.if_else(pc.match_substring_regex(texts, _LINK), piece, texts)
+
+
+def _unwrapped(texts: Entries) -> Iterator[Entries]:
+    """Yield the entries without wrappers, once for each place in a link where an identifier may be."""
+    pieces = [_link_pieces(text) if text else [] for text in texts]
+    for place in range(max(map(len, pieces))):
+        form = [parts[min(place, len(parts) - 1)] if parts else None for parts in pieces]
+        if form != list(texts):
+            yield form
+
+
+def _link_pieces(text: str) -> list[str]:
+    """List a link's pieces, likeliest first: its path from the end, a slug's start, its query's values."""
+    text = re.sub(_WRAPPED, r"\1", text).removeprefix("'").removeprefix("<").removesuffix(">")
+    if not re.match(_LINK, text):
+        return [text]
+    path, _, query = re.sub("#!?/", "", text).partition("#")[0].partition("?")  # a web app's path follows #
+    parts = [unquote(part) for part in reversed(re.split("[/:]", path)) if part][:_MAX_PIECES]
+    start = re.split(r"(?<=\d)[-.]" if re.search(r"\d[-.]", parts[0]) else r"[-.]", parts[0])[0]
+    return [*parts, start, *map(unquote, re.findall("=([^&]+)", query)[:_MAX_PIECES])]
+
+
+def _other_lengths(
+    source: Source, column: str, texts: Entries, width: int, any_found: bool
+) -> Iterator[Entries]:
+    """Yield the entries completed or cut to the `width` that all the column's identifiers have.
+
+    Letter case counts here, as a short form often rests on it.
+    """
+    lengths = {len(text) for text in texts if text and " " not in text}
+    for length in sorted(size for size in lengths if _SHORTEST_FORM <= size < width)[:_MAX_PIECES]:
+        yield from _stored_as(source, column, partial(pc.utf8_slice_codeunits, start=0, stop=length), [texts])
+    if not any_found and len(lengths) == 1 and min(lengths) > width >= _SHORTEST_FORM:
+        yield [text and text[:width] for text in texts]
+
+
+def _undecorated(lines: Entries) -> list[str | None]:
     """Strip numbers and bullets from the front of lines, and a song's length from the end.
 
     A plain number may belong to the name, as in ``21 Guns``, so it goes only if most lines have one.
@@ -188,10 +287,6 @@ def _undecorated(lines: Sequence[str | None]) -> list[str | None]:
         if len(having) > max(1, len(lines) / 2):
             bare = [line and pattern.sub("", line) for line in bare]
     return bare
-
-
-def _without_years(lines: Sequence[str | None]) -> list[str | None]:
-    return [line and _YEAR.sub("", line) for line in lines]
 
 
 def _ways_to_cut(line: str) -> list[list[str]]:
@@ -230,8 +325,7 @@ def _with_all_parts(found: Found, cuts: list[tuple[int, list[str]]], entries: in
 
     `found` has hits for each part of each cut.
     """
-    names = [field.name for field in found.rows.schema if column_type(field) not in (None, "list")]
-    columns = {name: scalars(found.rows[name]).to_pylist() for name in names}
+    columns = {name: scalars(found.rows[name]).to_pylist() for name in scalar_names(found.rows.schema)}
 
     @cache
     def cells(row: int) -> dict[str, str]:
@@ -241,14 +335,12 @@ def _with_all_parts(found: Found, cuts: list[tuple[int, list[str]]], entries: in
         return {text[:4]: name for text, name in texts.items() if re.match(r"\d{4}-\d\d", text)} | texts
 
     hits: list[dict[int, None]] = [{} for _ in range(entries)]
-    by_part, on = iter(found.hits), Counter[tuple[str, ...]]()
+    by_part, on = iter(found.hits), Counter[tuple]()
     for entry, parts in cuts:
         wanted = list(map(folded, parts))
         for row in chain.from_iterable(islice(by_part, len(parts))):
-            if (
-                all(part in cells(row) for part in wanted)
-                and len(used := {cells(row)[part]: 0 for part in wanted}) > 1
-            ):
+            used = dict.fromkeys(cells(row).get(part) for part in wanted)
+            if len(used) > 1 and None not in used:
                 hits[entry][row] = None
                 on[tuple(used)] += 1
     return Found(found.rows, list(map(list, hits)), max(on, key=on.__getitem__, default=()))

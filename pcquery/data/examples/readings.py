@@ -16,7 +16,7 @@ from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE
 from pcquery.data.examples.naming import Names
 from pcquery.data.examples.unnamed import HEADING, Attempt, by_position, counts_rows, joined
-from pcquery.data.profile.column_names import name_words
+from pcquery.data.profile.column_names import name_words, names_of_type, scalar_names
 from pcquery.data.profile.roles import ID_NAME, NAMES
 from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file
@@ -47,8 +47,6 @@ class _NamedList:
     names: Names
     table: pa.Table
     shared: dict[str, str]  # the list's column for each of the table's that it has
-    key: tuple[str, ...]  # given or declared
-    is_key_given: bool
 
     def read(self, headings: Sequence[str], columns: Sequence[str], is_key: bool) -> _Reading:
         """Look up the cells under these headings in those columns of the table."""
@@ -58,17 +56,17 @@ class _NamedList:
             found = find(self.names.source, self.table.select(headings).rename_columns(columns))
         return _Reading(tuple(headings), found, is_key)
 
+    def read_shared(self, columns: Sequence[str], is_key: bool) -> _Reading:
+        return self.read([self.shared[name] for name in columns], columns, is_key)
+
     def cells(self, columns: Sequence[str]) -> pa.Table:
         """Return the list's cells for these columns of the table, under the table's names."""
         return self.table.select([self.shared[name] for name in columns]).rename_columns(columns)
 
     def others(self, reading: _Reading) -> list[str]:
         """Return the shared columns that a reading does not use."""
-        return [
-            name
-            for name in self.shared
-            if name not in reading.found.on and self.shared[name] not in reading.headings
-        ]
+        on, headings = reading.found.on, reading.headings
+        return [name for name, heading in self.shared.items() if name not in on and heading not in headings]
 
     def agreement(self, reading: _Reading) -> dict[str, float]:
         """Measure how far each other shared column agrees with the rows: from 0, as by chance, to 1."""
@@ -114,14 +112,7 @@ class _NamedList:
 
 
 def by_columns(
-    names: Names,
-    table: pa.Table,
-    *,
-    key: tuple[str, ...],
-    is_key_given: bool,
-    links: Sequence[Link],
-    what: str,
-    private: Collection[str],
+    names: Names, table: pa.Table, *, links: Sequence[Link], what: str, private: Collection[str]
 ) -> Attempt:
     """Match a list by its likeliest reading. `links` are those declared from the list to the table."""
     lines = table[LINE].to_pylist() if LINE in table.schema.names else ()
@@ -129,7 +120,7 @@ def by_columns(
     shared = _shared_columns(names, table)
     if table.num_columns > max(len(shared), 1):
         shared |= _same_titles(names, table, shared)
-    given = _NamedList(names, table, shared=shared, key=key, is_key_given=is_key_given)
+    given = _NamedList(names, table, shared)
     if links:
         readings = [given.read(link.child_key, link.parent_key, is_key=True) for link in links]
     else:
@@ -154,7 +145,7 @@ def by_columns(
     return Attempt(
         break_ties(names.source, found, given.cells(others)),
         label,
-        found.on if reading.is_key and not key and all(map(names.is_key, found.on)) else (),
+        found.on if reading.is_key and not names.key and all(map(names.is_key, found.on)) else (),
         lines=lines,
         heading=next((heading for heading, name in pairs if squashed(heading) != squashed(name)), ""),
         further=table.drop_columns([*{*shared.values(), *reading.headings}]),
@@ -173,14 +164,14 @@ def _flattened(table: pa.Table) -> pa.Table:
 
 def _readings(given: _NamedList) -> Iterator[_Reading]:
     """Yield the readings by the key under any name, by a shared identifier, and by the titles."""
-    names, shared, key = given.names, given.shared, given.key
+    names, shared, key = given.names, given.shared, given.names.key
     if key and shared.keys() >= set(key):
-        yield given.read([shared[name] for name in key], key, is_key=True)
+        yield given.read_shared(key, is_key=True)
         if given.table.num_columns == len(key):
             return
     for name in shared:
         if (name,) != key and names.is_key(name):
-            yield given.read([shared[name]], [name], is_key=True)
+            yield given.read_shared([name], is_key=True)
     targets = (
         key if len(key) == 1 else () if key else [name for name in names.kinds if names.is_key(name)][:3]
     )
@@ -193,37 +184,37 @@ def _readings(given: _NamedList) -> Iterator[_Reading]:
         name for name in shared if name in names.titles or (name in names.kinds and not names.is_key(name))
     ]
     if named and (set(named) & names.kinds.keys() or len(named) > 1):
-        yield given.read([shared[name] for name in named], named, is_key=False)
+        yield given.read_shared(named, is_key=False)
     elif named:  # a title that repeats needs the other cells
         cells = [name for name in shared if name not in key and not names.is_key(name)]
-        yield given.read([shared[name] for name in cells], cells, is_key=False)
+        yield given.read_shared(cells, is_key=False)
 
 
 def _by_values(given: _NamedList) -> Attempt | None:
     """Try the columns as those of a list without a header, for when the headings tell nothing."""
-    table, shared, key = given.table, given.shared, given.key
-    scalar = [field.name for field in table.schema if column_type(field) != "list"]
+    table, shared, key = given.table, given.shared, given.names.key
+    scalar = scalar_names(table.schema)
     tried = [name for name in scalar if name not in shared.values() and HEADING.fullmatch(name)]
     if len(tried) != 1 or len(key) > 1:
         tried = scalar if not shared or len(key) == len(scalar) > 1 else []
     if not tried or shared.keys() & given.names.kinds.keys():
         return None
     cells = list(zip(*(scalars(table[name]).to_pylist() for name in tried), strict=True))
-    attempt = by_position(given.names, cells, key, guess=not given.is_key_given)
+    attempt = by_position(given.names, cells)
     return replace(attempt, heading=tried[0] if len(tried) == 1 else "") if any(attempt.found.hits) else None
 
 
 def _by_shared_cells(given: _NamedList, what: str) -> _Reading:
     """Read by the shared columns that identify rows, or else by all. This is the last resort."""
-    shared = given.shared
+    names, shared = given.names, given.shared
     if not shared:
         headings = listed(list(map(repr, given.table.schema.names)), 3)
         raise InputError(
             f"The {what}s share no column with the table (they have {headings}); "
             "name a column as the table does, or give the key."
         )
-    columns = [name for name in shared if name in (*given.key, *given.names.kinds)] or list(shared)
-    return given.read([shared[name] for name in columns], columns, is_key=False)
+    columns = [name for name in shared if name in (*names.key, *names.kinds)] or list(shared)
+    return given.read_shared(columns, is_key=False)
 
 
 def _is_reference(heading: str) -> bool:
@@ -234,14 +225,12 @@ def _likeliest(given: _NamedList, readings: list[_Reading], what: str) -> _Readi
     """Choose a reading by the evidence, then by what its columns look like. Refuse a tie."""
     if len(readings) == 1:
         return readings[0]
-    evidence = list(map(given.evidence, readings))
+    key, evidence = given.names.key, list(map(given.evidence, readings))
     close = [
         reading for reading, own in zip(readings, evidence, strict=True) if own > max(evidence) - _CLEAR_LEAD
     ]
     if max(evidence) > _CLEAR_LEAD:
-        return max(
-            close, key=lambda reading: (reading.found.on == given.key, reading.is_key, reading.found.score)
-        )
+        return max(close, key=lambda reading: (reading.found.on == key, reading.is_key, reading.found.score))
     most = max(reading.found.different for reading in close)
     for is_likelier in (
         lambda reading: given.is_called_after_table(reading.headings[0]),
@@ -249,7 +238,7 @@ def _likeliest(given: _NamedList, readings: list[_Reading], what: str) -> _Readi
         lambda reading: not counts_rows(given.table[reading.headings[0]]),
         lambda reading: not counts_rows(given.table[reading.headings[0]], from_any=True),
         lambda reading: reading.found.different >= 0.9 * most,
-        lambda reading: given.is_key_given and reading.headings == tuple(map(given.shared.get, given.key)),
+        lambda reading: given.names.is_key_given and reading.headings == tuple(map(given.shared.get, key)),
     ):
         close = list(filter(is_likelier, close)) or close
     if others := [reading for reading in close if _rows_of(reading) != _rows_of(close[0])]:
@@ -279,7 +268,7 @@ def _check_agreement(given: _NamedList, reading: _Reading, what: str) -> None:
     ]
     if differing and max(agreement.values()) < _CLEAR_LEAD:
         cause = f"By their {reading.headings[0]!r}, the {what}s name rows that have another {differing[0]!r}"
-        if not given.is_key_given:
+        if not names.is_key_given:
             raise InputError(f"{cause}; if it is the table's key, name it as the key, and else delete it.")
         warn(f"{cause}; check that it is the table's key, and not the list's own numbering.")
 
@@ -303,7 +292,7 @@ def _check_rivals(given: _NamedList, reading: _Reading, what: str) -> None:
             continue
         rival = given.read([heading], on, is_key=True)
         if rival.found.different >= 0.9 * len(table):
-            if not (given.is_key_given and own in given.shared.values()):
+            if not (given.names.is_key_given and own in given.shared.values()):
                 raise _ambiguity_error(reading, rival, what)
             warn(f"The {what}s' {own!r} may only count them; if {heading!r} names the rows, give just that.")
             return
@@ -323,11 +312,7 @@ def _shared_columns(names: Names, table: pa.Table) -> dict[str, str]:
 
 def _same_titles(names: Names, table: pa.Table, shared: Mapping[str, str]) -> dict[str, str]:
     """Find the list's columns that hold the table's titles under another name, as a player's export does."""
-    spare = [
-        field.name
-        for field in table.schema
-        if column_type(field) == "text" and field.name not in shared.values()
-    ]
+    spare = [name for name in names_of_type(table.schema, "text") if name not in shared.values()]
     same = {}
     for name in names.titles if spare else ():
         if name not in shared and spare:

@@ -36,20 +36,20 @@ class Attempt:
     further: pa.Table | None = None  # the entries' cells that the table has no column for
 
 
-def by_value(names: Names, values: pa.Array, key: tuple[str, ...], guess: bool) -> Attempt:
-    """Match single values as keys, or else as whatever names rows. `guess` tries every identifier."""
+def by_value(names: Names, values: pa.Array) -> Attempt:
+    """Match single values as keys, or else as whatever names rows."""
     texts = [value if isinstance(value, str) else None for value in values.to_pylist()]
     worded = [None if not text or text.strip().isdigit() else text for text in texts]
-    found = Found.nothing(names.source, len(values))
+    key, found = names.key, Found.nothing(names.source, len(values))
     inferred: tuple[str, ...] = ()
     if len(key) == 1:
         found = names.by_identifier(key[0], values)
-    if not any(found.hits) and guess:
+    if not any(found.hits) and not names.is_key_given:
         found, inferred = names.by_any(values, list(names.kinds))
     elif not any(found.hits):
-        found = names.by_any(pa.array(worded, pa.string()), names.of_kind(NAMES) + names.of_kind(PATHS))[0]
+        found = names.by_texts(worded, names.of_kind(NAMES) + names.of_kind(PATHS))
     if not any(found.hits) and any(worded):
-        found = names.by_any(pa.array(worded, pa.string()), [*names.repeating, *names.titles])[0]
+        found = names.by_texts(worded, [*names.repeating, *names.titles])
     if any(rest := found.rest(worded)):
         alone = dict.fromkeys([*(key if len(key) == 1 else ()), *names.kinds, *names.titles])
         found = found.otherwise(names.by_words(rest, list(alone)))
@@ -59,40 +59,30 @@ def by_value(names: Names, values: pa.Array, key: tuple[str, ...], guess: bool) 
     return Attempt(found, lambda entry: str(values[entry].as_py()), inferred)
 
 
-def by_position(names: Names, rows: Sequence[Sequence[Any]], key: tuple[str, ...], guess: bool) -> Attempt:
+def by_position(names: Names, rows: Sequence[Sequence[Any]]) -> Attempt:
     """Match rows of cells as a composite key, a key among other cells, or two parts of a name."""
-    width = max(map(len, rows))
+    key, width = names.key, max(map(len, rows))
     columns = [column_of([row[at] if at < len(row) else None for row in rows]) for at in range(width)]
-    if len(key) == width > 0:
-        found = (
-            names.by_identifier(key[0], columns[0])
-            if width == 1
-            else find(names.source, pa.table(columns, names=key))
-        )
-        return Attempt(found, lambda entry: joined(rows[entry]))
-    telling = [at for at in range(min(width, _TRIED_COLUMNS)) if not counts_rows(columns[at])]
+    if len(key) == width == 1:
+        return Attempt(names.by_identifier(key[0], columns[0]), lambda entry: joined(rows[entry]))
+    if len(key) == width > 1:
+        return Attempt(find(names.source, pa.table(columns, names=key)), lambda entry: joined(rows[entry]))
+    places = range(min(width, _TRIED_COLUMNS))
+    telling = [at for at in places if not counts_rows(columns[at])]
     pairs = [[str(row[at]) for at in telling[:2] if at < len(row)] for row in rows]
     tries = [Attempt(names.by_artist_and_title([" - ".join(pair) for pair in pairs]), str)]
-    tries += [by_value(names, columns[at], key, guess) for at in telling]
+    tries += [by_value(names, columns[at]) for at in telling]
     if len(telling) > 1 and not any(all(attempt.found.hits[1:]) for attempt in tries):
-        tries.append(by_value(names, pa.array([" ".join(pair) for pair in pairs]), key, guess))
+        tries.append(by_value(names, pa.array([" ".join(pair) for pair in pairs])))
     # A column that only counts the entries fits any row numbers, so it is the last resort.
     if max(attempt.found.different for attempt in tries) <= len(rows) / 2:
-        tries += [
-            by_value(names, columns[at], key, guess)
-            for at in range(min(width, _TRIED_COLUMNS))
-            if at not in telling
-        ]
+        tries += [by_value(names, columns[at]) for at in places if at not in telling]
     best = max(tries, key=lambda attempt: (attempt.found.different, attempt.found.score))
-    alike = [
-        attempt.found
-        for attempt in tries
-        if (attempt.found.on, attempt.found.different) == (best.found.on, best.found.different)
-    ]
-    if guess and best.found.different > 1 and any(not found.rows.equals(best.found.rows) for found in alike):
-        raise InputError(
-            f"Two columns of the list fit {best.found.on[0]!r} alike; delete one, or add a header."
-        )
+    on, different = best.found.on, best.found.different
+    alike = [tried.found for tried in tries if (tried.found.on, tried.found.different) == (on, different)]
+    is_in_doubt = different > 1 and any(not found.rows.equals(best.found.rows) for found in alike)
+    if is_in_doubt and not names.is_key_given:
+        raise InputError(f"Two columns of the list fit {on[0]!r} alike; delete one, or add a header.")
     return replace(best, label=lambda entry: joined(rows[entry]))
 
 
@@ -105,21 +95,20 @@ def counts_rows(column: pa.Array | pa.ChunkedArray, from_any: bool = False) -> b
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
-def by_line(names: Names, lines: Lines, key: tuple[str, ...], guess: bool) -> Attempt:
+def by_line(names: Names, lines: Lines) -> Attempt:
     """Match a file's lines. The first ones are headings if they look so and fit no row."""
     whole, label = pa.array(lines.whole, pa.string()), lines.whole.__getitem__
     columns = {squashed(field.name): field.name for field in names.source.schema if column_type(field)}
-    if (heading := columns.get(squashed(lines.whole[0]))) and (heading,) != key:
+    if (heading := columns.get(squashed(lines.whole[0]))) and (heading,) != names.key:
         found = names.by_identifier(heading, whole)
         if found.score[heading in (*names.repeating, *names.titles)] > len(lines) / 4:
-            return Attempt(
-                found, label, key=(heading,) if names.is_key(heading) else (), start=1, lines=lines.lines
-            )
-    attempt = by_value(names, whole, key, guess)
+            key = (heading,) if names.is_key(heading) else ()
+            return Attempt(found, label, key=key, start=1, lines=lines.lines)
+    attempt = by_value(names, whole)
     if not any(attempt.found.hits) and max(map(len, lines.cells)) > 1:
-        if len(lines) == 1 and len(key) < 2:  # keys side by side
-            return by_value(names, pa.array(lines.cells[0], pa.string()), key, guess)
-        attempt = by_position(names, lines.cells, key, guess)
+        if len(lines) == 1 and len(names.key) < 2:  # keys side by side
+            return by_value(names, pa.array(lines.cells[0], pa.string()))
+        attempt = by_position(names, lines.cells)
     unmatched = len(list(takewhile(not_, attempt.found.hits[:5])))
     headings = [
         any(squashed(text) in columns or HEADING.fullmatch(text) for text in (line, *cells))
@@ -137,7 +126,7 @@ def by_track(names: Names, playlist: Playlist) -> Attempt:
             found = found.otherwise(names.by_artist_and_title(spelled))
     for spelled in playlist.paths, *playlist.spellings():
         if not any(found.hits):
-            found = names.by_any(pa.array(spelled, pa.string()), list(names.kinds))[0]
+            found = names.by_texts(spelled, list(names.kinds))
     return Attempt(found, lambda entry: playlist.titles[entry] or playlist.paths[entry], lines=playlist.lines)
 
 

@@ -6,13 +6,29 @@ from difflib import SequenceMatcher
 
 import pyarrow as pa
 
-from pcquery.arrow.arrays import column_type
+from pcquery.arrow.arrays import column_type, storage_of
+from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.typed_names import resolve_name
 
 
 def resolve(name: str, schema: pa.Schema) -> str:
     """Return the column that a person means, or refuse the name."""
     return name if schema.get_all_field_indices(name) else resolve_name(name, schema.names, "column")
+
+
+def column_named(name: str, schema: pa.Schema) -> Column:
+    """Describe the column that a person means. One that no rule can test whole counts as nested."""
+    field = schema.field(resolve(name, schema))
+    return Column(field.name, column_type(field) or "nested", storage_of(field))
+
+
+def names_of_type(schema: pa.Schema, *types: ValueType) -> list[str]:
+    return [field.name for field in schema if column_type(field) in types]
+
+
+def scalar_names(schema: pa.Schema) -> list[str]:
+    """Name the columns that hold single values which a rule can test."""
+    return [field.name for field in schema if column_type(field) not in (None, "list")]
 
 
 def column_signature(schema: pa.Schema) -> tuple[tuple[str, str], ...]:

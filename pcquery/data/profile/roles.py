@@ -36,6 +36,7 @@ DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-0
 UNREADABLE = "dates in a form that this database cannot read; write them as 2024-02-01"
 FIGURES = "amounts, lengths or dates kept as text; cast them, in a view if need be"
 
+_MAX_TITLES = 3
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|msisdn|(?<![a-z])(tel|fax|cell)(?![a-z])")
 ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
@@ -49,18 +50,10 @@ class Profile(NamedTuple):
 
 
 def assign_roles(
-    sample: pa.Table,
-    *,
-    key: Sequence[str] = (),
-    named: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
-    roles: Mapping[str, Role] | None = None,
+    sample: pa.Table, *, key: Sequence[str] = (), exclude: Sequence[str] = ()
 ) -> tuple[list[Feature], list[tuple[str, str]]]:
     """Return the features of the usable columns in table order, and why each other column is left out."""
-    profiles, left_out = profile_columns(
-        sample, key=key, named=named, columns=columns, exclude=exclude, roles=roles or {}
-    )
+    profiles, left_out = profile_columns(sample, key=key, named=(), columns=None, exclude=exclude, roles={})
     return [profile.feature for profile in profiles.values() if not profile.reason], list(left_out.items())
 
 
@@ -112,7 +105,7 @@ def identifying_columns(sample: pa.Table) -> dict[str, str]:
     return {name: kinds[reason] for name, reason in assign_roles(sample)[1] if reason in kinds}
 
 
-def title_columns(sample: pa.Table, most: int = 3) -> list[str]:
+def title_columns(sample: pa.Table) -> list[str]:
     """Return the columns by which a person knows a row, such as title, album and artist, in table order."""
     variety = {}
     least = min(max(contents.FEW, len(sample) / 100), len(sample) / 2)
@@ -122,7 +115,7 @@ def title_columns(sample: pa.Table, most: int = 3) -> list[str]:
             holds_names = feature.role == "category" and reason in ("", NAMES)
             if holds_names and texts and len(texts.values) > least and not contents.are_codes(texts):
                 variety[field.name] = len(texts.values)
-    chosen = sorted(variety, key=lambda name: -variety[name])[:most]
+    chosen = sorted(variety, key=lambda name: -variety[name])[:_MAX_TITLES]
     return [name for name in variety if name in chosen]
 
 
@@ -161,9 +154,8 @@ def examine(cell: Cell, array: Cells, role: Role | None) -> Profile:
         return Profile(feature, _against_tags(name, values))
     if not values.null_count and not pc.not_equal(values, values[0]).true_count:
         return Profile(feature, CONSTANT)
-    return Profile(
-        feature, _against_numbers(name, values) if kind in ("integer", "float64", "decimal") else ""
-    )
+    is_number = kind in ("integer", "float64", "decimal")
+    return Profile(feature, _against_numbers(name, values) if is_number else "")
 
 
 def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, str]:

@@ -25,13 +25,8 @@ def other_spellings(
     values = feature_values(feature, sample, linked)
     seen = pc.unique(values.flatten() if feature.role == "tags" else values)
     twins = pc.index_in(_normalised(seen), _normalised(pa.array(named, pa.string())))
-    pairs = [
-        f"{literal(named[place])} also as {_show_twin(other, named[place])}"
-        for other, place in zip(
-            seen.filter(twins.is_valid()).to_pylist(), twins.drop_null().to_pylist(), strict=True
-        )
-        if other not in named
-    ]
+    alike = zip(seen.filter(twins.is_valid()).to_pylist(), twins.drop_null().to_pylist(), strict=True)
+    pairs = [_show_twins(named[place], other) for other, place in alike if other not in named]
     if pairs:
         yield (
             f"The column {feature.expression.wording} spells {listed(sorted(pairs), 3)}, which the rule "
@@ -43,8 +38,7 @@ def _normalised(texts: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(texts.cast(pa.string()), "NFKD")))
 
 
-def _show_twin(other: str, named: str) -> str:
-    """Quote the other spelling, and say how it differs where that cannot be seen."""
-    if unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", named):
-        return f"{literal(other)} in another Unicode form"
-    return literal(other)
+def _show_twins(named: str, other: str) -> str:
+    """Quote both spellings, and say how they differ where that cannot be seen."""
+    look_alike = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", named)
+    return f"{literal(named)} also as {literal(other)}" + (" in another Unicode form" if look_alike else "")

@@ -96,7 +96,7 @@ def test_row_order_and_layout_do_not_matter():
 
 
 def test_options_overrule():
-    used, left_out = assign_roles(
+    profiles, left_out = roles.profile_columns(
         TABLE,
         key=["N"],
         named=["years"],
@@ -104,6 +104,7 @@ def test_options_overrule():
         exclude=["bars"],
         roles={"commas": "category", "artists": "tags", "milliseconds": "category"},
     )
+    used = [profile.feature for profile in profiles.values() if not profile.reason]
     expected = {"commas": "category", "artists": "tags", "milliseconds": "category", "title": "category"}
     assert {each.columns[0].name: each.role for each in used} == expected
     reasons = [dict(left_out)[name] for name in ("n", "years", "bars", "same", "json")]
@@ -113,7 +114,7 @@ def test_options_overrule():
 @pytest.mark.parametrize(("name", "role"), [("artists", "range"), ("years", "tags"), ("lists", "category")])
 def test_an_impossible_role_is_refused(name, role):
     with pytest.raises(InputError, match=name):
-        assign_roles(TABLE, roles={name: role})
+        roles.profile_columns(TABLE, key=(), named=(), columns=None, exclude=(), roles={name: role})
 
 
 def test_a_column_that_is_left_out_can_still_be_described():
