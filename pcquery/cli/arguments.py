@@ -46,8 +46,8 @@ def options_of(record: type) -> Callable[[Command], Command]:
 
 
 def request_of(record: type[Record], flags: Mapping[str, Any], **others: Any) -> Record:
-    """Build a record from the values of its flags. One that is empty counts as not given."""
-    arguments = {name: None if value in ([], (), "") else value for name, value in flags.items()}
+    """Build a record from the values of its flags. One that was not given has its default."""
+    arguments = {name: None if value in ([], ()) else value for name, value in flags.items()}
     if arguments.get("top") is not None and arguments.get("ranked") is False:
         raise click.UsageError("--top ranks the rows; drop --unranked.")
     for name, declared in declarations(record).items():

@@ -31,9 +31,10 @@ from pcquery.cli.terminal import (
     without_passwords,
 )
 from pcquery.concept.concept import Concept
-from pcquery.concept.options import CircuitOptions
+from pcquery.concept.options import CircuitOptions, Options
 from pcquery.concept.summary import has_recall
 from pcquery.declarations import declarations
+from pcquery.learning.request import GivenExamples
 from pcquery.rules.text import percent
 from pcquery.rules.wording import Either, outline
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest
@@ -88,10 +89,16 @@ def learn(
     for cut in ("probability", "rows", "elbow"):
         if flags[cut] is not None:
             flags["threshold"] = flags["threshold"] or cut
+    # An empty name for the view or the file is refused, but an empty option of learning is just not given.
+    flags |= {
+        key: None for key in declarations(GivenExamples) | declarations(Options) if flags.get(key) == ""
+    }
     request = request_of(LearnRequest, flags, table=name or db)
     _check_usage(request, db, name, database)
     # The database has the table, or else takes the file's view. A file that gets no view needs none.
-    target = db if name else (database or _database_for(db)) if request.view else None
+    target = db if name else None
+    if name is None and request.view is not None:
+        target = database or _database_for(db)
     if request.by is None:
         check_output(request.output, db, name, flags["positives"], flags["negatives"])
         _learn_one(request, target, is_file=name is None, details=details, as_json=as_json)
@@ -112,7 +119,7 @@ def _check_usage(request: LearnRequest, db: str, name: str | None, database: str
         raise click.UsageError("Name a table after the database.")
     if database and (name or request.view is None):
         raise click.UsageError("--database goes with `learn FILE --view NAME`.")
-    is_marked = all(SEGMENT_MARK in text for text in (request.view, request.output) if text)
+    is_marked = all(SEGMENT_MARK in text for text in (request.view, request.output) if text is not None)
     if request.by is not None and (request.examples.positives is None or not is_marked):
         raise click.UsageError("--by goes with --positives, and with {} in the names of --view and -o.")
 

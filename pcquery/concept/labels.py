@@ -69,8 +69,8 @@ class Label:
             return earlier.how == "audit"
         if self.belongs != earlier.belongs:
             return True
-        # Labels that agree can both stand, if one teaches the rule and the other corrects it.
-        return (self.how == "correction") == (earlier.how == "correction")
+        # Of two labels that agree, both stand unless they do the same job.
+        return self.how == earlier.how or {self.how, earlier.how} <= {*TAUGHT}
 
 
 Labels = tuple[Label, ...]
@@ -108,16 +108,32 @@ def append(labels: Labels, new: Label, is_same_row: Callable[[Rows], Iterable[bo
     """
     if not new.rows.values:
         return labels
-    kept = tuple(
-        replace(label, rows=label.rows.filter(not same for same in is_same_row(label.rows)))
-        if new.overrules(label)
-        else label
-        for label in labels
-    )
-    if new.how != "audit" and select(kept, ["audit"]) != select(labels, ["audit"]):
-        # What is left of an audit is no longer a random draw, so it measures nothing.
-        kept = tuple(replace(label, fingerprint="") for label in kept)
-    return without_empty((*kept, new))
+    if new.how == "audit":  # It takes the place of the answers that it replaces, so their audit still counts.
+        return (*_without_rows(labels, new.overrules, is_same_row), new)
+    return (*withdraw(labels, new.overrules, is_same_row), new)
+
+
+def withdraw(
+    labels: Labels, applies: Callable[[Label], bool], is_same_row: Callable[[Rows], Iterable[bool]]
+) -> Labels:
+    """Take some rows out of the labels that this applies to.
+
+    What is left of an audit that loses a row is no longer a random draw, so it loses its fingerprint.
+    """
+    kept = _without_rows(labels, applies, is_same_row)
+    broken = {label.fingerprint for label in labels if label.fingerprint and label not in kept}
+    return tuple(replace(label, fingerprint="") if label.fingerprint in broken else label for label in kept)
+
+
+def _without_rows(
+    labels: Labels, applies: Callable[[Label], bool], is_same_row: Callable[[Rows], Iterable[bool]]
+) -> Labels:
+    def rows_left(label: Label) -> Rows:
+        return (
+            label.rows.filter(not same for same in is_same_row(label.rows)) if applies(label) else label.rows
+        )
+
+    return with_rows(labels, rows_left)
 
 
 def with_rows(labels: Labels, change: Callable[[Label], Rows]) -> Labels:

@@ -121,12 +121,12 @@ def _without(concept: ConceptData, rows: Rows) -> Rule:
 
 def _unpicked(concept: ConceptData) -> Rule:
     """Return a rule that leaves out the examples which are not stored, as only a sample of them is."""
-    origin = concept.origin
-    if origin.unpicked is None and concept.report.matching.matched > max(
-        len(origin.examples.values), SAMPLED_EXAMPLES
-    ):
+    origin, matching = concept.origin, concept.report.matching
+    # Only the rows of a predicate are sampled, and those were not matched on any columns.
+    is_sample = not matching.on and matching.matched > max(len(origin.examples.values), SAMPLED_EXAMPLES)
+    if is_sample and origin.unpicked is None:
         raise InputError(
-            f"The concept holds only a sample of its {concept.report.matching.matched:,} examples, so it "
+            f"The concept holds only a sample of its {matching.matched:,} examples, so it "
             "cannot leave them out; give them as a table, or by a plainer condition."
         )
     return origin.unpicked or Rule()

@@ -14,6 +14,7 @@ from pcquery.concept.labels import (
     append,
     rows_by_columns,
     select,
+    withdraw,
     without_empty,
 )
 from pcquery.concept.records import Origin
@@ -57,7 +58,9 @@ def with_label(
     """Give these rows of the table a label, which overrules what was said of them before."""
     if not len(rows):
         return origin
-    named = _named_for_correction(bound, origin, rows) if how == "correction" else bound.remember(rows)
+    named = (
+        _named_for_correction(bound, origin, belongs, rows) if how == "correction" else bound.remember(rows)
+    )
     label = Label.now(how, belongs, named, fingerprint)
     return _with_labels(bound, origin, append(origin.labels, label, lambda old: bound.finds_in(old, rows)))
 
@@ -68,6 +71,15 @@ def with_answers(bound: BoundConcept, origin: Origin, judged: Judged) -> Origin:
     if len(yes) and origin.examples.values:
         yes = bound.without(yes, bound.recall(origin.examples))
     return with_label(bound, with_label(bound, origin, "answer", True, yes), "answer", False, judged.no)
+
+
+def with_answers_to_learn(bound: BoundConcept, origin: Origin, judged: Judged) -> Origin:
+    """Add answers that the rule is about to be fitted to. Their rows can then no longer audit it."""
+    rows = pa.concat_tables([judged.yes, judged.no])
+    labels = withdraw(
+        origin.labels, lambda label: label.how == "audit", lambda old: bound.finds_in(old, rows)
+    )
+    return with_answers(bound, replace(origin, labels=labels), judged)
 
 
 def with_earlier_labels(bound: BoundConcept, learned: Origin, earlier: Labels) -> Origin:
@@ -108,9 +120,9 @@ def _with_labels(bound: BoundConcept, origin: Origin, labels: Labels) -> Origin:
     return replace(origin, labels=labels, identity=origin.identity + more)
 
 
-def _named_for_correction(bound: BoundConcept, origin: Origin, rows: pa.Table) -> Rows:
+def _named_for_correction(bound: BoundConcept, origin: Origin, belongs: bool, rows: pa.Table) -> Rows:
     """Name rows by their key alone. A correction becomes a clause, which holds for any row with that key."""
-    earlier = select(origin.labels, ["correction"])
+    earlier = select(origin.labels, ["correction"], belongs)
     key = earlier[-1].rows.columns if earlier else bound.key
     key = key or tuple(name for name in bound.titles if name not in bound.excluded)
     if not key or not set(key) <= set(bound.source.schema.names):

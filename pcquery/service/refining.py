@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.labels import select
+from pcquery.concept.labels import GIVEN, Label, select
 from pcquery.concept.precision import Precision, Sheet, precision_of
 from pcquery.concept.records import Origin
 from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
 from pcquery.curate.inspect.change import change
 from pcquery.curate.inspect.check import is_outdated
-from pcquery.curate.labelling import Judged, labelled_rows, with_answers, with_label
+from pcquery.curate.labelling import Judged, labelled_rows, with_answers_to_learn, with_label
 from pcquery.curate.precision.audit import judged_in_sheet, start_audit, with_audit
 from pcquery.curate.precision.promise import start_narrowing
 from pcquery.curate.references import sheet_rows
@@ -123,7 +123,7 @@ def _start_correcting(
     origin = _with_request(tables, bound, name, request)
 
     def conclude(judged: Judged) -> Refined:
-        answered = with_answers(bound, origin, judged)
+        answered = with_answers_to_learn(bound, origin, judged)
         # Answers are given to reshape the rule, so then the old one has no say.
         has_answers = bool(len(judged)) or request.from_audit or request.answers is not None
         if request.teaches or has_answers:
@@ -153,12 +153,12 @@ def _with_request(tables: Tables, bound: BoundConcept, name: str, request: Refin
         more = matched_rows(bound, tables.examples(request.more), request.encoding)
         origin = with_label(bound, origin, "more", True, more)
     if request.from_audit:
-        origin = with_answers(bound, origin, _audited(bound))
+        origin = with_answers_to_learn(bound, origin, _audited(bound))
     if request.answers is not None:
         answers = read_sheet(request.answers, request.encoding)
         if all(answer is None for _, answer in answers):
             raise InputError("The sheet has no answers; write yes or no in its column 'answer'.")
-        origin = with_answers(bound, origin, sheet_rows(bound, name, answers, same_rule=False))
+        origin = with_answers_to_learn(bound, origin, sheet_rows(bound, name, answers, same_rule=False))
     origin = with_label(bound, origin, "more", False, unlike)
     origin = with_label(bound, origin, "correction", False, removed)
     return with_label(bound, origin, "correction", True, added)
@@ -177,8 +177,13 @@ def _audited(bound: BoundConcept) -> Judged:
 def _decisions(concept: Concept) -> tuple[Any, ...]:
     """Return all of a concept but what only follows the table: its figures, and the values that were seen."""
     origin, card = concept.origin, concept.scorecard
+
+    def job(label: Label) -> str:
+        """Only reading the source again tells a listed example from a further one."""
+        return "list" if label.how in GIVEN and not (label.belongs and origin.source) else label.how
+
     words = Counter(
-        (label.how, label.belongs, label.fingerprint, label.rows.columns, row)
+        (job(label), label.belongs, label.fingerprint, label.rows.columns, row)
         for label in origin.labels
         for row in label.rows.values
     )

@@ -97,3 +97,32 @@ def test_a_session_goes_back_and_keeps_its_question_open():
         session.answer(reply)
     assert session.next() is None and session.answered == [("a", False), ("b", None), ("c", True)]
     assert session.finish() == {0: False, 1: None, 2: True}
+
+
+def test_an_audit_outlives_a_word_that_agrees_with_it_until_it_is_learned_from(shop):
+    with pcquery.connect("shop.duckdb") as db:
+        db.audit("calm", ask=lambda row: True, questions=5)
+        (liked,), *_ = db.concept("calm").audit.answers.yes.values
+        db.refine("calm", more=[liked])
+        assert db.check("calm")["audit"]["rows"] == 5
+        db.refine("calm", from_audit=True)
+        assert db.concept("calm").audit is None and (liked,) in db.concept("calm").origin.examples.values
+
+
+@pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
+def test_what_is_known_already_is_no_news(shop):
+    outside = min(ids("songs WHERE year < 1960"))
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("v", concept := db.learn("songs", LIKED, key="id", where="year >= 1960"))
+        assert not db.refine("v", more=list(concept.origin.examples.values[0]))["saved"]
+        db.refine("v", more=[outside])
+        again = db.refine("v", relearn=True)
+    assert not again["saved"] and not any("new" in sentence for sentence in again["why"])
+
+
+def test_removing_one_of_very_many_listed_examples_leaves_no_sample(shop, monkeypatch):
+    monkeypatch.setattr("pcquery.concept.ranking.SAMPLED_EXAMPLES", 10)
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("fresh", db.concept("calm"), new_only=True)
+        assert db.refine("fresh", remove=[LIKED[0]])["saved"]
+    assert ids("fresh") == ids("calm") - set(LIKED)

@@ -95,3 +95,13 @@ def test_only_the_shell_and_the_help_of_options_spell_a_flag():
             (path.name, text) for text in texts if isinstance(text, str) and re.search(r"(^|\s)--[a-z]", text)
         ]
     assert not found
+
+
+def test_advice_names_only_operations_that_exist():
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(pcquery.__file__).parent.rglob("*.py"))
+    named = set(re.findall(r"""operation\(\s*["'](\w+)""", source))
+    assert named and named <= set(vars(pcquery.Database))
+
+
+def test_an_empty_name_for_a_view_is_refused(shop):
+    assert refusal(*LEARN, "--view", "", "--where", "")

@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 import pyarrow as pa
 
-from pcquery.concept.labels import BINDING, GIVEN, Answers, rows_of, select
+from pcquery.concept.labels import BINDING, GIVEN, Answers, Label, Labels, rows_of, select, without_empty
 from pcquery.concept.records import Origin
 from pcquery.curate.asking import as_questions
 from pcquery.curate.bound import BoundConcept
@@ -15,6 +15,7 @@ from pcquery.curate.labelling import Judged, labelled_rows, with_earlier_labels
 from pcquery.curate.refine.correcting import Refined
 from pcquery.curate.session import Session
 from pcquery.data.examples.matching import remember
+from pcquery.data.where import population_rule
 from pcquery.errors import InputError
 from pcquery.learning import pipeline
 from pcquery.learning.fit import Standing
@@ -48,7 +49,7 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     The old rule is changed only as far as the evidence calls for, unless the new one is learned `afresh`.
     """
     concept, before = bound.concept, bound.concept.origin
-    origin = replace(origin, labels=tuple(replace(label, set_aside=False) for label in origin.labels))
+    origin = replace(origin, labels=without_empty(_with_returned_examples(bound, origin.labels)))
     if lost := bound.lost(rows_of(select(origin.labels, ["list"], True))):
         warn(f"The table no longer holds {counted(len(lost), 'example')}, so the concept forgets them.")
     given = _examples_to_learn_from(bound, origin)
@@ -84,6 +85,19 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     if (then := concept.report.rows) and (now := learned.report.rows) != then:
         news.append(f"The table has {counted(now, 'row')}, where it had {then:,}.")
     return Refined(learned, [*news, *filter(None, [reason])])
+
+
+def _with_returned_examples(bound: BoundConcept, labels: Labels) -> Iterator[Label]:
+    """Use the examples that were set aside again, if they are back in the population."""
+    for label in labels:
+        if not label.set_aside:
+            yield label
+            continue
+        rows = bound.recall(label.rows)
+        rows = rows.filter(bound.passing(rows, population_rule(bound.source, bound.options)))
+        is_back = bound.finds_in(label.rows, rows)
+        yield replace(label, rows=label.rows.filter(is_back), set_aside=False)
+        yield replace(label, rows=label.rows.filter(not back for back in is_back))
 
 
 def _examples_to_learn_from(bound: BoundConcept, origin: Origin) -> GivenExamples:
