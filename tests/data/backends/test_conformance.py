@@ -17,7 +17,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Branch, Line, Scorecard
 from pcquery.sql.write.statements import select_sql
-from tests.data.backends.engines import opened
+from tests.data.backends.engines import database_on, opened
 from tests.sql.derived import derived_rules, derived_table
 from tests.sql.hostile import hostile_table, random_rules
 from tests.sql.linked import linked_rules, random_schema
@@ -178,7 +178,7 @@ def test_a_view_keeps_every_hostile_constant(engine):
     ]
     one_a_column = {rule.features: rule for rule in rules}.values()
     words = [rule for rule in rules if rule.inputs[0].name == "select"]
-    with opened(engine.target) as views, pcquery.Database(views.backend) as db:
+    with opened(engine.target) as views, database_on(views.backend) as db:
         for number, rule in enumerate([*one_a_column, *words][:: 5 if engine.name == "spark" else 1]):
             concept = pcquery.Concept(rule, Report(), Origin("hostile"))
             stored = db.create_view(f"v{number}", concept)
