@@ -11,7 +11,7 @@ import pyarrow as pa
 from pcquery.arrow.arrays import column_type, plain
 from pcquery.arrow.joins import LinkedRows
 from pcquery.concept.options import Options
-from pcquery.data.backends.base import CONCEPTS_TABLE, Backend
+from pcquery.data.backends.base import Backend
 from pcquery.data.fetching import Fetcher, TooManyRows
 from pcquery.data.link_graph import LinkGraph, find_routes
 from pcquery.data.link_names import given_links, is_plain_guess
@@ -26,7 +26,7 @@ from pcquery.notices import option, progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
 from pcquery.rules.typed_names import matching_names, unknown_name
-from pcquery.views.store import store_in
+from pcquery.views.store import stores_of
 
 LINKED_CELLS = 16_000_000  # the linked rows of the sample may have so many cells in all
 _MIN_SAMPLE = 500  # a table that has too many linked rows even for a sample of this size is skipped
@@ -80,10 +80,6 @@ class TableOptions:
         if table in self.linked:
             return self.linked[table]
         return Options(columns=() if self.only_named else None, today=self.main.today, plain=self.main.plain)
-
-    def excluding(self, columns: Sequence[str]) -> "TableOptions":
-        """Exclude further columns of the main table."""
-        return replace(self, main=replace(self.main, exclude=(*self.main.exclude, *columns)))
 
 
 def split_table_name(name: str, source: Source, options: Options) -> tuple[str, str]:
@@ -153,7 +149,8 @@ class Linking:
         if not routes:
             example = option("links", "orders.user_id=users.id")
             warn(f"No table seems linked with this one; name a link, as in {example}.")
-        return cls(graph, options.excluding(named), routes)
+        main = replace(options.main, exclude=(*options.main.exclude, *named))
+        return cls(graph, replace(options, main=main), routes)
 
     @property
     def links(self) -> tuple[Link, ...]:
@@ -174,9 +171,7 @@ class Linking:
         """
         routes, size = self.routes, min(most, rows)
         least = min(size, _MIN_SAMPLE)
-        while (
-            routes and sum(cells := [self._expected_cells(route, least) for route in routes]) > LINKED_CELLS
-        ):
+        while sum(cells := [self._expected_cells(route, least) for route in routes]) > LINKED_CELLS:
             routes = self._drop(routes, routes[int(np.argmax(cells))])
         # What is linked through a parent does not shrink with the sample, and must leave room for the rest.
         while size > least and sum(self._expected_cells(route, size) for route in routes) > LINKED_CELLS:
@@ -260,12 +255,11 @@ class Linking:
 
 def own_tables(backend: Backend) -> set[str]:
     """Name pcquery's own table and views, which hold answers and so are no evidence."""
-    places = [relation.name[:-1] for relation in backend.relations() if relation.name[-1] == CONCEPTS_TABLE]
     found = set()
-    for place in places:
-        found.add(backend.short((*place, CONCEPTS_TABLE)))
+    for store in stores_of(backend):
+        found.add(backend.short(store.name))
         with suppress(DatabaseError):
-            found |= {backend.short((*place, name)) for name in store_in(backend, place).names()}
+            found |= {backend.short((*store.name[:-1], name)) for name in store.names()}
     return found
 
 

@@ -10,7 +10,7 @@ from pcquery.concept.concept import Concept, warn_of_cells
 from pcquery.concept.corrections import edited
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.concept.records import Origin, Ranking, Report
-from pcquery.data.backends.base import CONCEPTS_TABLE, Forbidden, Relation, ViewQuery
+from pcquery.data.backends.base import Forbidden, Relation, ViewQuery
 from pcquery.data.tables import Tables
 from pcquery.declarations import declare, part
 from pcquery.errors import DatabaseError, InputError, PCQueryError
@@ -18,7 +18,7 @@ from pcquery.notices import operation, option, progress, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.wording import describe
 from pcquery.sql.names import Name
-from pcquery.views.store import StoreForbidden, store_in
+from pcquery.views.store import StoreForbidden, stores_of
 from pcquery.views.view import View
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ class Views:
 
     def names(self) -> list[str]:
         backend, home = self.backend, self.backend.home()
-        places = [table.name[:-1] for table in backend.relations() if table.name[-1] == CONCEPTS_TABLE]
-        stores = [store_in(backend, place) for place in places if place[:-1] == home[:-1]]
+        stores = [store for store in stores_of(backend) if store.name[:-2] == home[:-1]]
         return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())
 
     def concept(self, name: str) -> Concept:
@@ -79,7 +78,7 @@ class Views:
             return f"The stored concept of {name!r} was edited, and the view was not; {again}."
         try:
             with self._viewed(self.tables.locate(concept.origin.table), concept, view.name) as (source, _):
-                if not agrees(query_of(concept).changed(source.fit), source, view.name):
+                if not agrees(concept, source, view.name):
                     return f"The view {name!r} no longer selects the rows that its rule describes; {again}."
         except DatabaseError as error:
             return f"The view {name!r} cannot be read; {again}. {error}"
@@ -99,7 +98,7 @@ class Views:
                     f"The concept is of a file, and {name!r} is in a database; "
                     f"name its table with {option('table', ...)}."
                 )
-            if not agrees(query_of(concept).changed(source.fit), source, view.name):
+            if not agrees(concept, source, view.name):
                 return f"The view {name!r} does not select the rows that the concept describes; {again}."
         except PCQueryError as error:
             return f"The view {name!r} cannot be read; {again}. {error}"
@@ -123,9 +122,7 @@ class Views:
         return concept
 
     def create_from_sql(self, name: str, predicate: str, options: ViewOptions) -> Concept:
-        """Create a view of a rule that was written by hand. In place of an earlier rule, it keeps the
-        labels.
-        """
+        """Create a view of a rule written by hand. In place of an earlier rule, it keeps the labels."""
         from pcquery.data.where import parse_where
         from pcquery.sql.read.trees import selected_table
 
@@ -195,8 +192,8 @@ class Views:
                     found = folder_tables(self.backend, found, encoding, others, view.name)
                 with self._viewed(found, concept, view.name) as (source, relation):
                     concept = fitted(concept, source)
-                    query, named = query_of(concept).changed(source.fit), partial(self._named_in, view.name)
-                    sql = selection(query, relation, self.backend.dialect, named)
+                    query = query_of(concept).changed(source.fit)
+                    sql = selection(query, relation, self.backend.dialect, partial(self._named_in, view.name))
                     view.put(concept, source, ViewQuery(sql, options.reader_rights), atomic, undo)
         except Forbidden as error:
             if isinstance(found, str) or isinstance(error, StoreForbidden):
@@ -220,16 +217,15 @@ class Views:
                 needs = score_of(concept).needs if concept.ranking.needs_score else concept.rule
                 encoding = self.tables.encodings.get(found)
                 rows = stack.enter_context(file_rows(self.backend, found, encoding, needs, view))
-            if not isinstance(rows, Relation):
-                yield rows, rows.relation
-            elif rows.name == view:
-                raise InputError("A view cannot select from itself; give it another name.")
+            if isinstance(rows, Relation):
+                reference = self._named_in(view, rows)
+                yield self.tables.open(rows), reference
             else:
-                yield self.tables.open(rows), self.backend.dialect.table(self.backend.reference(rows, view))
+                yield rows, rows.relation
 
-    def _named_in(self, view: Name, table: str) -> Any:
-        """Return the name that a view's SQL calls a linked table by."""
-        relation = self.backend.locate(table)
+    def _named_in(self, view: Name, table: Relation | str) -> Any:
+        """Return the name that a view's SQL calls a table by."""
+        relation = self.backend.locate(table) if isinstance(table, str) else table
         if relation.name == view:
             raise InputError("A view cannot select from itself; give it another name.")
         return self.backend.dialect.table(self.backend.reference(relation, view))

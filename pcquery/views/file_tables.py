@@ -80,14 +80,11 @@ def folder_tables(
                     "drop them, or name another database or view."
                 )
             if not taken:
-                rows = (
-                    backend.text(_read_parquet(os.path.abspath(files[stem]), table.files))
-                    if in_place
-                    else _REGISTERED
-                )
-                backend.rows(
-                    f"CREATE {'VIEW' if in_place else 'TABLE'} {backend.quoted(name)} AS FROM {rows}"
-                )
+                kind, rows = "TABLE", _REGISTERED
+                if in_place:
+                    parquet = _read_parquet(os.path.abspath(files[stem]), table.files)
+                    kind, rows = "VIEW", backend.text(parquet)
+                backend.rows(f"CREATE {kind} {backend.quoted(name)} AS FROM {rows}")
     return backend.locate(join_name((table_name(path),)))
 
 
@@ -100,20 +97,15 @@ def _read_parquet(path: str, files: list[str]) -> Node:
 
     Parquet's statistics leave NaN out, so DuckDB is told not to rule it out by them.
     """
-    if os.path.isfile(path):
-        where: Node = string(glob.escape(path))
-    else:
+    where: Node = string(glob.escape(path))
+    layout = "hive_partitioning = false"
+    if not os.path.isfile(path):
         pattern = os.path.join(glob.escape(path), "**", "*.parquet") if os.path.isdir(path) else path
         listed = sorted(map(os.path.abspath, files))
-        same = sorted(glob.glob(pattern, recursive=True, include_hidden=True)) == listed
-        where = (
-            string(pattern) if same else exp.Array(expressions=[string(glob.escape(file)) for file in listed])
-        )
-    options = [
-        "can_have_nan = true",
-        "hive_partitioning = false" if os.path.isfile(path) else "union_by_name = true",
-    ]
-    return exp.Table(this=call("read_parquet", where, *map(spaced, options)))
+        where, layout = string(pattern), "union_by_name = true"
+        if sorted(glob.glob(pattern, recursive=True, include_hidden=True)) != listed:
+            where = exp.Array(expressions=[string(glob.escape(file)) for file in listed])
+    return exp.Table(this=call("read_parquet", where, spaced("can_have_nan = true"), spaced(layout)))
 
 
 def _import_file(backend: DuckDB, view: Name, stem: str) -> tuple[Name, bool]:

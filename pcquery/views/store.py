@@ -12,14 +12,12 @@ from pcquery.data.backends.cache import Topic
 from pcquery.errors import DatabaseError, DocumentError
 from pcquery.sql.names import Name
 
-MAX_VERSIONS = 20
+_MAX_VERSIONS = 20
 _MAX_HISTORY = 2_000_000  # characters; the latest earlier version is kept at any size
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the table."""
-
     name: str
     table_name: str
     rule: str
@@ -51,7 +49,7 @@ _COLUMNS = [column.name for column in fields(Entry)]
 
 def bounded(documents: list[str]) -> str:
     """Return as many of the latest documents as a history may hold, as JSON."""
-    kept = documents[:MAX_VERSIONS]
+    kept = documents[:_MAX_VERSIONS]
     while len(kept) > 1 and sum(map(len, kept)) > _MAX_HISTORY:
         kept.pop()
     return json.dumps(kept)
@@ -63,6 +61,8 @@ class StoreForbidden(Forbidden):
 
 class Store:
     """The table of concepts in one schema. An operation reads it again after each write or lock."""
+
+    _LAYOUT = "({columns}, PRIMARY KEY (name))"
 
     def __init__(self, backend: Backend, place: Name) -> None:
         self.backend = backend
@@ -106,9 +106,8 @@ class Store:
         if entry.pending is None:
             return entry
         try:
-            following = Entry(
-                **{key: value for key, value in json.loads(entry.pending).items() if key in _COLUMNS}
-            )
+            cells = json.loads(entry.pending)
+            following = Entry(**{name: cell for name, cell in cells.items() if name in _COLUMNS})
         except (TypeError, ValueError, AttributeError):
             raise DocumentError(
                 f"The row of {entry.name!r} is damaged; set its pending to NULL in {CONCEPTS_TABLE}."
@@ -118,10 +117,12 @@ class Store:
         return following if live == following.definition != entry.definition else replace(entry, pending=None)
 
     def create(self) -> None:
-        if not self.exists():
-            self._change(
-                f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}, PRIMARY KEY (name))"
-            )
+        if self.exists():
+            return
+        types = dict.fromkeys(_COLUMNS, self.backend.text_type)
+        types |= {"name": self.backend.name_type, "revision": "INTEGER"}
+        columns = ", ".join(f"{self.backend.quoted((name,))} {kind}" for name, kind in types.items())
+        self._change(f"CREATE TABLE IF NOT EXISTS {self.table} {self._LAYOUT.format(columns=columns)}")
 
     def write(self, entry: Entry) -> None:
         """Insert or update the row in one statement, so that no reader finds it gone."""
@@ -163,11 +164,6 @@ class Store:
                 f"You may not use {CONCEPTS_TABLE}; ask its owner to run: {grant}"
             ) from error
 
-    def _declarations(self) -> str:
-        types = dict.fromkeys(_COLUMNS, self.backend.text_type)
-        types |= {"name": self.backend.name_type, "revision": "INTEGER"}
-        return ", ".join(f"{self.backend.quoted((name,))} {kind}" for name, kind in types.items())
-
     def _columns(self) -> str:
         return ", ".join(self.backend.quoted((name,)) for name in _COLUMNS)
 
@@ -184,18 +180,13 @@ class _PartitionedStore(Store):
     Each row is a partition, and the next revision is inserted before the last one is dropped.
     """
 
+    _LAYOUT = "({columns}) USING parquet PARTITIONED BY (name, revision)"
+
     def _exists(self) -> bool:
         found = super()._exists()
         if found:  # Spark caches a table's files, and another application may have added some
             self.backend.rows(f"REFRESH TABLE {self.table}")
         return found
-
-    def create(self) -> None:
-        if not self.exists():
-            self._change(
-                f"CREATE TABLE IF NOT EXISTS {self.table} ({self._declarations()}) "
-                "USING parquet PARTITIONED BY (name, revision)"
-            )
 
     def write(self, entry: Entry) -> None:
         self._insert(entry)
@@ -205,11 +196,9 @@ class _PartitionedStore(Store):
         self._drop_revisions(name, "TRUE")
 
     def _drop_revisions(self, name: str, test: str) -> None:
-        revisions = self.backend.rows(
-            f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
-        )
+        query = f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
         text = self.backend.text(self.backend.dialect.text(name))
-        for (revision,) in sorted(set(revisions)):
+        for (revision,) in sorted(set(self.backend.rows(query))):
             self._change(
                 f"ALTER TABLE {self.table} DROP IF EXISTS PARTITION (name = {text}, revision = {revision})"
             )
@@ -218,3 +207,9 @@ class _PartitionedStore(Store):
 def store_in(backend: Backend, place: Name) -> Store:
     """Return the table of concepts in a schema, whether or not it exists yet."""
     return (Store if backend.updates_rows else _PartitionedStore)(backend, place)
+
+
+def stores_of(backend: Backend) -> list[Store]:
+    """List the tables of concepts that exist, in any schema."""
+    names = (relation.name for relation in backend.relations())
+    return [store_in(backend, name[:-1]) for name in names if name[-1] == CONCEPTS_TABLE]

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from pcquery.concept.concept import Concept
+from pcquery.concept.ranking import query_of
 from pcquery.data.fetching import passing_in
 from pcquery.data.ranked import eligible, score_in, scores_of
 from pcquery.data.source import Source
-from pcquery.errors import DatabaseError
 from pcquery.rules.query import Query
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN
@@ -25,18 +26,9 @@ _VERIFIED_LINKED_ROWS = 1_000  # fewer, where each brings its linked rows
 _VERIFIED_CLAUSES = 4  # the most linked clauses whose failing rows are fetched
 
 
-def verify(query: Query, source: Source, view: Name) -> None:
-    """Refuse a view that does not agree with its query."""
-    if not agrees(query, source, view):
-        names = ", ".join(repr(column.name) for column in query.needs.inputs)
-        raise DatabaseError(
-            "The view would not select the rows that its rule describes, so nothing was changed; "
-            f"look for an unusual type or collation in {names}."
-        )
-
-
-def agrees(query: Query, source: Source, view: Name) -> bool:
-    """Return whether the view has the query's rows, and its scores."""
+def agrees(concept: Concept, source: Source, view: Name) -> bool:
+    """Return whether the view has the concept's rows, and its scores."""
+    query = query_of(concept).changed(source.fit)
     table = source.typed_for(query.needs)
     inside = replace(table, relation=source.backend.dialect.table(view))
     if not _has_rows(query, table, inside):

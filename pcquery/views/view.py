@@ -37,9 +37,7 @@ class View:
     def named(cls, backend: Backend, given: str) -> "View":
         parts = split_name(given)
         places = backend.places(parts[:-1]) if len(parts) > 1 else [backend.home()]
-        place = next(
-            (found for candidate in places if (found := backend.schema(candidate)) is not None), None
-        )
+        place = next((found for found in map(backend.schema, places) if found is not None), None)
         if place is None:
             raise InputError(
                 f"There is no schema for {given!r}; create the schema, or leave dots out of the name."
@@ -105,9 +103,7 @@ class View:
             )
 
     def put(self, concept: Concept, source: "Source", query: ViewQuery, atomic: bool, undo: bool) -> None:
-        """Write the view and its document within the backend's transaction, which is `atomic` if it rolls
-        back.
-        """
+        """Write the view and its document. The open transaction is `atomic` if it can roll back."""
         entry = self._next_entry(concept, undo)
         if atomic:
             entry = replace(entry, definition=self._create(self.name, query, concept, source))
@@ -141,10 +137,16 @@ class View:
         return replace(entry, revision=old.revision + 1, history=bounded(history))
 
     def _create(self, name: Name, query: ViewQuery, concept: Concept, source: "Source") -> str:
-        from pcquery.views.verify import verify
+        from pcquery.views.verify import agrees
 
         self.backend.put_view(name, query, replace=self.backend.find(name) is not None)
-        verify(query_of(concept).changed(source.fit), source, name)
+        if not agrees(concept, source, name):
+            inputs = query_of(concept).changed(source.fit).needs.inputs
+            tested = ", ".join(repr(column.name) for column in inputs)
+            raise DatabaseError(
+                "The view would not select the rows that its rule describes, so nothing was changed; "
+                f"look for an unusual type or collation in {tested}."
+            )
         return self.backend.definition(name)
 
     def _rehearse(self, query: ViewQuery, concept: Concept, source: "Source") -> str:
@@ -157,9 +159,7 @@ class View:
                 self.backend.drop_view(stage)
 
     def _put_in_steps(self, entry: Entry, query: ViewQuery) -> None:
-        """Write the view and its entry one by one. Wherever this stops, `Store.read` finds the entry that
-        is true.
-        """
+        """Write the view and its entry in turn. Wherever this stops, `Store.read` finds the true entry."""
         self.store.create()
         if self.entry is not None:
             entry = replace(entry, revision=entry.revision + 1)
@@ -195,11 +195,8 @@ def _without_needless_cells(history: list[str], origin: Origin) -> list[str]:
         except DocumentError:
             return document
         old = concept.origin
-        if (
-            old.table != origin.table
-            or old.key
-            or (labels := with_rows(old.labels, fewer_cells)) == old.labels
-        ):
+        labels = with_rows(old.labels, fewer_cells)
+        if old.table != origin.table or old.key or labels == old.labels:
             return document
         return to_json(replace(concept, origin=replace(old, key=origin.key, labels=labels)))
 
