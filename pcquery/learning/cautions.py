@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import date
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -98,15 +97,10 @@ def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:
     for name in further.schema.names:
         kinds = row_labels(further.select([name]), further[:0], forgiving=True)
         count = len(np.unique(kinds))
-        if 1 < count <= min(_MAX_KINDS, len(kinds) / _MIN_EXAMPLES_PER_KIND) and _kinds_differ(
-            kinds, problem
-        ):
-            if current_reader() == "shell":
-                step = f"add {option('by', name)}"
-            else:
-                step = (
-                    f"use {operation('learn_segments' if current_reader() == 'python' else 'learn', by=name)}"
-                )
+        most = min(_MAX_KINDS, len(kinds) / _MIN_EXAMPLES_PER_KIND)
+        if 1 < count <= most and _kinds_differ(kinds, problem):
+            call = operation("learn_segments" if current_reader() == "python" else "learn", by=name)
+            step = f"add {option('by', name)}" if current_reader() == "shell" else f"use {call}"
             yield (
                 f"The examples' {column_name(name)} parts them into {count} kinds that plainly differ; "
                 f"to learn a rule for each, {step}."
@@ -140,14 +134,12 @@ def _unmatched(matching: Matching, what: str) -> Iterator[str]:
 
 def _giveaways(report: Report, codebook: Codebook, problem: Problem) -> Iterator[str]:
     """Warn of each column that has values which nearly all the examples have, and few other rows."""
-
-    def estimated_counts(codes: np.ndarray, size: int, total: int) -> np.ndarray:
-        return np.bincount(codes, minlength=size) / len(codes) * total
-
     domains, found = problem.domains, set()
     for variable, size in enumerate(domains.sizes):
-        liked = estimated_counts(problem.examples[variable], size, report.examples)
-        rows = estimated_counts(problem.rows[variable], size, report.rows)
+        liked, rows = (
+            np.bincount(codes[variable], minlength=size) / codes.shape[1] * total
+            for codes, total in ((problem.examples, report.examples), (problem.rows, report.rows))
+        )
         telling = (liked >= _GIVEAWAY_PURITY * rows) & (liked >= _GIVEAWAY_SUPPORT)
         if liked[telling].sum() >= _GIVEAWAY_RECALL * report.examples and report.examples < report.rows / 2:
             found.add(_to_exclude(codebook.coders[domains.features[variable]].feature.expression))
@@ -172,9 +164,8 @@ def _to_exclude(expression: Expression) -> tuple[str, str]:
 def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
     """Warn of a rule that comes down to a few of a column's many values, such as two artists."""
 
-    @cache
-    def in_sample(condition: Condition) -> np.ndarray:
-        return np.asarray(passing(rule.having(((condition,),)), data.sample, data.linked))
+    def passed(part: Rule, rows: pa.Table) -> np.ndarray:
+        return np.asarray(passing(part, rows, data.linked))
 
     for condition in rule.conditions():
         feature = rule.feature(condition.feature)
@@ -182,10 +173,9 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
         if not names_few or feature.expression.domain or feature.size < _MANY_VALUES:
             continue
         alone = rule.having(((condition,),))
-        if np.asarray(passing(alone, data.examples, data.linked)).mean() < _ALONE_COVERS:
+        if passed(alone, data.examples).mean() < _ALONE_COVERS:
             continue
-        selected = np.all([np.any(list(map(in_sample, clause)), axis=0) for clause in rule.clauses], axis=0)
-        named = in_sample(condition)
+        named, selected = passed(alone, data.sample), passed(rule, data.sample)
         if (named & selected).sum() >= _ALONE_OVERLAP * (named | selected).sum():
             column = column_name(feature.columns[0].name)
             if isinstance(feature.expression, Lookup):

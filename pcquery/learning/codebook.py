@@ -128,10 +128,8 @@ class Codebook:
         for owner in sorted({owners[variable] for variable in clause}):
             first, coder = int(np.searchsorted(owners, owner)), self.coders[owner]
             if isinstance(coder, TagCoder):
-                tags = {
-                    variable - first: codes for variable, codes in clause.items() if owners[variable] == owner
-                }
-                conditions += coder.conditions(tags)
+                own = (variable for variable in clause if owners[variable] == owner)
+                conditions += coder.conditions({variable - first: clause[variable] for variable in own})
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
@@ -169,9 +167,8 @@ def fit_codebook(
         candidates += filter(None, map(screen.judge, tried))
     kept = [candidate for candidate in candidates if candidate.is_kept]
     if not any(coders) and not kept:  # even to report no pattern, the kernels need one variable
-        kept = sorted(candidates, key=lambda candidate: (-candidate.evidence, candidate.coder.feature.name))[
-            :1
-        ]
+        candidates.sort(key=lambda candidate: (-candidate.evidence, candidate.coder.feature.name))
+        kept = candidates[:1]
     found = [*filter(None, coders), *(candidate.coder for candidate in kept)]
     if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")

@@ -38,8 +38,6 @@ _HANDFUL = 3
 
 @dataclass(frozen=True)
 class Grouping:
-    """The examples, sorted into groups."""
-
     columns: tuple[str, ...]  # what the rows of a group share; empty if they are copies of one row
     labels: np.ndarray  # the group of each example
 

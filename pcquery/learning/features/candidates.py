@@ -28,8 +28,8 @@ from pcquery.learning.features.coders import (
 )
 from pcquery.learning.features.screening import category_evidence, range_evidence, run_ratios, surprise
 from pcquery.learning.features.vocabulary import Vocabulary
-from pcquery.rules.expressions import TextPieces
-from pcquery.rules.expressions.linked import Linked, Summary
+from pcquery.rules.expressions import Linked, Summary, TextPieces
+from pcquery.rules.expressions.texts import Piece
 from pcquery.rules.rule import Feature, whole_text
 
 _MAX_PIECES = 48  # of one feature
@@ -84,35 +84,32 @@ class Screen:
             reading, fitting = max(feature.expression.reading_cost - _USUAL_COST, 0), 0.0
         needed = math.log(self.tried) + reading + fitting
         weigh = range_evidence if isinstance(coder, RangeCoder) else category_evidence
-        if (evidence := weigh(counts, shares)) < needed:
-            every_code = tuple(range(coder.size))
-            return Candidate(
-                coder, evidence - fitting, is_kept=False, tried=self.tried, marginal_codes=every_code
-            )
+        evidence = weigh(counts, shares)
+        found = Candidate(coder, evidence - fitting, is_kept=evidence >= needed, tried=self.tried)
+        if not found.is_kept:
+            return replace(found, marginal_codes=tuple(range(coder.size)))
         marginal = []
         if evidence + math.log(shares.min()) < needed:  # one example is worth no more than that
-            fewer = np.maximum(counts - np.eye(coder.size), 0)
-            marginal = [
-                code for code in np.flatnonzero(counts).tolist() if weigh(fewer[code], shares) < needed
-            ]
+            fewer, seen = np.maximum(counts - np.eye(coder.size), 0), np.flatnonzero(counts).tolist()
+            marginal = [code for code in seen if weigh(fewer[code], shares) < needed]
         if isinstance(coder, RangeCoder) and feature.expression.domain and coder.bins > 2:
             turn = _cycle_start(counts[: coder.bins], shares[: coder.bins])
             marginal = [(code - turn) % coder.bins if code < coder.bins else code for code in marginal]
             coder = replace(coder, turn=turn)
-        return Candidate(
-            coder, evidence - fitting, is_kept=True, tried=self.tried, marginal_codes=tuple(marginal)
-        )
+        return replace(found, coder=coder, marginal_codes=tuple(marginal))
 
     def _judge_tags(self, feature: Feature, table: pa.Array, own: pa.Array) -> Candidate | None:
         """Weigh each tag. The best decides on the feature, and the other strong ones get codes too."""
-        tags = _TagCounts.of(feature, table, own, self)
-        if not len(tags.forms):
+        if not (tags := self._possible_tags(feature, table, own)):
             return None
-        examples, tried = len(np.unique(self.groups)), len(tags.forms)
-        avoided = (tags.liked < _AVOIDED * examples * tags.shares) & (tags.liked != 1)
-        shared = tags.liked * (np.minimum(tags.texts, tags.liked) >= _MIN_EXAMPLES)
-        counts = np.where(avoided, examples - tags.liked, shared)
-        shares = np.where(avoided, 1 - tags.shares, tags.shares)
+        examples, tried = len(np.unique(self.groups)), len(tags)
+        usual = np.maximum(_count_owners(tags, table, np.arange(len(table))), 1) / (len(table) + 1)
+        liked = _count_owners(tags, own, self.groups)
+        texts = _count_owners(tags, own, self._text_labels(feature))
+        avoided = (liked < _AVOIDED * examples * usual) & (liked != 1)
+        shared = liked * (np.minimum(texts, liked) >= _MIN_EXAMPLES)
+        counts = np.where(avoided, examples - liked, shared)
+        shares = np.where(avoided, 1 - usual, usual)
         evidence = surprise(counts, shares, examples)
         fewer = surprise(counts - 1, shares, max(examples - 1, 1))
         needed = math.log(tried * self.tried)
@@ -120,7 +117,7 @@ class Screen:
         chosen = np.argsort(-evidence, kind="stable")[: _MAX_PIECES if is_kept else 1]
         bars = np.where(avoided, _MIN_AVOIDANCE, _MIN_SURPRISE)
         chosen = chosen[evidence[chosen] >= np.minimum(bars[chosen], evidence.max())]
-        is_partition = len(chosen) == tried and abs(tags.shares.sum() - 1) < 0.01  # each row has one of them
+        is_partition = len(chosen) == tried and abs(usual.sum() - 1) < 0.01  # each row has one of them
         if is_partition and 2 * avoided.sum() >= tried > avoided.sum():
             chosen = chosen[~avoided[chosen]]  # "is flac" reads better than "is not mp3"
         least = evidence[chosen[-1]] if len(chosen) == _MAX_PIECES else _MIN_SURPRISE
@@ -128,59 +125,51 @@ class Screen:
         if fewer.max() < needed and (evidence >= needed).sum() < 2:  # the whole feature hangs on one tag
             marginal[0] = True
         order = np.argsort(chosen)
-        forms = tuple(tags.forms[place] for place in chosen[order])
+        forms = tuple(tags[place] for place in chosen[order])
         coder = TagCoder(
             replace(feature, values=tuple(sorted(form for family in forms for form in family))),
-            kept=pa.array([family[0] for family in forms]),
+            kept=forms,
             has_missing=bool(table.null_count or own.null_count),
             marginal=marginal[order],
-            choice_cost=math.log(tags.shares.sum() / tags.shares[chosen].sum()),
-            forms=forms,
+            choice_cost=math.log(usual.sum() / usual[chosen].sum()),
         )
         factor = float(evidence.max()) - math.log(tried) - _TAIL_TO_FACTOR
         return Candidate(coder, factor, is_kept=is_kept, tried=self.tried)
 
-
-@dataclass(frozen=True)
-class _TagCounts:
-    """The tags that could be a reason, in sorted order. The forms of a word are one tag."""
-
-    forms: list[tuple[str, ...]]
-    shares: np.ndarray  # the share of the table's rows that have each
-    liked: np.ndarray  # how many groups of examples have each
-    texts: np.ndarray  # how many of the examples' distinct texts have each
-
-    @classmethod
-    def of(cls, feature: Feature, table: pa.Array, own: pa.Array, screen: Screen) -> "_TagCounts":
-        expression, labels = feature.expression, screen.groups
-        while isinstance(expression, Linked) and expression.of:
-            expression = expression.of
+    def _possible_tags(self, feature: Feature, table: pa.Array, own: pa.Array) -> list[tuple[str, ...]]:
+        """List the tags that could be a reason, in sorted order. The forms of a word are one tag."""
         usual, liked = (value_counts(lists.flatten()) for lists in (table, own))
         repeated = [
             counts.filter(pc.field("counts") >= _MIN_EXAMPLES)["values"].combine_chunks()
             for counts in (usual, liked)
         ]
         names = pc.unique(pa.concat_arrays(repeated)).sort()
-        forms: list[tuple[str, ...]] = [(name,) for name in names.to_pylist()]
-        if isinstance(expression, TextPieces):
-            if not isinstance(feature.expression, Summary):
-                texts = screen.linked.values(whole_text(feature.expression), screen.examples)
-                labels = texts.dictionary_encode().indices.fill_null(0).to_numpy()
-            rows = counts_of(names, usual)
-            if expression.piece == "words":
-                holders = defaultdict(set)
-                for row, word in zip(*find_tags(forms, own), strict=True):
-                    holders[int(word)].add(screen.groups[row])
-                forms = Vocabulary(names, rows, holders).families()
-            elif expression.piece == "prefix":
-                is_kept = _best_prefixes(names.to_pylist(), rows, counts_of(names, liked))
-                forms = list(compress(forms, is_kept))
-        return cls(
-            forms=forms,
-            shares=np.maximum(_count_owners(forms, table, np.arange(len(table))), 1) / (len(table) + 1),
-            liked=_count_owners(forms, own, screen.groups),
-            texts=_count_owners(forms, own, labels),
-        )
+        tags: list[tuple[str, ...]] = [(name,) for name in names.to_pylist()]
+        piece = _piece_of(feature)
+        if piece == "words":
+            holders = defaultdict(set)
+            for row, word in zip(*find_tags(tags, own), strict=True):
+                holders[int(word)].add(self.groups[row])
+            return Vocabulary(names, counts_of(names, usual), holders).families()
+        if piece == "prefix":
+            is_kept = _best_prefixes(names.to_pylist(), counts_of(names, usual), counts_of(names, liked))
+            return list(compress(tags, is_kept))
+        return tags
+
+    def _text_labels(self, feature: Feature) -> np.ndarray:
+        """Label the examples by the text that their tags are cut from, or else by their group."""
+        if isinstance(feature.expression, Summary) or not _piece_of(feature):
+            return self.groups
+        texts = self.linked.values(whole_text(feature.expression), self.examples)
+        return texts.dictionary_encode().indices.fill_null(0).to_numpy()
+
+
+def _piece_of(feature: Feature) -> Piece | None:
+    """Return the kind of piece that a feature cuts a text into, here or in a linked table."""
+    expression = feature.expression
+    while isinstance(expression, Linked) and expression.of:
+        expression = expression.of
+    return expression.piece if isinstance(expression, TextPieces) else None
 
 
 def _count_owners(forms: Sequence[Sequence[str]], lists: pa.Array, owners: np.ndarray) -> np.ndarray:

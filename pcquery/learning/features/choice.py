@@ -59,13 +59,11 @@ class Features:
 
     def without(self, names: Sequence[str]) -> "Features":
         """Drop the table's own features that read any of these columns."""
-
-        def kept(features: list[Feature]) -> list[Feature]:
-            return [
-                feature for feature in features if not any(column.name in names for column in feature.columns)
-            ]
-
-        return replace(self, given=kept(self.given), tried=kept(self.tried))
+        given, tried = (
+            [feature for feature in features if not any(column.name in names for column in feature.columns)]
+            for features in (self.given, self.tried)
+        )
+        return replace(self, given=given, tried=tried)
 
     def filtered(self, is_kept: Callable[[Feature], bool], reason: str) -> "Features":
         """Keep the features that pass a test. A given one that fails is listed as left out for `reason`."""

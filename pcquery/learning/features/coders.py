@@ -6,7 +6,6 @@ A set of codes is an integer with one bit for each code.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +41,9 @@ class CategoryCoder:
     def encode(self, array: pa.Array) -> np.ndarray:
         """Return the codes as [variable, row]. There is one variable."""
         found = pc.index_in(array, self.kept)
-        codes = (
-            found.fill_null(min(len(self.kept), self.size - 1)) if found.null_count else found
-        ).to_numpy()
+        if found.null_count:
+            found = found.fill_null(min(len(self.kept), self.size - 1))
+        codes = found.to_numpy()
         if array.null_count:
             codes = np.where(np.asarray(array.is_null()), self.size - 1, codes)
         return codes[None]
@@ -117,31 +116,24 @@ class TagCoder:
     """Each kept tag is a variable, which is 1 where the row has the tag. A missing cell has no tags."""
 
     feature: Feature
-    kept: pa.Array
+    kept: tuple[tuple[str, ...], ...]  # each kept tag, in all its forms if it is a word
     has_missing: bool
     marginal: np.ndarray  # flags the kept tags that would have no code with one example fewer
     choice_cost: float = 0.0  # the nats that it costs to choose among all tags, and not just the kept ones
-    forms: tuple[
-        tuple[str, ...], ...
-    ] = ()  # what each kept tag stands for, if it is a word with several forms
-
-    @cached_property
-    def _forms(self) -> tuple[tuple[str, ...], ...]:
-        return self.forms or tuple((tag,) for tag in self.kept.to_pylist())
 
     def encode(self, array: pa.Array) -> np.ndarray:
         """Return the codes as [variable, row]."""
         codes = np.zeros((len(self.kept), len(array)), np.uint16)
-        rows, found = find_tags(self._forms, array)
+        rows, found = find_tags(self.kept, array)
         codes[found, rows] = 1
         return codes
 
     def conditions(self, literals: dict[int, int]) -> list[Condition]:
         """Return the conditions of a clause, which maps each of its tags to `HAS_TAG` or `LACKS_TAG`."""
-        name, order = self.feature.name, sorted(literals, key=self._forms.__getitem__)
-        wanted = sorted(form for tag in order if literals[tag] == HAS_TAG for form in self._forms[tag])
+        name, order = self.feature.name, sorted(literals, key=self.kept.__getitem__)
+        wanted = sorted(form for tag in order if literals[tag] == HAS_TAG for form in self.kept[tag])
         lacking: list[Condition] = [
-            HasNone(name, self._forms[tag], self.has_missing) for tag in order if literals[tag] == LACKS_TAG
+            HasNone(name, self.kept[tag], self.has_missing) for tag in order if literals[tag] == LACKS_TAG
         ]
         return [HasAny(name, tuple(wanted)), *lacking] if wanted else lacking
 
@@ -177,11 +169,6 @@ def value_counts(array: Cells) -> pa.Table:
     return counts.sort_by([("counts", "descending"), ("values", "ascending")])
 
 
-def _by_frequency(array: Cells) -> pa.Array:
-    """Return the distinct values, the most frequent first."""
-    return value_counts(array)["values"].combine_chunks()
-
-
 def counts_of(values: Cells, counts: pa.Table) -> np.ndarray:
     """Look some values up in the result of `value_counts`. One that is not there counts 0."""
     return counts["counts"].take(pc.index_in(values, counts["values"])).fill_null(0).to_numpy()
@@ -197,19 +184,17 @@ def find_tags(families: Sequence[Sequence[str]], lists: pa.Array) -> tuple[np.nd
     wanted = pa.array([tag for family in families for tag in family], pa.string())
     found = pc.index_in(lists.flatten(), wanted).fill_null(-1).to_numpy()
     family_of = np.repeat(np.arange(len(families)), list(map(len, families)))
-    return _row_of_each_tag(lists)[found >= 0], family_of[found[found >= 0]]
+    return _tag_rows(lists)[found >= 0], family_of[found[found >= 0]]
 
 
-def _row_of_each_tag(lists: pa.Array) -> np.ndarray:
+def _tag_rows(lists: pa.Array) -> np.ndarray:
     return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
 def _tags_once_per_owner(lists: pa.Array, owners: np.ndarray) -> pa.Array:
     """Flatten the rows' tags, less those that repeat within an owner, so that counting them counts owners."""
     encoded = lists.flatten().dictionary_encode()
-    return encoded.dictionary.take(
-        once_per_owner(encoded.indices.to_numpy(), owners[_row_of_each_tag(lists)])
-    )
+    return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners[_tag_rows(lists)]))
 
 
 def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray) -> TagCoder | None:
@@ -231,7 +216,8 @@ def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np
         marginal = chosen.filter(found.marginal & ~np.asarray(pc.is_in(chosen, common)))
     has_missing = bool(table.null_count or examples.null_count)
     is_marginal = np.asarray(pc.is_in(kept, marginal))
-    return TagCoder(replace(feature, values=seen), kept, has_missing, is_marginal) if len(kept) else None
+    tags = tuple((tag,) for tag in kept.to_pylist())
+    return TagCoder(replace(feature, values=seen), tags, has_missing, is_marginal) if tags else None
 
 
 def _choose_values(table: pa.Array, examples: pa.Array, most: int) -> tuple[pa.Array, tuple[Value, ...], int]:
@@ -239,10 +225,10 @@ def _choose_values(table: pa.Array, examples: pa.Array, most: int) -> tuple[pa.A
 
     If there are no more than `most`, all get a code.
     """
-    common = _by_frequency(pa.chunked_array([table, examples]))
-    kept = common
+    kept = common = value_counts(pa.chunked_array([table, examples]))["values"].combine_chunks()
     if len(common) > most:
-        kept = pc.unique(pa.concat_arrays([_by_frequency(examples)[:_LIKED_VALUES], common[:_COMMON_VALUES]]))
+        liked = value_counts(examples)["values"].combine_chunks()
+        kept = pc.unique(pa.concat_arrays([liked[:_LIKED_VALUES], common[:_COMMON_VALUES]]))
     seen = pc.unique(pa.concat_arrays([kept, common[:_REMEMBERED_VALUES]]))
     return kept.sort(), tuple(seen.sort().to_pylist()), len(common)
 

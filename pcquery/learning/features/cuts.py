@@ -5,13 +5,13 @@ a cut that a person would choose, such as 120 or 1990, is on offer wherever the 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -23,21 +23,18 @@ from pcquery.rules.expressions.dates import Age
 from pcquery.rules.rule import Feature
 
 Point = int | float | Fraction  # a place on a feature's axis, where times are in microseconds
-# A ladder takes a window's two ends. On ever finer grids, it yields the first value above the lower end,
-# together with that grid's step.
-Ladder = Callable[[Point, Point], Iterator[tuple[Point, float]]]
 
 _FINE_BINS = 40
 _COARSE_BINS = 8
+_MAX_STEP = 10**308  # an exact step is capped, so that it makes a finite float
 
 _ONE_SECOND = 10**6
 _ONE_DAY = 86_400 * _ONE_SECOND
 _CLOCK = [s * _ONE_SECOND for s in (86_400, 43_200, 21_600, 3600, 1800, 900, 300, 60, 30, 10, 5, 1)]
 _CLOCK += [100_000, 10_000, 1000, 100, 10, 1]
 _EPOCH = datetime(1970, 1, 1)
-_CALENDAR = tuple(
-    (limit - _EPOCH) // timedelta(microseconds=1) for limit in (datetime(1000, 1, 1), datetime(9800, 1, 1))
-)
+_TICK = timedelta(microseconds=1)
+_CALENDAR = [(datetime(year, 1, 1) - _EPOCH) // _TICK for year in (1000, 9800)]
 
 
 @dataclass(frozen=True)
@@ -84,19 +81,11 @@ def choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, *, f
 def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fine: bool) -> Cuts:
     bins = _FINE_BINS if fine else _COARSE_BINS
     ordered = np.sort(points[np.isfinite(points)])
-    calendar = feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
-    if calendar:
+    if _is_calendar(feature):
         ordered = ordered.clip(_CALENDAR[0], _CALENDAR[1])
     distinct = ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
     sparse = len(distinct) <= (2 * bins if fine else bins)
     edges = distinct if sparse else np.unique(ordered[_edge_ranks(ordered, examples, bins, fine)])
-    ladder: Ladder = _decimal_ladder
-    if calendar:
-        ladder = _calendar_ladder
-    elif isinstance(feature.expression, Age):
-        ladder = _age_ladder
-    elif feature.type in ("time", "duration"):
-        ladder = _clock_ladder
     fractional = feature.type in ("float32", "float64", "decimal")
 
     def allowed(cut: Point) -> bool:
@@ -110,9 +99,10 @@ def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fin
     found = []
     exact = [Fraction(str(edge)) if fractional else int(edge) for edge in edges]
     for low, high in pairwise(exact):
-        cut = next(((cut, step) for cut, step in ladder(low, high) if cut <= high and allowed(cut)), None)
-        if cut:
-            found.append(cut)
+        for cut, step in _ladder(feature, low, high):
+            if cut <= high and allowed(cut):
+                found.append((cut, step if isinstance(step, float) else float(min(step, _MAX_STEP))))
+                break
     return Cuts(
         tuple(_value(feature, cut) for cut, _ in found),
         np.array([float(cut) if fractional else int(cut) for cut, _ in found], points.dtype),
@@ -138,39 +128,37 @@ def _edge_ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool
     return np.concatenate(ranks).round().clip(0, last).astype(int)
 
 
-def _decimal_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
-    if low < 0 <= high:
-        yield 0, math.inf
-    top = math.floor(math.log10(max(abs(float(low)), abs(float(high)))))
-    for exponent in range(top, top - 20, -1):
-        for step, width in _steps(exponent):
-            yield (low // step + 1) * step, width
+def _is_calendar(feature: Feature) -> bool:
+    return feature.type in ("date", "timestamp", "timestamptz") or feature.is_iso_date
+
+
+def _ladder(feature: Feature, low: Point, high: Point) -> Iterator[tuple[Point, Point]]:
+    """On ever finer grids, yield the first value above a window's lower end, with that grid's step."""
+    steps: Iterable[int | Fraction]
+    if _is_calendar(feature):
+        moment = _EPOCH + timedelta(microseconds=int(low))
+        for months in (1200, 120, 60, 12, 6, 3, 1):
+            year, month = divmod(((moment.year * 12 + moment.month - 1) // months + 1) * months, 12)
+            yield (datetime(year, month + 1, 1) - _EPOCH) // _TICK, months * 30.0 * _ONE_DAY
+        steps = _CLOCK
+    elif isinstance(feature.expression, Age):
+        steps = 365, 90, 30, 10, 7, 1
+    elif feature.type in ("time", "duration"):
+        steps = 100 * _ONE_DAY, 10 * _ONE_DAY, *_CLOCK
+    else:
+        if low < 0 <= high:
+            yield 0, math.inf
+        top = math.floor(math.log10(max(abs(float(low)), abs(float(high)))))
+        steps = chain.from_iterable(map(_decimal_steps, range(top, top - 20, -1)))
+    for step in steps:
+        yield (low // step + 1) * step, step
 
 
 @cache
-def _steps(exponent: int) -> list[tuple[int | Fraction, float]]:
-    """Return five times a power of ten and the power itself, each exactly and as a finite float."""
+def _decimal_steps(exponent: int) -> tuple[int | Fraction, ...]:
+    """Return five times a power of ten and the power itself, exactly."""
     power = 10**exponent if exponent >= 0 else Fraction(1, 10**-exponent)  # integers are far quicker
-    return [(step, float(min(step, 10**308))) for step in (5 * power, power)]
-
-
-def _age_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
-    for step in (365, 90, 30, 10, 7, 1):
-        yield (low // step + 1) * step, step
-
-
-def _clock_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
-    for step in (100 * _ONE_DAY, 10 * _ONE_DAY, *_CLOCK):
-        yield (low // step + 1) * step, step
-
-
-def _calendar_ladder(low: Point, high: Point) -> Iterator[tuple[Point, float]]:
-    moment = _EPOCH + timedelta(microseconds=int(low))
-    for months in (1200, 120, 60, 12, 6, 3, 1):
-        year, month = divmod(((moment.year * 12 + moment.month - 1) // months + 1) * months, 12)
-        yield (datetime(year, month + 1, 1) - _EPOCH) // timedelta(microseconds=1), months * 30.0 * _ONE_DAY
-    for step in _CLOCK:
-        yield (low // step + 1) * step, step
+    return 5 * power, power
 
 
 def _iso_day(text: str) -> int:

@@ -53,9 +53,7 @@ def _fillers() -> dict[str, pa.Array]:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The distinct words of a column."""
-
-    words: pa.Array
+    words: pa.Array  # the distinct words of a column
     rows: np.ndarray  # how many of the table's rows have each word
     holders: Mapping[int, set[int]]  # the examples that have each word, by the word's place
 

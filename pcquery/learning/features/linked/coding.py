@@ -90,20 +90,6 @@ class Owners:
         return replace(self, shares=shares, floor=self.floor * scale)
 
 
-class SharedCells(NamedTuple):
-    """A feature's values for the searched rows. Many rows may share a parent, whose cell is held once."""
-
-    distinct: pa.Array
-    places: np.ndarray  # where each searched row's cell is among those, or -1 if it has no parent
-
-    def per_row(self, numbers: np.ndarray, missing: int) -> np.ndarray:
-        """Turn a number for each distinct cell into one for each searched row."""
-        return np.append(numbers, np.array(missing, numbers.dtype))[self.places]
-
-    def encode(self, coder: CategoryCoder | RangeCoder) -> np.ndarray:
-        return self.per_row(coder.encode(self.distinct)[0].astype(np.uint8), coder.size - 1)
-
-
 @dataclass(frozen=True)
 class CellVariable:
     """A coded feature of the linked rows. The last code, for missing or rare values, passes no test."""
@@ -112,49 +98,7 @@ class CellVariable:
     coder: CategoryCoder | RangeCoder
     codes: np.ndarray  # the code of each searched row
     costs: np.ndarray  # by code, the nats that it takes to name that value, or the cut below that bin
-    is_period: bool = False  # whether a range of it is a stretch of time
-
-    @classmethod
-    def of_range(
-        cls,
-        feature: Feature,
-        expression: RowExpression | Lookup,
-        cells: SharedCells,
-        glimpse: pa.Array,
-        is_period: bool,
-    ) -> "CellVariable":
-        """Code the searched rows' `cells` with cuts that are fitted to a fair `glimpse` of the table."""
-        points = axis(feature, glimpse.drop_null())
-        cuts = choose_cuts(feature, points, points[:0], fine=True)
-        coder = RangeCoder(feature, cuts, has_missing=True)
-        as_round = (cuts.steps >= cuts.steps[:, None]).sum(axis=1)  # how many cuts are as round as each
-        filled = max(len(points), 1) / max(len(glimpse), 1)
-        costs = np.r_[np.inf, np.log(2 * as_round) - _SPARSE_COST * math.log(filled), np.inf]
-        return cls(expression, coder, cells.encode(coder), costs, is_period)
-
-    @classmethod
-    def of_category(
-        cls,
-        feature: Feature,
-        expression: RowExpression | Lookup,
-        cells: SharedCells,
-        liked_owners: np.ndarray,
-    ) -> "CellVariable":
-        """Code the searched rows' `cells`. `liked_owners` has each owner that is an example, or else -1."""
-        values = pc.unique(cells.distinct).drop_null().sort()
-        found = cells.per_row(
-            pc.index_in(cells.distinct, values).fill_null(len(values)).to_numpy(), len(values)
-        )
-        is_liked = liked_owners >= 0
-        rows, holders = (
-            np.bincount(numbers, minlength=len(values) + 1)[:-1]
-            for numbers in (found, once_per_owner(found[is_liked], liked_owners[is_liked]))
-        )
-        liked = np.argsort(-holders, kind="stable")[:_LIKED_VALUES]
-        common = np.argsort(-rows, kind="stable")[:_COMMON_VALUES]
-        kept = np.union1d(liked[holders[liked] >= _MIN_HOLDERS], common)
-        coder = CategoryCoder(feature, values.take(kept), has_other=True, has_missing=False)
-        return cls(expression, coder, cells.encode(coder), np.r_[np.log(rows.sum() / rows[kept]) + 1, np.inf])
+    is_period: bool  # whether a range of it is a stretch of time
 
     @property
     def size(self) -> int:
@@ -184,6 +128,48 @@ class CellVariable:
         codes = np.flatnonzero(np.all([self.accepted(test) for test in tests], axis=0)).tolist()
         condition = self.coder.condition(sum(1 << code for code in codes))
         return RowTest(self.expression, replace(condition, feature=self.expression.name))
+
+
+@dataclass(frozen=True)
+class SharedCells:
+    """A feature's values for the searched rows. Many rows may share a parent, whose cell is held once."""
+
+    feature: Feature
+    expression: RowExpression | Lookup
+    distinct: pa.Array
+    places: np.ndarray  # where each searched row's cell is among those, or -1 if it has no parent
+
+    def as_range(self, glimpse: pa.Array, is_period: bool) -> CellVariable:
+        """Code the cells with cuts that are fitted to a fair `glimpse` of the table."""
+        points = axis(self.feature, glimpse.drop_null())
+        cuts = choose_cuts(self.feature, points, points[:0], fine=True)
+        as_round = (cuts.steps >= cuts.steps[:, None]).sum(axis=1)  # how many cuts are as round as each
+        filled = max(len(points), 1) / max(len(glimpse), 1)
+        costs = np.r_[np.inf, np.log(2 * as_round) - _SPARSE_COST * math.log(filled), np.inf]
+        return self._coded(RangeCoder(self.feature, cuts, has_missing=True), costs, is_period)
+
+    def as_category(self, liked_owners: np.ndarray) -> CellVariable:
+        """Code the cells by value. `liked_owners` has each row's owner if that is an example, or else -1."""
+        values = pc.unique(self.distinct).drop_null().sort()
+        size, is_liked = len(values), liked_owners >= 0
+        found = self._per_row(pc.index_in(self.distinct, values).fill_null(size).to_numpy(), size)
+        rows, holders = (
+            np.bincount(numbers, minlength=size + 1)[:-1]
+            for numbers in (found, once_per_owner(found[is_liked], liked_owners[is_liked]))
+        )
+        liked = np.argsort(-holders, kind="stable")[:_LIKED_VALUES]
+        common = np.argsort(-rows, kind="stable")[:_COMMON_VALUES]
+        kept = np.union1d(liked[holders[liked] >= _MIN_HOLDERS], common)
+        coder = CategoryCoder(self.feature, values.take(kept), has_other=True, has_missing=False)
+        return self._coded(coder, np.r_[np.log(rows.sum() / rows[kept]) + 1, np.inf], is_period=False)
+
+    def _coded(self, coder: CategoryCoder | RangeCoder, costs: np.ndarray, is_period: bool) -> CellVariable:
+        codes = self._per_row(coder.encode(self.distinct)[0].astype(np.uint8), coder.size - 1)
+        return CellVariable(self.expression, coder, codes, costs, is_period)
+
+    def _per_row(self, numbers: np.ndarray, missing: int) -> np.ndarray:
+        """Turn a number for each distinct cell into one for each searched row."""
+        return np.append(numbers, np.array(missing, numbers.dtype))[self.places]
 
 
 @dataclass(frozen=True)

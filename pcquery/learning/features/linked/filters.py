@@ -94,9 +94,8 @@ class WitnessSearch:
 
         A level is a bin counted from 1, or 0 for a missing value, which so is the same in all the variables.
         """
-        ranges = {
-            number: variable for number, variable in enumerate(self.searched.variables) if variable.is_range
-        }
+        variables = enumerate(self.searched.variables)
+        ranges = {number: variable for number, variable in variables if variable.is_range}
         width = max((variable.size for variable in ranges.values()), default=0)
         costs = np.full((len(ranges), width), np.inf)
         for row, (number, variable) in zip(costs, ranges.items(), strict=True):
@@ -186,9 +185,8 @@ class TotalSearch:
         owners, _, places = self.searched.group_by_owner(np.arange(len(self.searched.owner_of)))
         plain = [self._evidence(np.bincount(places, measure)[None], owners)[0] for measure in self.measures]
         found = self._additions(frozenset(), range(len(self.measures)))
-        singles = sorted(
-            (total for total in found if total.value - plain[total.measure] > _MIN_GAIN), key=_rank
-        )
+        gaining = (total for total in found if total.value - plain[total.measure] > _MIN_GAIN)
+        singles = sorted(gaining, key=_rank)
         totals = [*map(self._grow, singles[:_GROWN_TOTALS]), *singles[:_KEPT_TOTALS]]
         return list({(total.measure, total.tests): total for total in totals}.values())
 
@@ -213,27 +211,21 @@ class TotalSearch:
             return
         owners, _, places = self.searched.group_by_owner(rows)
         used = {(test.variable, test.side) for test in tests}
-        liked = self.searched.owners.liked[owners]
+        liked, least = self.searched.owners.liked[owners], _MIN_HOLDERS * self.searched.owners.liked.sum()
         for number, variable in enumerate(self.searched.variables):
             if (variable.is_range and not variable.is_period) or (widened and widened.variable != number):
                 continue
-            cells, shape = (
-                variable.codes[rows].astype(np.int64) * len(owners) + places,
-                (variable.size, len(owners)),
-            )
+            cells = variable.codes[rows].astype(np.int64) * len(owners) + places
+            shape = variable.size, len(owners)
             options = [test for test in self._tests(number, widened) if (number, test.side) not in used]
             accepted = np.array([variable.accepted(test) for test in options]).reshape(-1, variable.size)
             has_row = accepted.astype(np.float32) @ _add_up(cells, None, shape)[:, liked > 0] > 0
-            kept = np.flatnonzero(
-                has_row @ liked[liked > 0] >= _MIN_HOLDERS * self.searched.owners.liked.sum()
-            )
-            if not len(kept):
+            if not len(kept := np.flatnonzero(has_row @ liked[liked > 0] >= least)):
                 continue
             for measure in measures:
                 by_code = _add_up(cells, self.measures[measure][rows], shape)
-                values = self._evidence(
-                    np.array([by_code[codes].sum(axis=0) for codes in accepted[kept]]), owners
-                )
+                totals = np.array([by_code[codes].sum(axis=0) for codes in accepted[kept]])
+                values = self._evidence(totals, owners)
                 values -= [cost_of(tests) + options[place].cost for place in kept]
                 for place in np.argsort(-values.round(3), kind="stable")[:_KEPT_TOTALS]:
                     yield Total(float(values[place]), measure, tests | {options[kept[place]]})
@@ -268,9 +260,8 @@ class TotalSearch:
             for passes, cut in (np.greater_equal, low), (np.less_equal, high):
                 share = np.einsum("ij,j", passes(totals, cut), shares)
                 share = share + np.where(passes(0, cut[:, 0]), 1 - shares.sum(), np.float32(0))
-                best = np.maximum(
-                    best, divergence(passes(own, cut) @ weights, share + everyone.floor, examples)
-                )
+                evidence = divergence(passes(own, cut) @ weights, share + everyone.floor, examples)
+                best = np.maximum(best, evidence)
         return best
 
 

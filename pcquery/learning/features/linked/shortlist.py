@@ -19,14 +19,8 @@ _RANKS = np.array([0, 0.04, 0.07, 0.1, 0.2, 0.33, 0.5, 0.67, 0.8, 0.9, 0.93, 0.9
 _MISSING = 2 * len(_RANKS) + 1
 
 # These are the runs of bins that start at an example or are open below, and end at one or are open above.
-_FIRST, _LAST = np.array(
-    [
-        (first, last)
-        for first in (0, *range(1, _MISSING, 2))
-        for last in (*range(1, _MISSING, 2), _MISSING - 1)
-        if first <= last
-    ]
-).T
+_STARTS, _ENDS = (0, *range(1, _MISSING, 2)), (*range(1, _MISSING, 2), _MISSING - 1)
+_FIRST, _LAST = np.array([(first, last) for first in _STARTS for last in _ENDS if first <= last]).T
 
 _BOUND_COST = 2.5  # nats, since a bound was placed by the very examples that it is judged on
 _MIN_EVIDENCE = 1.0

@@ -50,12 +50,7 @@ _MAX_PARENT_MEASURES = 8
 _BRIDGE_MEASURES = 1
 
 _MIN_NAMED = 0.8  # a parent's column names it if it has this many distinct texts for each key
-_HAS_EXTREMES = (
-    StoredColumn,
-    Field,
-    ParsedDate,
-    Quantity,
-)  # their highest and lowest say what one bound does
+_HAS_EXTREMES = (StoredColumn, Field, ParsedDate, Quantity)  # highest and lowest say what one bound does
 _ROLES: dict[Function, Role] = {"exists": "category", "tags": "tags"}
 
 _YEARS = (1800, 2100)
@@ -251,13 +246,11 @@ class LinkedChooser:
         for feature in table.features:
             if feature.role == "tags":
                 continue
-            cells = SharedCells(feature_values(feature, rows), places)
-            expression = table.from_stem(feature)
+            cells = SharedCells(feature, table.from_stem(feature), feature_values(feature, rows), places)
             if feature.role == "range":
-                glimpse = feature_values(feature, table.glimpse)
-                yield CellVariable.of_range(feature, expression, cells, glimpse, _is_period(feature))
+                yield cells.as_range(feature_values(feature, table.glimpse), _is_period(feature))
             else:
-                yield CellVariable.of_category(feature, expression, cells, liked)
+                yield cells.as_category(liked)
 
 
 def _unfiltered_summaries(table: _LinkedTable, sums: bool) -> Iterator[Summary]:
