@@ -101,15 +101,11 @@ def _paths(rows: pa.Table, column: str) -> list[str | None]:
 def _path_column(bound: BoundConcept) -> str:
     """Find the column of paths or links by its contents or its name. Audio files outrank cover art."""
     kinds = identifying_columns(bound.sample)
-    texts = [
-        field.name
-        for field in bound.source.schema
-        if column_type(field) == "text" or pa.types.is_binary(field.type)
-    ]
+    schema = bound.source.schema
+    texts = [field.name for field in schema if column_type(field) == "text" or pa.types.is_binary(field.type)]
     found = [name for name in texts if kinds.get(name) == PATHS or name.lower() in _PATH_NAMES]
-    audio = [
-        name for name in found if any(_AUDIO.search(str(p)) for p in bound.sample[name][:50].to_pylist())
-    ]
+    head = bound.sample[:50]
+    audio = [name for name in found if any(_AUDIO.search(str(path)) for path in head[name].to_pylist())]
     if len(audio or found) != 1:
         cause = f"the table has several ({', '.join(map(repr, found))})" if found else "the table has none"
         raise InputError(
@@ -131,11 +127,8 @@ def smart_playlist(concept: Concept, name: str, fields: Mapping[str, str]) -> st
     tested = [column.name for column in concept.rule.inputs]
     for column in fields.keys() - set(tested):
         raise InputError(f"The rule does not test a column {column!r}; {suggestion(column, tested)}")
-    playlist = {
-        "name": name,
-        "comment": " ".join(str(concept).split()),
-        "all": criteria(concept.rule, fields),
-    }
+    comment = " ".join(str(concept).split())
+    playlist = {"name": name, "comment": comment, "all": criteria(concept.rule, fields)}
     return json.dumps(playlist, indent=2, ensure_ascii=False) + "\n"
 
 
@@ -144,16 +137,11 @@ def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
     if not rule.clauses or not all(rule.clauses):
         raise InputError("A smart playlist needs a condition, and this rule has none; export it as m3u.")
     named = {feature.name: _navidrome_field(feature, fields) for feature in rule.features}
-    return [
-        _group(
-            "any",
-            [
-                _criterion(rule.feature(condition.feature), named[condition.feature], condition)
-                for condition in clause
-            ],
-        )
-        for clause in rule.clauses
-    ]
+
+    def translated(condition: Condition) -> Criterion:
+        return _criterion(rule.feature(condition.feature), named[condition.feature], condition)
+
+    return [_group("any", list(map(translated, clause))) for clause in rule.clauses]
 
 
 def _navidrome_field(feature: Feature, fields: Mapping[str, str]) -> str:
@@ -236,7 +224,7 @@ def _number_criterion(feature: Feature, field: str, condition: Condition) -> Cri
             test = _values_criterion(field, condition)
         case _:
             assert_never(condition)
-    takes_zero = _accepts_zero(feature, condition)
+    takes_zero = bool(simplify(Rule(((condition,), (OneOf(feature.name, (0,)),)), (feature,))).size)
     if field in _UNKNOWN_IS_NULL:  # a NULL fails every test, and an older release's 0 must too
         if condition.missing:
             return _group("any", [test, {"is": {field: 0}}, {"isMissing": {field: True}}])
@@ -268,10 +256,6 @@ def _bound_criterion(feature: Feature, field: str, bound: float, above: bool, in
     if feature.type == "integer":
         return {operator: {field: ceil(bound) - 1 if above else floor(bound) + 1}}
     return {"any": [{operator: {field: bound}}, {"is": {field: bound}}]}
-
-
-def _accepts_zero(feature: Feature, condition: Condition) -> bool:
-    return bool(simplify(Rule(((condition,), (OneOf(feature.name, (0,)),)), (feature,))).size)
 
 
 def _json_value(value: Any) -> Any:

@@ -59,11 +59,11 @@ def write_table(
         try:
             if kind == "text":
                 usual = {".csv": ",", ".psv": "|"}.get(suffix, "\t")
-                _write_text(file, reader.schema, batches(), delimiter or usual, for_people)
+                _write_text(file, reader.schema.names, batches(), delimiter or usual, for_people)
             elif suffix == ".json":
                 _write_json_array(file, batches())
             elif kind == "json":
-                _write_json_lines(file, batches())
+                file.writelines(_JSON.encode_lines(_as_objects(batch)) for batch in batches())
             elif kind == "parquet":
                 _write_parquet(file, reader.schema, batches())
             else:
@@ -74,20 +74,15 @@ def write_table(
 
 
 def check_table_format(path: PathName) -> None:
-    if format_of(path) in (None, "library") or (
-        format_of(path) == "workbook" and Path(path).suffix.lower() != ".xlsx"
-    ):
+    kind = format_of(path)
+    if kind in (None, "library") or (kind == "workbook" and Path(path).suffix.lower() != ".xlsx"):
         raise InputError(
             f"Cannot write a table as {str(path)!r}; end it in .csv, .tsv, .parquet, .jsonl, .xlsx or .arrow."
         )
 
 
 def _write_text(
-    file: pa.NativeFile,
-    schema: pa.Schema,
-    batches: Iterator[pa.RecordBatch],
-    delimiter: str,
-    for_people: bool,
+    file: pa.NativeFile, names: list[str], batches: Iterator[pa.RecordBatch], delimiter: str, for_people: bool
 ) -> None:
     """Arrow's kernels quote and join the cells, since no ready writer keeps them as they were.
 
@@ -107,11 +102,9 @@ def _write_text(
             pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER)
         )
         formulas += is_formula.true_count
-        return (
-            pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
-            if for_people
-            else texts
-        )
+        if not for_people:
+            return texts
+        return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
     def write(columns: Iterable[pa.Array]) -> None:
         columns = map(guarded, columns)
@@ -120,7 +113,7 @@ def _write_text(
 
     if for_people:
         file.write(codecs.BOM_UTF8)
-    write(pa.array([name]) for name in schema.names)
+    write(pa.array([name]) for name in names)
     for batch in batches:
         write(_as_text(plain(column)) for column in batch.columns)
     if formulas and not for_people:
@@ -136,9 +129,8 @@ def _write_workbook(path: Path, names: Sequence[str], rows: Iterable[Sequence[An
 
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
         sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
-        day, moment = (
-            book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
-        )
+        day = book.add_format({"num_format": "yyyy-mm-dd"})
+        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(names) - 1, _COLUMN_WIDTH)
         for place, name in enumerate(names):
@@ -174,17 +166,11 @@ def _as_cells(column: pa.Array) -> list[Any]:
 
 
 def _as_text(column: pa.Array) -> pa.Array:
-    if column.type == pa.string() or (
-        pa.types.is_primitive(column.type) and not pa.types.is_duration(column.type)
-    ):
+    kind = column.type
+    if kind == pa.string() or (pa.types.is_primitive(kind) and not pa.types.is_duration(kind)):
         return column.cast(pa.string())
-    spell = (lambda cell: _JSON.encode(cell).decode()) if pa.types.is_nested(column.type) else str
+    spell = (lambda cell: _JSON.encode(cell).decode()) if pa.types.is_nested(kind) else str
     return pa.array([cell if cell is None else spell(cell) for cell in _as_json(column)], pa.string())
-
-
-def _write_json_lines(file: pa.NativeFile, batches: Iterator[pa.RecordBatch]) -> None:
-    for batch in batches:
-        file.write(_JSON.encode_lines(_as_objects(batch)))
 
 
 def _write_json_array(file: pa.NativeFile, batches: Iterator[pa.RecordBatch]) -> None:

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-import pcquery
 from pcquery.curate.bound import BoundConcept
-from pcquery.export.charts import distribution
+from pcquery.export.report import distribution
 from tests.cli.shop import LEARN, run, sql
-from tests.data.backends.engines import opened
+from tests.data.backends.engines import database_on, opened
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror='y'>\"{{ 7 * 7 }}{% endraw %}{#"
 
@@ -56,7 +55,7 @@ def test_hostile_text_stays_text_in_the_report(shop):
 
 
 def test_the_shaded_part_of_a_distribution_is_what_the_rule_accepts(shop):
-    with opened("shop.duckdb") as views, pcquery.Database(views.backend) as db:
+    with opened("shop.duckdb") as views, database_on(views.backend) as db:
         for number, predicate in enumerate(
             ["tempo BETWEEN 80 AND 95", "tempo > 130 AND tempo <> 140", "year = 1970", "style <> 'pop'"]
         ):

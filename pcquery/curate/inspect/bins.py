@@ -71,14 +71,10 @@ def _ranges(feature: Feature, values: pa.Array, conditions: Sequence[Condition])
         if all(abs(place - other) > len(keys) / (2 * _BINS) for other in places):
             cuts.add((value, False))
             places.append(place)
-    edges = [
-        (None, False),
-        *sorted(cuts, key=lambda cut: (comparable(feature, cut[0]), cut[1])),
-        (None, False),
-    ]
+    inner = sorted(cuts, key=lambda cut: (comparable(feature, cut[0]), cut[1]))
     return [
         Range(feature.name, low, high, includes_low=not low_below, includes_high=high_below)
-        for (low, low_below), (high, high_below) in pairwise(edges)
+        for (low, low_below), (high, high_below) in pairwise([(None, False), *inner, (None, False)])
     ]
 
 

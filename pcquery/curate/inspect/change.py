@@ -9,9 +9,7 @@ from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
 from pcquery.curate.inspect.explain import SHOWN
-from pcquery.curate.results import (
-    Change,
-)
+from pcquery.curate.results import Change
 from pcquery.data.ranked import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables

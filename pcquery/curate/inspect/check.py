@@ -11,12 +11,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.precision import precision_lines, precision_of, standing_audit
 from pcquery.concept.ranking import query_of
 from pcquery.curate.bound import BoundConcept, json_cell
-from pcquery.curate.results import (
-    Check,
-    Checks,
-    Fault,
-    Unseen,
-)
+from pcquery.curate.results import Check, Checks, Fault, Unseen
 from pcquery.data.fetching import linked_rows
 from pcquery.data.ranked import count_members
 from pcquery.data.source import Source
@@ -72,13 +67,8 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     rows, selected = bound.population.count(), source.within(concept.rule).count()
     problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
-    result = Check(
-        ok=not problems,
-        problems=problems,
-        selected_then=concept.report.selected,
-        selected=selected,
-        unseen=unseen,
-    )
+    then = concept.report.selected
+    result = Check(ok=not problems, problems=problems, selected_then=then, selected=selected, unseen=unseen)
     if concept.ranking.changes_rows:
         result["in_view"] = count_members(source, bound.query)
     if lines := precision_lines(concept):
@@ -111,10 +101,8 @@ def _column_faults(source: Source, concept: Concept) -> list[Fault]:
 def _example_faults(bound: BoundConcept) -> list[Fault]:
     concept, messages = bound.concept, []
     if gone := bound.lost(concept.origin.examples):
-        named = f" ({listed([printable(row) for row in gone], 8)})"
-        messages.append(
-            f"The table has lost {counted(len(gone), 'example')}{named}; restore them, or relearn."
-        )
+        lost = f"{counted(len(gone), 'example')} ({listed([printable(row) for row in gone], 8)})"
+        messages.append(f"The table has lost {lost}; restore them, or relearn.")
     # Examples are meant to age out of a rolling rule.
     rolling = {feature.name for feature in concept.rule.features if rolls(feature.expression)}
     lasting = tuple(clause for clause in concept.clauses if not rolling & {test.feature for test in clause})
@@ -129,9 +117,8 @@ def _size_faults(concept: Concept, rows: int, selected: int, tolerance: float) -
     """Report a size of 0, or a jump beyond both noise and what the rest of the table grew or shrank."""
     then = concept.report
     if not selected:
-        return [
-            Fault(kind="size", message="The rule selects no row; loosen it, undo a correction, or relearn.")
-        ]
+        message = "The rule selects no row; loosen it, undo a correction, or relearn."
+        return [Fault(kind="size", message=message)]
     if not then.rows:
         return []
     growth = (max(rows - selected, 0) + 1) / (max(then.rows - then.selected, 0) + 1)

@@ -10,9 +10,7 @@ import pyarrow as pa
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.bins import bins, in_bins
 from pcquery.curate.inspect.explain import SHOWN
-from pcquery.curate.results import (
-    Evaluation,
-)
+from pcquery.curate.results import Evaluation
 from pcquery.data.examples.matching import match_examples
 from pcquery.data.profile.roles import assign_roles
 from pcquery.data.tables import Tables
@@ -47,13 +45,10 @@ def _against_predicate(bound: BoundConcept, predicate: str) -> Evaluation:
 
 
 def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Evaluation:
-    matched = match_examples(
-        bound.source, given, bound.concept.origin.key, what="true row", encoding=encoding
-    )
-    found = matched.rows.filter(bound.in_view(matched.rows))
-    result = _evaluate(
-        bound, len(matched.rows), len(found), bound.spread(matched.rows, _COMPARED_ROWS), found
-    )
+    key = bound.concept.origin.key
+    matched = match_examples(bound.source, given, key, what="true row", encoding=encoding)
+    truth, found = matched.rows, matched.rows.filter(bound.in_view(matched.rows))
+    result = _evaluate(bound, len(truth), len(found), bound.spread(truth, _COMPARED_ROWS), found)
     result["matching"] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in asdict(matched.matching).items()
@@ -66,9 +61,8 @@ def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found
 
     `truth` is a sample of the true rows, and `found` is a sample of the selected ones among them.
     """
-    chosen = bound.members
-    selected = chosen.count()
-    wrong = bound.in_order(bound.without(chosen.sample(_COMPARED_ROWS, key=bound.key), found))
+    selected = bound.members.count()
+    wrong = bound.in_order(bound.without(bound.members.sample(_COMPARED_ROWS, key=bound.key), found))
     missed = bound.in_order(truth.filter(~bound.in_view(truth)))
     failures = [verdicts.count(False) for verdicts in bound.verdicts(missed)]
     return Evaluation(

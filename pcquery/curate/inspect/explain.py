@@ -11,15 +11,7 @@ from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
-from pcquery.curate.results import (
-    Evidence,
-    Explanation,
-    Points,
-    Row,
-    RowExplanation,
-    Step,
-    Verdict,
-)
+from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
 from pcquery.data.fetching import Fetcher, linked_rows
 from pcquery.data.ranked import by_score, scores_of
 from pcquery.data.source import Source
@@ -28,7 +20,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import Summary
-from pcquery.rules.query import Query, Score
+from pcquery.rules.query import Score
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line
 from pcquery.rules.simplify import failing
@@ -47,10 +39,7 @@ def explain(bound: BoundConcept) -> Explanation:
     steps = _waterfall(bound)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
     members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
-    best, worst = [], []
-    if bound.ranked:
-        best = _ranked_new_members(bound, bound.ranked)
-        worst = _ranked_new_members(bound, bound.ranked, worst=True)
+    best, worst = _ranked_new_members(bound), _ranked_new_members(bound, worst=True)
     return Explanation(
         rule=str(bound.concept),
         rows=rows,
@@ -68,8 +57,7 @@ def explain(bound: BoundConcept) -> Explanation:
 
 def _waterfall(bound: BoundConcept) -> list[Step]:
     """Apply the clauses one by one, and count what each leaves and removes."""
-    rule, steps = bound.rule, []
-    examples = bound.examples
+    rule, examples, steps = bound.rule, bound.examples, []
     for number, clause in enumerate(rule.clauses):
         asked = [rule.clauses[: number + 1], _failing_only(rule, number), failing(clause)]
         left, alone, fails = bound.source.counts([rule.having(clauses) for clauses in asked])
@@ -89,9 +77,8 @@ def _waterfall(bound: BoundConcept) -> list[Step]:
 
 def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
     """Sample a few rows for each of the clauses that alone keep the most rows out."""
-    deciding = sorted(
-        (step for step in steps if step["removes_alone"]), key=lambda step: -step["removes_alone"]
-    )
+    deciding = [step for step in steps if step["removes_alone"]]
+    deciding.sort(key=lambda step: -step["removes_alone"])
     numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
     rules = [bound.rule.having(_failing_only(bound.rule, number)) for number in numbers]
     found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
@@ -103,9 +90,10 @@ def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:
     return (*rule.clauses[:number], *failing(rule.clauses[number]), *rule.clauses[number + 1 :])
 
 
-def _ranked_new_members(bound: BoundConcept, query: Query, worst: bool = False) -> list[Row]:
+def _ranked_new_members(bound: BoundConcept, worst: bool = False) -> list[Row]:
     """Return the view's best rows that are not examples, or its worst, each with its score."""
-    assert query.score is not None
+    if (query := bound.ranked) is None or query.score is None:
+        return []
     rows, _ = by_score(bound.members, query, SHOWN + len(bound.examples), worst)
     rows = bound.without(rows, bound.examples)[:SHOWN]
     scores = scores_of(bound.source, query.score, rows).tolist()
@@ -118,18 +106,17 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
         raise InputError(f"{len(rows):,} rows match {key!r}; give a key that names one.")
     (row,) = bound.shown(rows)
     labels = bound.rule.labels()
-    clauses = [
-        Verdict(
+    clauses = []
+    for number, clause in enumerate(bound.rule.clauses, start=1):
+        verdict = Verdict(
             clause=number,
             rule=describe_clause(bound.rule, clause),
             passes=number not in row["fails"],
             cells={label: row["cells"][label] for label in (labels[test.feature] for test in clause)},
         )
-        for number, clause in enumerate(bound.rule.clauses, start=1)
-    ]
-    for verdict, clause in zip(clauses, bound.rule.clauses, strict=True):
         if found := list(_clause_evidence(bound, clause, rows)):
             verdict["linked"] = found
+        clauses.append(verdict)
     score = bound.ranked and bound.ranked.score
     points = _points_of_row(bound, score, rows) if score else []
     return RowExplanation(
@@ -144,11 +131,10 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
 
 def _clause_evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iterator[Evidence]:
     """Yield the linked rows behind each summary that the clause tests. `row` is a table of one row."""
-    parts = bound.rule.linked
 
     def shown_source(name: str) -> Source:
         source = bound.source.sibling(name)
-        read = source.typed_for(parts[name]).stored
+        read = source.typed_for(bound.rule.linked[name]).stored
         hidden = set(map(folded, bound.options.exclude))
         further = [
             column.name
