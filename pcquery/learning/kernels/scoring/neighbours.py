@@ -124,13 +124,13 @@ def _nearest(
             for step in range(len(maxima)):
                 any_better |= likeness[np.uint64(start + step)] > least
             for step in range(len(maxima) if any_better else 0):
-                other = np.uint64(start + step)
-                if likeness[other] > least:
+                rival = np.uint64(start + step)
+                if likeness[rival] > least:
                     place = len(best) - 1
-                    while place and best[place - 1] < likeness[other]:
+                    while place and best[place - 1] < likeness[rival]:
                         best[place], found[row, place] = best[place - 1], found[row, place - 1]
                         place -= 1
-                    best[place], found[row, place] = likeness[other], other
+                    best[place], found[row, place] = likeness[rival], rival
                     least = max(least, best[len(best) - 1])
 
 
