@@ -14,7 +14,7 @@ from pcquery.concept.options import Options
 from pcquery.learning.contrast import fit
 from pcquery.learning.kernels.ranking import least_squares, points
 from pcquery.learning.scorecard import candidate_tests, decode_scorecard
-from pcquery.rules.query import Score
+from pcquery.rules.scorecard import Score
 
 LENGTHS = (4, 8, 16, 32, 64)
 UNPRICED = 256

@@ -15,9 +15,8 @@ from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import Linked
-from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import Line, Scorecard
+from pcquery.rules.scorecard import Line, Query, Score, Scorecard
 
 
 def kept_rows(rows: ArrowRows, passed: Cells) -> ArrowRows:

@@ -16,8 +16,8 @@ from pcquery.files.opening import is_in_memory, open_table, stream
 from pcquery.files.paths import named_tables
 from pcquery.notices import current_reader, option
 from pcquery.rules.expressions.dates import utc_today
-from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Query, Score
 from pcquery.rules.typed_names import find_table
 
 

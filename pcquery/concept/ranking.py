@@ -9,8 +9,8 @@ from pcquery.declarations import declare
 from pcquery.errors import InputError
 from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
 from pcquery.notices import operation, option
-from pcquery.rules.query import Floor, Query, Score
 from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.scorecard import Floor, Query, Score
 from pcquery.rules.simplify import either
 
 _MAX_EXCLUSIONS = 500  # So many clauses may name rows by several columns. SQLite takes 1,000 in all.

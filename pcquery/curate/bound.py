@@ -23,9 +23,8 @@ from pcquery.curate.results import Row
 from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
-from pcquery.data.fetching import linked_rows, passing_in
+from pcquery.data.fetching import linked_rows, members, passing_in, score_in
 from pcquery.data.profile.roles import title_columns
-from pcquery.data.ranked import members, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_of
@@ -33,8 +32,8 @@ from pcquery.errors import InputError
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.dates import DatePart
 from pcquery.rules.expressions.linked import Summary, innermost
-from pcquery.rules.query import Query
 from pcquery.rules.rule import Feature, Rule, whole_text
+from pcquery.rules.scorecard import Query
 from pcquery.rules.text import folded, listed, literal
 
 _REVIEWED_ROWS = 20_000

@@ -1,20 +1,27 @@
-"""Fetch the rows that are linked with some rows. The engine picks them, so only those come back."""
+"""Fetch the rows that are linked with some rows, and the rows that have the best scores.
+
+The engine picks and sorts them, so only the rows that were asked for come back.
+"""
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
 from pcquery.arrow.arrays import Cells
 from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, keys_of
-from pcquery.arrow.mask import passing
+from pcquery.arrow.mask import passing, points
 from pcquery.data.backends.duckdb import DuckDB
-from pcquery.data.source import Source
+from pcquery.data.source import NUMBER, Source
+from pcquery.errors import InputError
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
-from pcquery.sql.nodes import Node, select, word
+from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
+from pcquery.sql.nodes import Node, compare, number, select, spaced, word
+from pcquery.sql.write.statements import score_sql, tie_breakers
 
 _FEW_KEYS = 2000  # with more, it is worth asking whether they cover most of the table anyway
 _MAX_LISTED_KEYS = 60_000  # a statement lists no more; past that, a subquery finds them again
@@ -78,9 +85,9 @@ class Fetcher:
         join = path[-1]
         source = self.source_named(join.table)
         parts = zip(join.own, join.other, self._keys(path), strict=True)
-        for number, (own, other, values) in enumerate(parts):
+        for place, (own, other, values) in enumerate(parts):
             if isinstance(backend := source.backend, DuckDB):
-                name = f"{_KEYS_TABLE}_{number}"
+                name = f"{_KEYS_TABLE}_{place}"
                 stack.enter_context(backend.registered(name, pa.table({"cell": values})))
                 source = _where_in(source, other.name, select([word("cell")], word(name)))
             elif len(values) > _MAX_LISTED_KEYS and len(path) > 1:
@@ -93,3 +100,55 @@ class Fetcher:
 
 def _where_in(source: Source, column: str, query: Node) -> Source:
     return source.where(exp.In(this=source.stored[column].read, query=exp.Subquery(this=query)))
+
+
+def check_scoreless(names: list[str]) -> None:
+    """Refuse a table that could not take the score as a further column."""
+    if SCORE_COLUMN in map(str.lower, names):
+        raise InputError(f"The table has a column {SCORE_COLUMN} already; rename it, or use one without it.")
+
+
+def eligible(source: Source, query: Query) -> Source:
+    """Keep the rows that pass the query's rule and reach its floor, before any top is taken."""
+    rows, floor = source.within(query.rows), query.floor
+    return rows.where(compare(score_in(source, floor.score), ">=", number(floor.least))) if floor else rows
+
+
+def members(source: Source, query: Query) -> Source:
+    """Keep the rows of the query's view, without the score."""
+    rows = eligible(source, query)
+    if query.score is None or query.top is None:
+        return rows
+    order = [spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
+    best = rows.query([exp.Star()], query.top, order)
+    alias = exp.TableAlias(this=source.backend.dialect.identifier(source.relation.alias_or_name or "best"))
+    return replace(source, relation=exp.Subquery(this=best, alias=alias), filters=())
+
+
+def count_members(source: Source, query: Query) -> int:
+    count = eligible(source, query).count()
+    return min(count, query.top or count)
+
+
+def by_score(source: Source, query: Query, limit: int, worst: bool = False) -> tuple[pa.Table, np.ndarray]:
+    """Fetch the best rows of a source by the query's order, or the worst, with their scores."""
+    assert query.score is not None
+    order = [spaced(NUMBER, "ASC" if worst else "DESC"), *_tie_order(source, query)]
+    rows, scores = source.fetch(limit, score_in(source, query.score), order)
+    return rows, scores.to_numpy()
+
+
+def score_in(source: Source, score: Score) -> Node:
+    """Build the SQL that scores a row of the source."""
+    return score_sql(score.changed(source.fit), source.row)
+
+
+def scores_of(source: Source, score: Score, rows: pa.Table) -> np.ndarray:
+    """Work out in Arrow the scores of rows that were fetched from the source."""
+    return points(score, rows, linked_rows(source, score.needs, rows))
+
+
+def _tie_order(source: Source, query: Query) -> list[Node]:
+    """Build the sort keys that break ties. They are qualified, so that no alias of a fetch hides them."""
+    row = replace(source.row, qualifies=True)
+    return tie_breakers([source.fitted_column(column) for column in query.ties], row)

@@ -1,6 +1,7 @@
 """Run a SELECT that a person typed, and return its rows as examples."""
 
 import re
+from datetime import date
 from typing import Any, cast
 
 import sqlglot
@@ -13,6 +14,7 @@ from pcquery.files.layout import clean_names
 from pcquery.limits import MAX_EXAMPLES, check_examples
 from pcquery.sql.names import join_name
 from pcquery.sql.nodes import Node, select
+from pcquery.sql.read.trees import pin_today
 
 
 def is_query(text: str) -> bool:
@@ -35,9 +37,10 @@ def tables_of(query: Node) -> list[str]:
     return [_table_name(table) for table in query.find_all(exp.Table) if table.name]
 
 
-def query_rows(backend: Backend, text: str) -> list[dict[str, Any]]:
+def query_rows(backend: Backend, text: str, today: date | None) -> list[dict[str, Any]]:
     query = read_query(text, backend.dialect_name)
-    inner = exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier("pcquery_examples")))
+    pinned = pin_today(query, today, backend.dialect_name)
+    inner = exp.Subquery(this=pinned, alias=exp.TableAlias(this=exp.to_identifier("pcquery_examples")))
     try:
         rows = backend.rows(select([exp.Star()], inner, None, MAX_EXAMPLES + 1))
     except DatabaseError as error:

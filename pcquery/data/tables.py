@@ -6,6 +6,7 @@ Reading a stored concept opens no table, so Arrow and sqlglot are imported only 
 import os
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -61,14 +62,14 @@ class Tables:
             return self._files.enter_context(open_source(found, self.encodings.get(found)))
         return _open_relation(self.backend, found)
 
-    def examples(self, given: Any) -> Any:
+    def examples(self, given: Any, today: date | None = None) -> Any:
         """Turn a table's name or a query into its rows. Anything else, such as a path, stays as it is."""
         from pcquery.data.queries import is_query, query_rows
 
         if not isinstance(given, str):
             return given
         if is_query(given) and not os.path.exists(given):
-            return query_rows(self.backend, given)
+            return query_rows(self.backend, given, today)
         try:
             return self.open(self.backend.locate(given))
         except InputError:

@@ -20,9 +20,9 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import ranking_text
 from pcquery.curate.bound import BoundConcept
 from pcquery.data.backends.base import ColumnReader
+from pcquery.data.fetching import by_score
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.roles import PATHS, identifying_columns
-from pcquery.data.ranked import by_score
 from pcquery.errors import InputError, suggestion
 from pcquery.notices import current_reader, operation, option, warn
 from pcquery.rules.columns import NUMBER_TYPES

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pcquery.arrow.arrays import column_type, plain
+from pcquery.arrow.mask import check_schema, kept_rows, points, selected
 from pcquery.atomic import replacing
+from pcquery.concept.applying import linked_tables
 from pcquery.data.examples.finding import python_values
+from pcquery.data.fetching import check_scoreless
 from pcquery.errors import InputError
+from pcquery.files.opening import Untyped, open_file, stream
 from pcquery.files.paths import PathName, format_of, suffix_of
+from pcquery.files.typed import typed, typed_schema
 from pcquery.notices import warn
+from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
 from pcquery.rules.text import counted
 
 _MAX_SHEET_ROWS = 1_048_575  # under the header
@@ -224,3 +231,45 @@ def _write_arrow(
     with (pa.ipc.new_stream if as_stream else pa.ipc.new_file)(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch.cast(schema))
+
+
+def filter_file(
+    test: Query | Rule,
+    data: PathName,
+    path: PathName,
+    encoding: str | None = None,
+    related: Any = None,
+    score: Score | None = None,
+) -> int:
+    """Copy the rows that pass, and count them. In text or the same format, cells keep their spelling.
+
+    With a `score`, the rows get it as a last column. They are streamed, so they stay in their order.
+    """
+    check_table_format(path)
+    query, file = Query.of(test), open_file(data, encoding)
+    rule = query.needs.having(query.needs.clauses)
+    needs = score.needs & rule if score else rule
+    linked, delimiter = linked_tables(needs, related, encoding), ""
+    if isinstance(file, Untyped) and format_of(path) in ("text", file.kind) and format_of(path) != "workbook":
+        schema, file = file.schema, file.renamed_for(needs.features)
+        chosen = file.spellings(needs.features, (column.name for column in needs.inputs))
+        check_schema(needs, typed_schema(file.schema, chosen))
+        headings = schema.names
+        pairs = ((batch.rename_columns(headings), typed(batch, chosen)) for batch in file.batches())
+        if suffix_of(data) == suffix_of(path):
+            delimiter = file.delimiter
+    else:
+        reader = stream(file if isinstance(file, Untyped) else data, expected=needs.features)
+        check_schema(needs, reader.schema)
+        schema, pairs = reader.schema, ((batch, batch) for batch in reader)
+    if score:
+        check_scoreless(schema.names)
+        schema = schema.append(pa.field(SCORE_COLUMN, pa.int64()))
+
+    def kept(written: pa.RecordBatch, read: pa.RecordBatch) -> pa.RecordBatch:
+        rows = kept_rows(written, passed := selected(query, read, linked))
+        if score is None:
+            return rows
+        return rows.append_column(SCORE_COLUMN, pa.array(points(score, kept_rows(read, passed), linked)))
+
+    return write_table(pa.RecordBatchReader.from_batches(schema, starmap(kept, pairs)), path, delimiter)

@@ -99,11 +99,14 @@ def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:
         count = len(np.unique(kinds))
         most = min(_MAX_KINDS, len(kinds) / _MIN_EXAMPLES_PER_KIND)
         if 1 < count <= most and _kinds_differ(kinds, problem):
-            call = operation("learn_segments" if current_reader() == "python" else "learn", by=name)
-            step = f"add {option('by', name)}" if current_reader() == "shell" else f"use {call}"
+            steps = {
+                "shell": f"add {option('by', name)}",
+                "python": f"use {operation('learn_each', by=name)}",
+                "sql": f"use {operation('learn', by=name)}",
+            }
             yield (
                 f"The examples' {column_name(name)} parts them into {count} kinds that plainly differ; "
-                f"to learn a rule for each, {step}."
+                f"to learn a rule for each, {steps[current_reader()]}."
             )
             return
 

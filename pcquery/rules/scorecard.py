@@ -1,11 +1,13 @@
-"""Define the scorecard, which ranks rows by giving whole points for the conditions that they pass."""
+"""Define the scorecard, which ranks rows by whole points, and the query that a view runs."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
-from pcquery.rules.conditions import Condition, HasAny, OneOf
+from pcquery.rules.columns import Column
+from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.wording import describe_condition
 
@@ -117,3 +119,67 @@ class Scorecard:
 
 def branch_heading(number: int) -> str:
     return f"or branch {number}" if number > 1 else "and, whichever gives the most, branch 1"
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score is a scorecard together with the rule whose rows it puts first."""
+
+    card: Scorecard
+    rule: Rule
+
+    @property
+    def needs(self) -> Rule:
+        """Return a rule that tests everything the score reads. Use its features; do not select by it."""
+        return self.card.tests & self.rule.having(self.rule.clauses)
+
+    def changed(self, change: Callable[[Rule], Rule]) -> "Score":
+        return Score(self.card.changed(change), change(self.rule))
+
+    def pinned(self, day: date | None) -> "Score":
+        """Count every age that follows the calendar from `day` instead."""
+        return self.changed(lambda rule: rule.pinned(day))
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A floor is the least score that a row needs."""
+
+    score: Score
+    least: int
+
+
+@dataclass(frozen=True)
+class Query:
+    """A query selects rows. With a `score`, they gain that column, and the best `top` come, best first."""
+
+    rows: Rule
+    score: Score | None = None
+    ties: tuple[Column, ...] = ()  # the columns that order rows of equal score
+    top: int | None = None
+    floor: Floor | None = None
+
+    @classmethod
+    def of(cls, given: "Query | Rule") -> "Query":
+        return given if isinstance(given, Query) else cls(given)
+
+    @property
+    def needs(self) -> Rule:
+        """Return a rule that tests everything the query reads. Use its features; do not select by it."""
+        rows = self.rows & self.floor.score.needs if self.floor else self.rows
+        return rows & self.score.needs & self._ties if self.score else rows
+
+    def changed(self, change: Callable[[Rule], Rule]) -> "Query":
+        """Apply a change to every rule in the query, as when it is fitted to a table."""
+        score = self.score and self.score.changed(change)
+        floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
+        return replace(self, rows=change(self.rows), score=score, floor=floor, ties=change(self._ties).inputs)
+
+    def pinned(self, day: date | None) -> "Query":
+        """Count every age that follows the calendar from `day` instead."""
+        return self.changed(lambda rule: rule.pinned(day))
+
+    @property
+    def _ties(self) -> Rule:
+        features = tuple(Feature.stored(column, "category") for column in self.ties)
+        return Rule(tuple((NoneOf(feature.name, ()),) for feature in features), features)

@@ -100,7 +100,7 @@ def _with_examples_opened(tables: Tables, source: Source, request: LearnRequest)
     given, options = request.examples, request.options
     lists = given.positives, given.negatives
     positives, negatives = (
-        rows.rows if isinstance(rows, PassedTable) else tables.examples(rows) for rows in lists
+        rows.rows if isinstance(rows, PassedTable) else tables.examples(rows, options.today) for rows in lists
     )
     read = tuple(rows.name for rows in lists if isinstance(rows, PassedTable))
     opened = replace(given, positives=positives, negatives=negatives, tables=read)

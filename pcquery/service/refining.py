@@ -150,7 +150,7 @@ def _with_request(tables: Tables, bound: BoundConcept, name: str, request: Refin
     if request.relearn and not request.refresh:
         warn_if_source_changed(tables, bound)
     if request.more is not None:
-        more = matched_rows(bound, tables.examples(request.more), request.encoding)
+        more = matched_rows(bound, tables.examples(request.more, bound.options.today), request.encoding)
         origin = with_label(bound, origin, "more", True, more)
     if request.from_audit:
         origin = with_answers_to_learn(bound, origin, _audited(bound))

@@ -83,7 +83,7 @@ def filter_rows(
     concept: Concept, data: str, output: str, *, related: str, ranked: bool, encoding: str | None
 ) -> int:
     """Copy the rows of a file that a concept selects. `related` is the folder or database to link to."""
-    from pcquery.export.filtering import filter_file
+    from pcquery.export.table_files import filter_file
 
     score, test = score_of(concept) if ranked else None, row_test(concept)
     rows = filter_file(

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import query_of
 from pcquery.data.examples.identity import identity_columns
+from pcquery.data.fetching import check_scoreless, count_members
 from pcquery.data.profile.column_names import column_signature
-from pcquery.data.ranked import check_scoreless, count_members
 from pcquery.data.source import Source
 from pcquery.data.where import population_of
 

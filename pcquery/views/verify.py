@@ -11,12 +11,10 @@ from sqlglot import exp
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import query_of
-from pcquery.data.fetching import passing_in
-from pcquery.data.ranked import eligible, score_in, scores_of
+from pcquery.data.fetching import eligible, passing_in, score_in, scores_of
 from pcquery.data.source import Source
-from pcquery.rules.query import Query
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import SCORE_COLUMN
+from pcquery.rules.scorecard import SCORE_COLUMN, Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import call, compare, select, when, word

@@ -12,8 +12,7 @@ import pytest
 
 from pcquery.concept.applying import mask
 from pcquery.errors import InputError
-from pcquery.export.filtering import filter_file
-from pcquery.export.table_files import write_table
+from pcquery.export.table_files import filter_file, write_table
 from pcquery.files.opening import stream
 from pcquery.rules.conditions import Range
 from pcquery.rules.rule import Rule

@@ -218,6 +218,17 @@ def test_an_option_of_learning(afresh, arguments):
             assert learned(db.learn_each("songs", **arguments | {"positives": "lists"})["only"]) == expected
 
 
+@pytest.mark.parametrize("form", ["positives", "positives_where"])
+def test_today_pins_the_sql_that_picks_the_examples(afresh, form):
+    recent = "added > current_date - 60"
+    given = {form: f"SELECT id FROM songs WHERE {recent}" if form == "positives" else recent}
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("v", db.learn("songs", **given, today=date(2021, 1, 1)))
+        db.refine("v", refresh=True, force=True)
+        examples = {key for (key,) in db.concept("v").origin.examples.values}
+    assert examples == set(picked("added > DATE '2021-01-01' - 60", ROWS))
+
+
 VIEWING = [{"ranked": True}, {"top": 20}, {"new_only": True}, {"view": "old", "replace": True}]
 
 

@@ -20,9 +20,8 @@ from pcquery.rules.conditions import OneOf, Range
 from pcquery.rules.expressions import Age, Lookup, StoredColumn, Summary
 from pcquery.rules.expressions.linked import RowTest, rolls
 from pcquery.rules.links import Join
-from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.scorecard import Line, Scorecard
+from pcquery.rules.scorecard import Line, Query, Score, Scorecard
 from pcquery.rules.wording import describe, legend
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.read.trees import pin_today, read_predicate

@@ -10,10 +10,10 @@ from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
 from pcquery.curate.inspect.explain import SHOWN
 from pcquery.curate.results import Change
-from pcquery.data.ranked import count_members, eligible, score_in
+from pcquery.data.fetching import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
-from pcquery.rules.query import Query
+from pcquery.rules.scorecard import Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
 

@@ -12,8 +12,7 @@ from pcquery.concept.precision import precision_lines, precision_of, standing_au
 from pcquery.concept.ranking import query_of
 from pcquery.curate.bound import BoundConcept, json_cell
 from pcquery.curate.results import Check, Checks, Fault, Unseen
-from pcquery.data.fetching import linked_rows
-from pcquery.data.ranked import count_members
+from pcquery.data.fetching import count_members, linked_rows
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
 from pcquery.learning.features.coders import value_counts

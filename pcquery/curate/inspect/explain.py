@@ -12,17 +12,15 @@ from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
-from pcquery.data.fetching import Fetcher, linked_rows
-from pcquery.data.ranked import by_score, scores_of
+from pcquery.data.fetching import Fetcher, by_score, linked_rows, scores_of
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import Summary
-from pcquery.rules.query import Score
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line
+from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line, Score
 from pcquery.rules.simplify import failing
 from pcquery.rules.text import folded
 from pcquery.rules.wording import describe_clause

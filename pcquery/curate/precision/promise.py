@@ -23,7 +23,7 @@ from pcquery.curate.labelling import Judged, labelled_rows, with_answers
 from pcquery.curate.precision.betting import fewest_answers, supported, verdict
 from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.session import Replies, Session
-from pcquery.data.ranked import scores_of
+from pcquery.data.fetching import scores_of
 from pcquery.errors import InputError
 from pcquery.learning.pipeline import naming_out
 from pcquery.notices import option, progress

@@ -86,7 +86,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
             SAMPLED_EXAMPLES, bound.options.seed, origin.key
         )
     else:
-        given = source.text if source.form == "file" else tables.examples(source.text)
+        given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)
         if source.by is not None:
             segments = segments_of(given, source.by, bound.source, source.encoding)

@@ -18,7 +18,7 @@ from pcquery.data.backends.cache import OperationCache, Topic, cached
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
 from pcquery.rules.links import Link
-from pcquery.rules.query import Query
+from pcquery.rules.scorecard import Query
 from pcquery.rules.text import printable
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.names import Name, join_name, split_name

@@ -25,7 +25,7 @@ from pcquery.data.backends.base import (
 from pcquery.data.backends.cache import Topic, cached
 from pcquery.errors import DatabaseError
 from pcquery.rules.links import Link
-from pcquery.rules.query import Query
+from pcquery.rules.scorecard import Query
 from pcquery.sql.names import Name
 
 if TYPE_CHECKING:

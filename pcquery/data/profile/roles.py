@@ -15,7 +15,6 @@ from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.contents import Texts
 from pcquery.errors import InputError
 from pcquery.limits import check_columns, check_values
-from pcquery.notices import option
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate, SplitText
 from pcquery.rules.expressions.cells import Cell, StoredColumn
@@ -76,7 +75,7 @@ def profile_columns(
     asked_roles = {resolve(name, schema): role for name, role in roles.items()}
     asked = {resolve(name, schema) for name in columns or ()} | asked_roles.keys()
     barred = {} if columns is None else {name: NOT_ASKED_FOR for name in schema.names if name not in asked}
-    for names, why in (exclude, "excluded"), (named, f"named in {option('positives_where')}"), (key, KEY):
+    for names, why in (exclude, "excluded"), (named, "picks the examples"), (key, KEY):
         barred |= {resolve(name, schema): why for name in names}
     profiles, left_out = {}, {}
     for field, array in zip(schema, sample.columns, strict=True):

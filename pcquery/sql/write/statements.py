@@ -10,9 +10,8 @@ from functools import reduce
 from sqlglot import exp
 
 from pcquery.rules.columns import Column
-from pcquery.rules.query import Query, Score
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Scorecard
+from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Scorecard
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import Name, split_name
