@@ -8,7 +8,7 @@ import numpy as np
 import tasks
 
 import pcquery
-from pcquery.learning.kernels.answers.asking import Questions
+from pcquery.learning.kernels.asking import Questions
 
 COUNTS = (5, 10, 20, 30, 50)
 PRECISION = 0.8

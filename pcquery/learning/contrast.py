@@ -5,7 +5,7 @@ import numpy as np
 from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
 from pcquery.learning.fit import Fit, score_curve
-from pcquery.learning.kernels.answers.asking import correct_chances
+from pcquery.learning.kernels.asking import correct_chances
 from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.kernels.ranks import quantiles_among
 from pcquery.learning.kernels.scoring.chances import (

@@ -16,7 +16,7 @@ _CURVE_POINTS = 40
 
 
 @dataclass(frozen=True)
-class Standing:
+class CurrentRule:
     """The rule that relearning starts from."""
 
     rule: Rule

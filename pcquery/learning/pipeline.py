@@ -27,7 +27,7 @@ from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.learning.cautions import cautions, kind_hints
 from pcquery.learning.codebook import Encoded, encode
-from pcquery.learning.fit import Fit, Standing
+from pcquery.learning.fit import CurrentRule, Fit
 from pcquery.learning.kernels.codes import CodeClause
 from pcquery.learning.linking import split_table_name, unread_tables
 from pcquery.learning.plainness import plainest
@@ -47,7 +47,7 @@ def learn_from(source: Source, given: GivenExamples, options: Options) -> Concep
 
 
 def relearn(
-    source: Source, given: GivenExamples, options: Options, standing: Standing | None
+    source: Source, given: GivenExamples, options: Options, current: CurrentRule | None
 ) -> tuple[Concept, str]:
     """Learn a concept, starting from the rule that stands if there is one. Also say why it changed or not."""
     data = load_training_data(source, given, options)
@@ -55,7 +55,7 @@ def relearn(
     # numba is imported only now, so that a mistake in the input is refused without that wait.
     from pcquery.learning.contrast import chances_of
     from pcquery.learning.scorecard import learn_scorecard
-    from pcquery.learning.steadiness import steadied
+    from pcquery.learning.steadiness import revise_rule
 
     fit = import_module(f"pcquery.learning.{options.method}").fit(encoded.problem, options)
     chances = fit.chances or chances_of(encoded.problem, options.seed)
@@ -69,8 +69,8 @@ def relearn(
         [(finished(cnf), recall) for cnf, recall in fit.alternatives],
         "",
     )
-    if standing is not None:
-        steady = steadied(standing, rule, chances, encoded, data, options)
+    if current is not None:
+        steady = revise_rule(current, rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
             rule, others = steady.rule, []
@@ -238,7 +238,7 @@ def doubtful_rows(
     source: Source, given: GivenExamples, options: Options, may_ask: Callable[[pa.Table], np.ndarray]
 ) -> Pool:
     """Return the rows whose answers would tell the most, of those that may be asked about."""
-    from pcquery.learning.kernels.answers.asking import Questions
+    from pcquery.learning.kernels.asking import Questions
     from pcquery.learning.kernels.scoring.chances import estimate_chances
 
     encoded = encode(load_training_data(source, given, options), options.seed, fine=True)

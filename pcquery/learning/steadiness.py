@@ -16,7 +16,7 @@ from pcquery.concept.applying import mask
 from pcquery.concept.options import Options
 from pcquery.data.fetching import linked_rows
 from pcquery.learning.codebook import Encoded
-from pcquery.learning.fit import Standing
+from pcquery.learning.fit import CurrentRule
 from pcquery.learning.kernels.codes import Flags
 from pcquery.learning.kernels.scoring.chances import Chances, best_cut, estimated_recalls, fidelity
 from pcquery.learning.kernels.search.distil import Distiller
@@ -51,11 +51,16 @@ class Revision:
     fidelity: float | None = None
 
 
-def steadied(
-    standing: Standing, fresh: Rule, chances: Chances, encoded: Encoded, data: TrainingData, options: Options
+def revise_rule(
+    current: CurrentRule,
+    fresh: Rule,
+    chances: Chances,
+    encoded: Encoded,
+    data: TrainingData,
+    options: Options,
 ) -> Revision:
     """Keep the current rule, change parts of it toward the `fresh` one, or let that one replace it."""
-    old = _learned_part(standing.rule, encoded, data)
+    old = _learned_part(current.rule, encoded, data)
     if old.clauses == fresh.clauses:
         return Revision(None, "Learning afresh gives the same rule.")
     both, rows = old & fresh, encoded.rows_of(chances.rows)
@@ -79,7 +84,7 @@ def steadied(
             else -math.inf
         )
 
-    needed = _MIN_GAINS_IF_DATA_CHANGED if standing.has_news else _MIN_GAINS_IF_DATA_UNCHANGED
+    needed = _MIN_GAINS_IF_DATA_CHANGED if current.has_news else _MIN_GAINS_IF_DATA_UNCHANGED
     revised = _move_toward(old.clauses, fresh.clauses, worth, math.log1p(needed.one_change))
 
     def describe_gain(clauses: Clauses) -> str:

@@ -18,7 +18,7 @@ from pcquery.data.examples.matching import remember
 from pcquery.data.where import population_rule
 from pcquery.errors import InputError
 from pcquery.learning import pipeline
-from pcquery.learning.fit import Standing
+from pcquery.learning.fit import CurrentRule
 from pcquery.learning.request import GivenExamples
 from pcquery.notices import operation, option, warn
 from pcquery.rules.rule import Rule
@@ -55,12 +55,12 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     given = _examples_to_learn_from(bound, origin)
     rule, news = before.uncorrected or concept.rule, list(_news_of_labels(bound, origin))
     by_hand = before.edited or before.options is None
-    standing = None
+    current = None
     if not (afresh or by_hand) and concept.report.rows and bound.source.fits(rule):
         news += _news_of_table(bound)
-        standing = Standing(rule, has_news=bool(news))
+        current = CurrentRule(rule, has_news=bool(news))
     learned, reason = pipeline.relearn(
-        bound.source, given, pipeline.options_of(origin, bound.source), standing
+        bound.source, given, pipeline.options_of(origin, bound.source), current
     )
     if by_hand:
         warn(
@@ -76,7 +76,7 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
         promise=concept.promise,
     )
     card = concept.scorecard
-    if standing and not news and learned.clauses == rule.clauses and card and bound.source.fits(card.tests):
+    if current and not news and learned.clauses == rule.clauses and card and bound.source.fits(card.tests):
         learned = replace(learned, scorecard=card)  # With the old scorecard, a top holds still too.
     elif concept.ranking.least_score is not None:
         again = operation("refine", ask=..., precision=...)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pcquery.learning.kernels.answers.asking import Posterior, Process, Questions, correct_chances, logistic
+from pcquery.learning.kernels.asking import Posterior, Process, Questions, correct_chances, logistic
 from pcquery.learning.kernels.codes import Domains, Labelled, Problem
 from pcquery.learning.kernels.scoring.chances import estimate_chances
 

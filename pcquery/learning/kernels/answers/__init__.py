@@ -1,1 +1,0 @@
-"""Learning from the answers that a person gives about single rows."""
