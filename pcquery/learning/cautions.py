@@ -170,6 +170,7 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
     def passed(part: Rule, rows: pa.Table) -> np.ndarray:
         return np.asarray(passing(part, rows, data.linked))
 
+    selected = None
     for condition in rule.conditions():
         feature = rule.feature(condition.feature)
         names_few = isinstance(condition, OneOf) and 0 < len(condition.values) <= _FEW_VALUES
@@ -178,7 +179,8 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
         alone = rule.having(((condition,),))
         if passed(alone, data.examples).mean() < _ALONE_COVERS:
             continue
-        named, selected = passed(alone, data.sample), passed(rule, data.sample)
+        named = passed(alone, data.sample)
+        selected = passed(rule, data.sample) if selected is None else selected
         if (named & selected).sum() >= _ALONE_OVERLAP * (named | selected).sum():
             column = column_name(feature.columns[0].name)
             if isinstance(feature.expression, Lookup):

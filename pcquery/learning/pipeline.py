@@ -54,6 +54,7 @@ def relearn(
     encoded = encode(data, options.seed, fine=options.method == "contrast")
     # numba is imported only now, so that a mistake in the input is refused without that wait.
     from pcquery.learning.contrast import chances_of
+    from pcquery.learning.kernels.runtime import run_side_by_side
     from pcquery.learning.scorecard import learn_scorecard
     from pcquery.learning.steadiness import revise_rule
 
@@ -64,32 +65,37 @@ def relearn(
         rule = simplify(plainest(encoded.codebook.decode(cnf), data))
         return close(rule) if options.closed else rule
 
-    rule, others, reason = (
-        finished(fit.cnf),
-        [(finished(cnf), recall) for cnf, recall in fit.alternatives],
-        "",
-    )
+    rule, reason = finished(fit.cnf), ""
+    others = [(finished(cnf), recall) for cnf, recall in fit.alternatives]
     if current is not None:
         steady = revise_rule(current, rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
             rule, others = steady.rule, []
             fit = replace(fit, recall=steady.recall, fidelity=steady.fidelity)
-    concept = _concept(data, options, encoded, fit, rule, others)
-    card = learn_scorecard(chances, encoded.codebook, concept.rule).changed(
-        lambda tests: plainest(tests, data).bare()
+    candidates = [(rule, fit.recall), *reversed(others)]
+    place, rule, notes = _keeping_negatives_out([candidate for candidate, _ in candidates], data, options)
+    fit = replace(
+        fit,
+        recall=candidates[place][1],
+        fidelity=None if place else fit.fidelity,
+        warnings=[*fit.warnings, *notes],
+    )
+    # The scorecard is fitted while the database counts rows.
+    concept, card = run_side_by_side(
+        lambda: _concept(data, options, encoded, fit, rule, others),
+        lambda: learn_scorecard(chances, encoded.codebook, data.population & rule),
     )
     for warning in concept.report.warnings:
         warn(warning)
+    origin = replace(concept.origin, source=given.rereadable_source())
     return replace(
-        concept, scorecard=card, origin=replace(concept.origin, source=given.rereadable_source())
+        concept, scorecard=card.changed(lambda tests: plainest(tests, data).bare()), origin=origin
     ), reason
 
 
 def options_of(origin: Origin, source: Source) -> Options:
-    """Return the stored options, without the columns that the table has lost and the formulas that read
-    them.
-    """
+    """Return the stored options, without the lost columns and the formulas that read them."""
     options, schema = origin.options or Options(), source.schema
     derive = {}
     for title, sql in options.derive.items():
@@ -117,18 +123,16 @@ def _concept(
     options: Options,
     encoded: Encoded,
     fit: Fit,
-    best: Rule,
+    learned: Rule,
     others: list[tuple[Rule, float | None]],
 ) -> Concept:
     """Make the concept of the best rule. The others are of other lengths, and each comes with its recall."""
 
     progress("Counting the rows")
-    candidates = [(best, fit.recall), *reversed(others)]
-    place, learned, notes = _keeping_negatives_out([rule for rule, _ in candidates], data, options)
     selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])
     examples = data.matching.matched if data.named else len(data.examples)
     covered = round(examples * np.asarray(mask(learned, data.examples, data.linked)).mean())
-    if (recall := candidates[place][1]) is not None:
+    if (recall := fit.recall) is not None:
         recall = min(recall, covered / examples)
     tested = {column.name for column in learned.inputs} - set(data.identity)
     independent = data.grouping.count if data.grouping else len(data.examples)
@@ -143,7 +147,7 @@ def _concept(
         recall_interval=None
         if recall is None
         else recall_interval(recall, independent, covered / examples if fit.is_crisp else 0),
-        fidelity=None if place else fit.fidelity,
+        fidelity=fit.fidelity,
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
             Alternative(rule.size, count / data.rows, recall, (data.population & rule).bare())
@@ -160,7 +164,6 @@ def _concept(
     warnings = (
         *data.warnings,
         *fit.warnings,
-        *notes,
         *cautions(learned, report, data, encoded.codebook, encoded.problem),
         *(kind_hints(data.further.take(encoded.examples[1]), encoded.problem) if data.further else ()),
     )
