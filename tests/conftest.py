@@ -1,5 +1,6 @@
 """Fixtures that tests share, and markers that say which engine a test needs."""
 
+import gc
 import os
 import socket
 
@@ -30,6 +31,9 @@ def pytest_cmdline_main(config):
 
 
 def pytest_configure(config):
+    # A command that a test starts then runs this copy of pcquery, whose kernels are compiled already.
+    paths = [str(config.rootpath), os.environ.get("PYTHONPATH", "")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     config.addinivalue_line("markers", "engine: needs more than DuckDB and SQLite")
     for name in _ENGINE_MARKERS:
         config.addinivalue_line(
@@ -48,6 +52,12 @@ def pytest_collection_modifyitems(items):
             if name in needs:
                 item.add_marker(name)
                 item.add_marker("engine")
+
+
+def pytest_collection_finish():
+    """Stop looking for garbage among all that has been imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture

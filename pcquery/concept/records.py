@@ -10,6 +10,9 @@ from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
 
+# A column is left out for this reason. It is stored in one spelling, whoever learned the concept.
+IN_PREDICATE = "named in positives_where"
+
 
 @dataclass(frozen=True)
 class Matching:

@@ -7,7 +7,7 @@ from html import escape
 
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
-from pcquery.concept.records import ConceptData, Matching, Report
+from pcquery.concept.records import IN_PREDICATE, ConceptData, Matching, Report
 from pcquery.notices import current_reader, option
 from pcquery.rules.entropy import aggregated_entropy
 from pcquery.rules.text import column_name, counted, listed, percent, printable
@@ -106,7 +106,8 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
 def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     by_reason = defaultdict(list)
     for name, reason in names:
-        by_reason[reason].append(column_name(name))
+        shown = f"named in {option('positives_where')}" if reason == IN_PREDICATE else reason
+        by_reason[shown].append(column_name(name))
     texts = (f"{listed(same, _MAX_NAMES)}: {printable(reason)}" for reason, same in by_reason.items())
     return [("" if number else label, text) for number, text in enumerate(texts)]
 

@@ -81,7 +81,8 @@ def test_the_reference_is_the_real_help():
 
 def test_the_public_names_are_the_documented_ones():
     public = text_of("docs/python.md").partition("## What is public")[2]
-    rows = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", public, re.M))
+    cells = re.findall(r"^\| (`.*?`) \| (.*) \|$", public, re.M)
+    rows = {name: text for names, text in cells for name in re.findall(r"\w+", names)}
     assert sorted(rows) == sorted(pcquery.__all__)
     assert all(hasattr(pcquery, name) for name in rows)
     methods = {name for name in dir(pcquery.Database) if not name.startswith("_")}

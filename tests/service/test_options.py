@@ -10,6 +10,7 @@ import random
 import shutil
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -81,7 +82,7 @@ def template(tmp_path_factory):
             connection.from_arrow(table).create(name)
         with pcquery.connect(connection) as db:
             db.create_view("old", db.learn("songs", LISTS["dated"], key="id"))
-            db.create_view("hand", "year > 2000", table="songs")
+            db.learn("songs", LISTS["calm"], key="id").save(folder / "calm.json")
     for name, keys in LISTS.items():
         (folder / f"{name}.txt").write_text("".join(f"{key}\n" for key in keys))
     (folder / "titles.txt").write_text("".join(f"Песня {key}\n" for key in LISTS["calm"]), "koi8-r")
@@ -192,15 +193,21 @@ def learned(concept):
 
 
 def on_a_database(arguments):
+    return learned_once(json.dumps(arguments))
+
+
+@cache
+def learned_once(arguments):
+    """Many cases are compared with the same result, and every test's folder holds the same files."""
     with pcquery.connect("shop.duckdb", read_only=True) as db:
-        return learned(db.learn("songs", **arguments))
+        return learned(db.learn("songs", **json.loads(arguments)))
 
 
 @pytest.mark.parametrize("arguments", LEARNING, ids=last_name)
 def test_an_option_of_learning(afresh, arguments):
     without = but_the_last(arguments)
     if "circuit" in arguments:
-        without["circuit"] = but_the_last(arguments["circuit"])
+        without |= {"circuit": rest} if (rest := but_the_last(arguments["circuit"])) else {}
     expected = on_a_database(arguments)
     assert expected != outcome(on_a_database, without)
 
@@ -246,12 +253,11 @@ def test_an_option_of_a_view(afresh, arguments):
     @rows
     def in_python(name, given):
         with pcquery.connect("shop.duckdb") as db:
-            db.create_view(name, db.learn("songs", **CALM), **given)
+            db.create_view(name, pcquery.load("calm.json"), **given)
 
     @rows
     def from_a_file(name, given):
-        run("learn", "shop.duckdb", "songs", *flags(CALM), "-o", "c.json")
-        run("create-view", "shop.duckdb", name, "c.json", *flags(given))
+        run("create-view", "shop.duckdb", name, "calm.json", *flags(given))
 
     expected = in_python(arguments)
     assert expected != outcome(in_python, but_the_last(arguments))

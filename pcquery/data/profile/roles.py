@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells, column_type, plain, present, storage_of
 from pcquery.arrow.values import expression_values
+from pcquery.concept.records import IN_PREDICATE
 from pcquery.data.profile import contents
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.contents import Texts
@@ -75,7 +76,7 @@ def profile_columns(
     asked_roles = {resolve(name, schema): role for name, role in roles.items()}
     asked = {resolve(name, schema) for name in columns or ()} | asked_roles.keys()
     barred = {} if columns is None else {name: NOT_ASKED_FOR for name in schema.names if name not in asked}
-    for names, why in (exclude, "excluded"), (named, "picks the examples"), (key, KEY):
+    for names, why in (exclude, "excluded"), (named, IN_PREDICATE), (key, KEY):
         barred |= {resolve(name, schema): why for name in names}
     profiles, left_out = {}, {}
     for field, array in zip(schema, sample.columns, strict=True):
