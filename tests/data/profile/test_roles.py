@@ -108,7 +108,7 @@ def test_options_overrule():
     expected = {"commas": "category", "artists": "tags", "milliseconds": "category", "title": "category"}
     assert {each.columns[0].name: each.role for each in used} == expected
     reasons = [dict(left_out)[name] for name in ("n", "years", "bars", "same", "json")]
-    assert reasons == ["the key", "picks the examples", "excluded", "constant", "not asked for"]
+    assert reasons == ["the key", "named in positives_where", "excluded", "constant", "not asked for"]
 
 
 @pytest.mark.parametrize(("name", "role"), [("artists", "range"), ("years", "tags"), ("lists", "category")])
