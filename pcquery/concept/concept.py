@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pcquery.atomic import write_text
 from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
 from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
-from pcquery.concept.records import ConceptData, Origin
+from pcquery.concept.records import Binding, ConceptData, Origin
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError
 from pcquery.notices import warn
@@ -201,8 +201,13 @@ def load(path: str | os.PathLike[str]) -> Concept:
             text = file.read(MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r} ({error.strerror}); check the path.") from None
-    concept = from_json(text, repr(str(path)))
+    concept = with_binding(from_json(text, repr(str(path))), None)
     return _with_source_path(concept, lambda file: os.path.abspath(os.path.join(_folder(path), file)))
+
+
+def with_binding(concept: Concept, binding: Binding | None) -> Concept:
+    """Tie a concept to some tables. With `None` it is portable: its names mean what they do in a query."""
+    return replace(concept, origin=replace(concept.origin, binding=binding))
 
 
 def _with_source_path(concept: Concept, change: Callable[[str], str]) -> Concept:

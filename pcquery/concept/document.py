@@ -25,6 +25,8 @@ def to_document(concept: ConceptData) -> dict[str, Any]:
     words = describe(concept.rule).splitlines()
     document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(concept)}
     document["origin"]["options"] = document["origin"]["options"] or {}
+    if concept.origin.binding is None:
+        del document["origin"]["binding"]
     return document | {"checksum": checksum(document["rule"]["clauses"])}
 
 

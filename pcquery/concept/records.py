@@ -120,6 +120,14 @@ class ExampleSource:
 
 
 @dataclass(frozen=True)
+class Binding:
+    """A binding ties a view's concept to its own tables, whoever connects, and however."""
+
+    tables: tuple[tuple[str, tuple[str, ...]], ...]  # Each table is under the concept's name for it.
+    path: tuple[tuple[str, ...], ...]  # Any other bare name is looked for in these schemas.
+
+
+@dataclass(frozen=True)
 class Origin:
     """An origin holds all that is needed to learn a rule again."""
 
@@ -137,6 +145,7 @@ class Origin:
     # If the examples are a sample of the rows that a predicate picked, this selects the rows it did not.
     unpicked: Rule | None = None
     source: ExampleSource | None = field(default=None, compare=False)
+    binding: Binding | None = field(default=None, compare=False, repr=False)  # Only a view's concept has one.
 
     @property
     def examples(self) -> Rows:

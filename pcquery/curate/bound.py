@@ -270,7 +270,7 @@ def typed_cells(source: Source, rows: Rows) -> pa.Table:
 def table_of(tables: Tables, concept: Concept) -> Source:
     if not concept.origin.table:
         raise InputError("This concept was learned from data with no name; create a view of it on a table.")
-    return tables.source(concept.origin.table)
+    return tables.of(concept.origin).source(concept.origin.table)
 
 
 def shown_values(expression: Expression, rows: pa.Table, linked: LinkedRows) -> list[Any]:

@@ -120,7 +120,8 @@ def members(source: Source, query: Query) -> Source:
     if query.score is None or query.top is None:
         return rows
     order = [spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
-    best = rows.query([exp.Star()], query.top, order)
+    columns = list(map(source.backend.dialect.reference, source.stored))  # MySQL's * omits invisible ones.
+    best = rows.query(columns, query.top, order)
     alias = exp.TableAlias(this=source.backend.dialect.identifier(source.relation.alias_or_name or "best"))
     return replace(source, relation=exp.Subquery(this=best, alias=alias), filters=())
 

@@ -1,6 +1,7 @@
 """Run a SELECT that a person typed, and return its rows as examples."""
 
 import re
+from contextlib import suppress
 from datetime import date
 from typing import Any, cast
 
@@ -9,12 +10,13 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from pcquery.data.backends.base import Backend
+from pcquery.data.scope import Scope
 from pcquery.errors import DatabaseError, InputError
 from pcquery.files.layout import clean_names
 from pcquery.limits import MAX_EXAMPLES, check_examples
-from pcquery.sql.names import join_name
+from pcquery.sql.names import join_name, split_name
 from pcquery.sql.nodes import Node, select
-from pcquery.sql.read.trees import pin_today
+from pcquery.sql.read.trees import pin_today, read_predicate
 
 
 def is_query(text: str) -> bool:
@@ -35,6 +37,23 @@ def read_query(text: str, dialect: str) -> exp.Query:
 
 def tables_of(query: Node) -> list[str]:
     return [_table_name(table) for table in query.find_all(exp.Table) if table.name]
+
+
+def qualified(text: str, scope: Scope) -> str:
+    """Rewrite a query or a predicate so that this connection reads the tables that it means in a scope."""
+    if scope.binding is None:
+        return text
+    backend = scope.backend
+    tree = (read_query if is_query(text) else read_predicate)(text, backend.dialect_name)
+    own = {cte.alias.casefold() for cte in tree.find_all(exp.CTE)}
+    is_changed = False
+    for table in list(tree.find_all(exp.Table)):
+        if table.name and (name := _table_name(table)).casefold() not in own:
+            with suppress(InputError):  # It may be a file, or a table of the engine's own.
+                if (meant := scope.locate(name)) != backend.find(split_name(name)):
+                    table.args.update({"db": None, "catalog": None} | backend.dialect.table(meant.name).args)
+                    is_changed = True
+    return tree.sql(backend.dialect_name) if is_changed else text
 
 
 def query_rows(backend: Backend, text: str, today: date | None) -> list[dict[str, Any]]:

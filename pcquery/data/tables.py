@@ -5,15 +5,18 @@ Reading a stored concept opens no table, so Arrow and sqlglot are imported only 
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from pcquery.concept.records import Origin
 from pcquery.data.backends.base import Backend, Relation
+from pcquery.data.scope import Scope
 from pcquery.errors import InputError
 from pcquery.rules.links import Link
-from pcquery.sql.names import join_name
+from pcquery.sql.names import join_name, split_name
 
 if TYPE_CHECKING:
     from pcquery.data.source import Source
@@ -24,12 +27,19 @@ class Tables:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self.scope = Scope(backend)
         self.encodings: dict[str, str] = {}  # the encodings that the user named, by the file's path
         self._files = ExitStack()
 
     def close(self) -> None:
         self._files.close()
         self.backend.close()
+
+    def of(self, origin: Origin) -> "Tables":
+        """Return the same tables, under the names by which a concept knows them."""
+        tables = copy(self)
+        tables.scope = Scope(self.backend, origin.binding)
+        return tables
 
     def source(self, table: str | os.PathLike[str], encoding: str | None = None) -> "Source":
         """Open a table or a file. An encoding that is named holds whenever that file is read again."""
@@ -48,7 +58,7 @@ class Tables:
             )
         if isinstance(table, str) and not os.path.isabs(table):
             try:
-                return self.backend.locate(table)
+                return self.scope.locate(table)
             except InputError:
                 if not is_table_file(table):
                     raise
@@ -60,35 +70,36 @@ class Tables:
 
         if isinstance(found, str):
             return self._files.enter_context(open_source(found, self.encodings.get(found)))
-        return _open_relation(self.backend, found)
+        return _open_relation(self.scope, found)
 
     def examples(self, given: Any, today: date | None = None) -> Any:
         """Turn a table's name or a query into its rows. Anything else, such as a path, stays as it is."""
-        from pcquery.data.queries import is_query, query_rows
+        from pcquery.data.queries import is_query, qualified, query_rows
 
         if not isinstance(given, str):
             return given
         if is_query(given) and not os.path.exists(given):
-            return query_rows(self.backend, given, today)
+            return query_rows(self.backend, qualified(given, self.scope), today)
         try:
-            return self.open(self.backend.locate(given))
+            return self.open(self.scope.locate(given))
         except InputError:
             if os.path.exists(given) or os.sep in given or "." in given:
                 return given
             raise
 
 
-def _open_relation(backend: Backend, relation: Relation) -> "Source":
+def _open_relation(scope: Scope, relation: Relation) -> "Source":
     from pcquery.data.source import Source
 
-    name = join_name(relation.name[-1:]) if relation.temporary else backend.short(relation.name)
+    backend = scope.backend
+    name = join_name(relation.name[-1:]) if relation.temporary else scope.short(relation.name)
     return Source(
         backend,
         name,
         backend.dialect.table(relation.name),
         {column.field.name: column for column in backend.columns(relation.name)},
         read_primary_key=cache(lambda: backend.primary_key(relation.name)),
-        siblings=_DatabaseTables(backend, relation, name),
+        siblings=_DatabaseTables(scope, relation, name),
     )
 
 
@@ -96,7 +107,7 @@ def _open_relation(backend: Backend, relation: Relation) -> "Source":
 class _DatabaseTables:
     """The `Siblings` of a table in a database."""
 
-    backend: Backend
+    scope: Scope
     relation: Relation
     name: str
     _opened: dict[str, "Source"] = field(default_factory=dict)
@@ -105,25 +116,27 @@ class _DatabaseTables:
         return self.name
 
     def named(self, given: str) -> str:
-        beside = self.backend.find((*self.relation.name[:-1], given))
-        return self.backend.short((beside or self.backend.locate(given)).name)
+        beside = self.scope.backend.find((*self.relation.name[:-1], given))
+        return self.scope.short((beside or self.scope.locate(given)).name)
 
     def source(self, name: str) -> "Source":
         if name not in self._opened:
-            self._opened[name] = _open_relation(self.backend, self.backend.locate(name))
+            self._opened[name] = _open_relation(self.scope, self.scope.locate(name))
         return self._opened[name]
 
     def columns(self) -> dict[str, list[str]]:
         """List the table's own schema. Views count only beside a view, as one may be built on the answer."""
-        backend, place = self.backend, self.relation.name[:-1]
+        backend, place = self.scope.backend, self.relation.name[:-1]
         left_out = set()
         if self.relation.kind != "view":
             left_out = {relation.name for relation in backend.relations(place) if relation.kind == "view"}
         return {
-            backend.short((*place, table)): names
+            self.scope.short((*place, table)): names
             for table, names in sorted(backend.columns_in(place).items())
             if (*place, table) not in left_out
         }
 
     def declared(self) -> list[Link]:
-        return self.backend.foreign_keys(self.relation.name[:-1])
+        short = cache(lambda table: self.scope.short(split_name(table)))
+        links = self.scope.backend.foreign_keys(self.relation.name[:-1])
+        return [replace(link, child=short(link.child), parent=short(link.parent)) for link in links]

@@ -11,7 +11,6 @@ import pyarrow as pa
 from pcquery.arrow.arrays import column_type, plain
 from pcquery.arrow.joins import LinkedRows
 from pcquery.concept.options import Options
-from pcquery.data.backends.base import Backend
 from pcquery.data.fetching import Fetcher, TooManyRows
 from pcquery.data.link_graph import LinkGraph, find_routes
 from pcquery.data.link_names import given_links, is_plain_guess
@@ -26,6 +25,7 @@ from pcquery.notices import option, progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
 from pcquery.rules.typed_names import matching_names, unknown_name
+from pcquery.sql.names import join_name
 from pcquery.views.store import stores_of
 
 LINKED_CELLS = 16_000_000  # the linked rows of the sample may have so many cells in all
@@ -134,7 +134,7 @@ class Linking:
     ) -> "Linking":
         """Find the routes. `named` are the table's own columns that picked the examples."""
         progress("Looking for links")
-        barred = {*options.excluded, *own_tables(source.backend)}
+        barred = {*options.excluded, *own_tables(source)}
         graph = LinkGraph(source, given_links(links, source), barred)
 
         def is_open(link: Link) -> bool:
@@ -253,13 +253,16 @@ class Linking:
         return {link.child_key[0] for link in links if link.child == table and len(link.child_key) == 1}
 
 
-def own_tables(backend: Backend) -> set[str]:
+def own_tables(source: Source) -> set[str]:
     """Name pcquery's own table and views, which hold answers and so are no evidence."""
-    found = set()
-    for store in stores_of(backend):
-        found.add(backend.short(store.name))
+    names, found = [], set()
+    for store in stores_of(source.backend):
+        names.append(store.name)
         with suppress(DatabaseError):
-            found |= {backend.short((*store.name[:-1], name)) for name in store.names()}
+            names += [(*store.name[:-1], name) for name in store.names()]
+    for name in names:
+        if source.siblings and source.backend.find(name):
+            found.add(source.siblings.named(join_name(name)))
     return found
 
 
@@ -273,6 +276,6 @@ def unread_tables(source: Source, barred: Collection[str]) -> tuple[str, ...]:
             {link.child, link.parent} for link in links if link.basis == "declared" or is_plain_guess(link)
         )
         names = {name for pair in ends if source.name in pair for name in pair} - {source.name}
-        return tuple(sorted(names - own_tables(source.backend))) if names else ()
+        return tuple(sorted(names - own_tables(source))) if names else ()
     except DatabaseError:
         return ()

@@ -122,7 +122,7 @@ FUNCTIONS = {
         "name",
         ("row",),
         "points INTEGER, reason VARCHAR, if_missing INTEGER, branch INTEGER",
-        reads=lambda workspace, name: workspace.concept(name).origin.table,
+        reads=lambda workspace, name: workspace.views.table(name),
     ),
     "pcquery_explain": SqlFunction(
         _explain,
@@ -130,7 +130,7 @@ FUNCTIONS = {
         ("row",),
         "clause INTEGER, rule VARCHAR, rows_left BIGINT, examples_left BIGINT, removes_alone BIGINT, "
         "passes BOOLEAN, cells VARCHAR",
-        reads=lambda workspace, name: workspace.concept(name).origin.table,
+        reads=lambda workspace, name: workspace.views.table(name),
     ),
     "pcquery_drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),
 }

@@ -16,8 +16,8 @@ NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 
 # How an engine stores a column. "json" is a list kept as JSON text; "document" is text in DuckDB's JSON
 # type; "collated" is text that the engine compares loosely, such as NOCASE or citext;
-# "mixed" is numbers or dates with invalid cells among them.
-Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed"]
+# "mixed" is numbers or dates with invalid cells among them; "money" is PostgreSQL's type.
+Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed", "money"]
 
 
 @dataclass(frozen=True)

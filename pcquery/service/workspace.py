@@ -88,7 +88,7 @@ class Workspace:
 
     @one_operation
     def concept(self, name: str) -> Concept:
-        return self.views.concept(name)
+        return self.views.portable(name)
 
     @one_operation
     def names(self) -> list[str]:
@@ -100,7 +100,7 @@ class Workspace:
         found: dict[str, Concept | None] = dict.fromkeys(self.views.names())
         for name in found:
             try:
-                found[name] = self.views.concept(name)
+                found[name] = self.views.portable(name)
             except DocumentError as error:
                 warn(str(error))
         return found

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pcquery.concept.concept import Concept, warn_of_cells
+from pcquery.concept.concept import Concept, warn_of_cells, with_binding
 from pcquery.concept.corrections import edited
 from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
 from pcquery.concept.records import Origin, Ranking, Report
@@ -54,6 +54,16 @@ class Views:
 
     def concept(self, name: str) -> Concept:
         return View.named(self.backend, name).concept()
+
+    def portable(self, name: str) -> Concept:
+        """Return a view's concept to hand out. Its names mean what they do wherever it is used."""
+        return with_binding(View.named(self.backend, name).concept(), None)
+
+    def table(self, name: str) -> str:
+        """Name the table or file that a view selects from, as this connection would."""
+        origin = self.concept(name).origin
+        found = self.tables.of(origin).locate(origin.table)
+        return found if isinstance(found, str) else self.backend.short(found.name)
 
     def previous(self, name: str) -> Concept:
         """Return the concept that an undo would bring back."""

@@ -56,7 +56,7 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     if not tolerance >= 0:
         raise InputError(f"{option('tolerance')} cannot be {tolerance!r}; give a share such as 0.5.")
     try:
-        source = views.tables.source(concept.origin.table)
+        source = views.tables.of(concept.origin).source(concept.origin.table)
     except PCQueryError as error:
         return _failed(concept, [Fault(kind="table", message=str(error))])
     if problems := _column_faults(source, concept):

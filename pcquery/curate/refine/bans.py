@@ -71,7 +71,7 @@ def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
     ):
         return Route(), name
     links = [link for link in bound.options.links if is_readable(link, bound.source)]
-    graph = LinkGraph(bound.source, given_links(links, bound.source), own_tables(bound.source.backend))
+    graph = LinkGraph(bound.source, given_links(links, bound.source), own_tables(bound.source))
     found = []
     for route in find_routes(graph, lambda link: True):
         names = path_names(route.path)

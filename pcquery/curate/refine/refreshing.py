@@ -12,6 +12,7 @@ from pcquery.concept.summary import matching_lines
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.labelling import labelled_rows, with_label
 from pcquery.data.examples.matching import declared_links, match_examples
+from pcquery.data.queries import qualified
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_rule
 from pcquery.errors import InputError, PCQueryError
@@ -81,10 +82,11 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
             "This concept does not know where its examples came from, as they were a list in memory or an "
             "earlier release learned it; learn it again from a table, a query or a file."
         )
+    tables = tables.of(origin)
     if source.form == "where":
-        rows = bound.population.satisfying(source.text, bound.options.today)[0].sample(
-            SAMPLED_EXAMPLES, bound.options.seed, origin.key
-        )
+        rows = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)[
+            0
+        ].sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key)
     else:
         given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)

@@ -11,7 +11,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from pcquery.data.backends.cache import OperationCache, Topic, cached
@@ -302,7 +301,7 @@ class Backend(ABC):
         return ()
 
     def foreign_keys(self, place: Name) -> list[Link]:
-        """List at least the foreign keys from and to the tables of a schema."""
+        """List at least the foreign keys from and to the tables of a schema, with full names."""
         return []
 
     def _declared_links(self, pairs: Iterable[tuple[object, Name, str, Name, str]]) -> list[Link]:
@@ -312,9 +311,8 @@ class Backend(ABC):
             child_key, parent_key = keys.setdefault((constraint, child, parent), ([], []))
             child_key.append(own)
             parent_key.append(other)
-        short = cache(self.short)
         return [
-            Link(short(child), tuple(child_key), short(parent), tuple(parent_key), "declared")
+            Link(join_name(child), tuple(child_key), join_name(parent), tuple(parent_key), "declared")
             for (_, child, parent), (child_key, parent_key) in keys.items()
         ]
 

@@ -40,6 +40,9 @@ class PostgresDialect(Dialect):
     def duration(self, value: timedelta) -> Node:
         return spaced("INTERVAL", string(f"{seconds(value)} seconds"))
 
+    def cell(self, column: Column, stored: Node) -> Node:
+        return cast(stored, "NUMERIC") if column.storage == "money" else super().cell(column, stored)
+
     def exact_text(self, column: Column, stored: Node) -> Node:
         text = stored if column.storage == "native" else cast(stored, "TEXT")
         return spaced(text, 'COLLATE "C"') if column.storage == "collated" else text

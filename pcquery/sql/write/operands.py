@@ -209,7 +209,7 @@ def _tags_in_text(expression: SplitText | TextPieces, row: SqlRow) -> SqlOperand
 def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
     column, stored = cell.column, cell.node
     value = dialect.cell(column, stored)
-    can_be_nan = column.type in dialect.nan_types and dialect.nan != "never"
+    can_be_nan = column.type in dialect.nan_types and dialect.nan != "never" and column.storage != "money"
     return SqlOperand(
         column.type,
         value,

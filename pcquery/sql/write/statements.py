@@ -33,26 +33,40 @@ def view_sql(
 
 
 def selection(
-    query: Query, relation: Node, dialect: Dialect, table_named: Callable[[str], Node] | None = None
+    query: Query,
+    relation: Node,
+    dialect: Dialect,
+    table_named: Callable[[str], Node] | None = None,
+    columns: Sequence[tuple[str, str]] = (),
 ) -> str:
-    """Write the SELECT for a query. `table_named` may give a linked table another name than the rule's."""
-    return selection_from(query, dialect.sql(relation), SqlRow(dialect, relation.name or None, table_named))
+    """Write the SELECT for a query. `table_named` may give a linked table another name than the rule's.
+
+    `columns` takes the place of `*`. It pairs each column of the table with the name that it is given.
+    """
+    row = SqlRow(dialect, relation.name or None, table_named)
+    return selection_from(query, dialect.sql(relation), row, columns)
 
 
-def selection_from(query: Query, relation: str, row: SqlRow) -> str:
+def selection_from(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]] = ()) -> str:
     """Write the SELECT for a query, from a relation that is already SQL text."""
     dialect = row.dialect
     where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
     if query.floor is not None:
         lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row)
         where += [f"{lead} (", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}"]
+    selected = ", ".join(dialect.sql(_shown_as(row, *names)) for names in columns) or "*"
     if query.score is None:
-        return "\n".join(["SELECT *", f"FROM {relation}", *where])
+        return "\n".join([f"SELECT {selected}", f"FROM {relation}", *where])
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))
     order = ", ".join([f"{name} DESC", *map(dialect.sql, tie_breakers(query.ties, row))])
     score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
-    lines = ["SELECT *,", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
+    lines = [f"SELECT {selected},", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
     return "\n".join([*lines, *dialect.limit_lines(query.top)])
+
+
+def _shown_as(row: SqlRow, stored: str, shown: str) -> Node:
+    column = row.dialect.reference(stored, row.owner)
+    return column if shown == stored else exp.Alias(this=column, alias=row.dialect.identifier(shown))
 
 
 def where_sql(rule: Rule, row: SqlRow) -> str:
