@@ -276,6 +276,7 @@ class Database:
         concept: Concept | str,
         replace: bool = False,
         *,
+        fresh: bool = False,
         table: str | None = None,
         reader_rights: bool = False,
         ranked: bool | None = None,
@@ -287,7 +288,9 @@ class Database:
         Args:
             name: The view's name.
             concept: A `Concept`, or a WHERE clause in DuckDB's SQL.
-            replace: Replace a view of this name that pcquery made. No other is ever replaced.
+            replace: Replace a view of this name that pcquery made. No other is ever replaced. Its bans,
+                its added and removed rows and its answers carry over.
+            fresh: Drop those instead.
             table: What the view selects from, where the concept was not learned on a table here.
             reader_rights: On PostgreSQL and MySQL, the view reads its table with the rights of whoever
                 queries it. It always does where the table has row-level security.

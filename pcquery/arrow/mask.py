@@ -99,11 +99,12 @@ def points(score: Score, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> np.n
 
 
 def selected(query: Query, rows: ArrowRows, linked: LinkedRows = UNLINKED) -> Cells:
-    """Tell whether each row passes the query's rule, and reaches its floor."""
+    """Tell whether each row passes the query's rule, and reaches its floor or was added."""
     passed = passing(query.rows, rows, linked)
     if query.floor is None:
         return passed
-    return pc.and_(passed, pa.array(points(query.floor.score, rows, linked) >= query.floor.least))
+    reaches = pa.array(points(query.floor.score, rows, linked) >= query.floor.least)
+    return pc.and_(passed, pc.or_(reaches, passing(query.added, rows, linked)) if query.added else reaches)
 
 
 class Tally:

@@ -17,6 +17,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from pcquery.concept.labels import Hashed
 from pcquery.concept.validity import DamageError
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -29,6 +30,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "date": (date, date.isoformat, date.fromisoformat),
     "time": (time, time.isoformat, time.fromisoformat),
     "microseconds": (timedelta, lambda span: str(span // _MICROSECOND), lambda n: int(n) * _MICROSECOND),
+    "hash": (Hashed, lambda cell: cell.digest, Hashed),
 }
 _TaggedValue = msgspec.defstruct("value", [(tag, str, "") for tag in _TAGGED], forbid_unknown_fields=True)
 _TaggedFloat = msgspec.defstruct("number", [("float", str)], forbid_unknown_fields=True)
@@ -40,7 +42,7 @@ def to_json_value(value: Any) -> Any:
         return value
     if isinstance(value, tuple | list):
         return [to_json_value(item) for item in value]
-    if is_dataclass(value):
+    if is_dataclass(value) and not isinstance(value, Hashed):
         members = {field.name: to_json_value(getattr(value, field.name)) for field in fields(value)}
         return {"kind": value.kind, **members} if hasattr(value, "kind") else members
     for tag, (kind, write, _) in _TAGGED.items():

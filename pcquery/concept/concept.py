@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from pcquery.atomic import write_text
 from pcquery.concept.document import MAX_DOCUMENT_BYTES, read_document, to_json
+from pcquery.concept.labels import BINDING, select
 from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
-from pcquery.concept.records import Binding, ConceptData, Origin
+from pcquery.concept.records import Binding, ConceptData
 from pcquery.concept.summary import notebook_html
 from pcquery.errors import InputError
 from pcquery.notices import warn
@@ -170,7 +171,7 @@ class Concept(ConceptData):
             >>> concept.save("slow.json")
         """
         write_text(Path(path), to_json(_with_source_path(self, lambda file: _relative(file, _folder(path)))))
-        warn_of_cells(self.origin)
+        warn_of_cells(self)
 
     def __str__(self) -> str:
         return describe(self.rule)
@@ -229,12 +230,17 @@ def _relative(file: str, folder: str) -> str:
         return file
 
 
-def warn_of_cells(origin: Origin) -> None:
-    """Warn that a concept which is being stored holds more of people's rows than their keys."""
-    if names := origin.stored_cells:
+def warn_of_cells(concept: ConceptData) -> None:
+    """Warn that the rule of a concept which is being stored names single rows by more than a key."""
+    origin, tested = concept.origin, {condition.feature for condition in concept.rule.conditions()}
+    spoken_of = (
+        label for label in select(origin.labels, BINDING) if label.how == "correction" or not label.belongs
+    )
+    held = {name for label in spoken_of if set(label.rows.columns) <= tested for name in label.rows.columns}
+    if names := sorted(held - set(origin.key)):
         warn(
-            f"The concept holds the examples' {listed([column_name(name) for name in names], 8)}, as no key "
-            "tells them apart; before you share it, learn it with a key, or exclude what is private."
+            f"The rule names single rows by their {listed([column_name(name) for name in names], 8)}, as no "
+            "key tells them apart; before you share it, learn it with a key, or exclude what is private."
         )
 
 

@@ -57,10 +57,20 @@ def _still_made(rule: Rule, corrections: Corrections) -> Corrections:
     return Corrections(added, kept(corrections.removed, never), corrections.bans.having(bans))
 
 
+def added_rows(concept: ConceptData) -> Rule | None:
+    """Return the rule that only the added rows pass, if there are any that the concept can name."""
+    added = concept.origin.corrections.added
+    keys = Rule(features=tuple(Feature.stored(column, "category") for column in concept.origin.identity))
+    known = keys & concept.rule
+    return known.having(tuple(_only_these(added))).bare() if added.values and can_name(known, added) else None
+
+
 def can_name(rule: Rule, rows: Rows) -> bool:
     """Say whether the rule has the features that name these rows, in their types."""
     types = {feature.name: feature.type for feature in rule.features}
-    cells = (cell for row in rows.values for cell in zip(rows.columns, row, strict=True))
+    cells: Iterator[tuple[str, Any]] = (
+        cell for row in rows.values for cell in zip(rows.columns, row, strict=True)
+    )
     return all(name in types and (value is None or fits(value, types[name])) for name, value in cells)
 
 
@@ -96,6 +106,10 @@ def leaving_out(rows: Rows) -> Iterator[Clause]:
 
 def _among(name: str, cells: set[Any]) -> OneOf:
     return OneOf(name, tuple(sorted(cells - {None})), missing=None in cells)
+
+
+def with_hashed_cells(concept: AnyConcept) -> AnyConcept:
+    return replace(concept, origin=replace(concept.origin, labels=concept.origin.hashed_labels))
 
 
 def checksum(clauses: Any) -> str:

@@ -1,13 +1,14 @@
 """A concept as versioned JSON. docs/concept-format.md describes it."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from pcquery.concept.codec import from_json_value, to_json_value
-from pcquery.concept.corrections import checksum, edited
+from pcquery.concept.corrections import checksum, edited, with_hashed_cells
 from pcquery.concept.labels import rows_of, select
 from pcquery.concept.migration import MIGRATIONS, mended
-from pcquery.concept.records import ConceptData
+from pcquery.concept.records import ConceptData, Matching
 from pcquery.concept.validity import DamageError, check_concept
 from pcquery.errors import DocumentError, InputError
 from pcquery.notices import warn
@@ -23,15 +24,33 @@ _VIEWS_OF_LABELS = ("examples", "negatives", "answers", "corrections")
 
 def to_document(concept: ConceptData) -> dict[str, Any]:
     words = describe(concept.rule).splitlines()
-    document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(concept)}
+    document = {"format": FORMAT, "version": VERSION, "words": words, **to_json_value(_private(concept))}
     document["origin"]["options"] = document["origin"]["options"] or {}
     if concept.origin.binding is None:
         del document["origin"]["binding"]
     return document | {"checksum": checksum(document["rule"]["clauses"])}
 
 
+def _private(concept: ConceptData) -> ConceptData:
+    """Hash the cells that are no key. Without a key, a list's unused entries are people's rows too."""
+
+    def blank(matching: Matching) -> Matching:
+        return replace(
+            matching, missed=("",) * len(matching.missed), ambiguous=("",) * len(matching.ambiguous)
+        )
+
+    if not concept.origin.key:
+        report, negatives = concept.report, concept.report.negative_matching
+        report = replace(
+            report, matching=blank(report.matching), negative_matching=negatives and blank(negatives)
+        )
+        concept = replace(concept, report=report)
+    return with_hashed_cells(concept)
+
+
 def with_views_of_labels(concept: ConceptData) -> dict[str, Any]:
     """Return the document with the examples, answers and so on also listed apart, for programs."""
+    concept = _private(concept)
     document, origin = to_document(concept), concept.origin
     document["origin"] |= {name: to_json_value(getattr(origin, name)) for name in _VIEWS_OF_LABELS}
     if origin.source:

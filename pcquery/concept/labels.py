@@ -5,9 +5,11 @@ new entry takes its rows out of the earlier entries that it overrules, so no rea
 The examples, the negatives, the answers, the corrections and the audits are all selections from this list.
 """
 
+import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from typing import Literal
 
 from pcquery.rules.columns import Value
@@ -24,12 +26,32 @@ TAUGHT: tuple[How, ...] = (*GIVEN, "answer")  # Learning reads these.
 BINDING: tuple[How, ...] = (*TAUGHT, "correction")  # The view follows these.
 
 
+@dataclass(frozen=True, order=True)
+class Hashed:
+    """A hash stands in for a cell that a stored concept must not show. The table gives the cell back."""
+
+    digest: str
+    is_absent: bool = field(default=False, compare=False)  # The table was searched, and has no such cell.
+
+    @classmethod
+    def of(cls, cell: Value) -> "Hashed":
+        """Hash a cell by its value, so that 5 and 5.0 agree, and so do the time zones of one instant."""
+        if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):
+            cell = format(Decimal(str(cell)).normalize(), "f")
+        elif isinstance(cell, datetime) and cell.tzinfo:
+            cell = cell.astimezone(UTC)
+        return cls(hashlib.blake2b(str(cell).encode(errors="replace"), digest_size=8).hexdigest())
+
+
+Cell = Value | Hashed | None
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some rows of a table, named by their key or, where that does not tell them apart, by some cells."""
 
     columns: tuple[str, ...] = ()
-    values: tuple[tuple[Value | None, ...], ...] = ()
+    values: tuple[tuple[Cell, ...], ...] = ()
 
     def in_order(self) -> "Rows":
         """Sort the rows, so that a document does not depend on the order in which they were given."""
@@ -44,6 +66,26 @@ class Rows:
     def filter(self, keeps: Iterable[bool]) -> "Rows":
         return Rows(self.columns, tuple(row for row, keep in zip(self.values, keeps, strict=True) if keep))
 
+    def hashed(self, but: Collection[str] = ()) -> "Rows":
+        """Put a hash in place of each cell, but for those of these columns."""
+        if set(self.columns) <= set(but):
+            return self
+        values = (
+            tuple(
+                cell if name in but or cell is None or isinstance(cell, Hashed) else Hashed.of(cell)
+                for name, cell in zip(self.columns, row, strict=True)
+            )
+            for row in self.values
+        )
+        return Rows(self.columns, tuple(values)).in_order()
+
+    def are_readable(self) -> list[bool]:
+        """Say for each row whether all its cells are known, and none only by its hash."""
+        return [Hashed not in map(type, row) for row in self.values]
+
+    def readable(self) -> "Rows":
+        return self.filter(self.are_readable())
+
 
 @dataclass(frozen=True)
 class Label:
@@ -54,6 +96,9 @@ class Label:
     rows: Rows
     # The day on which it was given. It is unknown for most labels of earlier formats.
     day: date | None = field(default=None, kw_only=True, compare=False)
+    # The instant, in UTC, by which the labels of two copies of a concept are put in order. A list has none,
+    # so that the same learning writes the same file.
+    time: str = field(default="", kw_only=True, compare=False)
     # The view that an audit drew the rows from. It is empty once they can no longer measure that view.
     fingerprint: str = field(default="", kw_only=True)
     # The last relearning did not find these further examples, which are kept for the day that they come back.
@@ -61,7 +106,8 @@ class Label:
 
     @classmethod
     def now(cls, how: How, belongs: bool, rows: Rows, fingerprint: str = "") -> "Label":
-        return cls(how, belongs, rows.in_order(), day=date.today(), fingerprint=fingerprint)
+        time = "" if how == "list" else datetime.now(UTC).isoformat(timespec="microseconds")
+        return cls(how, belongs, rows.in_order(), day=date.today(), time=time, fingerprint=fingerprint)
 
     def overrules(self, earlier: "Label") -> bool:
         """Say whether this label takes the place of an earlier one on the same row."""

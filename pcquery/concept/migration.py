@@ -13,6 +13,7 @@ from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.corrections import can_name, corrected, edited
 from pcquery.concept.labels import Answers, Label, Labels, Rows, without_empty
 from pcquery.concept.options import Options
+from pcquery.concept.precision import fingerprint, fingerprint_as_is
 from pcquery.concept.records import Audit, ConceptData, Corrections
 from pcquery.concept.validity import DamageError
 from pcquery.rules.columns import Column, Storage, Value, ValueType
@@ -166,12 +167,33 @@ MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_fo
 
 
 def mended(concept: ConceptData, version: int) -> ConceptData:
+    if version > 2:
+        return concept
+    concept = _with_new_fingerprint(_without_stale_figures(concept, version))
+    # Release 0.2 gave a top, or a narrowed view, the recall of its rule.
+    return replace(
+        concept, report=replace(concept.report.uncounted(concept.ranking), in_view=concept.report.in_view)
+    )
+
+
+def _with_new_fingerprint(concept: ConceptData) -> ConceptData:
+    """Keep an audit or a promise standing, though the cells that its fingerprint covered become hashes."""
+    old, new, promise = fingerprint_as_is(concept), fingerprint(concept), concept.promise
+    labels = (
+        replace(one, fingerprint=new) if one.fingerprint == old else one for one in concept.origin.labels
+    )
+    if promise and promise.fingerprint == old:
+        promise = replace(promise, fingerprint=new)
+    return replace(concept, origin=replace(concept.origin, labels=tuple(labels)), promise=promise)
+
+
+def _without_stale_figures(concept: ConceptData, version: int) -> ConceptData:
     """Drop the figures that release 0.1 kept after they had stopped being true."""
     if version == 1 and _contradicts_itself(concept):
         return edited(concept, concept.rule)
     report = concept.report
     # Its corrections lowered the coverage and left the recall. Release 0.2 saved such files again unmended.
-    if version <= 2 and report.recall is not None and report.recall * report.examples >= report.covered + 1:
+    if report.recall is not None and report.recall * report.examples >= report.covered + 1:
         return replace(concept, report=replace(report, recall=None, recall_interval=None))
     return concept
 

@@ -7,7 +7,7 @@ import math
 from typing import TypedDict
 
 from pcquery.concept.codec import to_json_value
-from pcquery.concept.corrections import checksum
+from pcquery.concept.corrections import checksum, with_hashed_cells
 from pcquery.concept.records import Audit, ConceptData, Promise
 from pcquery.rules.text import counted, percent, printable
 
@@ -37,7 +37,13 @@ class Sheet(TypedDict):
 
 
 def fingerprint(concept: ConceptData) -> str:
-    """Hash all that decides which rows the view has.
+    """Hash all that decides which rows the view has, as the concept's document holds it."""
+    is_needed = concept.ranking.top or concept.ranking.new_only
+    return fingerprint_as_is(with_hashed_cells(concept) if is_needed else concept)
+
+
+def fingerprint_as_is(concept: ConceptData) -> str:
+    """Hash all that decides which rows the view has, whether its labels hold cells or their hashes.
 
     Audits, promises and sheets that earlier releases stored hold this hash, so it must not change for them.
     """
@@ -54,8 +60,8 @@ def fingerprint(concept: ConceptData) -> str:
 
 def standing_audit(concept: ConceptData) -> Audit | None:
     """Return the audit, if it is of the view as it is now."""
-    audit = concept.audit
-    return audit if audit and audit.answers and audit.fingerprint == fingerprint(concept) else None
+    audit = concept.audit and concept.audit_of(fingerprint(concept))
+    return audit if audit and audit.answers else None
 
 
 def standing_promise(concept: ConceptData) -> Promise | None:

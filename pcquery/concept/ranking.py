@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from pcquery.concept.corrections import AnyConcept, leaving_out
-from pcquery.concept.labels import TAUGHT, Rows, rows_by_columns, select
+from pcquery.concept.corrections import AnyConcept, added_rows, leaving_out
+from pcquery.concept.labels import TAUGHT, Hashed, Rows, rows_by_columns, select
 from pcquery.concept.records import ConceptData, Ranking
 from pcquery.declarations import declare
 from pcquery.errors import InputError
@@ -40,7 +40,7 @@ class AskedRanking:
             ranking = replace(ranking, new_only=bool(self.new_only))
         if ranking == concept.ranking:
             return concept
-        return replace(concept, ranking=ranking, report=replace(concept.report, in_view=None))
+        return replace(concept, ranking=ranking, report=concept.report.uncounted(ranking))
 
 
 def score_of(concept: ConceptData) -> Score:
@@ -65,8 +65,10 @@ def query_of(concept: ConceptData) -> Query:
         for refused in rows_by_columns(select(origin.labels, TAUGHT, False)):
             rows &= _without(concept, _not_added(concept, refused))
     if ranking.new_only:
-        rows &= _without(concept, origin.examples) & _unpicked(concept)
-    return Query(rows, score, origin.identity if score else (), ranking.top, floor_of(concept))
+        rows &= _without(concept, _not_added(concept, origin.examples)) & _unpicked(concept)
+    added = added_rows(concept) if ranking.cuts_by_score else None
+    top = ranking.top and max(ranking.top, len(origin.corrections.added.values))
+    return Query(rows, score, origin.identity if score else (), top, floor_of(concept), added)
 
 
 def floor_of(concept: ConceptData) -> Floor | None:
@@ -76,7 +78,10 @@ def floor_of(concept: ConceptData) -> Floor | None:
 
 def row_test(concept: ConceptData) -> Query:
     """Return the part of the query that each row can be tested by alone, and so applies to other data too."""
-    return Query(concept.rule.having(concept.rule.clauses), floor=floor_of(concept))
+    floor = floor_of(concept)
+    return Query(
+        concept.rule.having(concept.rule.clauses), floor=floor, added=added_rows(concept) if floor else None
+    )
 
 
 def ranking_text(ranking: Ranking) -> str:
@@ -92,18 +97,24 @@ def ranking_text(ranking: Ranking) -> str:
     return "" if ranking == Ranking() else rows
 
 
-def _not_added(concept: ConceptData, negatives: Rows) -> Rows:
-    """Drop the refused rows that also stand as added, since a correction outranks them."""
+def _not_added(concept: ConceptData, rows: Rows) -> Rows:
+    """Drop the added rows from some that a view leaves out, since a correction outranks that."""
     added = concept.origin.corrections.added
-    if not (added.values and set(added.columns) <= set(negatives.columns)):
-        return negatives
-    keys = zip(negatives.values, negatives.only(added.columns).values, strict=True)
-    return replace(negatives, values=tuple(row for row, key in keys if key not in added.values))
+    shared = [name for name in added.columns if name in rows.columns]
+    if len(shared) < min(len(added.columns), len(rows.columns)) or not shared:
+        return rows
+    keys = set(added.only(shared).values)
+    return rows.filter(key not in keys for key in rows.only(shared).values)
 
 
 def _without(concept: ConceptData, rows: Rows) -> Rule:
     """Return a rule that all rows but these pass."""
-    if not rows.values:
+    if any(isinstance(cell, Hashed) and not cell.is_absent for row in rows.values for cell in row):
+        raise InputError(
+            "This concept holds only hashes of the rows that its view leaves out, as its table has no key; "
+            "take the SQL from a view of it, or learn it with a key."
+        )
+    if not (rows := rows.readable()).values:
         return Rule()
     known = {column.name: column for column in concept.origin.identity}
     if not set(rows.columns) <= known.keys():
@@ -129,7 +140,8 @@ def _unpicked(concept: ConceptData) -> Rule:
             f"The concept holds only a sample of its {matching.matched:,} examples, so it "
             "cannot leave them out; give them as a table, or by a plainer condition."
         )
-    return origin.unpicked or Rule()
+    added = added_rows(concept)
+    return either(origin.unpicked, added) if origin.unpicked and added else origin.unpicked or Rule()
 
 
 def _advice_to_relearn() -> str:

@@ -1,9 +1,9 @@
 """What a concept holds along with its rule: what was measured, and what relearning needs."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Literal
 
-from pcquery.concept.labels import GIVEN, TAUGHT, Answers, Label, Rows, rows_of, select
+from pcquery.concept.labels import GIVEN, Answers, Label, Labels, Rows, rows_of, select
 from pcquery.concept.options import Options
 from pcquery.rules.columns import Column
 from pcquery.rules.links import Link
@@ -24,8 +24,9 @@ class Matching:
 
     given: int = 0
     matched: int = 0
-    missed: tuple[str, ...] = ()
-    ambiguous: tuple[str, ...] = ()
+    # The document of a table without a key leaves the text of these entries empty.
+    missed: tuple[str, ...] = field(default=(), compare=False)
+    ambiguous: tuple[str, ...] = field(default=(), compare=False)
     _: KW_ONLY
     on: tuple[str, ...] = field(default=(), compare=False)  # It was matched on these columns.
     heading: str = field(default="", compare=False)  # The list had another name for that column.
@@ -33,7 +34,7 @@ class Matching:
 
     def faults(self) -> list[tuple[str, list[str]]]:
         """Return each kind of entry that was not used, with those entries as a message quotes them."""
-        entries = [repr(entry) for entry in (*self.missed, *self.ambiguous)]
+        entries = [repr(entry) if entry else "an entry" for entry in (*self.missed, *self.ambiguous)]
         if len(self.lines) == len(entries):
             entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
         kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
@@ -70,12 +71,15 @@ class Report:
     rows: int = 0
     selected: int = 0
     in_view: int | None = None
+    by_key: int = 0
     examples: int = 0
     groups: int | None = None
     grouped_by: tuple[str, ...] = ()
     covered: int = 0
     recall: float | None = None
     recall_interval: tuple[float, float] | None = None
+    rule_recall: float | None = None
+    rule_recall_interval: tuple[float, float] | None = None
     fidelity: float | None = None
     beyond_chance: bool = True
     alternatives: tuple[Alternative, ...] = ()
@@ -95,8 +99,22 @@ class Report:
 
     @property
     def lift(self) -> float | None:
-        """Return how many times likelier the rule is to select a held-out example than a random row."""
-        return self.recall / self.share if self.recall is not None and self.selected else None
+        """Return how many times likelier the view is to select a held-out example than a random row."""
+        selected = self.selected if self.rule_recall is None else self.in_view
+        return self.recall * self.rows / selected if self.recall is not None and selected else None
+
+    def uncounted(self, ranking: "Ranking") -> "Report":
+        """Drop the figures of a view's rows. Where the score cuts those, the rule's recall is set aside."""
+        recall, interval = self.recall, self.recall_interval
+        if self.rule_recall is not None:
+            recall, interval = self.rule_recall, self.rule_recall_interval
+        bare = replace(
+            self, in_view=None, by_key=0, recall=None, recall_interval=None,
+            rule_recall=None, rule_recall_interval=None,
+        )  # fmt: skip
+        if ranking.cuts_by_score:
+            return replace(bare, rule_recall=recall, rule_recall_interval=interval)
+        return replace(bare, recall=recall, recall_interval=interval)
 
 
 @dataclass(frozen=True)
@@ -147,6 +165,26 @@ class Origin:
     source: ExampleSource | None = field(default=None, compare=False)
     binding: Binding | None = field(default=None, compare=False, repr=False)  # Only a view's concept has one.
 
+    def __eq__(self, other: object) -> bool:
+        """Compare two origins as they would be stored, so that one which was read back is still equal."""
+        if not isinstance(other, Origin):
+            return NotImplemented
+        names = [one.name for one in fields(self) if one.compare and one.name != "labels"]
+        return all(getattr(self, name) == getattr(other, name) for name in names) and (
+            self.labels == other.labels or self.hashed_labels == other.hashed_labels
+        )
+
+    @property
+    def hashed_labels(self) -> Labels:
+        """Return the labels as they are stored, with a hash in place of each cell that is no key.
+
+        A correction keeps its cells, since the rule shows them anyway.
+        """
+        return tuple(
+            label if label.how == "correction" else replace(label, rows=label.rows.hashed(but=self.key))
+            for label in self.labels
+        )
+
     @property
     def examples(self) -> Rows:
         return rows_of(select(self.labels, GIVEN, True))
@@ -165,12 +203,6 @@ class Origin:
         rows = Answers.among(select(self.labels, ["correction"]))
         return Corrections(rows.yes, rows.no, self.bans)
 
-    @property
-    def stored_cells(self) -> tuple[str, ...]:
-        """Return the columns besides the key whose cells are kept, to name the rows that learning reads."""
-        held = (name for label in select(self.labels, TAUGHT) for name in label.rows.columns)
-        return tuple(name for name in dict.fromkeys(held) if name not in self.key)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking:
@@ -183,7 +215,11 @@ class Ranking:
 
     @property
     def changes_rows(self) -> bool:
-        return self.top is not None or self.new_only or self.least_score is not None
+        return self.cuts_by_score or self.new_only
+
+    @property
+    def cuts_by_score(self) -> bool:
+        return self.top is not None or self.least_score is not None
 
     @property
     def needs_score(self) -> bool:
@@ -225,13 +261,16 @@ class ConceptData:
     @property
     def audit(self) -> Audit | None:
         """Return the latest audit's answers, with the earlier ones that the rule has not learned from."""
-        if not (labels := select(self.origin.labels, ["audit"])):
-            return None
-        latest = labels[-1]
-        current = tuple(label for label in labels if label.fingerprint == latest.fingerprint != "")
+        labels = select(self.origin.labels, ["audit"])
+        return self.audit_of(labels[-1].fingerprint) if labels else None
+
+    def audit_of(self, fingerprint: str) -> Audit:
+        """Return the answers about the view that had this fingerprint, and apart from them the others."""
+        labels = select(self.origin.labels, ["audit"])
+        current = tuple(label for label in labels if label.fingerprint == fingerprint != "")
         return Audit(
-            fingerprint=latest.fingerprint,
-            date=latest.day.isoformat() if current and latest.day else "",
+            fingerprint=fingerprint,
+            date=current[-1].day.isoformat() if current and current[-1].day else "",
             answers=Answers.among(current),
             earlier=Answers.among(tuple(label for label in labels if label not in current)),
         )

@@ -7,7 +7,7 @@ from html import escape
 
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
-from pcquery.concept.records import IN_PREDICATE, ConceptData, Matching, Report
+from pcquery.concept.records import IN_PREDICATE, ConceptData, Corrections, Matching, Report
 from pcquery.notices import current_reader, option
 from pcquery.rules.entropy import aggregated_entropy
 from pcquery.rules.text import column_name, counted, listed, percent, printable
@@ -28,15 +28,20 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         found.append(
             ("Selects", f"{report.selected:,} of {counted(report.rows, 'row')} ({percent(report.share)})")
         )
+    if report.examples:
+        found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))
     if view := ranking_text(concept.ranking):
         found.append(
             ("View", view + ("" if report.in_view is None else f": {counted(report.in_view, 'row')}"))
         )
+    if report.by_key:
+        were = "was" if report.by_key == 1 else "were"
+        found.append(("", f"{report.by_key:,} of them tie with rows left out, and {were} taken by key alone"))
     found += [("Precision", text) for text in precision_lines(concept)]
-    if report.examples:
-        found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))
     if report.recall is not None and has_recall(report):
-        found += [("Recall", f"about {percent(report.recall)}{_interval(report)}"), ("", FAIR_DRAW)]
+        whose = " for the view's rows" if concept.ranking.cuts_by_score else ""
+        whose += ", not counting the examples" if concept.ranking.new_only else ""
+        found += [("Recall", f"about {percent(report.recall)}{_interval(report)}{whose}"), ("", FAIR_DRAW)]
         if report.lift is not None:
             found.append(("Lift", f"{report.lift:,.1f} times as likely to select an example as a random row"))
     return found
@@ -82,13 +87,20 @@ def groups_text(report: Report) -> str:
 
 def provenance(concept: ConceptData) -> list[tuple[str, str]]:
     """Return lines on how the examples matched, what was corrected, and which columns were left out."""
-    report, corrections = concept.report, concept.origin.corrections
-    found = []
+    report, found = concept.report, []
     for label, matching in ("Examples", report.matching), ("Negatives", report.negative_matching):
         if matching and matching.given:
             found += matching_lines(label, matching)
     if answers := concept.origin.answers:
         found.append(("Answers", f"{len(answers.yes.values):,} yes and {len(answers.no.values):,} no"))
+    if changes := corrections_text(concept.origin.corrections):
+        found.append(("Corrections", changes))
+    if concept.origin.edited:
+        found.append(("Edited", "by hand, so the figures of learning no longer apply"))
+    return [*found, *_link_lines(concept), *_by_reason("Left out", report.left_out), *_unread_lines(report)]
+
+
+def corrections_text(corrections: Corrections) -> str:
     changes = [
         f"{counted(len(rows.values), 'row')} {what}"
         for what, rows in (("added", corrections.added), ("removed", corrections.removed))
@@ -96,11 +108,7 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
     ]
     if corrections.bans.clauses:
         changes.append(f"a ban on {listed([ban.expression.wording for ban in corrections.bans.features])}")
-    if changes:
-        found.append(("Corrections", ", ".join(changes)))
-    if concept.origin.edited:
-        found.append(("Edited", "by hand, so the figures of learning no longer apply"))
-    return [*found, *_link_lines(concept), *_by_reason("Left out", report.left_out), *_unread_lines(report)]
+    return ", ".join(changes)
 
 
 def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -45,7 +45,8 @@ def check_concept(concept: ConceptData) -> None:
         raise DamageError("its least score, or the precision that it promises, is out of range")
     if any(len(row) != len(label.rows.columns) for label in origin.labels for row in label.rows.values):
         raise DamageError("a remembered row does not fit its columns")
-    shares = [report.recall, report.fidelity, *(report.recall_interval or ())]
+    shares = [report.recall, report.rule_recall, report.fidelity]
+    shares += [*(report.recall_interval or ()), *(report.rule_recall_interval or ())]
     shares += [share for other in report.alternatives for share in (other.share, other.recall)]
     counts = (report.rows, report.selected, report.examples, report.covered)
     if any(s is not None and not 0 <= s <= 1 for s in shares) or any(not 0 <= n < 2**63 for n in counts):

@@ -16,11 +16,12 @@ from pcquery.arrow.arrays import Cells, column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import check_schema, passing, selected
 from pcquery.concept.concept import Concept
-from pcquery.concept.labels import Rows
+from pcquery.concept.labels import Hashed, Rows
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
 from pcquery.curate.results import Row
 from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
 from pcquery.data.fetching import linked_rows, members, passing_in, score_in
@@ -54,7 +55,8 @@ class BoundConcept:
     @classmethod
     def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
         """Bind a concept to the table that it was learned on."""
-        return cls(table_of(tables, concept), concept)
+        source = table_of(tables, concept)
+        return cls(source, with_cells_found(concept, source))
 
     @property
     def rule(self) -> Rule:
@@ -138,23 +140,26 @@ class BoundConcept:
 
     def recall(self, rows: Rows) -> pa.Table:
         """Fetch the remembered rows that the table still holds."""
-        named = self.by_fewest_columns(rows)
+        named = self.by_fewest_columns(rows).readable()
         return match_examples(self.source, named).rows if named.columns else self.nothing
 
     def lost(self, rows: Rows) -> tuple[str, ...]:
         """Name the remembered rows that the table no longer holds, as a person would know them."""
         named = self.by_fewest_columns(rows)
         if not named.columns:
-            return tuple(str(row[0]) for row in rows.values)
-        return match_examples(self.source, named).matching.missed
+            return tuple("a row" if isinstance(row[0], Hashed) else str(row[0]) for row in rows.values)
+        unknown = ("a row",) * named.are_readable().count(False)
+        return (*match_examples(self.source, named.readable()).matching.missed, *unknown)
 
     def finds_in(self, remembered: Rows, rows: pa.Table) -> list[bool]:
         """Say for each remembered row whether it is one of these rows of the table."""
         named = self.by_fewest_columns(remembered)
-        if not (named.columns and named.values):
+        found, readable = np.array(named.are_readable(), bool), named.readable()
+        if not (readable.columns and readable.values):
             return [False] * len(remembered.values)
-        own, theirs = np.split(row_labels(typed_cells(self.source, named), rows), [len(named.values)])
-        return np.isin(own, theirs).tolist()
+        own, theirs = np.split(row_labels(typed_cells(self.source, readable), rows), [len(readable.values)])
+        found[found] = np.isin(own, theirs)
+        return found.tolist()
 
     def remember(self, rows: pa.Table) -> Rows:
         """Name rows of the table by the key, and by as few other cells as will do."""

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.labels import Rows, with_rows
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.profile.column_names import column_signature, renamings
 from pcquery.data.source import Source
 from pcquery.notices import warn
@@ -17,6 +18,11 @@ from pcquery.sql.read.trees import read_expression, read_predicate
 
 
 def followed(concept: Concept, source: Source) -> Concept:
+    """Follow the table's renamed columns, and find the cells of which the concept holds only hashes."""
+    return with_cells_found(_with_new_names(concept, source), source)
+
+
+def _with_new_names(concept: Concept, source: Source) -> Concept:
     """Rename the columns of a concept as the table has renamed them, with a warning for each."""
     origin = concept.origin
     if not (names := renamings(origin.columns, source.schema)):

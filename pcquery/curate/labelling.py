@@ -61,8 +61,10 @@ def with_label(
     named = (
         _named_for_correction(bound, origin, belongs, rows) if how == "correction" else bound.remember(rows)
     )
+    if not origin.key and origin.options is None and named.columns == bound.key:
+        origin = replace(origin, key=bound.key)  # A rule that was written by hand had no need of one so far.
     label = Label.now(how, belongs, named, fingerprint)
-    return _with_labels(bound, origin, append(origin.labels, label, lambda old: bound.finds_in(old, rows)))
+    return with_labels(bound, origin, append(origin.labels, label, lambda old: bound.finds_in(old, rows)))
 
 
 def with_answers(bound: BoundConcept, origin: Origin, judged: Judged) -> Origin:
@@ -109,10 +111,10 @@ def with_earlier_labels(bound: BoundConcept, learned: Origin, earlier: Labels) -
             yield from (replace(label, rows=rows, set_aside=True) for rows in (unused, absent))
 
     labels = (new for label in earlier for new in (renamed(label) if label.how in TAUGHT else [label]))
-    return _with_labels(bound, learned, without_empty(labels))
+    return with_labels(bound, learned, without_empty(labels))
 
 
-def _with_labels(bound: BoundConcept, origin: Origin, labels: Labels) -> Origin:
+def with_labels(bound: BoundConcept, origin: Origin, labels: Labels) -> Origin:
     """Store the labels, and the type of each column by which SQL may have to leave their rows out."""
     named = {name for label in select(labels, TAUGHT, False) for name in label.rows.columns}
     missing = (named & set(bound.source.schema.names)) - {column.name for column in origin.identity}

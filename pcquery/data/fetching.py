@@ -20,8 +20,8 @@ from pcquery.errors import InputError
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
-from pcquery.sql.nodes import Node, compare, number, select, spaced, word
-from pcquery.sql.write.statements import score_sql, tie_breakers
+from pcquery.sql.nodes import Node, call, grouped, select, spaced, word
+from pcquery.sql.write.statements import added_first, floor_tests, score_sql, tie_breakers
 
 _FEW_KEYS = 2000  # with more, it is worth asking whether they cover most of the table anyway
 _MAX_LISTED_KEYS = 60_000  # a statement lists no more; past that, a subquery finds them again
@@ -110,8 +110,8 @@ def check_scoreless(names: list[str]) -> None:
 
 def eligible(source: Source, query: Query) -> Source:
     """Keep the rows that pass the query's rule and reach its floor, before any top is taken."""
-    rows, floor = source.within(query.rows), query.floor
-    return rows.where(compare(score_in(source, floor.score), ">=", number(floor.least))) if floor else rows
+    rows = source.within(query.rows)
+    return rows.where(floor_tests(query.changed(source.fit), source.row)[0]) if query.floor else rows
 
 
 def members(source: Source, query: Query) -> Source:
@@ -119,7 +119,8 @@ def members(source: Source, query: Query) -> Source:
     rows = eligible(source, query)
     if query.score is None or query.top is None:
         return rows
-    order = [spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
+    first = added_first(query.changed(source.fit), source.row)
+    order = [*first, spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
     columns = list(map(source.backend.dialect.reference, source.stored))  # MySQL's * omits invisible ones.
     best = rows.query(columns, query.top, order)
     alias = exp.TableAlias(this=source.backend.dialect.identifier(source.relation.alias_or_name or "best"))
@@ -129,6 +130,14 @@ def members(source: Source, query: Query) -> Source:
 def count_members(source: Source, query: Query) -> int:
     count = eligible(source, query).count()
     return min(count, query.top or count)
+
+
+def score_counts(source: Source, score: Score) -> list[tuple[int, int]]:
+    """Return each score that the source's rows have, from the best down, with its number of rows."""
+    scored = source.query([spaced(score_in(source, score), "AS", word(NUMBER))])
+    query = select([word(NUMBER), call("COUNT", exp.Star())], spaced(grouped(scored), "AS scored"))
+    query.set("group", exp.Group(expressions=[word(NUMBER)]))
+    return sorted(((int(points), int(rows)) for points, rows in source.backend.rows(query)), reverse=True)
 
 
 def by_score(source: Source, query: Query, limit: int, worst: bool = False) -> tuple[pa.Table, np.ndarray]:

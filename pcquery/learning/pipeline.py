@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from pcquery.concept.applying import filtered, mask
 from pcquery.concept.concept import Concept
+from pcquery.concept.corrections import leaving_out
 from pcquery.concept.labels import Label, Labels, Rows, without_empty
 from pcquery.concept.options import Options
 from pcquery.concept.precision import recall_interval
@@ -34,7 +35,6 @@ from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import TrainingData, load_training_data
 from pcquery.notices import option, progress, warn
-from pcquery.rules.conditions import NoneOf
 from pcquery.rules.rule import Rule
 from pcquery.rules.simplify import close, simplify
 from pcquery.rules.text import counted, folded
@@ -217,14 +217,7 @@ def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
     if not rows.values:
         return rule
     keys = tuple(feature_for(schema.field(name)) for name in rows.columns)
-    clauses = tuple(
-        tuple(
-            NoneOf(name, (), False) if value is None else NoneOf(name, (value,), True)
-            for name, value in zip(rows.columns, row, strict=True)
-        )
-        for row in rows.values
-    )
-    return Rule(features=keys) & rule & Rule(simplify(Rule(clauses, keys)).clauses)
+    return Rule(features=keys) & rule & Rule(simplify(Rule(tuple(leaving_out(rows)), keys)).clauses)
 
 
 @dataclass(frozen=True)

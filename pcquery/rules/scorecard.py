@@ -158,6 +158,7 @@ class Query:
     ties: tuple[Column, ...] = ()  # the columns that order rows of equal score
     top: int | None = None
     floor: Floor | None = None
+    added: Rule | None = None  # These rows need not reach the floor, and take the first places of a top.
 
     @classmethod
     def of(cls, given: "Query | Rule") -> "Query":
@@ -167,13 +168,15 @@ class Query:
     def needs(self) -> Rule:
         """Return a rule that tests everything the query reads. Use its features; do not select by it."""
         rows = self.rows & self.floor.score.needs if self.floor else self.rows
+        rows = rows & self.added if self.added else rows
         return rows & self.score.needs & self._ties if self.score else rows
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Query":
         """Apply a change to every rule in the query, as when it is fitted to a table."""
         score = self.score and self.score.changed(change)
         floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
-        return replace(self, rows=change(self.rows), score=score, floor=floor, ties=change(self._ties).inputs)
+        added, ties = self.added and change(self.added), change(self._ties).inputs
+        return replace(self, rows=change(self.rows), score=score, floor=floor, ties=ties, added=added)
 
     def pinned(self, day: date | None) -> "Query":
         """Count every age that follows the calendar from `day` instead."""

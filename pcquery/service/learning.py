@@ -9,8 +9,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from pcquery.concept.concept import Concept
+from pcquery.concept.concept import Concept, load
 from pcquery.concept.records import ExampleSource
+from pcquery.curate.refine.carrying import carried_over, has_corrections
 from pcquery.data.examples.matching import declared_links
 from pcquery.data.memory import open_source
 from pcquery.data.queries import read_query, tables_of
@@ -19,11 +20,13 @@ from pcquery.data.tables import Tables
 from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.segments import learn_each, overlaps
-from pcquery.notices import operation, option, warn
+from pcquery.notices import option
+from pcquery.service.creating import create_view
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest, PassedTable
 from pcquery.service.workspace import Workspace
 from pcquery.sql.names import split_name
 from pcquery.sql.nodes import Node
+from pcquery.views.figures import with_view_figures
 
 
 class ChanceError(InputError):
@@ -57,14 +60,14 @@ def learn(workspace: Workspace | None, request: LearnRequest) -> Concept:
     with _opened(workspace, request) as (source, request):
         if workspace and request.view is not None:
             workspace.views.check_free(request.view, request.view_options.replace)
-        concept = request.view_options.ranking.applied(learn_from(source, request.examples, request.options))
+        concept = _ranked(learn_from(source, request.examples, request.options), source, request)
         if request.output:
-            concept.save(request.output)
+            concept = _saved(concept, request.output, source, request)
         if workspace is None or request.view is None:
             return concept
         if not (concept.report.beyond_chance or request.force):
             raise ChanceError(concept)
-        return _create_view(workspace, request.view, concept, request)
+        return create_view(workspace.views, request.view, concept, request.view_options)
 
 
 def learn_segments(
@@ -75,7 +78,8 @@ def learn_segments(
         outcomes = dict(learn_each(source, request.examples, request.by, request.options))
         slugs = _slugs(outcomes) if request.view or request.output else dict.fromkeys(outcomes, "")
         segments = [
-            _keep_segment(workspace, request, name, slugs[name], found) for name, found in outcomes.items()
+            _keep_segment(workspace, source, request, name, slugs[name], found)
+            for name, found in outcomes.items()
         ]
         if not count_overlaps:
             return segments
@@ -138,19 +142,30 @@ def _picked_by(query: Node, source: Source) -> list[str]:
     return [name for name in source.schema.names if name.casefold() in tested]
 
 
-def _create_view(workspace: Workspace, name: str, concept: Concept, request: LearnRequest) -> Concept:
+def _ranked(concept: Concept, source: Source, request: LearnRequest) -> Concept:
+    """Rank a concept as the request says. A view counts its own rows, so this does only if none is made."""
+    concept = request.view_options.ranking.applied(concept)
+    return with_view_figures(concept, source) if request.output or request.view is None else concept
+
+
+def _saved(concept: Concept, path: str, source: Source, request: LearnRequest) -> Concept:
+    """Write a concept file. It takes over the corrections and answers of the one that it replaces."""
+    earlier = None
     with suppress(PCQueryError):
-        earlier = workspace.views.concept(name).origin
-        if earlier.uncorrected is not None or earlier.edited:
-            warn(
-                f"Replacing {name!r} drops its corrections; "
-                f"{operation('refine', undo=True)} brings them back."
-            )
-    return workspace.views.create(name, concept, request.view_options)
+        earlier = None if request.view_options.fresh else load(path)
+    if earlier is not None and has_corrections(earlier):
+        concept = with_view_figures(carried_over(earlier, path, concept, source), source)
+    concept.save(path)
+    return concept
 
 
 def _keep_segment(
-    workspace: Workspace, request: LearnRequest, name: Any, slug: str, outcome: Concept | PCQueryError
+    workspace: Workspace,
+    source: Source,
+    request: LearnRequest,
+    name: Any,
+    slug: str,
+    outcome: Concept | PCQueryError,
 ) -> Segment:
     if isinstance(outcome, PCQueryError):
         return Segment(name, error=outcome)
@@ -158,18 +173,18 @@ def _keep_segment(
         return Segment(
             name, error=InputError(f"Its best rule is no better than chance; {_advice_to_force()}.")
         )
-    segment = Segment(name, concept := request.view_options.ranking.applied(outcome))
+    segment = Segment(name, outcome)
     try:
+        segment = Segment(name, concept := _ranked(outcome, source, request))
         if request.view:
             view = request.view.replace(SEGMENT_MARK, slug)
-            concept = _create_view(workspace, view, concept, request)
+            concept = create_view(workspace.views, view, concept, request.view_options)
             segment = replace(segment, concept=concept, view=view)
         if request.output:
             output = request.output.replace(SEGMENT_MARK, slug)
             with suppress(OSError):  # Saving then says what is wrong.
                 os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
-            concept.save(output)
-            segment = replace(segment, output=output)
+            segment = replace(segment, concept=_saved(concept, output, source, request), output=output)
     except PCQueryError as error:
         return replace(segment, error=error)
     return segment

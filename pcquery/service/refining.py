@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.labels import GIVEN, Label, select
-from pcquery.concept.precision import Precision, Sheet, precision_of
+from pcquery.concept.precision import Precision, Sheet, fingerprint, precision_of
 from pcquery.concept.records import Origin
 from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
@@ -24,11 +24,13 @@ from pcquery.curate.precision.audit import judged_in_sheet, start_audit, with_au
 from pcquery.curate.precision.promise import start_narrowing
 from pcquery.curate.references import sheet_rows
 from pcquery.curate.refine.bans import with_bans
+from pcquery.curate.refine.carrying import with_later_answers
 from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.refine.refreshing import matched_rows, refreshed, warn_if_source_changed
 from pcquery.curate.refine.teaching import relearned, start_asking
 from pcquery.curate.results import Change
 from pcquery.curate.session import Session
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError
@@ -51,7 +53,7 @@ def refine(workspace: Workspace, place: Place, request: RefineRequest) -> Sessio
     if not request.dry_run:
         place.check_writable()
     source = table_of(workspace.tables, before)
-    current = followed(before, source)
+    current = followed(before := with_cells_found(before, source), source)
 
     def keep(refined: Refined) -> Change:
         after, insists = refined.concept, request.undo or request.dry_run or request.force
@@ -71,7 +73,8 @@ def refine(workspace: Workspace, place: Place, request: RefineRequest) -> Sessio
 
     session: Session[Refined]
     if request.undo:
-        session = Session.finished(Refined(followed(place.previous(), source)))
+        previous = with_later_answers(followed(place.previous(), source), current, source)
+        session = Session.finished(Refined(previous))
     elif request.precision is not None:
         session = start_narrowing(
             BoundConcept(source, current), place.name, request.precision, request.questions
@@ -95,8 +98,7 @@ def audit(workspace: Workspace, place: Place, request: AuditRequest) -> Session[
         audited = with_audit(bound, judged)
         if not isinstance(place, Unstored):
             place.annotate(audited, bound.concept)
-        assert audited.audit is not None
-        return precision_of(audited.audit)
+        return precision_of(audited.audit_of(fingerprint(audited)))
 
     if request.answers is None:
         session = start_audit(bound, place.name, request.questions)
@@ -184,7 +186,7 @@ def _decisions(concept: Concept) -> tuple[Any, ...]:
 
     words = Counter(
         (job(label), label.belongs, label.fingerprint, label.rows.columns, row)
-        for label in origin.labels
+        for label in origin.hashed_labels
         for row in label.rows.values
     )
     return (

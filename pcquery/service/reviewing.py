@@ -1,6 +1,7 @@
 """The flows that look at a concept, or hand it on, and change nothing in the database."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from pcquery.atomic import check_writable, write_text
@@ -10,9 +11,12 @@ from pcquery.curate.inspect import change
 from pcquery.curate.inspect import check as checking
 from pcquery.curate.inspect import evaluate as evaluating
 from pcquery.curate.inspect import explain as explaining
+from pcquery.curate.refine.carrying import carried_over, has_corrections
 from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, RowExplanation
-from pcquery.notices import warn
+from pcquery.errors import InputError
+from pcquery.notices import listening, warn
 from pcquery.rules.rule import Rule
+from pcquery.service.creating import concept_if_any
 from pcquery.service.requests import ExportRequest, PathName
 from pcquery.service.workspace import InView, Place, Workspace, one_operation
 
@@ -44,10 +48,19 @@ def check(workspace: Workspace, place: Place, view: str | None, tolerance: float
 
     def view_fault() -> str | None:
         if view is not None:
-            return views.foreign_fault(view, concept)
+            return views.foreign_fault(view, _as_its_view_has_it(workspace, concept, view))
         return views.fault(place.name) if isinstance(place, InView) else None
 
     return checking.check(views, concept, view_fault, tolerance)
+
+
+def _as_its_view_has_it(workspace: Workspace, concept: Concept, view: str) -> Concept:
+    """Add to a concept the corrections that were made on the view alone, if pcquery made that view."""
+    bound, own = workspace.bind(concept), concept_if_any(workspace.views, view)
+    with suppress(InputError), listening():
+        if own is not None and has_corrections(own):
+            return carried_over(own, view, bound.concept, bound.source)
+    return bound.concept
 
 
 @one_operation

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pcquery.atomic import check_writable
-from pcquery.concept.concept import Concept, load
+from pcquery.concept.concept import Concept, load, with_binding
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
@@ -78,13 +78,13 @@ class Workspace:
 
     @one_operation
     def create_view(self, name: str, concept: Concept | str, options: ViewOptions) -> Concept:
-        if isinstance(concept, str):
-            return self.views.create_from_sql(name, concept, options)
-        if not isinstance(concept, Concept):
+        from pcquery.service.creating import create_view
+
+        if not isinstance(concept, Concept | str):
             raise InputError(f"A {type(concept).__name__} is not a concept; pass one, or a WHERE clause.")
-        if not concept.report.beyond_chance:
+        if isinstance(concept, Concept) and not concept.report.beyond_chance:
             warn("This rule was no better than chance when it was learned.")
-        return self.views.create(name, concept, options)
+        return create_view(self.views, name, concept, options)
 
     @one_operation
     def concept(self, name: str) -> Concept:
@@ -100,7 +100,7 @@ class Workspace:
         found: dict[str, Concept | None] = dict.fromkeys(self.views.names())
         for name in found:
             try:
-                found[name] = self.views.portable(name)
+                found[name] = with_binding(self.views.stored(name), None)
             except DocumentError as error:
                 warn(str(error))
         return found

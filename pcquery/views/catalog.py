@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pcquery.concept.concept import Concept, warn_of_cells, with_binding
-from pcquery.concept.corrections import edited
-from pcquery.concept.ranking import AskedRanking, query_of, ranking_text, score_of
-from pcquery.concept.records import Origin, Ranking, Report
+from pcquery.concept.concept import Concept, with_binding
+from pcquery.concept.ranking import AskedRanking, query_of, score_of
 from pcquery.data.backends.base import Forbidden, Relation, ViewQuery
 from pcquery.data.tables import Tables
 from pcquery.declarations import declare, part
 from pcquery.errors import DatabaseError, InputError, PCQueryError
-from pcquery.notices import operation, option, progress, warn
-from pcquery.rules.rule import Rule
+from pcquery.notices import operation, option, progress
 from pcquery.rules.wording import describe
 from pcquery.sql.names import Name
 from pcquery.views.store import StoreForbidden, stores_of
@@ -31,6 +28,7 @@ class ViewOptions:
 
     ranking: AskedRanking = part(AskedRanking)
     replace: bool = declare("flag", "Replace a view that pcquery made earlier.", default=False)
+    fresh: bool = declare("flag", "Drop the corrections and answers of what is replaced.", default=False)
     reader_rights: bool = declare(
         "flag", "On a server, the view runs with its reader's rights, not yours.", default=False
     )
@@ -53,15 +51,19 @@ class Views:
         return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())
 
     def concept(self, name: str) -> Concept:
+        return self._with_cells(self.stored(name))
+
+    def stored(self, name: str) -> Concept:
+        """Return the concept as its document has it, which takes no look at its table."""
         return View.named(self.backend, name).concept()
 
     def portable(self, name: str) -> Concept:
         """Return a view's concept to hand out. Its names mean what they do wherever it is used."""
-        return with_binding(View.named(self.backend, name).concept(), None)
+        return with_binding(self.concept(name), None)
 
     def table(self, name: str) -> str:
         """Name the table or file that a view selects from, as this connection would."""
-        origin = self.concept(name).origin
+        origin = self.stored(name).origin
         found = self.tables.of(origin).locate(origin.table)
         return found if isinstance(found, str) else self.backend.short(found.name)
 
@@ -70,7 +72,17 @@ class Views:
         view = View.named(self.backend, name)
         if not (earlier := view.known().earlier()):
             raise InputError(f"{name!r} has no earlier version, so there is nothing to undo.")
-        return view.concept(earlier[0])
+        return self._with_cells(view.concept(earlier[0]))
+
+    def _with_cells(self, concept: Concept) -> Concept:
+        """Find the cells of which the document holds only hashes, if the table is still there."""
+        if all(all(label.rows.are_readable()) for label in concept.origin.labels):
+            return concept
+        from pcquery.data.examples.hashes import with_cells_found
+
+        with suppress(PCQueryError):
+            return with_cells_found(concept, self.tables.of(concept.origin).source(concept.origin.table))
+        return concept
 
     def fault(self, name: str) -> str | None:
         """Say how the view fails to be what its concept says, if it does."""
@@ -82,7 +94,7 @@ class Views:
             return f"The view {name!r} is gone; create it again from its concept."
         if view.is_changed():
             return f"The view {name!r} was changed outside pcquery; drop it, then create it again."
-        concept = view.concept()
+        concept = self._with_cells(view.concept())
         # Reading a document whose rule was edited drops its report.
         if not concept.report.rows and describe(concept.rule) != view.known().rule:
             return f"The stored concept of {name!r} was edited, and the view was not; {again}."
@@ -121,32 +133,11 @@ class Views:
 
     # Writing. Each method returns the concept as it was stored.
 
-    def create(self, name: str, concept: Concept, options: ViewOptions) -> Concept:
-        if concept.ranking == Ranking() and options.ranking == AskedRanking() and options.replace:
-            with suppress(PCQueryError):
-                if was := ranking_text(self.concept(name).ranking):
-                    asked = f"{option('ranked')}, {option('top')} or {option('new_only')}"
-                    warn(f"The view {name!r} had {was}; to keep that, repeat {asked}.")
-        concept = self._put(name, concept, options)
-        warn_of_cells(concept.origin)
-        return concept
-
-    def create_from_sql(self, name: str, predicate: str, options: ViewOptions) -> Concept:
-        """Create a view of a rule written by hand. In place of an earlier rule, it keeps the labels."""
-        from pcquery.data.where import parse_where
-        from pcquery.sql.read.trees import selected_table
-
-        earlier = None
-        with suppress(PCQueryError):
-            earlier = self.concept(name)
-        named = options.table or selected_table(predicate) or (earlier.origin.table if earlier else None)
-        if not named:
-            raise InputError(f"A WHERE clause needs a table; name one with {option('table', ...)}.")
-        source = self.tables.source(named)
-        if earlier is None or earlier.origin.table != source.name:
-            earlier = Concept(Rule(), Report(), Origin(source.name, key=source.primary_key))
-        rule = parse_where(source, predicate, earlier.rule.features)
-        return self._put(name, edited(earlier, rule), options)
+    def create(
+        self, name: str, concept: Concept, options: ViewOptions, was: Concept | None = None
+    ) -> Concept:
+        """Create a view. One that it replaces must still have the concept that it `was` read with."""
+        return self._put(name, concept, options, was)
 
     def update(self, name: str, concept: Concept, was: Concept, undo: bool = False) -> Concept:
         """Replace a view, unless its concept is no longer the one that was read. `undo` pops the history."""

@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.ranking import query_of
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identity_columns
-from pcquery.data.fetching import check_scoreless, count_members
+from pcquery.data.fetching import check_scoreless
 from pcquery.data.profile.column_names import column_signature
 from pcquery.data.source import Source
 from pcquery.data.where import population_of
+from pcquery.views.figures import with_view_figures
 
 
 def fitted(concept: Concept, source: Source) -> Concept:
     """Describe the columns as this table stores them, and count the rows that the concept selects now."""
+    concept = with_cells_found(concept, source)
     rule, report, origin = source.fit(concept.rule), concept.report, concept.origin
     [selected] = source.counts([rule])
     if (source.name, selected) != (origin.table, report.selected) or not report.rows:
@@ -27,5 +29,4 @@ def fitted(concept: Concept, source: Source) -> Concept:
         check_scoreless(source.schema.names)
     if concept.ranking.needs_score and concept.scorecard:
         concept = replace(concept, scorecard=concept.scorecard.changed(source.fit))
-    in_view = count_members(source, query_of(concept)) if concept.ranking.changes_rows else None
-    return replace(concept, report=replace(report, in_view=in_view))
+    return with_view_figures(concept, source)

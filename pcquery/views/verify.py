@@ -52,17 +52,19 @@ def _has_rows(query: Query, table: Source, inside: Source) -> bool:
     """
     rule, count = query.rows, [call("COUNT", exp.Star())]
     sources = [inside, eligible(inside, query), eligible(table, query)]
+    if query.added:
+        sources += [inside.within(query.added), eligible(table, query).within(query.added)]
     if rule.linked:
         sources.append(table)
     sizes = [exp.Paren(this=source.query(count)) for source in sources]
-    [(held, passing, wanted, *total)] = table.backend.rows(select(sizes))
-    if not held == passing == min(wanted, query.top or wanted):
+    [(held, passing, wanted, *others)] = table.backend.rows(select(sizes))
+    if not held == passing == min(wanted, query.top or wanted) or (query.added and others[0] != others[1]):
         return False
     if not rule.features:
         return True
     most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
     let_in = inside.head(most)
-    if rule.linked and total[0] > most:
+    if rule.linked and others[-1] > most:
         kept_out = _failing_linked_clauses(rule, table, most)
     else:
         passes = when(table.test(rule), word("1"), word("0"))

@@ -182,7 +182,7 @@ class View:
 
 
 def _without_needless_cells(history: list[str], origin: Origin) -> list[str]:
-    """Drop from earlier documents the cells that the newest no longer needs to name its rows by."""
+    """Drop from earlier documents the cells that the newest does not name its rows by, and hash the rest."""
     needed = origin.examples.columns
 
     def fewer_cells(label: Label) -> Rows:
@@ -196,8 +196,8 @@ def _without_needless_cells(history: list[str], origin: Origin) -> list[str]:
             return document
         old = concept.origin
         labels = with_rows(old.labels, fewer_cells)
-        if old.table != origin.table or old.key or labels == old.labels:
-            return document
-        return to_json(replace(concept, origin=replace(old, key=origin.key, labels=labels)))
+        if old.table == origin.table and not old.key and labels != old.labels:
+            return to_json(replace(concept, origin=replace(old, key=origin.key, labels=labels)))
+        return document if old.hashed_labels == old.labels else to_json(concept)
 
     return list(map(trimmed, history)) if history and trimmed(history[0]) != history[0] else history

@@ -136,11 +136,6 @@ def test_one_damaged_concept_does_not_hide_the_others(shop):
     assert "damaged" in refusal("show", "shop.duckdb", "calm")
 
 
-def test_replacing_a_corrected_view_says_that_the_corrections_go(shop):
-    run("refine", "shop.duckdb", "calm", "--never", "moods=sad")
-    assert "drops its corrections" in run(*LEARN, "--view", "calm", "--replace").stderr
-
-
 def test_filter_takes_a_concept_file_or_a_stored_concept(shop):
     sql("COPY songs TO 'songs.parquet'")
     Path("calm.json").write_text(run("show", "shop.duckdb", "calm", "--json").stdout)

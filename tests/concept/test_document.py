@@ -18,6 +18,8 @@ from tests.sql.derived import FEATURES as DERIVED_FEATURES
 from tests.sql.derived import derived_rules
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
+# Format 2 gave this top the recall of its rule, which reading sets aside.
+MENDED = replace(RANKED, report=replace(RANKED.report.uncounted(RANKED.ranking), in_view=20))
 
 
 def test_every_value_comes_back_with_its_type(tmp_path):
@@ -40,7 +42,7 @@ def test_the_lists_of_format_2_are_views_of_the_labels():
     for name in ("examples", "negatives", "answers", "corrections", "source"):
         assert printed["origin"][name] == old["origin"][name]
     assert printed["audit"] == old["audit"]
-    assert from_json(json.dumps(printed | {"summary": {}})) == RANKED
+    assert from_json(json.dumps(printed | {"summary": {}})) == MENDED
 
 
 def test_a_further_example_that_format_2_had_lost_is_set_aside_and_a_refused_one_is_dropped():
@@ -57,7 +59,8 @@ def test_the_json_that_release_0_2_printed_opens():
     old = json.loads((FIXTURES / "concept-v2.json").read_text(encoding="utf-8"))
     for rule in (old["rule"], old["origin"]["corrections"]["bans"], old["report"]["alternatives"][0]["rule"]):
         rule["columns"] = [{"name": "style"}]
-    assert from_json(json.dumps(old | {"summary": {"view": None}})) == RANKED
+    assert from_json(json.dumps(old | {"summary": {"view": None}})) == MENDED
+    assert MENDED.report.recall is None and MENDED.report.rule_recall == RANKED.report.recall
 
 
 def test_a_recall_that_corrections_had_made_false_is_dropped():

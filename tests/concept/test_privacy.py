@@ -39,12 +39,13 @@ def test_an_identifier_is_stored_alone_and_without_a_word(tmp_path):
 
 
 @pytest.mark.parametrize("sampled", [COUNT, 300])
-def test_without_one_the_least_is_stored_and_saving_says_so(tmp_path, monkeypatch, sampled):
+def test_without_one_only_hashes_of_the_fewest_cells_are_stored(tmp_path, monkeypatch, sampled):
     monkeypatch.setattr("pcquery.learning.training.SAMPLE_ROWS", sampled)
     concept = learned(PEOPLE.drop(["id"]))
-    with pytest.warns(pcquery.PCQueryWarning, match="holds the examples' nickname,"):
-        concept.save(tmp_path / "c.json")
-    assert "SSN-" not in to_json(concept) and "@" not in to_json(concept)
+    concept.save(tmp_path / "c.json")
+    assert concept.origin.examples.columns == ("nickname",)
+    assert not any(cell in to_json(concept) for cell in ("SSN-", "@", "Nick "))
+    assert pcquery.load(tmp_path / "c.json") == concept
 
 
 def test_an_excluded_column_is_not_stored_even_if_the_examples_were_matched_by_it():

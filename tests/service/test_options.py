@@ -82,6 +82,8 @@ def template(tmp_path_factory):
             connection.from_arrow(table).create(name)
         with pcquery.connect(connection) as db:
             db.create_view("old", db.learn("songs", LISTS["dated"], key="id"))
+            db.create_view("banning", "bpm < 100", table="songs")
+            db.refine("banning", never={"genre": "soul"})
             db.learn("songs", LISTS["calm"], key="id").save(folder / "calm.json")
     for name, keys in LISTS.items():
         (folder / f"{name}.txt").write_text("".join(f"{key}\n" for key in keys))
@@ -236,7 +238,13 @@ def test_today_pins_the_sql_that_picks_the_examples(afresh, form):
     assert examples == set(picked("added > DATE '2021-01-01' - 60", ROWS))
 
 
-VIEWING = [{"ranked": True}, {"top": 20}, {"new_only": True}, {"view": "old", "replace": True}]
+VIEWING = [
+    {"ranked": True},
+    {"top": 20},
+    {"new_only": True},
+    {"view": "old", "replace": True},
+    {"view": "banning", "replace": True, "fresh": True},
+]
 
 
 @pytest.mark.parametrize("arguments", VIEWING, ids=last_name)

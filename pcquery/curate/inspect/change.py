@@ -1,7 +1,5 @@
 """Work out what replacing one concept with another does to the view's rows."""
 
-from dataclasses import dataclass, field
-
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
@@ -10,20 +8,13 @@ from pcquery.curate.bound import BoundConcept, table_of
 from pcquery.curate.following import followed
 from pcquery.curate.inspect.explain import SHOWN
 from pcquery.curate.results import Change
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.fetching import count_members, eligible, score_in
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.rules.scorecard import Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A refined concept, with the sentences that say why it changed."""
-
-    concept: Concept
-    why: list[str] = field(default_factory=list)
 
 
 def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
@@ -59,7 +50,7 @@ def change(source: Source, before: Concept, after: Concept, saved: bool) -> Chan
 def difference(tables: Tables, old: Concept, new: Concept) -> Change:
     """Compare two concepts on the new one's table."""
     source = table_of(tables, new)
-    result = change(source, followed(old, source), new, saved=False)
+    result = change(source, followed(old, source), with_cells_found(new, source), saved=False)
     views = [ranking_text(concept.ranking) or "the rule's rows" for concept in (old, new)]
     if old.origin.table != new.origin.table:
         result["why"].append(f"The old rule was for {old.origin.table!r}; both are run on {source.name!r}.")
@@ -97,6 +88,7 @@ def _sample_only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.
     if count and (floor := other.query.floor):
         below = compare(score_in(bound.source, floor.score), "<", number(floor.least))
         found = bound.members.where(below).sample(SHOWN, key=bound.key)
+        found = found.filter(~other.in_view(found))  # An added row is in, whatever its score.
     for clause in rule.clauses:
         if len(found) < min(count, SHOWN) and clause not in bound.query.rows.clauses:
             fails = bound.members.test(rule.having(failing(clause)))

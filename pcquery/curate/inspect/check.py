@@ -8,10 +8,13 @@ from typing import Any
 from pcquery.arrow.joins import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
+from pcquery.concept.labels import select
 from pcquery.concept.precision import precision_lines, precision_of, standing_audit
-from pcquery.concept.ranking import query_of
+from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.curate.bound import BoundConcept, json_cell
+from pcquery.curate.labelling import labelled_rows
 from pcquery.curate.results import Check, Checks, Fault, Unseen
+from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.fetching import count_members, linked_rows
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
@@ -59,6 +62,7 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
         source = views.tables.of(concept.origin).source(concept.origin.table)
     except PCQueryError as error:
         return _failed(concept, [Fault(kind="table", message=str(error))])
+    concept = with_cells_found(concept, source)
     if problems := _column_faults(source, concept):
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
@@ -66,10 +70,16 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     rows, selected = bound.population.count(), source.within(concept.rule).count()
     problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
+    in_view = count_members(source, bound.query) if concept.ranking.changes_rows else None
+    if selected and in_view == 0:
+        message = (
+            f"The view is empty, as it has {ranking_text(concept.ranking)}; loosen it, or wait for new rows."
+        )
+        problems.append(Fault(kind="size", message=message))
     then = concept.report.selected
     result = Check(ok=not problems, problems=problems, selected_then=then, selected=selected, unseen=unseen)
-    if concept.ranking.changes_rows:
-        result["in_view"] = count_members(source, bound.query)
+    if in_view is not None:
+        result["in_view"] = in_view
     if lines := precision_lines(concept):
         result["precision"] = lines
     if audit := standing_audit(concept):
@@ -109,6 +119,9 @@ def _example_faults(bound: BoundConcept) -> list[Fault]:
     more = left_out - (concept.report.examples - concept.report.covered)
     if concept.report.examples and more > 0:
         messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")
+    refused = labelled_rows(bound, select(concept.origin.labels, ["more", "answer"], False))
+    if len(refused) and (back := int(bound.in_view(refused).sum())):
+        messages.append(f"The view holds {counted(back, 'row')} that a person refused; relearn.")
     return [Fault(kind="examples", message=message) for message in messages]
 
 

@@ -25,7 +25,6 @@ from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.session import Replies, Session
 from pcquery.data.fetching import scores_of
 from pcquery.errors import InputError
-from pcquery.learning.pipeline import naming_out
 from pcquery.notices import option, progress
 from pcquery.rules.text import counted, percent
 
@@ -113,7 +112,7 @@ def _narrowed(bound: BoundConcept, least_score: int | None, precision: float, ju
     concept, origin = bound.concept, bound.concept.origin
     learned = replace(
         concept,
-        rule=naming_out(origin.uncorrected or concept.rule, bound.remember(judged.no), bound.source.schema),
+        rule=origin.uncorrected or concept.rule,
         origin=with_answers(bound, origin, judged),
         ranking=replace(concept.ranking, least_score=least_score),
     )

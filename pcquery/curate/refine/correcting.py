@@ -1,12 +1,16 @@
 """Applying the rows that a person added or removed, and the bans, to a learned rule."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import pyarrow.compute as pc
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.corrections import corrected
-from pcquery.concept.labels import Rows
+from pcquery.concept.corrections import corrected, leaving_out
+from pcquery.concept.labels import Label, Rows, rows_by_columns, select, with_rows
 from pcquery.concept.precision import recall_interval
-from pcquery.concept.records import Corrections, Report
+from pcquery.concept.records import Corrections, Ranking, Report
 from pcquery.curate.bound import BoundConcept, typed_cells
 from pcquery.data.examples.matching import remember
 from pcquery.data.profile.roles import feature_for
@@ -27,22 +31,48 @@ class Refined:
 
 def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
     """Apply a concept's corrections to its learned rule, and give figures that are true of the result."""
-    corrections = learned.origin.corrections
-    if corrections == Corrections() and learned.origin.uncorrected is None:
+    corrections, refused = learned.origin.corrections, list(_refused_rows_let_in(bound, learned))
+    if corrections == Corrections() and learned.origin.uncorrected is None and not refused:
         return learned
     applied = _applicable(bound.source, corrections)
     names = {*applied.added.columns, *applied.removed.columns}
     keys = [feature_for(bound.source.schema.field(name), role="category") for name in sorted(names)]
-    rule = corrected(learned.rule, applied, keys)
+    rule = corrected(reduce(Rule.__and__, refused, learned.rule), applied, keys)
     allowed = corrected(_population(bound), applied, keys).bare()
     origin = replace(learned.origin, uncorrected=learned.rule, allowed=allowed)
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
-    report = replace(
-        learned.report, rows=after.population.count(), selected=bound.source.within(rule).count()
-    )
+    report = learned.report.uncounted(Ranking())
+    report = replace(report, rows=after.population.count(), selected=bound.source.within(rule).count())
     if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
         report = _with_coverage(report, after.passing(after.examples).to_pylist())
-    return replace(learned, rule=rule, report=report, origin=origin)
+    return replace(learned, rule=rule, report=report.uncounted(learned.ranking), origin=origin)
+
+
+def _refused_rows_let_in(bound: BoundConcept, learned: Concept) -> Iterator[Rule]:
+    """Yield rules that keep out the refused rows which pass the learned rule, or may once they come back.
+
+    A list of negatives may be long, so of its absent rows only those are named that the old rule named.
+    """
+    labels, schema = learned.origin.labels, bound.source.schema
+    named = {
+        (test.feature, cell) for test in bound.rule.conditions() if test.excludes for cell in test.constants
+    }
+
+    def was_named(label: Label) -> Rows:
+        return label.rows.filter(
+            named.issuperset(zip(label.rows.columns, row, strict=True)) for row in label.rows.values
+        )
+
+    refused = select(labels, ["more", "answer"], False) + with_rows(
+        select(labels, ["list"], False), was_named
+    )
+    for rows in rows_by_columns(refused):
+        found, rows = bound.recall(rows), bound.by_fewest_columns(rows).readable()
+        kept_out = found.filter(pc.invert(bound.passing(found, learned.rule)))
+        rows = rows.filter(not is_out for is_out in bound.finds_in(rows, kept_out))
+        if rows.columns and rows.values:
+            keys = tuple(feature_for(schema.field(name), role="category") for name in rows.columns)
+            yield Rule(tuple(leaving_out(remember(typed_cells(bound.source, rows), rows.columns))), keys)
 
 
 def _population(bound: BoundConcept) -> Rule:

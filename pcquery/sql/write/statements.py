@@ -15,7 +15,7 @@ from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Sc
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import Name, split_name
-from pcquery.sql.nodes import Node, call, compare, number, when
+from pcquery.sql.nodes import Node, any_of, call, compare, number, when
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 
@@ -53,12 +53,16 @@ def selection_from(query: Query, relation: str, row: SqlRow, columns: Sequence[t
     where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
     if query.floor is not None:
         lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row)
-        where += [f"{lead} (", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}"]
+        start, end = (f"({dialect.sql(predicate(query.added, row))} OR (", ")") if query.added else ("(", "")
+        where += [f"{lead} {start}", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}{end}"]
     selected = ", ".join(dialect.sql(_shown_as(row, *names)) for names in columns) or "*"
     if query.score is None:
         return "\n".join([f"SELECT {selected}", f"FROM {relation}", *where])
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))
-    order = ", ".join([f"{name} DESC", *map(dialect.sql, tie_breakers(query.ties, row))])
+    first, ties = (
+        map(dialect.sql, keys) for keys in (added_first(query, row), tie_breakers(query.ties, row))
+    )
+    order = ", ".join([*first, f"{name} DESC", *ties])
     score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
     lines = [f"SELECT {selected},", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
     return "\n".join([*lines, *dialect.limit_lines(query.top)])
@@ -85,10 +89,20 @@ def creation(
 
 def row_tests(query: Query, row: SqlRow) -> list[Node]:
     """Return the tests that a row must pass to be selected: one for each clause, and one for the floor."""
-    tests = clause_tests(query.rows, row)
-    if query.floor:
-        tests.append(compare(score_sql(query.floor.score, row), ">=", number(query.floor.least)))
-    return tests
+    return [*clause_tests(query.rows, row), *floor_tests(query, row)]
+
+
+def floor_tests(query: Query, row: SqlRow) -> list[Node]:
+    """Return the test that a row reaches the query's floor or was added, if there is a floor."""
+    if query.floor is None:
+        return []
+    reaches = compare(score_sql(query.floor.score, row), ">=", number(query.floor.least))
+    return [any_of([predicate(query.added, row), reaches]) if query.added else reaches]
+
+
+def added_first(query: Query, row: SqlRow) -> list[Node]:
+    """Return the sort key that gives the added rows the first places of a top, if there are both."""
+    return [when(predicate(query.added, row), number(0), number(1))] if query.added and query.top else []
 
 
 def score_sql(score: Score, row: SqlRow) -> Node:

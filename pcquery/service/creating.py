@@ -1,0 +1,60 @@
+"""The flow of creating a view, from a concept or from a rule that is written by hand."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pcquery.concept.concept import Concept, warn_of_cells
+from pcquery.concept.corrections import edited
+from pcquery.concept.labels import select
+from pcquery.concept.ranking import AskedRanking, ranking_text
+from pcquery.concept.records import Origin, Ranking, Report
+from pcquery.curate.refine.carrying import carried_over, has_corrections
+from pcquery.data.backends.base import Forbidden
+from pcquery.data.where import parse_where
+from pcquery.errors import DocumentError, InputError
+from pcquery.notices import option, warn
+from pcquery.rules.rule import Rule
+from pcquery.sql.read.trees import selected_table
+from pcquery.views.catalog import ViewOptions, Views
+
+
+def create_view(views: Views, name: str, given: Concept | str, options: ViewOptions) -> Concept:
+    """Create a view. It takes over the corrections and answers of the one that it replaces."""
+    earlier = concept_if_any(views, name)
+    concept = _written_by_hand(views, given, earlier, options) if isinstance(given, str) else given
+    if earlier is not None:
+        views.check_free(name, options.replace)
+        is_unranked = concept.ranking == Ranking() and options.ranking == AskedRanking()
+        if is_unranked and (was := ranking_text(earlier.ranking)):
+            asked = f"{option('ranked')}, {option('top')} or {option('new_only')}"
+            warn(f"The view {name!r} had {was}; to keep that, repeat {asked}.")
+        if (
+            (table := options.table or concept.origin.table)
+            and has_corrections(earlier)
+            and not options.fresh
+        ):
+            concept = carried_over(earlier, name, concept, views.tables.source(table))
+    concept = views.create(name, concept, options, earlier)
+    warn_of_cells(concept)
+    return concept
+
+
+def concept_if_any(views: Views, name: str) -> Concept | None:
+    """Return the concept of the view with this name, unless there is none or it cannot be read."""
+    with suppress(InputError, DocumentError, Forbidden):
+        return views.concept(name)
+    return None
+
+
+def _written_by_hand(views: Views, predicate: str, earlier: Concept | None, options: ViewOptions) -> Concept:
+    """Read a WHERE clause as a concept. In place of an earlier rule on its table, it keeps the examples."""
+    named = options.table or selected_table(predicate) or (earlier.origin.table if earlier else None)
+    if not named:
+        raise InputError(f"A WHERE clause needs a table; name one with {option('table', ...)}.")
+    source = views.tables.source(named)
+    if earlier is None or earlier.origin.table != source.name:
+        earlier = Concept(Rule(), Report(), Origin(source.name, key=source.primary_key))
+    elif options.fresh:
+        listed = select(earlier.origin.labels, ["list"])
+        earlier = replace(earlier, origin=replace(earlier.origin, labels=listed, bans=Rule()))
+    return edited(earlier, parse_where(source, predicate, earlier.rule.features))
