@@ -33,6 +33,7 @@ RUNS = [
     "scale.py . --times 1 10",
     "speed.py peers growth text stream score start command segments",
     f"steadiness.py {TASKS}",
+    f"tops.py {TASKS}",
     f"trust.py {TASKS}",
 ]
 HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}

@@ -19,7 +19,14 @@ from pcquery.curate.session import Ask, run_session
 from pcquery.declarations import build, check_names
 from pcquery.errors import InputError
 from pcquery.notices import warn
-from pcquery.service.requests import AuditRequest, ExportRequest, LearnRequest, PathName, RefineRequest
+from pcquery.service.requests import (
+    AuditRequest,
+    ExportRequest,
+    LearnRequest,
+    PathName,
+    RefineRequest,
+    ReportRequest,
+)
 from pcquery.service.workspace import Workspace
 from pcquery.views.catalog import ViewOptions
 
@@ -382,7 +389,9 @@ class Database:
         return reviewing.evaluate(self._workspace, self._workspace.place(concept), truth, encoding)
 
     @overload
-    def audit(self, concept: AnyConcept, *, sheet: PathName, questions: int = ...) -> Sheet: ...
+    def audit(
+        self, concept: AnyConcept, *, sheet: PathName, questions: int = ..., show: Sequence[str] = ...
+    ) -> Sheet: ...
     @overload
     def audit(
         self, concept: AnyConcept, *, ask: Ask | None = ..., questions: int = ...,
@@ -395,6 +404,7 @@ class Database:
         ask: Ask | None = None,
         questions: int = 50,
         sheet: PathName | None = None,
+        show: Sequence[str] = (),
         answers: PathName | None = None,
         encoding: str | None = None,
     ) -> Precision | Sheet:
@@ -404,6 +414,7 @@ class Database:
             ask: Gets each row, and says whether it belongs; or `None` to skip, ``"back"`` or ``"stop"``.
             questions: How many rows to draw.
             sheet: Or write the rows to this .xlsx or .csv file, for a colleague.
+            show: Excluded columns to put in that file all the same.
             answers: Or read such a file back.
             encoding: Of that file, where the guess is wrong.
 
@@ -523,11 +534,12 @@ class Database:
             raise InputError("A view is checked against a concept; give the concept too.")
         return reviewing.check_all(self._workspace, tolerance)
 
-    def report(self, concept: AnyConcept, output: PathName | None = None) -> str:
+    def report(self, concept: AnyConcept, output: PathName | None = None, *, show: Sequence[str] = ()) -> str:
         """Make one self-contained HTML page about a concept. It holds sample rows of the table.
 
         Args:
             output: A file to write it to as well.
+            show: Further columns for those rows. An excluded column is shown only if this names it.
 
         Returns:
             The page's text.
@@ -538,7 +550,8 @@ class Database:
         """
         from pcquery.service import reviewing
 
-        return reviewing.report(self._workspace, self._workspace.place(concept), output)
+        request = build(ReportRequest, {"show": show})
+        return reviewing.report(self._workspace, self._workspace.place(concept), output, request)
 
     def export(
         self,

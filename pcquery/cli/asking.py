@@ -4,6 +4,7 @@ The prompt is on stderr, and a person's answers are never lost.
 """
 
 import os
+import select
 import signal
 import sys
 from contextlib import suppress
@@ -136,6 +137,7 @@ def _typed() -> str:
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         click.echo("  Does it belong? [y]es, [n]o, [s]kip, [b]ack, [q]uit: ", nl=False, err=True)
+        _wait_for_a_line()
         line = sys.stdin.readline()
     except KeyboardInterrupt:
         line = ""
@@ -146,6 +148,16 @@ def _typed() -> str:
     return line.strip().lower() if line else "quit"
 
 
+def _wait_for_a_line() -> None:
+    """Wait in short spells, between which Python looks for a Ctrl-C.
+
+    A signal that comes just before a read, or to another thread, does not interrupt that read. A terminal
+    hands over a line at a time, so no typed line can be waiting in Python's own buffer.
+    """
+    while os.name == "posix" and sys.stdin.isatty() and not select.select([sys.stdin], [], [], 0.1)[0]:
+        pass
+
+
 def _rescue(session: Session[Any], words: tuple[str, ...]) -> None:
     from pcquery.export.sheets import write_sheet
 
@@ -153,6 +165,8 @@ def _rescue(session: Session[Any], words: tuple[str, ...]) -> None:
         stem = Path(words[-1]).name.removesuffix(".json")
         names = (f"{stem}-answers{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
         path = next(name for name in names if not os.path.lexists(name))
-        write_sheet(path, [row for row, _ in answered], {row["reference"]: reply for row, reply in answered})
+        # The prompt shows excluded columns too, so the file has none of the rows' cells.
+        rows = [Row(key={}, title="", cells={}, fails=[], reference=row["reference"]) for row, _ in answered]
+        write_sheet(path, rows, {row["reference"]: reply for row, reply in answered})
         remark(f"\nKept your {counted(len(answered), 'answer')} in {path}. To use them:", "yellow")
         remark(f"  {command(*words, '--answers', path)}", "yellow")

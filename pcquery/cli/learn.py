@@ -21,6 +21,7 @@ from pcquery.cli.terminal import (
     command,
     concept_json,
     heading,
+    no_rule_json,
     remark,
     say,
     show_concept,
@@ -130,9 +131,10 @@ def _learn_one(
     from pcquery.service import learning
 
     def show(concept: Concept, view: str | None) -> None:
+        has_rule = concept.report.beyond_chance or request.force
         if as_json:
-            show_json(concept_json(concept, view))
-        elif concept.report.beyond_chance or request.force:
+            show_json(concept_json(concept, view) if has_rule else no_rule_json(concept))
+        elif has_rule:
             show_concept(concept, f"Rows of {request.table} where", details)
             _next_steps(concept, target or "", request.table, view, request.output)
         else:
@@ -228,10 +230,11 @@ def _line(segment: "Segment") -> list[str]:
     if segment.concept is None:
         return [str(segment.name), *[""] * 5, kept]
     report = segment.concept.report
+    rows = report.selected if report.in_view is None else report.in_view
     other, shared = max(segment.overlaps.items(), key=lambda pair: pair[1], default=("", 0))
     return [
         str(segment.name),
-        *(f"{count:,}" for count in (report.examples, report.covered, report.selected)),
+        *(f"{count:,}" for count in (report.examples, report.covered, rows)),
         percent(report.recall or 0) if has_recall(report) else "",
         f"{percent(min(shared / report.selected, 1))} in {other}" if shared and report.selected else "none",
         kept,

@@ -21,7 +21,7 @@ from pcquery.cli.arguments import (
 )
 from pcquery.cli.terminal import remark, say, show_json
 from pcquery.curate.results import Check, Checks
-from pcquery.service.requests import ExportRequest
+from pcquery.service.requests import ExportRequest, ReportRequest
 from pcquery.service.workspace import Unstored, Workspace
 
 
@@ -86,7 +86,7 @@ def check(
     """Exit 1 if a concept no longer fits its table.
 
     That is: on a missing or retyped column, lost examples, a view whose rows are not the rule's,
-    no rows, or a jump in size. It also lists new values that an open condition lets in. With no
+    an empty view, or a jump in size. It also lists new values that an open condition lets in. With no
     NAME, it checks every view.
 
     \b
@@ -128,7 +128,7 @@ def diff(db: str, old: str, new: str, markdown: bool, as_json: bool) -> None:
     from pcquery.service import reviewing
 
     with opened(db, new) as (workspace, place):
-        result = reviewing.diff(workspace, workspace.place(old), place)
+        result = reviewing.diff(workspace, workspace.place(old), place, for_a_file=markdown)
     if as_json:
         show_json(result)
     elif markdown:
@@ -140,11 +140,12 @@ def diff(db: str, old: str, new: str, markdown: bool, as_json: bool) -> None:
 @click.command()
 @db_and_name
 @click.option("-o", "--output", required=True, metavar="FILE.html", help="Where to write the page.")
+@options_of(ReportRequest)
 @json_option
-def report(db: str, name: str | None, output: str, as_json: bool) -> None:
+def report(db: str, name: str | None, output: str, as_json: bool, **flags: Any) -> None:
     """Write one HTML page to send to a colleague.
 
-    It holds sample rows of the table, and needs no network.
+    It holds sample rows of the table, without the excluded columns, and needs no network.
 
     \b
         pcquery report shop.duckdb calm -o calm.html
@@ -153,7 +154,7 @@ def report(db: str, name: str | None, output: str, as_json: bool) -> None:
 
     check_output(output, db, name)
     with opened(db, name) as (workspace, place):
-        reviewing.report(workspace, place, output)
+        reviewing.report(workspace, place, output, request_of(ReportRequest, flags))
     _wrote(output, as_json)
 
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -117,7 +118,7 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
     """Return the concept's document, with all that follows from it for a program to read."""
     from pcquery.concept.document import with_views_of_labels
 
-    report = concept.report
+    concept = replace(concept, report=(report := concept.report.defensible()))
     derived = {
         "conditions": concept.rule.size,
         "entropy": concept.entropy,
@@ -127,6 +128,17 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
     return {
         "summary": {"view": view, "words": str(concept), **derived},
         **with_views_of_labels(concept),
+    }
+
+
+def no_rule_json(concept: "Concept") -> dict[str, Any]:
+    """Return what `show_no_rule` prints, in the fields of `concept_json`. The others are null."""
+    document = concept_json(concept, None)
+    withheld = ("selected", "in_view", "covered", "fidelity")
+    return document | {
+        "summary": dict.fromkeys(document["summary"]),
+        "report": document["report"] | dict.fromkeys(withheld) | {"alternatives": []},
+        **dict.fromkeys(("words", "rule", "scorecard", "checksum")),
     }
 
 

@@ -8,7 +8,7 @@ from pcquery.concept.codec import from_json_value, to_json_value
 from pcquery.concept.corrections import checksum, edited, with_hashed_cells
 from pcquery.concept.labels import rows_of, select
 from pcquery.concept.migration import MIGRATIONS, mended
-from pcquery.concept.records import ConceptData, Matching
+from pcquery.concept.records import UNNAMED_ENTRY, ConceptData, Matching
 from pcquery.concept.validity import DamageError, check_concept
 from pcquery.errors import DocumentError, InputError
 from pcquery.notices import warn
@@ -19,6 +19,7 @@ FORMAT = "pcquery-concept"
 VERSION = 3
 MAX_DOCUMENT_BYTES = 64 * 2**20
 _MAX_LINES = 2000  # A longer list stays on one line.
+_QUOTED_ENTRIES = 20  # No warning quotes more of a list than this.
 _VIEWS_OF_LABELS = ("examples", "negatives", "answers", "corrections")
 
 
@@ -41,8 +42,15 @@ def _private(concept: ConceptData) -> ConceptData:
 
     if not concept.origin.key:
         report, negatives = concept.report, concept.report.negative_matching
+        warnings = report.warnings
+        for matching in filter(None, (report.matching, negatives)):
+            for entry in (*matching.missed[:_QUOTED_ENTRIES], *matching.ambiguous[:_QUOTED_ENTRIES]):
+                warnings = tuple(warning.replace(repr(entry), UNNAMED_ENTRY) for warning in warnings)
         report = replace(
-            report, matching=blank(report.matching), negative_matching=negatives and blank(negatives)
+            report,
+            matching=blank(report.matching),
+            negative_matching=negatives and blank(negatives),
+            warnings=warnings,
         )
         concept = replace(concept, report=report)
     return with_hashed_cells(concept)

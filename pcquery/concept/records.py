@@ -12,6 +12,7 @@ from pcquery.rules.scorecard import Scorecard
 
 # A column is left out for this reason. It is stored in one spelling, whoever learned the concept.
 IN_PREDICATE = "named in positives_where"
+UNNAMED_ENTRY = "an entry"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Matching:
 
     def faults(self) -> list[tuple[str, list[str]]]:
         """Return each kind of entry that was not used, with those entries as a message quotes them."""
-        entries = [repr(entry) if entry else "an entry" for entry in (*self.missed, *self.ambiguous)]
+        entries = [repr(entry) if entry else UNNAMED_ENTRY for entry in (*self.missed, *self.ambiguous)]
         if len(self.lines) == len(entries):
             entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
         kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
@@ -89,7 +90,7 @@ class Report:
     links: tuple[Link, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
     unread: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = field(default=(), compare=False)  # A document may have blanked parts of them.
     curve: ScoreCurve | None = field(default=None, repr=False)
 
     @property
@@ -102,6 +103,15 @@ class Report:
         """Return how many times likelier the view is to select a held-out example than a random row."""
         selected = self.selected if self.rule_recall is None else self.in_view
         return self.recall * self.rows / selected if self.recall is not None and selected else None
+
+    def defensible(self) -> "Report":
+        """Drop the recalls of a rule that is no better than chance, which mean nothing."""
+        if self.beyond_chance:
+            return self
+        return replace(
+            self, recall=None, recall_interval=None, rule_recall=None, rule_recall_interval=None, curve=None,
+            alternatives=tuple(replace(other, recall=None) for other in self.alternatives),
+        )  # fmt: skip
 
     def uncounted(self, ranking: "Ranking") -> "Report":
         """Drop the figures of a view's rows. Where the score cuts those, the rule's recall is set aside."""

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any
@@ -19,6 +19,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.labels import Hashed, Rows
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
+from pcquery.curate.hiding import Visibility
 from pcquery.curate.results import Row
 from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
 from pcquery.data.examples.hashes import with_cells_found
@@ -47,6 +48,7 @@ class BoundConcept:
 
     source: Source
     concept: Concept
+    visibility: Visibility = field(default_factory=Visibility)
 
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
@@ -57,6 +59,10 @@ class BoundConcept:
         """Bind a concept to the table that it was learned on."""
         source = table_of(tables, concept)
         return cls(source, with_cells_found(concept, source))
+
+    def for_a_file(self, show: Sequence[str] = ()) -> "BoundConcept":
+        """Return the same, but showing no excluded column that `show` does not name."""
+        return replace(self, visibility=Visibility.in_a_file(self.sample, self.options.exclude, show))
 
     @property
     def rule(self) -> Rule:
@@ -219,7 +225,7 @@ class BoundConcept:
 
     def is_among(self, rows: pa.Table, others: pa.Table) -> np.ndarray:
         """Say for each row whether it is among the others. Keys may repeat, so all cells are compared."""
-        usable = [field.name for field in rows.schema if column_type(field)]
+        usable = [column.name for column in rows.schema if column_type(column)]
         own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
         return np.isin(own, theirs)
 
@@ -237,12 +243,14 @@ class BoundConcept:
 
     def shown(self, rows: pa.Table, also: Sequence[Feature] = ()) -> list[Row]:
         """Describe rows for a person, with the cells that the rule tests and then those of other features."""
-        keys = {name: scalars(rows[name]).to_pylist() for name in self.key}
-        titles = [scalars(rows[name]).to_pylist() for name in self.titles]
+        visible, also = self.visibility, [*self.visibility.asked_for, *also]
+        keys = {name: scalars(rows[name]).to_pylist() for name in filter(visible.shows_name, self.key)}
+        titles = [scalars(rows[name]).to_pylist() for name in filter(visible.shows_name, self.titles)]
         labels = self.rule.labels()
         features = {labels[feature.name]: feature for feature in self.rule.features}
         for feature in also:
             features.setdefault(feature.expression.label, feature)
+        features = {label: feature for label, feature in features.items() if visible.shows(feature)}
         linked = linked_rows(self.source, self.rule & Rule(features=tuple(also)), rows)
         tested = {
             label: shown_values(feature.expression, rows, linked) for label, feature in features.items()

@@ -31,6 +31,7 @@ from pcquery.rules.text import cell_text, listed, literal, percent, printable
 from pcquery.rules.wording import hang, legend
 
 _MAX_DISTRIBUTIONS = 24
+_MAX_COLUMNS = 12  # of a table of rows
 _MAX_TAGS = 12  # in a cell
 
 ChartPoint = tuple[float, float]
@@ -58,19 +59,25 @@ class Bar(TypedDict):
     accepted: bool  # the clauses on this feature alone accept it or, if there are none, some condition does
 
 
-def page(bound: BoundConcept, name: str, dialect: str) -> str:
-    """Return the report on a concept as HTML, with its SQL in this dialect."""
+def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> str:
+    """Return the report on a concept as HTML, with its SQL in this dialect, and these further columns."""
+    bound = bound.for_a_file(show)
     concept, explanation = bound.concept, explain(bound)
     origin = concept.origin
     # The charts leave out the corrections that name single rows.
     rule = origin.uncorrected & origin.corrections.bans if origin.uncorrected else concept.rule
     tested = list(dict.fromkeys(condition.feature for condition in rule.conditions()))
+    tested = [name for name in tested if bound.visibility.shows(rule.feature(name))]
     pieces = {
         feature.name: feature.expression.wording
         for feature in rule.features
         if whole_text(feature.expression) != feature.expression
     }
     labels, shown = rule.labels() | pieces, concept.rule.labels()
+    visible = {feature.name for feature in concept.rule.features if bound.visibility.shows(feature)}
+    headings = [feature.expression.label for feature in bound.visibility.asked_for]
+    read = dict.fromkeys(shown[test.feature] for test in concept.rule.conditions() if test.feature in visible)
+    headings += list(read)[:_MAX_COLUMNS]
     template = _environment().get_template("report.html")
     return template.render(
         name=name or "A concept",
@@ -87,6 +94,7 @@ def page(bound: BoundConcept, name: str, dialect: str) -> str:
             for name in tested[:_MAX_DISTRIBUTIONS]
         },
         columns=tested,
+        shown=list(dict.fromkeys(headings)),
         labels_by_clause=[[shown[condition.feature] for condition in clause] for clause in concept.clauses],
         scores=_score_chart(concept.report),
         scorecard=list(concept.scorecard.entries()) if concept.scorecard else [],
@@ -171,7 +179,7 @@ def _recall_chart(report: Report) -> Chart | None:
             (power / right, f"{10**power:,}") for power in range(0, floor(right) + 1, 2 if right > 6 else 1)
         ],
         y_ticks=_SHARE_TICKS,
-        mark=(log10(max(report.selected, 1)) / right, report.recall or 0),
+        mark=(log10(max(report.selected, 1)) / right, report.rule_recall or report.recall or 0),
         mark_label="the rule",
     )
 

@@ -35,7 +35,9 @@ def _learn(workspace: Workspace, source: str, **arguments: Any) -> Records:
     for warning in notices.warnings:
         warn(warning)
     reported = ("selected", "examples", "covered", "recall", "lift", "beyond_chance")
-    figures = {name: getattr(concept.report, name) for name in reported}
+    figures = {name: getattr(concept.report.defensible(), name) for name in reported}
+    if not (concept.report.beyond_chance or request.force):
+        return [{"examples": concept.report.examples, "beyond_chance": False, "warnings": notices.warnings}]
     return [
         {
             "view": request.view,

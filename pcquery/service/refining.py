@@ -89,7 +89,8 @@ def audit(workspace: Workspace, place: Place, request: AuditRequest) -> Session[
     bound = workspace.bind(place.concept())
     if request.sheet is not None:
         check_sheet(request.sheet)
-        write_sheet(request.sheet, rows := list(start_audit(bound, place.name, request.questions).questions))
+        rows = list(start_audit(bound.for_a_file(request.show), place.name, request.questions).questions)
+        write_sheet(request.sheet, rows)
         return Session.finished(Sheet(sheet=os.fspath(request.sheet), rows=len(rows)))
     if not isinstance(place, Unstored):
         place.check_writable()

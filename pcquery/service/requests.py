@@ -104,6 +104,7 @@ class AuditRequest:
         metavar="SHEET",
         flags=("-o", "--output"),
     )
+    show: tuple[str, ...] = declare("columns", "Put these excluded columns in that file too.", default=())
     answers: PathName | None = declare("text", "Read such a file back.", metavar="SHEET")
     encoding: str | None = declare("text", "Of text files, where the guess is wrong.", metavar="NAME")
 
@@ -113,6 +114,11 @@ class AuditRequest:
                 f"Give {option('sheet')} to write a sheet, or {option('answers')} to read one, and not both."
             )
         check_whole("questions", self.questions, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportRequest:
+    show: tuple[str, ...] = declare("columns", "Show these columns too, even if excluded.", default=())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from pcquery.errors import InputError
 from pcquery.notices import listening, warn
 from pcquery.rules.rule import Rule
 from pcquery.service.creating import concept_if_any
-from pcquery.service.requests import ExportRequest, PathName
+from pcquery.service.requests import ExportRequest, PathName, ReportRequest
 from pcquery.service.workspace import InView, Place, Workspace, one_operation
 
 
@@ -37,8 +37,8 @@ def evaluate(workspace: Workspace, place: Place, truth: Any, encoding: str | Non
 
 
 @one_operation
-def diff(workspace: Workspace, old: Place, new: Place) -> Change:
-    return change.difference(workspace.tables, old.concept(), new.concept())
+def diff(workspace: Workspace, old: Place, new: Place, *, for_a_file: bool = False) -> Change:
+    return change.difference(workspace.tables, old.concept(), new.concept(), for_a_file)
 
 
 @one_operation
@@ -69,12 +69,14 @@ def check_all(workspace: Workspace, tolerance: float) -> Checks:
 
 
 @one_operation
-def report(workspace: Workspace, place: Place, output: PathName | None) -> str:
+def report(workspace: Workspace, place: Place, output: PathName | None, request: ReportRequest) -> str:
     from pcquery.export.report import page
 
     if output is not None:
         check_writable(os.fspath(output))
-    html = page(workspace.bind(place.concept()), place.name, workspace.tables.backend.dialect_name)
+    html = page(
+        workspace.bind(place.concept()), place.name, workspace.tables.backend.dialect_name, request.show
+    )
     if output is not None:
         write_text(os.fspath(output), html)
     return html

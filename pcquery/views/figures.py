@@ -63,17 +63,26 @@ def _share_of_examples(concept: Concept, source: Source, last_score: int | None,
 
 
 def _with_recall(report: Report, share_of_examples: float, concept: Concept) -> Report:
-    """Estimate the view's recall from the rule's, between a pessimistic reckoning and an optimistic one.
+    """Estimate the view's recall from the rule's, halfway between a pessimistic and an optimistic reckoning.
 
-    If the score told nothing, the view would find the rule's true rows in proportion to its size. By the
-    examples that it holds, it looks better than it is, since the score was fitted to them.
+    The first supposes that the score tells nothing. Within the rule, the second goes by the examples that the
+    view holds, which flatters it, since the score was fitted to them. Past the rule, it supposes that each
+    further slice of the rule's size finds as large a share of what is left as the rule did.
     """
     assert report.rule_recall is not None and report.in_view is not None
-    low, high = report.rule_recall_interval or (report.rule_recall, report.rule_recall)
-    of_rule = report.selected - (report.covered if concept.ranking.new_only else 0)
-    by_rows = min(report.in_view / max(of_rule, 1), 1.0)
-    by_examples = share_of_examples * report.examples / report.covered
-    recall = min(report.rule_recall * (by_rows + by_examples) / 2, 1.0)
-    _, most = wilson_interval(share_of_examples, report.groups or report.examples)
-    high = min(most, high) if report.in_view <= of_rule else max(most, high)
-    return replace(report, recall=recall, recall_interval=(min(low * by_rows, recall), max(high, recall)))
+    recall, in_view = report.rule_recall, report.in_view
+    low, high = report.rule_recall_interval or (recall, recall)
+    of_rule = max(report.selected - (report.covered if concept.ranking.new_only else 0), 1)
+    _, by_examples = wilson_interval(share_of_examples, report.groups or report.examples)
+    if in_view <= of_rule:
+        least, most = (
+            recall * in_view / of_rule,
+            recall * share_of_examples * report.examples / report.covered,
+        )
+        low *= in_view / of_rule
+        high = min(high, by_examples)
+    else:
+        least = recall + (1 - recall) * (in_view - of_rule) / max(report.rows - of_rule, in_view - of_rule)
+        most, high = 1 - (1 - recall) ** (in_view / of_rule), max(high, by_examples)
+    recall = min((least + most) / 2, 1.0)
+    return replace(report, recall=recall, recall_interval=(min(low, recall), max(high, recall)))

@@ -1,9 +1,11 @@
 """`refine --ask`, with and without a precision."""
 
+import _thread
 import os
 import pty
 import select
 import sys
+import threading
 from pathlib import Path
 
 import duckdb
@@ -12,7 +14,10 @@ import pytest
 
 import pcquery
 from pcquery import PCQueryError, PCQueryWarning
+from pcquery.cli.asking import _at_the_prompt
 from pcquery.curate.precision import betting
+from pcquery.curate.results import Row
+from pcquery.curate.session import Session
 from tests.cli.shop import LIKED, ids, run, sql
 from tests.curate.vague import TABLE, TRUE, Person, examples
 from tests.data.backends.engines import songs
@@ -112,6 +117,16 @@ def test_the_prompt_in_a_real_terminal(shop):
     answers = answers_of()
     assert (len(answers.yes.values), len(answers.no.values)) == (1, 1) and screen.count("2. The") == 2
     assert "year = " in screen and answers.no.values[0][0] not in ids("calm") | set(LIKED)
+
+
+def test_a_ctrl_c_that_does_not_interrupt_the_read_still_ends_the_asking(monkeypatch):
+    """Such a signal only leaves a note for Python, as one does that comes just before the read."""
+    keyboard, terminal = pty.openpty()
+    session = Session(len, [Row(key={"id": 1}, title="", cells={}, fails=[])], most=1)
+    with open(terminal) as stdin, open(keyboard, "w"):
+        monkeypatch.setattr(sys, "stdin", stdin)
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        assert _at_the_prompt(session) == 0
 
 
 def test_answers_outlive_an_interrupted_relearning(shop, monkeypatch):

@@ -287,6 +287,23 @@ def test_force_keeps_a_rule_that_is_no_better_than_chance(afresh):
     assert sorted(sql("FROM v")) == sorted(sql("FROM w"))
 
 
+def test_no_way_in_gives_the_rule_or_the_recall_that_the_terminal_withholds(afresh):
+    given = {"key": "id", "positives": "random.txt"}
+    withheld, forced = (
+        as_json("learn", "shop.duckdb", "songs", *flags(given), *more) for more in ([], ["--force"])
+    )
+    assert withheld.keys() == forced.keys() and withheld["report"]["beyond_chance"] is False
+    assert withheld["rule"] is withheld["summary"]["words"] is None and forced["rule"]["clauses"]
+    assert withheld["report"]["recall"] is forced["report"]["recall"] is forced["summary"]["lift"] is None
+    with duckdb.connect("shop.duckdb") as connection:
+        pcquery.install(connection)
+        call = "SELECT rule, recall FROM pcquery_learn('songs', positives := 'random.txt', key := 'id'{})"
+        assert connection.sql(call.format("")).fetchall() == [(None, None)]
+        assert connection.sql(call.format(", force := true")).fetchall() == [
+            (forced["summary"]["words"], None)
+        ]
+
+
 def test_by_gives_the_same_segments(afresh):
     lines = [
         f"{key},{name}"
@@ -330,6 +347,7 @@ REFINING = [
     ("refine", {"refresh": True, "force": True}),
     ("audit", {"sheet": "new.csv"}),
     ("audit", {"sheet": "new.csv", "questions": 3}),
+    ("audit", {"sheet": "new.csv", "show": ["shelf"]}),
     ("audit", {"answers": "sheet.csv"}),
     ("audit", {"answers": "ebcdic.csv", "encoding": "cp500"}),
     ("export", {"format": "dbt"}),
@@ -366,7 +384,8 @@ def test_an_option_of_refine_audit_or_export(lived_in, afresh, command, argument
         found = way(given)
         with pcquery.connect("shop.duckdb", read_only=True) as db:
             stored = db.concept("kept")
-        return json.loads(json.dumps(found)), stored.rule, stored.origin.labels, stored.ranking
+        sheet = Path(given["sheet"]).read_text("utf-8") if "sheet" in given else ""
+        return json.loads(json.dumps(found)), sheet, stored.rule, stored.origin.labels, stored.ranking
 
     def in_python(given):
         with pcquery.connect("shop.duckdb") as db:

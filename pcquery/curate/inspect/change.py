@@ -17,9 +17,9 @@ from pcquery.rules.simplify import failing
 from pcquery.sql.nodes import compare, number
 
 
-def change(source: Source, before: Concept, after: Concept, saved: bool) -> Change:
+def change(source: Source, before: Concept, after: Concept, saved: bool, for_a_file: bool = False) -> Change:
     """Count and sample the rows that enter and leave the view."""
-    new = BoundConcept(source, after)
+    new = BoundConcept(source, after).for_a_file() if for_a_file else BoundConcept(source, after)
     selected = count_members(source, new.query)
     if not source.fits(query_of(before).needs):
         was = before.report.selected if before.report.in_view is None else before.report.in_view
@@ -47,10 +47,10 @@ def change(source: Source, before: Concept, after: Concept, saved: bool) -> Chan
     )
 
 
-def difference(tables: Tables, old: Concept, new: Concept) -> Change:
+def difference(tables: Tables, old: Concept, new: Concept, for_a_file: bool) -> Change:
     """Compare two concepts on the new one's table."""
     source = table_of(tables, new)
-    result = change(source, followed(old, source), with_cells_found(new, source), saved=False)
+    result = change(source, followed(old, source), with_cells_found(new, source), False, for_a_file)
     views = [ranking_text(concept.ranking) or "the rule's rows" for concept in (old, new)]
     if old.origin.table != new.origin.table:
         result["why"].append(f"The old rule was for {old.origin.table!r}; both are run on {source.name!r}.")
