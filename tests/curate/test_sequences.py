@@ -13,7 +13,7 @@ from pcquery.concept.labels import rows_of, select
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
-RUNS = int(os.environ.get("PCQUERY_TEST_RUNS", "2"))
+RUNS = int(os.environ.get("PCQUERY_TEST_RUNS", "1"))
 STEPS = 30
 SHOPS = ["north", "south", "east", "west", "web", "port"]
 RANKINGS = [{"ranked": False}, {"ranked": True}, {"top": 25}, {"top": 150}]

@@ -1,12 +1,12 @@
 """Carrying what a person has said of one version of a concept over to the version that takes its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import PurePath
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.labels import GIVEN, Label, Labels, Rows, append, select, with_rows
+from pcquery.concept.labels import GIVEN, Label, Labels, Rows, append, select
 from pcquery.concept.summary import corrections_text
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.following import followed
@@ -39,25 +39,40 @@ def carried_over(earlier: Concept, name: str, concept: Concept, source: Source) 
     origin = concept.origin
     bans = simplify(earlier.origin.bans & origin.bans)
     spoken = [label for label in _spoken(earlier.origin.labels) if label not in origin.labels]
-    spoken = list(with_rows(_unlearned(spoken), lambda label: _not_listed(bound, label)))
-    if not spoken and set(bans.clauses) == set(origin.bans.clauses):
+    if spoken or set(bans.clauses) != set(origin.bans.clauses):
+        origin = with_labels(bound, replace(origin, bans=bans), _merged(bound, spoken, name))
+        kept = f"The new rule keeps what was said of {name!r} ({_inventory(earlier)})"
+        warn(f"{kept}; {option('fresh', True)} drops that.")
+    elif not select(origin.labels, ["more", "answer"], False):  # A rewritten rule may let those back in.
         return concept
-    labels = tuple(label for label in origin.labels if label.how == "list")
-    for label in sorted([*spoken, *_spoken(origin.labels)], key=lambda label: label.time):
-        labels = append(labels, label, _is_same_row(bound, label.rows))
-    if any(
-        len({one.rows.columns for one in select(labels, ["correction"], verdict)}) > 1
-        for verdict in (True, False)
-    ):
-        raise InputError(
-            f"The corrections of {name!r} name rows by another key than this concept's; {_advice()}."
-        )
-    warn(
-        f"The new rule keeps what was said of {name!r} ({_inventory(earlier)}); "
-        f"{option('fresh', True)} drops that."
-    )
-    origin = with_labels(bound, replace(origin, bans=bans), labels)
     return with_corrections(bound, replace(concept, rule=origin.uncorrected or concept.rule, origin=origin))
+
+
+def _merged(bound: BoundConcept, spoken: list[Label], name: str) -> Labels:
+    """Join these labels with the concept's own, in the order in which they were given."""
+    own = bound.concept.origin.labels
+    carried = [part for label in spoken for part in _for_a_new_rule(bound, label)]
+    labels = select(own, ["list"])
+    for label in sorted([*carried, *_spoken(own)], key=lambda label: label.time):
+        labels = append(labels, label, _is_same_row(bound, label.rows))
+    for belongs in True, False:
+        if len({label.rows.columns for label in select(labels, ["correction"], belongs)}) > 1:
+            raise InputError(f"The corrections of {name!r} name rows by another key; {_advice()}.")
+    return labels
+
+
+def _for_a_new_rule(bound: BoundConcept, label: Label) -> Iterator[Label]:
+    """Fit a yes to a rule that was learned without it.
+
+    A row that is among the new examples stays one. Other further examples wait for the next relearning.
+    """
+    if not label.belongs or label.how not in ("more", "answer"):
+        yield label
+        return
+    others = _without(bound, label.rows, select(bound.concept.origin.labels, GIVEN, True))
+    examples = label.rows.filter(not other for other in _is_same_row(bound, others)(label.rows))
+    yield replace(label, how="more", rows=examples, set_aside=False)
+    yield replace(label, rows=others, set_aside=label.how == "more")
 
 
 def with_later_answers(previous: Concept, undone: Concept, source: Source) -> Concept:
@@ -69,9 +84,7 @@ def with_later_answers(previous: Concept, undone: Concept, source: Source) -> Co
         return previous
     bound, labels = BoundConcept(source, replace(previous, rule=Rule())), previous.origin.labels
     for label in select(undone.origin.labels, ["answer", "audit"]):
-        rows = label.rows
-        for known in select(labels, ["answer", "audit"], label.belongs):
-            rows = rows.filter(not same for same in _is_same_row(bound, known.rows)(rows))
+        rows = _without(bound, label.rows, select(labels, ["answer", "audit"], label.belongs))
         labels = append(labels, replace(label, how="audit", rows=rows), _is_same_row(bound, rows))
     return replace(previous, origin=replace(previous.origin, labels=labels))
 
@@ -80,17 +93,10 @@ def _spoken(labels: Labels) -> Labels:
     return tuple(label for label in labels if label.how != "list")
 
 
-def _unlearned(labels: list[Label]) -> Labels:
-    """Set further examples aside until the next relearning, since the new rule was learned without them."""
-    return tuple(replace(one, set_aside=True) if one.how == "more" and one.belongs else one for one in labels)
-
-
-def _not_listed(bound: BoundConcept, label: Label) -> Rows:
-    """Drop the rows of a yes that the concept has as examples already."""
-    rows = label.rows
-    if label.belongs and label.how in ("more", "answer"):
-        for examples in select(bound.concept.origin.labels, GIVEN, True):
-            rows = rows.filter(not same for same in _is_same_row(bound, examples.rows)(rows))
+def _without(bound: BoundConcept, rows: Rows, labels: Labels) -> Rows:
+    """Drop the rows that have one of these labels."""
+    for label in labels:
+        rows = rows.filter(not same for same in _is_same_row(bound, label.rows)(rows))
     return rows
 
 
