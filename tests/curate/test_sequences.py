@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import pcquery
-from pcquery.concept.labels import rows_of, select
+from pcquery.concept.labels import rows_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
@@ -152,7 +152,7 @@ class Run:
         assert len(rows) == len(set(rows))
         assert not (said.added & self.present) - set(rows)
         assert not (said.refused | banned) & set(rows) - said.added
-        assert self.judged <= {key for (key,) in rows_of(select(concept.origin.labels)).values}
+        assert self.judged <= {key for (key,) in rows_of(concept.origin.labels).values}
         assert not [fault for fault in self.db.check("v")["problems"] if fault["kind"] == "view"]
 
 
