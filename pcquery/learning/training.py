@@ -110,12 +110,17 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     progress("Matching the examples")
     private = stored_names(options.exclude, source.schema)
     found = _match(source, narrowed, population, given, options, private)
+    excluded = [*private, *found.named]
+    if set(source.schema.names) <= set(excluded) and not (options.derive or options.related):
+        raise InputError(
+            "Every column is excluded or was used to pick the examples, so none is left to learn from; "
+            "exclude fewer, or list the examples in a table or a file."
+        )
 
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
         linking, size = Linking.of(source, by_table, options.links, found.named).sized(rows, size)
     sample = narrowed.sample(size, options.seed, found.key)
-    excluded = [*private, *found.named]
     key = _storable_key(found.key, bool(given.key), sample, excluded)
     identity = telling_columns(narrowed, sample, found.labelled, key, excluded)
     if given.key and identity != key and not found.several:

@@ -150,7 +150,8 @@ class Screen:
             holders = defaultdict(set)
             for row, word in zip(*find_tags(tags, own), strict=True):
                 holders[int(word)].add(self.groups[row])
-            return Vocabulary(names, counts_of(names, usual), holders).families()
+            examples = len(np.unique(self.groups))
+            return Vocabulary(names, counts_of(names, usual), holders, len(table), examples).families()
         if piece == "prefix":
             is_kept = _best_prefixes(names.to_pylist(), counts_of(names, usual), counts_of(names, liked))
             return list(compress(tags, is_kept))

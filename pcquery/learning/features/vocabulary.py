@@ -1,6 +1,10 @@
 """Which of a column's words are fillers, and which are forms of one word.
 
 No reader accepts "the" as a reason, however well it fits. "Refund" and "refunded" are one reason.
+
+Only the English fillers are our own. The lists of other languages also hold real words, such as "cuenta" and
+"valeur", and do not say which. So a longer word of such a list counts after all where it behaves as a real
+word does: the examples stand out in it, and no unlisted word says the same.
 """
 
 import math
@@ -14,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.learning.features.screening import surprise
+from pcquery.rules.expressions.texts import UNSPACED
 
 # These are English function words, and what is left of contractions. The list in `stop_words` is far
 # longer, and has "orders", "computer" and "fire".
@@ -36,6 +41,11 @@ _NO_WORD = r"^([a-z]|\d\d?|\p{Hiragana}+|\PL)$"  # a lone letter or mark, a smal
 _MIN_LANGUAGE_SHARE = 0.1
 _MIN_LANGUAGE_WORDS = 4
 
+_MAY_BE_REAL = f"^(.{{4,}}|[{UNSPACED}]{{2}})$"  # articles, pronouns and particles are mostly shorter
+_MIN_REAL_LIFT = 3.0  # the examples must have a listed word this many times as often as the table does
+# An unlisted word says the same if it is in this share of the listed word's examples, and hardly commoner.
+_SAME_SHARE = 0.8
+
 _MIN_FORM_SHARE = 0.05  # a form that is rarer among its word's forms joins them only if examples use it
 _FORM_LEVEL = 0.05  # a commoner form joins them unless the examples avoid it, at this level of significance
 _SHARED_LETTERS = 3  # the forms of a word start alike, so only words that start like an example's are stemmed
@@ -56,6 +66,8 @@ class Vocabulary:
     words: pa.Array  # the distinct words of a column
     rows: np.ndarray  # how many of the table's rows have each word
     holders: Mapping[int, set[int]]  # the examples that have each word, by the word's place
+    table_rows: int
+    examples: int
 
     def families(self) -> list[tuple[str, ...]]:
         """Return the words that could be a reason, each with its forms, such as refund and refunded."""
@@ -80,14 +92,35 @@ class Vocabulary:
         flags = {
             language: np.asarray(pc.is_in(self.words, fillers)) for language, fillers in _fillers().items()
         }
-        found = flags["english"] | np.asarray(pc.match_substring_regex(self.words, _NO_WORD))
+        found = certain = flags["english"] | np.asarray(pc.match_substring_regex(self.words, _NO_WORD))
         used, least = ["english"], _MIN_LANGUAGE_SHARE * self.rows.sum()
         while True:
             best = max(flags, key=lambda language: self.rows[flags[language] & ~found].sum())
             more = flags[best] & ~found
             if self.rows[more].sum() < least or more.sum() < _MIN_LANGUAGE_WORDS:
-                return max(used, key=lambda language: self.rows[flags[language]].sum()), found
+                break
             found, used = found | more, [*used, best]
+        if len(used) > 1:
+            found[self._real_words(found & ~certain, ~found)] = False
+        return max(used, key=lambda language: self.rows[flags[language]].sum()), found
+
+    def _real_words(self, listed: np.ndarray, unlisted: np.ndarray) -> list[int]:
+        """Return the places of the listed words that behave as real ones."""
+        liked = np.zeros(len(self.words), int)
+        liked[list(self.holders)] = list(map(len, self.holders.values()))
+        shares = np.clip(self.rows, 1, self.table_rows) / (self.table_rows + 1)
+        stands_out = (
+            np.asarray(pc.match_substring_regex(self.words, _MAY_BE_REAL))
+            & (liked >= _MIN_REAL_LIFT * shares * self.examples)
+            & (surprise(liked, shares, self.examples) >= math.log(len(self.words)))
+        )
+
+        def has_stand_in(word: int) -> bool:
+            least = _SAME_SHARE * liked[word]
+            others = np.flatnonzero(unlisted & (liked >= least) & (_SAME_SHARE * shares <= shares[word]))
+            return any(len(self.holders[word] & self.holders[other]) >= least for other in others.tolist())
+
+        return [word for word in np.flatnonzero(listed & stands_out).tolist() if not has_stand_in(word)]
 
     def _group_forms(self, forms: list[int]) -> list[list[int]]:
         """Group the forms that the examples use with those that they may well use. Any other stands alone."""

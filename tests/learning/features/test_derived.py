@@ -69,7 +69,13 @@ def test_no_filler_and_no_word_of_one_example_is_a_reason():
 
 @pytest.mark.parametrize(
     ("fillers", "wanted", "joiner"),
-    [("der die das und ist nicht", "kündigung", " "), ("的 了 是 我 在 和", "退款", "")],
+    [
+        ("der die das und ist nicht", "kündigung", " "),
+        ("的 了 是 我 在 和", "退款", ""),
+        ("aunque de la que el en", "factura", " "),
+        ("por de la que el en", "cuenta", " "),  # The stop list has this word and the next.
+        ("du le la les et un", "valeur", " "),
+    ],
 )
 def test_other_languages(fillers, wanted, joiner):
     random, truth = np.random.default_rng(0), np.arange(ROWS) % 12 == 0
