@@ -297,7 +297,7 @@ class Source:
         """Fetch a column's most frequent cells as ``value`` and ``rows``, the most frequent first."""
         stored, dialect = self.stored[column], self.backend.dialect
         value = stored.read
-        if column_type(stored.field) == "text":  # a collation would merge different texts
+        if stored.field.type == pa.string():  # a collation would merge different texts
             described = self.fitted_column(Column(column, "text"))
             value = dialect.cell(described, dialect.reference(column, self.relation.alias_or_name))
         return self._most_frequent(value, stored.field, limit)

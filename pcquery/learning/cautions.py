@@ -14,7 +14,6 @@ from pcquery.arrow.values import values_of
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text
 from pcquery.data.examples.finding import row_labels
-from pcquery.data.profile.twins import other_spellings
 from pcquery.data.source import Source
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.features.cuts import axis
@@ -83,10 +82,6 @@ def cautions(
     yield from _few_names(rule, data)
     yield from _recent_bounds(rule, data)
     yield from _old_export(data)
-    coded = {coder.feature.name for coder in codebook.coders}
-    for condition in rule.conditions():
-        if condition.feature in coded:
-            yield from other_spellings(rule.feature(condition.feature), condition, data.sample, data.linked)
 
 
 def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:

@@ -62,7 +62,7 @@ def relearn(
     chances = fit.chances or chances_of(encoded.problem, options.seed)
 
     def finished(cnf: list[CodeClause]) -> Rule:
-        rule = simplify(plainest(encoded.codebook.decode(cnf), data))
+        rule = simplify(data.respeller.completed(plainest(encoded.codebook.decode(cnf), data)))
         return close(rule) if options.closed else rule
 
     rule, reason = finished(fit.cnf), ""
@@ -71,7 +71,7 @@ def relearn(
         steady = revise_rule(current, rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
-            rule, others = steady.rule, []
+            rule, others = data.respeller.completed(steady.rule), []
             fit = replace(fit, recall=steady.recall, fidelity=steady.fidelity)
     candidates = [(rule, fit.recall), *reversed(others)]
     place, rule, notes = _keeping_negatives_out([candidate for candidate, _ in candidates], data, options)
@@ -89,9 +89,8 @@ def relearn(
     for warning in concept.report.warnings:
         warn(warning)
     origin = replace(concept.origin, source=given.rereadable_source())
-    return replace(
-        concept, scorecard=card.changed(lambda tests: plainest(tests, data).bare()), origin=origin
-    ), reason
+    card = card.changed(lambda tests: data.respeller.completed(plainest(tests, data)).bare())
+    return replace(concept, scorecard=card, origin=origin), reason
 
 
 def options_of(origin: Origin, source: Source) -> Options:

@@ -22,6 +22,7 @@ from pcquery.data.fetching import linked_rows
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import stored_names
 from pcquery.data.profile.roles import UNREADABLE
+from pcquery.data.respelling import Respeller
 from pcquery.data.source import Source
 from pcquery.data.where import parse_where, population_rule
 from pcquery.errors import InputError
@@ -79,6 +80,7 @@ class TrainingData(MatchedExamples):
     identity: tuple[str, ...]  # The labelled rows are remembered by these columns.
     sample: pa.Table
     sample_size: int  # So many rows were asked for.
+    respeller: Respeller  # It adds the spellings that the sample lacks to a learned rule.
     features: Features
     grouping: Grouping | None
     linking: Linking | None  # There is one only with `related`.
@@ -148,6 +150,7 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         identity=identity,
         sample=sample,
         sample_size=size,
+        respeller=Respeller(narrowed, sample if len(sample) == rows else None),
         features=features.filtered(partial(_can_test, source), UNREADABLE),
         grouping=grouping,
         linking=linking,

@@ -1,6 +1,6 @@
-"""Turning the values and tags that a person never wants into clauses."""
+"""Turning the values and tags that a person never wants into clauses, and checking that those still hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +18,12 @@ from pcquery.data.link_names import given_links, is_readable
 from pcquery.data.profile.contents import SEPARATORS
 from pcquery.data.profile.mentions import formulas, parent_column
 from pcquery.data.profile.roles import feature_for
-from pcquery.data.profile.twins import other_spellings
+from pcquery.data.respelling import Respeller
+from pcquery.data.source import Source
 from pcquery.errors import InputError, suggestion
 from pcquery.learning.features.choice import choose_features
 from pcquery.learning.linking import own_tables
-from pcquery.notices import warn
+from pcquery.notices import operation, warn
 from pcquery.rules.columns import Value
 from pcquery.rules.conditions import Condition, HasAny, OneOf
 from pcquery.rules.expressions import SplitText
@@ -33,17 +34,20 @@ from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.links import Route, path_names
 from pcquery.rules.patterns import lowered
 from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.simplify import simplify
-from pcquery.rules.text import folded, literal
+from pcquery.rules.simplify import failing, simplify
+from pcquery.rules.text import counted, folded, listed, literal
 from pcquery.rules.typed_names import matching_names, unknown_name
+from pcquery.rules.wording import describe
 from pcquery.sql.read.recognising import cells_of, derivable
 
 _PROSE_WORDS = 5
 
 
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
-    """Return the concept's bans together with these new ones."""
-    bans = bound.concept.origin.bans
+    """Return the concept's bans together with these new ones, in every spelling that the table holds."""
+    bans = Rule()
+    for ban, completed in _each_completed(bound.source, bound.concept.origin.bans):
+        bans &= completed or ban
     for name, given in never.items():
         route, column = _route_to(bound, name)
         table = (
@@ -56,6 +60,36 @@ def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
             feature, has = _across_route(route, *_find_value(table, features, value))
             bans &= Rule.single(has.negated(), feature)
     return simplify(bans)
+
+
+def ban_faults(source: Source, concept: Concept) -> Iterator[str]:
+    """Yield a sentence for each ban that no longer keeps its rows out of the concept's."""
+    for ban, completed in _each_completed(source, concept.origin.bans):
+        if completed is None:
+            yield (
+                f"The ban {describe(ban)} has no effect, as what it reads is gone or retyped; "
+                "restore that, or ban the value where it is now."
+            )
+        elif completed.clauses != ban.clauses:
+            [clause] = completed.clauses
+            if count := source.within(concept.rule & ban & completed.having(failing(clause))).count():
+                new = sorted(map(literal, _values_in(completed) - _values_in(ban)))
+                yield (
+                    f"The rule lets in {counted(count, 'row')} with a banned value in a new spelling "
+                    f"({listed(new, 5)}); {operation('refine', relearn=True)} bans that too."
+                )
+
+
+def _each_completed(source: Source, bans: Rule) -> Iterator[tuple[Rule, Rule | None]]:
+    """Yield each ban, and the same with all its spellings, or else None if it does not fit the table."""
+    respeller = Respeller(source)
+    for clause in bans.clauses:
+        ban = bans.having((clause,))
+        yield ban, respeller.completed(ban) if source.fits(ban) else None
+
+
+def _values_in(ban: Rule) -> set[Value]:
+    return {value for condition in ban.conditions() for value in condition.constants}
 
 
 def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:
@@ -106,51 +140,42 @@ def _across_route(route: Route, feature: Feature, has: Condition) -> tuple[Featu
 
 def _find_value(bound: BoundConcept, features: Sequence[Feature], given: Any) -> tuple[Feature, Condition]:
     """Return the first feature in which some row has the value, and the condition that a row has it."""
+    respeller = Respeller(bound.source)
 
-    def having(feature: Feature) -> Condition:
+    def having(feature: Feature) -> Rule:
         value = _typed_value(bound, feature, given)
-        return (
-            HasAny(feature.name, (str(value),)) if feature.role == "tags" else OneOf(feature.name, (value,))
-        )
+        has = HasAny(feature.name, (str(value),)) if feature.role == "tags" else OneOf(feature.name, (value,))
+        return Rule.single(has, feature)
 
     for feature in features:
-        if count := bound.source.within(Rule.single(has := having(feature), feature)).count():
-            for warning in other_spellings(feature, has, bound.sample):
-                warn(warning)
-        if among := _among_tags(bound, feature, has, count):
-            return among
-        if count:
-            return feature, has
+        rules = [respeller.completed(rule) for rule in (having(feature), *_as_tags(having(feature)))]
+        if max(counts := bound.source.counts(rules)):
+            best = rules[counts.index(max(counts))]
+            return best.features[0], best.clauses[0][0]
     feature = next(
         (feature for feature in features if not _is_piece(feature) or _is_words(feature)), features[0]
     )
     seen = feature_values(feature, bound.sample)
     known = (seen.flatten() if feature.role == "tags" else seen).unique().drop_null().to_pylist()
     step = suggestion(str(given), map(str, known), "the ban holds for later rows.")
-    has = having(feature)
+    [[has]] = having(feature).clauses
     warn(f"No row has {literal(has.constants[0])} in {feature.expression.label!r} yet; {step}")
     return feature, has
 
 
-def _among_tags(
-    bound: BoundConcept, feature: Feature, has: Condition, count: int
-) -> tuple[Feature, Condition] | None:
-    """Read the text as tags, if by some separator more than `count` rows have the value as a tag."""
+def _as_tags(has: Rule) -> list[Rule]:
+    """Return the tests that a text has the value as a tag, by each separator. One may find more rows."""
+    [feature], [[condition]] = has.features, has.clauses
     cell = feature.expression.of if isinstance(feature.expression, SplitText) else feature.expression
     if not (
         isinstance(cell, StoredColumn)
         and cell.type == "text"
         and cell.column.storage in ("native", "collated")
     ):
-        return None
-    tag = str(has.constants[0]).strip(" ")
+        return []
+    tag = str(condition.constants[0]).strip(" ")
     splits = [Feature(SplitText(cell, mark), "tags") for mark in SEPARATORS if mark not in tag and tag]
-    rules = [Rule.single(HasAny(split.name, (tag,)), split) for split in splits]
-    counts = bound.source.counts(rules)
-    if max(counts, default=0) <= count:
-        return None
-    best = rules[counts.index(max(counts))]
-    return best.features[0], best.clauses[0][0]
+    return [Rule.single(HasAny(split.name, (tag,)), split) for split in splits]
 
 
 def _features_called(bound: BoundConcept, name: str) -> list[Feature]:

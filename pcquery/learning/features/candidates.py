@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
+from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.coders import (
     Coder,
     RangeCoder,
@@ -137,14 +138,15 @@ class Screen:
         return Candidate(coder, factor, is_kept=is_kept, tried=self.tried)
 
     def _possible_tags(self, feature: Feature, table: pa.Array, own: pa.Array) -> list[tuple[str, ...]]:
-        """List the tags that could be a reason, in sorted order. The forms of a word are one tag."""
-        usual, liked = (value_counts(lists.flatten()) for lists in (table, own))
+        """List the tags that could be a reason, in sorted order. Its spellings or forms are one tag."""
+        variants = Variants.among(feature.expression, table, own)
+        usual, liked = (value_counts(variants.merged(lists.flatten())) for lists in (table, own))
         repeated = [
             counts.filter(pc.field("counts") >= _MIN_EXAMPLES)["values"].combine_chunks()
             for counts in (usual, liked)
         ]
         names = pc.unique(pa.concat_arrays(repeated)).sort()
-        tags: list[tuple[str, ...]] = [(name,) for name in names.to_pylist()]
+        tags: list[tuple[str, ...]] = [variants.spellings.get(name, (name,)) for name in names.to_pylist()]
         piece = _piece_of(feature)
         if piece == "words":
             holders = defaultdict(set)

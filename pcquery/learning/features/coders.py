@@ -4,7 +4,7 @@ A set of codes is an integer with one bit for each code.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells
+from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.cuts import Cuts, axis, choose_cuts
 from pcquery.learning.features.screening import choose_significant
 from pcquery.rules.columns import NUMBER_TYPES, Value
@@ -30,9 +31,10 @@ class CategoryCoder:
     """Each kept value has a code. Then come one for all other values and one for missing, if those occur."""
 
     feature: Feature
-    kept: pa.Array
+    kept: pa.Array  # each in the first of its spellings
     has_other: bool
     has_missing: bool
+    variants: Variants = field(default_factory=Variants)
 
     @property
     def size(self) -> int:
@@ -40,7 +42,7 @@ class CategoryCoder:
 
     def encode(self, array: pa.Array) -> np.ndarray:
         """Return the codes as [variable, row]. There is one variable."""
-        found = pc.index_in(array, self.kept)
+        found = pc.index_in(self.variants.merged(array), self.kept)
         if found.null_count:
             found = found.fill_null(min(len(self.kept), self.size - 1))
         codes = found.to_numpy()
@@ -50,14 +52,14 @@ class CategoryCoder:
 
     def condition(self, codes: int) -> Condition:
         values = self.kept.to_pylist()
-        taken = sorted(value for code, value in enumerate(values) if codes >> code & 1)
-        refused = sorted(value for code, value in enumerate(values) if not codes >> code & 1)
+        taken = [value for code, value in enumerate(values) if codes >> code & 1]
+        refused = [value for code, value in enumerate(values) if not codes >> code & 1]
         missing = self.has_missing and bool(codes >> self.size - 1 & 1)
         # IN keeps values never seen out, so NOT IN has to be much shorter to be preferred.
         others = codes >> len(values) & 1 if self.has_other else len(taken) > 2 * len(refused) + 2
         if others:
-            return NoneOf(self.feature.name, tuple(refused), missing)
-        return OneOf(self.feature.name, tuple(taken), missing)
+            return NoneOf(self.feature.name, self.variants.spelled_out(refused), missing)
+        return OneOf(self.feature.name, self.variants.spelled_out(taken), missing)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class TagCoder:
     """Each kept tag is a variable, which is 1 where the row has the tag. A missing cell has no tags."""
 
     feature: Feature
-    kept: tuple[tuple[str, ...], ...]  # each kept tag, in all its forms if it is a word
+    kept: tuple[tuple[str, ...], ...]  # each kept tag in all its spellings, or a word in all its forms
     has_missing: bool
     marginal: np.ndarray  # flags the kept tags that would have no code with one example fewer
     choice_cost: float = 0.0  # the nats that it costs to choose among all tags, and not just the kept ones
@@ -156,11 +158,14 @@ def coder_for(
         two = _two_values(feature, table, examples) if len(cuts.values) == 1 else ()
         feature = replace(feature, values=cuts.values, size=size)
         return RangeCoder(feature, cuts, has_missing, two) if size > 1 else None
+    variants = Variants.among(feature.expression, table, examples)
+    table, examples = variants.merged(table), variants.merged(examples)
     if feature.role == "tags":
-        return _tag_coder(feature, table, examples, groups)
+        return _tag_coder(feature, table, examples, groups, variants)
     kept, seen, count = _choose_values(table, examples, _ALL_VALUES)
-    feature = replace(feature, values=seen, size=count + has_missing)
-    return CategoryCoder(feature, kept, count > len(kept), has_missing) if feature.size > 1 else None
+    feature = replace(feature, values=variants.spelled_out(seen), size=count + has_missing)
+    coder = CategoryCoder(feature, kept, count > len(kept), has_missing, variants)
+    return coder if feature.size > 1 else None
 
 
 def value_counts(array: Cells) -> pa.Table:
@@ -197,7 +202,9 @@ def _tags_once_per_owner(lists: pa.Array, owners: np.ndarray) -> pa.Array:
     return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners[_tag_rows(lists)]))
 
 
-def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray) -> TagCoder | None:
+def _tag_coder(
+    feature: Feature, table: pa.Array, examples: pa.Array, groups: np.ndarray, variants: Variants
+) -> TagCoder | None:
     """Code the common tags and the examples' own. If those are very many, keep the ones that stand out."""
     in_table = _tags_once_per_owner(table, np.arange(len(table)))
     in_groups = _tags_once_per_owner(examples, groups)
@@ -216,8 +223,9 @@ def _tag_coder(feature: Feature, table: pa.Array, examples: pa.Array, groups: np
         marginal = chosen.filter(found.marginal & ~np.asarray(pc.is_in(chosen, common)))
     has_missing = bool(table.null_count or examples.null_count)
     is_marginal = np.asarray(pc.is_in(kept, marginal))
-    tags = tuple((tag,) for tag in kept.to_pylist())
-    return TagCoder(replace(feature, values=seen), tags, has_missing, is_marginal) if tags else None
+    tags = tuple(variants.spelled_out([tag]) for tag in kept.to_pylist())
+    feature = replace(feature, values=variants.spelled_out(seen))
+    return TagCoder(feature, tags, has_missing, is_marginal) if tags else None
 
 
 def _choose_values(table: pa.Array, examples: pa.Array, most: int) -> tuple[pa.Array, tuple[Value, ...], int]:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.joins import LinkedRows, Reached
+from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.coders import CategoryCoder, RangeCoder, once_per_owner
 from pcquery.learning.features.cuts import axis, choose_cuts
 from pcquery.rules.expressions.linked import Lookup, RowExpression, RowTest
@@ -150,9 +151,11 @@ class SharedCells:
 
     def as_category(self, liked_owners: np.ndarray) -> CellVariable:
         """Code the cells by value. `liked_owners` has each row's owner if that is an example, or else -1."""
-        values = pc.unique(self.distinct).drop_null().sort()
+        values = pc.unique(self.distinct).drop_null()
+        variants = Variants.among(self.feature.expression, values)
+        values, cells = pc.unique(variants.merged(values)).sort(), variants.merged(self.distinct)
         size, is_liked = len(values), liked_owners >= 0
-        found = self._per_row(pc.index_in(self.distinct, values).fill_null(size).to_numpy(), size)
+        found = self._per_row(pc.index_in(cells, values).fill_null(size).to_numpy(), size)
         rows, holders = (
             np.bincount(numbers, minlength=size + 1)[:-1]
             for numbers in (found, once_per_owner(found[is_liked], liked_owners[is_liked]))
@@ -160,7 +163,9 @@ class SharedCells:
         liked = np.argsort(-holders, kind="stable")[:_LIKED_VALUES]
         common = np.argsort(-rows, kind="stable")[:_COMMON_VALUES]
         kept = np.union1d(liked[holders[liked] >= _MIN_HOLDERS], common)
-        coder = CategoryCoder(self.feature, values.take(kept), has_other=True, has_missing=False)
+        coder = CategoryCoder(
+            self.feature, values.take(kept), has_other=True, has_missing=False, variants=variants
+        )
         return self._coded(coder, np.r_[np.log(rows.sum() / rows[kept]) + 1, np.inf], is_period=False)
 
     def _coded(self, coder: CategoryCoder | RangeCoder, costs: np.ndarray, is_period: bool) -> CellVariable:
