@@ -119,7 +119,7 @@ class LinkGraph:
         """Merge the given links between two tables into one key, if only together they find a row."""
         partial, links = defaultdict(list), []
         for link in self.given:
-            if any(self._distinct_share(*end) >= _MIN_DISTINCT for end in link.ends):
+            if any(self.distinct_share(*end) >= _MIN_DISTINCT for end in link.ends):
                 links.append(link)
             else:
                 partial[link.child, link.parent].append(link)
@@ -164,7 +164,7 @@ class LinkGraph:
         if link.basis == "given":
             if self._is_backwards(link):
                 return self._check(link.turned())
-            is_lookup = self._distinct_share(link.parent, link.parent_key) >= _MIN_DISTINCT
+            is_lookup = self.distinct_share(link.parent, link.parent_key) >= _MIN_DISTINCT
         return [
             Edge(link.child, link, Join(link.parent, link.parent, own, other), to_many=not is_lookup),
             Edge(link.parent, link, Join(link.child, link.child, other, own), to_many=True),
@@ -172,8 +172,8 @@ class LinkGraph:
 
     def _is_backwards(self, link: Link) -> bool:
         """Tell whether the user wrote the parent first."""
-        child = self._distinct_share(link.child, link.child_key)
-        parent = self._distinct_share(link.parent, link.parent_key)
+        child = self.distinct_share(link.child, link.child_key)
+        parent = self.distinct_share(link.parent, link.parent_key)
         if not child == 1 > parent:
             return False
         return parent < _MIN_DISTINCT or self.table(link.parent).count() > self.table(link.child).count()
@@ -188,7 +188,7 @@ class LinkGraph:
         if self._probes >= _MAX_PROBES:
             self.skipped.setdefault(self._far_end(link), _past_the_limit())
             return False
-        if self._distinct_share(link.parent, link.parent_key) < 1:
+        if self.distinct_share(link.parent, link.parent_key) < 1:
             return False
         self._probes += 1
         [column], [key] = link.child_key, link.parent_key
@@ -207,7 +207,7 @@ class LinkGraph:
         fitting = (edge.link for edges in self._checked.values() for edge in edges)
         return any(link.ends == guess.ends or (link.child, link.child_key) == column for link in fitting)
 
-    def _distinct_share(self, table: str, key: tuple[str, ...]) -> float:
+    def distinct_share(self, table: str, key: tuple[str, ...]) -> float:
         """Estimate the share of a key's values that are distinct."""
         if set(key) == set(self.table(table).primary_key):
             return 1.0

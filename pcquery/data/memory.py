@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import column_type, is_nested, plain, plain_type, storage_of, without_views
+from pcquery.arrow.arrays import TAGS, column_type, is_nested, plain, plain_type, storage_of, without_views
 from pcquery.data.backends.base import ColumnReader, reader
 from pcquery.data.backends.duckdb import DuckDB
-from pcquery.data.source import NUMBER, Source
+from pcquery.data.source import NUMBER, Source, unless_opaque
 from pcquery.errors import InputError, suggestion
 from pcquery.files.opening import open_table
 from pcquery.files.paths import named_tables, suffix_of, table_name, tables_in
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.notices import warn
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature
@@ -33,6 +35,7 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
 }
 _ROW_NUMBER = "pcquery_row_number"
 _ROWS_A_BATCH = 65_536  # DuckDB scans each batch on one thread
+_SHORT_ROW = 2000  # bytes
 _UNSCANNABLE = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
 
 
@@ -63,6 +66,12 @@ class _TableSource(Source):
     def _count(self) -> int:
         is_whole = not self.filters and isinstance(self.relation, exp.Table)  # a top is a subquery
         return len(self.table) if is_whole else super()._count()
+
+    def _measured_sample(self, size: int, seed: int, key: Sequence[str]) -> tuple[pa.Table | None, int, int]:
+        rows = self.sample(size, seed, key)
+        texts = [cells for cells in rows.columns if cells.type in (pa.string(), TAGS)]
+        flat = (pc.list_flatten(cells) if cells.type == TAGS else cells for cells in texts)
+        return rows, len(rows), sum(pc.sum(pc.binary_length(cells), min_count=0).as_py() for cells in flat)
 
     def fetch(
         self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
@@ -147,8 +156,11 @@ class _FilesAndFrames:
 
 
 def _takes_quickly(table: pa.Table) -> bool:
-    """Return whether `take` is cheap. With several chunks, Arrow would join them each time."""
-    return all(column_type(column) and table[column.name].num_chunks == 1 for column in table.schema)
+    """Return whether `take` is cheap. It would join several chunks each time, and copy long texts."""
+    is_short = table.nbytes <= max(SAMPLE_BYTES, _SHORT_ROW * len(table))
+    return is_short and all(
+        column_type(column) and table[column.name].num_chunks == 1 for column in table.schema
+    )
 
 
 def scannable(table: Any) -> Any:
@@ -183,9 +195,7 @@ def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
         read = cast(read, "VARCHAR")
     elif is_nested(kind):
         kind = without_views(column).type
-    elif column_type(column) is None:  # no rule can test it, so it need not be copied
-        read = word("NULL")
-    return reader(column.name, kind, read, None if storage == "native" else storage)
+    return unless_opaque(reader(column.name, kind, read, None if storage == "native" else storage))
 
 
 def _check_names(names: list[str]) -> None:

@@ -124,7 +124,7 @@ def _commonest(source: Source, cell: Cell) -> tuple[pa.Array, bool]:
     if cell.type == "text":
         values = source.distinct_values(cell, _MAX_DISTINCT)["value"].combine_chunks()
     elif is_nested(column.type):  # Not every engine can group by a map.
-        values = typed_values(cell, source.sample(_MAX_DISTINCT // 2))
+        values = typed_values(cell, source.bounded_sample(_MAX_DISTINCT // 2))
         return values, len(values) == source.count()
     else:
         cells = source.distinct(column.name, _MAX_DISTINCT)["value"]
@@ -142,5 +142,5 @@ def _may_respell(source: Source, cell: Cell, spellings: Sequence[str]) -> Node:
         lambda left, known: call("REPLACE", left, dialect.text(known), dialect.text("")), spellings, text
     )
     forms = {unicodedata.normalize(form, lowered(spellings[0]).strip()) for form in ("NFC", "NFD")}
-    needed = [(part,) for part in common_parts(spellings[0])] or [tuple(sorted(forms))]
-    return all_of(dialect.has_pattern(rest, TextPattern(choices, any_case=True)) for choices in needed)
+    needed = [[part] for part in common_parts(spellings[0])] or [sorted(forms)]
+    return all_of(dialect.has_pattern(rest, TextPattern(tuple(choices), any_case=True)) for choices in needed)

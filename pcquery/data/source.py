@@ -16,25 +16,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import column_type, is_nested, storage_of
+from pcquery.arrow.arrays import TAGS, column_type, is_nested, storage_of
 from pcquery.arrow.mask import check_schema
 from pcquery.arrow.values import values_of
 from pcquery.data.backends.base import DRAWS, Backend, ColumnReader
 from pcquery.data.profile.column_names import resolve
 from pcquery.errors import DatabaseError, InputError
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.columns import NUMBER_TYPES, Column
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature, Rule
-from pcquery.sql.nodes import Node, all_of, any_of, call, compare, grouped, member, select, spaced, when, word
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    any_of,
+    call,
+    cast,
+    compare,
+    grouped,
+    member,
+    select,
+    spaced,
+    when,
+    word,
+)
 from pcquery.sql.read.trees import name_parts, named_columns, pin_today, read_predicate
 from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
 
 NUMBER = "pcquery_number"  # the name of the column that `fetch` works out
 _MAX_COPIES = 8  # if a sample's average row has more equal rows than this, they are drawn one by one
+_BYTES = "pcquery_bytes"  # the name of the column that measures a drawn row
+# A first try at a bounded sample holds cells back so that it takes at most this many times the bound. It
+# never holds back a short one.
+_MAX_OVERSHOOT = 4
+_SHORT_CELL = 64
 Result = TypeVar("Result")
 
 
@@ -246,33 +265,84 @@ class Source:
 
         The draw hashes the key, or else the row, so row order and thread count do not change it.
         """
-        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key))
+        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key, self))
 
-    def _sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
-        if self.few and not self._known_count and len(rows := self.head(size + 1, reuse=True)) <= size:
+    def bounded_sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
+        """Fetch a `sample`, but a smaller one if its cells would take more than `SAMPLE_BYTES`."""
+        return self.once(("bounded", size, seed, tuple(key)), lambda: self._bounded_sample(size, seed, key))
+
+    def _bounded_sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
+        rows, drawn, total = self._measured_sample(size, seed, key)
+        if total > SAMPLE_BYTES:
+            return self.sample(max(drawn * SAMPLE_BYTES // total, 1), seed, key)
+        return self.sample(size, seed, key) if rows is None else rows
+
+    def _measured_sample(self, size: int, seed: int, key: Sequence[str]) -> tuple[pa.Table | None, int, int]:
+        """Draw a sample, and return its rows unless some cell is long, their number, and their bytes.
+
+        The engine holds long cells back. So most tables need just this one scan, and no table is fetched
+        before its size is known.
+        """
+        if not (sizes := self._cell_sizes()):
+            return self.sample(size, seed, key), 0, 0
+        rows = max(size if self.few else min(size, self.count()), 1)
+        most = word(str(max(_MAX_OVERSHOOT * SAMPLE_BYTES // (rows * len(sizes)), _SHORT_CELL)))
+        stored = dict(self.stored)
+        for name, measure in sizes.items():
+            stored[name] = replace(stored[name], read=when(compare(measure, "<=", most), stored[name].read))
+        is_cut = _joined("OR", [compare(measure, ">", most) for measure in sizes.values()])
+        signed = spaced(_total(sizes.values()), "*", when(is_cut, word("-1"), word("1")))  # negative if cut
+        stored[_BYTES] = ColumnReader(pa.field(_BYTES, pa.int64()), signed)
+        found = self._sample(size, seed, key, replace(self, stored=stored))
+        lengths = found[_BYTES].to_numpy()
+        return (
+            None if (lengths < 0).any() else found.drop_columns(_BYTES),
+            len(found),
+            int(abs(lengths).sum()),
+        )
+
+    def row_bytes(self) -> float:
+        """Measure the average row's texts, lists and other cells of no fixed size, by reading them all."""
+        if not (sizes := self._cell_sizes()):
+            return 0.0
+        return float(self.backend.figures(self.query([call("AVG", _total(sizes.values()))]))[0] or 0)
+
+    def _cell_sizes(self) -> dict[str, Node]:
+        """Build the number of bytes in each cell whose type does not fix that."""
+        sizes = {}
+        for name, stored in self.stored.items():
+            if stored.field.type == pa.string():
+                sizes[name] = self.backend.text_bytes(stored.read)
+            elif stored.field.type == TAGS or is_nested(stored.field.type):
+                sizes[name] = self.backend.text_bytes(cast(stored.read, self.backend.dialect.text_type))
+        return sizes
+
+    def _sample(self, size: int, seed: int, key: Sequence[str], read: "Source") -> pa.Table:
+        """Draw some rows, and fetch them through `read`, which has the same rows."""
+        if self.few and not self._known_count and len(rows := read.head(size + 1, reuse=True)) <= size:
             self._known_count.append(len(rows))
             return rows
         if self.count() <= size:
-            return self.head(None, reuse=True)
+            return read.head(None, reuse=True)
         threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
         draw = self._draw(key or self.primary_key or list(self.stored), seed)
-        kept = self.where(compare(draw, "<", word(str(threshold))))
+        kept = read.where(compare(draw, "<", word(str(threshold))))
         rows, draws = kept.fetch(size + slack + 1, draw, reuse=True)
         copies = pc.value_counts(draws).field("counts")
         has_many_copies = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
         if has_many_copies or abs(len(rows) - size) > slack:
-            return self._sample_of_copies(threshold, seed)
+            return self._sample_of_copies(threshold, seed, read)
         return rows
 
-    def _sample_of_copies(self, threshold: int, seed: int) -> pa.Table:
+    def _sample_of_copies(self, threshold: int, seed: int, read: "Source") -> pa.Table:
         """Sample a table with many equal rows, which hash alike: number them, and take every so many."""
         draw = self._draw(list(self.stored), seed)
         copy = spaced(call("ROW_NUMBER"), "OVER", grouped("PARTITION BY", draw, "ORDER BY", draw))
         moved = spaced(grouped(draw, "+", copy, f"* {threshold}"), f"% {DRAWS}")
-        inner = self.query([*self._selected_columns(), self._aliased(moved, NUMBER)])
-        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(self.stored))]
+        inner = self.query([*self._selected(read.stored), self._aliased(moved, NUMBER)])
+        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(read.stored))]
         kept = compare(word(NUMBER), "<", word(str(threshold)))
-        return self.backend.arrow(select(names, spaced(grouped(inner), "AS drawn"), kept), self.schema)
+        return self.backend.arrow(select(names, spaced(grouped(inner), "AS drawn"), kept), read.schema)
 
     def _draw(self, names: Sequence[str], seed: int) -> Node:
         columns = [self.stored[name] for name in names]
@@ -289,7 +359,7 @@ class Source:
 
         With `reuse`, an operation fetches the same small result only once.
         """
-        query = self.query([*self._selected_columns(), self._aliased(number, NUMBER)], limit, order)
+        query = self.query([*self._selected(self.stored), self._aliased(number, NUMBER)], limit, order)
         rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())), reuse)
         return rows.remove_column(len(self.stored)), rows.columns[-1]
 
@@ -321,10 +391,25 @@ class Source:
         query.set("order", exp.Order(expressions=list(order)) if order else None)
         return query
 
-    def _selected_columns(self) -> list[Node]:
-        return [
-            self._aliased(stored.read, f"c{number}") for number, stored in enumerate(self.stored.values())
-        ]
+    def _selected(self, columns: dict[str, ColumnReader]) -> list[Node]:
+        return [self._aliased(stored.read, f"c{number}") for number, stored in enumerate(columns.values())]
 
     def _aliased(self, node: Node, name: str) -> Node:
         return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
+
+
+def unless_opaque(column: ColumnReader) -> ColumnReader:
+    """Read NULL in place of cells that no rule can test, such as images, since they may be large."""
+    is_opaque = column_type(column.field) is None and not is_nested(column.field.type)
+    return replace(column, read=word("NULL")) if is_opaque and isinstance(column.read, exp.Column) else column
+
+
+def _total(sizes: Iterable[Node]) -> Node:
+    return _joined("+", [call("COALESCE", size, word("0")) for size in sizes])
+
+
+def _joined(operator: str, parts: Sequence[Node]) -> Node:
+    """Join parts as a balanced tree, because engines limit the depth of an expression."""
+    if (half := len(parts) // 2) == 0:
+        return parts[0]
+    return grouped(_joined(operator, parts[:half]), operator, _joined(operator, parts[half:]))

@@ -89,7 +89,7 @@ class Tables:
 
 
 def _open_relation(scope: Scope, relation: Relation) -> "Source":
-    from pcquery.data.source import Source
+    from pcquery.data.source import Source, unless_opaque
 
     backend = scope.backend
     name = join_name(relation.name[-1:]) if relation.temporary else scope.short(relation.name)
@@ -97,7 +97,7 @@ def _open_relation(scope: Scope, relation: Relation) -> "Source":
         backend,
         name,
         backend.dialect.table(relation.name),
-        {column.field.name: column for column in backend.columns(relation.name)},
+        {column.field.name: unless_opaque(column) for column in backend.columns(relation.name)},
         read_primary_key=cache(lambda: backend.primary_key(relation.name)),
         siblings=_DatabaseTables(scope, relation, name),
     )

@@ -61,7 +61,7 @@ class _SampledTable:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(_SAMPLE_ROWS)
+        return self.source.bounded_sample(_SAMPLE_ROWS)
 
     def sibling(self, name: str) -> "_SampledTable":
         return _SampledTable(self.source.sibling(name))

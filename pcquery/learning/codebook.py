@@ -212,7 +212,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
 
     def rows_within(cnf: list[CodeClause]) -> tuple[np.ndarray, int]:
         near = data.source.within(codebook.decode(cnf))
-        sample = near.sample(data.sample_size, seed, data.key)
+        sample = near.bounded_sample(data.sample_size, seed, data.key)
         codes, order = codebook.encode(sample, seed, linked_rows(near, codebook.all_features, sample))
         samples.append((sample, order))
         return codes, near.count()

@@ -19,8 +19,10 @@ from pcquery.data.profile.mentions import parent_column, stored_names
 from pcquery.data.source import Source
 from pcquery.errors import DatabaseError, InputError
 from pcquery.files.opening import is_table_file
+from pcquery.learning.answer_lists import AnswerLists, LabelledRows
 from pcquery.learning.features.choice import Features
 from pcquery.learning.features.linked.summaries import LinkedChooser
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.notices import option, progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
@@ -30,11 +32,14 @@ from pcquery.views.store import stores_of
 
 LINKED_CELLS = 16_000_000  # the linked rows of the sample may have so many cells in all
 _MIN_SAMPLE = 500  # a table that has too many linked rows even for a sample of this size is skipped
+_MIN_TEXT_SAMPLE = 50  # and so is one that has too much text even for this size
+_CELL_BYTES = 16
 _SKEW = 3  # a table may turn out to be this many times its expected size
 
 # These are reasons in a report, for skipping a table or for leaving a column out.
-_TOO_LARGE = "too many rows for each row of the table; sum them up in a view, and link that"
+_TOO_LARGE = "too many rows or too much text for each row of the table; sum them up in a view, and link that"
 _EXCLUDED_KEY = "its key is excluded"
+_ANSWERS = "a list of the examples or of a view's rows; to use it anyway, name its link"
 _READ_BY_NAME = "read by name, through its link"
 
 
@@ -127,18 +132,29 @@ class Linking:
     graph: LinkGraph
     options: TableOptions
     routes: list[Route]
+    _row_bytes: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, source: Source, options: TableOptions, links: Sequence[str], named: Sequence[str]
+        cls,
+        source: Source,
+        options: TableOptions,
+        links: Sequence[str],
+        named: Sequence[str],
+        labelled: LabelledRows,
     ) -> "Linking":
         """Find the routes. `named` are the table's own columns that picked the examples."""
         progress("Looking for links")
         barred = {*options.excluded, *own_tables(source)}
         graph = LinkGraph(source, given_links(links, source), barred)
 
+        copies = set(AnswerLists(graph, labelled, options.excluded).copies())
+        graph.skipped |= dict.fromkeys(copies, _ANSWERS)
+
         def is_open(link: Link) -> bool:
-            """Refuse a link through an excluded column, since the parent would tell what that holds."""
+            """Refuse a link through an excluded column too, since the parent would tell what that holds."""
+            if copies & {link.child, link.parent}:
+                return False
             closed = [*options.of(link.child).exclude, *(named if link.child == graph.main else ())]
             if not any(matching_names(name, link.child_key) for name in closed):
                 return True
@@ -146,7 +162,7 @@ class Linking:
             return False
 
         routes = find_routes(graph, is_open)
-        if not routes:
+        if not (routes or copies):
             example = option("links", "orders.user_id=users.id")
             warn(f"No table seems linked with this one; name a link, as in {example}.")
         main = replace(options.main, exclude=(*options.main.exclude, *named))
@@ -170,12 +186,12 @@ class Linking:
         The table has so many `rows`, and `most` is the size that the sample would have without links.
         """
         routes, size = self.routes, min(most, rows)
-        least = min(size, _MIN_SAMPLE)
-        while sum(cells := [self._expected_cells(route, least) for route in routes]) > LINKED_CELLS:
-            routes = self._drop(routes, routes[int(np.argmax(cells))])
-        # What is linked through a parent does not shrink with the sample, and must leave room for the rest.
-        while size > least and sum(self._expected_cells(route, size) for route in routes) > LINKED_CELLS:
-            size = max(least, size * 4 // 5)
+        for load, least in (self._cell_load, min(size, _MIN_SAMPLE)), (self._text_load, _MIN_TEXT_SAMPLE):
+            while sum(loads := [load(route, min(size, least)) for route in routes]) > 1:
+                routes = self._drop(routes, routes[int(np.argmax(loads))])
+            # What is linked through a parent does not shrink with the sample, and must leave room.
+            while size > least and sum(load(route, size) for route in routes) > 1:
+                size = max(least, size * 4 // 5)
         return replace(self, routes=routes), size if size < rows else most
 
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
@@ -224,14 +240,29 @@ class Linking:
         self.graph.skipped.setdefault(large.path[-1].table, _TOO_LARGE)
         return [route for route in routes if route.path[: len(large.path)] != large.path]
 
-    def _expected_cells(self, route: Route, sample: int) -> float:
-        """Estimate the cells that are fetched at a route's end, if every row has its share of linked rows."""
+    def _cell_load(self, route: Route, sample: int) -> float:
+        """Estimate the share of `LINKED_CELLS` that a route takes, if rows share linked rows evenly."""
         rows, before = float(sample), self.graph.source.count()
         for join, to_many in zip(route.path, route.to_many, strict=True):
             size = self.graph.table(join.table).count()
             rows = size * min(rows / max(before, 1), 1) if to_many else min(rows, size)
             before = size
-        return rows * len(self._source(route.path[-1].table).schema)
+        return rows * len(self._source(route.path[-1].table).schema) / LINKED_CELLS
+
+    def _text_load(self, route: Route, sample: int) -> float:
+        """Estimate the share of `SAMPLE_BYTES` that a route's texts take. A parent's count once a child."""
+        rows, before = float(sample), self.graph.source.count()
+        for join, to_many in zip(route.path, route.to_many, strict=True):
+            size = self.graph.table(join.table).count()
+            rows, before = rows * size / max(before, 1) if to_many else rows, size
+        return rows * self._long_bytes(route.path[-1].table) / SAMPLE_BYTES
+
+    def _long_bytes(self, table: str) -> float:
+        """Return the bytes of a table's average row, less those that its cells are allowed for as cells."""
+        if table not in self._row_bytes:
+            source = self._source(table)
+            self._row_bytes[table] = max(source.row_bytes() - _CELL_BYTES * len(source.schema), 0)
+        return self._row_bytes[table]
 
     def _source(self, table: str) -> Source:
         """Open a linked table without its excluded columns, other than those that a link needs."""

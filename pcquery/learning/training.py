@@ -28,6 +28,7 @@ from pcquery.data.where import parse_where, population_rule
 from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file
 from pcquery.files.paths import table_name
+from pcquery.learning.answer_lists import LabelledRows
 from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
@@ -121,8 +122,10 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
 
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
-        linking, size = Linking.of(source, by_table, options.links, found.named).sized(rows, size)
-    sample = narrowed.sample(size, options.seed, found.key)
+        weight = found.matching.matched / len(found.examples) if found.named else 1.0
+        labelled = LabelledRows(narrowed, found.labelled, weight)
+        linking, size = Linking.of(source, by_table, options.links, found.named, labelled).sized(rows, size)
+    sample = narrowed.bounded_sample(size, options.seed, found.key)
     key = _storable_key(found.key, bool(given.key), sample, excluded)
     identity = telling_columns(narrowed, sample, found.labelled, key, excluded)
     if given.key and identity != key and not found.several:
@@ -187,7 +190,10 @@ def _match(
     else:
         chosen, named = narrowed.satisfying(given.positives_where, options.today)
         key, count, outside = given.key or source.primary_key, chosen.count(), 0
-        examples, matching = chosen.sample(SAMPLED_EXAMPLES, options.seed, key), Matching(count, count)
+        examples, matching = (
+            chosen.bounded_sample(SAMPLED_EXAMPLES, options.seed, key),
+            Matching(count, count),
+        )
         if count > len(examples):
             unpicked = _unpicked(source, given.positives_where, options.today)
     _check_examples(count, outside, narrowed.count())

@@ -64,7 +64,7 @@ def test_a_ban_outlives_relearning_holds_for_later_rows_and_yields_to_an_added_r
 
 def test_a_ban_on_a_number_or_on_a_value_not_yet_seen(shop):
     year = sql("SELECT min(year) FROM calm")[0][0]
-    result = run(*REFINE, "--never", f"year={year}", "--never", "style=Soul")
+    result = run(*REFINE, "--never", f"year={year}", "--never", "style=soull")
     assert not ids(f"calm WHERE year = {year}")
     assert "did you mean 'soul'" in result.stderr
 

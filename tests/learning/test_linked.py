@@ -148,7 +148,7 @@ def test_the_examples_own_table_and_our_views_are_no_evidence(con):
 
 
 def test_a_table_that_gives_the_examples_away_is_named(con):
-    con.execute("CREATE TABLE calls AS SELECT unnest(?) AS customer_id", [examples(NORTH)])
+    con.execute("CREATE TABLE calls AS SELECT unnest(?) AS customer_id, 5 AS minutes", [examples(NORTH)])
     concept, _ = learned(con, NORTH, exclude="orders")
     assert any("The table calls all but gives the examples away" in each for each in concept.report.warnings)
 

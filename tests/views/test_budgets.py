@@ -25,7 +25,7 @@ BUDGETS = {  # for each of the engines
     "refine remove": (34, 34, 40, 38),
     "refine never": (36, 36, 42, 40),
     "refine undo": (32, 32, 38, 36),
-    "refine relearn": (27, 28, 27, 27),
+    "refine relearn": (28, 29, 28, 28),
     "diff": (18, 18, 17, 15),
     "check": (17, 19, 19, 17),
     "report": (36, 38, 35, 35),

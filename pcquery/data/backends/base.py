@@ -340,6 +340,12 @@ class Backend(ABC):
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         """Build a hash of these cells and the seed, as a whole number below `DRAWS`."""
 
+    def text_bytes(self, text: Node) -> Node:
+        """Build SQL that counts the bytes of a text."""
+        from pcquery.sql.nodes import call
+
+        return call("OCTET_LENGTH", text)
+
     def fold(self, text: Node) -> Node:
         """Build SQL that puts text in lower case and strips its outer spaces."""
         from pcquery.sql.nodes import call, string

@@ -283,6 +283,11 @@ class DuckDB(Backend):
         seeded = call("xor", call("hash", *columns), call("hash", number(seed)))
         return spaced(call("hash", seeded), f"% {DRAWS}")
 
+    def text_bytes(self, text: Node) -> Node:
+        from pcquery.sql.nodes import call
+
+        return call("strlen", text)
+
     def definition(self, view: Name) -> str:
         return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", self._listing()[view].sql)
 

@@ -182,6 +182,9 @@ class SQLite(Backend):
             node = call("pcquery_draw", node, *columns[start : start + _MAX_ARGUMENTS])
         return node
 
+    def text_bytes(self, text: Node) -> Node:
+        return call("length", cast(text, "BLOB"))
+
     def fold(self, text: Node) -> Node:
         return call("pcquery_fold", text)
 

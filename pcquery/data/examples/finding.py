@@ -156,7 +156,7 @@ def _with_other_punctuation(texts: list[str]) -> list[str]:
 
 def _is_case_sensitive(source: Source, name: str) -> bool:
     """Tell whether a column holds identifiers of which some differ in nothing but letter case."""
-    texts = Texts.of(plain(source.only([name]).sample(_CASE_SAMPLE)[name]))
+    texts = Texts.of(plain(source.only([name]).bounded_sample(_CASE_SAMPLE)[name]))
     return (
         len(pc.unique(pc.utf8_lower(texts.values))) < len(texts.values)
         and texts.mostly(r"^[A-Za-z\d_-]{4,}$")

@@ -64,7 +64,7 @@ class Names:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(max(1000, _SAMPLED_CELLS // len(self.source.schema)))
+        return self.source.bounded_sample(max(1000, _SAMPLED_CELLS // len(self.source.schema)))
 
     @cached_property
     def kinds(self) -> dict[str, str]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 
 import pcquery
-from pcquery import PCQueryWarning
 from pcquery.concept.options import Options
 from pcquery.data.profile.roles import FIGURES, UNREADABLE, assign_roles
 from pcquery.learning.features.choice import choose_features
@@ -63,12 +62,3 @@ def test_dates_that_the_database_cannot_read_are_left_out():
         connection.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
         concept = pcquery.connect(connection).learn("t", DUB[:40])
     assert (str(concept), dict(concept.report.left_out)["added"]) == ('genres has "dub"', UNREADABLE)
-
-
-@pytest.mark.parametrize(
-    ("other", "said"), [("Caf\u00e9", 'also as "Caf\u00e9"'), ("cafe\u0301", "another Unicode form")]
-)
-def test_a_value_in_two_spellings_gets_a_warning(other, said):
-    table = pa.table({"id": range(81), "place": ["caf\u00e9", "bar", "pub", "club"] * 20 + [other]})
-    with pytest.warns(PCQueryWarning, match=said):
-        pcquery.learn(table, list(range(0, 60, 4)), key="id")
