@@ -167,6 +167,8 @@ class Origin:
     options: Options | None = None  # A rule that was written by hand has none.
     uncorrected: Rule | None = None  # This is the rule before its corrections, where there are any.
     columns: tuple[tuple[str, str], ...] = ()  # A renaming is followed by the table's names and types.
+    # This has the same for each linked table that a corrected rule reads.
+    linked_columns: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
     edited: bool = False  # A person has rewritten the rule since it was learned.
     identity: tuple[Column, ...] = ()  # These are the key's columns, and the others that name the examples.
     allowed: Rule = field(default_factory=Rule)  # A top may take the rows that pass this, and no others.

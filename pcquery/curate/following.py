@@ -1,7 +1,9 @@
-"""Bringing a stored concept up to date with a table whose columns were renamed since."""
+"""Bringing a stored concept up to date with columns that were renamed since, in its table or a linked one."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
@@ -10,7 +12,9 @@ from pcquery.concept.labels import Rows, with_rows
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.profile.column_names import column_signature, renamings
 from pcquery.data.source import Source
+from pcquery.errors import InputError
 from pcquery.notices import warn
+from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import folded
 from pcquery.sql.nodes import Node
@@ -25,11 +29,19 @@ def followed(concept: Concept, source: Source) -> Concept:
 def _with_new_names(concept: Concept, source: Source) -> Concept:
     """Rename the columns of a concept as the table has renamed them, with a warning for each."""
     origin = concept.origin
-    if not (names := renamings(origin.columns, source.schema)):
+    names = {"": renamings(origin.columns, source.schema)}  # by linked table; the concept's own has no name
+    for table, before in origin.linked_columns:
+        with suppress(InputError):
+            names[table] = renamings(before, source.sibling(table).schema)
+    prefixes = {table: f"{table}." if table else "" for table in names}
+    whole = {
+        prefixes[table] + old: prefixes[table] + new for table in names for old, new in names[table].items()
+    }
+    if not whole:
         return concept
-    for old, new in names.items():
+    for old, new in whole.items():
         warn(f"Column {old!r} is gone, and {new!r} stands in its place, so it is taken to have been renamed.")
-    by_folded = {folded(old): new for old, new in names.items()}
+    by_folded = {folded(old): new for old, new in whole.items()}
 
     def new_name(name: str) -> str:
         column, dot, keys = name.partition(".")  # The name may be that of a field.
@@ -54,9 +66,10 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
         bans=_renamed(origin.bans, names),
         options=options,
         uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
-        columns=column_signature(source.schema),
+        columns=column_signature(source.schema) if names[""] else origin.columns,
+        linked_columns=linked_signatures(concept.rule & origin.bans, source),
         identity=tuple(
-            replace(column, name=names.get(column.name, column.name)) for column in origin.identity
+            replace(column, name=names[""].get(column.name, column.name)) for column in origin.identity
         ),
         allowed=_renamed(origin.allowed, names),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
@@ -71,8 +84,20 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
     )
 
 
-def _renamed(rule: Rule, names: Mapping[str, str]) -> Rule:
-    return rule.with_columns(lambda column: replace(column, name=names.get(column.name, column.name)))
+def linked_signatures(rule: Rule, source: Source) -> tuple[tuple[str, tuple[tuple[str, str], ...]], ...]:
+    """List the columns of each linked table that a rule reads, so that a later renaming can be followed."""
+    found = []
+    for table in sorted(rule.linked):
+        with suppress(InputError):
+            found.append((table, column_signature(source.sibling(table).schema)))
+    return tuple(found)
+
+
+def _renamed(rule: Rule, names: Mapping[str, Mapping[str, str]]) -> Rule:
+    def renamed(table: str, column: Column) -> Column:
+        return replace(column, name=names.get(table, {}).get(column.name, column.name))
+
+    return rule.with_columns(partial(renamed, "")).with_linked_columns(renamed)
 
 
 def _sql_renamed(tree: Node, new_name: Callable[[str], str]) -> str:

@@ -117,7 +117,7 @@ class Change(TypedDict):
 class Fault(TypedDict):
     """One problem that `check` found."""
 
-    kind: Literal["table", "column", "view", "examples", "size"]
+    kind: Literal["table", "column", "view", "examples", "size", "ban"]
     message: str
 
 

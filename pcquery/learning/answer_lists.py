@@ -6,7 +6,7 @@ shape of a list, and its rows are mostly those of a list that pcquery knows. A t
 refunds with their amounts, is evidence even where all its rows are examples.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from pcquery.data.fetching import members, passing_in
 from pcquery.data.link_graph import LinkGraph
 from pcquery.data.profile.column_names import name_words
 from pcquery.data.source import Source
-from pcquery.errors import PCQueryError
+from pcquery.errors import InputError, PCQueryError
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import Summary
@@ -131,6 +131,16 @@ class AnswerLists:
                         if concept.origin.table == self.graph.source.name:
                             found[concept.rule.clauses, concept.ranking] = concept
         return list(found.values())
+
+
+def tables_beside(source: Source, names: Iterable[str]) -> tuple[str, ...]:
+    """Resolve those of some names that mean a table beside the source."""
+    found = []
+    for name in names:
+        with suppress(InputError):
+            if source.siblings and (table := source.siblings.named(name)) != source.siblings.own_name():
+                found.append(table)
+    return tuple(dict.fromkeys(found))
 
 
 def _names(source: Source) -> set[str]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -28,7 +27,7 @@ from pcquery.data.where import parse_where, population_rule
 from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file
 from pcquery.files.paths import table_name
-from pcquery.learning.answer_lists import LabelledRows
+from pcquery.learning.answer_lists import LabelledRows, tables_beside
 from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
@@ -269,12 +268,7 @@ def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tu
     if given.positives_where:
         test = read_predicate(given.positives_where, source.backend.dialect_name)
         names += [join_name(tuple(part.name for part in table.parts)) for table in test.find_all(exp.Table)]
-    found = []
-    for name in names:
-        with suppress(InputError):
-            if source.siblings and (table := source.siblings.named(name)) != source.siblings.own_name():
-                found.append(table)
-    return tuple(dict.fromkeys(found))
+    return tables_beside(source, names)
 
 
 def _storable_key(

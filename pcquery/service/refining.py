@@ -26,7 +26,7 @@ from pcquery.curate.references import sheet_rows
 from pcquery.curate.refine.bans import with_bans
 from pcquery.curate.refine.carrying import with_later_answers
 from pcquery.curate.refine.correcting import Refined, with_corrections
-from pcquery.curate.refine.refreshing import matched_rows, refreshed, warn_if_source_changed
+from pcquery.curate.refine.refreshing import matched_rows, refreshed, warn_if_source_changed, with_list_barred
 from pcquery.curate.refine.teaching import relearned, start_asking
 from pcquery.curate.results import Change
 from pcquery.curate.session import Session
@@ -120,6 +120,7 @@ def _finishing_in(workspace: Workspace, session: Session[Result]) -> Session[Res
 def _start_correcting(
     tables: Tables, source: Source, concept: Concept, name: str, request: RefineRequest
 ) -> Session[Refined]:
+    concept = with_list_barred(tables, source, concept, request.more)
     # A rule whose columns are gone can still be learned again, as the new one needs none of them.
     is_lost = (request.teaches or request.ask) and not source.fits(concept.rule)
     bound = BoundConcept(source, replace(concept, rule=Rule()) if is_lost else concept)

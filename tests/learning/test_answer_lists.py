@@ -78,3 +78,13 @@ def test_true_evidence_stays_even_beside_a_view_that_reads_it(con, rows, options
     con.execute(f"CREATE TABLE donors AS {rows}")
     pcquery.connect(con).create_view("v", "id IN (SELECT user_id FROM donors)", table="users")
     assert "has a row in donors" in str(learned(con, **options))
+
+
+@pytest.mark.parametrize("more", ["spring", "SELECT user_id FROM spring LIMIT 30"])
+def test_the_table_of_further_examples_is_never_evidence(con, more):
+    db = pcquery.connect(con)
+    db.create_view("v", learned(con, "SELECT user_id FROM liked WHERE user_id < 300"))
+    con.execute("CREATE TABLE spring AS SELECT id AS user_id, age AS stars FROM users WHERE id % 20 = 5")
+    assert db.refine("v", more=more)["after"] == RED
+    db.refine("v", relearn=True)
+    assert db.concept("v").report.links == ()

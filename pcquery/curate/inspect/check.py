@@ -13,6 +13,7 @@ from pcquery.concept.precision import precision_lines, precision_of, standing_au
 from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.curate.bound import BoundConcept, json_cell
 from pcquery.curate.labelling import labelled_rows
+from pcquery.curate.refine.bans import ban_faults
 from pcquery.curate.results import Check, Checks, Fault, Unseen
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.fetching import count_members, linked_rows
@@ -67,6 +68,7 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
     problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
+    problems += [Fault(kind="ban", message=message) for message in ban_faults(source, concept)]
     rows, selected = bound.population.count(), source.within(concept.rule).count()
     problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
@@ -167,7 +169,7 @@ def _unseen_values(bound: BoundConcept, feature: Feature) -> list[Unseen]:
 
 def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
     """Find a linked feature's commonest values in a sample, and count each in the whole source."""
-    rows = source.sample(_SAMPLED_FOR_UNSEEN)
+    rows = source.only(column.name for column in feature.columns).sample(_SAMPLED_FOR_UNSEEN)
     values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
     common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()
     counts = source.counts([Rule.single(OneOf(feature.name, (value,)), feature) for value in common])

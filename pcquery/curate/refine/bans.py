@@ -46,8 +46,6 @@ _PROSE_WORDS = 5
 def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
     """Return the concept's bans together with these new ones, in every spelling that the table holds."""
     bans = Rule()
-    for ban, completed in _each_completed(bound.source, bound.concept.origin.bans):
-        bans &= completed or ban
     for name, given in never.items():
         route, column = _route_to(bound, name)
         table = (
@@ -59,7 +57,13 @@ def with_bans(bound: BoundConcept, never: Mapping[str, Sequence[Any]]) -> Rule:
         for value in given:
             feature, has = _across_route(route, *_find_value(table, features, value))
             bans &= Rule.single(has.negated(), feature)
-    return simplify(bans)
+    kept, banned_anew = Rule(), {folded(str(value)) for value in _values_in(bans)}
+    for ban, completed in _each_completed(bound.source, bound.concept.origin.bans):
+        if completed is None and {folded(str(value)) for value in _values_in(ban)} <= banned_anew:
+            warn(f"The ban {describe(ban)} reads what is gone, so the new ban takes its place.")
+        else:
+            kept &= completed or ban
+    return simplify(kept & bans)
 
 
 def ban_faults(source: Source, concept: Concept) -> Iterator[str]:
@@ -89,7 +93,13 @@ def _each_completed(source: Source, bans: Rule) -> Iterator[tuple[Rule, Rule | N
 
 
 def _values_in(ban: Rule) -> set[Value]:
-    return {value for condition in ban.conditions() for value in condition.constants}
+    """Return the banned values. A number or a date in linked rows stands in a summary's filter."""
+    found: set[Value] = set()
+    for condition in ban.conditions():
+        expression = ban.feature(condition.feature).expression
+        tests = [test.condition for test in expression.where] if isinstance(expression, Summary) else []
+        found.update(value for test in tests or [condition] for value in test.constants)
+    return found
 
 
 def _route_to(bound: BoundConcept, name: str) -> tuple[Route, str]:

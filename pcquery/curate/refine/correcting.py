@@ -12,6 +12,7 @@ from pcquery.concept.labels import Label, Rows, rows_by_columns, select, with_ro
 from pcquery.concept.precision import recall_interval
 from pcquery.concept.records import Corrections, Ranking, Report
 from pcquery.curate.bound import BoundConcept, typed_cells
+from pcquery.curate.following import linked_signatures
 from pcquery.data.examples.matching import remember
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
@@ -39,7 +40,8 @@ def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
     keys = [feature_for(bound.source.schema.field(name), role="category") for name in sorted(names)]
     rule = corrected(reduce(Rule.__and__, refused, learned.rule), applied, keys)
     allowed = corrected(_population(bound), applied, keys).bare()
-    origin = replace(learned.origin, uncorrected=learned.rule, allowed=allowed)
+    linked = linked_signatures(rule & corrections.bans, bound.source)
+    origin = replace(learned.origin, uncorrected=learned.rule, allowed=allowed, linked_columns=linked)
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
     report = learned.report.uncounted(Ranking())
     report = replace(report, rows=after.population.count(), selected=bound.source.within(rule).count())
@@ -104,7 +106,7 @@ def _applicable(source: Source, corrections: Corrections) -> Corrections:
     """
     bans, idle = corrections.bans, set()
     live = tuple(ban for ban in bans.clauses if source.fits(bans.having((ban,))))
-    idle |= {condition.column for ban in bans.clauses if ban not in live for condition in ban}
+    idle |= {bans.feature(ban[0].feature).expression.label for ban in bans.clauses if ban and ban not in live}
 
     def typed(rows: Rows) -> Rows:
         if gone := set(rows.columns) - set(source.schema.names):

@@ -1,21 +1,27 @@
 """Reading a concept's examples again from the table, query, predicate or file that they came from."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from pcquery.concept.concept import Concept
 from pcquery.concept.labels import BINDING, GIVEN, Label, Rows, select, with_rows
 from pcquery.concept.records import Origin
 from pcquery.concept.summary import matching_lines
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.labelling import labelled_rows, with_label
 from pcquery.data.examples.matching import declared_links, match_examples
-from pcquery.data.queries import qualified
+from pcquery.data.queries import is_query, qualified, read_query, tables_of
+from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_rule
 from pcquery.errors import InputError, PCQueryError
+from pcquery.files.opening import is_table_file
+from pcquery.files.paths import table_name
+from pcquery.learning.answer_lists import tables_beside
 from pcquery.learning.segments import segment_key, segments_of
 from pcquery.limits import SAMPLED_EXAMPLES
 from pcquery.notices import listening, operation, warn
@@ -31,6 +37,23 @@ def matched_rows(
     if found.matching.missed or found.matching.ambiguous:
         warn("; ".join(text for _, text in matching_lines("", found.matching)) + ".")
     return found.rows
+
+
+def with_list_barred(tables: Tables, source: Source, concept: Concept, more: Any) -> Concept:
+    """Exclude the tables that further examples are read from, since a list of them is no evidence.
+
+    A query may also pick them by a table of facts. So it bars none that the rule reads already.
+    """
+    options = concept.origin.options
+    if not (options and options.related and isinstance(more, str | os.PathLike)):
+        return concept
+    if isinstance(more, str) and is_query(more):
+        read = tables_of(read_query(more, tables.backend.dialect_name))
+        names = [name for name in tables_beside(source, read) if name not in concept.rule.linked]
+    else:
+        names = list(tables_beside(source, [table_name(more) if is_table_file(source.name) else str(more)]))
+    options = replace(options, exclude=tuple(dict.fromkeys([*options.exclude, *names])))
+    return replace(concept, origin=replace(concept.origin, options=options))
 
 
 def refreshed(tables: Tables, bound: BoundConcept) -> Origin:

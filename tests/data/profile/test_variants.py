@@ -3,6 +3,7 @@
 import json
 from unicodedata import normalize
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -95,3 +96,29 @@ def test_linked_columns(engine, monkeypatch):
         db.refine("others", never={"plays.style": COMMON[0]})
     assert engine.ids("v") == WANTED
     assert engine.ids("others") == [key for key in range(ROWS) if key not in WANTED]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
+def test_a_later_spelling_fails_the_check_until_the_next_refine(engine, form):
+    engine.load("songs", songs(form)[13:])
+    engine.load("later", songs(form)[:13])
+    with pcquery.connect(engine.target) as db:
+        db.create_view("v", "id >= 0", table="songs")
+        db.refine("v", never={"style.name" if form == "field" else "style": COMMON[0]})
+        engine.run("INSERT INTO songs FROM later")
+        [problem] = db.check("v")["problems"]
+        assert problem["kind"] == "ban" and "3 rows" in problem["message"]
+        db.refine("v", remove=[1])
+        assert db.check("v")["ok"]
+    assert not set(engine.ids("v")) & set(WANTED)
+
+
+def test_relearning_takes_up_a_later_spelling():
+    with duckdb.connect() as connection:
+        connection.from_arrow(songs("category")[13:]).create("songs")
+        db = pcquery.connect(connection)
+        db.create_view("v", db.learn("songs", WANTED[5:45], key="id"))
+        connection.from_arrow(songs("category")[:13]).insert_into("songs")
+        db.refine("v", relearn=True)
+        assert [key for (key,) in connection.sql("SELECT id FROM v ORDER BY 1").fetchall()] == WANTED
