@@ -23,9 +23,14 @@ class Scope:
         """Find a table. One that the binding lacks is never replaced by its namesake in another schema."""
         if self.binding is None:
             return self.backend.locate(table)
+        if table not in dict(self.binding.tables):
+            own = self.backend.find(split_name(table))
+            if own and own.temporary:  # It hid its namesakes from the concept's author too.
+                return own
         meanings = list(self._meanings(table))
-        found = next(filter(None, map(self.backend.find, meanings)), None)
-        return found or self.backend.locate(join_name(meanings[0]))
+        if found := next(filter(None, map(self.backend.find, meanings)), None):
+            return found
+        raise self.backend.no_table(self.backend.short(meanings[0]))
 
     def short(self, name: Name) -> str:
         """Spell a table's full name as the concept does, or else as briefly as it can be spelled."""

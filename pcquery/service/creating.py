@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from pcquery.concept.concept import Concept, warn_of_cells
+from pcquery.concept.concept import Concept, warn_of_cells, with_binding
 from pcquery.concept.corrections import edited
 from pcquery.concept.labels import select
 from pcquery.concept.ranking import AskedRanking, ranking_text
@@ -15,13 +15,26 @@ from pcquery.errors import DocumentError, InputError
 from pcquery.notices import option, warn
 from pcquery.rules.rule import Rule
 from pcquery.sql.read.trees import selected_table
-from pcquery.views.catalog import ViewOptions, Views
+from pcquery.views.catalog import Overtaken, ViewOptions, Views
+
+_RETRIES = 5
 
 
 def create_view(views: Views, name: str, given: Concept | str, options: ViewOptions) -> Concept:
     """Create a view. It takes over the corrections and answers of the one that it replaces."""
+    for _ in range(_RETRIES):
+        with suppress(Overtaken):  # Then it replaces what the other writer made.
+            return _replace_latest(views, name, given, options)
+    return _replace_latest(views, name, given, options)
+
+
+def _replace_latest(views: Views, name: str, given: Concept | str, options: ViewOptions) -> Concept:
     earlier = concept_if_any(views, name)
-    concept = _written_by_hand(views, given, earlier, options) if isinstance(given, str) else given
+    if isinstance(given, str):
+        concept, options = _written_by_hand(views, given, earlier, options), replace(options, table=None)
+    else:  # The view's own concept keeps the view's tables. Any other gets those that this connection finds.
+        is_own = given == earlier and not options.table
+        concept = with_binding(given, earlier.origin.binding if earlier and is_own else None)
     if earlier is not None:
         views.check_free(name, options.replace)
         is_unranked = concept.ranking == Ranking() and options.ranking == AskedRanking()
@@ -33,7 +46,7 @@ def create_view(views: Views, name: str, given: Concept | str, options: ViewOpti
             and has_corrections(earlier)
             and not options.fresh
         ):
-            concept = carried_over(earlier, name, concept, views.tables.source(table))
+            concept = carried_over(earlier, name, concept, views.tables.of(concept.origin).source(table))
     concept = views.create(name, concept, options, earlier)
     warn_of_cells(concept)
     return concept
@@ -51,8 +64,11 @@ def _written_by_hand(views: Views, predicate: str, earlier: Concept | None, opti
     named = options.table or selected_table(predicate) or (earlier.origin.table if earlier else None)
     if not named:
         raise InputError(f"A WHERE clause needs a table; name one with {option('table', ...)}.")
-    source = views.tables.source(named)
-    if earlier is None or earlier.origin.table != source.name:
+    tables = views.tables.of(earlier.origin) if earlier else views.tables
+    is_own_name = earlier and named == earlier.origin.table and not options.table
+    found = (tables if is_own_name else views.tables).locate(named)
+    if earlier is None or (source := tables.open(found)).name != earlier.origin.table:
+        source = views.tables.open(found)
         earlier = Concept(Rule(), Report(), Origin(source.name, key=source.primary_key))
     elif options.fresh:
         listed = select(earlier.origin.labels, ["list"])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from pcquery.atomic import check_writable
-from pcquery.concept.concept import Concept, load, with_binding
+from pcquery.concept.concept import Concept, load
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
@@ -40,13 +40,13 @@ def one_operation(
 class Workspace:
     """A workspace is one open database. The flows that only manage its views are its methods."""
 
-    def __init__(self, backend: Backend, read_only: bool = False) -> None:
+    def __init__(self, backend: Backend) -> None:
         self.tables = Tables(backend)
-        self.views = Views(self.tables, read_only)
+        self.views = Views(self.tables)
 
     @classmethod
     def open(cls, target: Any, read_only: bool = False) -> "Workspace":
-        return cls(open_backend(target, read_only), read_only)
+        return cls(open_backend(target, read_only))
 
     @classmethod
     def in_memory(cls) -> "Workspace":
@@ -100,7 +100,7 @@ class Workspace:
         found: dict[str, Concept | None] = dict.fromkeys(self.views.names())
         for name in found:
             try:
-                found[name] = with_binding(self.views.stored(name), None)
+                found[name] = self.views.stored(name)
             except DocumentError as error:
                 warn(str(error))
         return found

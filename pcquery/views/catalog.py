@@ -1,25 +1,24 @@
 """The views that pcquery keeps in one database."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from pcquery.concept.concept import Concept, with_binding
 from pcquery.concept.ranking import AskedRanking, query_of, score_of
-from pcquery.data.backends.base import Forbidden, Relation, ViewQuery
+from pcquery.data.backends.base import Forbidden, Relation, Result
 from pcquery.data.tables import Tables
 from pcquery.declarations import declare, part
 from pcquery.errors import DatabaseError, InputError, PCQueryError
 from pcquery.notices import operation, option, progress
 from pcquery.rules.wording import describe
-from pcquery.sql.names import Name
+from pcquery.sql.names import join_name
 from pcquery.views.store import StoreForbidden, stores_of
 from pcquery.views.view import View
 
-if TYPE_CHECKING:
-    from pcquery.data.source import Source
+
+class Overtaken(DatabaseError):
+    """Someone else changed a view between the reading of its concept and the writing of the next."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +37,9 @@ class ViewOptions:
 class Views:
     """Only a view that pcquery made, and that nobody has changed since, is ever replaced or dropped."""
 
-    def __init__(self, tables: Tables, read_only: bool = False) -> None:
+    def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.backend = tables.backend
-        self.read_only = read_only
 
     # Reading
 
@@ -51,20 +49,21 @@ class Views:
         return sorted(backend.short((*store.name[:-1], name)) for store in stores for name in store.names())
 
     def concept(self, name: str) -> Concept:
-        return self._with_cells(self.stored(name))
+        """Return a view's concept, bound to the view's own tables."""
+        return self._with_cells(View.named(self.backend, name).concept())
 
     def stored(self, name: str) -> Concept:
-        """Return the concept as its document has it, which takes no look at its table."""
-        return View.named(self.backend, name).concept()
+        """Return the concept as its document has it, but unbound. That takes no look at any table."""
+        return with_binding(View.named(self.backend, name).stored(), None)
 
     def portable(self, name: str) -> Concept:
         """Return a view's concept to hand out. Its names mean what they do wherever it is used."""
-        return with_binding(self.concept(name), None)
+        concept = self.stored(name)
+        return with_binding(self.concept(name), None) if _has_hashes(concept) else concept
 
     def table(self, name: str) -> str:
         """Name the table or file that a view selects from, as this connection would."""
-        origin = self.stored(name).origin
-        found = self.tables.of(origin).locate(origin.table)
+        found = self._table_of(View.named(self.backend, name).concept())
         return found if isinstance(found, str) else self.backend.short(found.name)
 
     def previous(self, name: str) -> Concept:
@@ -76,7 +75,7 @@ class Views:
 
     def _with_cells(self, concept: Concept) -> Concept:
         """Find the cells of which the document holds only hashes, if the table is still there."""
-        if all(all(label.rows.are_readable()) for label in concept.origin.labels):
+        if not _has_hashes(concept):
             return concept
         from pcquery.data.examples.hashes import with_cells_found
 
@@ -86,9 +85,7 @@ class Views:
 
     def fault(self, name: str) -> str | None:
         """Say how the view fails to be what its concept says, if it does."""
-        from pcquery.views.verify import agrees
-
-        view = View.named(self.backend, name)
+        view = self._view(name)
         again = f"create it again with {operation('create_view', replace=True)}"
         if view.relation is None:
             return f"The view {name!r} is gone; create it again from its concept."
@@ -99,9 +96,10 @@ class Views:
         if not concept.report.rows and describe(concept.rule) != view.known().rule:
             return f"The stored concept of {name!r} was edited, and the view was not; {again}."
         try:
-            with self._viewed(self.tables.locate(concept.origin.table), concept, view.name) as (source, _):
-                if not agrees(concept, source, view.name):
-                    return f"The view {name!r} no longer selects the rows that its rule describes; {again}."
+            if elsewhere := self._binding_fault(view, concept):
+                return elsewhere
+            if not self._agrees(view, concept):
+                return f"The view {name!r} no longer selects the rows that its rule describes; {again}."
         except DatabaseError as error:
             return f"The view {name!r} cannot be read; {again}. {error}"
         if self.backend.passes_row_security(view.name):
@@ -114,7 +112,8 @@ class Views:
 
         again = "export the concept and build it again"
         try:
-            view, source = self.backend.locate(name), self.tables.source(concept.origin.table)
+            view = self.backend.locate(name)
+            source = self.tables.of(concept.origin).source(concept.origin.table)
             if source.backend is not self.backend:
                 return (
                     f"The concept is of a file, and {name!r} is in a database; "
@@ -129,9 +128,57 @@ class Views:
     def check_free(self, name: str, replace: bool) -> None:
         """Refuse before learning what `create` would refuse after it."""
         with suppress(Forbidden):
-            View.named(self.backend, name).check_free(replace)
+            self._view(name).check_free(replace)
 
-    # Writing. Each method returns the concept as it was stored.
+    def _view(self, name: str) -> View:
+        """Look a view up. If it seems changed, another writer may have come between two readings."""
+        view = self._confirmed(name)
+        while view.is_changed():
+            self.backend.expect_changes()
+            view, seen = self._confirmed(name), view
+            if view.entry == seen.entry:
+                break
+        return view
+
+    def _confirmed(self, name: str) -> View:
+        """Look a view up. One whose writer died before storing its definition is known by its rows."""
+        view = View.named(self.backend, name)
+        if view.is_unconfirmed():
+            with suppress(PCQueryError):
+                if self._agrees(view, self._with_cells(view.concept())):
+                    return view
+            return replace(view, is_disowned=True)
+        return view
+
+    def _table_of(self, concept: Concept) -> Relation | str:
+        return self.tables.of(concept.origin).locate(concept.origin.table)
+
+    def _agrees(self, view: View, concept: Concept) -> bool:
+        from pcquery.views.verify import agrees
+        from pcquery.views.writing import viewed
+
+        with viewed(self.tables.of(concept.origin), self._table_of(concept), concept, view.name) as (
+            source,
+            _,
+        ):
+            return agrees(concept, source, view.name, view.shown_columns())
+
+    def _binding_fault(self, view: View, concept: Concept) -> str | None:
+        """Say which table a view reads that is not its concept's, even if the two have the same rows."""
+        tables = self.tables.of(concept.origin)
+        own: list[Relation | str | None] = []
+        for name in (concept.origin.table, *query_of(concept).needs.linked):
+            with suppress(InputError):  # Relearning can do without a linked table that is gone.
+                own.append(tables.locate(name))
+        for read in view.tables_read():
+            if self.backend.find(read) not in own:
+                return (
+                    f"The view {view.given!r} reads {join_name(read)!r}, and its concept does not; "
+                    f"create it again with {operation('create_view', replace=True)}."
+                )
+        return None
+
+    # Writing. Each method returns the concept as it was stored, but portable.
 
     def create(
         self, name: str, concept: Concept, options: ViewOptions, was: Concept | None = None
@@ -140,37 +187,51 @@ class Views:
         return self._put(name, concept, options, was)
 
     def update(self, name: str, concept: Concept, was: Concept, undo: bool = False) -> Concept:
-        """Replace a view, unless its concept is no longer the one that was read. `undo` pops the history."""
-        return self._put(name, concept, ViewOptions(replace=True), was, undo)
+        """Change a view's rows, unless its concept is no longer the one that was read.
+
+        `undo` pops the history.
+        """
+        concept = with_binding(concept, concept.origin.binding or was.origin.binding)
+        return self._put(name, concept, ViewOptions(replace=True), was, corrects=True, undo=undo)
 
     def annotate(self, name: str, concept: Concept, was: Concept) -> None:
         """Store what has been measured of a view, and leave the view as it is."""
-        with self._writing():
+
+        def store(atomic: bool) -> None:
             view = View.named(self.backend, name)
             _check_unchanged(view, was)
-            view.annotate(concept)
+            view.annotate(with_binding(concept, was.origin.binding))
+
+        self._write(store)
 
     def check_writable(self, name: str) -> None:
         """Refuse before a person answers any question what would be refused after."""
-        if self.read_only:
-            raise Forbidden("The database was opened read-only.")
-        View.named(self.backend, name).check_ours("replace")
+        self._check_not_read_only()
+        self._view(name).check_ours("replace")
 
     def drop(self, name: str) -> None:
-        with self._writing():
-            View.named(self.backend, name).drop()
+        self._write(lambda atomic: self._view(name).drop())
 
     def _put(
         self,
         name: str,
         concept: Concept,
         options: ViewOptions,
-        was: Concept | None = None,
+        was: Concept | None,
+        *,
+        corrects: bool = False,
         undo: bool = False,
     ) -> Concept:
-        from pcquery.sql.write.statements import selection, view_sql
-        from pcquery.views.file_tables import folder_tables
-        from pcquery.views.fitting import fitted
+        from pcquery.views.writing import Draft
+
+        def free_view() -> View:
+            view = self._view(name)
+            view.check_free(options.replace)
+            if was is not None:
+                _check_unchanged(view, was)
+                if corrects and not undo and (elsewhere := self._binding_fault(view, was)):
+                    raise DatabaseError(elsewhere)
+            return view
 
         concept = options.ranking.applied(concept)
         if concept.ranking.needs_score:
@@ -180,70 +241,34 @@ class Views:
                 "This concept was learned from data with no name; "
                 f"name its table with {option('table', ...)}."
             )
-        found = self.tables.locate(options.table or concept.origin.table)
+        tables = self.tables.of(concept.origin)
+        found = tables.locate(options.table or concept.origin.table)
+        draft = Draft(tables, found, concept, options.reader_rights, was if corrects else None, undo)
         progress("Creating the view")
         try:
-            with self._writing() as atomic:
-                view = View.named(self.backend, name)
-                view.check_free(options.replace)
-                if was is not None:
-                    _check_unchanged(view, was)
-                if isinstance(found, str) and (others := _other_tables(concept)):
-                    encoding = self.tables.encodings.get(found)
-                    found = folder_tables(self.backend, found, encoding, others, view.name)
-                with self._viewed(found, concept, view.name) as (source, relation):
-                    concept = fitted(concept, source)
-                    query = query_of(concept).changed(source.fit)
-                    sql = selection(query, relation, self.backend.dialect, partial(self._named_in, view.name))
-                    view.put(concept, source, ViewQuery(sql, options.reader_rights), atomic, undo)
+            self._check_not_read_only()
+            free_view()
+            draft.verify_ahead()
+            return with_binding(self._write(lambda atomic: draft.put(free_view(), atomic)), None)
         except Forbidden as error:
-            if isinstance(found, str) or isinstance(error, StoreForbidden):
+            if isinstance(found, str) or isinstance(error, StoreForbidden) or corrects:
                 raise
-            source = self.tables.open(found)
-            query = query_of(fitted(concept, source)).changed(source.fit)
-            read = [found, *map(self.backend.locate, query.needs.linked)]
-            rights = options.reader_rights or any(self.backend.has_row_security(table.name) for table in read)
-            sql = view_sql(query, source.name, name, self.backend.dialect_name, rights)
+            sql = draft.sql_to_hand_on(name)
             raise Forbidden(f"{error} Ask someone who may create views to run this:\n\n{sql};") from error
-        return concept
 
-    @contextmanager
-    def _viewed(self, found: Relation | str, concept: Concept, view: Name) -> Iterator[tuple["Source", Any]]:
-        """Open the rows that a view selects from, and give the name that its SQL calls them by."""
-        from pcquery.views.file_tables import file_rows
+    def _write(self, work: Callable[[bool], Result]) -> Result:
+        self._check_not_read_only()
+        return self.backend.write(work)
 
-        with ExitStack() as stack:
-            rows: Any = found
-            if isinstance(found, str):
-                needs = score_of(concept).needs if concept.ranking.needs_score else concept.rule
-                encoding = self.tables.encodings.get(found)
-                rows = stack.enter_context(file_rows(self.backend, found, encoding, needs, view))
-            if isinstance(rows, Relation):
-                reference = self._named_in(view, rows)
-                yield self.tables.open(rows), reference
-            else:
-                yield rows, rows.relation
-
-    def _named_in(self, view: Name, table: Relation | str) -> Any:
-        """Return the name that a view's SQL calls a table by."""
-        relation = self.backend.locate(table) if isinstance(table, str) else table
-        if relation.name == view:
-            raise InputError("A view cannot select from itself; give it another name.")
-        return self.backend.dialect.table(self.backend.reference(relation, view))
-
-    @contextmanager
-    def _writing(self) -> Iterator[bool]:
-        if self.read_only:
+    def _check_not_read_only(self) -> None:
+        if self.backend.read_only:
             raise Forbidden("The database was opened read-only.")
-        with self.backend.transaction() as atomic:
-            yield atomic
+
+
+def _has_hashes(concept: Concept) -> bool:
+    return not all(all(label.rows.are_readable()) for label in concept.origin.labels)
 
 
 def _check_unchanged(view: View, was: Concept) -> None:
-    if view.concept() != was:
-        raise DatabaseError(f"Someone changed {view.given!r} meanwhile, and that change stands; try again.")
-
-
-def _other_tables(concept: Concept) -> list[str]:
-    """Name the other tables that the rule reads, and those that relearning would."""
-    return sorted({*concept.rule.linked, *(table for link in concept.report.links for table, _ in link.ends)})
+    if view.stored() != was:
+        raise Overtaken(f"Someone changed {view.given!r} meanwhile, and that change stands; try again.")

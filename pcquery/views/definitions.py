@@ -1,16 +1,61 @@
-"""Tell whether two texts that an engine gave for a view's query are the same view.
+"""Read the text that an engine gives for a view's query: its tables, its columns, and whether it changed.
 
 The text changes by itself: a newer PostgreSQL qualifies fewer names, and it and SQLite rewrite a view when
 its table or a column is renamed. DuckDB drops the brackets around a join when a file is opened again.
 """
 
+from itertools import takewhile
+
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
+from sqlglot.tokens import Token, TokenType
 
 from pcquery.data.backends.base import Backend
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node
+
+
+def tables_read(definition: str, backend: Backend, place: Name) -> list[Name]:
+    """Name in full the tables that a view in the schema `place` reads, as far as they exist."""
+    tokens, names = _tokens(definition, backend), []
+    for start, token in enumerate(tokens, 1):
+        if token.token_type in (TokenType.FROM, TokenType.JOIN):
+            while start < len(tokens) and tokens[start].token_type == TokenType.L_PAREN:
+                start += 1
+            names.append(_in_full(_dotted_name(tokens[start : start + 5]), place))
+    return list(dict.fromkeys(table.name for name in names if (table := backend.find(name))))
+
+
+def shown_columns(definition: str, backend: Backend) -> list[tuple[str, str]]:
+    """Pair each column of the table that a view lists with its name in the view. A `*` lists none."""
+    tokens, pairs, start = _tokens(definition, backend), [], 1
+    while name := _dotted_name(tokens[start : start + 5]):
+        start += 2 * len(name) - 1
+        shown = name[-1]
+        if tokens[start].token_type == TokenType.ALIAS:
+            shown, start = tokens[start + 1].text, start + 2
+        if name == ("*",) or tokens[start].token_type not in (TokenType.COMMA, TokenType.FROM):
+            break  # This is the score, which comes last.
+        pairs.append((name[-1], shown))
+        if tokens[start].token_type == TokenType.FROM:
+            break
+        start += 1
+    return pairs
+
+
+def _tokens(definition: str, backend: Backend) -> list[Token]:
+    """Split a definition into tokens, since sqlglot cannot parse all that a server makes of our SQL."""
+    try:
+        return sqlglot.tokenize(definition, backend.dialect_name)
+    except SqlglotError:
+        return []
+
+
+def _dotted_name(tokens: list[Token]) -> Name:
+    """Read the name, such as ``shop.songs``, that these tokens start with."""
+    dots = takewhile(lambda token: token.token_type == TokenType.DOT, tokens[1::2])
+    return tuple(token.text for token in tokens[: 2 * len(list(dots)) + 1 : 2])
 
 
 def mean_the_same(written: str, live: str, backend: Backend, place: Name) -> bool:
@@ -24,10 +69,12 @@ def mean_the_same(written: str, live: str, backend: Backend, place: Name) -> boo
         return False
     live_columns: set[str] = set()
     for before, now in zip(list(old.find_all(exp.Table)), new.find_all(exp.Table), strict=False):
-        old_table, new_table = (backend.find(_table_name(node, place)) for node in (before, now))
+        old_table, new_table = (
+            backend.find(_in_full(tuple(part.name for part in node.parts), place)) for node in (before, now)
+        )
         if new_table and old_table in (None, new_table):
             before.replace(now.copy())
-            live_columns |= set(backend.column_names(new_table.name))
+            live_columns |= {column.field.name for column in backend.columns(new_table.name)}
     for column, column_now in zip(list(old.find_all(exp.Column)), new.find_all(exp.Column), strict=False):
         if column.name == column_now.name or column.name not in live_columns:
             column.replace(column_now.copy())
@@ -55,6 +102,5 @@ def _unbracket_joins(select: Node) -> None:
         start.set("this", inner)
 
 
-def _table_name(table: exp.Table, place: Name) -> Name:
-    parts = tuple(part.name for part in table.parts)
-    return parts if len(parts) > 1 else (*place, *parts)
+def _in_full(name: Name, place: Name) -> Name:
+    return *place[: max(len(place) + 1 - len(name), 0)], *name

@@ -23,7 +23,7 @@ class Entry:
     rule: str
     document: str
     revision: int = 1  # rises with each write
-    definition: str = ""  # the view's query as the engine gave it back
+    definition: str = ""  # the view's query as the engine gave it back; empty until it has
     history: str = "[]"  # earlier documents as a JSON array of texts, the latest first
     pending: str | None = None  # the next entry as JSON, during a change that could not be rolled back
 
@@ -114,15 +114,15 @@ class Store:
             ) from None
         view = self.backend.find((*self.name[:-1], entry.name))
         live = self.backend.definition(view.name) if view and view.kind == "view" else None
-        return following if live == following.definition != entry.definition else replace(entry, pending=None)
+        is_replaced = live and live != entry.definition and following.definition in ("", live)
+        return following if is_replaced else replace(entry, pending=None)
 
-    def create(self) -> None:
-        if self.exists():
-            return
+    def _create(self) -> None:
         types = dict.fromkeys(_COLUMNS, self.backend.text_type)
         types |= {"name": self.backend.name_type, "revision": "INTEGER"}
         columns = ", ".join(f"{self.backend.quoted((name,))} {kind}" for name, kind in types.items())
-        self._change(f"CREATE TABLE IF NOT EXISTS {self.table} {self._LAYOUT.format(columns=columns)}")
+        self.backend.cache.forget(Topic.STORE)
+        self.backend.rows(f"CREATE TABLE IF NOT EXISTS {self.table} {self._LAYOUT.format(columns=columns)}")
 
     def write(self, entry: Entry) -> None:
         """Insert or update the row in one statement, so that no reader finds it gone."""
@@ -141,6 +141,8 @@ class Store:
         self._change(f"DELETE FROM {self.table} WHERE {self._named(name)}")
 
     def _insert(self, entry: Entry) -> None:
+        if not self.exists():
+            self._create()
         cells = ", ".join(map(self._cell, asdict(entry).values()))
         self._change(f"INSERT INTO {self.table} ({self._columns()}) VALUES ({cells})")
 

@@ -3,6 +3,7 @@
 The engine's answers on a bounded number of rows are compared with Arrow's, which shares no code with the SQL.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,18 +18,72 @@ from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.names import Name
-from pcquery.sql.nodes import call, compare, select, when, word
+from pcquery.sql.nodes import Node, call, compare, select, spaced, when, word
+from pcquery.sql.write.statements import selection
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 _VERIFIED_LINKED_ROWS = 1_000  # fewer, where each brings its linked rows
 _VERIFIED_CLAUSES = 4  # the most linked clauses whose failing rows are fetched
+_CHECKSUM_MODULUS = 1_048_573  # keeps a sum of hashes within 64 bits
+
+Shown = Sequence[tuple[str, str]]  # the columns of a table that a view has, each with its name in the view
 
 
-def agrees(concept: Concept, source: Source, view: Name) -> bool:
-    """Return whether the view has the concept's rows, and its scores."""
+def agrees(concept: Concept, source: Source, view: Name, shown: Shown = ()) -> bool:
+    """Return whether a view has the concept's rows, and its scores. By default it shows every column.
+
+    A view that lacks a column which the rule tests is compared with a query that has them all.
+    """
     query = query_of(concept).changed(source.fit)
+    if not shown or all((column.name, column.name) in shown for column in query.needs.inputs):
+        return _agrees(query, source, source.backend.dialect.table(view))
+    if query.top:  # Rows that nothing orders may take each other's place.
+        shown = [pair for pair in shown if pair[0] in (column.name for column in query.ties)]
+    return would_agree(concept, source) and has_same_totals(concept, source, view, shown)
+
+
+def would_agree(concept: Concept, source: Source) -> bool:
+    """Return whether the concept's query has its rows and scores, with no view made and no lock taken."""
+    query = query_of(concept).changed(source.fit)
+    return _agrees(query, source, _as_subquery(query, source))
+
+
+def has_same_totals(concept: Concept, source: Source, view: Name, shown: Shown = ()) -> bool:
+    """Compare a view with the concept's query by size, by scores and by a checksum of these columns."""
+    backend, query = source.backend, query_of(concept).changed(source.fit)
+    dialect, shown = backend.dialect, [pair for pair in shown if pair[0] in source.stored]
+    totals = [call("COUNT", exp.Star())]
+    columns = [exp.Alias(this=dialect.reference(new), alias=dialect.identifier(old)) for old, new in shown]
+    if shown:
+        readers = [source.stored[name] for name, _ in shown]
+        draw = backend.draw([reader.hashable or reader.read for reader in readers], 0)
+        totals.append(call("SUM", spaced(draw, f"% {_CHECKSUM_MODULUS}")))
+    if query.score is not None:
+        totals.append(call("SUM", dialect.reference(SCORE_COLUMN)))
+        columns.append(
+            exp.Alias(this=dialect.reference(SCORE_COLUMN), alias=dialect.identifier(SCORE_COLUMN))
+        )
+    in_view = _subquery(select(columns or [word("1")], dialect.table(view)))
+    both = (select(totals, rows) for rows in (in_view, _as_subquery(query, source)))
+    one, other = backend.rows(" UNION ALL ".join(map(backend.text, both)))
+    return one == other
+
+
+def _as_subquery(query: Query, source: Source) -> Node:
+    """Build the view's query with every column, since MySQL's `*` would leave out the invisible ones."""
+    columns = [(name, name) for name in source.stored]
+    return _subquery(
+        word(selection(query, source.relation, source.row.dialect, source.row.table_named, columns))
+    )
+
+
+def _subquery(query: Node) -> Node:
+    return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier("pcquery_view")))
+
+
+def _agrees(query: Query, source: Source, relation: Node) -> bool:
     table = source.typed_for(query.needs)
-    inside = replace(table, relation=source.backend.dialect.table(view))
+    inside = replace(table, relation=relation)
     if not _has_rows(query, table, inside):
         return False
     most = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS

@@ -1,10 +1,10 @@
 """Our views and their documents, changed together or not at all."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from pcquery.concept.concept import Concept, from_json
+from pcquery.concept.concept import Concept, from_json, with_binding
 from pcquery.concept.document import to_json
 from pcquery.concept.labels import TAUGHT, Label, Rows, with_rows
 from pcquery.concept.ranking import query_of, row_test
@@ -12,14 +12,11 @@ from pcquery.concept.records import Origin
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQuery
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.notices import option
+from pcquery.rules.scorecard import SCORE_COLUMN
 from pcquery.rules.wording import describe
 from pcquery.sql.names import Name, split_name
+from pcquery.views.binding import absolute, inferred, relative
 from pcquery.views.store import Entry, Store, bounded, store_in
-
-if TYPE_CHECKING:
-    from pcquery.data.source import Source
-
-_STAGE = "pcquery_staged"
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class View:
     store: Store
     relation: Relation | None
     entry: Entry | None
+    is_disowned: bool = False  # Its entry has no definition, and it does not select the entry's rows.
 
     @classmethod
     def named(cls, backend: Backend, given: str) -> "View":
@@ -60,14 +58,47 @@ class View:
             f"The database has no concept {self.given!r}; {suggestion(self.name[-1], names, step)}"
         )
 
-    def concept(self, document: str | None = None) -> Concept:
+    def stored(self, document: str | None = None) -> Concept:
         return from_json(document or self.known().document or "", f"The concept {self.given!r}")
+
+    def concept(self, document: str | None = None) -> Concept:
+        """Return the view's concept, or an earlier one, bound to the tables that it was made for."""
+        concept, place = self.stored(document), self.name[:-1]
+        if binding := concept.origin.binding:
+            return with_binding(concept, absolute(binding, place))
+        return with_binding(concept, inferred(concept, self.tables_read(), self.backend, place))
+
+    def definition(self) -> str:
+        """Return the query as the engine has it now or, if that is hidden or not ours, as it was written."""
+        live = self.relation and not self.is_changed() and self.backend.definition(self.relation.name)
+        return live or self.known().definition or ""
+
+    def tables_read(self) -> list[Name]:
+        from pcquery.views.definitions import tables_read
+
+        return tables_read(self.definition(), self.backend, self.name[:-1])
+
+    def shown_columns(self) -> list[tuple[str, str]]:
+        """Pair each column of the table that the view has with its name there. Where `*` stays, list none."""
+        from pcquery.views.definitions import shown_columns
+
+        if not self.backend.is_server:
+            return []
+        if (listed := shown_columns(self.definition(), self.backend)) or self.relation is None:
+            return listed
+        return [(name, name) for name in self.backend.column_names(self.name) if name != SCORE_COLUMN]
+
+    def is_unconfirmed(self) -> bool:
+        """Say whether a writer died before it had stored the definition of the view that it made."""
+        if not (self.entry and self.relation and self.relation.kind == "view") or self.entry.definition:
+            return False
+        return bool(self.backend.definition(self.relation.name))
 
     def is_changed(self) -> bool:
         """Say whether something other than the view that we wrote has the name."""
         if self.relation is None:
             return False
-        if self.entry is None or self.relation.kind != "view":
+        if self.entry is None or self.relation.kind != "view" or self.is_disowned:
             return True
         written, live = self.entry.definition, self.backend.definition(self.relation.name)
         if written == live or not (written and live):  # MySQL shows it only to those with SHOW VIEW.
@@ -91,7 +122,7 @@ class View:
 
     def check_free(self, replace: bool) -> None:
         last = self.name[-1]
-        if last.casefold() in (CONCEPTS_TABLE, _STAGE) or not last.isprintable():
+        if last.casefold() == CONCEPTS_TABLE or not last.isprintable():
             raise InputError(f"A view cannot be named {last!r}; choose another name.")
         if len(last.encode()) > self.backend.longest_name:
             raise InputError(f"The name {last!r} is over {self.backend.longest_name} bytes long; shorten it.")
@@ -102,32 +133,44 @@ class View:
                 f"or add {option('replace', True)}."
             )
 
-    def put(self, concept: Concept, source: "Source", query: ViewQuery, atomic: bool, undo: bool) -> None:
-        """Write the view and its document. The open transaction is `atomic` if it can roll back."""
+    def put(
+        self, concept: Concept, query: ViewQuery, confirm: Callable[[], None], atomic: bool, undo: bool
+    ) -> None:
+        """Write the view and its bound concept, unless `confirm` refuses the view once it stands.
+
+        The open transaction is `atomic` if it can roll back.
+        """
+        assert concept.origin.binding is not None
         entry = self._next_entry(concept, undo)
         if atomic:
-            entry = replace(entry, definition=self._create(self.name, query, concept, source))
-            self.store.create()
+            self.backend.put_view(self.name, query, replace=self.relation is not None)
+            confirm()
+            entry = replace(entry, definition=self.backend.definition(self.name))
             self.store.write(entry)
         else:
-            self._put_in_steps(replace(entry, definition=self._rehearse(query, concept, source)), query)
-        self.backend.put_macro(self.name, (row_test if concept.ranking.top else query_of)(concept))
+            self._put_in_steps(entry, query, confirm)
+        test = (row_test if concept.ranking.top else query_of)(concept)
+        self.backend.put_macro(self.name, test, dict(concept.origin.binding.tables))
 
     def annotate(self, concept: Concept) -> None:
         """Store a concept that has the same query. That is no new version to undo."""
         entry = self.known()
-        self.store.write(replace(entry, document=to_json(concept), revision=entry.revision + 1))
+        self.store.write(replace(entry, document=self._document(concept), revision=entry.revision + 1))
 
     def drop(self) -> None:
         entry = self.known()
         self.check_ours("drop")
         self.store.write(entry)  # This tries the right to change the row first, as a drop may be final.
         self.backend.drop_view(self.name)
-        self.backend.put_macro(self.name, None)
+        self.backend.put_macro(self.name, None, {})
         self.store.delete(entry.name)
 
+    def _document(self, concept: Concept) -> str:
+        binding = concept.origin.binding
+        return to_json(with_binding(concept, binding and relative(binding, self.name[:-1])))
+
     def _next_entry(self, concept: Concept, undo: bool) -> Entry:
-        document, old = to_json(concept), self.entry
+        document, old = self._document(concept), self.entry
         entry = Entry(self.name[-1], concept.origin.table, describe(concept.rule), document)
         if old is None:
             return entry
@@ -136,42 +179,33 @@ class View:
         history = _without_needless_cells(history, concept.origin)
         return replace(entry, revision=old.revision + 1, history=bounded(history))
 
-    def _create(self, name: Name, query: ViewQuery, concept: Concept, source: "Source") -> str:
-        from pcquery.views.verify import agrees
-
-        self.backend.put_view(name, query, replace=self.backend.find(name) is not None)
-        if not agrees(concept, source, name):
-            inputs = query_of(concept).changed(source.fit).needs.inputs
-            tested = ", ".join(repr(column.name) for column in inputs)
-            raise DatabaseError(
-                "The view would not select the rows that its rule describes, so nothing was changed; "
-                f"look for an unusual type or collation in {tested}."
-            )
-        return self.backend.definition(name)
-
-    def _rehearse(self, query: ViewQuery, concept: Concept, source: "Source") -> str:
-        """Try the view under another name, and learn how the engine will spell it."""
-        stage = (*self.name[:-1], self.backend.stage(_STAGE))
-        try:
-            return self._create(stage, query, concept, source)
-        finally:
-            with suppress(DatabaseError):
-                self.backend.drop_view(stage)
-
-    def _put_in_steps(self, entry: Entry, query: ViewQuery) -> None:
+    def _put_in_steps(self, entry: Entry, query: ViewQuery, confirm: Callable[[], None]) -> None:
         """Write the view and its entry in turn. Wherever this stops, `Store.read` finds the true entry."""
-        self.store.create()
-        if self.entry is not None:
-            entry = replace(entry, revision=entry.revision + 1)
-        self.store.write(self.entry.awaiting(entry) if self.entry else entry)
+        old = self.entry and replace(self.entry, definition=self.definition())
+        old_query = self.backend.exact_query(self.name) if self.relation else None
+        self.store.write(old.awaiting(replace(entry, revision=entry.revision + 1)) if old else entry)
+        revision, is_replaced = entry.revision + 1, False
         try:
             self.backend.put_view(self.name, query, replace=self.relation is not None)
+            is_replaced = True
+            confirm()
         except BaseException:
             with suppress(DatabaseError):
-                self._settle(entry.revision + 1)
+                if is_replaced:
+                    self._restore(old, old_query, revision)
+                else:
+                    self._settle(revision)
             raise
-        if self.entry is not None:
-            self.store.write(entry)
+        self.store.write(replace(entry, revision=revision, definition=self.backend.definition(self.name)))
+
+    def _restore(self, old: Entry | None, query: str | None, revision: int) -> None:
+        """Take back a view that was not confirmed."""
+        if old is None or query is None:
+            self.backend.drop_view(self.name)
+            self._settle(revision)
+        else:
+            self.backend.put_view(self.name, ViewQuery(query), replace=True)
+            self.store.write(replace(old, revision=revision, definition=self.backend.definition(self.name)))
 
     def _settle(self, revision: int) -> None:
         """After a failed write, make the store describe the view that stands."""

@@ -7,11 +7,12 @@ This module loads neither Arrow nor sqlglot, so that reading a stored concept st
 from __future__ import annotations
 
 import re
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pcquery.data.backends.cache import OperationCache, Topic, cached
 from pcquery.errors import DatabaseError, InputError, suggestion
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 CONCEPTS_TABLE = "pcquery_concepts"
 DRAWS = 2**40  # `Backend.draw` is uniform below this
 _MAX_REUSED_BYTES = 4_000_000
+_PATIENCE = 60  # seconds for which a write is tried again while its view is in use
+Result = TypeVar("Result")
 
 # The arguments of `Backend.block`: the statements that begin it, end it and undo it.
 TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK")
@@ -46,6 +49,10 @@ _CHANGED_BY: dict[str, tuple[Topic, ...]] = {
 
 class Forbidden(DatabaseError):
     """The engine refused because the user lacks a right."""
+
+
+class Busy(DatabaseError):
+    """The engine gave up waiting for a lock that another connection holds."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,7 @@ def reader(name: str, kind: pa.DataType, read: Node, storage: str | None = None)
 class ViewQuery:
     sql: str
     reader_rights: bool = False  # whether it is to run with the rights of whoever reads the view
+    new_tables: tuple[Name, ...] | None = None  # only for a correction: those that the view did not read
 
 
 class Backend(ABC):
@@ -88,6 +96,10 @@ class Backend(ABC):
     longest_name = 255  # the most bytes in a view's name
     attaches = False  # whether other databases can be attached for as long as the connection lasts
     updates_rows = True  # whether the engine has UPDATE and DELETE
+    is_server = False  # whether others read a view while it is replaced; such an engine also expands `*`
+    stores_view_text = True  # whether a view is parsed anew when read, and so may mean something else
+    lock_wait = 0.0  # the most seconds for which a write waits for a view, and new readers behind it
+    read_only = False
 
     def __init__(self, connection: Any, owned: bool, secrets: Sequence[str] = ()) -> None:
         self.connection = connection
@@ -119,6 +131,21 @@ class Backend(ABC):
     def expect_changes(self) -> None:
         """Forget whatever another client can change. Call this after a wait, such as one at a prompt."""
         self.cache.forget(Topic.CATALOGUE, Topic.STORE, Topic.ROWS)
+
+    def write(self, work: Callable[[bool], Result]) -> Result:
+        """Do some work in a `transaction`. While its view is in use, stand back for readers and try again."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                with self.transaction() as is_atomic:
+                    return work(is_atomic)
+            except Busy as error:
+                if time.monotonic() > deadline:
+                    raise DatabaseError(
+                        "Another connection's query or open transaction keeps the view in use, so nothing "
+                        "was changed; try again when it has ended."
+                    ) from error
+            time.sleep(2 * self.lock_wait)
 
     @contextmanager
     def transaction(self) -> Iterator[bool]:
@@ -195,7 +222,7 @@ class Backend(ABC):
         try:
             yield
         except self.errors as error:
-            kind = Forbidden if self.forbids(error) else DatabaseError
+            kind = Forbidden if self.forbids(error) else Busy if self.is_busy(error) else DatabaseError
             raise kind(f"The database answered: {first_line(error, self.secrets)}") from error
 
     @property
@@ -207,11 +234,16 @@ class Backend(ABC):
     def forbids(self, error: Exception) -> bool:
         """Return whether this error says that the user lacks a right."""
 
+    def is_busy(self, error: Exception) -> bool:
+        """Return whether this error says that the wait for a lock has run out."""
+        return False
+
     @abstractmethod
     def run(self, sql: str) -> list[tuple]:
         """Hand one statement to the driver. Callers use `rows`, which reports its errors."""
 
     def _rows(self, sql: str) -> list[tuple]:
+        """Run a statement under the settings that our SQL assumes, and hold it to `read_only`."""
         return self.run(sql)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
@@ -259,13 +291,15 @@ class Backend(ABC):
 
     def locate(self, table: str) -> Relation:
         """Find a table by the name that a user typed, or refuse with the names that there are."""
-        name = split_name(table)
-        if found := self.find(name) or self.find((table,)):
+        if found := self.find(split_name(table)) or self.find((table,)):
             return found
-        names = [self.short(relation.name) for relation in self.relations(name[:-1])]
+        raise self.no_table(table)
+
+    def no_table(self, table: str) -> InputError:
+        names = [self.short(relation.name) for relation in self.relations(split_name(table)[:-1])]
         known = [other for other in names if not other.endswith(CONCEPTS_TABLE)]
         listed = f"it has {', '.join(map(repr, sorted(known)[:8]))}." if known else "it has no tables."
-        raise InputError(f"The database has no table {table!r}; {suggestion(table, known, listed)}")
+        return InputError(f"The database has no table {table!r}; {suggestion(table, known, listed)}")
 
     def short(self, name: Name) -> str:
         """Spell a full name without the leading parts that it shares with the home schema."""
@@ -291,6 +325,7 @@ class Backend(ABC):
         return None
 
     def column_names(self, name: Name) -> list[str]:
+        """Name the columns that `*` stands for."""
         return [column.field.name for column in self.columns(name)]
 
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
@@ -311,10 +346,11 @@ class Backend(ABC):
             child_key, parent_key = keys.setdefault((constraint, child, parent), ([], []))
             child_key.append(own)
             parent_key.append(other)
-        return [
+        links = (
             Link(join_name(child), tuple(child_key), join_name(parent), tuple(parent_key), "declared")
             for (_, child, parent), (child_key, parent_key) in keys.items()
-        ]
+        )
+        return list(dict.fromkeys(links))
 
     @cached(Topic.CATALOGUE)
     def columns_in(self, place: Name) -> dict[str, list[str]]:
@@ -358,8 +394,12 @@ class Backend(ABC):
     def definition(self, view: Name) -> str:
         """Return the view's query as the engine keeps it, which changes only when the view does."""
 
+    def exact_query(self, view: Name) -> str:
+        """Return a query from which `put_view` makes the same view again, where there is no rollback."""
+        return self.definition(view)
+
     def reference(self, table: Relation, view: Name) -> Name:
-        """Return the name by which a view reads a table: a short one, so that both can move together."""
+        """Return the name by which a view reads a table: in a file a short one, as both move together."""
         if table.temporary:
             raise DatabaseError(
                 f"{table.name[-1]!r} is temporary, so a view of it would not outlive this connection; "
@@ -370,17 +410,10 @@ class Backend(ABC):
                 f"{table.name[-1]!r} is in another database, {table.name[0]!r}, so this view would not "
                 "outlive the connection; create the view in that database."
             )
-        is_beside = table.name[:-1] == view[:-1]
-        if is_beside and (self.attaches or view[:-1] == self.home()):
-            return table.name[-1:]
-        return table.name[-2:]
-
-    def stage(self, prefix: str) -> str:
-        """Name a view on trial. Under a lock one name does for all, and overwrites what a crash left."""
-        return prefix
+        return table.name[-1:] if self.attaches and table.name[:-1] == view[:-1] else table.name[-2:]
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
-        """Create or replace a view. One that is replaced keeps its options and grants."""
+        """Create or replace a view. One that is replaced keeps its owner, options, grants and so on."""
         from pcquery.sql.write.statements import creation
 
         self.rows(creation(view, query.sql, self.dialect, replace))
@@ -388,7 +421,7 @@ class Backend(ABC):
     def drop_view(self, view: Name) -> None:
         self.rows(f"DROP VIEW IF EXISTS {self.quoted(view)}")
 
-    def put_macro(self, view: Name, query: Query | None) -> None:  # noqa: B027
+    def put_macro(self, view: Name, query: Query | None, linked: Mapping[str, Name]) -> None:  # noqa: B027
         """Store the rule as a function of a row, or with None drop that, if the engine has macros."""
 
     # Rights
@@ -410,6 +443,19 @@ def changed_by(sql: str) -> tuple[Topic, ...]:
     """Return what a statement may change, which for a query is nothing."""
     first_word = re.search(r"\w+", sql)
     return _CHANGED_BY.get(first_word[0].upper() if first_word else "", tuple(Topic))
+
+
+@contextmanager
+def overridden(connection: Any, **attributes: Any) -> Iterator[None]:
+    """Set some attributes of a connection, which may be the caller's, only for the length of a block."""
+    before = {name: getattr(connection, name) for name in attributes}
+    try:
+        for name, value in attributes.items():
+            setattr(connection, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(connection, name, value)
 
 
 def first_line(error: Exception, secrets: Sequence[str] = ()) -> str:

@@ -6,8 +6,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
@@ -69,13 +69,16 @@ class DuckDB(Backend):
     dialect_name = "duckdb"
     errors = (duckdb.Error,)
     attaches = True
+    _has_read_only_file = False
 
     @classmethod
     def open(cls, path: str, read_only: bool) -> DuckDB:
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:
-                return cls(duckdb.connect(os.path.abspath(path), read_only=read_only), owned=True)
+                backend = cls(duckdb.connect(os.path.abspath(path), read_only=read_only), owned=True)
+                backend._has_read_only_file = read_only
+                return backend
             except duckdb.Error as error:
                 if read_only and "different configuration" in str(error):
                     return cls.open(path, read_only=False)  # this process has it open for writing
@@ -128,10 +131,23 @@ class DuckDB(Backend):
     def run(self, sql: str) -> list[tuple]:
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
+    def _rows(self, sql: str) -> list[tuple]:
+        with self._kept_read_only():
+            return self.run(sql)
+
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         from pcquery.data.backends.conversion import conform
 
-        return conform(self.connection.sql(sql).to_arrow_table(), schema)
+        with self._kept_read_only():
+            return conform(self.connection.sql(sql).to_arrow_table(), schema)
+
+    def _kept_read_only(self) -> AbstractContextManager[None]:
+        """Keep a query from advancing a sequence, on a connection that could write."""
+        if not self.read_only or self._has_read_only_file:
+            return nullcontext()
+        if self.cache.get(Topic.ROWS, "in a transaction", self._in_transaction):
+            return nullcontext()
+        return self.block("BEGIN TRANSACTION READ ONLY", "COMMIT", "ROLLBACK")
 
     @contextmanager
     def registered(self, name: str, data: Any) -> Iterator[None]:
@@ -158,7 +174,8 @@ class DuckDB(Backend):
 
     def _in_transaction(self) -> bool:
         """Ask for the transaction's id twice: outside a transaction, each statement has its own."""
-        return self.rows("SELECT txid_current()") == self.rows("SELECT txid_current()")
+        with self.reporting():
+            return self.run("SELECT txid_current()") == self.run("SELECT txid_current()")
 
     @contextmanager
     def _locked(self) -> Iterator[bool]:
@@ -292,12 +309,27 @@ class DuckDB(Backend):
         return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", self._listing()[view].sql)
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """Repeat the comments on a view and on its columns, which a replace drops."""
         old = self._listing().get(view)
+        comments = self._column_comments(view) if old else {}
         super().put_view(view, query, replace)
-        if old and old.comment:
-            self.rows(f"COMMENT ON VIEW {self.quoted(view)} IS {self.literal(old.comment)}")
+        self._comment("VIEW", view, old.comment if old else None)
+        for column in comments.keys() & self.column_names(view) if comments else ():
+            self._comment("COLUMN", (*view, column), comments[column])
 
-    def put_macro(self, view: Name, query: Query | None) -> None:
+    def _column_comments(self, view: Name) -> dict[str, str]:
+        database, schema, name = map(self.literal, view)
+        query = (
+            "SELECT column_name, comment FROM duckdb_columns() WHERE comment IS NOT NULL "
+            f"AND database_name = {database} AND schema_name = {schema} AND table_name = {name}"
+        )
+        return dict(self.rows(query))
+
+    def _comment(self, kind: str, name: Name, comment: str | None) -> None:
+        if comment:
+            self.rows(f"COMMENT ON {kind} {self.quoted(name)} IS {self.literal(comment)}")
+
+    def put_macro(self, view: Name, query: Query | None, linked: Mapping[str, Name]) -> None:
         from sqlglot import exp
 
         from pcquery.sql.nodes import all_of
@@ -306,15 +338,22 @@ class DuckDB(Backend):
 
         name = (*view[:-1], f"is_{view[-1]}")
         found = self.rows(
-            "SELECT database_name, schema_name, parameters FROM duckdb_functions() "
+            "SELECT database_name, schema_name, parameters, comment FROM duckdb_functions() "
             f"WHERE lower(function_name) = lower({self.literal(name[-1])})"
         )
-        if any(row[:2] == name[:2] and row[2] != [_MACRO_PARAMETER] for row in found):
+        found = [row for row in found if row[:2] == name[:2]]
+        if any(row[2] != [_MACRO_PARAMETER] for row in found):
             return  # the user has a function of that name
         if query is None:
             self.rows(f"DROP MACRO IF EXISTS {self.quoted(name)}")
             return
-        parameter = SqlRow(self.dialect, _MACRO_PARAMETER, self._qualified_table, qualifies=True)
+        # A table is named with its schema, because a macro looks for tables from where it is called.
+        parameter = SqlRow(
+            self.dialect,
+            _MACRO_PARAMETER,
+            lambda table: self.dialect.table(linked[table][-2:]),
+            qualifies=True,
+        )
         test = all_of(row_tests(query, parameter))
         for inner in list(test.find_all(exp.Exists)):  # in there, DuckDB takes row.column for table.column
             for column in [node for node in inner.find_all(exp.Column) if node.table == _MACRO_PARAMETER]:
@@ -324,7 +363,4 @@ class DuckDB(Backend):
             f"CREATE OR REPLACE MACRO {self.quoted(name)}({_MACRO_PARAMETER}) "
             f"AS coalesce({self.text(test)}, false)"
         )
-
-    def _qualified_table(self, table: str) -> Node:
-        """Name a table with its schema, because a macro looks for tables from where it is called."""
-        return self.dialect.table(self.locate(table).name[-2:])
+        self._comment("MACRO", name, found[0][3] if found else None)

@@ -38,9 +38,13 @@ _DRIVERS = {package: engine for engine in _ENGINES for package in engine.drivers
 
 
 def open_backend(target: Any, read_only: bool) -> Backend:
-    if not isinstance(target, str | os.PathLike):
-        return _wrap_connection(target)
-    target = os.fspath(target)
+    is_address = isinstance(target, str | os.PathLike)
+    backend = _open_address(os.fspath(target), read_only) if is_address else _wrap_connection(target)
+    backend.read_only = read_only
+    return backend
+
+
+def _open_address(target: str, read_only: bool) -> Backend:
     if not (url := re.match(r"([A-Za-z]\w+)(?:\+\w+)?://(.*)", target, re.DOTALL)):
         return _open_file(target, read_only)
     scheme, rest = url[1].lower(), url[2]

@@ -4,8 +4,9 @@ There a statement that fails spoils its whole transaction. So inside one, every 
 savepoint, to which a failure rolls back.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ from pcquery.data.backends.base import (
 )
 from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.opening import connection_error, escape_password
+from pcquery.data.backends.postgres_views import recreate
 from pcquery.errors import DatabaseError, InputError
-from pcquery.notices import warn
+from pcquery.notices import option, warn
 from pcquery.rules.links import Link
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
@@ -34,7 +36,19 @@ from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, w
 _LOCK = 0x7063_7175_6572_79  # "pcquery" in ASCII
 _LAST_WRITE = "pcquery_last_write"  # the name of a savepoint
 _INVOKER, _INVOKER_VERSION = "security_invoker", 150_000
-_NO_PRIVILEGE, _READ_ONLY, _INVALID_DEFINITION = "42501", "25006", "42P16"  # SQLSTATEs
+_NO_PRIVILEGE, _READ_ONLY, _INVALID_DEFINITION, _NO_LOCK = "42501", "25006", "42P16", "55P03"  # SQLSTATEs
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # so that a writer who waited sees what the other one wrote
+# Our SQL, and the reading of its results, assume these. DateStyle keeps its order of day and month.
+_SETTINGS = {
+    "client_encoding": "UTF8",
+    "standard_conforming_strings": "on",
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "1",
+    "bytea_output": "hex",
+    "array_nulls": "on",
+    "quote_all_identifiers": "off",
+}
 _PLAIN_TYPES = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
@@ -54,27 +68,33 @@ _SESSION_QUERY = """
 """
 _DEFINITION_QUERY = """
     SELECT pg_get_viewdef({}) FROM (
-        SELECT set_config('search_path', '', true), set_config('TimeZone', 'UTC', true),
-               set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'postgres', true)
-        OFFSET 0
+        SELECT set_config('search_path', '', true), set_config('TimeZone', 'UTC', true) OFFSET 0
     ) AS settings
 """
+# A domain is followed down to its base type, which may be several domains away.
 _COLUMNS_QUERY = """
-    SELECT a.attname::text, b.typname::text, b.typcategory::text, e.typcategory::text,
-           greatest(a.atttypmod, t.typtypmod), NOT coalesce(c.collisdeterministic, true)
-    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-    JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
-    LEFT JOIN pg_type e ON e.oid = b.typelem LEFT JOIN pg_collation c ON c.oid = a.attcollation
-    WHERE a.attnum > 0 AND NOT a.attisdropped AND a.attrelid = {} ORDER BY a.attnum
+    WITH RECURSIVE typed AS (
+        SELECT attnum, attname, attcollation, atttypid AS type, atttypmod AS size FROM pg_attribute
+        WHERE attnum > 0 AND NOT attisdropped AND attrelid = {} UNION ALL
+        SELECT attnum, attname, attcollation, typbasetype, greatest(size, typtypmod)
+        FROM typed JOIN pg_type t ON t.oid = type WHERE typbasetype <> 0
+    )
+    SELECT attname::text, b.typname::text, b.typcategory::text, e.typcategory::text,
+           size, NOT coalesce(c.collisdeterministic, true)
+    FROM typed JOIN pg_type b ON b.oid = type AND b.typbasetype = 0
+    LEFT JOIN pg_type e ON e.oid = b.typelem LEFT JOIN pg_collation c ON c.oid = attcollation
+    ORDER BY attnum
 """
+# A key that is declared on a partition, or refers to one, is a key of the whole table.
 _FOREIGN_KEYS_QUERY = """
     SELECT k.oid::text, cs.nspname::text, c.relname::text, ca.attname::text,
            ps.nspname::text, p.relname::text, pa.attname::text
     FROM pg_constraint k CROSS JOIN unnest(k.conkey, k.confkey) WITH ORDINALITY AS pair(own, other, place)
-    JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cs ON cs.oid = c.relnamespace
-    JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace ps ON ps.oid = p.relnamespace
-    JOIN pg_attribute ca ON (ca.attrelid, ca.attnum) = (c.oid, pair.own)
-    JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (p.oid, pair.other)
+    JOIN pg_class c ON c.oid = coalesce(pg_partition_root(k.conrelid), k.conrelid)
+    JOIN pg_class p ON p.oid = coalesce(pg_partition_root(k.confrelid), k.confrelid)
+    JOIN pg_namespace cs ON cs.oid = c.relnamespace JOIN pg_namespace ps ON ps.oid = p.relnamespace
+    JOIN pg_attribute ca ON (ca.attrelid, ca.attnum) = (k.conrelid, pair.own)
+    JOIN pg_attribute pa ON (pa.attrelid, pa.attnum) = (k.confrelid, pair.other)
     WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY pair.place
 """
 _ROW_SECURITY_QUERY = """
@@ -84,14 +104,6 @@ _ROW_SECURITY_QUERY = """
         ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass
     )
     SELECT bool_or(relrowsecurity) FROM reads JOIN pg_class USING (oid)
-"""
-_GRANTS_QUERY = """
-    SELECT privilege_type, name,
-           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, is_grantable
-    FROM (
-        SELECT NULL AS name, relacl AS acl FROM pg_class WHERE oid = {0} UNION ALL
-        SELECT attname::text, attacl FROM pg_attribute WHERE attrelid = {0}
-    ) AS lists, aclexplode(acl)
 """
 
 
@@ -107,6 +119,9 @@ class _Session(NamedTuple):
 class Postgres(Backend):
     dialect_name = "postgres"
     longest_name = 63
+    is_server = True
+    stores_view_text = False
+    lock_wait = 0.5
     _holds_lock = False
     _has_savepoint = False  # whether `_LAST_WRITE` was set after the latest write under the lock
 
@@ -118,9 +133,11 @@ class Postgres(Backend):
         if "connect_timeout=" not in url:
             url += f"{'&' if '?' in url else '?'}connect_timeout=10"
         try:
-            return cls(driver.connect(url, autocommit=True), owned=True, secrets=secrets)
+            backend = cls(driver.connect(url, autocommit=True), owned=True, secrets=secrets)
+            backend._set(backend._unmet_settings(), is_local=False)
         except (driver.Error, UnicodeError) as error:
             raise connection_error("PostgreSQL", error, secrets) from None
+        return backend
 
     @classmethod
     def over_adbc(cls, connection: Any) -> "Postgres":
@@ -144,18 +161,26 @@ class Postgres(Backend):
     def forbids(self, error: Exception) -> bool:
         return getattr(error, "sqlstate", None) in (_NO_PRIVILEGE, _READ_ONLY)
 
+    def is_busy(self, error: Exception) -> bool:
+        return getattr(error, "sqlstate", None) == _NO_LOCK
+
     def run(self, sql: str) -> list[tuple]:
         plain = {} if self._adbc else {"row_factory": import_module("psycopg.rows").tuple_row}
         with self.connection.cursor(**plain) as cursor:
             cursor.execute(sql, **({} if self._adbc else {"prepare": False}))
+            if not self._adbc:
+                cursor.nextset()  # the statement may have followed another
             return cursor.fetchall() if cursor.description else []
 
     def _rows(self, sql: str) -> list[tuple]:
         """Run a statement so that its failure spoils no transaction, and so that it leaves none open."""
         if self._holds_lock:
             return self._rows_under_lock(sql)
-        if self._autocommits():
-            return self.run(sql)
+        if self._autocommits() and not self._local_settings():
+            if not self.read_only:
+                return self.run(sql)
+            if not self._adbc:  # A session's setting would reach other clients of a connection pool.
+                return self.run(f"SET TRANSACTION READ ONLY; {sql}")
         with self._atomic():
             return self.run(sql)
 
@@ -182,19 +207,55 @@ class Postgres(Backend):
             return self.connection.adbc_connection.get_option("adbc.postgresql.transaction_status") == "idle"
         return self.connection.info.transaction_status.name == "IDLE"
 
-    def _atomic(self) -> AbstractContextManager[None]:
-        return self.block(*(TRANSACTION if self._idle() else SAVEPOINT))
+    @contextmanager
+    def _atomic(self) -> Iterator[None]:
+        """Run a block in a transaction or after a savepoint, with our settings in force only that long."""
+        settings, is_nested = self._local_settings(), not self._idle()
+        with self.block(*(SAVEPOINT if is_nested else (_BEGIN, *TRANSACTION[1:]))):
+            if self.read_only:
+                self.run("SET TRANSACTION READ ONLY")  # It ends with a savepoint too.
+            before = self._set(settings)
+            yield
+            if is_nested:
+                self._set(before)
 
     @contextmanager
     def _locked(self) -> Iterator[bool]:
-        held_before = self._holds_lock
+        held_before, is_nested = self._holds_lock, not self._idle()
         try:
             with self._atomic():
-                self.run(f"SELECT pg_advisory_xact_lock({_LOCK})::text")
+                [(_, lock_timeout, _)] = self.run(
+                    f"SELECT pg_advisory_xact_lock({_LOCK})::text, current_setting('lock_timeout'), "
+                    f"set_config('lock_timeout', '{self.lock_wait * 1000:.0f}', true)"
+                )
                 self._holds_lock, self._has_savepoint = True, False
                 yield True
+                if is_nested:
+                    self._set({"lock_timeout": lock_timeout})
         finally:
             self._holds_lock, self._has_savepoint = held_before, False
+
+    @cached(Topic.SESSION)
+    def _local_settings(self) -> dict[str, str]:
+        """Return the settings that each transaction needs. Our own connection got them when it was opened."""
+        return {} if self.owned else self._unmet_settings()
+
+    def _unmet_settings(self) -> dict[str, str]:
+        tests = (
+            f"starts_with(current_setting('{name}') || ',', '{value},')" for name, value in _SETTINGS.items()
+        )
+        would_begin = self._idle() and not self._autocommits()
+        with self.block(*TRANSACTION) if would_begin else nullcontext():
+            [met] = self.run(f"SELECT {', '.join(tests)}")
+        return dict(setting for setting, is_met in zip(_SETTINGS.items(), met, strict=True) if not is_met)
+
+    def _set(self, settings: Mapping[str, str], is_local: bool = True) -> dict[str, str]:
+        """Change some settings, for the transaction or for the session, and return what they were."""
+        if not settings:
+            return {}
+        cells = [f"current_setting('{name}')" for name in settings]
+        cells += [f"set_config('{name}', '{value}', {is_local})" for name, value in settings.items()]
+        return dict(zip(settings, self.run(f"SELECT {', '.join(cells)}")[0], strict=False))
 
     @cached(Topic.SESSION)
     def _session(self) -> _Session:
@@ -251,7 +312,10 @@ class Postgres(Backend):
         if kind in _MOMENTS:  # read infinity as the nearest day that Python can hold
             first, last = (cast(string(day), kind) for day in ("0001-01-03", "9999-12-29"))
             read = when(compare(column, "<", first), first, when(compare(column, ">", last), last, column))
-            return reader(name, _MOMENTS[kind], read)
+            in_utc = call("timezone", string("UTC"), read) if kind == "timestamptz" else None
+            return replace(reader(name, _MOMENTS[kind], read), hashable=in_utc)
+        if kind == "money":
+            return reader(name, pa.decimal128(23, 4), cast(cast(column, "NUMERIC"), "TEXT"), "money")
         if kind == "numeric":
             return self._describe_numeric(table, name, size)
         if kind == "interval":  # in comparisons, a year has 360 days
@@ -283,8 +347,9 @@ class Postgres(Backend):
     def primary_key(self, name: Name) -> tuple[str, ...]:
         names = self.rows(
             "SELECT attname::text FROM pg_index "
-            "JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey) "
-            f"WHERE indisprimary AND indrelid = {self._oid(name)} ORDER BY array_position(indkey, attnum)"
+            "CROSS JOIN unnest(indkey) WITH ORDINALITY AS part(number, place) "
+            "JOIN pg_attribute ON attrelid = indrelid AND attnum = number "
+            f"WHERE indisprimary AND indrelid = {self._oid(name)} AND place <= indnkeyatts ORDER BY place"
         )
         return tuple(row[0] for row in names)
 
@@ -311,12 +376,12 @@ class Postgres(Backend):
         """Have the view spelled under fixed settings, so that every client gets the same text."""
         query = _DEFINITION_QUERY.format(self._oid(view))
         with self.reporting():
-            if self._autocommits():  # the settings end with the statement
-                return self.run(query)[0][0]
             if self._holds_lock:
                 [(definition,)] = self._rows_under_lock(query)
                 self.run(f"ROLLBACK TO {_LAST_WRITE}")
                 return definition
+            if self._autocommits():  # the settings end with the statement
+                return self._rows(query)[0][0]
             with self._atomic(), self.block("SAVEPOINT settings", "ROLLBACK TO settings"):
                 return self.run(query)[0][0]
 
@@ -328,20 +393,29 @@ class Postgres(Backend):
         except DatabaseError as error:
             if getattr(error.__cause__, "sqlstate", None) != _INVALID_DEFINITION:
                 raise
-            self._recreate(view, query)
-        if self._needs_reader_rights(view, query.reader_rights, _INVOKER in options):
+            recreate(self, view, self._oid(view), query.sql)
+        if self._needs_reader_rights(view, query, _INVOKER in options):
             options[_INVOKER] = "true"
         if options:
             settings = (f"{self.quoted((name,))} = {self.literal(value)}" for name, value in options.items())
             self.rows(f"ALTER VIEW {self.quoted(view)} SET ({', '.join(settings)})")
 
-    def _needs_reader_rights(self, view: Name, is_asked: bool, is_decided: bool) -> bool:
+    def _needs_reader_rights(self, view: Name, query: ViewQuery, is_decided: bool) -> bool:
         """Use the reader's rights on request, or over row-level security unless someone chose otherwise."""
-        if not is_asked and (is_decided or not self.has_row_security(view)):
+        if not query.reader_rights and is_decided:
+            return False
+        if query.new_tables is not None:  # A correction changes no rights.
+            if secured := next(filter(self.has_row_security, query.new_tables), None):
+                raise DatabaseError(
+                    f"The view would come to read {self.short(secured)!r} past its row-level security, so "
+                    f"nothing was changed; first replace it with {option('reader_rights', True)}."
+                )
+            return False
+        if not (query.reader_rights or self.has_row_security(view)):
             return False
         if self._version() >= _INVOKER_VERSION:
             return True
-        if is_asked:
+        if query.reader_rights:
             raise DatabaseError("A view with its reader's rights needs PostgreSQL 15; upgrade the server.")
         warn(
             "The table has row-level security, which a view passes before PostgreSQL 15; "
@@ -351,28 +425,6 @@ class Postgres(Backend):
 
     def _version(self) -> int:
         return self._session().version
-
-    def _recreate(self, view: Name, query: ViewQuery) -> None:
-        """Drop the view and create it, with the owner, comment and grants that it had."""
-        name, oid = self.quoted(view), self._oid(view)
-        grants = self.rows(_GRANTS_QUERY.format(oid))
-        [(owner, comment)] = self.rows(
-            f"SELECT relowner::regrole::text, obj_description({oid}, 'pg_class') "
-            f"FROM pg_class WHERE oid = {oid}"
-        )
-        self.drop_view(view)
-        super().put_view(view, query, replace=False)
-        self.rows(f"ALTER VIEW {name} OWNER TO {owner}")
-        if comment is not None:
-            self.rows(f"COMMENT ON VIEW {name} IS {self.literal(comment)}")
-        for grantee in {row[2] for row in self.rows(_GRANTS_QUERY.format(oid))} - {owner}:
-            self.rows(f"REVOKE ALL ON {name} FROM {grantee}")  # default privileges have just added these
-        columns = self.column_names(view)
-        for right, column, grantee, may_pass_on in grants:
-            if column is None or column in columns:
-                what = right if column is None else f"{right} ({self.quoted((column,))})"
-                grant = f"GRANT {what} ON {name} TO {grantee}"
-                self.rows(f"{grant} WITH GRANT OPTION" if may_pass_on else grant)
 
     def _options(self, view: Name) -> dict[str, str]:
         options = f"(SELECT reloptions FROM pg_class WHERE oid = {self._oid(view)})"

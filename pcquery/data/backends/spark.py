@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import uuid
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -40,6 +39,7 @@ class Spark(Backend):
     name_type = text_type = "STRING"
     longest_name = 128
     updates_rows = False
+    is_server = True
 
     @classmethod
     def open(cls, url: str, read_only: bool) -> "Spark":
@@ -152,7 +152,3 @@ class Spark(Backend):
     def reference(self, table: Relation, view: Name) -> Name:
         name = super().reference(table, view)
         return name if table.name[0] == self.home()[0] else table.name
-
-    def stage(self, prefix: str) -> str:
-        """Give each view on trial its own name, because no lock keeps other applications out."""
-        return f"{prefix}_{uuid.uuid4().hex}"

@@ -9,7 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from pcquery.data.backends.base import SAVEPOINT, Backend, ColumnReader, Relation, ViewQuery, reader
+from pcquery.data.backends.base import (
+    SAVEPOINT,
+    Backend,
+    ColumnReader,
+    Relation,
+    ViewQuery,
+    overridden,
+    reader,
+)
 from pcquery.data.backends.cache import Topic, cached
 from pcquery.errors import DatabaseError
 from pcquery.rules.columns import Column
@@ -54,13 +62,20 @@ class SQLite(Backend):
         cursor = self.connection.cursor()
         cursor.row_factory = None
         try:
-            return cursor.execute(sql).fetchall()
+            with overridden(self.connection, text_factory=str):
+                return cursor.execute(sql).fetchall()
         except sqlite3.OperationalError as error:
             if "is locked" in str(error):
                 raise DatabaseError(
                     "The database is locked by another program; let it finish, and try again."
                 ) from error
             raise
+
+    def _rows(self, sql: str) -> list[tuple]:
+        if self.owned or not self.read_only or self.run("PRAGMA query_only") == [(1,)]:
+            return self.run(sql)
+        with self.block("PRAGMA query_only = ON", "PRAGMA query_only = OFF", "PRAGMA query_only = OFF"):
+            return self.run(sql)
 
     @contextmanager
     def _locked(self) -> Iterator[bool]:
@@ -79,15 +94,21 @@ class SQLite(Backend):
         return [("temp",), *self.schemas()]
 
     @cached(Topic.CATALOGUE)
-    def _listing(self) -> dict[Relation, str]:
-        """Return every table and view, with the SQL that created it."""
+    def _master(self) -> list[tuple]:
+        """Return the schema, name, kind, table and SQL of everything in the catalogue."""
         queries = [
-            f"SELECT {self.literal(schema)}, name, type, sql FROM {self.quoted((schema, 'sqlite_master'))}"
+            f"SELECT {self.literal(schema)}, name, type, tbl_name, sql "
+            f"FROM {self.quoted((schema, 'sqlite_master'))}"
             for (schema,) in self.search_path()
         ]
+        return self.rows(" UNION ALL ".join(queries))
+
+    @cached(Topic.CATALOGUE)
+    def _listing(self) -> dict[Relation, str]:
+        """Return every table and view, with the SQL that created it."""
         return {
             Relation((schema, name), kind, schema == "temp"): sql
-            for schema, name, kind, sql in self.rows(" UNION ALL ".join(queries))
+            for schema, name, kind, _, sql in self._master()
             if kind in ("table", "view") and not name.startswith("sqlite_")
         }
 
@@ -192,8 +213,22 @@ class SQLite(Backend):
         return next(sql for relation, sql in self._listing().items() if relation.name == view)
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
+        """Replace a view by dropping it, and bring back the triggers that went with it."""
+        triggers = self._triggers_on(view[-1])
         self.drop_view(view)
         super().put_view(view, query, replace=False)
+        left = self._triggers_on(view[-1]) if triggers else []
+        for schema, sql in triggers:
+            if (schema, sql) not in left:
+                self.rows(sql.replace("CREATE TRIGGER ", f"CREATE TRIGGER {self.quoted((schema,))}.", 1))
+
+    def _triggers_on(self, name: str) -> list[tuple[str, str]]:
+        """Return the schema and the SQL of each trigger on anything of this name, in any schema."""
+        return [
+            (schema, sql)
+            for schema, _, kind, table, sql in self._master()
+            if kind == "trigger" and table.casefold() == name.casefold()
+        ]
 
 
 def _hash(*cells: object) -> int:

@@ -107,7 +107,6 @@ def test_our_own_changes_are_seen_at_once(backend):
         assert (look(backend), store.names()) == (BEFORE, [])
         backend.rows("DELETE FROM songs WHERE id >= 100")
         assert look(backend)[2] == 100
-        store.create()
         for document in "first", "second":
             store.write(Entry("v", "songs", "", document))
             assert (store.names(), store.read("v").document) == (["v"], document)
@@ -121,7 +120,6 @@ def test_what_was_rolled_back_is_forgotten(backend):
         store = store_in(backend, backend.home())
         with pytest.raises(KeyboardInterrupt), backend.transaction():
             backend.rows("DELETE FROM songs")
-            store.create()
             store.write(Entry("v", "songs", "", "{}"))
             assert (look(backend)[2], store.names()) == (0, ["v"])
             raise KeyboardInterrupt

@@ -137,6 +137,79 @@ def test_postgres_types(engine):
             assert engine.ids("v") == [1]
 
 
+@postgres
+def test_postgres_domains_money_and_included_columns(engine):
+    engine.run(
+        "CREATE DOMAIN amount AS numeric(6, 2); CREATE DOMAIN fee AS amount; CREATE DOMAIN late_fee AS fee; "
+        "CREATE TABLE t (id int, part int, f late_fee, m money, PRIMARY KEY (part, id) INCLUDE (f)); "
+        "INSERT INTO t VALUES (1, 0, 2.5, 1234.5), (2, 0, 1, -3), (3, 0, NULL, NULL); "
+        "CREATE TABLE paid (t_id int, m money); INSERT INTO paid VALUES (1, 3), (1, 3), (2, 3)"
+    )
+    tests = [
+        "f > 2",
+        "m > 1234.49",
+        "m = 1234.5",
+        "m - f > 0",
+        "id IN (SELECT t_id FROM paid GROUP BY t_id HAVING sum(m) > 5)",
+    ]
+    with opened(engine.target) as views, database_on(views.backend) as db:
+        source = views.tables.source("t")
+        first = source.sample(5).to_pylist()[0]
+        assert (first["f"], first["m"], source.primary_key) == (
+            Decimal("2.5"),
+            Decimal("1234.5"),
+            ("part", "id"),
+        )
+        assert source.lookup("m", [Decimal(-3)]).count() == 1
+        for test in tests:
+            db.create_view("v", test, replace=True, table="t")
+            assert engine.ids("v") == [1]
+
+
+@postgres
+def test_keys_on_partitions_are_one_link_of_the_whole_table(engine):
+    engine.run(
+        "CREATE TABLE customers (id int PRIMARY KEY); "
+        "CREATE TABLE payments (year int, payer int) PARTITION BY LIST (year); "
+        "CREATE TABLE early PARTITION OF payments (payer REFERENCES customers) FOR VALUES IN (1); "
+        "CREATE TABLE late (payer int REFERENCES customers, year int); "
+        "ALTER TABLE payments ATTACH PARTITION late DEFAULT"
+    )
+    with opened(engine.target) as views:
+        links = views.tables.source("customers").siblings.declared()
+    assert [link.text for link in links] == ["payments.payer=customers.id"]
+
+
+@mysql
+def test_a_key_from_another_database_is_a_link(engine):
+    other = f"{engine.database}_sales"
+    engine.run("CREATE TABLE customers (id int PRIMARY KEY)")
+    engine.run(f"CREATE DATABASE {other}")
+    try:
+        key = f"FOREIGN KEY (payer) REFERENCES {engine.database}.customers (id)"
+        engine.run(f"CREATE TABLE {other}.payments (payer int, {key})")
+        with opened(engine.target) as views:
+            links = views.tables.source("customers").siblings.declared()
+    finally:
+        engine.run(f"DROP DATABASE {other}")
+    assert [link.text for link in links] == [f"{other}.payments.payer=customers.id"]
+
+
+@pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
+@mysql
+def test_an_invisible_key_orders_a_top_and_stays_invisible(stocked):
+    stocked.run("ALTER TABLE songs ADD my_row_id SERIAL INVISIBLE PRIMARY KEY FIRST")
+    with pcquery.connect(stocked.target) as db:
+        db.create_view(
+            "v", db.learn("songs", f"SELECT * FROM songs WHERE id IN {tuple(SLOW_IDS[::2])}"), top=20
+        )
+        first = stocked.ids("v")[0]
+        db.refine("v", remove=[first + 1])
+        assert db.check("v")["ok"] and db.audit("v", ask=lambda row: True, questions=5)["rows"] == 5
+    rows = stocked.run("SELECT * FROM v")
+    assert (len(rows), len(rows[0])) == (20, 5) and first not in stocked.ids("v")
+
+
 @mysql
 def test_mysql_types(engine):
     engine.run(
