@@ -52,10 +52,10 @@ def test_a_view_does_not_pass_row_level_security(stocked, reader):
 
 
 @postgres
-def test_an_old_server_gets_a_warning(stocked, monkeypatch):
+def test_an_old_server_gets_no_view_past_row_level_security(stocked, monkeypatch):
     monkeypatch.setattr(Postgres, "_version", lambda self: 140_000)
     secure(stocked)
-    with pytest.warns(pcquery.PCQueryWarning, match="before PostgreSQL 15"):
+    with pytest.raises(DatabaseError, match="Before PostgreSQL 15"):
         create(stocked)
     with pytest.raises(DatabaseError, match="needs PostgreSQL 15"):
         create(stocked, reader_rights=True)

@@ -45,6 +45,7 @@ _FOREIGN_MODES = {
     "NO_BACKSLASH_ESCAPES", "HIGH_NOT_PRECEDENCE", "EMPTY_STRING_IS_NULL", "ANSI_QUOTES",
     "ANSI", "DB2", "MAXDB", "MSSQL", "MYSQL323", "MYSQL40", "ORACLE", "POSTGRESQL",
 }  # fmt: skip
+_READERS_MODES = {"PAD_CHAR_TO_FULL_LENGTH"}  # It changes a view's cells, so we need it as readers have it.
 _URL_USAGE = "write it as mysql://user:password@host:3306/database"
 _URL_SETTINGS = ("user", "password", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_mode")
 _SSL_MODES: dict[str, dict[str, Any]] = {
@@ -172,12 +173,12 @@ class MySQL(Backend):
         if self.read_only:
             is_older = re.search(r"\b(10\.\d+|11\.0)\.\d+-MariaDB", self.connection.get_server_info())
             wanted["tx_read_only" if is_older else "transaction_read_only"] = "1"
-        names = [*wanted, "sql_mode", "collation_connection"]
+        names = [*wanted, "sql_mode", "global.sql_mode", "collation_connection"]
         [values] = self.run(f"SELECT {', '.join(f'@@{name}' for name in names)} LIMIT 1")
         found = {name: "" if value is None else str(value) for name, value in zip(names, values, strict=True)}
-        if _FOREIGN_MODES & set(modes := found["sql_mode"].split(",")):
-            kept = (mode for mode in modes if mode not in _FOREIGN_MODES)
-            wanted["sql_mode"] = ",".join([*kept, "NO_ENGINE_SUBSTITUTION"])  # '' might be read as NULL
+        own, usual = (set(found[name].split(",")) for name in ("sql_mode", "global.sql_mode"))
+        if (modes := own - _FOREIGN_MODES - _READERS_MODES | usual & _READERS_MODES) != own:
+            wanted["sql_mode"] = ",".join(sorted(modes - {""})) or "NO_ENGINE_SUBSTITUTION"  # '' may be NULL
         unmet = {name: value for name, value in wanted.items() if found[name] != value}
         before = {name: found[name] for name in unmet}
         if "character_set_connection" in unmet:  # Setting that changes the collation too.
@@ -185,11 +186,13 @@ class MySQL(Backend):
         return unmet, before
 
     def _set(self, variables: Mapping[str, str]) -> None:
-        def spelled(value: str) -> str:
-            return value if value.isdigit() else f"'{value}'" if value else "NULL"
+        def spelled(name: str, value: str) -> str:
+            return value if value.isdigit() else f"'{value}'" if value or name == "sql_mode" else "NULL"
 
         if variables:
-            self.run("SET " + ", ".join(f"SESSION {name} = {spelled(to)}" for name, to in variables.items()))
+            self.run(
+                "SET " + ", ".join(f"SESSION {name} = {spelled(name, to)}" for name, to in variables.items())
+            )
 
     @contextmanager
     def _set_within(self, variables: Mapping[str, str], before: Mapping[str, str]) -> Iterator[None]:

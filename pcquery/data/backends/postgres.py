@@ -28,7 +28,7 @@ from pcquery.data.backends.cache import Topic, cached
 from pcquery.data.backends.opening import connection_error, escape_password
 from pcquery.data.backends.postgres_views import recreate
 from pcquery.errors import DatabaseError, InputError
-from pcquery.notices import option, warn
+from pcquery.notices import option
 from pcquery.rules.links import Link
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
@@ -417,11 +417,10 @@ class Postgres(Backend):
             return True
         if query.reader_rights:
             raise DatabaseError("A view with its reader's rights needs PostgreSQL 15; upgrade the server.")
-        warn(
-            "The table has row-level security, which a view passes before PostgreSQL 15; "
-            "grant this view only to people who may see every row."
+        raise DatabaseError(
+            "Before PostgreSQL 15 a view would show the rows that row-level security hides; "
+            "upgrade the server, or run the concept's SQL as a query."
         )
-        return False
 
     def _version(self) -> int:
         return self._session().version

@@ -31,7 +31,7 @@ RULE = f"note = '{TEXT.replace(chr(39), chr(39) * 2)}' AND share > 0.30000000001
 
 def fill(engine, moment):
     engine.run(
-        f"CREATE TABLE t (id INT PRIMARY KEY, note VARCHAR(9), share DOUBLE PRECISION, seen {moment} NULL)"
+        f"CREATE TABLE t (id INT PRIMARY KEY, note CHAR(9), share DOUBLE PRECISION, seen {moment} NULL)"
     )
     rows = [(n, TEXT if n < 5 else "", 0.3 + n * 1e-11, f"2024-03-0{n + 1} 10:00:00") for n in range(8)]
     engine.run("INSERT INTO t VALUES (%s, %s, %s, %s)", rows)
@@ -84,7 +84,7 @@ def test_postgres_settings(engine, way):
 @pytest.mark.parametrize("autocommit", [True, False])
 def test_mysql_settings(engine, autocommit):
     samples = fill(engine, "TIMESTAMP")
-    modes = "ANSI,NO_BACKSLASH_ESCAPES,HIGH_NOT_PRECEDENCE"
+    modes = "ANSI,NO_BACKSLASH_ESCAPES,HIGH_NOT_PRECEDENCE,PAD_CHAR_TO_FULL_LENGTH"
     if "MariaDB" in engine.run("SELECT VERSION()")[0][0]:
         modes += ",ORACLE,EMPTY_STRING_IS_NULL"
     with closing(engine.connect(autocommit)) as connection, connection.cursor() as cursor:
