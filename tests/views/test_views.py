@@ -30,7 +30,8 @@ def test_learn_view_insert_replace_and_drop(stocked):
         assert db.concepts() == ["slow"]
     selected = concept.filter(songs())["id"].to_pylist()
     assert stocked.ids("slow") == selected
-    assert len({*selected} ^ {*SLOW_IDS}) < len(SLOW_IDS) / 5
+    meant = stocked.ids("songs WHERE lower(genre) IN ('jazz', 'soul') AND tempo < 100")
+    assert len({*selected} ^ {*meant}) < len(meant) / 5
 
     stocked.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70), (5001, NULL, NULL, 70)")
     assert stocked.ids("slow") == [*selected, 5000]
