@@ -18,6 +18,7 @@ from pcquery.data.backends.base import ColumnReader, reader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source, unless_opaque
 from pcquery.errors import InputError, suggestion
+from pcquery.files.long_text import streamed
 from pcquery.files.opening import open_table
 from pcquery.files.paths import named_tables, suffix_of, table_name, tables_in
 from pcquery.limits import SAMPLE_BYTES
@@ -98,7 +99,8 @@ def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> It
         source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
         numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
         table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_BATCH), numbered.schema)
-    with backend.registered(alias, scannable(table)):
+    table = scannable(table)
+    with backend.registered(alias, table if isinstance(table, pa.Table) else streamed(table)):
         yield source
 
 
