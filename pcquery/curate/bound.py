@@ -25,7 +25,7 @@ from pcquery.data.examples.finding import as_in, column_of, python_values, row_l
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
-from pcquery.data.fetching import linked_rows, members, passing_in, score_in
+from pcquery.data.fetching import affordable_rows, linked_rows, members, passing_in, score_in
 from pcquery.data.profile.roles import title_columns
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
@@ -117,7 +117,9 @@ class BoundConcept:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.sample(_REVIEWED_LINKED_ROWS if self.rule.linked else _REVIEWED_ROWS)
+        if not self.rule.linked:
+            return self.source.bounded_sample(_REVIEWED_ROWS)
+        return self.source.bounded_sample(affordable_rows(self.source, self.rule, _REVIEWED_LINKED_ROWS))
 
     @cached_property
     def key(self) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ from pcquery.arrow.mask import passing, points
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError
+from pcquery.limits import SAMPLE_BYTES
+from pcquery.rules.expressions import Linked, StoredColumn
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
@@ -25,6 +27,7 @@ from pcquery.sql.write.statements import added_first, floor_tests, score_sql, ti
 
 _FEW_KEYS = 2000  # with more, it is worth asking whether they cover most of the table anyway
 _MAX_LISTED_KEYS = 60_000  # a statement lists no more; past that, a subquery finds them again
+_MIN_AFFORDED = 10
 _KEYS_TABLE = "pcquery_keys"
 
 
@@ -36,6 +39,23 @@ def linked_rows(source: Source, rule: Rule, rows: pa.Table) -> LinkedRows:
     """Return the linked rows that a rule needs to test these rows. They are fetched when first read."""
     parts = rule.linked
     return LinkedRows(Fetcher(rows, lambda name: source.sibling(name).typed_for(parts[name])).table_at)
+
+
+def affordable_rows(source: Source, rule: Rule, most: int) -> int:
+    """Return how many rows, up to `most`, can be tested against a rule without fetching too much text.
+
+    That counts their linked rows too. Only the columns whose text is searched or parsed are measured.
+    """
+
+    def row_bytes(table: Source, part: Rule) -> float:
+        searched = (one for one in part.features if not isinstance(one.expression, StoredColumn | Linked))
+        return table.typed_for(Rule(features=tuple(searched))).row_bytes()
+
+    total = row_bytes(source, rule)
+    for name, part in rule.linked.items():
+        if size := row_bytes(table := source.sibling(name), part):
+            total += size * max(table.count() / max(source.count(), 1), 1)
+    return max(min(most, int(SAMPLE_BYTES / max(total, 1))), min(most, _MIN_AFFORDED))
 
 
 def passing_in(source: Source, rule: Rule, rows: pa.Table) -> Cells:

@@ -274,6 +274,7 @@ class Source:
     def _bounded_sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
         rows, drawn, total = self._measured_sample(size, seed, key)
         if total > SAMPLE_BYTES:
+            self.backend.expect_long_rows(total / drawn, self.count())
             return self.sample(max(drawn * SAMPLE_BYTES // total, 1), seed, key)
         return self.sample(size, seed, key) if rows is None else rows
 
@@ -305,7 +306,12 @@ class Source:
         """Measure the average row's texts, lists and other cells of no fixed size, by reading them all."""
         if not (sizes := self._cell_sizes()):
             return 0.0
-        return float(self.backend.figures(self.query([call("AVG", _total(sizes.values()))]))[0] or 0)
+        rows, total = self.backend.figures(
+            self.query([call("COUNT", exp.Star()), call("SUM", _total(sizes.values()))])
+        )
+        self._known_count[:] = [rows]
+        self.backend.expect_long_rows(average := int(total or 0) / max(rows, 1), rows)
+        return average
 
     def _cell_sizes(self) -> dict[str, Node]:
         """Build the number of bytes in each cell whose type does not fix that."""

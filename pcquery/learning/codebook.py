@@ -25,6 +25,7 @@ from pcquery.rules.rule import Feature, Rule
 if TYPE_CHECKING:
     from pcquery.learning.kernels.scoring.rows import ScoredRows
 
+_CUT_BYTES = 4 << 20
 _MAX_ANSWERS = 500  # the chances learn from so many answers of each kind; the time grows with their cube
 
 
@@ -88,7 +89,7 @@ class Codebook:
 
         The rows come in a seeded order that depends on their codes alone.
         """
-        parts = [coder.encode(feature_values(coder.feature, table, linked)) for coder in self.coders]
+        parts = [_codes(coder, table, linked) for coder in self.coders]
         codes = np.concatenate(parts, dtype=np.uint16, casting="unsafe")
         random = np.random.default_rng(seed)
         digests = np.zeros(len(table), np.uint64)
@@ -133,6 +134,17 @@ class Codebook:
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
+
+
+def _codes(coder: Coder, table: pa.Table, linked: LinkedRows) -> np.ndarray:
+    """Code one feature. Long texts are cut up a few rows at a time, which takes many times their size."""
+    feature, rows = coder.feature, len(table)
+    if isinstance(feature.expression, TextPieces):
+        rows = rows * _CUT_BYTES // (table[feature.columns[0].name].nbytes + 1) + 1
+    if rows >= len(table):
+        return coder.encode(feature_values(feature, table, linked))
+    slices = (table[start : start + rows] for start in range(0, len(table), rows))
+    return np.hstack([coder.encode(feature_values(feature, part)) for part in slices])
 
 
 def fit_codebook(

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from pcquery.arrow.arrays import column_type
@@ -32,7 +33,7 @@ from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
-from pcquery.limits import SAMPLED_EXAMPLES
+from pcquery.limits import SAMPLE_BYTES, SAMPLED_EXAMPLES
 from pcquery.notices import option, progress
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
@@ -44,6 +45,7 @@ from pcquery.sql.read.trees import read_predicate
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
+_FEW_SAMPLED = 300  # rows; only long texts make a sample as small
 
 GROUPS = "groups the examples"
 
@@ -124,7 +126,13 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         weight = found.matching.matched / len(found.examples) if found.named else 1.0
         labelled = LabelledRows(narrowed, found.labelled, weight)
         linking, size = Linking.of(source, by_table, options.links, found.named, labelled).sized(rows, size)
-    sample = narrowed.bounded_sample(size, options.seed, found.key)
+    unread = [name for name in private if name not in found.key and not (options.derive or options.group)]
+    sample = _draw_sample(narrowed, size, options.seed, found.key, unread)
+    if len(sample) < min(rows, _FEW_SAMPLED):
+        found.warnings.append(
+            f"The texts are so long that only {counted(len(sample), 'row')} could be sampled, so the rule is "
+            "rough; exclude the longest column, or learn from a view that cuts it short."
+        )
     key = _storable_key(found.key, bool(given.key), sample, excluded)
     identity = telling_columns(narrowed, sample, found.labelled, key, excluded)
     if given.key and identity != key and not found.several:
@@ -221,6 +229,19 @@ def _match(
         unpicked=unpicked,
         further=further,
     )
+
+
+def _draw_sample(source: Source, size: int, seed: int, key: Sequence[str], unread: Sequence[str]) -> pa.Table:
+    """Draw a bounded sample. Long texts in the `unread` columns are left out, and so cost it no rows."""
+    sample = source.bounded_sample(size, seed, key)
+    texts = [name for name in unread if sample[name].type == pa.string()]
+    sizes = {name: pc.sum(pc.binary_length(sample[name]), min_count=0).as_py() for name in texts}
+    long = [name for name in texts if sizes[name] > SAMPLE_BYTES / 4]
+    if not long or len(sample) == source.count():
+        return sample
+    sample = source.only(name for name in source.stored if name not in long).bounded_sample(size, seed, key)
+    cells = (pa.nulls(len(sample), pa.string()) if name in long else sample[name] for name in source.stored)
+    return pa.table(list(cells), source.schema)
 
 
 def _find_groups(

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import query_of
-from pcquery.data.fetching import eligible, passing_in, score_in, scores_of
+from pcquery.data.fetching import affordable_rows, eligible, passing_in, score_in, scores_of
 from pcquery.data.source import Source
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query
@@ -84,9 +84,11 @@ def _subquery(query: Node) -> Node:
 def _agrees(query: Query, source: Source, relation: Node) -> bool:
     table = source.typed_for(query.needs)
     inside = replace(table, relation=relation)
-    if not _has_rows(query, table, inside):
+    most = affordable_rows(
+        table, query.needs, _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
+    )
+    if not _has_rows(query, table, inside, most):
         return False
-    most = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
     if query.floor is not None:
         rows, found = table.within(query.rows).fetch(most, score_in(table, query.floor.score))
         if not np.array_equal(scores_of(table, query.floor.score, rows), found):
@@ -100,7 +102,7 @@ def _agrees(query: Query, source: Source, relation: Node) -> bool:
     )
 
 
-def _has_rows(query: Query, table: Source, inside: Source) -> bool:
+def _has_rows(query: Query, table: Source, inside: Source, most: int) -> bool:
     """Compare the view's size with the rule's, and then test rows from inside and outside the view.
 
     No count is compared across two statements, so rows that arrive meanwhile cannot look like a mismatch.
@@ -117,7 +119,6 @@ def _has_rows(query: Query, table: Source, inside: Source) -> bool:
         return False
     if not rule.features:
         return True
-    most = _VERIFIED_LINKED_ROWS if rule.linked else _VERIFIED_ROWS
     let_in = inside.head(most)
     if rule.linked and others[-1] > most:
         kept_out = _failing_linked_clauses(rule, table, most)

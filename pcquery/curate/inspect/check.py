@@ -169,7 +169,7 @@ def _unseen_values(bound: BoundConcept, feature: Feature) -> list[Unseen]:
 
 def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
     """Find a linked feature's commonest values in a sample, and count each in the whole source."""
-    rows = source.only(column.name for column in feature.columns).sample(_SAMPLED_FOR_UNSEEN)
+    rows = source.only(column.name for column in feature.columns).bounded_sample(_SAMPLED_FOR_UNSEEN)
     values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
     common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()
     counts = source.counts([Rule.single(OneOf(feature.name, (value,)), feature) for value in common])

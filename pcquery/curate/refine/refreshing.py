@@ -107,9 +107,8 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
         )
     tables = tables.of(origin)
     if source.form == "where":
-        rows = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)[
-            0
-        ].sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key)
+        picked, _ = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)
+        rows = picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key)
     else:
         given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)

@@ -382,6 +382,9 @@ class Backend(ABC):
 
         return call("OCTET_LENGTH", text)
 
+    def expect_long_rows(self, row_bytes: float, rows: int) -> None:  # noqa: B027
+        """Prepare to scan a table of so many rows of this size, if the engine runs in our own memory."""
+
     def fold(self, text: Node) -> Node:
         """Build SQL that puts text in lower case and strips its outer spaces."""
         from pcquery.sql.nodes import call, string

@@ -6,9 +6,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
@@ -33,10 +33,19 @@ if TYPE_CHECKING:
 
     from pcquery.sql.nodes import Node
 
+Result = TypeVar("Result")
+
 _PATIENCE = 3.0  # seconds to wait for another program to let go of a file
 _WRITING = threading.RLock()  # a file has one process, and its threads would conflict rather than wait
 _STORAGE_OF_CAST_TYPES = {"enum": "enum", "uuid": "uuid", "json": "document"}  # these are read as text
 _MACRO_PARAMETER = "pcquery_row"  # tells our macros from the user's own
+_CACHE_BYTES = 192 << 20  # of a table with long texts
+_ROW_GROUP = 122_880  # rows, which one thread scans
+_SCANNED_ROWS = 3 * 2048
+_MEMORY_QUERY = """
+    SELECT current_setting('threads'), current_setting('memory_limit'), path
+    FROM duckdb_databases() WHERE database_name = current_database()
+"""
 _SESSION_QUERY = """
     SELECT current_database(), current_schema(), current_schemas(false),
            (SELECT list([database_name, schema_name]) FROM duckdb_schemas() WHERE database_name <> 'temp')
@@ -70,6 +79,7 @@ class DuckDB(Backend):
     errors = (duckdb.Error,)
     attaches = True
     _has_read_only_file = False
+    _usual_memory: str | None = None  # the setting to go back to, while `expect_long_rows` has lowered it
 
     @classmethod
     def open(cls, path: str, read_only: bool) -> DuckDB:
@@ -132,14 +142,52 @@ class DuckDB(Backend):
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
     def _rows(self, sql: str) -> list[tuple]:
-        with self._kept_read_only():
-            return self.run(sql)
+        return self._query(lambda: self.run(sql))
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         from pcquery.data.backends.conversion import conform
 
-        with self._kept_read_only():
-            return conform(self.connection.sql(sql).to_arrow_table(), schema)
+        return conform(self._query(lambda: self.connection.sql(sql).to_arrow_table()), schema)
+
+    def _query(self, work: Callable[[], Result]) -> Result:
+        """Do some work. If it needs more memory than `expect_long_rows` left, do it again with the usual."""
+        try:
+            with self._kept_read_only():
+                return work()
+        except duckdb.OutOfMemoryException:
+            if not self._restore_memory():
+                raise
+        return self._query(work)
+
+    def expect_long_rows(self, row_bytes: float, rows: int) -> None:
+        """Limit the cache, in which DuckDB would keep all the text that it reads.
+
+        A caller's connection keeps its settings. Each thread needs room for a few vectors of rows.
+        """
+        if not self.owned or self._usual_memory is not None or row_bytes * rows <= _CACHE_BYTES:
+            return
+        with self.reporting():
+            [(threads, usual, path)] = self.run(_MEMORY_QUERY)
+        needed = _CACHE_BYTES + min(threads, 1 + rows // _ROW_GROUP) * _SCANNED_ROWS * row_bytes
+        if path and needed < row_bytes * rows:
+            with suppress(duckdb.Error):
+                self.run(f"SET memory_limit = '{int(needed)} B'")
+                self._usual_memory = usual
+
+    def _restore_memory(self) -> bool:
+        """Put the memory limit back for good, and say whether it had been lowered."""
+        if usual := self._usual_memory:
+            self._usual_memory = ""
+            with suppress(duckdb.Error):
+                self.run("RESET memory_limit")
+                if self.run(_MEMORY_QUERY)[0][1] != usual:  # Someone had set it, to about this.
+                    self.run(f"SET memory_limit = {self.literal(usual)}")
+                return True
+        return False
+
+    def close(self) -> None:
+        self._restore_memory()  # Other connections of this process may share the database.
+        super().close()
 
     def _kept_read_only(self) -> AbstractContextManager[None]:
         """Keep a query from advancing a sequence, on a connection that could write."""

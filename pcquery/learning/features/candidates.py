@@ -29,12 +29,14 @@ from pcquery.learning.features.coders import (
 )
 from pcquery.learning.features.screening import category_evidence, range_evidence, run_ratios, surprise
 from pcquery.learning.features.vocabulary import Vocabulary
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.expressions import Linked, Summary, TextPieces
 from pcquery.rules.expressions.texts import Piece
 from pcquery.rules.rule import Feature, whole_text
 
 _MAX_PIECES = 48  # of one feature
 _MIN_EXAMPLES = 2  # a piece must be in so many examples with different texts, or else it only names one text
+_MIN_THINNED = 50  # examples
 _AVOIDED = 0.2  # a piece counts as avoided if the examples have it less than this share as often as usual
 
 # These are all in nats.
@@ -69,6 +71,8 @@ class Screen:
 
     def judge(self, feature: Feature) -> Candidate | None:
         """Code a feature and weigh its evidence. Return None if it has nothing to tell rows apart by."""
+        if thinned := self._with_fewer_examples(feature):
+            return thinned.judge(feature)
         table, own = (feature_values(feature, rows, self.linked) for rows in (self.sample, self.examples))
         if feature.role == "tags":
             return self._judge_tags(feature, table, own)
@@ -98,6 +102,16 @@ class Screen:
             marginal = [(code - turn) % coder.bins if code < coder.bins else code for code in marginal]
             coder = replace(coder, turn=turn)
         return replace(found, coder=coder, marginal_codes=tuple(marginal))
+
+    def _with_fewer_examples(self, feature: Feature) -> "Screen | None":
+        """Leave out every other example if they have more text than can be cut up at once."""
+        if not isinstance(feature.expression, TextPieces) or len(self.examples) < 2 * _MIN_THINNED:
+            return None
+        texts = self.linked.values(feature.expression.of, self.examples)
+        if (pc.sum(pc.binary_length(texts)).as_py() or 0) <= SAMPLE_BYTES / 2:
+            return None
+        kept = pc.sort_indices(texts).to_numpy()[::2]  # so that the order of the rows does not matter
+        return replace(self, examples=self.examples.take(kept), groups=self.groups[kept])
 
     def _judge_tags(self, feature: Feature, table: pa.Array, own: pa.Array) -> Candidate | None:
         """Weigh each tag. The best decides on the feature, and the other strong ones get codes too."""
