@@ -175,6 +175,8 @@ class Origin:
     # If the examples are a sample of the rows that a predicate picked, this selects the rows it did not.
     unpicked: Rule | None = None
     source: ExampleSource | None = field(default=None, compare=False)
+    # The view was made from a concept that is kept elsewhere, and nothing has been said of the view itself.
+    is_copy: bool = field(default=False, compare=False, repr=False)
     binding: Binding | None = field(default=None, compare=False, repr=False)  # Only a view's concept has one.
 
     def __eq__(self, other: object) -> bool:

@@ -29,7 +29,7 @@ def create_view(views: Views, name: str, given: Concept | str, options: ViewOpti
 
 
 def _replace_latest(views: Views, name: str, given: Concept | str, options: ViewOptions) -> Concept:
-    earlier = concept_if_any(views, name)
+    earlier, is_copy = concept_if_any(views, name), True
     if isinstance(given, str):
         concept, options = _written_by_hand(views, given, earlier, options), replace(options, table=None)
     else:  # The view's own concept keeps the view's tables. Any other gets those that this connection finds.
@@ -41,15 +41,27 @@ def _replace_latest(views: Views, name: str, given: Concept | str, options: View
         if is_unranked and (was := ranking_text(earlier.ranking)):
             asked = f"{option('ranked')}, {option('top')} or {option('new_only')}"
             warn(f"The view {name!r} had {was}; to keep that, repeat {asked}.")
-        if (
-            (table := options.table or concept.origin.table)
-            and has_corrections(earlier)
-            and not options.fresh
-        ):
+        if (table := options.table or concept.origin.table) and _inherits(concept, earlier, name, options):
             concept = carried_over(earlier, name, concept, views.tables.of(concept.origin).source(table))
+            is_copy = earlier.origin.is_copy
+    concept = replace(concept, origin=replace(concept.origin, is_copy=is_copy))
     concept = views.create(name, concept, options, earlier)
     warn_of_cells(concept)
     return concept
+
+
+def _inherits(concept: Concept, earlier: Concept, name: str, options: ViewOptions) -> bool:
+    """Say whether a concept takes over what was said of the one that it replaces.
+
+    The exception is a view that only showed a copy of one concept, and is now to show an unrelated one.
+    """
+    if options.fresh or not has_corrections(earlier):
+        return False
+    own, others = (set(one.origin.examples.hashed().values) for one in (concept, earlier))
+    if earlier.origin.is_copy and own and others and not own & others:
+        warn(f"The corrections of {name!r} came with a concept of other examples, and stay with that one.")
+        return False
+    return True
 
 
 def concept_if_any(views: Views, name: str) -> Concept | None:

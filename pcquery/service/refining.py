@@ -68,7 +68,7 @@ def refine(workspace: Workspace, place: Place, request: RefineRequest) -> Sessio
         result = change(source, current, after, saved=is_new and not request.dry_run)
         result["why"] = refined.why
         if result["saved"]:
-            place.update(after, before, source, request.undo)
+            place.update(_spoken_of(after), before, source, request.undo)
         return result
 
     session: Session[Refined]
@@ -98,7 +98,7 @@ def audit(workspace: Workspace, place: Place, request: AuditRequest) -> Session[
     def keep(judged: Judged) -> Precision | Sheet:
         audited = with_audit(bound, judged)
         if not isinstance(place, Unstored):
-            place.annotate(audited, bound.concept)
+            place.annotate(_spoken_of(audited), bound.concept)
         return precision_of(audited.audit_of(fingerprint(audited)))
 
     if request.answers is None:
@@ -108,6 +108,10 @@ def audit(workspace: Workspace, place: Place, request: AuditRequest) -> Session[
             judged_in_sheet(bound, place.name, read_sheet(request.answers, request.encoding))
         )
     return _finishing_in(workspace, session.then(keep))
+
+
+def _spoken_of(concept: Concept) -> Concept:
+    return replace(concept, origin=replace(concept.origin, is_copy=False))
 
 
 def _finishing_in(workspace: Workspace, session: Session[Result]) -> Session[Result]:

@@ -75,6 +75,18 @@ def test_corrections_follow_a_copy_of_the_table_and_no_other(corrected):
     assert as_json("show", "shop.duckdb", "calm")["origin"]["table"] == "next_year"
 
 
+@pytest.mark.parametrize("is_corrected_itself", [False, True])
+def test_a_mere_copy_hands_no_correction_on_to_an_unrelated_concept(corrected, is_corrected_itself):
+    with pcquery.connect("shop.duckdb") as db:
+        db.create_view("copy", db.concept("calm"))
+        db.create_view("copy", db.learn("songs", LIKED[5:], key="id"), replace=True)
+        assert db.concept("copy").origin.bans.clauses
+        if is_corrected_itself:
+            db.refine("copy", remove=[LIKED[9]])
+        db.create_view("copy", db.learn("songs", positives_where="style = 'metal'"), replace=True)
+        assert bool(db.concept("copy").origin.bans.clauses) == is_corrected_itself
+
+
 def test_answers_and_further_examples_outlive_a_replacement(vague):
     person, more = Person(), examples(10, seed=5)
     vague.db.refine("v", ask=person, questions=12, more=more)

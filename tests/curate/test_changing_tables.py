@@ -72,9 +72,9 @@ def test_a_hand_edit_loses_its_figures_and_outlives_corrections(shop):
     assert not ids("calm") & {first, second} and not ids("calm WHERE 'sad' IN moods")
 
 
-def test_a_correction_that_a_hand_edit_takes_back_stays_out(shop):
+def test_a_correction_that_a_fresh_hand_edit_takes_back_stays_out(shop):
     run(*REFINE, "--never", "moods=sad")
-    run("create-view", "shop.duckdb", "calm", "style = 'jazz'", "--replace")
+    run("create-view", "shop.duckdb", "calm", "style = 'jazz'", "--replace", "--fresh")
     run(*REFINE, "--remove", member := min(ids("calm")))
     assert ids("calm") == ids("songs WHERE style = 'jazz'") - {member}
 
