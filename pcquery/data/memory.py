@@ -99,8 +99,8 @@ def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> It
         source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
         numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
         table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_BATCH), numbered.schema)
-    table = scannable(table)
-    with backend.registered(alias, table if isinstance(table, pa.Table) else streamed(table)):
+    scanned = scannable(table)  # `table` itself must live on, as it may own a temporary file.
+    with backend.registered(alias, scanned if isinstance(scanned, pa.Table) else streamed(scanned)):
         yield source
 
 

@@ -14,19 +14,28 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from pcquery.errors import InputError
-from pcquery.limits import check_columns
+from pcquery.limits import BATCH_BYTES, check_columns
 from pcquery.notices import warn
 
 Records = list[dict[str, Any]]
 
 _BATCH_ROWS = 20_000
+_BLOCK_ROWS = 100  # The first of so many objects stands for their size.
 
 
 def read_records(path: Path, open_text: Callable[[], TextIO]) -> Iterator[Records]:
-    """Yield a file's objects, some thousands at a time."""
+    """Yield a file's objects, some thousands at a time, or fewer if they are long."""
     with open_text() as file:
         objects = _objects(file, path)
-        while chunk := list(islice(objects, _BATCH_ROWS)):
+        chunk: Records = []
+        size = 0
+        while block := list(islice(objects, _BLOCK_ROWS)):
+            chunk += block
+            size += len(repr(block[0])) * len(block)
+            if len(chunk) >= _BATCH_ROWS or size >= BATCH_BYTES:
+                yield chunk
+                chunk, size = [], 0
+        if chunk:
             yield chunk
 
 

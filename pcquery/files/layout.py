@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from pcquery.errors import InputError
 from pcquery.files.spellings import GAPS
-from pcquery.limits import check_columns
+from pcquery.limits import BATCH_BYTES, check_columns
 from pcquery.notices import warn
 
 Row = list[str]
@@ -89,7 +89,7 @@ class Layout:
 
         Empty rows, repeats of the header and a footer are left out, and short rows are filled.
         """
-        schema = self.schema
+        schema, size = self.schema, 0
         lines: list[int] = []
         converted: list[pa.Array] = []
         waiting: list[Row] = []  # the last rows are held back, as they may be a footer
@@ -100,9 +100,11 @@ class Layout:
             waiting += rows
             converted.append(_all_cells(waiting[:-_TAIL_ROWS]))
             del waiting[:-_TAIL_ROWS]
-            if (count := len(lines) - len(waiting)) * len(schema) >= _BATCH_CELLS:
+            size, count = size + converted[-1].nbytes, len(lines) - len(waiting)
+            if count * len(schema) >= _BATCH_CELLS or size >= BATCH_BYTES:
                 yield lines[:count], _batch(converted, schema)
                 del lines[:count], converted[:]
+                size = 0
         if footer := _footer(list(tail)):
             note = next(filter(None, footer[0]))
             warn(f"The footer of {str(self.grid.path)!r}, from {note[:60]!r} on, is left out.")

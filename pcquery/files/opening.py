@@ -16,6 +16,7 @@ from pcquery.errors import InputError
 from pcquery.files import jsonl
 from pcquery.files.delimited import Delimited
 from pcquery.files.layout import Layout
+from pcquery.files.long_text import spilled, unless_long
 from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading, text_opener
 from pcquery.files.spellings import Spelling
 from pcquery.files.typed import choose_spellings, trimmed_spellings, typed, typed_schema
@@ -91,14 +92,17 @@ def is_in_memory(data: Any) -> bool:
 def open_table(
     data: Any, encoding: str | None = None, expected: Sequence[Feature] = ()
 ) -> pa.Table | ds.Dataset:
-    """Return a table that can be scanned many times. Parquet and Arrow files stay on disk.
+    """Return a table that can be scanned many times. Parquet and Arrow files stay on disk, as do long texts.
 
     `expected` are the features of a rule. The columns that they read from a text file keep their types.
     """
     if isinstance(data, str | os.PathLike):
         data = open_file(data, encoding)
     if isinstance(data, Untyped):
-        data = replace(data, read=list(data.batches()).copy)
+        batches = unless_long(data.batches())
+        data = (
+            spilled(stream(data, encoding, expected)) if batches is None else replace(data, read=batches.copy)
+        )
     table = data if isinstance(data, pa.Table | ds.Dataset) else stream(data, encoding, expected).read_all()
     check_columns(len(table.schema))
     if len(set(names := table.schema.names)) < len(names):

@@ -1,5 +1,8 @@
 """However long the texts are, what is fetched of them is bounded in bytes."""
 
+import json
+import os
+from contextlib import closing
 from random import Random
 
 import duckdb
@@ -7,6 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 import pcquery
 from pcquery.data import fetching, memory, source
@@ -14,7 +18,8 @@ from pcquery.data.backends import duckdb as duckdb_backend
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
-from pcquery.files import long_text
+from pcquery.files import jsonl, layout, long_text
+from pcquery.files.opening import open_table
 from pcquery.learning import codebook, linking, training
 from pcquery.learning.features import candidates
 
@@ -34,7 +39,7 @@ def small_bound(monkeypatch):
     for module in source, fetching, memory, linking, training, candidates:
         monkeypatch.setattr(module, "SAMPLE_BYTES", BOUND)
     monkeypatch.setattr(codebook, "_CUT_BYTES", BOUND // 4)
-    monkeypatch.setattr(long_text, "_BATCH_BYTES", BOUND)
+    monkeypatch.setattr(long_text, "BATCH_BYTES", BOUND)
 
 
 @pytest.fixture
@@ -103,14 +108,38 @@ def test_a_streamed_folder_has_the_rows_of_a_scanned_one(tmp_path):
     assert str(pcquery.learn(tmp_path, WET[:40], key="id")) == RULE
 
 
-def test_duckdbs_memory_is_limited_only_for_as_long_as_that_does_no_harm(tmp_path, monkeypatch):
+@pytest.mark.parametrize("rows", [1, 3_000_000])
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_duckdbs_memory_is_limited_only_while_that_does_no_harm(tmp_path, monkeypatch, rows, in_transaction):
     monkeypatch.setattr(duckdb_backend, "_CACHE_BYTES", 1 << 20)
-    setting = "SELECT current_setting('memory_limit')"
-    with duckdb.connect(tmp_path / "t.duckdb") as other:
-        usual = other.sql(setting).fetchall()
-        for query in "SELECT 1", "SELECT len(list(range)) FROM range(3000000)":
-            backend = open_backend(tmp_path / "t.duckdb", False)
+    duckdb.connect(tmp_path / "t.duckdb").close()
+    setting, query = "SELECT current_setting('memory_limit')", f"SELECT len(list(range)) FROM range({rows})"
+    with closing(open_backend(tmp_path / "t.duckdb", False)) as backend:
+        usual = backend.rows(setting)
+        with backend.operation():
             backend.expect_long_rows(100, 100_000)
-            assert backend.rows(setting) != usual and backend.rows(query)
-            backend.close()
-            assert other.sql(setting).fetchall() == usual
+            assert backend.rows(setting) != usual
+            found = backend.write(lambda _: backend.rows(query)) if in_transaction else backend.rows(query)
+        assert (found, backend.rows(setting)) == ([(rows,)], usual)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+def test_a_text_file_with_long_cells_is_kept_on_disk(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(long_text, "_HELD_BYTES", BOUND)
+    for module in layout, jsonl:
+        monkeypatch.setattr(module, "BATCH_BYTES", BOUND)
+    csv.write_csv(LETTERS, tmp_path / "t.csv")
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, LETTERS.to_pylist())))
+    dataset = open_table(path := tmp_path / name)
+    assert dataset.to_table() == LETTERS and max(batch.nbytes for batch in dataset.to_batches()) < 2 * BOUND
+    [file] = dataset.files
+    del dataset
+    assert not os.path.exists(file)
+    with pcquery.connect(duckdb.connect()) as db:
+        assert db.create_view("v", db.learn(path, WET[:40], key="id")).report.selected == len(WET)
+
+
+def test_a_filtered_dataset_keeps_its_filter(tmp_path):
+    pq.write_table(LETTERS, tmp_path / "t.parquet")
+    dataset = ds.dataset(tmp_path / "t.parquet").filter(ds.field("id") < 700)
+    assert long_text.streamed(dataset).scanner().to_reader().read_all() == LETTERS[:700]

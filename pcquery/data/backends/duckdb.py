@@ -78,7 +78,7 @@ class DuckDB(Backend):
     dialect_name = "duckdb"
     errors = (duckdb.Error,)
     attaches = True
-    _has_read_only_file = False
+    _has_read_only_file = _is_operating = False
     _usual_memory: str | None = None  # the setting to go back to, while `expect_long_rows` has lowered it
 
     @classmethod
@@ -159,35 +159,54 @@ class DuckDB(Backend):
                 raise
         return self._query(work)
 
-    def expect_long_rows(self, row_bytes: float, rows: int) -> None:
-        """Limit the cache, in which DuckDB would keep all the text that it reads.
+    def write(self, work: Callable[[bool], Result]) -> Result:
+        """Start over if the lowered memory limit was too low, which only the rollback lets us put back."""
+        try:
+            return super().write(work)
+        except DatabaseError as error:
+            if not (isinstance(error.__cause__, duckdb.OutOfMemoryException) and self._restore_memory()):
+                raise
+        return super().write(work)
 
-        A caller's connection keeps its settings. Each thread needs room for a few vectors of rows.
+    @contextmanager
+    def operation(self) -> Iterator[None]:
+        was_open, self._is_operating = self._is_operating, True
+        try:
+            with super().operation():
+                yield
+        finally:
+            if not was_open:
+                self._restore_memory()
+                self._is_operating, self._usual_memory = False, None
+
+    def expect_long_rows(self, row_bytes: float, rows: int) -> None:
+        """Limit the cache for the rest of the operation, since DuckDB would keep all the text that it reads.
+
+        Each thread needs room for a few vectors of rows. A caller's connection keeps its settings, and a
+        transaction keeps the memory that its commit may need.
         """
-        if not self.owned or self._usual_memory is not None or row_bytes * rows <= _CACHE_BYTES:
+        if not self.owned or row_bytes * rows <= _CACHE_BYTES:
             return
-        with self.reporting():
+        with suppress(duckdb.Error):
+            self.run("SET disable_parquet_prefetching = true")  # It would read a column's whole row group.
+            if not self._is_operating or self._usual_memory is not None or self._in_transaction():
+                return
             [(threads, usual, path)] = self.run(_MEMORY_QUERY)
-        needed = _CACHE_BYTES + min(threads, 1 + rows // _ROW_GROUP) * _SCANNED_ROWS * row_bytes
-        if path and needed < row_bytes * rows:
-            with suppress(duckdb.Error):
+            needed = _CACHE_BYTES + min(threads, 1 + rows // _ROW_GROUP) * _SCANNED_ROWS * row_bytes
+            if path and needed < row_bytes * rows:
                 self.run(f"SET memory_limit = '{int(needed)} B'")
                 self._usual_memory = usual
 
     def _restore_memory(self) -> bool:
-        """Put the memory limit back for good, and say whether it had been lowered."""
+        """Put a lowered memory limit back for the rest of the operation, and say whether that was done."""
         if usual := self._usual_memory:
-            self._usual_memory = ""
             with suppress(duckdb.Error):
                 self.run("RESET memory_limit")
                 if self.run(_MEMORY_QUERY)[0][1] != usual:  # Someone had set it, to about this.
                     self.run(f"SET memory_limit = {self.literal(usual)}")
+                self._usual_memory = ""
                 return True
         return False
-
-    def close(self) -> None:
-        self._restore_memory()  # Other connections of this process may share the database.
-        super().close()
 
     def _kept_read_only(self) -> AbstractContextManager[None]:
         """Keep a query from advancing a sequence, on a connection that could write."""
