@@ -23,6 +23,7 @@ ROW = {
     "style": "jazz",
     "tempo": 80,
     "note": "=1+1",
+    "markup": "<r><t>bold</t></r>",
     "zip": "007",
     "big": 2**60,
     "gain": -1.5,
