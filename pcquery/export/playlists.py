@@ -40,21 +40,33 @@ _AUDIO = re.compile(r"\.(mp3|flac|m4a|aac|ogg|opus|wav|aiff?|wma|ape|wv)$", re.I
 Criterion = dict[str, Any]
 _UNKNOWN_IS_ZERO = {"year", "originalyear", "releaseyear", "tracknumber", "discnumber"}
 _UNKNOWN_IS_NULL = {"bpm", "bitdepth"}  # since 0.63; before, 0
+_RATINGS = {"rating", "albumrating", "artistrating", "averagerating"}
+_MOST_STARS = 5
 _NUMBER_FIELDS = {
-    *_UNKNOWN_IS_ZERO, *_UNKNOWN_IS_NULL,
-    "duration", "bitrate", "channels", "size", "playcount", "rating", "albumrating", "library_id",
+    *_UNKNOWN_IS_ZERO, *_UNKNOWN_IS_NULL, *_RATINGS, "duration", "bitrate", "samplerate", "channels", "size",
+    "playcount", "albumplaycount", "artistplaycount", "library_id",
 }  # fmt: skip
-_FLAG_FIELDS = {"loved", "compilation", "hascoverart"}
+_FLAG_FIELDS = {"loved", "albumloved", "artistloved", "compilation", "hascoverart"}
 _TEXT_FIELDS = {  # where an unknown text is empty
-    "title", "album", "filepath", "filetype", "comment", "lyrics", "discsubtitle", "albumcomment",
-    "catalognumber", "sorttitle", "sortalbum", "sortartist", "sortalbumartist",
+    "title", "album", "filepath", "filetype", "codec", "comment", "lyrics", "discsubtitle", "albumcomment",
+    "catalognumber", "explicitstatus", "sorttitle", "sortalbum", "sortartist", "sortalbumartist",
+    "mbz_album_id", "mbz_album_artist_id", "mbz_artist_id", "mbz_recording_id", "mbz_release_track_id",
+    "mbz_release_group_id",
 }  # fmt: skip
-_SPLIT_FIELDS = {"genre", "mood"}  # are split into several values at ; / and ,
+_ROLES = (
+    "composer", "conductor", "lyricist", "arranger", "producer", "director", "engineer", "mixer", "remixer",
+    "djmixer", "performer",
+)  # fmt: skip
+_SEPARATORS = {  # Navidrome splits a field's text into several values wherever its pattern matches.
+    **dict.fromkeys(("genre", "mood"), "[;/,]"),
+    **dict.fromkeys(("artist", "albumartist"), r"(?i) (?:/|feat[.]?|ft[.]?) |; "),
+    **dict.fromkeys(_ROLES, "[;/]"),
+    "releasetype": ",",
+}
 _TAG_FIELDS = {
-    *_SPLIT_FIELDS, "grouping", "recordlabel", "language", "key", "isrc", "media", "releasetype",
-    "releasecountry", "releasestatus", "albumversion", "subtitle", "work", "movementname", "script",
-    "license", "copyright", "barcode", "asin", "encodedby", "artist", "albumartist", "composer", "conductor",
-    "lyricist", "arranger", "producer", "director", "engineer", "mixer", "remixer", "djmixer", "performer",
+    *_SEPARATORS, "grouping", "recordlabel", "language", "key", "isrc", "media", "releasecountry",
+    "releasestatus", "albumversion", "subtitle", "work", "movementname", "script", "license", "copyright",
+    "barcode", "asin", "encodedby", "encodersettings", "website",
 }  # fmt: skip
 _FIELDS = _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS | _TAG_FIELDS
 _CUSTOM = "tag:"  # marks a tag that the user has added to Navidrome's configuration
@@ -185,7 +197,7 @@ def _criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
         return _text_criterion(field, condition)
     holds_tags = field not in _NUMBER_FIELDS | _FLAG_FIELDS | _TEXT_FIELDS
     if textual and holds_tags and not isinstance(condition, Range):
-        return _tags_criterion(field, condition)
+        return _tags_criterion(feature, field, condition)
     words = describe(Rule.single(condition, feature))
     raise InputError(f"Navidrome's field {field!r} cannot say that {words}; export as m3u.")
 
@@ -204,19 +216,33 @@ def _text_criterion(field: str, condition: Condition) -> Criterion:
     return _group("all", [test, {"isNot": {field: ""}}])
 
 
-def _tags_criterion(field: str, condition: Condition) -> Criterion:
-    for tag in condition.constants if field in _SPLIT_FIELDS else ():
-        if set(str(tag)) & set(";/,"):
-            raise InputError(
-                f"Navidrome splits the {field} {tag!r} into several, so no song would have it; export as m3u."
-            )
+def _tags_criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
+    _check_splitting(feature, field, list(map(str, condition.constants)))
     test = [_values_criterion(field, condition)] if condition.constants else []
     if condition.excludes:
         return _group("all", test if condition.missing else [*test, {"isPresent": {field: True}}])
     return _group("any", [*test, {"isMissing": {field: True}}] if condition.missing else test)
 
 
+def _check_splitting(feature: Feature, field: str, named: list[str]) -> None:
+    """Refuse a value that Navidrome would split, or would find as a piece of another that the table has."""
+    if field not in _SEPARATORS:
+        return
+    for value in (*named, *map(str, feature.values)):
+        pieces = [piece.strip() for piece in re.split(_SEPARATORS[field], value)]
+        if len(pieces) > 1 and {value, *pieces} & {*named}:
+            raise InputError(
+                f"Navidrome splits the {field} {value!r} into several, so it would select other songs than "
+                "the rule does; export as m3u."
+            )
+
+
 def _number_criterion(feature: Feature, field: str, condition: Condition) -> Criterion:
+    if field in _RATINGS and (most := max(map(_json_value, condition.constants))) > _MOST_STARS:
+        raise InputError(
+            f"Navidrome's {field} goes up to {_MOST_STARS} stars, and the rule compares "
+            f"{feature.expression.wording} with {most}; learn from a column in stars, or export as m3u."
+        )
     match condition:
         case Range():
             test = _range_criterion(feature, field, condition)
