@@ -14,16 +14,16 @@ _PART = re.compile(r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|([^.]+)')
 _KEYWORDS = """
     abort account add after all alter analyse analyze and anti any array as asc asof asymmetric at
     authorization autoincrement between binary both by case cast check collate collation column columns
-    commit concurrently connect connection constraint create cross cube current database default
-    deferrable delete desc describe distinct do drop else end escape except exists false fetch filter for
-    foreign freeze from full generated glob grant group gscluster having ilike in increment index
-    initially inner insert intersect interval into is isnull issue join lambda lateral leading left like
-    limit localtime localtimestamp map minus natural not nothing notnull null of offset on only or order
-    organization outer over overlaps pivot pivot_longer pivot_wider placing positional primary qualify
-    raise references regexp returning revoke right rlike rollup row rows sample schema select semi
-    session_user set show similar some start struct summarize symmetric system_user table tablesample
-    then time to trailing transaction trigger true try_cast union unique unknown unpack unpivot update
-    user using values variadic verbose view when whenever where window with
+    commit concurrently connect connection constraint create cross cube current database default deferrable
+    delete desc describe distinct do drop else end escape except exists false fetch filter following for
+    foreign freeze from full generated glob grant group gscluster having ilike in increment index initially
+    inner insert intersect interval into is isnull issue join lambda lateral leading left like limit
+    localtime localtimestamp map minus natural not nothing notnull null of offset on only or order
+    organization outer over overlaps pivot pivot_longer pivot_wider placing positional primary qualify raise
+    references regexp returning revoke right rlike rollup row rows sample schema select semi session_user
+    set show similar some start struct summarize symmetric system_user table tablesample then time to
+    trailing transaction trigger true try_cast union unique unknown unpack unpivot update user using values
+    variadic verbose view when whenever where window with
 """
 _RESERVED = frozenset(_KEYWORDS.split())
 

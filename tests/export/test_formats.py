@@ -2,6 +2,7 @@
 
 import json
 import operator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -10,7 +11,7 @@ import pytest
 
 from pcquery.errors import InputError
 from pcquery.export.playlists import criteria
-from pcquery.rules.conditions import NoneOf, OneOf
+from pcquery.rules.conditions import NoneOf, OneOf, Range
 from tests.cli.shop import LEARN, ids, refusal, run, sql
 from tests.rules.naive import every_row, holds, random_rule
 from tests.rules.shorthand import feature, on_columns
@@ -108,3 +109,45 @@ def test_a_dbt_model_may_select_from_a_source(shop):
     model = run("export", "shop.duckdb", "calm", "--format", "dbt", "--source", "main").stdout
     compiled = jinja2.Template(model).render(source=lambda *names: ".".join(names), config=lambda **_: "")
     assert ids(f"({compiled})") == ids("calm")
+
+
+@pytest.mark.parametrize(
+    ("column", "named", "split"),
+    [
+        ("composer", "Lennon/McCartney", "Lennon/McCartney"),
+        ("composer", "Lennon", "Lennon/McCartney"),
+        ("artist", "Sia FEAT. Sean Paul", "Sia FEAT. Sean Paul"),
+        ("releasetype", "album, live", "album, live"),
+        ("artist", "AC/DC", None),
+        ("composer", "Harrison", None),
+    ],
+)
+def test_navidrome_is_not_asked_for_a_name_that_it_splits(column, named, split):
+    held = replace(feature(column, "text", "category"), values=("Lennon", "Lennon/McCartney", "Harrison"))
+    rule = on_columns([[OneOf(column, (named,))]], [held])
+    if split is None:
+        assert criteria(rule, {}) == [{"is": {column: named}}]
+        return
+    with pytest.raises(InputError, match=f"splits the {column} '{split}'"):
+        criteria(rule, {})
+
+
+def test_navidrome_is_given_ratings_only_in_stars():
+    def at_least(column, bound):
+        return criteria(on_columns([[Range(column, low=bound)]], [feature(column, "integer", "range")]), {})
+
+    assert at_least("Rating", 4) == [{"gt": {"rating": 3}}]
+    assert at_least("Sample Rate", 96_000) == [{"gt": {"samplerate": 95_999}}]
+    with pytest.raises(InputError, match="up to 5 stars, and the rule compares Rating with 80"):
+        at_least("Rating", 80)
+
+
+def test_dbt_is_refused_two_tables_of_one_name(shop):
+    sql("CREATE SCHEMA old; CREATE TABLE old.songs AS FROM songs LIMIT 50")
+    run("create-view", "shop.duckdb", "kept", "id IN (SELECT id FROM old.songs)", "--table", "songs")
+    for options in (), ("--source", "raw"):
+        said = refusal("export", "shop.duckdb", "kept", "--format", "dbt", *options)
+        assert "both 'songs' and 'old.songs'" in " ".join(said.split())
+    model = run("export", "shop.duckdb", "kept", "--format", "dbt", "--table", "new_songs").stdout
+    tables = {"new_songs": "songs", "songs": "old.songs"}
+    assert ids(f"({jinja2.Template(model).render(ref=tables.get, config=lambda **_: '')})") == ids("kept")

@@ -1,5 +1,6 @@
 """What each dialect prints. That it selects the right rows is shown in tests/data/backends."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ from pcquery.sql.write.statements import select_sql, view_sql
 from tests.rules.shorthand import feature, on_columns
 from tests.sql.derived import derived_rules
 from tests.sql.hostile import FEATURES, random_rules
+from tests.sql.linked import linked_rules
 
 EXPECTED = Path(__file__).parents[2] / "sql" / "dialects"
 HOSTILE_RULES, DERIVED_RULES = random_rules(4, 10), derived_rules(singles=1, mixed=0)
@@ -104,13 +106,13 @@ def test_qualified_names():
 
 
 def test_snowflake_finds_names_that_were_created_bare():
-    names = ["Genre", "time", "Record Label"]
+    names = ["Genre", "following", "Record Label"]
     rule = on_columns(
         [[NoneOf(name, ())] for name in names], [feature(name, "text", "category") for name in names]
     )
     assert select_sql(rule, "Songs", "snowflake").split("\n")[1:] == [
         "FROM Songs", "WHERE Genre IS NOT NULL",
-        '  AND "TIME" IS NOT NULL', '  AND "Record Label" IS NOT NULL',
+        '  AND "FOLLOWING" IS NOT NULL', '  AND "Record Label" IS NOT NULL',
     ]  # fmt: skip
 
 
@@ -119,3 +121,26 @@ def test_sql_server_gets_no_database_in_a_views_name_and_no_collation_on_a_uuid(
     with pytest.warns(PCQueryWarning, match="run this in 'shop'"):
         sql = view_sql(rule, "shop.dbo.songs", "shop.dbo.calm", "tsql")
     assert sql.startswith("CREATE VIEW [dbo].[calm] AS") and "COLLATE" not in sql
+
+
+def test_sql_server_makes_text_unicode_before_it_collates_it():
+    sql = select_sql(on_columns([[OneOf("a", ("\u042f",))]], [feature("a", "text", "category")]), "t", "tsql")
+    assert "CAST([a] AS NVARCHAR(MAX)) COLLATE Latin1_General_BIN2 = N'\u042f'" in sql
+    assert "DATALENGTH([a]) = " in sql
+
+
+def test_redshift_is_asked_for_no_character_past_ascii_by_its_number():
+    codes = set()
+    for rule in (*HOSTILE_RULES, *DERIVED_RULES):
+        with suppress(InputError):
+            codes |= set(map(int, re.findall(r"CHR\((\d+)\)", select_sql(rule, "t", "redshift"))))
+    assert codes and max(codes) < 128
+
+
+def test_a_bigquery_view_names_each_table_with_a_dataset():
+    rule = next(rule for rule in linked_rules(0, singles=3, mixed=0) if "parts" in rule.linked)
+    for table, view, dataset in ("root", "shop.v", "shop"), ("raw.root", "shop.v", "raw"):
+        created = sqlglot.parse_one(view_sql(rule, table, view, "bigquery"), "bigquery")
+        assert {node.db for node in created.expression.find_all(exp.Table)} == {dataset}
+    with pytest.raises(InputError, match=r"name the view as DATASET\.v"):
+        view_sql(rule, "root", "v", "bigquery")

@@ -88,6 +88,7 @@ class Dialect:
     has_structs = True  # an engine without them is taken to keep such a column as JSON
     subscripts_fields = False  # whether `cell['key']` reads both a struct and a map
     joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
+    views_need_schemas = False  # whether a view must name each table with its schema
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 
     # Names and statements

@@ -29,6 +29,7 @@ _ROUNDING = word("wide_number_mode => 'round'")
 
 class BigQueryDialect(Dialect):
     name = "bigquery"
+    views_need_schemas = True
     columns_hide_tables = True
     always_quotes = True
     nan = "unordered"

@@ -123,6 +123,14 @@ class RedshiftDialect(PostgresDialect):
     real_day = Dialect.real_day
     rounded = Dialect.rounded
 
+    def control(self, character: str) -> Node:
+        """Use CHR only for ASCII, because it gives NULL for any other character."""
+        if character.isascii():
+            return super().control(character)
+        if character.isprintable():
+            return string(character)
+        return call("FROM_VARBYTE", call("FROM_HEX", string(character.encode().hex())), string("utf8"))
+
     def exact_text(self, column: Column, stored: Node) -> Node:
         return stored
 

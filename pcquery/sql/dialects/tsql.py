@@ -71,13 +71,16 @@ class TSQLDialect(Dialect):
         return cast(string(str(value)), "DATETIMEOFFSET")
 
     def exact_text(self, column: Column, stored: Node) -> Node:
+        """Cast before collating, or a VARCHAR would lose each character that the Latin code page lacks."""
         if column.storage == "uuid":  # A UUID has no collation, and prints in capitals.
             return call("LOWER", cast(stored, "CHAR(36)"))
-        return spaced(stored, _BINARY)
+        return spaced(cast(stored, "NVARCHAR(MAX)"), _BINARY)
 
     def unpadded(self, text: Node) -> Node:
         """Compare lengths. ISNULL gives the trimmed text its first type back, which pads a CHAR(n) again."""
-        text = text.this if isinstance(text, exp.Introducer) else text  # lengths need no collation
+        text = text.this if isinstance(text, exp.Introducer) else text  # Lengths need no collation.
+        if isinstance(text, exp.Anonymous) and text.name == "CAST":  # The cast would hide a CHAR(n).
+            text = text.expressions[0].this.this
         trimmed = call("ISNULL", call("NULLIF", text, text), call("RTRIM", text))
         return compare(call("DATALENGTH", text), "=", call("DATALENGTH", trimmed))
 
@@ -133,4 +136,4 @@ class TSQLDialect(Dialect):
         ])  # fmt: skip
         found = exp.Paren(this=select([call("MAX", word("value"))], entries, is_wanted))
         kind = {"float64": "FLOAT", "boolean": "BIT"}.get(field.holds)
-        return cast(found, kind) if kind else found
+        return cast(found, kind, "TRY_CAST") if kind else found

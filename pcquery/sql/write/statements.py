@@ -9,13 +9,14 @@ from functools import reduce
 
 from sqlglot import exp
 
+from pcquery.errors import InputError
 from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Scorecard
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import Name, split_name
-from pcquery.sql.nodes import Node, any_of, call, compare, number, when
+from pcquery.sql.nodes import Node, any_of, call, compare, number, spaced, when
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 
@@ -28,8 +29,19 @@ def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
 def view_sql(
     query: Query | Rule, table: str, view: str, dialect: str = "duckdb", reader_rights: bool = False
 ) -> str:
-    text = select_sql(query, table, dialect)
-    return creation(split_name(view), text, dialect_named(dialect), reader_rights=reader_rights)
+    spelling, name = dialect_named(dialect), split_name(view)
+    schema = split_name(table)[:-1] or name[:-1] if spelling.views_need_schemas else ()
+    if spelling.views_need_schemas and not schema:
+        raise InputError(
+            f"A {dialect} view must name its table with the dataset; name the view as DATASET.{view}."
+        )
+
+    def table_named(given: str) -> Node:
+        parts = split_name(given)
+        return spelling.table(parts if len(parts) > 1 else (*schema, *parts))
+
+    text = selection(Query.of(query), table_named(table), spelling, table_named)
+    return creation(name, text, spelling, reader_rights=reader_rights)
 
 
 def selection(
@@ -59,13 +71,16 @@ def selection_from(query: Query, relation: str, row: SqlRow, columns: Sequence[t
     if query.score is None:
         return "\n".join([f"SELECT {selected}", f"FROM {relation}", *where])
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))
-    first, ties = (
-        map(dialect.sql, keys) for keys in (added_first(query, row), tie_breakers(query.ties, row))
-    )
-    order = ", ".join([*first, f"{name} DESC", *ties])
     score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
-    lines = [f"SELECT {selected},", f"{score} AS {name}", f"FROM {relation}", *where, f"ORDER BY {order}"]
+    lines = [f"SELECT {selected},", f"{score} AS {name}", f"FROM {relation}", *where, order_line(query, row)]
     return "\n".join([*lines, *dialect.limit_lines(query.top)])
+
+
+def order_line(query: Query, row: SqlRow) -> str:
+    """Write the ORDER BY that puts the best rows first."""
+    best_first = spaced(row.dialect.identifier(SCORE_COLUMN), "DESC")
+    keys = [*added_first(query, row), best_first, *tie_breakers(query.ties, row)]
+    return "ORDER BY " + ", ".join(map(row.dialect.sql, keys))
 
 
 def _shown_as(row: SqlRow, stored: str, shown: str) -> Node:
