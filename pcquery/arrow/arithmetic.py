@@ -12,7 +12,7 @@ from pcquery.arrow.arrays import by_value, present
 from pcquery.arrow.strings import parse_times
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.rules.expressions.formulas import Formula, Operand, Operation, evaluated
+from pcquery.rules.expressions.formulas import Formula, Operand, Operation, Sizes, evaluated
 from pcquery.rules.zones import offset
 
 _DAY = 86_400
@@ -32,9 +32,8 @@ def date_part(part: DateUnit, moments: pa.Array, zone: str) -> pa.Array:
     if part == "hour" and moments.type == pa.string():
         has_hour = pc.match_substring_regex(moments, r"^\d{4}-\d\d-\d\d[T ]\d\d:")
         return pc.if_else(has_hour, pc.utf8_slice_codeunits(moments, 11, 13), None).cast(pa.int64())
-    if moments.type == pa.string():
-        moments = days_of(moments)
-    elif zone:
+    moments = days_of(moments) if moments.type == pa.string() else _finite(moments)
+    if zone:
         moments = _local_times(moments, zone)
     if part == "weekday":
         return pc.day_of_week(moments, count_from_zero=False)
@@ -49,9 +48,17 @@ def days_of(moments: pa.Array) -> pa.Array:
         starts = pc.utf8_slice_codeunits(moments, 0, 10)
         whole = pc.if_else(pc.match_substring_regex(starts, r"^[12]\d{3}-\d\d-\d\d$"), starts, None)
         return by_value(whole, lambda texts: parse_times(texts, "%Y-%m-%d").cast(pa.date32()))
+    moments = _finite(moments)
     if pa.types.is_timestamp(moments.type):
         moments = moments.cast(pa.timestamp(moments.type.unit))
     return moments.cast(pa.date32(), safe=False)
+
+
+def _finite(moments: pa.Array) -> pa.Array:
+    """Blank DuckDB's infinite dates, which arrive as the largest numbers that their type can hold."""
+    bits = moments.type.bit_width
+    counts = moments.view(pa.int32() if bits == 32 else pa.int64())
+    return pc.if_else(pc.equal(pc.abs(counts), 2 ** (bits - 1) - 1), None, moments)
 
 
 def days_between(first: pa.Array, last: pa.Array) -> pa.Array:
@@ -86,7 +93,7 @@ def formula_values(formula: Formula, read: Callable[[Operand], pa.Array], rows: 
             case "read":
                 assert step.operand is not None
                 cells = read(step.operand)
-                return doubles(cells) if step.operand.type in NUMBER_TYPES else cells
+                return bounded(cells, formula.sizes) if step.operand.type in NUMBER_TYPES else cells
             case "constant":
                 kind = pa.string() if isinstance(step.constant, str) else pa.float64()
                 return pa.repeat(pa.scalar(step.constant, kind), rows)
@@ -117,3 +124,11 @@ def doubles(numbers: pa.Array) -> pa.Array:
         numbers = numbers.cast(pa.string())
     doubles = numbers.cast(pa.float64(), safe=False)
     return pc.if_else(pc.is_finite(doubles), doubles, None)
+
+
+def bounded(numbers: pa.Array, sizes: Sizes) -> pa.Array:
+    """Convert numbers to doubles that are safe to calculate with."""
+    found = doubles(numbers)
+    if sizes.too_small:
+        found = pc.if_else(pc.less(pc.abs(found), sizes.too_small), 0.0, found)
+    return pc.if_else(pc.less(pc.abs(found), sizes.too_large), found, None)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arithmetic import doubles
+from pcquery.arrow.arithmetic import bounded, doubles
 from pcquery.arrow.arrays import TAGS, Cells, present, tag_lists
 from pcquery.arrow.values import ArrowRows, input_cells, passes, typed_values, values_of
 from pcquery.errors import InputError
@@ -21,7 +21,7 @@ from pcquery.notices import option
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions import Expression, Linked, Lookup, StoredColumn, Summary
-from pcquery.rules.expressions.linked import SUM_DECIMALS, RowTest
+from pcquery.rules.expressions.linked import SUM_DECIMALS, SUMMED_SIZES, RowTest
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature
 
@@ -127,6 +127,14 @@ def _in_one_type(*both: pa.Array) -> list[pa.Array]:
     return [array.cast(common) for array in both]
 
 
+def _sums_fit(cells: pa.Array, reached: Reached) -> bool:
+    """Tell whether the cells are whole numbers, whose sum for each key is sure to fit into 64 bits."""
+    if not pa.types.is_integer(cells.type):
+        return False
+    largest = max(abs(end or 0) for end in pc.min_max(cells).as_py().values())
+    return largest * int(reached.counts.max(initial=0)) < 2**63
+
+
 def _summarise(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa.Array:
     """Compute a summary for each key, and last for a key with no rows.
 
@@ -136,13 +144,13 @@ def _summarise(summary: Summary, reached: Reached, cells: pa.Array | None) -> pa
         counts = np.r_[reached.counts, 0]
         return pa.array(counts > 0 if summary.function == "exists" else counts)
     if summary.function in ("sum", "mean") and summary.type != "integer":
-        cells = doubles(cells)
+        cells = bounded(cells, SUMMED_SIZES)
     if cells.null_count:
         reached = reached.only(np.asarray(cells.is_valid()))
     match function := summary.function:
         case "tags":
             return _collect_tags(reached, cells)
-        case "sum" if summary.type == "integer" and pa.types.is_integer(cells.type):
+        case "sum" if summary.type == "integer" and _sums_fit(cells, reached):
             return pa.array(_reduce_by_key(np.add, reached, cells.cast(pa.int64(), safe=False)))
         case "sum":
             return pa.array(_reduce_by_key(np.add, reached, doubles(cells)).round(SUM_DECIMALS))

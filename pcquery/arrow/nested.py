@@ -1,6 +1,5 @@
 """Read the fields of structs, maps and JSON objects."""
 
-import json
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import TAGS, by_value, can_hold, is_nested, present
-from pcquery.arrow.strings import keep_items
+from pcquery.arrow.strings import keep_items, parse_json
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import Field
 
@@ -46,10 +45,7 @@ def has_field(kind: pa.DataType, field: Field) -> bool:
 @lru_cache(_REMEMBERED_OBJECTS)
 def json_object(text: str) -> dict[str, Any] | None:
     """Parse a JSON object, with every number as a float. Any other text gives None."""
-    try:
-        found = json.loads(text, parse_int=float)
-    except (ValueError, RecursionError):
-        return None
+    found = parse_json(text)
     return found if isinstance(found, dict) else None
 
 
@@ -71,13 +67,6 @@ def _json_values(field: Field, texts: pa.Array) -> pa.Array:
             node = node.get(key) if isinstance(node, dict) else None
         if not isinstance(node, wanted):
             return None
-        if isinstance(node, list):
-            return [_utf8(item) for item in node if isinstance(item, str)]
-        return _utf8(node) if isinstance(node, str) else node
+        return [item for item in node if isinstance(item, str)] if isinstance(node, list) else node
 
     return pa.array(list(map(value, texts.to_pylist())), kind)
-
-
-def _utf8(text: str) -> bytes:
-    """Encode a text, replacing any half of a surrogate pair, which JSON can spell and Arrow refuses."""
-    return text.encode(errors="replace")

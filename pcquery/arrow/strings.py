@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import reduce
-from typing import assert_never
+from itertools import accumulate
+from typing import Any, assert_never
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import TAGS, by_value, tag_lists
 from pcquery.rules.expressions import Quantity, TextPieces
+from pcquery.rules.expressions.cells import MAX_JSON_DEPTH
 from pcquery.rules.expressions.texts import FOLDER_MARKS, LETTERS, OWN_PUNCTUATION, UNSPACED
 from pcquery.rules.patterns import escaped
 
@@ -22,6 +24,8 @@ _ASCII_SPACES = np.array([byte if byte > 127 or chr(byte).isalnum() else 32 for 
 _NO_FOLDER = r"^(\w+:|\.*|\d+)$"  # a drive or a scheme, dots, or the number of a row or a shard
 _ACCENT = "[\u0300-\u036f]"
 _YEAR = r"^(19|20)\d\d$"
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]|(ud[89a-f])|.)", re.IGNORECASE)  # captures half a pair
+_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|([][{}])')  # captures those outside strings
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 
 
@@ -43,12 +47,39 @@ def parse_times(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.and_(same, pc.greater_equal(pc.year(times), 1000)), times, None)
 
 
+def _first_of_each_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    return fields if len(fields) == len(pairs) else fields | dict(reversed(pairs))
+
+
+def _nan_only(constant: str) -> None:
+    if constant != "NaN":
+        raise ValueError(constant)
+
+
+_JSON = json.JSONDecoder(parse_int=float, parse_constant=_nan_only, object_pairs_hook=_first_of_each_key)
+
+
+def parse_json(text: str) -> Any:
+    """Parse JSON as every dialect is made to, with each number as a float. Any other text gives None.
+
+    NaN is taken for null. Half a surrogate pair, or too deep a nesting, makes a text no JSON.
+    """
+    if "\\" in text and any(_ESCAPE.findall(text)):
+        return None
+    if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
+        steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(text) if bracket)
+        if max(accumulate(steps), default=0) > MAX_JSON_DEPTH:
+            return None
+    try:
+        return _JSON.decode(text)
+    except ValueError:
+        return None
+
+
 def json_list(text: str) -> list[str] | None:
     """Return the texts in a JSON array, or None for anything else."""
-    try:
-        items = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+    items = parse_json(text)
     return [item for item in items if isinstance(item, str)] if isinstance(items, list) else None
 
 

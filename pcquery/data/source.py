@@ -44,6 +44,7 @@ from pcquery.sql.nodes import (
     word,
 )
 from pcquery.sql.read.trees import name_parts, named_columns, pin_today, read_predicate
+from pcquery.sql.write.joins import with_joins
 from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
 
@@ -395,7 +396,7 @@ class Source:
         """Build a SELECT of these expressions from the source's rows."""
         query = select(columns, self.relation, all_of(self.filters) if self.filters else None, limit)
         query.set("order", exp.Order(expressions=list(order)) if order else None)
-        return query
+        return with_joins(query, self.row)
 
     def _selected(self, columns: dict[str, ColumnReader]) -> list[Node]:
         return [self._aliased(stored.read, f"c{number}") for number, stored in enumerate(columns.values())]

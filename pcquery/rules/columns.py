@@ -14,8 +14,8 @@ ValueType = Literal[
 ]  # fmt: skip
 NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 
-# How an engine stores a column. "json" is a list kept as JSON text; "document" is text in DuckDB's JSON
-# type; "collated" is text that the engine compares loosely, such as NOCASE or citext;
+# How an engine stores a column. "json" is a list kept as JSON text; "document" is DuckDB's JSON type or
+# PostgreSQL's JSONB; "collated" is text that the engine compares loosely, such as NOCASE or citext;
 # "mixed" is numbers or dates with invalid cells among them; "money" is PostgreSQL's type.
 Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed", "money"]
 

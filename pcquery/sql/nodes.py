@@ -47,6 +47,10 @@ def cast(node: Node, kind: str, function: str = "CAST") -> Node:
     return call(function, spaced(node, "AS", kind))
 
 
+def replaced(text: Node, old: str, new: str) -> Node:
+    return call("REPLACE", text, string(old), string(new))
+
+
 def compare(left: Node, operator: str, right: Node) -> Node:
     return COMPARISONS[operator](this=left, expression=right)
 
@@ -85,6 +89,14 @@ def all_of(tests: Iterable[Node]) -> Node:
 
 def any_of(tests: Iterable[Node]) -> Node:
     return _chain(exp.Or, list(tests) or [compare(word("1"), "=", word("0"))])
+
+
+def conjuncts(test: Node | None) -> list[Node]:
+    """List the tests that AND joins in a condition or a WHERE."""
+    test = test and (test.this if isinstance(test, exp.Where) else test).unnest()
+    if isinstance(test, exp.And):
+        return [*conjuncts(test.this), *conjuncts(test.expression)]
+    return [test] if test else []
 
 
 def _bracketed(test: Node) -> Node:

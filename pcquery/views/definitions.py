@@ -29,7 +29,8 @@ def tables_read(definition: str, backend: Backend, place: Name) -> list[Name]:
 
 def shown_columns(definition: str, backend: Backend) -> list[tuple[str, str]]:
     """Pair each column of the table that a view lists with its name in the view. A `*` lists none."""
-    tokens, pairs, start = _tokens(definition, backend), [], 1
+    tokens, pairs = _tokens(definition, backend), []
+    start = next((place for place, token in enumerate(tokens, 1) if token.token_type == TokenType.SELECT), 0)
     while name := _dotted_name(tokens[start : start + 5]):
         start += 2 * len(name) - 1
         shown = name[-1]

@@ -185,16 +185,21 @@ def test_real_dbt_builds_the_exported_models(shop, dbt):
     Path("models/sources.yml").write_text("sources: [{name: raw, schema: main, tables: [{name: songs}]}]\n")
     run(*LEARN, "--top", 25, "-o", "best.json")
     run("create-view", "shop.duckdb", "odd", "style <> '{{ 1 / 0 }}\n{# */'", "--table", "songs")
+    run(
+        "create-view", "shop.duckdb", "own", "id IN (SELECT other.tempo FROM songs other)", "--table", "songs"
+    )
     with pcquery.connect("shop.duckdb") as db:
         db.concept("odd").save("braces.json")
-    for name in "best", "braces":
+        db.concept("own").save("linked.json")
+    for name in "best", "braces", "linked":
         run("export", f"{name}.json", "--format", "dbt", "--source", "raw", "-o", f"models/{name}.sql")
     assert '--     style is one of "jazz", "soul"' in Path("models/best.sql").read_text()
-    built = subprocess.run(
-        [dbt, "build"], capture_output=True, text=True, env=os.environ | {"DO_NOT_TRACK": "1"}
-    )
-    assert built.returncode == 0, built.stdout
-    for name in "best", "braces":
+    for words in ["run", "--empty"], ["show", "--select", "best"], ["build"]:
+        done = subprocess.run(
+            [dbt, *words], capture_output=True, text=True, env=os.environ | {"DO_NOT_TRACK": "1"}
+        )
+        assert done.returncode == 0, done.stdout
+    for name in "best", "braces", "linked":
         run("check", "shop.duckdb", f"{name}.json", "--view", name)
     assert len(ids("best")) == 25 and ids("braces") == ids("odd")
 

@@ -306,7 +306,8 @@ class Postgres(Backend):
         """
         column = self.dialect.reference(name)
         if loose or kind in ("citext", "json", "jsonb"):
-            return reader(name, pa.string(), spaced(cast(column, "TEXT"), 'COLLATE "C"'), "collated")
+            text = spaced(cast(column, "TEXT"), 'COLLATE "C"')
+            return reader(name, pa.string(), text, "document" if kind == "jsonb" else "collated")
         if kind in _PLAIN_TYPES:
             return reader(name, _PLAIN_TYPES[kind], column)
         if kind in _MOMENTS:  # read infinity as the nearest day that Python can hold

@@ -11,6 +11,7 @@ from pcquery.rules.text import column_name, dotted, literal
 
 ISO = "iso"
 JSON_TYPES: tuple[ValueType, ...] = ("text", "float64", "boolean", "list")
+MAX_JSON_DEPTH = 100  # Text that is nested deeper counts as no JSON, as it does for MySQL.
 JSON_KEY = re.compile(r"[\w .:/@#+-]+")  # every engine's JSON paths can name such a key
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, TypeVar, assert_never
+from typing import Literal, NamedTuple, Self, TypeVar, assert_never
 
 from pcquery.rules.columns import NUMBER_TYPES, Column, ValueType
 from pcquery.rules.expressions.base import BaseExpression
@@ -19,6 +19,8 @@ Operator = Literal[
     "=", "<>", "<", "<=", ">", ">=", "and", "or", "not", "is null", "length", "days", "at zone",
 ]  # fmt: skip
 MAX_STEPS = 200
+MIN_SIZE_EXPONENT = 20  # However long a formula is, it can read any whole number of 64 bits.
+_DOUBLE_EXPONENT, _DOUBLE_DIGITS = 300, 16  # A difference may lose all of a double's digits.
 
 # The types that each operator takes, and the type that it gives. All arithmetic is in doubles.
 _NUMBER, _TRUTH, _TEXT = "float64", "boolean", "text"
@@ -41,6 +43,13 @@ _SIGNATURES: dict[str, dict[tuple[str, ...], str]] = {
 }
 _PRECEDENCE = {"or": 1, "and": 2, "not": 3, "+": 5, "-": 5, "*": 6, "/": 6, "negate": 7}
 _COMPARISON, _TIGHTEST = 4, 8
+
+
+class Sizes(NamedTuple):
+    """These bounds keep arithmetic from overflowing or underflowing a double, at which some engines fail."""
+
+    too_large: float  # A number of this size or more is missing.
+    too_small: float = 0.0  # A number of less than this size counts as 0.
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,14 @@ class Formula(BaseExpression):
         """Write the formula as a person would type it."""
         return evaluated(self.steps, _step_text)[0]
 
+    @cached_property
+    def sizes(self) -> Sizes:
+        """Return bounds for the numbers that the formula reads, within which no step leaves the doubles."""
+        factors, slack = evaluated(self.steps, _step_growth)
+        exponent = max(int((_DOUBLE_EXPONENT - slack) / max(factors, 1)) // 10 * 10, MIN_SIZE_EXPONENT)
+        multiplies = any(step.operator in ("*", "/") for step in self.steps)
+        return Sizes(float(f"1e{exponent}"), float(f"1e-{exponent}") if multiplies else 0.0)
+
     @property
     def name(self) -> str:
         return f"formula({column_name(self.title) + ' = ' if self.title else ''}{self.text})"
@@ -142,6 +159,17 @@ class Formula(BaseExpression):
                 return False
         is_whole = depth == 1 and len(self.steps) <= MAX_STEPS and bool(self.columns)
         return is_whole and type_of(self.steps) in (_NUMBER, _TRUTH, "timestamp")
+
+
+def _step_growth(step: Operation, operands: list[tuple[int, float]]) -> tuple[int, float]:
+    """Bound a step's decimal exponent, as so many times that of a cell, plus some slack."""
+    if not operands:
+        size = abs(step.constant) if isinstance(step.constant, float) else 0
+        return int(step.operator == "read"), abs(math.log10(size or 1))
+    factors, slacks = zip(*operands, strict=True)
+    if step.operator in ("*", "/"):
+        return sum(factors), sum(slacks)
+    return max(factors), max(slacks) + (_DOUBLE_DIGITS if step.operator in ("+", "-") else 0)
 
 
 def _step_text(step: Operation, operands: list[tuple[str, int]]) -> tuple[str, int]:

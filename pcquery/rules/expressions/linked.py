@@ -16,7 +16,7 @@ from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
 from pcquery.rules.expressions.base import BaseExpression, is_choice, phrase
 from pcquery.rules.expressions.cells import Cell, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.dates import Age, DatePart, is_dated
-from pcquery.rules.expressions.formulas import Formula
+from pcquery.rules.expressions.formulas import Formula, Sizes
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.rules.links import JoinPath, path_names
 from pcquery.rules.text import dotted
@@ -28,6 +28,7 @@ ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked tabl
 
 # The last digits of a sum of floats depend on the order of the rows, so sums and means are rounded.
 SUM_DECIMALS = 6
+SUMMED_SIZES = Sizes(1e100)  # For a mean, PostgreSQL also adds up the squares.
 
 # Reading costs. They rank the ways to say one thing: "has no row" before "count < 1".
 _JOIN_COST = 0.5

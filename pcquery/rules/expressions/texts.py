@@ -16,11 +16,13 @@ Piece = Literal["words", "mail_domain", "link_domain", "prefix", "folder", "wind
 
 # A word is a run of digits, letters and combining marks. They are named by code point, since engines do not
 # agree on what a letter is. The second range holds the alphabets, from Latin to Greek with accents.
-LETTERS = "0-9a-z\u00c0-\u1ffc\u2125-\u212c"
+# Engines lower different capitals, so these ranges hold the other case of each letter that is in those.
+OTHER_CASES = "\u2c60-\u2d2d\ua722-\ua7ff\uab30-\uabbf"
+LETTERS = f"0-9a-z\u00c0-\u1ffc\u2125-\u212c{OTHER_CASES}"
 # That range also holds the punctuation of Arabic and Indic scripts, which ends only their own words.
 OWN_PUNCTUATION = "\u060c\u061b\u061f\u06d4\u0964\u0965"
 PUNCTUATED = "\u0620-\u0dff"
-_LETTERS_ONLY = "0-9a-z\u00c0-\u05f2\u0620-\u06d3\u06d5-\u0963\u0966-\u1ffc\u2125-\u212c"
+_LETTERS_ONLY = f"0-9a-z\u00c0-\u05f2\u0620-\u06d3\u06d5-\u0963\u0966-\u1ffc\u2125-\u212c{OTHER_CASES}"
 # Chinese, Japanese and Korean set few spaces or none, so a word of theirs counts wherever it occurs.
 UNSPACED = "\u3041-\u30fa\u30fc-\u9fff\uac00-\ud7a3"
 LINK_LEADS = ("http://", "https://", "http://www.", "https://www.")

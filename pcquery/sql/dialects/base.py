@@ -10,6 +10,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import reduce
@@ -21,8 +22,10 @@ from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType, as_datetime
 from pcquery.rules.expressions import Field, ParsedDate, Quantity
 from pcquery.rules.expressions.dates import DateUnit
+from pcquery.rules.expressions.formulas import Sizes
 from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, escaped
-from pcquery.rules.zones import periods
+from pcquery.rules.rule import Rule
+from pcquery.rules.zones import FIRST_CHANGE, last_year, like_years, periods
 from pcquery.sql.names import Name, needs_quotes
 from pcquery.sql.nodes import (
     Node,
@@ -33,9 +36,11 @@ from pcquery.sql.nodes import (
     cast,
     compare,
     grouped,
+    is_null,
     member,
     no,
     number,
+    replaced,
     spaced,
     string,
     when,
@@ -47,6 +52,15 @@ _DATE_CODES = ("%d", "%m", "%Y", "%b", "%B", "%H", "%I", "%M", "%S", "%p")  # en
 CONTROL = re.compile(r"([\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])")
 JAVA_END = "(?s)(?!.)"  # In Java, ICU and PCRE, $ also matches before a last line break.
 _DIGIT = "[0-9]"
+_DECIMAL_DIGITS = 77  # No engine's decimal has so many, except PostgreSQL's.
+# Python writes NaN into JSON, which few engines parse. This takes its place: outside a string it is an empty
+# object, and so no value that a rule can test, and inside one it is turned back afterwards.
+_NAN, _NAN_MARK = "NaN", "{       }"
+# This matches one level of nesting, in two halves, and also where the text breaks off.
+_JSON_LEVEL = (
+    r'(?:[^\[\]{}".]++|\.(?!\D)|"(?:[^"\\]++|\\["\\/bfnrtu])*+(?:"|\\?$)|[\[{]',
+    r"(?:[\]}]|$))*+",
+)
 
 
 class Dialect:
@@ -59,6 +73,7 @@ class Dialect:
     double_type = "DOUBLE"
     single_type: str | None = "REAL"
     integer_type = "INTEGER"
+    sum_type: str | None = None  # for adding whole numbers in, if SUM does not widen them by itself
     datetime_type = "TIMESTAMP"
     zoned_type = "TIMESTAMP"
     concat_operator = "||"
@@ -86,8 +101,13 @@ class Dialect:
     list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
     split_keeps_null = True  # whether `text_has_any` is NULL for a NULL cell
     has_structs = True  # an engine without them is taken to keep such a column as JSON
+    parses_nan = False  # whether its JSON functions take NaN for a number
     subscripts_fields = False  # whether `cell['key']` reads both a struct and a map
     joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
+    indexes_groups = False  # whether EXISTS is quick without an index only if it reads grouped keys
+    joins_subqueries = False  # whether a subquery under OR, or in a score, must be written as a join
+    ranks_rule_first = False  # whether a linked top may skip the rows that fail the rule, by a computed LIMIT
+    aggregates_subqueries = True  # whether a subquery may stand inside SUM and the like
     views_need_schemas = False  # whether a view must name each table with its schema
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 
@@ -110,6 +130,10 @@ class Dialect:
     def table(self, name: Name) -> Node:
         parts = map(self.identifier, reversed(name))
         return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+
+    def source(self, name: Name, needs: Rule) -> Node:
+        """Name the table that a printed statement selects from. `needs` tests all that it reads there."""
+        return self.table(name)
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         """Return the text between CREATE and AS. Only some engines offer a choice of rights."""
@@ -250,6 +274,12 @@ class Dialect:
             return double
         return when(compare(call("ABS", double), "<", self.infinity("")), double)
 
+    def bounded(self, kind: ValueType, value: Node, double: Node, sizes: Sizes) -> Node:
+        """Make a value's `double` safe to calculate with. NaN and infinity become NULL too."""
+        if kind == "integer" or (kind == "decimal" and sizes.too_large > 10**_DECIMAL_DIGITS):
+            return double
+        return within_sizes(double, double, sizes)
+
     # Tests of cells that are not missing
 
     def compare(self, kind: ValueType, cell: Node, operator: str, value: Value) -> Node:
@@ -287,9 +317,10 @@ class Dialect:
         return values if self.has_infinity else [value for value in values if not _is_infinite(value)]
 
     def has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        """Test whether a stored list has one of these tags."""
+        """Test whether a list has one of these tags. If it is JSON, it comes from `json_document`."""
         if column.storage == "json":
-            return self.or_false(self.json_has_any(column, stored, tags))
+            marked = [] if self.parses_nan else [tag.replace(_NAN, _NAN_MARK) for tag in tags if _NAN in tag]
+            return self.or_false(self.json_has_any(column, stored, [*tags, *marked]))
         return self.list_has_any(stored, tags)
 
     def text_has_any(self, text: Node, separator: str, tags: Sequence[str]) -> Node:
@@ -360,6 +391,9 @@ class Dialect:
         """Count the code points of a text."""
         return call(self.length_function, text)
 
+    def repeated(self, text: Node, times: int) -> Node:
+        return call("REPEAT", text, number(times))
+
     def substring(self, text: Node, first: int, count: int) -> Node:
         return call(self.substring_function, text, number(first), number(count))
 
@@ -391,6 +425,10 @@ class Dialect:
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Convert a zoned time to what the clocks of a zone showed."""
         return call("timezone", string(zone), instant)
+
+    def calendar(self, column: Column, moment: Node) -> Node:
+        """Prepare a date or a time for having its parts taken, or its days counted."""
+        return self.cell(column, moment)
 
     def day(self, moment: Node) -> Node:
         """Take the date of a time that has no zone."""
@@ -445,8 +483,35 @@ class Dialect:
     def map_value(self, field: Field, entries: Node, key: str) -> Node:
         return call("element_at", entries, self.text(key))
 
+    def in_json(self, field: Field, stored: Node) -> Node:
+        """Read a field of a cell as `parse_json` would, or NULL. A list stays JSON text."""
+        document = self.json_document(field.column, stored)
+        if not self._marks_nan(field.column):
+            return self.json_field(field, document)
+        keys = tuple(key.replace(_NAN, _NAN_MARK) for key in field.keys)
+        value = self.json_field(replace(field, keys=keys), document)
+        return replaced(value, _NAN_MARK, _NAN) if field.holds == "text" else value
+
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Prepare a cell for the engine's JSON functions, so that they judge it as `parse_json` does."""
+        if not self._marks_nan(column):
+            return stored
+        return replaced(self.searchable(column, stored), _NAN, _NAN_MARK)
+
+    def nests_at_most(self, text: Node, depth: int) -> Node:
+        """Test the depth of JSON, or of its start. This needs regular expressions that are like Java's."""
+        opening, closing = (self.repeated(self.text(half), depth + 1) for half in _JSON_LEVEL)
+        return self.matches(text, self.concatenate([string("^"), opening, string("$"), closing, string("$")]))
+
+    def holds_only_json(self, column: Column) -> bool:
+        """Tell whether the engine has checked each cell of the column when it stored it."""
+        return column.type == "nested"
+
+    def _marks_nan(self, column: Column) -> bool:
+        return not (self.parses_nan or self.holds_only_json(column))
+
     def json_field(self, field: Field, text: Node) -> Node:
-        """Read a field of JSON text, or NULL if it has another type. A list stays JSON text."""
+        """Read a field of a `json_document`, or NULL if it has another type."""
         written = self.json_text(text, field.keys)
         first = self.substring(written, 1, 1)
         if field.holds == "float64":
@@ -469,8 +534,8 @@ class Dialect:
         return call("JSON_VALUE", text, self.text(json_path(keys)))
 
     def by_any_path(self, keys: Sequence[str], read: Callable[[Node], Node]) -> Node:
-        """Try a path with its accents escaped and unescaped, as some engines compare keys as written."""
-        paths = dict.fromkeys([json_path(keys), json_path([json.dumps(key)[1:-1] for key in keys])])
+        """Try each usual spelling of a path, as some engines compare keys as they are written."""
+        paths = dict.fromkeys(map(json_path, zip(*map(json_spellings, keys), strict=True)))
         found = [read(self.text(path)) for path in paths]
         return call("COALESCE", *found) if len(found) > 1 else found[0]
 
@@ -479,6 +544,10 @@ class Dialect:
     def correlates(self, key: Sequence[Column]) -> bool:
         """Tell whether a subquery may name these columns of the query around it."""
         return True
+
+    def not_found(self, key: Sequence[Node], found: Node) -> Node:
+        """Negate the test that a key is IN some keys, none of which is NULL."""
+        return any_of([*map(is_null, key), no(found)])
 
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
         """Turn a key's cell into the values that must all equal those of the `other` column's cell."""
@@ -490,7 +559,8 @@ class Dialect:
         return [self.finite(value) if column.type.startswith("float") and self.nan != "never" else value]
 
     def whole_sum(self, value: Node) -> Node:
-        return call("SUM", value)
+        """Add up whole numbers in a type that they cannot overflow."""
+        return call("SUM", cast(value, self.sum_type) if self.sum_type else value)
 
     def rounded(self, double: Node, decimals: int) -> Node:
         return call("ROUND", double, number(decimals))
@@ -514,11 +584,40 @@ def from_monday(from_sunday: Node, sunday: int) -> Node:
     return grouped(grouped(from_sunday, f"+ {6 - sunday}"), "% 7 + 1")
 
 
-def zone_offset(zone: str, is_before: Callable[[datetime], Node]) -> Node:
+def like_year(zone: str, year: Node) -> Node:
+    """Turn a year past those that `zone_offset` spells out into one in which the clocks change alike."""
+    last = last_year(zone)
+    kind = spaced(grouped(year, "+", year, "/ 4 -", year, "/ 100 +", year, "/ 400"), "% 7")
+    ifs = [exp.If(this=number(key), true=number(like)) for key, like in sorted(like_years(last).items())]
+    return when(compare(year, ">", number(last)), exp.Case(this=kind, ifs=ifs), year)
+
+
+def zone_offset(zone: str, is_before: Callable[[datetime], Node], first_year: int = FIRST_CHANGE) -> Node:
     """Spell out a zone's offset from UTC in seconds, for an engine that knows no zones by name."""
-    *earlier, (last, _) = periods(zone)
+    *earlier, (last, _) = periods(zone, first_year)
     ifs = [exp.If(this=is_before(end), true=number(ahead)) for ahead, end in earlier if end]
     return exp.Case(ifs=ifs, default=number(last)) if ifs else number(last)
+
+
+def within_sizes(value: Node, double: Node, sizes: Sizes) -> Node:
+    """Give `double`, or what stands for it if the `value` that it comes from is too large or too small."""
+    outcomes = [(sizes.too_small, number(0)), (sizes.too_large, double)]
+    size = call("ABS", value)
+    return exp.Case(
+        ifs=[exp.If(this=compare(size, "<", word(repr(end))), true=then) for end, then in outcomes if end]
+    )
+
+
+def without_nul(json_text: Node) -> Node:
+    """Turn each NUL that JSON spells into the next character, for an engine whose strings end at one."""
+    return replaced(replaced(json_text, "\\\\", "\\u005c"), "\\u0000", "\\u0001")
+
+
+def json_spellings(text: str) -> list[str]:
+    """List how programs write a text in JSON: as it is, or with its accents or its slashes escaped."""
+    plain, small = (json.dumps(text, ensure_ascii=escapes)[1:-1] for escapes in (False, True))
+    capital = re.sub(r"\\(?:u(....)|.)", lambda code: f"\\u{code[1].upper()}" if code[1] else code[0], small)
+    return [spelling.replace("/", slash) for slash in ("/", "\\/") for spelling in (plain, small, capital)]
 
 
 def json_path(keys: Sequence[str]) -> str:

@@ -38,6 +38,7 @@ class BigQueryDialect(Dialect):
     double_type = "FLOAT64"
     single_type = None
     integer_type = "INT64"
+    sum_type = "BIGNUMERIC"
     datetime_type = "DATETIME"
     try_cast_function = "SAFE_CAST"
     match_function = "REGEXP_CONTAINS"
@@ -52,7 +53,8 @@ class BigQueryDialect(Dialect):
         return cast(string(f"PT{seconds(value)}S"), "INTERVAL")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        return self.list_has_any(call("JSON_VALUE_ARRAY", stored), tags)
+        items = spaced(call("UNNEST", call("JSON_QUERY_ARRAY", _parsed(stored))), "AS pcquery_tag")
+        return exists(items, member(call("SAFE.STRING", word("pcquery_tag")), self.texts(tags)))
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         items = spaced(call("UNNEST", stored), "AS pcquery_tag")
@@ -73,6 +75,17 @@ class BigQueryDialect(Dialect):
         is_key = compare(word("pcquery_pair.key"), "=", self.text(key))
         return exp.Paren(this=select([word("pcquery_pair.value")], pairs, is_key, 1))
 
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Take the cell's text, whether the column has the type STRING or JSON."""
+        return super().json_document(Column(column.name, "text"), call("FORMAT", string("%t"), stored))
+
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        """Parse the text first. Given text, the JSON functions stop at the key and accept broken JSON."""
-        return call("TO_JSON_STRING", super().json_text(call("SAFE.PARSE_JSON", text, _ROUNDING), keys))
+        return call("TO_JSON_STRING", super().json_text(_parsed(text), keys))
+
+    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
+        return super().json_string(_parsed(text), keys)
+
+
+def _parsed(text: Node) -> Node:
+    """Parse JSON text. Given the text itself, the JSON functions stop at the key and accept broken JSON."""
+    return call("SAFE.PARSE_JSON", text, _ROUNDING)

@@ -8,7 +8,7 @@ from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
 from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.nodes import Node, call, cast, compare, string, when, word
+from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, word
 
 
 class ClickHouseDialect(Dialect):
@@ -18,6 +18,7 @@ class ClickHouseDialect(Dialect):
     nan_function = "isNaN"
     text_type = "Nullable(String)"
     double_type = "Nullable(Float64)"
+    sum_type = "Nullable(Int128)"
     single_type = "Float32"
     unsupported_types = ("time", "duration")
     match_function = "match"
@@ -50,9 +51,10 @@ class ClickHouseDialect(Dialect):
         return [cast(stored, self.double_type)] if is_widened else super().key(column, stored, other)
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        return self.overlap(
-            call("JSONExtract", call("ifNull", stored, string("")), string("Array(String)")), tags
-        )
+        """Read the items one by one, because a list of strings would take the number 1 for the tag "1"."""
+        item, items = word("pcquery_item"), call("JSONExtractArrayRaw", call("ifNull", stored, string("")))
+        text = when(call("startsWith", item, string('"')), call("JSONExtractString", item))
+        return self.overlap(call("arrayMap", spaced(item, "->", text), items), tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)

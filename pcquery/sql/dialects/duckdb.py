@@ -1,19 +1,27 @@
 """Define the dialect of DuckDB."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 
+from sqlglot import exp
+
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
-from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.cells import MAX_JSON_DEPTH, Field
 from pcquery.rules.expressions.dates import DateUnit
+from pcquery.rules.rule import Rule
 from pcquery.sql.dialects.base import Dialect, json_path, seconds
-from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, member, number, spaced, string, when
 
 _JSON_TYPES = {
     "text": ("VARCHAR",), "float64": ("UBIGINT", "BIGINT", "DOUBLE"),
     "boolean": ("BOOLEAN",), "list": ("ARRAY",),
 }  # fmt: skip
+# One level of nesting, in two halves. A comma must have a value after it, and only these words are values.
+_OPENING = r'(?:[\s,:]*(?:"(?:\\.|[^"\\])*"|-?\d[-+.\deE]*|true|false|null|NaN|[[{]'
+_CLOSING = r"\s*[]}]))*"
 
 
 class DuckDBDialect(Dialect):
@@ -25,9 +33,17 @@ class DuckDBDialect(Dialect):
     trims_all_whitespace = True
     list_keeps_null = True
     lowers_all = True
+    parses_nan = True
     subscripts_fields = True  # A dot would refer to a table that has the column's name.
     match_function = "regexp_matches"
     length_function = "length"
+
+    def source(self, name: Name, needs: Rule) -> Node:
+        """Warn of NaN in a Parquet file. Its statistics leave NaN out, and DuckDB would go by them."""
+        has_floats = any(column.type in (*self.nan_types, "nested") for column in needs.inputs)
+        if len(name) > 1 or not name[0].lower().endswith(".parquet") or not has_floats or needs.linked:
+            return self.table(name)
+        return exp.Table(this=call("read_parquet", string(name[0]), spaced("can_have_nan = true")))
 
     def single(self, value: float, operator: str) -> Node:
         """Leave a short decimal bare, because DuckDB rounds it to the column's type by itself."""
@@ -50,8 +66,12 @@ class DuckDBDialect(Dialect):
         return cast(call("try_strptime", stored, self.text(parsed.format)), "DATE")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        items = call("from_json", cast(stored, "JSON", "TRY_CAST"), string('["VARCHAR"]'))
-        return self.overlap(items, tags)
+        """Compare the items as JSON if a tag could be the text of another type's value, as "1" is."""
+        document = cast(stored, "JSON", "TRY_CAST")
+        if not any(re.fullmatch(r"[-\d[{].*|true|false|NaN", tag, re.DOTALL) for tag in tags):
+            return self.overlap(call("from_json", document, string('["VARCHAR"]')), tags)
+        wanted = exp.Array(expressions=[call("to_json", tag) for tag in self.texts(tags)])
+        return call(self.overlap_function, call("from_json", document, string('["JSON"]')), wanted)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)
@@ -62,10 +82,19 @@ class DuckDBDialect(Dialect):
     def part(self, part: DateUnit, moment: Node) -> Node:
         return call("isodow" if part == "weekday" else part, moment)
 
-    def json_field(self, field: Field, text: Node) -> Node:
-        document, path = cast(text, "JSON", "TRY_CAST"), self.text(json_path(field.keys))
-        is_typed = member(call("json_type", document, path), list(map(string, _JSON_TYPES[field.holds])))
-        value = call("json_extract_string", document, path)
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Keep out what only DuckDB takes for JSON: a trailing comma, infinity, and nesting of any depth."""
+        opening, closing = (
+            call("repeat", string(half), number(MAX_JSON_DEPTH + 1)) for half in (_OPENING, _CLOSING)
+        )
+        pattern = call("concat", opening, string("$"), closing, string(r"\s*"))
+        return when(call("regexp_full_match", stored, pattern), stored)
+
+    def in_json(self, field: Field, stored: Node) -> Node:
+        path, checked = self.text(json_path(field.keys)), self.json_document(field.column, stored)
+        kind = call("json_type", cast(checked, "JSON", "TRY_CAST"), path)
+        is_typed = member(kind, list(map(string, _JSON_TYPES[field.holds])))
+        value = call("json_extract_string", cast(stored, "JSON", "TRY_CAST"), path)
         if field.holds == "float64":
             return self.double_if(is_typed, value)
         return when(is_typed, cast(value, "BOOLEAN") if field.holds == "boolean" else value)

@@ -1,13 +1,12 @@
 """Define the dialect of MySQL and MariaDB."""
 
-import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, seconds, zone_offset
+from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, json_spellings, seconds, zone_offset
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -18,11 +17,16 @@ from pcquery.sql.nodes import (
     compare,
     grouped,
     member,
+    number,
     spaced,
     string,
     when,
     word,
 )
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # No zoned time of MySQL's is earlier.
+_JSON_DEPTH = 90  # MySQL's regular expressions can nest little deeper,
+_CHECKED_CHARACTERS = 50_000  # and fail on a text that takes them too many steps.
 
 
 class MySQLDialect(Dialect):
@@ -37,6 +41,7 @@ class MySQLDialect(Dialect):
     text_end = JAVA_END
     length_function = "CHAR_LENGTH"
     has_structs = False
+    indexes_groups = True
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         heading = super().view_heading(name, reader_rights)
@@ -58,7 +63,7 @@ class MySQLDialect(Dialect):
         return call("CONCAT", *pieces)
 
     def instant(self, value: datetime) -> Node:
-        return word(seconds(value - datetime(1970, 1, 1, tzinfo=UTC)))
+        return word(seconds(value - _EPOCH))
 
     def duration(self, value: timedelta) -> Node:
         hours, rest = divmod(abs(value), timedelta(hours=1))
@@ -106,6 +111,10 @@ class MySQLDialect(Dialect):
         """Refuse text keys: MariaDB would reuse a subquery's answer for text that differs only in case."""
         return all(column.type != "text" for column in key)
 
+    def not_found(self, key: Sequence[Node], found: Node) -> Node:
+        """Avoid NOT IN, for which MySQL searches all the keys again for each row that is not among them."""
+        return grouped(grouped(found), "IS NOT TRUE")
+
     def key(self, column: Column, stored: Node, other: Column) -> list[Node]:
         """Compare text as it is stored too, so that an index can serve the join."""
         is_indexed = column.type == "text" and column.storage == other.storage == "native"
@@ -114,22 +123,19 @@ class MySQLDialect(Dialect):
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         is_array = compare(call("JSON_TYPE", stored), "=", string("ARRAY"))
-        return when(call("JSON_VALID", stored), all_of([is_array, self.list_has_any(stored, tags)]))
+        return all_of([is_array, self.list_has_any(stored, tags)])
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        """Look for each tag with its accents escaped and unescaped, as MariaDB compares the JSON text."""
-        spellings = [json.dumps(tag, ensure_ascii=escaped) for tag in tags for escaped in (False, True)]
-        return any_of(
-            call("JSON_CONTAINS", stored, self.text(spelling)) for spelling in dict.fromkeys(spellings)
-        )
+        """Look for each usual spelling of a tag, as MariaDB compares the JSON text."""
+        spellings = [f'"{spelling}"' for tag in tags for spelling in json_spellings(tag)]
+        return call("JSON_OVERLAPS", stored, self.text(f"[{', '.join(dict.fromkeys(spellings))}]"))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets. CONVERT_TZ gives NULL on the many servers that never loaded any."""
         elapsed = self.cell(column, instant)
         if zone != "UTC":
-            elapsed = grouped(
-                elapsed, "+", zone_offset(zone, lambda end: compare(elapsed, "<", self.instant(end)))
-            )
+            ahead = zone_offset(zone, lambda end: compare(elapsed, "<", self.instant(end)), _EPOCH.year)
+            elapsed = grouped(elapsed, "+", ahead)
         start = cast(string("1970-01-01"), "DATETIME(6)")
         return call("TIMESTAMPADD", word("MICROSECOND"), spaced(elapsed, "* 1000000"), start)
 
@@ -145,6 +151,18 @@ class MySQLDialect(Dialect):
     def real_day(self, digits: Node) -> Node:
         return grouped(call("DATE", call("STR_TO_DATE", digits, string("%Y-%m-%d"))), "+ INTERVAL 0 DAY")
 
+    def holds_only_json(self, column: Column) -> bool:
+        return column.type == "nested" or column.storage == "collated"  # That is how the JSON type is stored.
+
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Keep out deep nesting, at which even JSON_VALID fails, and what only MariaDB takes for JSON."""
+        marked = super().json_document(column, stored)
+        valid = when(call("JSON_VALID", marked), marked)
+        if self.holds_only_json(column):
+            return valid
+        start = call("LEFT", self.searchable(column, stored), number(_CHECKED_CHARACTERS))
+        return when(self.nests_at_most(start, _JSON_DEPTH), valid)
+
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
         return call("CONVERT", spaced(self._json_at(text, keys), "USING utf8mb4"))
 
@@ -152,6 +170,4 @@ class MySQLDialect(Dialect):
         return call("JSON_UNQUOTE", self._json_at(text, keys))
 
     def _json_at(self, text: Node, keys: Sequence[str]) -> Node:
-        return when(
-            call("JSON_VALID", text), self.by_any_path(keys, lambda path: call("JSON_EXTRACT", text, path))
-        )
+        return self.by_any_path(keys, lambda path: call("JSON_EXTRACT", text, path))

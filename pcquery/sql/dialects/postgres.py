@@ -1,21 +1,48 @@
 """Define the dialects of PostgreSQL and Redshift."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
 from sqlglot import exp
 
-from pcquery.rules.columns import Column, Value
+from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.rules.expressions.cells import Field
+from pcquery.rules.expressions.cells import MAX_JSON_DEPTH, Field
+from pcquery.rules.expressions.formulas import Sizes
 from pcquery.rules.patterns import escaped
-from pcquery.sql.dialects.base import Dialect, extract, from_monday, seconds
+from pcquery.sql.dialects.base import (
+    Dialect,
+    extract,
+    from_monday,
+    json_spellings,
+    seconds,
+    within_sizes,
+    without_nul,
+)
+from pcquery.sql.dialects.postgres_json import is_json
 from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, compare, grouped, spaced, string, when, word
+from pcquery.sql.nodes import (
+    Node,
+    all_of,
+    call,
+    cast,
+    compare,
+    exists,
+    grouped,
+    member,
+    no,
+    number,
+    select,
+    spaced,
+    string,
+    when,
+    word,
+)
 
+_JSON_TYPES = {"text": "string", "float64": "number", "boolean": "boolean", "list": "array"}
+_TOO_DEEP = f'strict $.**{{{MAX_JSON_DEPTH}}} ? (@.type() == "object" || @.type() == "array")'
 _REDSHIFT_JSON_SHAPES = {
-    "text": "^[^[{]",
     "float64": "^-?[0-9]+([.][0-9]+)?([eE][-+]?[0-9]+)?$",
     "boolean": "^(true|false)$",
     "list": "^[[]",
@@ -32,6 +59,8 @@ class PostgresDialect(Dialect):
     split_function: str | None = "regexp_split_to_array"
     list_keeps_null = True
     has_structs = False
+    joins_subqueries = True
+    ranks_rule_first = True
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         heading = super().view_heading(name, reader_rights)
@@ -58,18 +87,35 @@ class PostgresDialect(Dialect):
         return self._try_date(self.trim(stored), pattern)
 
     def _try_date(self, text: Node, pattern: str) -> Node:
-        path = string(f'$.datetime("{pattern}")')
-        found = call("jsonb_path_query_first", call("to_jsonb", text), path, string("{}"), self.boolean(True))
+        path = self._silent_path(f'$.datetime("{pattern}")')
+        found = call("jsonb_path_query_first", call("to_jsonb", text), *path)
         return cast(spaced(found, "#>>", string("{}")), "DATE")
+
+    def _silent_path(self, path: str) -> list[Node]:
+        """Write the arguments for a JSON path that gives NULL where it would fail."""
+        return [string(path), string("{}"), self.boolean(True)]
 
     def possible(self, values: Sequence[Value]) -> Sequence[Value]:
         return [value for value in values if not (isinstance(value, str) and "\0" in value)]
 
+    def bounded(self, kind: ValueType, value: Node, double: Node, sizes: Sizes) -> Node:
+        """Test the number before it is cast, as a NUMERIC may be beyond any double."""
+        return double if kind == "integer" else within_sizes(value, double, sizes)
+
+    def double_if(self, test: Node, text: Node) -> Node:
+        """Round what is beyond a double to zero or infinity, where a cast would fail."""
+        fits = call("jsonb_path_exists", call("to_jsonb", text), *self._silent_path("$.double()"))
+        outcomes = [
+            (fits, cast(text, self.double_type)),
+            (self.matches(text, string("[eE]-|^-?0*[.][0-9]*$")), number(0)),
+            (self.like(text, "-%"), self.infinity("-")),
+        ]
+        ifs = [exp.If(this=applies, true=value) for applies, value in outcomes]
+        return when(test, exp.Case(ifs=ifs, default=self.infinity("")))
+
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        is_array = spaced(self.trim(cast(stored, "TEXT")), "LIKE", string("[%]"))
-        return when(
-            is_array, call("jsonb_exists_any", cast(stored, "JSONB"), exp.Array(expressions=self.texts(tags)))
-        )
+        items = call("json_array_elements", cast(stored, "JSON"))
+        return exists(items, member(self._json_value("text"), self.texts(tags)))
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(cast(stored, "TEXT[]"), tags)
@@ -84,23 +130,54 @@ class PostgresDialect(Dialect):
         """Lower in the C locale, because in a Turkish one I would not become i."""
         return super().lower(grouped(text, 'COLLATE "C"'), letters)
 
+    def calendar(self, column: Column, moment: Node) -> Node:
+        """Take infinity, from which no days can be counted, for the nearest day that Python can hold."""
+        first, last = (cast(string(day), column.type) for day in ("0001-01-03", "9999-12-29"))
+        ifs = [exp.If(this=compare(moment, side, end), true=end) for side, end in (("<", first), (">", last))]
+        return exp.Case(ifs=ifs, default=moment)
+
+    def local_time(self, column: Column, instant: Node, zone: str) -> Node:
+        return super().local_time(column, self.calendar(column, instant), zone)
+
     def days_between(self, first: Node, last: Node) -> Node:
         return grouped(last, "-", first)
 
     def real_day(self, digits: Node) -> Node:
         return self._try_date(digits, "YYYY-MM-DD")
 
-    def json_text(self, text: Node, keys: Sequence[str]) -> Node:
-        return cast(self._json_at(text, keys, "->"), "TEXT")
+    def holds_only_json(self, column: Column) -> bool:
+        return column.type == "nested" or column.storage == "document"
 
-    def json_string(self, text: Node, keys: Sequence[str]) -> Node:
-        return self._json_at(text, keys, "->>")
+    def json_document(self, column: Column, stored: Node) -> Node:
+        text = spaced(cast(stored, "TEXT"), 'COLLATE "C"')
+        marked = super().json_document(replace(column, storage="native"), text)
+        return when(is_json(marked, "[" if column.type == "list" else "{"), without_nul(marked))
 
-    def _json_at(self, text: Node, keys: Sequence[str], last_step: str) -> Node:
-        """Follow the keys in any text within braces. Before version 16 there is no test for valid JSON."""
-        is_object = self.matches(cast(text, "TEXT"), string("^[[:space:]]*[{].*[}][[:space:]]*$"))
-        steps = [part for key in keys for part in ("->", self.text(key))]
-        return grouped(when(is_object, cast(text, "JSONB")), *steps[:-2], last_step, steps[-1])
+    def in_json(self, field: Field, stored: Node) -> Node:
+        if not self.holds_only_json(field.column):
+            return super().in_json(field, stored)
+        document = cast(stored, "JSONB")
+        value = grouped(document, *(part for key in field.keys for part in ("->", self.text(key))))
+        too_deep = call("jsonb_path_exists", document, string(_TOO_DEEP))
+        return when(no(too_deep), self._json_value(field.holds, value, "jsonb_typeof"))
+
+    def json_field(self, field: Field, text: Node) -> Node:
+        """Search the entries, because of a key that is there twice, `->` would take the last."""
+        found, value = self._json_value(field.holds), word("value")
+        inner = when(compare(call("json_typeof", value), "=", string("object")), value)
+        for place, key in reversed(list(enumerate(field.keys))):
+            entries = call("json_each", inner if place else cast(text, "JSON"))
+            found = grouped(select([found], entries, compare(word("key"), "=", self.text(key)), 1))
+        return found
+
+    def _json_value(self, holds: ValueType, value: Node | None = None, type_of: str = "json_typeof") -> Node:
+        """Convert a JSON value, by default the column `value`, or give NULL if it has another type."""
+        value = word("value") if value is None else value
+        is_typed = compare(call(type_of, value), "=", string(_JSON_TYPES[holds]))
+        text = grouped(value, "#>>", string("{}"))
+        if holds == "float64":
+            return self.double_if(is_typed, text)
+        return when(is_typed, cast(text, "BOOLEAN") if holds == "boolean" else text)
 
     def rounded(self, double: Node, decimals: int) -> Node:
         return super().rounded(cast(double, "NUMERIC"), decimals)
@@ -116,12 +193,19 @@ class RedshiftDialect(PostgresDialect):
     unsupported_types = ("list",)
     split_function = None
     ignores_trailing_spaces = True
+    ranks_rule_first = False
     parse_date = Dialect.parse_date
     sortable = Dialect.sortable
     matches = Dialect.matches
     lower = Dialect.lower
     real_day = Dialect.real_day
     rounded = Dialect.rounded
+    calendar = Dialect.calendar
+    double_if = Dialect.double_if
+    holds_only_json = Dialect.holds_only_json
+    json_document = Dialect.json_document
+    in_json = Dialect.in_json
+    sum_type = "DECIMAL(38, 0)"
 
     def control(self, character: str) -> Node:
         """Use CHR only for ASCII, because it gives NULL for any other character."""
@@ -142,14 +226,25 @@ class RedshiftDialect(PostgresDialect):
         return self.day(call("timezone", string("UTC"), cast(word("SYSDATE"), "TIMESTAMPTZ")))
 
     def json_field(self, field: Field, text: Node) -> Node:
-        """Judge a value's type by its text, because Redshift's JSON functions do not tell it."""
+        """Find out a value's type, which Redshift's JSON functions do not tell.
+
+        The value is a string if it changes when each string under its key gets a letter more.
+        """
         document = call("JSON_SERIALIZE", text) if field.column.type == "nested" else text
-        found = call("JSON_EXTRACT_PATH_TEXT", document, *self.texts(field.keys), self.boolean(True))
-        fits = self.matches(found, self.text(_REDSHIFT_JSON_SHAPES[field.holds]))
+        key = f'"{field.keys[-1]}"'
+        start = self.text(f'{escaped(key)}[[:space:]]*:[[:space:]]*"')
+        found, lengthened = (
+            call("JSON_EXTRACT_PATH_TEXT", version, *self.texts(field.keys), self.boolean(True))
+            for version in (document, call("REGEXP_REPLACE", document, start, self.text(f'{key}:"x')))
+        )
+        if field.holds == "text":
+            return when(compare(lengthened, "=", self.concatenate([string("x"), found])), found)
+        fits = self.matches(lengthened, self.text(_REDSHIFT_JSON_SHAPES[field.holds]))
         if field.holds == "float64":
             return self.double_if(fits, found)
         return when(fits, compare(found, "=", string("true")) if field.holds == "boolean" else found)
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        items = "|".join(escaped(json.dumps(tag, ensure_ascii=False)) for tag in tags)
-        return self.matches(stored, self.text(f"[[,] *({items}) *[],]"))
+        items = "|".join(escaped(spelling) for tag in tags for spelling in dict.fromkeys(json_spellings(tag)))
+        has_item = self.matches(stored, self.text(f'[[,][[:space:]]*"({items})"[[:space:]]*[],]'))
+        return all_of([call("IS_VALID_JSON_ARRAY", stored), has_item])

@@ -22,6 +22,8 @@ class SnowflakeDialect(Dialect):
     nan_function = None
     unsupported_types = ("duration",)
     has_structs = False
+    joins_subqueries = True
+    parses_nan = True
 
     def identifier(self, name: str) -> Node:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -39,6 +41,10 @@ class SnowflakeDialect(Dialect):
 
     def infinity(self, sign: str) -> Node:
         return cast(string(f"{sign}inf"), self.double_type)
+
+    def equatable(self, column: Column, stored: Node) -> Node:
+        """Drop any collation, under which a key could be equal to two others."""
+        return call("COLLATE", super().equatable(column, stored), string(""))
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("AS_ARRAY", call("TRY_PARSE_JSON", stored)), tags)

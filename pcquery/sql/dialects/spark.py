@@ -7,7 +7,7 @@ from datetime import datetime
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import ParsedDate
 from pcquery.sql.dialects.base import JAVA_END, Dialect, extract
-from pcquery.sql.nodes import Node, call, cast, grouped, number, spaced, string, word
+from pcquery.sql.nodes import Node, call, cast, compare, grouped, number, spaced, string, when, word
 
 
 class SparkDialect(Dialect):
@@ -17,6 +17,7 @@ class SparkDialect(Dialect):
     columns_hide_tables = True
     text_type = "STRING"
     single_type = "FLOAT"
+    sum_type = "DECIMAL(38, 0)"
     datetime_type = "TIMESTAMP_NTZ"
     subscripts_fields = True
     split_function = "SPLIT"
@@ -47,7 +48,10 @@ class SparkDialect(Dialect):
         return cast(call("TRY_TO_TIMESTAMP", self.trim(stored), string(pattern)), "DATE")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        return self.overlap(call("FROM_JSON", stored, string("ARRAY<STRING>")), tags)
+        """Test each item's type, because a cast to text would take the number 1 for the tag "1"."""
+        item, items = word("pcquery_item"), cast(call("TRY_PARSE_JSON", stored), "ARRAY<VARIANT>", "TRY_CAST")
+        text = when(compare(call("SCHEMA_OF_VARIANT", item), "=", string("STRING")), cast(item, "STRING"))
+        return self.overlap(call("TRANSFORM", items, spaced(item, "->", text)), tags)
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Convert by way of a count of microseconds, as any cast would go through the session's zone."""
@@ -61,6 +65,13 @@ class SparkDialect(Dialect):
 
     def days_between(self, first: Node, last: Node) -> Node:
         return call("DATEDIFF", last, first)
+
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Check that a mark can follow the value, because Spark's parser ignores whatever does."""
+        marked, end = super().json_document(column, stored), "pcquery_end"
+        pair = call("TRY_PARSE_JSON", self.concatenate([string("["), marked, string(f', "{end}"]')]))
+        second = call("TRY_VARIANT_GET", pair, string("$[1]"), string("STRING"))
+        return when(compare(second, "=", string(end)), marked)
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
         return call("TO_JSON", self._json_at(text, keys, "VARIANT"))

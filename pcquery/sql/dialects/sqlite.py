@@ -11,7 +11,7 @@ from pcquery.rules.columns import Column, Value, ValueType, as_datetime
 from pcquery.rules.expressions import ParsedDate
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, from_monday, zone_offset
+from pcquery.sql.dialects.base import Dialect, from_monday, like_year, without_nul, zone_offset
 from pcquery.sql.nodes import (
     Node,
     all_of,
@@ -55,6 +55,7 @@ class SQLiteDialect(Dialect):
     substring_function = "substr"
     has_structs = False
     joins_not_exists = False
+    indexes_groups = True
 
     def reference(self, name: str, owner: str | None = None) -> Node:
         """Name the table of a quoted column, or SQLite would take a missing column for a string."""
@@ -143,7 +144,8 @@ class SQLiteDialect(Dialect):
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         is_item = compare(call("typeof", word("key")), "=", string("integer"))
-        test = all_of([is_item, member(word("value"), self.texts(tags))])
+        is_text = compare(word("type"), "=", string("text"))
+        test = all_of([is_item, is_text, member(word("value"), self.texts(tags))])
         return _any_item(when(call("json_valid", stored), stored), test)
 
     def like(self, text: Node, pattern: str) -> Node:
@@ -153,11 +155,14 @@ class SQLiteDialect(Dialect):
         utc = self.cell(column, instant)
         if zone == "UTC":
             return utc
-        own = word("pcquery_utc")
-        ahead = zone_offset(zone, lambda end: compare(own, "<", self.instant(end)))
+        own, alike = word("pcquery_utc"), word("pcquery_alike")
+        year = like_year(zone, cast(self.substring(own, 1, 4), "INTEGER"))
+        moved = call("printf", string("%04d%s"), year, call("substr", own, word("5")))
+        both = select([own, spaced(moved, "AS", alike)], exp.Paren(this=select([spaced(utc, "AS", own)])))
+        ahead = zone_offset(zone, lambda end: compare(alike, "<", self.instant(end)))
         whole = call("datetime", self.substring(own, 1, 19), self.concatenate([ahead, string(" seconds")]))
         local = self.concatenate([whole, call("substr", own, word("20"))])
-        return exp.Paren(this=select([local], exp.Paren(this=select([spaced(utc, "AS", own)]))))
+        return exp.Paren(this=select([local], exp.Paren(this=both)))
 
     def day(self, moment: Node) -> Node:
         return self.substring(moment, 1, 10)
@@ -175,6 +180,13 @@ class SQLiteDialect(Dialect):
 
     def real_day(self, digits: Node) -> Node:
         return when(compare(call("date", digits, string("+0 days")), "=", digits), digits)
+
+    def json_document(self, column: Column, stored: Node) -> Node:
+        return without_nul(super().json_document(column, stored))
+
+    def whole_sum(self, value: Node) -> Node:
+        """Add in doubles, because SUM fails past 64 bits."""
+        return call("TOTAL", value)
 
     def json_field(self, field: Field, text: Node) -> Node:
         document = when(call("json_valid", text), text)

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from pcquery.rules.columns import Column
+from pcquery.rules.expressions.cells import MAX_JSON_DEPTH
 from pcquery.sql.dialects.base import Dialect, seconds
-from pcquery.sql.nodes import Node, call, cast, spaced, string
+from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when, word
 
 
 class TrinoDialect(Dialect):
     name = "trino"
     columns_hide_tables = True
+    sum_type = "DECIMAL(38, 0)"
     always_quotes = True
     nan = "unordered"
     nan_function = "is_nan"
@@ -23,13 +25,24 @@ class TrinoDialect(Dialect):
         return spaced("INTERVAL", "-" if value < timedelta() else "+", string(seconds(abs(value))), "SECOND")
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        return self.overlap(call("TRY", cast(call("json_parse", stored), "ARRAY(VARCHAR)")), tags)
+        """Compare the items as JSON, because a cast to text would take the number 1 for the tag "1"."""
+        items = call("TRY", cast(call("json_parse", stored), "ARRAY(JSON)"))
+        item = word("pcquery_item")
+        is_wanted = member(item, [cast(tag, "JSON") for tag in self.texts(tags)])
+        return call("any_match", items, spaced(item, "->", is_wanted))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         return cast(call("at_timezone", instant, string(zone)), "TIMESTAMP(6)")
 
     def weekday(self, moment: Node) -> Node:
         return call("day_of_week", moment)
+
+    def repeated(self, text: Node, times: int) -> Node:
+        return call("array_join", super().repeated(text, times), string(""))
+
+    def json_document(self, column: Column, stored: Node) -> Node:
+        """Keep out deep nesting, which overflows the parser's stack even inside TRY."""
+        return when(self.nests_at_most(stored, MAX_JSON_DEPTH), super().json_document(column, stored))
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
         return call("json_format", self._json_at("json_extract", text, keys))

@@ -9,7 +9,7 @@ from pcquery.notices import warn
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, from_monday, json_path, zone_offset
+from pcquery.sql.dialects.base import Dialect, from_monday, json_path, like_year, zone_offset
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -45,7 +45,9 @@ class TSQLDialect(Dialect):
     concat_operator = "+"
     split_keeps_null = False
     double_type = "FLOAT"
+    sum_type = "DECIMAL(38, 0)"
     datetime_type = "DATETIME2"
+    aggregates_subqueries = False
     wildcard = "%"
     has_structs = False
 
@@ -94,13 +96,12 @@ class TSQLDialect(Dialect):
         return exists(pieces, member(self.trim(word("value")), self.texts(tags)))
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
-        return self.list_has_any(when(compare(call("ISJSON", stored), "=", word("1")), stored), tags)
+        starts_right = self.starts_like(call("JSON_QUERY", _valid(stored)), "[[]")
+        return self.list_has_any(when(starts_right, stored), tags)
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
-        return exists(call("OPENJSON", stored), self.among(spaced("value", _BINARY), tags))
-
-    def whole_sum(self, value: Node) -> Node:
-        return call("SUM", cast(value, "BIGINT"))
+        is_text = compare(word("type"), "=", number(_JSON_TYPES["text"]))
+        return exists(call("OPENJSON", stored), all_of([is_text, self.among(spaced("value", _BINARY), tags)]))
 
     def length(self, text: Node) -> Node:
         """Add a mark and a collation: LEN skips trailing spaces, and usually counts an emoji twice."""
@@ -113,8 +114,13 @@ class TSQLDialect(Dialect):
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets, because SQL Server knows zones only by their Windows names."""
         utc = cast(call("SWITCHOFFSET", instant, string("+00:00")), "DATETIME2")
-        ahead = zone_offset(zone, lambda end: compare(instant, "<", self.instant(end)))
-        return utc if zone == "UTC" else call("DATEADD", word("SECOND"), ahead, utc)
+        if zone == "UTC":
+            return utc
+        year, alike = call("YEAR", utc), word("pcquery_alike")
+        moved = call("DATEADD", word("YEAR"), spaced(like_year(zone, year), "-", year), utc)
+        ahead = zone_offset(zone, lambda end: compare(alike, "<", self.moment(end.replace(tzinfo=None))))
+        found = select([ahead], spaced(grouped(select([spaced(moved, "AS", alike)])), "AS pcquery_moved"))
+        return call("DATEADD", word("SECOND"), exp.Paren(this=found), utc)
 
     def part(self, part: DateUnit, moment: Node) -> Node:
         found = call("DATEPART", word(part.upper()), moment)
@@ -128,8 +134,7 @@ class TSQLDialect(Dialect):
 
     def json_field(self, field: Field, text: Node) -> Node:
         """Read the field with OPENJSON, the only function that tells a value's type."""
-        document = when(compare(call("ISJSON", text), "=", word("1")), text)
-        entries = call("OPENJSON", document, self.text(json_path(field.keys[:-1])))
+        entries = call("OPENJSON", _valid(text), self.text(json_path(field.keys[:-1])))
         is_wanted = all_of([
             compare(spaced("[key]", _BINARY), "=", self.text(field.keys[-1])),
             compare(word("type"), "=", number(_JSON_TYPES[field.holds])),
@@ -137,3 +142,7 @@ class TSQLDialect(Dialect):
         found = exp.Paren(this=select([call("MAX", word("value"))], entries, is_wanted))
         kind = {"float64": "FLOAT", "boolean": "BIT"}.get(field.holds)
         return cast(found, kind, "TRY_CAST") if kind else found
+
+
+def _valid(text: Node) -> Node:
+    return when(compare(call("ISJSON", text), "=", word("1")), text)

@@ -21,6 +21,7 @@ from pcquery.rules.columns import Value
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
 from pcquery.rules.expressions import Age, Formula, TextPieces
 from pcquery.rules.expressions.linked import Linked
+from pcquery.rules.expressions.texts import OTHER_CASES
 from pcquery.rules.patterns import TextPattern
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
@@ -215,7 +216,8 @@ def _pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
         if isinstance(node, exp.StartsWith):
             return (text,)
         return (text[:-1],) if re.fullmatch("[^%_]+%", text) else ()
-    pattern = str(_read_constant(node.expression))
+    # A class of letters may leave their other cases unsaid.
+    pattern = str(_read_constant(node.expression)).replace("\u212c]", f"\u212c{OTHER_CASES}]")
     for probe in _PROBES:
         head, between, tail = expression.patterns([probe, probe])[0].regex(lowers_all=True).split(probe)
         if pattern.startswith(head) and pattern.endswith(tail):

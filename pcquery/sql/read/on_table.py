@@ -285,7 +285,8 @@ def _accepts_zero(rule: Rule) -> bool:
 
 
 def _same(typed: Node, ours: Node) -> bool:
-    return CellNames([]).same(typed, ours, by_name=True)
+    names = CellNames([])
+    return names.same(names.plain(typed.copy()), ours, by_name=True)
 
 
 def _unqualified(test: Node) -> Node:

@@ -237,11 +237,8 @@ class _FormulaReader:
         raise InputError(f"A formula cannot hold {excerpt(node)}; {_FORMULA_ADVICE}.")
 
     def _case(self, branches: Sequence[Node], default: Node | None) -> _Steps:
-        """Read a CASE. Our own SQL uses one to guard against infinity, and to make a truth a value."""
+        """Read a CASE. Our own SQL uses one to make a truth a value."""
         test, then = branches[0].this, branches[0].args["true"]
-        is_guard = test.sql("duckdb").lower() == f"isfinite({then.sql('duckdb').lower()})"
-        if is_guard and len(branches) == 1 and not default:
-            return self.steps(then)
         if [branch.args["true"] for branch in branches] == [exp.true(), exp.false()] and not default:
             second = branches[1].this
             if isinstance(second, exp.Not) and second.this.unnest() == test.unnest():

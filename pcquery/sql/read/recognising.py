@@ -5,6 +5,7 @@ writes each one as pcquery would, and compares the trees. So whatever pcquery pr
 back.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -14,6 +15,7 @@ from typing import get_args
 import sqlglot
 from sqlglot import exp
 
+from pcquery.rules.columns import Column
 from pcquery.rules.expressions import (
     Age,
     DatePart,
@@ -28,14 +30,16 @@ from pcquery.rules.expressions import (
 )
 from pcquery.rules.expressions.base import Derived
 from pcquery.rules.expressions.dates import CYCLES, is_dated
-from pcquery.rules.expressions.formulas import Operand
+from pcquery.rules.expressions.formulas import MIN_SIZE_EXPONENT, Operand, Sizes
 from pcquery.rules.expressions.texts import Piece
 from pcquery.rules.rule import Feature, Role
 from pcquery.rules.zones import is_zone
 from pcquery.sql.dialects import dialect_named
-from pcquery.sql.nodes import Node
+from pcquery.sql.dialects.base import within_sizes
+from pcquery.sql.nodes import Node, word
 from pcquery.sql.write.operands import SqlRow
 
+_ITEMS_AS_JSON = exp.Literal.string('["JSON"]')
 _PART_FUNCTIONS = {
     "weekday": ("isodow", "dayname"),
     "hour": ("hour",),
@@ -57,6 +61,8 @@ class CellNames:
                 self._ours[_canonical(self.plain(_reparsed(row.moment(row.operand(cell)))))] = cell.label
 
     def plain(self, node: Node) -> Node:
+        if (guarded := _without_guard(node)) is not None:
+            return self.plain(guarded)
         if (keys := _field_path(node)) and (label := self._labels.get(".".join(keys).casefold())):
             return exp.column(label, quoted=True)
         for child in list(node.iter_expressions()):
@@ -122,6 +128,27 @@ def other_spellings(expression: Expression) -> Iterator[str]:
         for moment in moments:
             yield from (f"{function}({moment})" for function in functions)
             yield from (f"extract({functions[0]} FROM {moment})", f"date_part('{functions[0]}', {moment})")
+
+
+def _without_guard(node: Node) -> Node | None:
+    """Return what a guard of ours stands around, or None if the node is no such guard.
+
+    A rule always has these guards, so SQL means the same with them and without.
+    """
+    if isinstance(node, exp.Anonymous) and node.name.lower() == "to_json" and not node.find(exp.Column):
+        return next(iter(node.expressions), None)
+    if node == _ITEMS_AS_JSON and isinstance(node.parent, exp.Func):
+        return exp.Literal.string('["VARCHAR"]')
+    if not isinstance(node, exp.Case) or node.this or node.args.get("default"):
+        return None
+    test, value = node.args["ifs"][-1].this, node.args["ifs"][-1].args["true"]
+    dialect, cell = dialect_named("duckdb"), word(value.sql("duckdb"))
+    guards = [dialect.finite(cell), dialect.json_document(Column("", "text"), cell)]
+    power = re.fullmatch(r"1e\+(\d+)", test.expression.name) if isinstance(test, exp.LT) else None
+    if power and int(power[1]) >= MIN_SIZE_EXPONENT:
+        smallest = (0.0, float(f"1e-{power[1]}"))
+        guards += [within_sizes(cell, cell, Sizes(float(power[0]), small)) for small in smallest]
+    return value if any(_canonical(node) == _canonical(_reparsed(guard)) for guard in guards) else None
 
 
 def _field_path(node: Node) -> list[str]:

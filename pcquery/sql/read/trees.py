@@ -17,7 +17,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from pcquery.errors import InputError
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.names import join_name
-from pcquery.sql.nodes import Node, string
+from pcquery.sql.nodes import Node, all_of, conjuncts, no, select, string
 
 _MAX_CHARACTERS = 2_000_000
 _UNNAMED = "pcquery_rows"
@@ -32,6 +32,7 @@ _BARE_CLOCKS = {"mysql": ("utcdate", "utctimestamp")}
 _SQLITE_DATE_CALL = re.compile(r"(date|datetime|julianday|strftime|unixepoch)\(", re.IGNORECASE)
 
 _SUBQUERY_PARTS = {"expressions", "from_", "joins", "where", "group", "having"}
+_NARROWING_PARTS = {"expressions", "from_", "where"}
 
 
 def read_predicate(text: str, dialect: str) -> Node:
@@ -43,6 +44,8 @@ def read_predicate(text: str, dialect: str) -> Node:
     tree = _statement(text, dialect)
     if isinstance(tree, exp.Create):
         tree = tree.expression
+    if isinstance(tree, exp.Select) and tree.args.get("joins"):
+        tree = _with_subqueries(tree) or tree
     parts = {name for name, part in tree.args.items() if part} if isinstance(tree, exp.Select) else {"other"}
     reads_a_query = "from_" in parts and not isinstance(tree.args["from_"].this, exp.Table)
     if not parts <= {"expressions", "from_", "where"} or not tree.is_star or reads_a_query:
@@ -50,6 +53,53 @@ def read_predicate(text: str, dialect: str) -> Node:
             "Only a WHERE clause can be used here; leave out joins, ORDER BY, LIMIT and the like."
         )
     return tree.args["where"].this if "where" in parts else exp.true()
+
+
+def _with_subqueries(query: exp.Select) -> Node | None:
+    """Undo `write/joins.py`: put an EXISTS wherever a LEFT JOIN's key is tested for NULL.
+
+    Return None if the joins serve for anything else.
+    """
+    query = query.copy()
+    table, clauses = query.args["from_"].this, [test.copy() for test in conjuncts(query.args.get("where"))]
+    if [(node.is_star, node.text("table")) for node in query.expressions] != [(True, table.alias_or_name)]:
+        return None
+    for join in query.args.pop("joins"):
+        groups, on = join.this.unnest(), conjuncts(join.args.get("on"))
+        if join.side != "LEFT" or not isinstance(groups, exp.Select) or not on:
+            return None
+        keys = [side for test in on if isinstance(test, exp.EQ) for side in (test.this, test.expression)]
+        sought = [
+            test for test in conjuncts(groups.args.get("where")) if not _narrows(test, on, table, clauses)
+        ]
+        groups.set("where", exp.Where(this=all_of(sought)) if sought else None)
+        groups.set("order", None)
+        for column in [node for node in query.find_all(exp.Column) if node.table == join.this.alias]:
+            test = column.parent
+            if not (isinstance(test, exp.Is) and test.expression == exp.Null() and column in keys):
+                return None
+            found = exp.Exists(this=select([exp.Literal.number(1)], join.this, all_of(on))).copy()
+            test.replace(found if test.args.get("negate") else no(found))
+    return query
+
+
+def _narrows(test: Node, on: Sequence[Node], table: Node, clauses: Sequence[Node]) -> bool:
+    """Tell whether a test in a join only keeps it to the keys of rows that pass some of the outer clauses."""
+    keys = test.args["query"].unnest() if isinstance(test, exp.In) and test.args.get("query") else None
+    groups = test.find_ancestor(exp.Select)
+    if (
+        keys is None
+        or groups is None
+        or {name for name, part in keys.args.items() if part} != _NARROWING_PARTS
+    ):
+        return False
+    inner = test.this.expressions if isinstance(test.this, exp.Tuple) else [test.this]
+    outer = {column.alias: column.unalias() for column in groups.expressions}
+    joined = [(outer.get(pair.this.name), pair.expression) for pair in on if isinstance(pair, exp.EQ)]
+    is_by_key = (
+        list(zip(inner, keys.expressions, strict=False)) == joined and keys.args["from_"].this == table
+    )
+    return is_by_key and all(part in clauses for part in conjuncts(keys.args["where"]))
 
 
 def read_expression(text: str) -> Node:
@@ -67,6 +117,8 @@ def selected_table(text: str) -> str | None:
     read_predicate(text, "duckdb")
     query = _statement(text, "duckdb").find(exp.Select)
     table = query.find(exp.Table) if query else None
+    if table and isinstance(table.this, exp.ReadParquet) and table.this.expressions[0].is_string:
+        return table.this.expressions[0].name
     parts = tuple(part.name for part in table.parts) if table and table.name else ()
     return join_name(parts) if parts and parts != (_UNNAMED,) else None
 
@@ -190,7 +242,7 @@ def split_subquery(test: Node) -> WrittenSubquery:
     """Take an IN or EXISTS apart into its tables, the keys that join them, and its tests."""
     query = (test.this if isinstance(test, exp.Exists) else test.args["query"]).unnest()
     start, alias = _first_table(query)
-    tests = _conjuncts(query.args.get("where"))
+    tests = conjuncts(query.args.get("where"))
     if isinstance(test, exp.In):
         own = test.this.expressions if isinstance(test.this, exp.Tuple) else [test.this]
         if len(own) != len(query.expressions):
@@ -205,7 +257,7 @@ def split_subquery(test: Node) -> WrittenSubquery:
             query = start.unnest()
             keys = {column.alias_or_name: column.unalias() for column in query.expressions}
             pairs = [(own, keys.get(other.name, exp.null())) for own, other in pairs]
-            (start, alias), tests = _first_table(query), _conjuncts(query.args.get("where"))
+            (start, alias), tests = _first_table(query), conjuncts(query.args.get("where"))
         elif query.args.get("having") or any(column.find(exp.AggFunc) for column in query.expressions):
             raise unreadable(test)
     group, having = query.args.get("group"), query.args.get("having")
@@ -223,7 +275,7 @@ def split_subquery(test: Node) -> WrittenSubquery:
 def _inner_join(join: Node, previous: str) -> WrittenJoin:
     """Read a JOIN. It must be an inner one, on equal keys with the table that is called `previous`."""
     alias = join.this.alias_or_name
-    on = [_key_pair(part, alias, {alias}) for part in _conjuncts(join.args.get("on"))]
+    on = [_key_pair(part, alias, {alias}) for part in conjuncts(join.args.get("on"))]
     if join.text("side") or join.text("kind").upper() not in ("", "INNER") or not on or None in on:
         raise unreadable(join)
     written = _written_join(join.this, list(filter(None, on)))
@@ -249,13 +301,6 @@ def _first_table(query: Node) -> tuple[Node, str]:
     if not isinstance(query, exp.Select) or "from_" not in parts or not parts <= _SUBQUERY_PARTS:
         raise unreadable(query)
     return query.args["from_"].this, query.args["from_"].this.alias_or_name
-
-
-def _conjuncts(test: Node | None) -> list[Node]:
-    test = test and (test.this if isinstance(test, exp.Where) else test).unnest()
-    if isinstance(test, exp.And):
-        return [*_conjuncts(test.this), *_conjuncts(test.expression)]
-    return [test] if test else []
 
 
 def _key_pair(test: Node, alias: str, inside: set[str]) -> tuple[Node, Node] | None:

@@ -16,7 +16,7 @@ from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.expressions import ISO, Cell, Field, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.cells import JSON_KEY, JSON_TYPES
 from pcquery.rules.expressions.dates import Age, Dated, DatePart
-from pcquery.rules.expressions.formulas import Operand, Operation, evaluated
+from pcquery.rules.expressions.formulas import Operand, Operation, Sizes, evaluated
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.rules.links import Join
@@ -49,6 +49,7 @@ class SqlCell:
     column: Column  # its type and storage, under the name of the column that it comes from
     node: Node
     is_iso_date: bool = False
+    is_checked_json: bool = False  # whether it comes from JSON that was checked as a whole
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class SqlRow:
         if read.holds not in JSON_TYPES or not all(map(JSON_KEY.fullmatch, field.keys)):
             raise self._field_refusal(f"the field {field.wording} as JSON", field)
         column = Column(field.column.name, read.holds, "json" if read.holds == "list" else "native")
-        return SqlCell(column, self.dialect.json_field(read, stored))
+        return SqlCell(column, self.dialect.in_json(read, stored), is_checked_json=True)
 
     def _field_refusal(self, what: str, field: Field) -> InputError:
         return self.dialect.refusal(what, field.column, f"learn again with {option('plain', True)}")
@@ -127,7 +128,7 @@ class SqlRow:
             return self.dialect.iso_day(dated.node)
         if dated.column.type == "timestamptz":
             return self.dialect.local_time(dated.column, dated.node, zone)
-        return self.dialect.cell(dated.column, dated.node)
+        return self.dialect.calendar(dated.column, dated.node)
 
     def day(self, dated: SqlCell) -> Node:
         """Cut a cell to its day. Even a column that was learned as dates may hold times by now."""
@@ -209,6 +210,8 @@ def _tags_in_text(expression: SplitText | TextPieces, row: SqlRow) -> SqlOperand
 def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
     column, stored = cell.column, cell.node
     value = dialect.cell(column, stored)
+    is_unchecked = column.storage == "json" and not cell.is_checked_json
+    items = dialect.json_document(column, stored) if is_unchecked else stored
     can_be_nan = column.type in dialect.nan_types and dialect.nan != "never" and column.storage != "money"
     return SqlOperand(
         column.type,
@@ -217,7 +220,7 @@ def _stored(cell: SqlCell, dialect: Dialect) -> SqlOperand:
         invalid=dialect.is_nan(stored) if can_be_nan else None,
         invalid_sorts_high=dialect.nan == "greatest",
         indexed=lambda values: dialect.indexed_test(column, stored, values),
-        has_any=lambda tags: dialect.has_any(column, stored, tags),
+        has_any=lambda tags: dialect.has_any(column, items, tags),
         has_any_keeps_null=dialect.list_keeps_null and column.storage != "json",
     )
 
@@ -236,7 +239,7 @@ def _parsed_date(expression: ParsedDate, stored: Node, dialect: Dialect) -> SqlO
 
 
 def _formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
-    found = evaluated(formula.steps, lambda step, given: _formula_step(step, given, row))
+    found = evaluated(formula.steps, lambda step, given: _formula_step(step, given, row, formula.sizes))
     if found.column.type != "boolean":
         return found
     test, truth = found.node, row.dialect.boolean  # SQL Server has tests, but takes none for a value
@@ -244,12 +247,12 @@ def _formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
     return SqlCell(_TRUTH, exp.Case(ifs=ifs))
 
 
-def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell:
+def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow, sizes: Sizes) -> SqlCell:
     dialect, nodes = row.dialect, [cell.node for cell in given]
     match operator := step.operator:
         case "read":
             assert step.operand is not None
-            return _formula_input(row.operand(step.operand), dialect)
+            return _formula_input(row.operand(step.operand), dialect, sizes)
         case "constant" if isinstance(step.constant, str):
             return SqlCell(Column("", "text"), dialect.text(step.constant))
         case "constant":
@@ -289,15 +292,14 @@ def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow) -> SqlCell
             assert_never(operator)
 
 
-def _formula_input(cell: SqlCell, dialect: Dialect) -> SqlCell:
+def _formula_input(cell: SqlCell, dialect: Dialect, sizes: Sizes) -> SqlCell:
     kind = cell.column.type
     if kind == "boolean":
         return SqlCell(_TRUTH, compare(cell.node, "=", dialect.boolean(True)))
     if kind not in NUMBER_TYPES:
         return cell
     value = dialect.cell(cell.column, cell.node)
-    double = cast(value, dialect.double_type)
-    return SqlCell(_NUMBER, dialect.finite(double) if kind in dialect.nan_types else double)
+    return SqlCell(_NUMBER, dialect.bounded(kind, value, cast(value, dialect.double_type), sizes))
 
 
 def _negation(test: Node) -> Node:

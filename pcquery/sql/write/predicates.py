@@ -1,11 +1,12 @@
 """Write a rule as a sqlglot tree that is true for exactly the rows that `mask` accepts.
 
-A condition on a lookup or a summary becomes a subquery, and never a join, so that no row is repeated. A row
-passes either by being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs guards
-against NULL keys, and PostgreSQL cannot make a join of it, so only some dialects use it.
+A condition on a lookup or a summary becomes a subquery, so that no row is repeated. A row passes either by
+being found, with IN or EXISTS, or by not being found, with NOT EXISTS. NOT IN needs guards against NULL keys,
+and PostgreSQL cannot make a join of it, so only some dialects use it. Each such test remembers its parts,
+from which `joins.py` can write it in another way.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
@@ -13,7 +14,7 @@ from sqlglot import exp
 
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.expressions import Expression, Linked, Lookup, RowExpression, Summary
-from pcquery.rules.expressions.linked import SUM_DECIMALS, RowTest
+from pcquery.rules.expressions.linked import SUM_DECIMALS, SUMMED_SIZES, RowTest
 from pcquery.rules.links import Join, JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.sql.dialects.base import Dialect
@@ -27,6 +28,7 @@ from pcquery.sql.nodes import (
     exists,
     is_null,
     no,
+    number,
     select,
     spaced,
     when,
@@ -34,6 +36,7 @@ from pcquery.sql.nodes import (
 from pcquery.sql.write.operands import SqlOperand, SqlRow, sql_operand
 
 _GROUPS_ALIAS = "matched"
+_LINKED = "pcquery_linked"  # the key of a node's `LinkedTest` in its `meta`
 
 
 def predicate(rule: Rule, row: SqlRow) -> Node:
@@ -57,7 +60,14 @@ def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
     query = _subquery_for(expression, sought, row)
     if query is None:
         return any_of([]) if if_found else all_of([])
-    return query.finds(row, if_found)
+    test = query.finds(row, if_found)
+    test.meta[_LINKED] = LinkedTest(query, row, if_found)
+    return test
+
+
+def linked_test(node: Node) -> "LinkedTest | None":
+    """Return the parts of a test that `row_sql` wrote for a lookup or a summary, or None for any other."""
+    return node.meta.get(_LINKED) if isinstance(node, exp.Predicate | exp.Not | exp.Or) else None
 
 
 def _condition_sql(condition: Condition, operand: SqlOperand, dialect: Dialect) -> Node:
@@ -119,36 +129,40 @@ def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
 
 
 @dataclass(frozen=True)
-class _Subquery:
+class Subquery:
     """This subquery selects the keys of the linked rows that pass some tests."""
 
     first: Join
     rows: tuple[SqlRow, ...]  # of each table in its FROM clause
     relation: Node
     where: tuple[Node, ...] = ()
-    having: Node | None = None
+    # This writes the test of each key's rows. Given a test for one row, it counts only the rows that pass.
+    having: Callable[[Node | None], Node] | None = None
 
     @classmethod
-    def over(cls, join: Join, outer: SqlRow) -> "_Subquery":
+    def over(cls, join: Join, outer: SqlRow) -> "Subquery":
         row, relation = outer.entering(join)
         return cls(join, (row,), relation)
 
-    def joined(self, path: JoinPath) -> "_Subquery":
+    def joined(self, path: JoinPath) -> "Subquery":
         """Join further tables, starting from the last one."""
         rows, relation = self.rows, self.relation
         for join in path:
             row, table = rows[-1].entering(join)
-            own, other = _keys(join, rows[-1], row)
-            rows, relation = (*rows, row), spaced(relation, "JOIN", table, "ON", all_of(_equal(other, own)))
+            own, other = join_keys(join, rows[-1], row)
+            rows, relation = (
+                (*rows, row),
+                spaced(relation, "JOIN", table, "ON", all_of(equal_keys(other, own))),
+            )
         return replace(self, rows=rows, relation=relation)
 
-    def passing(self, tests: Iterable[RowTest]) -> "_Subquery":
+    def passing(self, tests: Iterable[RowTest]) -> "Subquery":
         found = (row_sql(test.expression, test.condition, self.rows[-1]) for test in tests)
         return replace(self, where=(*self.where, *found))
 
     def finds(self, outer: SqlRow, if_found: bool) -> Node:
         """Test that the outer row's key is among these keys or, if `if_found` is false, that it is not."""
-        own, other = _keys(self.first, outer, self.rows[0])
+        own, other = join_keys(self.first, outer, self.rows[0])
         dialect = outer.dialect
         names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
         named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
@@ -160,29 +174,44 @@ class _Subquery:
             may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
             linked_keys = guarded.selecting(named if may_clash else other, other)
             found: Node = exp.In(this=key, query=exp.Subquery(this=linked_keys))
-            return found if if_found else any_of([*map(is_null, own), no(found)])
-        own, _ = _keys(self.first, replace(outer, qualifies=True), self.rows[0])
-        if self.having is None and not dialect.columns_hide_tables:
-            found = exists(self.relation, all_of([*_equal(other, own), *self.where]))
+            return found if if_found else dialect.not_found(own, found)
+        own, _ = join_keys(self.first, replace(outer, qualifies=True), self.rows[0])
+        if self.having is None and not (dialect.columns_hide_tables or dialect.indexes_groups):
+            found = exists(self.relation, all_of([*equal_keys(other, own), *self.where]))
         else:
             alias = dialect.identifier(outer.unused(_GROUPS_ALIAS))
-            groups = spaced(exp.Paren(this=self.selecting(named, other)), "AS", alias)
+            groups = spaced(exp.Paren(this=self.selecting(named, other, dialect.indexes_groups)), "AS", alias)
             keys = [exp.Column(this=name, table=alias) for name in names]
-            found = exists(groups, all_of(_equal(keys, own)))
+            found = exists(groups, all_of(equal_keys(keys, own)))
         return found if if_found else no(found)
 
-    def selecting(self, columns: Sequence[Node], keys: Sequence[Node]) -> Node:
+    def selecting(self, columns: Sequence[Node], keys: Sequence[Node], groups: bool = False) -> Node:
+        """Select from the linked rows. They are grouped by `keys` for a summary, or if `groups` asks it."""
         query = select(columns, self.relation, all_of(self.where) if self.where else None)
-        if self.having is not None:
+        if groups or self.having is not None:
             query.set("group", exp.Group(expressions=list(keys)))
-            query.set("having", exp.Having(this=self.having))
+        if self.having is not None:
+            query.set("having", exp.Having(this=self.having(None)))
         return query
 
 
-def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> _Subquery | None:
+@dataclass(frozen=True)
+class LinkedTest:
+    """A row passes if the subquery has its key or, where `if_found` is false, if it has not."""
+
+    query: Subquery
+    row: SqlRow
+    if_found: bool
+
+    def __deepcopy__(self, memo: object) -> "LinkedTest":
+        """Share it among the copies of a tree, since it never changes."""
+        return self
+
+
+def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> Subquery | None:
     """Build the subquery for the keys whose linked rows meet `sought`. Return None if no key can."""
     first, *rest = expression.path
-    query = _Subquery.over(first, outer)
+    query = Subquery.over(first, outer)
     if isinstance(expression, Lookup):
         return query.passing([RowTest(Lookup(tuple(rest), expression.of) if rest else expression.of, sought)])
     query = query.joined(tuple(rest))
@@ -192,29 +221,48 @@ def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> _Subq
     query, of = query.passing(expression.where), expression.of
     if isinstance(of, Lookup):
         query, of = query.joined(of.path), of.of
-    value = aggregate_sql(expression, of, query.rows[-1])
-    return replace(
-        query, having=_condition_sql(sought, SqlOperand(expression.type, value, value), outer.dialect)
-    )
+    dialect, value = outer.dialect, _summed_value(expression, of, query.rows[-1])
+    if not dialect.aggregates_subqueries and value.find(exp.Select):
+        alias, name = dialect.identifier("pcquery_each"), dialect.identifier("pcquery_value")
+        worked_out = exp.Paren(this=select([exp.Alias(this=value, alias=name)]))
+        query = replace(query, relation=spaced(query.relation, "CROSS APPLY", worked_out, "AS", alias))
+        value = exp.Column(this=name, table=alias)
+
+    def having(counts: Node | None) -> Node:
+        each = value if counts is None else when(counts, value if of else number(1))
+        total = _aggregate(expression, each, dialect)
+        return _condition_sql(sought, SqlOperand(expression.type, total, total), dialect)
+
+    return replace(query, having=having)
 
 
 def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
     """Write a summary's aggregate function, for its HAVING clause."""
-    dialect = row.dialect
+    return _aggregate(summary, _summed_value(summary, of, row), row.dialect)
+
+
+def _summed_value(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:
+    """Write what each linked row gives to a summary."""
     if of is None:
-        return call("COUNT", exp.Star())
+        return exp.Star()
     operand = sql_operand(of, row)
     if summary.function in ("min", "max"):
-        value = operand.value if operand.invalid is None else when(no(operand.invalid), operand.value)
+        return operand.value if operand.invalid is None else when(no(operand.invalid), operand.value)
+    if summary.type == "integer":
+        return operand.value
+    double = operand.value if operand.type == "float64" else cast(operand.value, row.dialect.double_type)
+    return row.dialect.bounded(operand.type, operand.value, double, SUMMED_SIZES)
+
+
+def _aggregate(summary: Summary, value: Node, dialect: Dialect) -> Node:
+    if summary.function in ("count", "min", "max"):
         return call(summary.function.upper(), value)
     if summary.type == "integer":
-        return dialect.whole_sum(operand.value)
-    value = operand.value if operand.type == "float64" else cast(operand.value, dialect.double_type)
-    value = dialect.finite(value) if operand.type in dialect.nan_types else value
+        return dialect.whole_sum(value)
     return dialect.rounded(call("SUM" if summary.function == "sum" else "AVG", value), SUM_DECIMALS)
 
 
-def _keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node]]:
+def join_keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node]]:
     """Return the values on either side of a join, which are all equal where two rows are linked."""
     own, other = [], []
     for left, right in zip(join.own, join.other, strict=True):
@@ -223,5 +271,5 @@ def _keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[Node
     return own, other
 
 
-def _equal(left: Sequence[Node], right: Sequence[Node]) -> list[Node]:
+def equal_keys(left: Sequence[Node], right: Sequence[Node]) -> list[Node]:
     return [compare(one, "=", other) for one, other in zip(left, right, strict=True)]

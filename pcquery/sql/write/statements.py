@@ -5,7 +5,9 @@ SQL gives exactly the numbers that `arrow/mask.py` does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
+from textwrap import indent
 
 from sqlglot import exp
 
@@ -13,17 +15,21 @@ from pcquery.errors import InputError
 from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Scorecard
+from pcquery.rules.simplify import either
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import Name, split_name
-from pcquery.sql.nodes import Node, any_of, call, compare, number, spaced, when
+from pcquery.sql.nodes import Node, any_of, call, compare, number, spaced, when, word
+from pcquery.sql.write.joins import Joins
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 
+_PASSING = "pcquery_passing"
+
 
 def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
-    spelling, name = dialect_named(dialect), split_name(table)
-    return selection(Query.of(query), spelling.table(name), spelling)
+    spelling, query = dialect_named(dialect), Query.of(query)
+    return selection(query, spelling.source(split_name(table), query.needs), spelling)
 
 
 def view_sql(
@@ -36,11 +42,13 @@ def view_sql(
             f"A {dialect} view must name its table with the dataset; name the view as DATASET.{view}."
         )
 
-    def table_named(given: str) -> Node:
+    def in_full(given: str) -> Name:
         parts = split_name(given)
-        return spelling.table(parts if len(parts) > 1 else (*schema, *parts))
+        return parts if len(parts) > 1 else (*schema, *parts)
 
-    text = selection(Query.of(query), table_named(table), spelling, table_named)
+    query = Query.of(query)
+    source = spelling.source(in_full(table), query.needs)
+    text = selection(query, source, spelling, lambda linked: spelling.table(in_full(linked)))
     return creation(name, text, spelling, reader_rights=reader_rights)
 
 
@@ -61,19 +69,54 @@ def selection(
 
 def selection_from(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]] = ()) -> str:
     """Write the SELECT for a query, from a relation that is already SQL text."""
-    dialect = row.dialect
-    where = [f"WHERE {where_sql(query.rows, row)}"] if query.rows.clauses else []
+    if query.score and query.top and row.dialect.ranks_rule_first and query.score.needs.linked:
+        return _top_in_two_steps(query, query.score, relation, row, columns)
+    return "\n".join([*_unlimited(query, relation, row, columns), *_limit(query, row)])
+
+
+def _limit(query: Query, row: SqlRow) -> list[str]:
+    return row.dialect.limit_lines(query.top) if query.score else []
+
+
+def _unlimited(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]]) -> list[str]:
+    """Write the lines of a SELECT, up to its ORDER BY."""
+    dialect, joins = row.dialect, Joins(row)
+    if dialect.joins_subqueries and query.needs.linked:
+        scores = filter(None, (query.score, query.floor.score if query.floor else None))
+        joins = Joins(row, word(relation), row_tests(query, row), [score_sql(score, row) for score in scores])
+
+    def sql(node: Node) -> str:
+        return dialect.sql(joins.applied(node))
+
+    where = [f"WHERE {_clause_lines(clause_tests(query.rows, row), sql)}"] if query.rows.clauses else []
     if query.floor is not None:
-        lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row)
-        start, end = (f"({dialect.sql(predicate(query.added, row))} OR (", ")") if query.added else ("(", "")
+        lead, points = "  AND" if where else "WHERE", _score_lines(query.floor.score, row, sql)
+        start, end = (f"({sql(predicate(query.added, row))} OR (", ")") if query.added else ("(", "")
         where += [f"{lead} {start}", *(f"    {line}" for line in points), f"  ) >= {query.floor.least}{end}"]
-    selected = ", ".join(dialect.sql(_shown_as(row, *names)) for names in columns) or "*"
+    selected = ", ".join(map(sql, [_shown_as(row, *names) for names in columns] or [joins.star()]))
+    rows = [f"FROM {relation}", *map(dialect.sql, joins.clauses), *where]
     if query.score is None:
-        return "\n".join([f"SELECT {selected}", f"FROM {relation}", *where])
+        return [f"SELECT {selected}", *rows]
+    score = "\n".join(f"    {line}" for line in _score_lines(query.score, row, sql))
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))
-    score = "\n".join(f"    {line}" for line in _score_lines(query.score, row))
-    lines = [f"SELECT {selected},", f"{score} AS {name}", f"FROM {relation}", *where, order_line(query, row)]
-    return "\n".join([*lines, *dialect.limit_lines(query.top)])
+    return [f"SELECT {selected},", f"{score} AS {name}", *rows, order_line(query, row)]
+
+
+def _top_in_two_steps(
+    query: Query, score: Score, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]]
+) -> str:
+    """Rank only the rule's rows, which outscore all others. Rank every row only if those are too few."""
+    first = either(score.rule, query.added) if query.added else score.rule
+    rows = query.rows & first
+    passing = replace(query, rows=rows.having(tuple(dict.fromkeys(rows.clauses))))
+    [limit], count = _limit(query, row), f"(SELECT COUNT(*) FROM {_PASSING})"
+    if_too_few = f"LIMIT CASE WHEN {count} < {query.top} THEN {query.top} ELSE 0 END"
+    best, all_rows = (
+        indent("\n".join([*_unlimited(part, relation, row, columns), last]), "  ")
+        for part, last in ((passing, limit), (query, if_too_few))
+    )
+    if_enough = f"SELECT * FROM {_PASSING} WHERE {count} = {query.top}"
+    return "\n".join([f"WITH {_PASSING} AS (", best, ")", if_enough, "UNION ALL (", all_rows, ")", limit])
 
 
 def order_line(query: Query, row: SqlRow) -> str:
@@ -89,9 +132,12 @@ def _shown_as(row: SqlRow, stored: str, shown: str) -> Node:
 
 
 def where_sql(rule: Rule, row: SqlRow) -> str:
-    tests = clause_tests(rule, row)
+    return _clause_lines(clause_tests(rule, row), row.dialect.sql)
+
+
+def _clause_lines(tests: Sequence[Node], sql: Callable[[Node], str]) -> str:
     lines = [exp.Paren(this=test) if isinstance(test, exp.Or) and len(tests) > 1 else test for test in tests]
-    return "\n  AND ".join(map(row.dialect.sql, lines)) or "1 = 1"
+    return "\n  AND ".join(map(sql, lines)) or "1 = 1"
 
 
 def creation(
@@ -161,9 +207,9 @@ def _sum(terms: Sequence[Node]) -> Node:
     return reduce(lambda left, right: exp.Add(this=left, expression=right), terms)
 
 
-def _score_lines(score: Score, row: SqlRow) -> Iterator[str]:
-    def added(terms: Sequence[Node], indent: str) -> list[str]:
-        return [f"{indent}{'+' if n else ' '} {row.dialect.sql(term)}" for n, term in enumerate(terms)]
+def _score_lines(score: Score, row: SqlRow, sql: Callable[[Node], str]) -> Iterator[str]:
+    def added(terms: Sequence[Node], margin: str) -> list[str]:
+        return [f"{margin}{'+' if n else ' '} {sql(term)}" for n, term in enumerate(terms)]
 
     yield from added(_shared_terms(score, row), "")
     for place, branch in enumerate(branches := score.card.branches, 1):
