@@ -9,21 +9,21 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import is_nested
+from pcquery.arrow.arrays import TAGS, is_nested
 from pcquery.arrow.strings import split
 from pcquery.arrow.values import typed_values
 from pcquery.data.profile.variants import Variants, common_parts, spelled_cell
 from pcquery.data.source import Source
 from pcquery.rules.columns import Column
-from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, Range
+from pcquery.rules.conditions import Condition, HasAny, HasNone, Range
 from pcquery.rules.expressions import Cell, Expression, Linked, SplitText, Summary
 from pcquery.rules.patterns import TextPattern, lowered
 from pcquery.rules.rule import Feature, Rule
-from pcquery.sql.nodes import Node, all_of, any_of, call
+from pcquery.sql.nodes import Node, all_of, any_of, call, spaced, word
 
 _MAX_DISTINCT = 20_000  # cells of a column; if it has more, the engine looks for the others' spellings
-_MAX_LISTED = 100  # values of a category; if it had no more, a count shows whether there are others
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,11 @@ class Respeller:
     source: Source
     all_rows: pa.Table | None = None  # The source's rows, if they have all been fetched.
     # By linked table and cell: its commonest values, and whether it has no others.
-    _known: dict[tuple[str, Cell], tuple[pa.Array, bool]] = field(default_factory=dict)
+    _known: dict[tuple[str, Cell | SplitText], tuple[pa.Array, bool]] = field(default_factory=dict)
 
     def completed(self, rule: Rule) -> Rule:
         """Add the other spellings to each condition, and to the filters of summaries."""
         rule = rule.with_expressions(self._with_completed_filter)
-        named = {condition.feature for condition in rule.conditions() if _texts(condition)}
-        self._recall_seen([feature for feature in rule.features if feature.name in named])
         features, variants = [], {}
         for feature in rule.features:
             own = (condition for condition in rule.conditions() if condition.feature == feature.name)
@@ -62,23 +60,6 @@ class Respeller:
             where.append(replace(test, condition=_spelled_out(test.condition, variants)))
         return replace(expression, where=tuple(where))
 
-    def _recall_seen(self, features: Sequence[Feature]) -> None:
-        """Find in one scan the small categories that hold only the values which learning saw."""
-        small = {
-            cell: feature
-            for feature in features
-            if isinstance(cell := feature.expression, Cell)
-            and feature.role == "category"
-            and 0 < len(feature.values) <= _MAX_LISTED
-            and ("", cell) not in self._known
-        }
-        if len(small) < 2 or self.all_rows is not None:
-            return
-        unseen = [Rule.single(NoneOf(feature.name, feature.values), feature) for feature in small.values()]
-        for (cell, feature), count in zip(small.items(), self.source.counts(unseen), strict=True):
-            if not count:
-                self._known["", cell] = pa.array(feature.values, pa.string()), True
-
     def _variants(self, table: str, expression: Expression, texts: Sequence[str]) -> Variants:
         """Find the spellings of some texts in what an expression reads, starting from a linked table."""
         if not texts or (cell := spelled_cell(expression)) is None:
@@ -88,14 +69,7 @@ class Respeller:
         source = self.source.sibling(table) if table else self.source
         whole = cell.of if isinstance(cell, SplitText) else cell
         source = source.typed_for(Rule(features=(Feature.tested(whole),)))
-        if (table, whole) not in self._known:
-            is_fetched = self.all_rows is not None and not table
-            self._known[table, whole] = (
-                (typed_values(whole, self.all_rows), True) if is_fetched else _commonest(source, whole)
-            )
-        values, is_complete = self._known[table, whole]
-        if isinstance(cell, SplitText):
-            values = split(values, cell.separator)
+        values, is_complete = self._values(table, source, cell)
         named = pa.array(texts, pa.string())
         variants = Variants.among(cell, values, named)
         if is_complete:
@@ -103,6 +77,27 @@ class Respeller:
         families = dict.fromkeys(variants.spelled_out([text]) for text in texts)
         rows = source.where(any_of(_may_respell(source, whole, family) for family in families)).head(None)
         return Variants.among(cell, values, named, typed_values(cell, rows))
+
+    def _values(self, table: str, source: Source, cell: Cell | SplitText) -> tuple[pa.Array, bool]:
+        """Return a cell's commonest values or lists of tags, and whether it has no others."""
+        if (table, cell) in self._known:
+            return self._known[table, cell]
+        is_duckdb = source.backend.dialect_name == "duckdb"
+        if self.all_rows is not None and not table:
+            found = typed_values(cell, self.all_rows), True
+        elif isinstance(cell, SplitText):  # A ban tries several separators, which share the texts.
+            texts, is_complete = self._values(table, source, cell.of)
+            found = split(texts, cell.separator), is_complete
+            if is_duckdb and not is_complete:
+                text = source.row.text(cell.of.with_columns(source.fitted_column))
+                mark = source.backend.dialect.text(cell.separator)
+                pieces, is_complete = _unnested(source, call("string_split", text, mark))
+                found = pc.ascii_trim(pieces, " "), is_complete
+        elif is_duckdb and source.schema.types == [TAGS]:
+            found = _unnested(source, source.row.cell(cell).node)
+        else:
+            found = _commonest(source, cell)
+        return self._known.setdefault((table, cell), found)
 
 
 def _texts(condition: Condition) -> list[str]:
@@ -130,6 +125,13 @@ def _commonest(source: Source, cell: Cell) -> tuple[pa.Array, bool]:
         cells = source.distinct(column.name, _MAX_DISTINCT)["value"]
         values = typed_values(cell, pa.table([cells], source.schema))
     return values, len(values) < _MAX_DISTINCT
+
+
+def _unnested(source: Source, lists: Node) -> tuple[pa.Array, bool]:
+    """Fetch the distinct tags in DuckDB, which are far fewer than the distinct lists."""
+    query = source.query([spaced("DISTINCT", call("unnest", lists))], _MAX_DISTINCT, [word("1")])
+    tags = source.backend.arrow(query, pa.schema([("tag", pa.string())]))["tag"].combine_chunks()
+    return tags, len(tags) < _MAX_DISTINCT
 
 
 def _may_respell(source: Source, cell: Cell, spellings: Sequence[str]) -> Node:

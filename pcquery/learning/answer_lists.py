@@ -79,7 +79,10 @@ class AnswerLists:
         if any(folded(name) in own and _ORDER_WORDS.isdisjoint(name_words(name)) for name in numbers):
             return False
         is_like_original = any(_names(other) == columns for other in originals)
-        if not is_like_original and self.graph.distinct_share(join.table, key) < _MIN_DISTINCT:
+        if not is_like_original and (
+            self.graph.source.count() < _MIN_DISTINCT * table.count()
+            or self.graph.distinct_share(join.table, key) < _MIN_DISTINCT
+        ):
             return False
         is_namesake = any({*name_words(other.name)} < {*name_words(table.name)} for other in originals)
         least = _WITH_NOTES if own else _BARE_NAMESAKE if is_namesake else _BARE

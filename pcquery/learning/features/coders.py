@@ -158,11 +158,13 @@ def coder_for(
         two = _two_values(feature, table, examples) if len(cuts.values) == 1 else ()
         feature = replace(feature, values=cuts.values, size=size)
         return RangeCoder(feature, cuts, has_missing, two) if size > 1 else None
-    variants = Variants.among(feature.expression, table, examples)
-    table, examples = variants.merged(table), variants.merged(examples)
     if feature.role == "tags":
-        return _tag_coder(feature, table, examples, groups, variants)
+        variants = Variants.among(feature.expression, table, examples)
+        return _tag_coder(feature, variants.merged(table), variants.merged(examples), groups, variants)
     kept, seen, count = _choose_values(table, examples, _ALL_VALUES)
+    variants = Variants.among(feature.expression, *([kept] if count == len(kept) else [table, examples]))
+    if variants.spellings:
+        kept, seen, count = _choose_values(variants.merged(table), variants.merged(examples), _ALL_VALUES)
     feature = replace(feature, values=variants.spelled_out(seen), size=count + has_missing)
     coder = CategoryCoder(feature, kept, count > len(kept), has_missing, variants)
     return coder if feature.size > 1 else None

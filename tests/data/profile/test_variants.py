@@ -74,7 +74,7 @@ def test_identifiers_stay_apart():
     assert str(pcquery.learn(table, WANTED[:30], key="id")) == 'batch is "aB3x"'
 
 
-@pytest.mark.parametrize("most", [1000, 3])
+@pytest.mark.parametrize("most", [1000, 25, 3])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_ban_takes_every_spelling(engine, form, most, monkeypatch):
     monkeypatch.setattr(respelling, "_MAX_DISTINCT", most)
