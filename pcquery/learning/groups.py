@@ -108,7 +108,7 @@ class GroupFinder:
     def _share_taken(self, own: pa.Table) -> float:
         """Return the share of the other rows in the examples' groups that are examples too."""
         filled = own.drop_null() if own.num_columns == 1 else own
-        taken, held = _group_sizes(own, rows_sharing(self.source.only(own.schema.names), self.sample, filled))
+        taken, held = _group_sizes(own, rows_sharing(self.source, self.sample, filled, whole=False))
         return float((taken - 1).sum() / (np.maximum(held, taken) - 1).sum())
 
     def _is_scattered(self, name: str) -> bool:

@@ -51,10 +51,11 @@ def telling_columns(
     """
     if key and tuple(key) == source.primary_key:
         return tuple(key)
-    chosen, pool = list(key), rows_sharing(source, sample, rows.select(key)) if key else None
-    is_filled = not any(rows[name].null_count for name in key)
-    if pool is not None and is_filled and _count_sharing(rows.select(key), pool) <= len(rows):
+    keys = rows.select(key)
+    is_filled = key and not any(rows[name].null_count for name in key)
+    if is_filled and _count_sharing(keys, rows_sharing(source, sample, keys, whole=False)) <= len(rows):
         return tuple(key)
+    chosen, pool = list(key), rows_sharing(source, sample, keys) if key else None
     spare = _most_varied_first(sample, [*excluded, *key])
     while spare and (pool is None or len(pool) >= MAX_FETCHED):
         chosen.append(spare.pop(0))
@@ -70,10 +71,15 @@ def telling_columns(
     return tuple(chosen)
 
 
-def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table) -> pa.Table:
-    """Fetch at least the rows that have the same cells as one of these, or a sample if they are many."""
+def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table, whole: bool = True) -> pa.Table:
+    """Fetch at least the rows that have the same cells as one of these, or a sample if they are many.
+
+    Unless the rows are wanted `whole`, their other columns may be left out.
+    """
     if len(sample) >= source.count():
         return sample
+    if not whole:
+        source = source.only(cells.schema.names)
     for name in cells.schema.names:
         source = source.lookup(name, pc.unique(scalars(cells[name])).to_pylist())
     return source.sample(2 * MAX_FETCHED)
