@@ -21,7 +21,7 @@ from pcquery.rules.conditions import Condition, HasAny, HasNone, Range
 from pcquery.rules.expressions import Cell, Expression, Linked, SplitText, Summary
 from pcquery.rules.patterns import TextPattern, lowered
 from pcquery.rules.rule import Feature, Rule
-from pcquery.sql.nodes import Node, all_of, any_of, call, spaced, word
+from pcquery.sql.nodes import Node, all_of, any_of, call, cast, spaced, word
 
 _MAX_DISTINCT = 20_000  # cells of a column; if it has more, the engine looks for the others' spellings
 
@@ -138,8 +138,12 @@ def _may_respell(source: Source, cell: Cell, spellings: Sequence[str]) -> Node:
     """Build a loose test for a cell that still has a value's letters once these spellings are taken out."""
     row, dialect = source.row, source.backend.dialect
     found = row.cell(cell.with_columns(source.fitted_column))
-    column = found.column if cell.type == "text" else Column(cell.column.name, "text", "document")
-    text = dialect.searchable(column, found.node)
+    if cell.type == "text":
+        text = dialect.searchable(found.column, found.node)
+    else:
+        is_json = found.column.storage == "json"
+        written = found.node if is_json else cast(found.node, dialect.text_type)
+        text = dialect.searchable(Column(cell.column.name, "text", "document"), written)
     rest = reduce(
         lambda left, known: call("REPLACE", left, dialect.text(known), dialect.text("")), spellings, text
     )
