@@ -215,10 +215,8 @@ def test_an_option_of_learning(afresh, arguments):
 
     linked = {"related": LINKED} if {"related", "links"} & arguments.keys() else {}
     assert learned(pcquery.learn(SONGS, **arguments | linked)) == expected
-    assert (
-        learned(from_json(json.dumps(as_json("learn", "shop.duckdb", "songs", *flags(arguments)))))
-        == expected
-    )
+    run("learn", "shop.duckdb", "songs", *flags(arguments), "-o", "found.json")
+    assert learned(pcquery.load("found.json")) == expected
     assert learned(in_sql(arguments | {"view": "v", "force": True})) == expected
     if "positives" in arguments:
         Path("lists").mkdir()
@@ -293,7 +291,7 @@ def test_no_way_in_gives_the_rule_or_the_recall_that_the_terminal_withholds(afre
         as_json("learn", "shop.duckdb", "songs", *flags(given), *more) for more in ([], ["--force"])
     )
     assert withheld.keys() == forced.keys() and withheld["report"]["beyond_chance"] is False
-    assert withheld["rule"] is withheld["summary"]["words"] is None and forced["rule"]["clauses"]
+    assert withheld["rule"] is withheld["summary"]["words"] is None and forced["summary"]["words"]
     assert withheld["report"]["recall"] is forced["report"]["recall"] is forced["summary"]["lift"] is None
     with duckdb.connect("shop.duckdb") as connection:
         pcquery.install(connection)
