@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _CUT_BYTES = 4 << 20
 _MAX_ANSWERS = 500  # the chances learn from so many answers of each kind; the time grows with their cube
+_MAX_NEGATIVES = 5000  # and from a seeded sample of so many negatives
 
 
 @dataclass(frozen=True)
@@ -231,6 +232,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
 
     examples, places = codebook.encode(data.examples, seed, data.linked)
     negatives, refused = codebook.encode(data.negatives, seed, data.linked)
+    negatives, refused = negatives[:, :_MAX_NEGATIVES], refused[:_MAX_NEGATIVES]
     yes, no = data.yes[-_MAX_ANSWERS:], data.no[-_MAX_ANSWERS:]
     judged, asked, answered = pa.concat_tables([yes, no]), np.zeros(0, int), None
     if len(judged):

@@ -7,14 +7,16 @@ from pcquery.concept.records import ScoreCurve
 from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.asking import correct_chances
 from pcquery.learning.kernels.codes import Problem
+from pcquery.learning.kernels.negatives import heed_negatives
 from pcquery.learning.kernels.ranks import quantiles_among
 from pcquery.learning.kernels.scoring.chances import (
     Chances,
     best_cut,
     estimate_chances,
-    estimated_recalls,
     fidelity,
 )
+from pcquery.learning.kernels.scoring.recall import estimated_recalls
+from pcquery.learning.kernels.scoring.rows import ScoredRows
 from pcquery.learning.kernels.search.climbing import length
 from pcquery.learning.kernels.search.distil import MAX_RULE_LENGTH, Distiller
 from pcquery.learning.kernels.search.space import Terms, as_cnf
@@ -28,14 +30,14 @@ _LONGER_BY = 3  # conditions
 
 
 def chances_of(problem: Problem, seed: int) -> Chances:
-    """Estimate each row's chance from the examples, and correct it by any answers."""
-    return correct_chances(estimate_chances(problem, seed))
+    """Estimate each row's chance from the examples, and correct it by any answers and negatives."""
+    return heed_negatives(correct_chances(estimate_chances(problem, seed)))
 
 
 def fit(problem: Problem, options: Options) -> Fit:
     chances = chances_of(problem, options.seed)
     progress("Searching for a short rule")
-    distiller = Distiller.of(chances.target, options.beta, may_exclude_by_key=options.max_conditions is None)
+    distiller = Distiller.of(chances.target, options.beta)
     free = distiller.best()
     rule = distiller.within(free, options.max_conditions or length(free))
     others = _alternatives(distiller, rule, options)
@@ -43,7 +45,11 @@ def fit(problem: Problem, options: Options) -> Fit:
     cut = best_cut(
         chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
     )
-    recall, *recalls = estimated_recalls(chances, list(map(distiller.selected, (rule, *others))))
+    fallbacks = _fallbacks(distiller, rule, chances.rows) if length(rule) == options.max_conditions else []
+    rules = [rule, *others, *fallbacks]
+    (cnf, recall), *found = zip(
+        (as_cnf(terms, problem.domains) for terms in rules), estimated_recalls(chances, rules), strict=True
+    )
     warnings = []
     if rule != free:
         warnings.append(
@@ -51,16 +57,15 @@ def fit(problem: Problem, options: Options) -> Fit:
             f"without it, the rule would have {length(free)}."
         )
     return Fit(
-        cnf=as_cnf(rule, problem.domains),
+        cnf=cnf,
         fidelity=fidelity(chances, cut, distiller.selected(rule)),
         recall=recall,
         beyond_chance=beyond_chance(chances.group_ranks, problem),
         chances=chances,
         is_crisp=chances.box_weight > 0.5,
         curve=_curve(chances, cut),
-        alternatives=[
-            (as_cnf(other, problem.domains), found) for other, found in zip(others, recalls, strict=True)
-        ],
+        alternatives=found[: len(others)],
+        fallbacks=found[len(others) :],
         warnings=warnings,
     )
 
@@ -71,6 +76,15 @@ def _curve(chances: Chances, cut: float) -> ScoreCurve:
     order, points = np.argsort(values), np.linspace(0, 1, min(rows.problem.rows.shape[1], _CURVE_ROWS))
     evenly = np.interp(points, shares[order].cumsum(), values[order])
     return score_curve(evenly, 1 - quantiles_among(chances.held_out, values, shares), cut)
+
+
+def _fallbacks(distiller: Distiller, rule: Terms, rows: ScoredRows) -> list[Terms]:
+    """Find a rule that avoids the refused rows, and one with room to name them. The better comes first."""
+    refused = np.r_[rows.negatives, rows.answered[~rows.problem.answers.belong]]
+    if not len(refused):
+        return []
+    found = [distiller.avoiding(rule, refused), distiller.shorter(rule, length(rule) - 1)]
+    return sorted(filter(None, found), key=distiller.search.fit, reverse=True)
 
 
 def _alternatives(distiller: Distiller, rule: Terms, options: Options) -> list[Terms]:

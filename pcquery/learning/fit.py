@@ -36,6 +36,8 @@ class Fit:
     is_crisp: bool = False  # whether the rule may well be the concept exactly
     curve: ScoreCurve | None = None
     alternatives: list[tuple[list[CodeClause], float | None]] = field(default_factory=list)  # with recall
+    # These are tried in turn where the rule is at its cap, and so has no room to name the negatives in it.
+    fallbacks: list[tuple[list[CodeClause], float | None]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 

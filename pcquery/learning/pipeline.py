@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,11 +35,26 @@ from pcquery.learning.linking import split_table_name, unread_tables
 from pcquery.learning.plainness import plainest
 from pcquery.learning.request import GivenExamples
 from pcquery.learning.training import TrainingData, load_training_data
+from pcquery.limits import MAX_NAMED_NEGATIVES
 from pcquery.notices import option, progress, warn
 from pcquery.rules.rule import Rule
 from pcquery.rules.simplify import close, simplify
 from pcquery.rules.text import counted, folded
 from pcquery.sql.read.trees import read_expression
+
+_ALL_BUT_EXACT = 0.99  # a recall, from which on the rule may well miss nothing
+
+
+class _Candidate(NamedTuple):
+    """A rule that may become the concept's."""
+
+    rule: Rule
+    # Its recall over the share of the examples that it covers. Rewording the rule, naming rows in it and
+    # keeping an older one all change that share, and the recall follows it.
+    credit: float | None
+
+    def recall(self, data: TrainingData) -> float | None:
+        return None if self.credit is None else self.credit * _covered(self.rule, data)
 
 
 def learn_from(source: Source, given: GivenExamples, options: Options) -> Concept:
@@ -53,6 +69,7 @@ def relearn(
     data = load_training_data(source, given, options)
     encoded = encode(data, options.seed, fine=options.method == "contrast")
     # numba is imported only now, so that a mistake in the input is refused without that wait.
+    from pcquery.learning.bounds import tightened
     from pcquery.learning.contrast import chances_of
     from pcquery.learning.kernels.runtime import run_side_by_side
     from pcquery.learning.scorecard import learn_scorecard
@@ -65,26 +82,27 @@ def relearn(
         rule = simplify(data.respeller.completed(plainest(encoded.codebook.decode(cnf), data)))
         return close(rule) if options.closed else rule
 
-    rule, reason = finished(fit.cnf), ""
-    others = [(finished(cnf), recall) for cnf, recall in fit.alternatives]
+    def candidate(cnf: list[CodeClause], recall: float | None) -> _Candidate:
+        rule = finished(cnf)
+        return _Candidate(rule, None if recall is None else min(recall / (_covered(rule, data) or 1), 1))
+
+    best, reason = candidate(fit.cnf, fit.recall), ""
+    others = [candidate(*other) for other in fit.alternatives]
     if current is not None:
-        steady = revise_rule(current, rule, chances, encoded, data, options)
+        steady = revise_rule(current, best.rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
-            rule, others = data.respeller.completed(steady.rule), []
-            fit = replace(fit, recall=steady.recall, fidelity=steady.fidelity)
-    candidates = [(rule, fit.recall), *reversed(others)]
-    place, rule, notes = _keeping_negatives_out([candidate for candidate, _ in candidates], data, options)
-    fit = replace(
-        fit,
-        recall=candidates[place][1],
-        fidelity=None if place else fit.fidelity,
-        warnings=[*fit.warnings, *notes],
-    )
+            best, others = best._replace(rule=data.respeller.completed(steady.rule)), []
+            fit = replace(fit, fidelity=steady.fidelity)
+    if (moved := tightened(best.rule, data)) is not best.rule:
+        best, reason = best._replace(rule=moved), reason and f"{reason} The negatives then move a bound."
+    candidates = [best, *(candidate(*other) for other in fit.fallbacks), *reversed(others)]
+    place, rule, notes = _keeping_negatives_out([found.rule for found in candidates], data, options)
+    fit = replace(fit, fidelity=None if place else fit.fidelity, warnings=[*fit.warnings, *notes])
     # The scorecard is fitted while the database counts rows.
     concept, card = run_side_by_side(
-        lambda: _concept(data, options, encoded, fit, rule, others),
-        lambda: learn_scorecard(chances, encoded.codebook, data.population & rule),
+        lambda: _concept(data, options, encoded, fit, candidates[place]._replace(rule=rule), others),
+        lambda: learn_scorecard(chances, encoded.codebook, rule, data.population),
     )
     for warning in concept.report.warnings:
         warn(warning)
@@ -122,19 +140,21 @@ def _concept(
     options: Options,
     encoded: Encoded,
     fit: Fit,
-    learned: Rule,
-    others: list[tuple[Rule, float | None]],
+    best: _Candidate,
+    others: list[_Candidate],
 ) -> Concept:
-    """Make the concept of the best rule. The others are of other lengths, and each comes with its recall."""
-
+    """Make the concept of the best rule. The others are of other lengths."""
     progress("Counting the rows")
-    selected, *counts = data.source.counts([learned, *(rule for rule, _ in others)])
+    learned, recall = best.rule, best.recall(data)
+    selected, *counts = data.source.counts([learned, *(other.rule for other in others)])
     examples = data.matching.matched if data.named else len(data.examples)
-    covered = round(examples * np.asarray(mask(learned, data.examples, data.linked)).mean())
-    if (recall := fit.recall) is not None:
+    covered = round(examples * _covered(learned, data))
+    independent, interval = data.grouping.count if data.grouping else len(data.examples), None
+    if recall is not None:
         recall = min(recall, covered / examples)
+        may_be_exact = fit.is_crisp or recall > _ALL_BUT_EXACT
+        interval = recall_interval(recall, independent, covered / examples if may_be_exact else 0)
     tested = {column.name for column in learned.inputs} - set(data.identity)
-    independent = data.grouping.count if data.grouping else len(data.examples)
     report = Report(
         rows=data.rows,
         selected=selected,
@@ -143,14 +163,14 @@ def _concept(
         grouped_by=data.grouping.columns if data.grouping else (),
         covered=covered,
         recall=recall,
-        recall_interval=None
-        if recall is None
-        else recall_interval(recall, independent, covered / examples if fit.is_crisp else 0),
+        recall_interval=interval,
         fidelity=fit.fidelity,
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
-            Alternative(rule.size, count / data.rows, recall, (data.population & rule).bare())
-            for (rule, recall), count in zip(others, counts, strict=True)
+            Alternative(
+                other.rule.size, count / data.rows, other.recall(data), (data.population & other.rule).bare()
+            )
+            for other, count in zip(others, counts, strict=True)
         ),
         matching=data.matching,
         negative_matching=data.negative_matching,
@@ -180,6 +200,10 @@ def _concept(
     return Concept(data.population & learned, replace(report, warnings=warnings), origin)
 
 
+def _covered(rule: Rule, data: TrainingData) -> float:
+    return float(np.asarray(mask(rule, data.examples, data.linked)).mean())
+
+
 def _labels(data: TrainingData) -> Labels:
     return without_empty(
         [
@@ -196,16 +220,25 @@ def _keeping_negatives_out(
 ) -> tuple[int, Rule, list[str]]:
     """Pick the first rule that fits the cap once it names the negatives that it would select.
 
-    So known negatives stay out, also where no condition worth its length tells them from the examples.
+    So known negatives stay out, also where no condition worth its length tells them from the examples. But a
+    long list of them would make any rule look exact, and helps with no other row, so it is never written.
     """
-    refused = pa.concat_tables([data.negatives, data.no])
     for place, rule in enumerate(rules):
-        inside = remember(filtered(rule, refused, data.linked), data.identity)
-        named = naming_out(rule, inside, data.sample.schema)
+        negatives, refused = (filtered(rule, rows, data.linked) for rows in (data.negatives, data.no))
+        note = (
+            f"The rule names {counted(len(negatives), 'negative')} that it could not tell from the examples."
+        )
+        if len(negatives) > MAX_NAMED_NEGATIVES:
+            note = (
+                f"The rule selects {len(negatives):,} of the {len(data.negatives):,} negatives, which are "
+                f"too many to name as exceptions; add columns that tell them from the examples, or try "
+                f"{option('narrow', True)}."
+            )
+        else:
+            refused = pa.concat_tables([negatives, refused])
+        named = naming_out(rule, remember(refused, data.identity), data.sample.schema)
         if named.size <= (options.max_conditions or named.size):
-            count = len(filtered(rule, data.negatives, data.linked))
-            note = f"The rule names {counted(count, 'negative')} that it could not tell from the examples."
-            return place, named, [note] if count else []
+            return place, named, [note] if len(negatives) else []
     raise InputError(
         f"No rule within {option('max_conditions')} keeps all the negatives out; raise it, or give a key."
     )
@@ -234,10 +267,11 @@ def doubtful_rows(
 ) -> Pool:
     """Return the rows whose answers would tell the most, of those that may be asked about."""
     from pcquery.learning.kernels.asking import Questions
+    from pcquery.learning.kernels.negatives import heed_negatives
     from pcquery.learning.kernels.scoring.chances import estimate_chances
 
     encoded = encode(load_training_data(source, given, options), options.seed, fine=True)
-    chances = estimate_chances(encoded.problem, options.seed)
+    chances = heed_negatives(estimate_chances(encoded.problem, options.seed))
     fetched = encoded.fetched_rows()
     questions = Questions.of(chances, may_ask(fetched.take(chances.rows.sample.places)))
     return Pool(fetched.take(questions.places), questions.next)

@@ -1,20 +1,49 @@
 """Learning a concept's scorecard: fit it over codes, and decode its lines to conditions on real values."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
+
 import numpy as np
 
 from pcquery.learning.codebook import Codebook
+from pcquery.learning.features.coders import RangeCoder
 from pcquery.learning.kernels.ranking.least_squares import SHARED, CandidateTests
 from pcquery.learning.kernels.ranking.points import CodeLine, CodeScorecard, RankingTarget, fit_scorecard
+from pcquery.learning.kernels.ranking.steps import Ladder, Tops, ladders_of, with_steps
 from pcquery.learning.kernels.scoring.chances import Chances
 from pcquery.learning.kernels.scoring.rows import ScoredRows
 from pcquery.learning.kernels.search.space import as_cnf
+from pcquery.rules.conditions import Range
+from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Branch, Line, Scorecard
 
 
-def learn_scorecard(chances: Chances, codebook: Codebook, rule: Rule) -> Scorecard:
-    tests = candidate_tests(chances.rows, codebook, rule)
-    return decode_scorecard(fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes)), codebook)
+def learn_scorecard(chances: Chances, codebook: Codebook, learned: Rule, population: Rule) -> Scorecard:
+    tests = candidate_tests(chances.rows, codebook, population & learned)
+    card = fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes))
+    card = with_steps(tests, card, list(_ladders(learned, codebook)), Tops.of(chances))
+    return decode_scorecard(card, codebook)
+
+
+def _ladders(rule: Rule, codebook: Codebook) -> Iterator[Ladder]:
+    """Yield the steps that may grade each bound of the rule.
+
+    A cycle, such as the hours, has no far side, and across a link each step would cost a subquery.
+    """
+    domains = codebook.domains
+    for variable in np.flatnonzero(domains.ordered > 2).tolist():
+        coder = codebook.coders[domains.features[variable]]
+        expression = coder.feature.expression
+        if not isinstance(coder, RangeCoder) or expression.domain or isinstance(expression, Linked):
+            continue
+        for test in dict.fromkeys(rule.conditions()):
+            if test.feature == coder.feature.name and isinstance(test, Range) and not test.outside:
+                low, high = (
+                    None if bound is None else bisect_right(coder.cuts.values, bound)
+                    for bound in (test.low, test.high)
+                )
+                yield from ladders_of(variable, low, high, domains)
 
 
 def candidate_tests(rows: ScoredRows, codebook: Codebook, rule: Rule) -> CandidateTests:

@@ -18,7 +18,7 @@ from pcquery.data.fetching import linked_rows
 from pcquery.learning.codebook import Encoded
 from pcquery.learning.fit import CurrentRule
 from pcquery.learning.kernels.codes import Flags
-from pcquery.learning.kernels.scoring.chances import Chances, best_cut, estimated_recalls, fidelity
+from pcquery.learning.kernels.scoring.chances import Chances, best_cut, fidelity
 from pcquery.learning.kernels.search.distil import Distiller
 from pcquery.learning.training import TrainingData
 from pcquery.rules.conditions import Clause, Condition
@@ -47,7 +47,6 @@ class Revision:
 
     rule: Rule | None  # None where the new rule is taken as it is
     reason: str
-    recall: float | None = None
     fidelity: float | None = None
 
 
@@ -103,8 +102,7 @@ def revise_rule(
     cut = best_cut(
         chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
     )
-    [recall] = estimated_recalls(chances, [selected(revised)])
-    return Revision(rule, reason, recall, fidelity(chances, cut, selected(revised)))
+    return Revision(rule, reason, fidelity(chances, cut, selected(revised)))
 
 
 def _learned_part(rule: Rule, encoded: Encoded, data: TrainingData) -> Rule:

@@ -1,13 +1,13 @@
 """Define the scorecard, which ranks rows by whole points, and the query that a view runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
 from typing import NamedTuple
 
 from pcquery.rules.columns import Column
-from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf
+from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.wording import describe_condition
 
@@ -30,6 +30,18 @@ class Line:
     condition: Condition
     points: int  # for a row that passes the condition
     if_missing: int = 0  # for a row that has no value to test
+
+
+def as_read(lines: Sequence[Line]) -> list[tuple[Line, ...]]:
+    """Group the lines that are read as one. Those are the steps of a bound, which give one point each."""
+
+    def ladder(line: Line) -> object:
+        test = line.condition
+        if (line.points, line.if_missing) == (1, 0) and isinstance(test, Range) and len(test.constants) == 1:
+            return test.feature, test.low is None
+        return object()
+
+    return [tuple(steps) for _, steps in groupby(lines, ladder)]
 
 
 @dataclass(frozen=True)
@@ -87,14 +99,20 @@ class Scorecard:
         branches = tuple(Branch(branch.base, with_changed_tests(branch.lines)) for branch in self.branches)
         return Scorecard(lines, branches, tests.features)
 
-    def words(self, line: Line) -> str:
-        return describe_condition(Rule(features=self.features), line.condition)
+    def words(self, *lines: Line, lead: str = "for each of ") -> str:
+        """Put a line into words, or the steps of one bound, which then follow the `lead`."""
+        first, *rest = [describe_condition(Rule(features=self.features), line.condition) for line in lines]
+        if not rest:
+            return first
+        shared = first.rpartition(" ")[0] + " "
+        return lead + ", ".join([first, *(text.removeprefix(shared) for text in rest)])
 
     def entries(self) -> Iterator[Entry]:
         """Yield everything that a row may get points for, in words."""
 
         def written(lines: tuple[Line, ...], branch: int | None) -> Iterator[Entry]:
-            return (Entry(line.points, self.words(line), line.if_missing, branch) for line in lines)
+            for steps in as_read(lines):
+                yield Entry(steps[0].points, self.words(*steps), steps[0].if_missing, branch)
 
         yield Entry(self.rule_points, PASSES_RULE, 0, None)
         yield from written(self.lines, None)

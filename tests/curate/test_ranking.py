@@ -47,8 +47,10 @@ def test_a_ranked_view_has_the_rules_rows_best_first(shop):
 
 
 def test_no_line_is_too_light_to_be_worth_reading(shop):
+    bounded = {test.feature for test in stored().rule.conditions() if test.kind == "range"}
     for line in stored().scorecard.lines:
-        assert abs(line.points) >= (4 if len(getattr(line.condition, "values", ())) > 1 else 2)
+        is_step = line.points == 1 and line.condition.feature in bounded
+        assert is_step or abs(line.points) >= (4 if len(getattr(line.condition, "values", ())) > 1 else 2)
 
 
 def test_a_top_reaches_past_the_rule_and_stays_live(shop):

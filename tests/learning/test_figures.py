@@ -6,6 +6,7 @@ import pytest
 
 import pcquery
 from pcquery.learning.features.screening import choose_significant, surprise
+from pcquery.learning.kernels.scoring.recall import discounted
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
@@ -60,6 +61,46 @@ def test_the_interval_holds_the_recall_of_a_vague_concept():
         low, high = concept.report.recall_interval
         held += low <= np.asarray(concept.mask(CUSTOMERS))[truth].mean() <= high
     assert held >= 10
+
+
+@pytest.mark.parametrize("count", [400, 1500])
+def test_the_interval_holds_where_the_models_do_not_fit_the_concept(count):
+    """Members lie along a thin diagonal, which the chances blur far more than the rule does."""
+    random = np.random.default_rng(0)
+    cells = {name: random.normal(size=30_000) for name in "abc"}
+    truth = (cells["a"] > cells["b"] + 1.5) | (random.random(30_000) < 0.01)
+    table = pa.table({"id": np.arange(30_000), **cells})
+    concept = learned(truth, count, table=table)
+    low, high = concept.report.recall_interval
+    assert low <= np.asarray(concept.mask(table))[truth].mean() <= high < low + 0.12
+
+
+def test_a_rule_that_selects_just_its_many_examples_claims_them_all():
+    truth = (CELLS["region"] == "west") | (CELLS["term"] == 60) & (CELLS["age"] < 40) | (CELLS["age"] >= 75)
+    report = learned(truth, truth.sum()).report
+    assert report.selected == report.covered == truth.sum()
+    assert report.recall > 0.995 and report.recall_interval[1] == 1
+
+
+def test_the_recall_of_weak_words_is_not_flattered():
+    random = np.random.default_rng(0)
+    words = np.array(["".join(random.choice(list("bdfgklmnaeiou"), 6)) for _ in range(1500)])
+    drawn, truth = random.integers(1500, size=(3000, 10)), np.arange(3000) < 300
+    drawn[truth, :2] = random.integers(40, size=(300, 2))
+    table = pa.table({"id": np.arange(3000), "note": list(map(" ".join, words[drawn]))})
+    concepts = [learned(truth, 30, seed, table) for seed in range(8)]
+    gaps = [
+        concept.report.recall - np.asarray(concept.mask(table))[truth].mean()
+        for concept in concepts
+        if concept.report.beyond_chance
+    ]
+    assert len(gaps) > 2 and abs(np.mean(gaps)) < 0.1
+
+
+def test_a_share_is_discounted_by_its_divergence():
+    assert (discounted(0.0, 0.1), discounted(0.7, 0.0)) == pytest.approx((0, 0.7), abs=1e-6)
+    assert discounted(1.0, 0.1) == pytest.approx(np.exp(-0.1))
+    assert discounted(0.5, 0.5 * np.log(0.5 / 0.2) + 0.5 * np.log(0.5 / 0.8)) == pytest.approx(0.2)
 
 
 def test_meaningless_tags_change_neither_the_rule_nor_its_recall():

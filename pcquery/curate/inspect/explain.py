@@ -20,7 +20,7 @@ from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import Summary
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line, Score
+from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line, Score, as_read
 from pcquery.rules.simplify import failing
 from pcquery.rules.text import folded
 from pcquery.rules.wording import describe_clause
@@ -184,10 +184,11 @@ def _points_of_row(bound: BoundConcept, score: Score, row: pa.Table) -> list[Poi
 
     def earned(lines: tuple[Line, ...], branch: int | None) -> list[Points]:
         found = []
-        for line in lines:
-            if points := int(tally.of_line(line)[0]):
+        for steps in as_read(lines):
+            if passed := [line for line in steps if tally.of_line(line)[0]]:
+                line, points = passed[0], int(tally.total(passed, 0)[0])
                 [cell] = shown_values(card.feature(line).expression, row, linked)
-                reason = card.words(line)
+                reason = card.words(*passed, lead="")
                 if cell is None and not line.condition.missing:
                     reason += " (unknown)"
                 cells = {labels[line.condition.feature]: json_cell(cell)}

@@ -7,12 +7,13 @@ from math import sqrt
 import numpy as np
 import pyarrow as pa
 
+from pcquery.concept.concept import Concept
 from pcquery.concept.labels import BINDING, GIVEN, Answers, Label, Labels, rows_of, select, without_empty
 from pcquery.concept.records import Origin
 from pcquery.curate.asking import as_questions
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.labelling import Judged, labelled_rows, with_earlier_labels
-from pcquery.curate.refine.correcting import Refined
+from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.session import Session
 from pcquery.data.examples.matching import remember
 from pcquery.data.where import population_rule
@@ -76,7 +77,7 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
         promise=concept.promise,
     )
     card = concept.scorecard
-    if current and not news and learned.clauses == rule.clauses and card and bound.source.fits(card.tests):
+    if current and not news and _stands(bound, rule, learned) and card and bound.source.fits(card.tests):
         learned = replace(learned, scorecard=card)  # With the old scorecard, a top holds still too.
     elif concept.ranking.least_score is not None:
         again = operation("refine", ask=..., precision=...)
@@ -85,6 +86,11 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     if (then := concept.report.rows) and (now := learned.report.rows) != then:
         news.append(f"The table has {counted(now, 'row')}, where it had {then:,}.")
     return Refined(learned, [*news, *filter(None, [reason])])
+
+
+def _stands(bound: BoundConcept, rule: Rule, learned: Concept) -> bool:
+    """Say whether the rule is as before. Learning may name refused rows that were a correction till now."""
+    return learned.clauses == rule.clauses or with_corrections(bound, learned).clauses == bound.rule.clauses
 
 
 def _with_returned_examples(bound: BoundConcept, labels: Labels) -> Iterator[Label]:

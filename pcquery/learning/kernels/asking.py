@@ -144,9 +144,8 @@ def correct_chances(chances: Chances) -> Chances:
 def _forest_with_answers(rows: ScoredRows) -> Doubles:
     problem = rows.problem
     liked = rows.fitted.extended(problem.answers.yes)
-    refused = np.concatenate([problem.negatives, problem.answers.no], axis=1)
     votes = forest_scores(
-        problem.rows, [liked] * _FORESTS, refused, rows.space.codes, problem.domains, rows.seed
+        problem.rows, [liked] * _FORESTS, problem.answers.no, rows.space.codes, problem.domains, rows.seed
     )
     return votes.mean(axis=0)
 

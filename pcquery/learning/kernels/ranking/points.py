@@ -22,7 +22,7 @@ from pcquery.learning.kernels.ranking.least_squares import (
 )
 from pcquery.learning.kernels.scoring.boxes import shared_traits, split_in_two
 from pcquery.learning.kernels.scoring.chances import Chances
-from pcquery.learning.kernels.search.space import CodeTest
+from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, Terms, members
 
 _SMOOTHING = 0.02  # keeps the log odds of the unlikeliest and the likeliest rows finite
 _PLAIN_WEIGHT = 0.05  # of any row in the error, where a row with the table's mean chance gets 1 more
@@ -30,6 +30,10 @@ _PLAIN_WEIGHT = 0.05  # of any row in the error, where a row with the table's me
 # the target is this share of theirs, and less as the concept is crisper.
 _FOREST_SHARE = 0.7
 _FOREST_FLOOR = -0.5  # a normal score; the order of the rows below it does not matter
+# A crisp concept's chances drop to nothing at a bound, yet a top that reaches past the rule should take the
+# rows that just miss it first. So those get up to this chance, which falls by e with this share of their box.
+_NEAR_MISS_CHANCE = 0.3
+_NEAR_MISS_REACH = 0.5
 
 MAX_CONDITIONS = 32
 MAX_BRANCHES = 3
@@ -69,7 +73,9 @@ class RankingTarget:
 
     @classmethod
     def of(cls, chances: Chances) -> "RankingTarget":
-        plain, forest = cls(chances.values, chances.rows.shares), np.maximum(chances.forest, _FOREST_FLOOR)
+        rows, forest = chances.rows, np.maximum(chances.forest, _FOREST_FLOOR)
+        near = _NEAR_MISS_CHANCE * chances.box_weight * closeness(rows.space, rows.shares, chances.boxes)
+        plain = cls(np.maximum(chances.values, near), rows.shares)
         ratio = plain.deviation(plain.values()) / (plain.deviation(forest) + 1e-9)
         return cls(plain.chances, plain.shares, _FOREST_SHARE * (1 - chances.box_weight) * ratio * forest)
 
@@ -90,6 +96,28 @@ class RankingTarget:
     @cached_property
     def _mean(self) -> float:
         return float((self.chances * self.shares).sum()) + 1e-300
+
+
+def closeness(space: SearchSpace, shares: Doubles, boxes: Terms) -> Doubles:
+    """Say how narrowly each row misses a box by one of its bounds, from 1 down to 0 for all other rows.
+
+    The distance is the share of the table that the box would gain, if that bound were moved up to the row.
+    """
+    found = np.zeros(len(shares))
+    for box in boxes:
+        passed = np.array([space.flags(space.rows(test)) for test in box])
+        for place, (variable, taken, _) in enumerate(box):
+            bins, codes = space.domains.ordered[variable], space.codes[variable]
+            if bins <= 2 or not (run := [code for code in members(taken) if code < bins]):
+                continue
+            others = np.delete(passed, place, axis=0).all(axis=0)
+            missing = others & ~passed[place] & (codes < bins)
+            by_bin = np.bincount(codes, shares * others, bins)[:bins]
+            edges = by_bin[: run[0]].sum(), by_bin[: run[-1] + 1].sum()
+            gaps = np.abs((by_bin.cumsum() - by_bin / 2)[:, None] - edges).min(axis=1)
+            reach = _NEAR_MISS_REACH * shares[passed.all(axis=0)].sum() + 1e-12
+            found[missing] = np.maximum(found[missing], np.exp(-gaps / reach)[codes[missing]])
+    return found
 
 
 def fit_scorecard(rows: CandidateTests, target: RankingTarget, parts: int) -> CodeScorecard:
@@ -176,7 +204,7 @@ def _split_heaviest_branch(rows: CandidateTests, chances: Doubles, shares: Doubl
     """
     domains, zeros = rows.domains, np.zeros(len(chances), np.int64)
     table = np.clip(rows.sum_by_code(rows.shares, zeros, 1)[0], 1e-6, 1)
-    top = np.argsort(-chances, kind="stable")[:_LIKELIEST_ROWS]
+    top = np.argsort(-chances * (rows.shares > 0), kind="stable")[:_LIKELIEST_ROWS]
     likely = rows.space.codes.take(top, axis=1)
     mass = chances[top] * rows.shares[top] + 1e-300
     mass /= mass.sum()

@@ -20,7 +20,7 @@ from pcquery.learning.kernels.search.space import SearchSpace, Terms
 
 _MAX_BOXES = 4  # more do not read as one rule
 _MAX_TESTS = 16  # in all the boxes
-_DESCRIPTION_PRICE = 0.7  # of a description's full length, since many near-equal rules share the evidence
+DESCRIPTION_PRICE = 0.7  # of a description's full length, since many near-equal rules share the evidence
 _MIN_BOX_EXAMPLES = 3  # that a box is started from; any two rows have something in common
 
 # The best boxes hug the examples, so Gibbs chains from several starts are averaged.
@@ -131,9 +131,9 @@ class BoxFitter:
         weights["positive"] /= total
         naming_a_feature = math.log(self.space.domains.features[-1] + 1) + 1
         objective = Objective(
-            examples=float(total), concept_share=0.0, floor=self.floor, detail_price=_DESCRIPTION_PRICE
+            examples=float(total), concept_share=0.0, floor=self.floor, detail_price=DESCRIPTION_PRICE
         )
-        price = _DESCRIPTION_PRICE * naming_a_feature
+        price = DESCRIPTION_PRICE * naming_a_feature
         return LocalSearch(self.space.weighted(weights), objective, price, _MAX_TESTS, boxes=True)
 
     def _splits(self, search: LocalSearch, used: Flags, boxes: Terms) -> Iterator[Terms]:

@@ -1,4 +1,4 @@
-"""Each row's chance of belonging to the concept, and the figures that the chances give of a rule.
+"""Each row's chance of belonging to the concept, and the region of the rows that are likely to.
 
 A crisp concept is a few boxes, and a vague one is a score. Both models are fitted, and are mixed by their
 likelihood on held-out examples. docs/method.md explains the stages.
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcquery.learning.kernels.codes import Doubles, Flags, Ints, Problem
-from pcquery.learning.kernels.ranks import NORMAL_GRID, SHARE_BELOW, quantiles_among, share_above
+from pcquery.learning.kernels.ranks import NORMAL_GRID, SHARE_BELOW, share_above
 from pcquery.learning.kernels.runtime import run_side_by_side
 from pcquery.learning.kernels.scoring.boxes import run_chains
 from pcquery.learning.kernels.scoring.folds import CrossValidated
@@ -41,8 +41,6 @@ _SMALLNESS_EXPONENT = 0.3
 _TOO_SMALL_PENALTY = 30  # nats, times the squared log of how far a concept is below its least possible size
 
 _NOISE_SHARE = 0.02  # of the examples, which may be any row at all
-_NEGATIVE_RELIABILITY = 0.8  # a known negative may well have been picked for looking like a member
-_MAX_NEGATIVES = 200  # more are not independent evidence
 
 _slopes, _midpoints = (axis.ravel() for axis in np.meshgrid(_SLOPES, _MIDPOINTS))
 _table = np.gradient(SHARE_BELOW) / np.gradient(SHARE_BELOW).sum()
@@ -54,12 +52,6 @@ _RATIOS = (1 - _NOISE_SHARE) * _CURVES / _CONCEPT_SHARES[:, None] + _NOISE_SHARE
 _LOG_RATIOS = np.log(_RATIOS)
 _LOG_PRIOR = -0.5 * (np.log(_slopes / _TYPICAL_SLOPE) / _LOG_SLOPE_SPREAD) ** 2
 _LOG_PRIOR -= _SMALLNESS_EXPONENT * np.log(_CONCEPT_SHARES)
-
-# The share of the concept's rows, on either side of a held-out example, that are taken as its like.
-_RECALL_WINDOW = 0.02
-# The examples' own share in an estimate of recall. The other two estimates are a little low, as they come
-# from models of fewer examples, and this one is high.
-_COVERED_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -94,7 +86,6 @@ class Chances:
             space=rows.space,
             chances=self.values,
             examples=rows.fitted.weights,
-            negatives=rows.negatives,
             boxes=self.boxes,
             box_weight=self.box_weight,
         )
@@ -120,12 +111,10 @@ class Calibration:
     ratios: Doubles
 
     @classmethod
-    def of(cls, held_out: Doubles, weights: Doubles, negatives: Doubles, least_share: float) -> "Calibration":
-        """Fit to the examples' and negatives' normal scores, given the concept's least share of the table."""
+    def of(cls, held_out: Doubles, weights: Doubles, least_share: float) -> "Calibration":
+        """Fit to the examples' normal scores, given the concept's least share of the table."""
         counts = np.bincount(_grid_points(held_out), weights, len(NORMAL_GRID))
         evidence = (_LOG_RATIOS * counts).sum(axis=1) + _LOG_PRIOR
-        refused = _CURVES[:, _grid_points(negatives[:_MAX_NEGATIVES])]
-        evidence += np.log1p(-_NEGATIVE_RELIABILITY * refused).sum(axis=1)
         evidence -= _TOO_SMALL_PENALTY * np.maximum(np.log(least_share / _CONCEPT_SHARES), 0) ** 2
         posterior = np.exp(evidence - evidence.max())[:, None]
         posterior /= posterior.sum()
@@ -174,7 +163,7 @@ def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> Sc
     least_share = min(
         _MIN_ROWS_PER_EXAMPLE * problem.examples.shape[1] / problem.table_rows, _MAX_LEAST_SHARE
     )
-    curve = Calibration.of(held_out, rows.held_out_weights, scores.full[rows.negatives], least_share)
+    curve = Calibration.of(held_out, rows.held_out_weights, least_share)
     model = ModelFit(curve.chances(scores.full), curve.chances(held_out), curve.density_ratios(held_out))
     return ScoreFit(model, share_above(rows.folds.held_out(plain)), by_scorer[FOREST].full)
 
@@ -217,30 +206,3 @@ def fidelity(chances: Chances, cut: float, selected: Flags) -> float:
     shares, region = chances.rows.space.weights["table"], chances.values >= cut
     both = shares[region].sum() + shares[selected].sum()
     return min(1.0, float(2 * shares[region & selected].sum() / both)) if both else 0.0
-
-
-def estimated_recalls(chances: Chances, selections: list[Flags]) -> list[float | None]:
-    """Estimate each rule's recall, which is never more than the share of the examples that it covers.
-
-    It is a mean of three estimates. One is that share. One is the share of the chances that the rule
-    selects. In the third, a held-out example counts as selected as often as are the rows that get the
-    chance that it got. A lone example gives no figure.
-    """
-    rows = chances.rows
-    if not len(chances.held_out):
-        return [None] * len(selections)
-    values = chances.values[rows.table]
-    expected, order = values * rows.sample.shares + 1e-300, np.argsort(values, kind="stable")
-    places = quantiles_among(chances.held_out, values, expected)
-    low, high = np.maximum(places - _RECALL_WINDOW, 0), np.minimum(places + _RECALL_WINDOW, 1)
-    below = np.r_[0, expected[order].cumsum()] / expected.sum()
-
-    def recall(selected: Flags) -> float:
-        hits = np.r_[0, (expected * selected[rows.table])[order].cumsum()] / expected.sum()
-        found = (np.interp(high, below, hits) - np.interp(low, below, hits)) / (high - low)
-        held_out = np.average(found, weights=rows.fitted.weights)
-        covered = np.average(selected[rows.examples], weights=rows.fitted.weights)
-        predicted = (min(held_out, covered) + hits[-1]) / 2
-        return float(min(covered, _COVERED_WEIGHT * covered + (1 - _COVERED_WEIGHT) * predicted))
-
-    return list(map(recall, selections))

@@ -47,7 +47,7 @@ def nearest_neighbours(codes: Codes, first: int) -> Ints:
     places = np.arange(first, count, -(-(count - first) // _CANDIDATES))
     usual, mean = np.zeros(count), 0.0  # the matches to expect of each row with a random one, and of two
     for column in codes:
-        shares = np.bincount(column) / count
+        shares = np.bincount(column[first:], minlength=int(column.max()) + 1) / (count - first)
         usual, mean = usual + shares[column], mean + (shares**2).sum()
     scales = 1 / np.sqrt(np.maximum(len(codes) - 2 * usual + mean, 1e-6))
     candidates = Candidates(

@@ -36,8 +36,7 @@ _TOP_ROWS = 3000
 _MIN_ROWS_IN_BOX = 200  # with fewer sampled rows in the examples' box, its edges cannot be placed
 
 _MAX_FITTED_EXAMPLES = 2000  # more change no rule, and cost time
-_NEGATIVE_IN_BOX = 4.0  # nats that a box loses for each known negative in it
-_REFUSAL_IN_BOX = 2.0  # and for each row that was answered "no", which was picked for being a close call
+_REFUSAL_IN_BOX = 2.0  # nats that a box loses for each row in it that was answered "no"
 _TRAIT_ROWS = 5000  # enough to tell rare codes from common ones
 
 # The quick score shrinks a leaf toward the table as if by so many of its rows. These suit
@@ -176,7 +175,6 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
         codes = np.concatenate([examples, problem.negatives, tested, answers.codes, sample.codes], axis=1)
         weights = np.zeros(codes.shape[1], WEIGHT)
         weights["table"][:n] = max(unsampled, 0) / problem.table_rows  # they are rows of the table too
-        weights["negative"][n : n + negatives] = _NEGATIVE_IN_BOX
         weights["negative"][answered[~answers.belong]] = _REFUSAL_IN_BOX
         weights["positive"][answered[answers.belong]] = 1
         weights["table"][-len(sample.shares) :] = sample.shares

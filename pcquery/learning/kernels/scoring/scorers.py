@@ -72,8 +72,9 @@ def _hidden_tree(rows: ScoredRows) -> CrossValidated:
 def _forest(rows: ScoredRows) -> CrossValidated:
     """Score by a forest for each fold. Together they serve as the forest of all the examples."""
     problem, (everything, *folds) = rows.problem, rows.training_sets
+    refused = problem.examples[:, :0]
     votes = forest_scores(
-        problem.rows, folds or [everything], problem.negatives, rows.space.codes, problem.domains, rows.seed
+        problem.rows, folds or [everything], refused, rows.space.codes, problem.domains, rows.seed
     )
     return CrossValidated(votes.mean(axis=0), votes[: len(folds)])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcquery.learning.kernels.codes import Doubles, Flags
+from pcquery.learning.kernels.codes import Doubles, Flags, Ints
 from pcquery.learning.kernels.search.climbing import LocalSearch, length
 from pcquery.learning.kernels.search.scan import Objective
 from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, Terms, as_cnf, union_as_clauses
@@ -30,11 +30,9 @@ _REPEAT_PRICE = _CONDITION_PRICE / 2
 _BARGAIN_PRICE = _CONDITION_PRICE / 5  # for the longer alternative, whose further conditions nearly pay
 _PLAINNESS_BONUS = 0.04  # for the box model's own rule if wholly trusted, so a plain concept comes back plain
 
-# The penalty for selecting a known negative. One that is dearer to keep out gets excluded by its key.
-_NEGATIVE_PENALTY = 0.01
-_UNLISTED_NEGATIVE_PENALTY = 0.1  # where it cannot be
-_REFUSAL_PENALTY = 0.001  # for a row that was answered "no"; the chances have taken it in already
-_FULLY_PENALISED = 20  # negatives; more than this share their penalties, or they would outweigh the examples
+# The penalties for selecting a row that does not belong.
+_REFUSAL_PENALTY = 0.001  # for one that the chances have taken in already
+_AVOIDED_PENALTY = 0.1  # for one that must stay out, where there is no room to name it
 
 # Many examples show detail that the chances blur, so they get a share of the positive weight themselves:
 # none up to the first number, and half at 400.
@@ -61,7 +59,6 @@ class Target:
     space: SearchSpace
     chances: Doubles  # of each row of the space
     examples: Doubles  # how many examples each of the first rows counts as
-    negatives: slice  # of the rows
     boxes: Terms  # the box model's best rule
     box_weight: float  # how far the box model is trusted, from 0 to 1
 
@@ -77,20 +74,14 @@ class Distiller:
     search: LocalSearch
 
     @classmethod
-    def of(cls, target: Target, beta: float, *, may_exclude_by_key: bool = True) -> "Distiller":
-        """Set up a search in which recall counts `beta` times as much as precision.
-
-        If `may_exclude_by_key` is false, a known negative can be kept out only by a condition, so it weighs
-        more.
-        """
+    def of(cls, target: Target, beta: float) -> "Distiller":
+        """Set up a search in which recall counts `beta` times as much as precision."""
         weights = target.space.copy_weights()
-        n, negatives = target.examples.sum(), len(weights[target.negatives])
+        n = target.examples.sum()
         expected, own = target.chances * weights["table"], own_weight(n)
         weights["positive"] = (1 - own) * expected / expected.sum()
         weights["positive"][: len(target.examples)] += own * target.examples / n
-        penalty = _NEGATIVE_PENALTY if may_exclude_by_key else _UNLISTED_NEGATIVE_PENALTY
         weights["negative"] = np.where(weights["negative"] > 0, _REFUSAL_PENALTY, 0)
-        weights["negative"][target.negatives] = penalty * min(1, _FULLY_PENALISED / max(negatives, 1))
 
         purity = _PURITY_LIMIT * n**_PURITY_EXPONENT / (n**_PURITY_EXPONENT + _PURITY_DAMPING)
         purity += (1 - purity) * target.box_weight  # a box holds members only
@@ -133,6 +124,14 @@ class Distiller:
     def longer(self, rule: Terms, max_length: int) -> Terms:
         """Extend the rule by the further conditions that nearly pay."""
         return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
+
+    def avoiding(self, rule: Terms, rows: Ints) -> Terms:
+        """Change the rule so that it keeps these rows out, if it can do so without growing."""
+        weights = self.search.space.copy_weights()
+        weights["negative"][rows] = _AVOIDED_PENALTY
+        return replace(self.search, space=self.search.space.weighted(weights), max_length=length(rule)).climb(
+            rule
+        )
 
     def worth(self, selected: Flags, conditions: int) -> float:
         """Score any rule that selects these rows: the log of its expected F1, less its conditions' price."""

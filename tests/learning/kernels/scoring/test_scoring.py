@@ -75,7 +75,7 @@ def test_no_model_sees_the_examples_that_it_is_judged_on(examples):
 def test_neighbours_are_the_most_alike_by_cosine():
     codes = random_rows([3, 5, 2, 9] * 3 + [4, 4], 700, 0)
     marks = np.concatenate([np.eye(9)[column] for column in codes], axis=1)
-    marks -= marks.mean(axis=0)
+    marks -= marks[20:].mean(axis=0)
     marks /= np.linalg.norm(marks, axis=1, keepdims=True)
     cosines, near = marks @ marks.T, neighbours.nearest_neighbours(codes, 20)
     best = -np.sort(-cosines[:, 20:])[:, : neighbours.NEIGHBOURS]
@@ -102,7 +102,7 @@ def test_the_share_of_a_concept_is_told_from_held_out_ranks():
     normal = normal_scores(scores, shares)
     for share in 0.02, 0.2:
         inside = scores > np.quantile(scores, 1 - share)
-        chances = Calibration.of(normal[inside][:200], np.ones(200), normal[:0], 1e-3).chances(normal)
+        chances = Calibration.of(normal[inside][:200], np.ones(200), 1e-3).chances(normal)
         assert chances.mean() == pytest.approx(share, rel=0.3)
         assert (chances >= best_cut(chances, shares, chances.mean())).mean() == pytest.approx(share, rel=0.3)
 
