@@ -1,17 +1,16 @@
 """Concepts that lie in linked tables or in free text: pcquery, itself on stored columns alone, and a forest.
 
-FOLDER/linked/NAME/ has a Parquet file for each table, and links.txt with CHILD.COL=PARENT.COL on each line.
-FOLDER/text/NAME.parquet is one table. Cases whose data is not there are passed over.
+cases.py says what FOLDER holds. Cases whose data is not there are passed over.
 """
 
 import argparse
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 import numpy as np
 import pandas as pd
+from cases import Case, among
 from peers import UNLABELED, Bagging
 from sklearn.feature_extraction.text import TfidfVectorizer
 from tasks import print_table
@@ -19,18 +18,6 @@ from tasks import print_table
 import pcquery
 
 EXAMPLES = 30
-
-
-class Case(NamedTuple):
-    data: str
-    table: str
-    key: str
-    truth: str
-    answers: str  # the tables, and the table's columns, that would give it away
-
-
-def among(table, test):
-    return f"playerID IN (SELECT playerID FROM {table} WHERE {test})"
 
 
 CASES = [
@@ -94,16 +81,9 @@ def wide(connection, table, links, seen=()):
 
 
 def measure(folder, case, draws):
-    path = folder / case.data
-    links = (path / "links.txt").read_text().split() if path.is_dir() else []
-    links = [link for link in links if link.partition(".")[0] not in case.answers.split()]
+    links = case.links(folder)
     with duckdb.connect() as connection:
-        for file in path.glob("*.parquet") if path.is_dir() else [path.with_suffix(".parquet")]:
-            connection.read_parquet(str(file)).create(file.stem)
-        true = connection.sql(f"FROM {case.table} WHERE {case.truth} ORDER BY {case.key}").df()[case.key]
-        for name in case.answers.split():
-            is_column = name in connection.table(case.table).columns
-            connection.sql(f"ALTER TABLE {case.table} DROP {name}" if is_column else f"DROP TABLE {name}")
+        true = pd.Series(case.load(folder, connection))
         rows, features = wide(connection, case.table, [link.replace("=", ".").split(".") for link in links])
         features, keys = features.fillna(0).to_numpy(np.float32), rows[case.key]
 
@@ -131,7 +111,7 @@ def main():
     warnings.simplefilter("ignore")
     found = {}
     for case in CASES:
-        if (args.folder / case.data).is_dir() or (args.folder / f"{case.data}.parquet").is_file():
+        if case.is_in(args.folder):
             found.setdefault(case.data, []).extend(measure(args.folder, case, args.draws))
     means = {data: np.mean(draws, axis=0) for data, draws in found.items()}
     rows = [

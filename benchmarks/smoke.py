@@ -34,9 +34,12 @@ RUNS = [
     "speed.py peers growth text stream score start command segments",
     f"steadiness.py {TASKS}",
     f"tops.py {TASKS}",
-    f"trust.py {TASKS}",
+    f"trust.py {TASKS} -- chance",
+    f"trust.py {TASKS} -- recall",
+    f"trust.py {TASKS} -- negatives",
+    f"trust.py {TASKS} -- ties",
 ]
-HELPERS = {"catalogue.py", "peers.py", "smoke.py", "tasks.py"}
+HELPERS = {"cases.py", "catalogue.py", "peers.py", "smoke.py", "tasks.py"}
 
 
 def make_tables(folder, rows=1500):
