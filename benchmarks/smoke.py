@@ -5,9 +5,10 @@ left to the tests.
 """
 
 import os
+import sqlite3
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
@@ -24,6 +25,7 @@ RUNS = [
     "density.py .",
     "kernels.py --rows 2000 --repeats 1",
     "linked.py . --customers 2000 --tables 10",
+    "linked_views.py shop.sqlite --customers 1000 --repeats 1",
     f"paper.py {TASKS} -- table1",
     f"paper.py {TASKS} -- table2",
     f"paper.py {TASKS} -- experiment3",
@@ -49,6 +51,8 @@ def make_tables(folder, rows=1500):
     pq.write_table(
         pa.table({"id": range(rows), "size": size, "kind": kind, "label": label}), folder / "adult.parquet"
     )
+    with closing(sqlite3.connect(folder / "shop.sqlite")) as connection:
+        connection.execute("VACUUM")
     (folder / "text").mkdir()
     notes = [f"a study of {word} in mice" for word in random.choice([f"word{n}" for n in range(60)], rows)]
     included = [int("word1" in note) for note in notes]
