@@ -352,7 +352,7 @@ REFINING = [
     ("export", {"format": "dbt", "table": "tracks"}),
     ("export", {"format": "dbt", "source": "raw"}),
     ("export", {"format": "m3u", "path_column": "link"}),
-    ("export", {"format": "nsp", "fields": {"year": "rating"}}),
+    ("export", {"format": "nsp", "fields": {"year": "playcount"}}),
 ]
 
 
