@@ -39,6 +39,16 @@ def test_negatives_far_from_the_rule_change_nothing(truth):
     assert taught.report.recall == pytest.approx(alone.report.recall)
 
 
+def test_one_negative_settles_a_value_that_the_examples_left_in_doubt():
+    truth = PLAIN & (CELLS["mood"] != "wild")
+
+    def let_in(seed, negatives):
+        return rows_of(learn(some(truth, 15, seed), negatives=negatives))[PLAIN & ~truth].mean()
+
+    alone, taught = ([let_in(seed, given) for seed in range(5)] for given in (None, some(PLAIN & ~truth, 1)))
+    assert np.mean(taught) < np.mean(alone) - 0.3
+
+
 def test_a_union_keeps_its_parts_when_all_other_rows_are_negatives():
     concept = learn(every(UNION), negatives=every(~UNION))
     assert np.array_equal(rows_of(concept), UNION) and not named(concept)

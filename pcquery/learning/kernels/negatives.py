@@ -18,7 +18,7 @@ from pcquery.learning.kernels.codes import Doubles, Flags
 from pcquery.learning.kernels.scoring.boxes import DESCRIPTION_PRICE
 from pcquery.learning.kernels.scoring.chances import Chances, best_cut
 from pcquery.learning.kernels.search.scan import WEIGHT, Objective
-from pcquery.learning.kernels.search.space import SearchSpace, Term, as_int
+from pcquery.learning.kernels.search.space import Term, as_int
 
 _MAX_PARTS = 6
 _PROPOSALS = 6  # variables whose best test is weighed, for each part
@@ -46,6 +46,7 @@ class Counts(NamedTuple):
 class Verdict(NamedTuple):
     gain: float  # in the log of the expected F1, from dropping the part
     ratio: float  # of its precision to that of the rest, if they differ
+    evidence: float  # the log odds that they do
 
 
 def heed_negatives(chances: Chances) -> Chances:
@@ -57,8 +58,7 @@ def heed_negatives(chances: Chances) -> Chances:
     likely = values >= best_cut(values, shares, float((values * shares).sum()))
     for failing, ratio in islice(judge.wrong_parts(likely), _MAX_PARTS):
         part, likely = likely & failing, likely & ~failing
-        inside, outside = (np.average(values[among], weights=shares[among]) for among in (part, likely))
-        values[failing] *= min(ratio * outside / inside, 1)  # as far as the chances did not know it
+        values[failing] *= min(ratio / _mean_ratio(values, shares, part, likely), 1)  # less what they knew
         refuted |= part & (judge.negatives > 0)
     if not refuted.any():
         return chances
@@ -74,7 +74,7 @@ def weigh_part(part: Counts, rest: Counts, recall: float, nats: float) -> Verdic
     both divide between the part and the rest. The alternative is that the part is like the rest.
     """
     size, negatives = part.share / (part.share + rest.share), part.negatives + rest.negatives
-    discount = _evidence(negatives) / negatives
+    discount = _independent(negatives) / negatives
 
     def outcomes(inside: Doubles, outside: Doubles) -> tuple[Doubles, Doubles]:
         """Return the log posterior of each pair of precisions, and what dropping the part would then gain."""
@@ -90,10 +90,17 @@ def weigh_part(part: Counts, rest: Counts, recall: float, nats: float) -> Verdic
     return Verdict(
         gain=float(np.average(np.minimum(gains, _LOSS_AVERSION * gains), weights=np.exp(logs - logs.max()))),
         ratio=float(np.average(_LOWER / _HIGHER, weights=np.exp(unlike - unlike.max()))),
+        evidence=float(np.logaddexp.reduce(unlike) - nats - np.logaddexp.reduce(alike)),
     )
 
 
-def _evidence(negatives: float) -> float:
+def _mean_ratio(chances: Doubles, shares: Doubles, part: Flags, rest: Flags) -> float:
+    """Divide the mean chance in a part by that in the rest."""
+    inside, outside = (np.average(chances[among], weights=shares[among]) for among in (part, rest))
+    return float(inside / outside)
+
+
+def _independent(negatives: float) -> float:
     """Return how many independent ones so many negatives are worth."""
     return negatives / (1 + negatives / _MAX_EVIDENCE)
 
@@ -102,7 +109,7 @@ def _evidence(negatives: float) -> float:
 class _Judge:
     """Finds the parts that the negatives speak against. The arrays have an entry for each row."""
 
-    space: SearchSpace
+    chances: Chances
     examples: Doubles
     negatives: Doubles
     shares: Doubles
@@ -114,23 +121,33 @@ class _Judge:
         examples, negatives = np.zeros((2, len(rows.shares)))
         examples[rows.examples], negatives[rows.negatives] = rows.fitted.weights, 1
         known = frozenset(test.variable for box in chances.boxes for test in box)
-        return cls(rows.space, examples, negatives, rows.shares, known)
+        return cls(chances, examples, negatives, rows.shares, known)
 
     def wrong_parts(self, likely: Flags) -> Iterator[tuple[Flags, float]]:
         """Yield the rows that fail a clause, and their `Verdict.ratio`, while dropping such a part pays."""
+        space = self.chances.rows.space
         while all(whole := self._counts(likely)):
-            found = []
+            found, recall = [], whole.examples / self.examples.sum()
             for clause in self._proposals(likely, whole):
-                failing = ~np.any([self.space.flags(self.space.rows(test)) for test in clause], axis=0)
+                failing = ~np.any([space.flags(space.rows(test)) for test in clause], axis=0)
                 part, rest = self._counts(likely & failing), self._counts(likely & ~failing)
                 if part.negatives and part.share and rest.share:
-                    recall = whole.examples / self.examples.sum()
-                    found.append((weigh_part(part, rest, recall, self._nats(clause)), failing))
-            verdict, failing = max(found, key=lambda pair: pair[0].gain, default=(Verdict(0, 1), likely))
-            if verdict.gain < _MIN_GAIN:
+                    nats = self._nats(clause)
+                    if not part.examples:
+                        nats = min(nats, self._odds_of_belonging(likely & failing, likely & ~failing))
+                    if (verdict := weigh_part(part, rest, recall, nats)).gain >= _MIN_GAIN:
+                        found.append((verdict, failing))
+            if not found:
                 return
+            verdict, failing = max(found, key=lambda pair: pair[0].evidence)
             yield failing, verdict.ratio
             likely = likely & ~failing
+
+    def _odds_of_belonging(self, part: Flags, rest: Flags) -> float:
+        """Return the box model's log odds for a part. One negative can settle what it already doubts."""
+        ratio = _mean_ratio(self.chances.values, self.shares, part, rest)
+        doubt = min(self.chances.box_weight**2 * (1 - ratio), 0.5)
+        return math.log(1 / doubt - 1) if doubt > 0 else math.inf
 
     def _counts(self, among: Flags) -> Counts:
         return Counts(*(float(held[among].sum()) for held in (self.examples, self.negatives, self.shares)))
@@ -142,8 +159,8 @@ class _Judge:
         """
         weights = np.zeros(len(likely), WEIGHT)
         weights["positive"], weights["negative"] = self.shares / whole.share, self.negatives / whole.negatives
-        space, active = self.space.weighted(weights), as_int(likely)
-        price = _PROPOSAL_DETAIL_PRICE / _evidence(whole.negatives)
+        space, active = self.chances.rows.space.weighted(weights), as_int(likely)
+        price = _PROPOSAL_DETAIL_PRICE / _independent(whole.negatives)
         objective = Objective(examples=1.0, concept_share=1.0, floor=0.0, detail_price=price)
         for test in space.best(active, 0, objective, (), _PROPOSALS):
             yield (test,)
@@ -152,6 +169,7 @@ class _Judge:
                 yield test, second
 
     def _nats(self, clause: Term) -> float:
-        new = math.log(self.space.domains.features[-1] + 1) + _NEW_FEATURE_NATS
+        space = self.chances.rows.space
+        new = math.log(space.domains.features[-1] + 1) + _NEW_FEATURE_NATS
         naming = sum(math.log(len(self.known)) if test.variable in self.known else new for test in clause)
-        return DESCRIPTION_PRICE * (naming + sum(map(self.space.detail, clause)))
+        return DESCRIPTION_PRICE * (naming + sum(map(space.detail, clause)))

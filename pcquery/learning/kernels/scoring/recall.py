@@ -17,10 +17,11 @@ from pcquery.learning.kernels.scoring.chances import Chances
 from pcquery.learning.kernels.search.space import SearchSpace, Terms, rows_passing
 
 _EQUAL_SAY = 45  # examples, at which the two estimates weigh the same
+_SAY_EXPONENT = 1.5  # so that the models' error fades well before the interval narrows to it
 _WINDOW = 0.02  # the share of the concept's rows, on either side of a held-out example, that are its like
 
 # A description of so many nats could buy as much luck, as in Occam's bound. A search gets this share of it.
-_LUCK = 0.036
+_LUCK = 0.04
 # Words get more, and the most if they only just passed screening, as that mostly takes a lucky draw. The
 # extra share is one over the sum of this and the screening's evidence, both in nats.
 _WORD_DOUBT = 5.0
@@ -36,6 +37,8 @@ def estimated_recalls(chances: Chances, rules: list[Terms]) -> list[float | None
         return [None] * len(rules)
     problem, space, by_models = chances.rows.problem, chances.rows.space, _by_models(chances)
     examples = Examples.of(problem.examples, problem.groups)
+    fitted = len(chances.rows.fitted) / len(examples)  # the others had no part in choosing the rule
+    say = 1 / (1 + (_EQUAL_SAY / examples.effective) ** _SAY_EXPONENT)
 
     def recall(rule: Terms) -> float:
         passed = rows_passing(rule, problem.examples, problem.domains)
@@ -44,15 +47,10 @@ def estimated_recalls(chances: Chances, rules: list[Terms]) -> list[float | None
         covered = float(np.average(passed, weights=examples.weights))
         selected = rows_passing(rule, space.codes, problem.domains)
         predicted = float(np.minimum(by_models(selected), covered).mean())
-        return blended(covered, _luck(rule, space, problem), predicted, examples.effective)
+        luck = _luck(rule, space, problem) * fitted / examples.effective
+        return say * discounted(covered, luck) + (1 - say) * predicted
 
     return list(map(recall, rules))
-
-
-def blended(covered: float, luck: float, predicted: float, examples: float) -> float:
-    """Weigh the share of the examples that a rule covers, less its nats of `luck`, against a prediction."""
-    say = examples / (examples + _EQUAL_SAY)
-    return say * discounted(covered, luck / examples) + (1 - say) * predicted
 
 
 def discounted(share: float, nats: float) -> float:
