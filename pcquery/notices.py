@@ -56,6 +56,15 @@ def warn(message: str) -> None:
         notices.warnings.append(message)
 
 
+def take_warnings() -> list[str]:
+    """Remove and return the warnings that have been collected so far, to show them before the work ends."""
+    notices = _current.get()
+    taken = list(notices.warnings) if notices else []
+    if notices:
+        notices.warnings.clear()
+    return taken
+
+
 def progress(stage: str) -> None:
     """Report that a stage of the work begins."""
     _progress_handler()(stage)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pcquery.cli import asking, concepts, demo, learn, review, shell
-from pcquery.cli.terminal import remark, without_passwords
+from pcquery.cli.terminal import remark, show_warnings, without_passwords
 from pcquery.errors import PCQueryError
 from pcquery.notices import listening
 
@@ -55,13 +55,12 @@ def main() -> None:
 
 @contextmanager
 def _notices_on_stderr() -> Iterator[None]:
-    """Show progress as it comes, and the warnings after the result, where they will be seen."""
-    with listening("shell", lambda stage: remark(f"{stage} ...", "dim")) as notices:
+    """Show progress as it comes, and at the end the warnings that have not been shown yet."""
+    with listening("shell", lambda stage: remark(f"{stage} ...", "dim")):
         try:
             yield
         finally:
-            for text in notices.warnings:
-                remark(f"Warning: {text}", "yellow")
+            show_warnings()
 
 
 @contextmanager

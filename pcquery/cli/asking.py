@@ -16,7 +16,7 @@ import click
 
 from pcquery.cli import findings
 from pcquery.cli.arguments import check_output, db_and_name, json_option, opened, options_of, request_of
-from pcquery.cli.terminal import command, remark, say, show_json, wrapped
+from pcquery.cli.terminal import command, remark, say, show_json
 from pcquery.concept.precision import precision_text
 from pcquery.curate.results import Row
 from pcquery.curate.session import Session
@@ -126,8 +126,7 @@ def _at_the_prompt(session: Session[Result], *words: str) -> Result:
 def _ask(row: Row, number: int) -> str:
     remark(f"\n{number}. {findings.label(row)}", "cyan")
     others = {name: cell for name, cell in row["cells"].items() if name not in row["key"]}
-    cells = f"  {findings.cells(others, findings.JUDGED_CELLS)}"
-    click.echo(wrapped(cells) if sys.stderr.isatty() else cells, err=True)
+    click.echo("\n".join(findings.cell_lines(others, findings.JUDGED_CELLS)), err=True)
     while (typed := _typed()) not in (*_ANSWERS, *_BACK, *_QUIT):
         pass
     return typed

@@ -72,12 +72,12 @@ def show(db: str, name: str | None, details: bool, as_json: bool) -> None:
         pcquery show calm.json
     """
     concept = read_concept(db, name)
+    for warning in concept.report.warnings:
+        warn(warning)
     if as_json:
         show_json(concept_json(concept, name))
     else:
         show_concept(concept, f"Rows of {concept.origin.table or 'the data'} where", details)
-    for warning in concept.report.warnings:
-        warn(warning)
 
 
 @click.command()

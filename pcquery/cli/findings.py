@@ -3,25 +3,25 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from textwrap import indent
+from shutil import get_terminal_size
+from textwrap import fill, indent
 from typing import Any
 
-from pcquery.cli.terminal import facts, heading, say, table
+from pcquery.cli.terminal import facts, heading, say, table, wrapped
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
 from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, Row, RowExplanation
 from pcquery.rules.rule import Rule
-from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
+from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, printable, tidy
 
 JUDGED_CELLS = 30  # So many cells are shown of a row that a person has to judge.
 _MAX_CELLS = 6
-_EVALUATED_ROWS = 5  # With so many of line kind of mistake, all fits a screen.
+_EVALUATED_ROWS = 5  # With so many of each kind of mistake, all fits a screen.
 _MAX_ROWS = 20
 _MAX_TAGS = 20
 _WIDEST_CELL = 36
 _WIDEST_TITLE = 60
 _DECIDING_CELLS = 3
-_LONGEST_TEXT = 300
 
 
 def label(row: Row) -> str:
@@ -34,14 +34,30 @@ def label(row: Row) -> str:
 
 
 def cells(values: Mapping[str, Any], most: int = _MAX_CELLS) -> str:
-    return listed([f"{heading_of(name)} = {_whole_if_short(cell)}" for name, cell in values.items()], most)
+    return listed([f"{heading_of(name)} = {_whole(cell)}" for name, cell in values.items()], most)
 
 
-def _whole_if_short(cell: Any) -> str:
-    if isinstance(cell, list):
-        return f"[{listed(list(map(literal, cell)), _MAX_TAGS)}]"
-    is_long = isinstance(cell, str) and len(cell) > _LONGEST_TEXT
-    return literal(cell[:_LONGEST_TEXT]) + "..." if is_long else literal(tidy(cell))
+def _whole(cell: Any) -> str:
+    return (
+        f"[{listed(list(map(literal, cell)), _MAX_TAGS)}]" if isinstance(cell, list) else literal(tidy(cell))
+    )
+
+
+def _is_long(cell: Any) -> bool:
+    return isinstance(cell, str) and len(cell) > _WIDEST_CELL
+
+
+def cell_lines(values: Mapping[str, Any], most: int = _MAX_CELLS) -> Iterator[str]:
+    """Yield a row's short cells together, and then each long text whole, all wrapped to the terminal."""
+    if short := {name: cell for name, cell in values.items() if not _is_long(cell)}:
+        yield wrapped(f"    {cells(short, most)}")
+    for name, cell in values.items():
+        if _is_long(cell):
+            text, width = (
+                f"{heading_of(name)}: {printable(' '.join(cell.split()))}",
+                get_terminal_size().columns,
+            )
+            yield fill(text, width, initial_indent="    ", subsequent_indent="      ", break_on_hyphens=False)
 
 
 def show_explanation(found: Explanation, rule: Rule) -> None:
@@ -187,11 +203,33 @@ def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
 def _rows(title: str, rows: Sequence[Row], rule: Rule | None = None, total: int = 0) -> None:
     if not rows:
         return
-    headers, lines = grid(rows, rule)
+    rows = rows[:_MAX_ROWS]
     heading(title)
-    table(lines, headers=headers)
-    if total > len(lines):
-        say(f"  and {total - len(lines):,} more", dim=True)
+    if any(len(row["title"]) > _WIDEST_TITLE or any(map(_is_long, row["cells"].values())) for row in rows):
+        for row in rows:
+            _record(row, rule)
+    else:
+        headers, lines = grid(rows, rule)
+        table(lines, headers=headers)
+    if total > len(rows):
+        say(f"  and {total - len(rows):,} more", dim=True)
+
+
+def _record(row: Row, rule: Rule | None) -> None:
+    """Print a row on lines of its own, since a table would have to cut its text short."""
+    notes = [f"score {row['score']}"] if "score" in row else []
+    notes += [_failed_clauses(row)] if rule else []
+    say(wrapped("  " + "; ".join([label(row), *notes])), fg="cyan")
+    for line in cell_lines({name: cell for name, cell in row["cells"].items() if name not in row["key"]}):
+        say(line)
+
+
+def _failed_clauses(row: Row) -> str:
+    if not row["fails"]:
+        return "passes the rule, but the view leaves it out"
+    return (
+        f"fails {'clauses' if len(row['fails']) > 1 else 'clause'} {listed(list(map(str, row['fails'])), 8)}"
+    )
 
 
 def grid(rows: Sequence[Row], rule: Rule | None = None) -> tuple[list[str], list[list[str]]]:
@@ -214,10 +252,10 @@ def grid(rows: Sequence[Row], rule: Rule | None = None) -> tuple[list[str], list
 
 def _why_out(row: Row, rule: Rule) -> str:
     if not row["fails"]:
-        return "passes the rule, but the view leaves it out"
+        return _failed_clauses(row)
     labels = rule.labels()
     names = [labels[condition.feature] for number in row["fails"] for condition in rule.clauses[number - 1]]
-    clauses = f"{'clauses' if len(row['fails']) > 1 else 'clause'} {listed(list(map(str, row['fails'])), 8)}"
+    clauses = _failed_clauses(row).removeprefix("fails ")
     deciding = {name: row["cells"][name] for name in names if name not in row["key"]}
     shown = [
         f"{heading_of(name)} = {_brief(cell, spell=literal)}"

@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcquery.rules.text import percent, printable
+from pcquery.notices import take_warnings
+from pcquery.rules.text import counted, percent, printable
 from pcquery.rules.wording import describe, hang, legend
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
     from pcquery.rules.rule import Rule
 
+_SCORECARD_LINES = 8
 _UNWRAPPED = 100_000  # Output that is not to a terminal is taken to have so many columns.
 
 
@@ -85,17 +87,25 @@ def show_rule(rule: "Rule", with_legend: bool = True) -> None:
         say("\n" + indent("\n".join(notes), "  "), dim=True)
 
 
+def show_warnings(lead: str = "") -> None:
+    for number, text in enumerate(take_warnings()):
+        remark(f"{'' if number else lead}Warning: {text}", "yellow")
+
+
 def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None:
     from pcquery.concept.summary import details, figures, has_recall, provenance
 
     say(title + "\n", bold=True)
     show_rule(concept.rule)
+    show_warnings("\n")
     say()
     facts([*figures(concept), *provenance(concept), *(details(concept) if detailed else ())])
     if concept.scorecard and (detailed or concept.ranking.ranked):
         heading("A row's score is the sum of its points")
-        for line in indent(str(concept.scorecard), "  ").splitlines():
-            say(line, fg="cyan")
+        for line in indent(concept.scorecard.text(None if detailed else _SCORECARD_LINES), "  ").splitlines():
+            say(wrapped(line, 11) if sys.stdout.isatty() else line, fg="cyan")
+        if not detailed and (more := len(list(concept.scorecard.entries())) - _SCORECARD_LINES) > 0:
+            say(f"         and {counted(more, 'lighter line')}, which --details shows", dim=True)
     if detailed and len(alternatives := concept.report.alternatives) > 1:
         heading("Shorter and longer rules that the search found (learn one with --max-conditions)")
         say("  conditions  selects  recall", dim=True)
@@ -142,12 +152,12 @@ def no_rule_json(concept: "Concept") -> dict[str, Any]:
     }
 
 
-def wrapped(line: str) -> str:
+def wrapped(line: str, hanging: int | None = None) -> str:
     """Break a line of a rule to fit the terminal, but never inside a quoted value."""
     width, lines = shutil.get_terminal_size().columns, [""]
     for word in re.findall(r"""(?: *(?:"(?:\\.|[^"])*"|`(?:\\.|[^`])*`|\S)+)""", line):
         if lines[-1].strip() and len(lines[-1] + word) > width:
-            lines.append(" " * hang(line) + word.lstrip())
+            lines.append(" " * (hanging or hang(line)) + word.lstrip())
         else:
             lines[-1] += word
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from pcquery.rules.text import cell_text
 _ANSWER = "answer"
 _REFERENCE = "pcquery_reference"
 _MAX_CELLS = 60  # of a row
-_MAX_TEXT = 2000  # characters of a cell
+_MAX_TEXT = 32_000  # characters, which is about all that a spreadsheet's cell holds
 # These include TRUE and FALSE as spreadsheets in other languages save them.
 _WORDS = {
     True: "y yes x 1 1.0 true t ok ✓ ✔ ☑ j ja oui si sí sì sim wahr vrai verdadero vero waar",

@@ -32,6 +32,7 @@ from pcquery.rules.text import counted
 _MAX_SHEET_ROWS = 1_048_575  # under the header
 _MAX_SHEET_TEXT = 32_767  # characters of a cell
 _EXACT_DIGITS = 15  # a sheet rounds a number with more
+_PROSE_WIDTH = 80  # characters, for a column whose long texts are wrapped
 _COLUMN_WIDTH = 16  # characters
 _ROW_GROUP_BYTES = 32 << 20
 _JSON = msgspec.json.Encoder(enc_hook=str)  # NaN becomes null
@@ -138,6 +139,7 @@ def _write_workbook(path: Path, names: Sequence[str], rows: Iterable[Sequence[An
         sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
         day = book.add_format({"num_format": "yyyy-mm-dd"})
         moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        prose, widened = book.add_format({"text_wrap": True, "valign": "top"}), set()
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(names) - 1, _COLUMN_WIDTH)
         for place, name in enumerate(names):
@@ -152,11 +154,16 @@ def _write_workbook(path: Path, names: Sequence[str], rows: Iterable[Sequence[An
                     sheet.write_number(number, place, cell)
                 elif isinstance(cell, date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
                     sheet.write_datetime(number, place, cell, moment if isinstance(cell, datetime) else day)
-                elif cell is not None and sheet.write_string(number, place, str(cell)):
-                    raise InputError(
-                        f"Row {number:,} has over {_MAX_SHEET_TEXT:,} characters in {names[place]!r}, "
-                        "which a sheet cannot hold; write .csv or .parquet."
-                    )
+                elif cell is not None:
+                    if is_long := len(text := str(cell)) > 2 * _COLUMN_WIDTH:
+                        widened.add(place)
+                    if sheet.write_string(number, place, text, prose if is_long else None):
+                        raise InputError(
+                            f"Row {number:,} has over {_MAX_SHEET_TEXT:,} characters in {names[place]!r}, "
+                            "which a sheet cannot hold; write .csv or .parquet."
+                        )
+        for place in widened:
+            sheet.set_column(place, place, _PROSE_WIDTH)
 
 
 def _is_exact_number(cell: Any) -> bool:

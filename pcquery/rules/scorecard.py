@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
+from pcquery.rules.grades import grades
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.wording import describe_condition
 
@@ -32,16 +33,18 @@ class Line:
     if_missing: int = 0  # for a row that has no value to test
 
 
-def as_read(lines: Sequence[Line]) -> list[tuple[Line, ...]]:
-    """Group the lines that are read as one. Those are the steps of a bound, which give one point each."""
+def is_step(line: Line) -> bool:
+    """Tell whether a line is one of the steps that grade a bound, which give one point each."""
+    test = line.condition
+    return (line.points, line.if_missing) == (1, 0) and isinstance(test, Range) and len(test.constants) == 1
 
-    def ladder(line: Line) -> object:
-        test = line.condition
-        if (line.points, line.if_missing) == (1, 0) and isinstance(test, Range) and len(test.constants) == 1:
-            return test.feature, test.low is None
-        return object()
 
-    return [tuple(steps) for _, steps in groupby(lines, ladder)]
+def as_read(lines: Sequence[Line]) -> list[list[Line]]:
+    """Group the lines that are read as one: all the steps on a feature, and all its other lines."""
+    groups: dict[tuple[str, bool], list[Line]] = {}
+    for line in lines:
+        groups.setdefault((line.condition.feature, is_step(line)), []).append(line)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)
@@ -99,20 +102,38 @@ class Scorecard:
         branches = tuple(Branch(branch.base, with_changed_tests(branch.lines)) for branch in self.branches)
         return Scorecard(lines, branches, tests.features)
 
-    def words(self, *lines: Line, lead: str = "for each of ") -> str:
-        """Put a line into words, or the steps of one bound, which then follow the `lead`."""
-        first, *rest = [describe_condition(Rule(features=self.features), line.condition) for line in lines]
-        if not rest:
-            return first
-        shared = first.rpartition(" ")[0] + " "
-        return lead + ", ".join([first, *(text.removeprefix(shared) for text in rest)])
+    def words(self, *lines: Line) -> str:
+        """Put conditions on one feature into words. A step leaves out the start that the last one had."""
+        parts, lead = [], None
+        for line in lines:
+            text = describe_condition(Rule(features=self.features), line.condition)
+            parts.append(text.removeprefix(lead) if lead and is_step(line) else text)
+            lead = text.rpartition(" ")[0] + " "
+        return ", ".join(parts)
+
+    def _entry(self, lines: list[Line], branch: int | None) -> Entry:
+        first, expression = lines[0], self.feature(lines[0]).expression
+        if len(lines) == 1:
+            return Entry(first.points, self.words(first), first.if_missing, branch)
+        if is_step(first):
+            return Entry(1, f"for each of {self.words(*lines)}", 0, branch)
+        if_missing = sum(line.points if line.condition.missing else line.if_missing for line in lines)
+        ranges = [(line.condition, line.points) for line in lines if line.condition != self.absence(line)]
+        if not expression.domain and all(isinstance(test, Range) for test, _ in ranges):
+            heaviest, text = grades(cast(list[tuple[Range, int]], ranges), expression.spelled)
+            return Entry(heaviest, f"graded by {expression.wording}: {text}", if_missing, branch)
+        others = (
+            f"{line.points:+} if {self.words(line).replace(expression.wording, 'it', 1)}"
+            for line in lines[1:]
+        )
+        text = "; ".join([self.words(first), *others])
+        return Entry(first.points, text, sum(line.if_missing for line in lines), branch)
 
     def entries(self) -> Iterator[Entry]:
         """Yield everything that a row may get points for, in words."""
 
         def written(lines: tuple[Line, ...], branch: int | None) -> Iterator[Entry]:
-            for steps in as_read(lines):
-                yield Entry(steps[0].points, self.words(*steps), steps[0].if_missing, branch)
+            return (self._entry(group, branch) for group in as_read(lines))
 
         yield Entry(self.rule_points, PASSES_RULE, 0, None)
         yield from written(self.lines, None)
@@ -121,15 +142,22 @@ class Scorecard:
                 yield Entry(branch.base, ANY_ROW, 0, number)
             yield from written(branch.lines, number)
 
-    def __str__(self) -> str:
-        lines = []
-        for branch, entries in groupby(self.entries(), lambda entry: entry.branch):
+    def text(self, most: int | None = None) -> str:
+        """Print the card, or only so many of its heaviest lines."""
+        entries, lines = list(self.entries()), []
+        heaviest = sorted(range(len(entries)), key=lambda place: -abs(entries[place].points))[:most]
+        for branch, own in groupby(
+            (entries[place] for place in sorted(heaviest)), lambda entry: entry.branch
+        ):
             if branch:
                 lines.append(branch_heading(branch))
-            for entry in entries:
+            for entry in own:
                 missing = f"  ({entry.if_missing:+} if missing)" if entry.if_missing else ""
                 lines.append(f"{entry.points:+5}  {entry.reason}{missing}")
         return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.text()
 
     def __repr__(self) -> str:
         return f"<Scorecard:\n{self}>"

@@ -188,7 +188,7 @@ def _points_of_row(bound: BoundConcept, score: Score, row: pa.Table) -> list[Poi
             if passed := [line for line in steps if tally.of_line(line)[0]]:
                 line, points = passed[0], int(tally.total(passed, 0)[0])
                 [cell] = shown_values(card.feature(line).expression, row, linked)
-                reason = card.words(*passed, lead="")
+                reason = card.words(*passed)
                 if cell is None and not line.condition.missing:
                     reason += " (unknown)"
                 cells = {labels[line.condition.feature]: json_cell(cell)}

@@ -56,7 +56,7 @@ class CategoryCoder:
         refused = [value for code, value in enumerate(values) if not codes >> code & 1]
         missing = self.has_missing and bool(codes >> self.size - 1 & 1)
         # IN keeps values never seen out, so NOT IN has to be much shorter to be preferred.
-        others = codes >> len(values) & 1 if self.has_other else len(taken) > 2 * len(refused) + 2
+        others = codes >> len(values) & 1 if self.has_other else len(taken) >= 2 * len(refused) + 2
         if others:
             return NoneOf(self.feature.name, self.variants.spelled_out(refused), missing)
         return OneOf(self.feature.name, self.variants.spelled_out(taken), missing)

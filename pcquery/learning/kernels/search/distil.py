@@ -129,9 +129,8 @@ class Distiller:
         """Change the rule so that it keeps these rows out, if it can do so without growing."""
         weights = self.search.space.copy_weights()
         weights["negative"][rows] = _AVOIDED_PENALTY
-        return replace(self.search, space=self.search.space.weighted(weights), max_length=length(rule)).climb(
-            rule
-        )
+        space, objective = self.search.space.weighted(weights), self.search.objective
+        return LocalSearch(space, objective, self.search.price, length(rule)).climb(rule)
 
     def worth(self, selected: Flags, conditions: int) -> float:
         """Score any rule that selects these rows: the log of its expected F1, less its conditions' price."""
