@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,9 +19,18 @@ from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Branch, Line, Scorecard
 
+_CRISP = 0.5  # the weight of the box model, from which it is trusted more than the score model
+
 
 def learn_scorecard(chances: Chances, codebook: Codebook, learned: Rule, population: Rule) -> Scorecard:
     tests = candidate_tests(chances.rows, codebook, population & learned)
+    # A crisp rule says all there is to say of the linked rows, and each further summary costs a join.
+    if chances.box_weight > _CRISP:
+        tested = {feature.name for feature in learned.features}
+        is_tested = np.array([coder.feature.name in tested for coder in codebook.coders])[
+            codebook.domains.features
+        ]
+        tests = replace(tests, usable=tests.usable & (is_tested | ~tests.slow))
     card = fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes))
     card = with_steps(tests, card, list(_ladders(learned, codebook)), Tops.of(chances))
     return decode_scorecard(card, codebook)

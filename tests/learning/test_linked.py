@@ -3,6 +3,8 @@
 from random import Random
 
 import duckdb
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -275,3 +277,25 @@ def test_the_search_is_bounded_and_says_what_it_skipped(con, monkeypatch):
 def test_the_papers_method_learns_across_links_too(con):
     concept, keys = learned(con, NORTH, method="putput", exclude="order_lines")
     assert "countries" in concept.rule.linked and f1(keys, NORTH) > 0.7
+
+
+def test_the_score_of_a_crisp_concept_joins_no_more_than_its_rule():
+    random, rows = np.random.default_rng(0), 3000
+    customers = pa.table({"id": range(rows), "plan": random.choice(["free", "pro", "team", "max"], rows)})
+    buyers, channels = random.integers(0, rows, 5000), random.choice(["web", "app"], 5000)
+    liked = [
+        key
+        for key in np.unique(buyers[channels == "app"]).tolist()
+        if customers["plan"][key].as_py() == "pro"
+    ]
+    orders = pa.table({"customer_id": buyers, "channel": channels})
+    concept = pcquery.learn(
+        customers,
+        liked[::5],
+        key="id",
+        related={"orders": orders},
+        links=["orders.customer_id=customers.id"],
+    )
+    assert concept.rule.linked and {one.name for one in concept.scorecard.features} <= {
+        one.name for one in concept.rule.features
+    }
