@@ -49,12 +49,14 @@ class _Candidate(NamedTuple):
     """A rule that may become the concept's."""
 
     rule: Rule
-    # Its recall over the share of the examples that it covers. Rewording the rule, naming rows in it and
-    # keeping an older one all change that share, and the recall follows it.
-    credit: float | None
+    recall: float | None
 
-    def recall(self, data: TrainingData) -> float | None:
-        return None if self.credit is None else self.credit * _covered(self.rule, data)
+    def changed(self, rule: Rule, data: TrainingData) -> "_Candidate":
+        """Put another rule in its place. The recall follows the share of the examples that is covered."""
+        if rule is self.rule or self.recall is None:
+            return _Candidate(rule, self.recall)
+        credit = min(self.recall / (_covered(self.rule, data) or 1), 1)
+        return _Candidate(rule, credit * _covered(rule, data))
 
 
 def learn_from(source: Source, given: GivenExamples, options: Options) -> Concept:
@@ -83,8 +85,7 @@ def relearn(
         return close(rule) if options.closed else rule
 
     def candidate(cnf: list[CodeClause], recall: float | None) -> _Candidate:
-        rule = finished(cnf)
-        return _Candidate(rule, None if recall is None else min(recall / (_covered(rule, data) or 1), 1))
+        return _Candidate(finished(cnf), recall)
 
     best, reason = candidate(fit.cnf, fit.recall), ""
     others = [candidate(*other) for other in fit.alternatives]
@@ -92,16 +93,16 @@ def relearn(
         steady = revise_rule(current, best.rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
-            best, others = best._replace(rule=data.respeller.completed(steady.rule)), []
+            best, others = best.changed(data.respeller.completed(steady.rule), data), []
             fit = replace(fit, fidelity=steady.fidelity)
     if (moved := tightened(best.rule, data)) is not best.rule:
-        best, reason = best._replace(rule=moved), reason and f"{reason} The negatives then move a bound."
+        best, reason = best.changed(moved, data), reason and f"{reason} The negatives then move a bound."
     candidates = [best, *(candidate(*other) for other in fit.fallbacks), *reversed(others)]
     place, rule, notes = _keeping_negatives_out([found.rule for found in candidates], data, options)
     fit = replace(fit, fidelity=None if place else fit.fidelity, warnings=[*fit.warnings, *notes])
     # The scorecard is fitted while the database counts rows.
     concept, card = run_side_by_side(
-        lambda: _concept(data, options, encoded, fit, candidates[place]._replace(rule=rule), others),
+        lambda: _concept(data, options, encoded, fit, candidates[place].changed(rule, data), others),
         lambda: learn_scorecard(chances, encoded.codebook, rule, data.population),
     )
     for warning in concept.report.warnings:
@@ -145,7 +146,7 @@ def _concept(
 ) -> Concept:
     """Make the concept of the best rule. The others are of other lengths."""
     progress("Counting the rows")
-    learned, recall = best.rule, best.recall(data)
+    learned, recall = best
     selected, *counts = data.source.counts([learned, *(other.rule for other in others)])
     examples = data.matching.matched if data.named else len(data.examples)
     covered = round(examples * _covered(learned, data))
@@ -168,7 +169,7 @@ def _concept(
         beyond_chance=fit.beyond_chance,
         alternatives=tuple(
             Alternative(
-                other.rule.size, count / data.rows, other.recall(data), (data.population & other.rule).bare()
+                other.rule.size, count / data.rows, other.recall, (data.population & other.rule).bare()
             )
             for other, count in zip(others, counts, strict=True)
         ),

@@ -8,7 +8,7 @@ from pcquery.concept.options import Options
 from pcquery.errors import InputError
 from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.circuit.inference import log_likelihood
-from pcquery.learning.kernels.codes import Examples, Problem
+from pcquery.learning.kernels.codes import CodeClause, Examples, Problem
 from pcquery.learning.kernels.putput.cnf import conditions, selected, shortened, to_cnf
 from pcquery.learning.kernels.putput.method import (
     MAX_CNF_LENGTH,
@@ -23,9 +23,13 @@ from pcquery.learning.kernels.putput.method import (
     threshold,
 )
 from pcquery.learning.kernels.putput.pruning import covered, prune_inputs
+from pcquery.learning.kernels.scoring.recall import weighed_recall
+from pcquery.learning.kernels.search.space import as_term
 from pcquery.learning.kernels.significance import beyond_chance
 from pcquery.notices import progress
 from pcquery.rules.text import counted
+
+_LUCK_PER_CONDITION = 0.3  # nats, about as much as a condition of the default method is given
 
 
 def settings_of(options: Options) -> Settings:
@@ -63,7 +67,11 @@ def fit(problem: Problem, options: Options) -> Fit:
     shorter = [
         shortened(cnf, region, most) for most in sorted({conditions(cnf) // 4, conditions(cnf) // 2} - {0})
     ]
-    recall, *recalls = fold_recalls(folds, [cnf, *shorter], problem, settings)
+    rules = [cnf, *shorter]
+    recall, *recalls = (
+        None if predicted is None else _recall(rule, predicted, problem)
+        for rule, predicted in zip(rules, fold_recalls(folds, rules, problem, settings), strict=True)
+    )
     return Fit(
         cnf=cnf,
         fidelity=region.fidelity(rows),
@@ -73,6 +81,12 @@ def fit(problem: Problem, options: Options) -> Fit:
         alternatives=[(rule, found) for rule, found in zip(shorter, recalls, strict=True) if rule],
         warnings=warnings,
     )
+
+
+def _recall(cnf: list[CodeClause], by_folds: float, problem: Problem) -> float:
+    """Estimate a rule's recall. The folds had other rules, so with many examples its own cover says more."""
+    terms = tuple(as_term(clause, problem.domains) for clause in cnf)
+    return weighed_recall(terms, problem, [by_folds], _LUCK_PER_CONDITION * conditions(cnf))
 
 
 def _with_answers_as_examples(problem: Problem) -> Problem:

@@ -75,6 +75,13 @@ def test_the_interval_holds_where_the_models_do_not_fit_the_concept(count):
     assert low <= np.asarray(concept.mask(table))[truth].mean() <= high < low + 0.12
 
 
+def test_the_recall_of_putput_is_that_of_its_own_rule():
+    truth = (CELLS["age"] < 50) & (CELLS["income"] > 40_000)
+    liked = np.random.default_rng(0).choice(np.flatnonzero(truth), 1000, replace=False)
+    concept = pcquery.learn(CUSTOMERS, liked.tolist(), key="id", method="putput")
+    assert concept.report.recall == pytest.approx(np.asarray(concept.mask(CUSTOMERS))[truth].mean(), abs=0.03)
+
+
 def test_a_rule_that_selects_just_its_many_examples_claims_them_all():
     truth = (CELLS["region"] == "west") | (CELLS["term"] == 60) & (CELLS["age"] < 40) | (CELLS["age"] >= 75)
     report = learned(truth, truth.sum()).report

@@ -7,7 +7,7 @@ takes over from the models' estimate as examples are added. docs/benchmarks.md g
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,21 +36,25 @@ def estimated_recalls(chances: Chances, rules: list[Terms]) -> list[float | None
     if not len(chances.held_out):
         return [None] * len(rules)
     problem, space, by_models = chances.rows.problem, chances.rows.space, _by_models(chances)
-    examples = Examples.of(problem.examples, problem.groups)
-    fitted = len(chances.rows.fitted) / len(examples)  # the others had no part in choosing the rule
-    say = 1 / (1 + (_EQUAL_SAY / examples.effective) ** _SAY_EXPONENT)
+    fitted = len(chances.rows.fitted) / problem.examples.shape[1]  # the others had no part in the choice
 
     def recall(rule: Terms) -> float:
-        passed = rows_passing(rule, problem.examples, problem.domains)
-        # An example does not count if it passes only by a word or a feature that it brought in itself.
-        passed &= rows_passing(rule, problem.tested, problem.domains)
-        covered = float(np.average(passed, weights=examples.weights))
-        selected = rows_passing(rule, space.codes, problem.domains)
-        predicted = float(np.minimum(by_models(selected), covered).mean())
-        luck = _luck(rule, space, problem) * fitted / examples.effective
-        return say * discounted(covered, luck) + (1 - say) * predicted
+        predicted = by_models(rows_passing(rule, space.codes, problem.domains))
+        return weighed_recall(rule, problem, predicted, fitted * _luck(rule, space, problem))
 
     return list(map(recall, rules))
+
+
+def weighed_recall(rule: Terms, problem: Problem, predicted: Sequence[float], luck: float) -> float:
+    """Weigh the share of the examples that a rule covers, less its nats of `luck`, against predictions."""
+    examples = Examples.of(problem.examples, problem.groups)
+    passed = rows_passing(rule, problem.examples, problem.domains)
+    # An example does not count if it passes only by a word or a feature that it brought in itself.
+    passed &= rows_passing(rule, problem.tested, problem.domains)
+    covered = float(np.average(passed, weights=examples.weights))
+    say = 1 / (1 + (_EQUAL_SAY / examples.effective) ** _SAY_EXPONENT)
+    by_examples = discounted(covered, luck / examples.effective)
+    return say * by_examples + (1 - say) * float(np.minimum(predicted, covered).mean())
 
 
 def discounted(share: float, nats: float) -> float:
