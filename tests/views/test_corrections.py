@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 import pcquery
-from pcquery.data.backends.mysql import MySQL
 from pcquery.errors import DatabaseError
 from pcquery.views import writing
 from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS
@@ -182,7 +181,11 @@ def test_a_view_that_the_server_garbled_is_taken_back(stocked, monkeypatch):
 def test_a_view_whose_writer_died_is_known_by_its_rows(stocked, monkeypatch, is_edited):
     create(stocked)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(writing.Draft, "_confirm", lambda *given: patch.setattr(MySQL, "definition", die))
+        patch.setattr(
+            writing.Draft,
+            "_confirm",
+            lambda *given: patch.setattr("pcquery.data.backends.mysql.MySQL.definition", die),
+        )
         refine(stocked.target)
     if is_edited:
         stocked.run("ALTER VIEW slow AS SELECT * FROM songs WHERE id = 1")
