@@ -180,7 +180,7 @@ def test_no_number_is_too_large_or_too_small_to_calculate_with(engine):
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"], indirect=True)
 def test_a_view_outlives_an_infinite_date(engine):
     engine.run("CREATE TABLE t (id INT, day DATE, moment TIMESTAMPTZ)")
-    engine.run("INSERT INTO t VALUES (1, '2024-03-10', '2024-03-10 09:00Z'), (2, NULL, NULL)")
+    engine.run("INSERT INTO t VALUES (1, '2024-03-10', '2024-03-10 09:00:00+00'), (2, NULL, NULL)")
     tests = [
         "day >= current_date - 90",
         "month(day) IS NULL",
