@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -49,11 +50,13 @@ def _ladders(rule: Rule, codebook: Codebook) -> Iterator[Ladder]:
             continue
         for test in dict.fromkeys(rule.conditions()):
             if test.feature == coder.feature.name and isinstance(test, Range) and not test.outside:
-                low, high = (
-                    None if bound is None else bisect_right(coder.cuts.values, bound)
-                    for bound in (test.low, test.high)
-                )
-                yield from ladders_of(variable, low, high, domains)
+                # A rule that stands may have bounds of the column's former type. Those get no steps.
+                with suppress(TypeError):
+                    low, high = (
+                        None if bound is None else bisect_right(coder.cuts.values, bound)
+                        for bound in (test.low, test.high)
+                    )
+                    yield from ladders_of(variable, low, high, domains)
 
 
 def candidate_tests(rows: ScoredRows, codebook: Codebook, rule: Rule) -> CandidateTests:

@@ -1,8 +1,10 @@
 """The steps that grade a rule's bounds: the count of ties against plain loops, and what they do to a top."""
 
+import duckdb
 import numpy as np
 import pytest
 
+import pcquery
 from pcquery.learning.kernels.ranking.steps import Tops, ties_after
 from tests.learning.test_contrast import CELLS, PLAIN, SONGS, learn, some
 
@@ -46,3 +48,16 @@ def test_the_steps_of_a_band_lead_to_its_middle():
     scores = np.asarray(learn(some((CELLS["year"] >= 1980) & (CELLS["year"] < 2000), 300)).score(SONGS))
     low, middle, high = (np.median(scores[CELLS["year"] == year]) for year in (1981, 1989, 1998))
     assert low < middle > high
+
+
+def test_a_bound_of_a_retyped_column_outlives_relearning():
+    with duckdb.connect() as connection:
+        connection.sql(
+            "CREATE TABLE t AS SELECT id, DATE '2020-01-01' + (hash(id) % 400)::INT * 2 AS day "
+            "FROM range(3000) r(id)"
+        )
+        db = pcquery.connect(connection)
+        liked = connection.sql("SELECT id FROM t WHERE day >= '2022-01-01' LIMIT 60").fetchnumpy()["id"]
+        db.create_view("v", db.learn("t", liked.tolist(), key="id"))
+        connection.sql("ALTER TABLE t ALTER day TYPE TIMESTAMP")
+        assert "day >= 2022-01-01" in db.refine("v", relearn=True)["after"]
