@@ -291,7 +291,12 @@ class Source:
         most = word(str(max(_MAX_OVERSHOOT * SAMPLE_BYTES // (rows * len(sizes)), _SHORT_CELL)))
         stored = dict(self.stored)
         for name, measure in sizes.items():
-            stored[name] = replace(stored[name], read=when(compare(measure, "<=", most), stored[name].read))
+            read, kind = stored[name].read, stored[name].field.type
+            # DuckDB 1.4 has no CASE for a list of fixed length, which a slice of it no longer is.
+            if kind == TAGS and self.backend.dialect_name == "duckdb":
+                read = call("list_slice", read, word("1"), word("-1"))
+            if "fixed_size_list" not in str(kind):
+                stored[name] = replace(stored[name], read=when(compare(measure, "<=", most), read))
         is_cut = _joined("OR", [compare(measure, ">", most) for measure in sizes.values()])
         signed = spaced(_total(sizes.values()), "*", when(is_cut, word("-1"), word("1")))  # negative if cut
         stored[_BYTES] = ColumnReader(pa.field(_BYTES, pa.int64()), signed)

@@ -201,6 +201,8 @@ class DuckDB(Backend):
         """Put a lowered memory limit back for the rest of the operation, and say whether that was done."""
         if usual := self._usual_memory:
             with suppress(duckdb.Error):
+                # On DuckDB 1.4, RESET alone changes the setting and leaves the limit in force.
+                self.run(f"SET memory_limit = {self.literal(usual)}")
                 self.run("RESET memory_limit")
                 if self.run(_MEMORY_QUERY)[0][1] != usual:  # Someone had set it, to about this.
                     self.run(f"SET memory_limit = {self.literal(usual)}")
