@@ -16,6 +16,7 @@ from pcquery.learning.kernels.putput.pruning import Region, prune_inputs
 from pcquery.learning.kernels.scoring import chances, scorers
 from pcquery.learning.kernels.scoring.chances import best_cut
 from pcquery.learning.kernels.scoring.neighbours import nearest_neighbours
+from pcquery.learning.kernels.scoring.parts import with_strong_part
 from pcquery.learning.kernels.scoring.rows import choose_rows
 from pcquery.learning.kernels.search import distil
 from pcquery.learning.kernels.search.space import as_cnf, as_term, union_as_clauses
@@ -57,8 +58,8 @@ def measure(task):
         ):
             return chances.fit_score_model(rows, known)
 
-    def distiller(by_score, boxes=boxes):
-        return distil.Distiller.of(chances.mix_models(rows, by_boxes, boxes, by_score).target, 1)
+    def distiller(by_score, boxes=boxes, finish=with_strong_part):
+        return distil.Distiller.of(finish(chances.mix_models(rows, by_boxes, boxes, by_score)).target, 1)
 
     by_score = score_model()
     whole = distiller(by_score)
@@ -69,8 +70,9 @@ def measure(task):
         rules["without the neighbours"] = distiller(score_model()).best()
     with patch.object(distil, "own_weight", lambda _: 0.0):
         rules["without the examples' own weight"] = distiller(by_score).best()
-    with patch.object(distil.Pruner, "prune", lambda self, terms, boxes: terms):
-        rules["without dropping spare conditions"] = whole.best()
+    with patch.object(distil.Pruner, "prune", lambda self, terms, search: (terms, set())):
+        rules["without putting each part to the examples"] = whole.best()
+    rules["without the search for a strong part"] = distiller(by_score, finish=lambda found: found).best()
     with patch.object(chances, "box_weight", lambda *_: 1.0):
         rules["without the score model"] = distiller(by_score).best()
     with patch.object(chances, "box_weight", lambda *_: 0.0):

@@ -24,7 +24,7 @@ def measure(task):
     problem, codebook = task.encoded(fine=True)
     found, table = fit(problem, Options()), task.scored
     rule, chances = codebook.decode(found.cnf), found.chances
-    tests, target = candidate_tests(chances.rows, codebook, rule), points.RankingTarget.of(chances)
+    tests, target = candidate_tests(chances, codebook, rule), points.RankingTarget.of(chances)
     fresh = ~np.isin(np.arange(len(table)), task.positives)
 
     def precision(scores):

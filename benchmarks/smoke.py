@@ -31,6 +31,7 @@ RUNS = [
     f"paper.py {TASKS} -- experiment3",
     f"quality.py {TASKS}",
     f"ranking.py {TASKS}",
+    "reasons.py crisp parts --draws 1",
     "reach.py . --draws 1",
     "scale.py . --times 1 10",
     "speed.py peers growth text stream score start command segments",

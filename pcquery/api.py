@@ -124,7 +124,8 @@ def learn(
         group: The column, or columns, by which examples come in groups, such as whole albums. Groups are
             usually found unaided; name the key to have none.
         where: A SQL predicate: learn and select only among these rows.
-        max_conditions: A hard cap on the length of the learned rule.
+        max_conditions: A hard cap on the length of the learned rule. Room that the reasons leave is
+            filled with weaker hints, if those help.
         narrow: Lean toward fewer, surer rows.
         broad: Lean toward missing no row.
         closed: Keep out values never seen: ``IN``, and never ``NOT IN``.

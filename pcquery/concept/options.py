@@ -105,7 +105,7 @@ class Options:
     method: Method = declare(
         "text", "putput is the paper's.  [default: contrast]", default="contrast", choices=get_args(Method)
     )
-    max_conditions: int | None = declare("whole", "A hard cap on the rule's length.")
+    max_conditions: int | None = declare("whole", "A hard cap; spare room may take weaker hints.")
     narrow: bool = declare("flag", "Lean toward fewer, surer rows.", default=False)
     broad: bool = declare("flag", "Lean toward missing no row.", default=False)
     closed: bool = declare("flag", "Keep out values never seen: IN, never NOT IN.", default=False)

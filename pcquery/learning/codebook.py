@@ -19,6 +19,8 @@ from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled,
 from pcquery.learning.training import TrainingData
 from pcquery.notices import progress
 from pcquery.rules.conditions import Clause, Condition
+from pcquery.rules.expressions import Expression
+from pcquery.rules.expressions.base import Derived
 from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.rule import Feature, Rule
 
@@ -77,6 +79,9 @@ class Codebook:
             screened=np.array([coder.feature.name in self.screened for coder in coders]),
             missing=missing,
             others=others,
+            columns=np.unique(
+                [_column_of(coder.feature.expression) for coder in coders], return_inverse=True
+            )[1],
         )
 
     def _cost(self, feature: Feature) -> float:
@@ -135,6 +140,13 @@ class Codebook:
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
+
+
+def _column_of(expression: Expression) -> str:
+    """Name the column or field that a reader knows a feature by, as a date's weekday is known by the date."""
+    while isinstance(expression, Derived):
+        expression = expression.of
+    return expression.name
 
 
 def _codes(coder: Coder, table: pa.Table, linked: LinkedRows) -> np.ndarray:

@@ -15,6 +15,7 @@ from pcquery.learning.kernels.scoring.chances import (
     estimate_chances,
     fidelity,
 )
+from pcquery.learning.kernels.scoring.parts import with_strong_part
 from pcquery.learning.kernels.scoring.recall import estimated_recalls
 from pcquery.learning.kernels.scoring.rows import ScoredRows
 from pcquery.learning.kernels.search.climbing import length
@@ -31,7 +32,7 @@ _LONGER_BY = 3  # conditions
 
 def chances_of(problem: Problem, seed: int) -> Chances:
     """Estimate each row's chance from the examples, and correct it by any answers and negatives."""
-    return heed_negatives(correct_chances(estimate_chances(problem, seed)))
+    return heed_negatives(correct_chances(with_strong_part(estimate_chances(problem, seed))))
 
 
 def fit(problem: Problem, options: Options) -> Fit:
@@ -51,7 +52,7 @@ def fit(problem: Problem, options: Options) -> Fit:
         (as_cnf(terms, problem.domains) for terms in rules), estimated_recalls(chances, rules), strict=True
     )
     warnings = []
-    if rule != free:
+    if length(rule) < length(free):
         warnings.append(
             f"The cap of {counted(options.max_conditions or 0, 'condition')} makes the rule rougher; "
             f"without it, the rule would have {length(free)}."

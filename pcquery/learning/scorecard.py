@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from pcquery.learning.kernels.ranking.least_squares import SHARED, CandidateTest
 from pcquery.learning.kernels.ranking.points import CodeLine, CodeScorecard, RankingTarget, fit_scorecard
 from pcquery.learning.kernels.ranking.steps import Ladder, Tops, ladders_of, with_steps
 from pcquery.learning.kernels.scoring.chances import Chances
-from pcquery.learning.kernels.scoring.rows import ScoredRows
 from pcquery.learning.kernels.search.space import as_cnf
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions.linked import Linked
@@ -24,14 +22,7 @@ _CRISP = 0.5  # the weight of the box model, from which it is trusted more than 
 
 
 def learn_scorecard(chances: Chances, codebook: Codebook, learned: Rule, population: Rule) -> Scorecard:
-    tests = candidate_tests(chances.rows, codebook, population & learned)
-    # A crisp rule says all there is to say of the linked rows, and each further summary costs a join.
-    if chances.box_weight > _CRISP:
-        tested = {feature.name for feature in learned.features}
-        is_tested = np.array([coder.feature.name in tested for coder in codebook.coders])[
-            codebook.domains.features
-        ]
-        tests = replace(tests, usable=tests.usable & (is_tested | ~tests.slow))
+    tests = candidate_tests(chances, codebook, population & learned)
     card = fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes))
     card = with_steps(tests, card, list(_ladders(learned, codebook)), Tops.of(chances))
     return decode_scorecard(card, codebook)
@@ -59,13 +50,22 @@ def _ladders(rule: Rule, codebook: Codebook) -> Iterator[Ladder]:
                     yield from ladders_of(variable, low, high, domains)
 
 
-def candidate_tests(rows: ScoredRows, codebook: Codebook, rule: Rule) -> CandidateTests:
-    """Allow only conditions on the tables that the rule reads, so that a score needs no more than a mask."""
-    by_feature = [Rule(features=(coder.feature,)).linked.keys() for coder in codebook.coders]
-    usable = np.array([tables <= rule.linked.keys() for tables in by_feature])
-    is_linked = np.array([bool(tables) for tables in by_feature])
-    owners = codebook.domains.features
-    return CandidateTests(rows.space, rows.shares, usable=usable[owners], slow=is_linked[owners])
+def candidate_tests(chances: Chances, codebook: Codebook, rule: Rule) -> CandidateTests:
+    """Allow conditions on the rule's features, and on those that noise would not have been taken for.
+
+    They read no table that the rule does not, so that a score needs no more than a mask.
+    """
+    rows, owners = chances.rows, codebook.domains.features
+    features, tested = [coder.feature for coder in codebook.coders], {one.name for one in rule.features}
+    tables = [Rule(features=(feature,)).linked.keys() for feature in features]
+    is_tested = np.array([feature.name in tested for feature in features])[owners]
+    is_near = np.array([read <= rule.linked.keys() for read in tables])[owners]
+    is_linked = np.array([bool(read) for read in tables])[owners]
+    is_relevant = np.isin(owners, owners[rows.relevance.may_hint])  # The tags of a feature share its verdict.
+    if chances.box_weight > _CRISP:
+        # A crisp rule says all there is to say of the linked rows, and each further summary costs a join.
+        is_relevant &= ~is_linked
+    return CandidateTests(rows.space, rows.shares, is_near & (is_tested | is_relevant), is_linked)
 
 
 def decode_scorecard(card: CodeScorecard, codebook: Codebook) -> Scorecard:

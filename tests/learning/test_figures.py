@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 import pcquery
-from pcquery.learning.features.screening import choose_significant, surprise
 from pcquery.learning.kernels.scoring.recall import discounted
+from pcquery.learning.kernels.screening import choose_significant, surprise
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 

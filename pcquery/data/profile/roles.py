@@ -12,6 +12,7 @@ from pcquery.arrow.arrays import Cells, column_type, plain, present, storage_of
 from pcquery.arrow.values import expression_values
 from pcquery.concept.records import IN_PREDICATE
 from pcquery.data.profile import contents
+from pcquery.data.profile.code_numbers import are_code_numbers
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.contents import Texts
 from pcquery.errors import InputError
@@ -145,17 +146,19 @@ def examine(cell: Cell, array: Cells, role: Role | None) -> Profile:
     natural: Role = "tags" if kind == "list" else "category" if kind == "boolean" else "range"
     if role not in (None, natural) and (natural, role) != ("range", "category"):
         raise InputError(f"Column {name!r} is of type {kind}, so its role cannot be {role}; use {natural}.")
-    is_reference = kind == "integer" and ID_NAME.search(name)  # another table's ids have no useful order
-    feature = Feature(cell, role or ("category" if is_reference else natural))
     values = expression_values(cell, array) if isinstance(cell, StoredColumn) else present(array)
+    is_number = kind in ("integer", "float64", "decimal")
+    is_code = is_number and (
+        bool(kind == "integer" and ID_NAME.search(name)) or are_code_numbers(name, values)
+    )
+    feature = Feature(cell, role or ("category" if is_code else natural))
     if values.null_count == len(values):
         return Profile(feature, EMPTY)
     if kind == "list":
         return Profile(feature, _against_tags(name, values))
     if not values.null_count and not pc.not_equal(values, values[0]).true_count:
         return Profile(feature, CONSTANT)
-    is_number = kind in ("integer", "float64", "decimal")
-    return Profile(feature, _against_numbers(name, values) if is_number else "")
+    return Profile(feature, _against_numbers(name, values, is_code) if is_number else "")
 
 
 def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, str]:
@@ -209,7 +212,7 @@ def _against_tags(name: str, lists: pa.Array) -> str:
     return IDENTIFIERS if len(counts) > contents.FEW and counts.max() == 1 else ""
 
 
-def _against_numbers(name: str, values: pa.Array) -> str:
+def _against_numbers(name: str, values: pa.Array, is_code: bool) -> str:
     """Return the reason not to learn from a column of numbers, if there is one.
 
     Whole numbers that never repeat only label the rows, if measurements packed as closely would repeat.
@@ -227,7 +230,7 @@ def _against_numbers(name: str, values: pa.Array) -> str:
     repeats = len(numbers) - len(different)
     if repeats > 0.02 * rows:
         return ""
-    if ID_NAME.search(name):
+    if is_code or ID_NAME.search(name):
         return IDENTIFIERS
     years_or_unix_times = any(a <= low and high <= b for a, b in ((1500, 2100), (6e8, 4e9), (6e11, 4e12)))
     if years_or_unix_times or np.diff(different).min() != 1:

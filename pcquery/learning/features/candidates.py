@@ -27,8 +27,8 @@ from pcquery.learning.features.coders import (
     once_per_owner,
     value_counts,
 )
-from pcquery.learning.features.screening import category_evidence, range_evidence, run_ratios, surprise
 from pcquery.learning.features.vocabulary import Vocabulary
+from pcquery.learning.kernels.screening import category_evidence, range_evidence, run_ratios, surprise
 from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.expressions import Linked, Summary, TextPieces
 from pcquery.rules.expressions.texts import Piece

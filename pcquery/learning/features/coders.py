@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pcquery.arrow.arrays import Cells
 from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.cuts import Cuts, axis, choose_cuts
-from pcquery.learning.features.screening import choose_significant
+from pcquery.learning.kernels.screening import choose_significant
 from pcquery.rules.columns import NUMBER_TYPES, Value
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.rule import Feature

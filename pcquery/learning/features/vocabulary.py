@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.learning.features.screening import surprise
+from pcquery.learning.kernels.screening import surprise
 from pcquery.rules.expressions.texts import UNSPACED
 
 # These are English function words, and what is left of contractions. The list in `stop_words` is far

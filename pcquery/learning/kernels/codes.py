@@ -43,7 +43,8 @@ class Domains:
     `reading_costs`, the nats that a test of each variable costs for being hard to read; and
     `choice_costs`, those that a tag costs for having been chosen among more than are here. A variable
     is `screened` if it is here only because the examples stand out in it. The scorecard uses `missing`,
-    each variable's code for a missing value, or -1.
+    each variable's code for a missing value, or -1. The variables that read one column, as a date and its
+    weekday do, share their number in `columns`; by default, each feature is a column.
     """
 
     sizes: Ints
@@ -56,6 +57,11 @@ class Domains:
     choice_costs: Doubles | float = 0.0
     screened: Flags | bool = False
     missing: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        if not len(self.columns):
+            object.__setattr__(self, "columns", self.features)
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcquery.learning.kernels.codes import Doubles, Flags
-from pcquery.learning.kernels.scoring.boxes import DESCRIPTION_PRICE
 from pcquery.learning.kernels.scoring.chances import Chances, best_cut
 from pcquery.learning.kernels.search.scan import WEIGHT, Objective
-from pcquery.learning.kernels.search.space import Term, as_int
+from pcquery.learning.kernels.search.space import DESCRIPTION_PRICE, Term, as_int
 
 _MAX_PARTS = 6
 _PROPOSALS = 6  # variables whose best test is weighed, for each part

@@ -10,7 +10,7 @@ import pytest
 
 import pcquery
 from pcquery.learning import training
-from pcquery.learning.features.screening import category_evidence, range_evidence
+from pcquery.learning.kernels.screening import category_evidence, range_evidence
 from pcquery.sql.dialects import DIALECTS
 from tests.learning.features import tickets
 from tests.learning.features.tickets import PLANTED, ROWS, TICKETS, TODAY, UP_TO_TODAY, examples, f1, has

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcquery.learning.features.linked.coding import CellTest, Filter, SearchedRows, Side, cost_of
-from pcquery.learning.features.screening import divergence
+from pcquery.learning.kernels.screening import divergence
 
 _BEAM = 3
 _ROUNDS = 5
@@ -30,7 +30,7 @@ _PERIOD_CUTS = 8  # only so many of the roundest cuts may bound a stretch of tim
 _GROWN_TOTALS = 3  # so many of the best single tests get further ones
 _MAX_TOTAL_TESTS = 3
 _KEPT_TOTALS = 16
-_MIN_GAIN = -2.0  # nats over the unfiltered total; the later screening is stricter
+_MIN_GAIN = 1.0  # nats over the unfiltered total, once the filter has paid for its description
 
 
 @dataclass
@@ -181,7 +181,7 @@ class TotalSearch:
     measures: Sequence[np.ndarray]  # each has a number for every row; the first is all ones, for the count
 
     def best(self) -> list[Total]:
-        """Return the best few totals, of those that do about as well as the unfiltered total or better."""
+        """Return the best few totals, of those whose filter earns its place."""
         owners, _, places = self.searched.group_by_owner(np.arange(len(self.searched.owner_of)))
         plain = [self._evidence(np.bincount(places, measure)[None], owners)[0] for measure in self.measures]
         found = self._additions(frozenset(), range(len(self.measures)))

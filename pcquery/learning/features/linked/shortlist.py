@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcquery.learning.features.linked.coding import Owners
-from pcquery.learning.features.screening import divergence
+from pcquery.learning.kernels.screening import divergence
 from pcquery.rules.rule import Feature
 
 # The examples' values at these quantiles each get a bin, as do the gaps around them. Missing comes last.

@@ -6,7 +6,7 @@ branch that is its best so far, the score is linear in the weights.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +32,7 @@ _MIN_TARGET_SPREAD = (
 _TRIED_TAGS = 12  # as further tags of a condition
 _MAX_SLOW = 6  # conditions that each cost the database a subquery
 
+_MAX_LINES_A_COLUMN = 2
 _MAX_NAMED = 8  # values or tags in a condition; a line has to be read at a glance
 _MIN_VARIANCE = 1e-4  # so that a condition that a row or two pass gains nothing by fitting them exactly
 _VALUE_PRIOR = 0.003  # the weight at which a value's mean residual is half believed
@@ -61,6 +62,17 @@ class CandidateTests:
     @property
     def domains(self) -> Domains:
         return self.space.domains
+
+    def has_room(self, lines: Iterable[tuple[CodeTest, int]], owner: int | None) -> Flags:
+        """Flag the variables on which this owner may have a further condition, given these with their owners.
+
+        The conditions of one owner on one feature are read as one line. `None` asks for a line of its own.
+        """
+        features, columns = self.domains.features, self.domains.columns
+        taken = {(features[test.variable], own): columns[test.variable] for test, own in lines}
+        has_line = np.isin(features, [feature for feature, own in taken if own == owner])
+        counts = np.bincount(np.array([*taken.values()], np.int64), minlength=columns.max() + 1)
+        return has_line | (counts[columns] < _MAX_LINES_A_COLUMN)
 
     def passing_share(self, test: CodeTest) -> float:
         """Return the share that passes a test, of the table's rows that have a value."""
@@ -237,7 +249,8 @@ class _LinearFit:
         gains, chosen = np.zeros(len(domains)), np.zeros(len(mass), bool)
         residuals = np.where(self._named[owner], 0, residuals)
         best_tests(self._variables, residuals, mass, whole, gains, chosen)
-        gains = np.where(rows.usable, np.maximum(gains - _DETAIL_PRICE * domains.reading_costs, 0), 0)
+        usable = rows.usable & rows.has_room(zip(self.card.tests, self.card.owners, strict=True), owner)
+        gains = np.where(usable, np.maximum(gains - _DETAIL_PRICE * domains.reading_costs, 0), 0)
         if sum(rows.slow[test.variable] for test in self.card.tests) >= _MAX_SLOW:
             gains[rows.slow] = 0
         best = int(gains.argmax())

@@ -70,7 +70,8 @@ def ladders_of(variable: int, low: int | None, high: int | None, domains: Domain
 
 def with_steps(rows: CandidateTests, card: CodeScorecard, ladders: list[Ladder], tops: Tops) -> CodeScorecard:
     """Add the steps that break the most ties, for as long as they pay."""
-    if not ladders:
+    has_room = rows.has_room([(line.test, line.branch) for line in card.lines], None)
+    if not (ladders := [ladder for ladder in ladders if has_room[ladder.variable]]):
         return card
     scores = _scores(rows, card)
     near = np.flatnonzero(scores >= _least_score(scores, rows.shares, tops.most) - MAX_STEPS)

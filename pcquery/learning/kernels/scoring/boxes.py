@@ -16,11 +16,10 @@ from pcquery.learning.kernels.runtime import map_in_threads
 from pcquery.learning.kernels.scoring.gibbs import average_boxes
 from pcquery.learning.kernels.search.climbing import LocalSearch
 from pcquery.learning.kernels.search.scan import Objective
-from pcquery.learning.kernels.search.space import SearchSpace, Terms
+from pcquery.learning.kernels.search.space import DESCRIPTION_PRICE, SearchSpace, Terms
 
 _MAX_BOXES = 4  # more do not read as one rule
 _MAX_TESTS = 16  # in all the boxes
-DESCRIPTION_PRICE = 0.7  # of a description's full length, since many near-equal rules share the evidence
 _MIN_BOX_EXAMPLES = 3  # that a box is started from; any two rows have something in common
 
 # The best boxes hug the examples, so Gibbs chains from several starts are averaged.

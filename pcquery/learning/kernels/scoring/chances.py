@@ -88,6 +88,7 @@ class Chances:
             examples=rows.fitted.weights,
             boxes=self.boxes,
             box_weight=self.box_weight,
+            relevance=rows.relevance,
         )
 
     @property

@@ -25,6 +25,7 @@ from pcquery.learning.kernels.codes import (
     row_sums,
 )
 from pcquery.learning.kernels.ranks import probit
+from pcquery.learning.kernels.relevance import Relevance, related_variables
 from pcquery.learning.kernels.scoring.boxes import BoxFitter, shared_traits
 from pcquery.learning.kernels.scoring.folds import Folds
 from pcquery.learning.kernels.search.scan import WEIGHT
@@ -37,7 +38,7 @@ _MIN_ROWS_IN_BOX = 200  # with fewer sampled rows in the examples' box, its edge
 
 _MAX_FITTED_EXAMPLES = 2000  # more change no rule, and cost time
 _REFUSAL_IN_BOX = 2.0  # nats that a box loses for each row in it that was answered "no"
-_TRAIT_ROWS = 5000  # enough to tell rare codes from common ones
+_GLIMPSE_ROWS = 5000  # enough to tell rare codes from common ones, and which columns go together
 
 # The quick score shrinks a leaf toward the table as if by so many of its rows. These suit
 # `_TYPICAL_EXAMPLES`; with more they grow, or every small accident would be taken for a signal.
@@ -114,6 +115,7 @@ class ScoredRows:
     space: SearchSpace  # all the rows
     box_fitter: BoxFitter
     single_box: Terms  # the best one, from all the examples
+    relevance: Relevance
     seed: int
 
     @property
@@ -164,10 +166,14 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
     coarse, costs = Coarsening.of(shares, domains), code_costs(domains, shares)
     ratios, unsampled = _log_ratios(fitted, shares, domains), 1 - problem.rows.shape[1] / problem.table_rows
 
-    coarse_shares = code_shares(coarse(problem.rows[:, :_TRAIT_ROWS]), coarse.domains)
+    glimpse = problem.rows[:, :_GLIMPSE_ROWS]
+    coarse_shares = code_shares(coarse(glimpse), coarse.domains)
     traits = shared_traits(coarse(examples), coarse_shares, coarse.domains.offsets)
 
     answers = problem.answers
+    liked = fitted.extended(answers.yes)
+    is_related = related_variables(glimpse, coarse(glimpse), ratios, domains)
+    relevance = Relevance.of(code_counts(liked.codes, domains, liked.weights), shares, domains, is_related)
     answered = n + negatives + tested.shape[1] + np.arange(len(answers.belong))
 
     def rows_from(candidates: WeightedSample) -> ScoredRows:
@@ -190,6 +196,7 @@ def choose_rows(problem: Problem, seed: int) -> ScoredRows:
             space=space,
             box_fitter=fitter,
             single_box=box,
+            relevance=relevance,
             seed=seed,
         )
 

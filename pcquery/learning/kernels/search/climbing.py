@@ -1,9 +1,11 @@
 """Local search over rules, as an AND of ORs (clauses) or as an OR of ANDs (boxes)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_, or_
+
+import numpy as np
 
 from pcquery.learning.kernels.search.scan import Objective
 from pcquery.learning.kernels.search.space import CodeTest, RowSet, SearchSpace, Term, Terms
@@ -20,7 +22,11 @@ def length(terms: Terms) -> int:
     return sum(map(len, terms))
 
 
-def _replace_term(terms: Terms, place: int, term: Term) -> Terms:
+def variables_of(terms: Terms) -> set[int]:
+    return {test.variable for term in terms for test in term}
+
+
+def replace_term(terms: Terms, place: int, term: Term) -> Terms:
     """Put a term at a place, which may be past the end. An empty term drops the one that was there."""
     return terms[:place] + ((term,) if term else ()) + terms[place + 1 :]
 
@@ -32,6 +38,7 @@ class LocalSearch:
     price: float  # of a condition, apart from its details
     max_length: int
     boxes: bool = False  # whether terms are boxes, rather than clauses
+    barred: frozenset[int] = frozenset()  # the variables on which no new test is tried
     _fits: dict[RowSet, float] = field(default_factory=dict, init=False)
     _values: dict[Terms, float] = field(default_factory=dict, init=False)
     _prices: dict[Term, float] = field(default_factory=dict, init=False)
@@ -39,6 +46,20 @@ class LocalSearch:
     _found: dict[tuple[RowSet, RowSet, Objective, frozenset[int], int], list[CodeTest]] = field(
         default_factory=dict
     )
+
+    def on_variables(self, variables: Collection[int]) -> "LocalSearch":
+        """Return the same search, on these variables alone. One tag stands for all those of its feature."""
+        features = self.space.domains.features
+        barred = np.flatnonzero(~np.isin(features, features[list(variables)]))
+        return replace(self, barred=frozenset(barred.tolist()))
+
+    def deciding(self, terms: Terms, place: int, term: Term) -> tuple[RowSet, RowSet]:
+        """Return the rows that a further test of `term` would decide about, and those selected anyway.
+
+        The term replaces the one at `place`.
+        """
+        others, own = self.rows(replace_term(terms, place, ())), self._term_rows(term)
+        return (own & ~others, others) if self.boxes else (others & ~own, others & own)
 
     def rows(self, terms: Terms) -> RowSet:
         """Return the rows that a rule selects."""
@@ -89,7 +110,7 @@ class LocalSearch:
                 for test in terms[place]:
                     rest = tuple(other for other in terms[place] if other != test)
                     swaps = [(*rest, new) for new in self._best_tests(terms, place, rest) if new != test]
-                    rivals = [_replace_term(terms, place, term) for term in (*swaps, rest, ())]
+                    rivals = [replace_term(terms, place, term) for term in (*swaps, rest, ())]
                     best = max(rivals, key=self.value)
                     if self.value(best) > self.value(terms) + _MIN_GAIN:
                         terms = best
@@ -100,7 +121,7 @@ class LocalSearch:
     def _drop_weakest(self, terms: Terms) -> Terms:
         """Drop the test or the term that is worth least for its length."""
         shorter = [
-            _replace_term(terms, place, rest)
+            replace_term(terms, place, rest)
             for place, term in enumerate(terms)
             for rest in ((), *(term[:index] + term[index + 1 :] for index in range(len(term))))
         ]
@@ -112,7 +133,7 @@ class LocalSearch:
         """Yield the rule with a test added to each term in turn, and with a few new terms."""
         for place, term in enumerate(terms):
             for test in self._best_tests(terms, place, term):
-                yield _replace_term(terms, place, (*term, test))
+                yield replace_term(terms, place, (*term, test))
         if new_terms or not terms:
             bold = self.objective._replace(concept_share=self.objective.concept_share / _BOLDNESS)
             starts = self._best_tests(terms, len(terms), ()) + self._best_tests(
@@ -137,13 +158,12 @@ class LocalSearch:
         self, terms: Terms, place: int, term: Term, objective: Objective | None = None, count: int = 1
     ) -> list[CodeTest]:
         """Find the best tests to add to `term`, which replaces the term at `place`."""
-        others, own = self.rows(_replace_term(terms, place, ())), self._term_rows(term)
-        active, selected = (own & ~others, others) if self.boxes else (others & ~own, others & own)
+        active, selected = self.deciding(terms, place, term)
         # A box may ask for one tag and for another. Any other variable is tested once in a term.
         taken = frozenset(test.variable for test in term)
         if self.boxes:
             taken -= self.space.tag_variables
-        question = (active, selected, objective or self.objective, taken, count)
+        question = (active, selected, objective or self.objective, taken | self.barred, count)
         if (found := self._found.get(question)) is None:
             found = self._found[question] = self.space.best(*question)
         return found

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pcquery.learning.kernels.codes import Doubles, Flags, Ints
-from pcquery.learning.kernels.search.climbing import LocalSearch, length
+from pcquery.learning.kernels.relevance import EVEN_ODDS, Relevance
+from pcquery.learning.kernels.search.climbing import LocalSearch, length, variables_of
+from pcquery.learning.kernels.search.evidence import Pruner
 from pcquery.learning.kernels.search.scan import Objective
-from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, Terms, as_cnf, union_as_clauses
+from pcquery.learning.kernels.search.space import SearchSpace, Terms, as_cnf, union_as_clauses
 from pcquery.rules.entropy import code_entropy
 
 MAX_RULE_LENGTH = 20  # conditions; nobody checks a longer rule
@@ -18,16 +20,13 @@ _MAX_BOX_TESTS = 16  # in all the boxes of a union
 _MAX_UNION_CLAUSES = 300  # before simplifying; more would take long, and never come out short enough
 
 # Prices, as shares of the expected F1.
-_CONDITION_PRICE = 0.0012
+_CONDITION_PRICE = 0.0045
 _DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts
-# The extra nats for naming a word or other screened tag. It was chosen for fitting the examples, so the
-# chances flatter it.
-_SCREENED_TAG_COST = 25.0
 _ENTROPY_PRICE = 0.00005  # for a bit of aggregated entropy; it decides between rules that are otherwise level
 _BOX_TEST_PRICE = 2 * _CONDITION_PRICE  # a box's test comes back in several clauses
 # The price of a condition that a union's CNF repeats, and its printed form does not.
 _REPEAT_PRICE = _CONDITION_PRICE / 2
-_BARGAIN_PRICE = _CONDITION_PRICE / 5  # for the longer alternative, whose further conditions nearly pay
+_BARGAIN_PRICE = _CONDITION_PRICE / 5  # for the further conditions of a longer rule
 _PLAINNESS_BONUS = 0.04  # for the box model's own rule if wholly trusted, so a plain concept comes back plain
 
 # The penalties for selecting a row that does not belong.
@@ -46,11 +45,6 @@ _PURITY_LIMIT = 0.95
 _PURITY_EXPONENT = 0.6
 _PURITY_DAMPING = 2
 
-# The tests by which `Pruner` drops a part of a rule.
-_ACCIDENT_RATE = 0.025  # how often an accident may pass for a condition
-_SECOND_BOUND = 4.5  # nats, for a range's other end, where there is only one corner to choose
-_VAGUE_BOUND = 0.25  # the share of that which a bound needs even in a vague concept
-
 
 @dataclass(frozen=True)
 class Target:
@@ -61,6 +55,7 @@ class Target:
     examples: Doubles  # how many examples each of the first rows counts as
     boxes: Terms  # the box model's best rule
     box_weight: float  # how far the box model is trusted, from 0 to 1
+    relevance: Relevance
 
 
 def own_weight(examples: float) -> float:
@@ -72,6 +67,7 @@ def own_weight(examples: float) -> float:
 class Distiller:
     target: Target
     search: LocalSearch
+    pruner: Pruner
 
     @classmethod
     def of(cls, target: Target, beta: float) -> "Distiller":
@@ -91,39 +87,63 @@ class Distiller:
             floor=0.0,
             detail_price=_DETAIL_PRICE + _EXAMPLE_DETAIL_PRICE * own / n,
         )
-        domains, costs = target.space.domains, target.space.costs.copy()
-        costs[domains.offsets[:-1] + 1] += _SCREENED_TAG_COST * (domains.tags & domains.screened)
-        space = target.space.weighted(weights).repriced(costs)
-        return cls(target, LocalSearch(space, objective, _CONDITION_PRICE, MAX_RULE_LENGTH))
+        search = LocalSearch(target.space.weighted(weights), objective, _CONDITION_PRICE, MAX_RULE_LENGTH)
+        return cls(
+            target, search, Pruner.of(target.space, target.examples, target.box_weight, target.relevance)
+        )
 
     def best(self) -> Terms:
         """Search from nothing, and from the box model's rule as boxes and as clauses. Return the best."""
-        target, search = self.target, self.search
-        prune = Pruner.of(target.space, target.examples, target.box_weight).prune
-        bonuses = {prune(search.climb(), boxes=False): 0.0}
+        target, search, pruner = self.target, self.search, self.pruner
+        bonuses = dict.fromkeys(self._earned(()), 0.0)
         if target.boxes:
             among_boxes = replace(search, boxes=True, price=_BOX_TEST_PRICE, max_length=_MAX_BOX_TESTS)
             refined = among_boxes.climb(target.boxes, new_terms=False)
-            for union, bonus in ((refined, 0.0), (target.boxes, _PLAINNESS_BONUS * target.box_weight**2)):
-                boxes = prune(union, boxes=True)
+            for union, bonus in ((refined, 0.0), (target.boxes, self._plainness_bonus)):
+                boxes, _ = pruner.prune(union, among_boxes)
                 if (clauses := self._as_clauses(boxes)) is not None:
                     bonuses[clauses] = bonus + self._cost(clauses) - self._union_cost(boxes, clauses)
                     if union is refined:
-                        bonuses.setdefault(prune(search.climb(clauses), boxes=False), 0.0)
-        return max(bonuses, key=lambda rule: search.fit(rule) - self._cost(rule) + bonuses[rule])
+                        bonuses = dict.fromkeys(self._earned(clauses), 0.0) | bonuses
+
+        def merit(rule: Terms) -> tuple[float, float]:
+            """Only a lone condition can be left that has not earned its place. Any that has is better."""
+            lacking = max(pruner.weakest(rule, search)[0], 0) if length(rule) == 1 else 0.0
+            return -lacking, search.fit(rule) - self._cost(rule) + bonuses[rule]
+
+        return max(bonuses, key=merit)
+
+    def _earned(self, start: Terms) -> Iterator[Terms]:
+        """Climb and prune. If that drops tests, try again with the variables that likely matter."""
+        rule, unearned = self.pruner.prune(self.search.climb(start), self.search)
+        yield rule
+        if not unearned:
+            return
+        relevance = self.target.relevance
+        if length(rule) == 1 and rule[0][0].variable in unearned:
+            rule, likely = (), relevance.may_hint
+        else:
+            likely = relevance.doubts < EVEN_ODDS
+        variables = (set(np.flatnonzero(likely).tolist()) - unearned) | variables_of(rule)
+        if again := self.pruner.prune(self.search.on_variables(variables).climb(rule), self.search)[0]:
+            yield again
 
     def within(self, rule: Terms, max_length: int) -> Terms:
-        """Return the best rule of at most `max_length` conditions: this one cut down, or a new one."""
+        """Return the best rule of at most `max_length` conditions: this one extended or cut, or a new one."""
         if length(rule) <= max_length:
-            return rule
+            return rule if length(rule) == max_length else self.longer(rule, max_length)
         return max(self.shorter(rule, max_length), self.shorter((), max_length), key=self.search.value)
 
     def shorter(self, rule: Terms, max_length: int) -> Terms:
         return replace(self.search, max_length=max_length).climb(rule)
 
     def longer(self, rule: Terms, max_length: int) -> Terms:
-        """Extend the rule by the further conditions that nearly pay."""
-        return replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).climb(rule)
+        """Extend the rule by weaker hints, which need not earn their place. A crisp rule gains no fence."""
+        hints = set(np.flatnonzero(self.target.relevance.may_hint).tolist()) | variables_of(rule)
+        search = replace(self.search, price=_BARGAIN_PRICE, max_length=max_length).on_variables(hints)
+        found = self.pruner.without_fences(search.climb(rule), boxes=False)
+        is_better = search.fit(found) - search.fit(rule) > self._plainness_bonus
+        return found if is_better and length(found) > length(rule) else rule
 
     def avoiding(self, rule: Terms, rows: Ints) -> Terms:
         """Change the rule so that it keeps these rows out, if it can do so without growing."""
@@ -142,6 +162,10 @@ class Distiller:
     def selected(self, rule: Terms) -> Flags:
         return self.search.space.flags(self.search.rows(rule))
 
+    @property
+    def _plainness_bonus(self) -> float:
+        return _PLAINNESS_BONUS * self.target.box_weight**2
+
     def _as_clauses(self, union: Terms) -> Terms | None:
         """Convert a union of boxes to a CNF, or return None if that is too long."""
         if not union or math.prod(map(len, union)) > _MAX_UNION_CLAUSES:
@@ -158,65 +182,3 @@ class Distiller:
         """Price a union. It is read as its boxes, so the conditions that its CNF repeats cost less."""
         repeats = max(length(clauses) - length(boxes), 0)
         return self._cost(tuple((test,) for box in boxes for test in box)) + _REPEAT_PRICE * repeats
-
-
-@dataclass(frozen=True)
-class Pruner:
-    """Drops the conditions and bounds that the examples give no real reason for.
-
-    A few examples always avoid some corner by accident: none of 40 customers may earn over 500,000. A rule
-    that fences that corner off fits them a little better, and loses the best customers. So each part of a
-    rule must pass a likelihood-ratio test that allows for all the corners there were to choose from.
-    """
-
-    space: SearchSpace  # with all of the positive weight on the examples
-    objective: Objective
-    strictness: float  # from 1 for a crisp concept to 0 for a vague one, which is made of weak hints
-
-    @classmethod
-    def of(cls, space: SearchSpace, examples: Doubles, box_weight: float) -> "Pruner":
-        """Weigh the first rows as `examples` says. Any answers have their weights in `space` already."""
-        weights = space.copy_weights()
-        total = examples.sum() + weights["positive"].sum()
-        weights["positive"][: len(examples)] = examples
-        weights["positive"] /= total
-        floor = weights["table"].min(where=weights["table"] > 0, initial=1) / 2
-        objective = Objective(examples=float(total), concept_share=0.0, floor=floor, detail_price=0.0)
-        return cls(space.weighted(weights), objective, box_weight**2)
-
-    def prune(self, terms: Terms, *, boxes: bool) -> Terms:
-        """Drop the part whose evidence falls shortest of what it needs, until every part has enough."""
-        search = LocalSearch(self.space, self.objective, price=0.0, max_length=0, boxes=boxes)
-        while True:
-            gains = {
-                looser: search.fit(looser) + needed - search.fit(terms)
-                for looser, needed in self._looser_rules(terms, boxes)
-            }
-            best = max(gains, key=gains.__getitem__, default=terms)
-            if gains.get(best, 0) <= 0:
-                return terms
-            terms = best
-
-    def _looser_rules(self, terms: Terms, boxes: bool) -> Iterator[tuple[Terms, float]]:
-        """Yield each rule with one part less, and the nats of fit that the part must be worth to stay."""
-        corners = 2 * (self.space.domains.features[-1] + 1)
-        needed = self.strictness * math.log(corners / _ACCIDENT_RATE)
-        for_bound = max(self.strictness, _VAGUE_BOUND) * _SECOND_BOUND
-        for place, term in enumerate(terms):
-            before, after = terms[:place], terms[place + 1 :]
-            if not boxes and len(terms) > 1:
-                yield before + after, needed
-            for index, test in enumerate(term):
-                rest = term[:index] + term[index + 1 :]
-                if boxes and rest:
-                    yield (*before, rest, *after), needed
-                for wider in self._open_ranges(test):
-                    yield (*before, (*term[:index], wider, *term[index + 1 :]), *after), for_bound
-
-    def _open_ranges(self, test: CodeTest) -> Iterator[CodeTest]:
-        """If the test is a range with two bounds, yield it with either bound taken away."""
-        every = (1 << int(self.space.domains.ordered[test.variable])) - 1
-        taken = test.codes & every
-        if taken and not taken & 1 and taken.bit_length() < every.bit_length():
-            yield test._replace(codes=test.codes | every & -(taken & -taken))
-            yield test._replace(codes=test.codes | (1 << taken.bit_length()) - 1)

@@ -21,6 +21,7 @@ from pcquery.learning.kernels.search.scan import (
     OPEN_COST,
     WEIGHT,
     Choice,
+    Mass,
     Objective,
     SampleSums,
     SetScratch,
@@ -37,7 +38,8 @@ from pcquery.rules.simplify import HAS_TAG, LACKS_TAG, simplify_codes
 
 RowSet = int  # a bit a row
 
-# Descriptions are discounted, at which price a list of just the examples' own rare values would pay. So a
+DESCRIPTION_PRICE = 0.7  # of a description's full length, since many near-equal rules share the evidence
+# At that price a list of just the examples' own rare values would pay. So a
 # value costs this much more for each nat by which it is rarer than a common one.
 _RARE_VALUE_COST = 0.4
 _COMMON_SHARE = 1 / 8
@@ -166,12 +168,6 @@ class SearchSpace:
             other._sample_sums = {}  # noqa: SLF001
         return other
 
-    def repriced(self, costs: Doubles) -> "SearchSpace":
-        """Return the same rows, with other costs for naming each code."""
-        other = copy(self)
-        other.costs, other.variables, other._details = costs, self.variables._replace(costs=costs), {}  # noqa: SLF001
-        return other
-
     def rows(self, test: CodeTest) -> RowSet:
         if test not in self._rows:
             codes = members(test.codes)
@@ -186,6 +182,11 @@ class SearchSpace:
 
     def utility(self, objective: Objective, rows: RowSet) -> float:
         return utility_of(objective, self.weights, self._words(rows))
+
+    def mass(self, rows: RowSet) -> Mass:
+        return Mass(
+            *np.einsum("r,rw", self.flags(rows), self.weights.view(np.float64).reshape(-1, 3)).tolist()
+        )
 
     def flags(self, rows: RowSet) -> Flags:
         return unpack(self._words(rows), self.codes.shape[1])
