@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pcquery.concept.precision import Precision, Sheet
     from pcquery.concept.records import Report
     from pcquery.curate.results import (
+        Backtest,
         Change,
         Check,
         Checks,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         Evidence,
         Explanation,
         Fault,
+        Gain,
         Points,
         Row,
         RowExplanation,
@@ -33,10 +35,10 @@ if TYPE_CHECKING:
     from pcquery.rules.scorecard import Scorecard
 
 __all__ = [
-    "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Evaluation", "Evidence",
-    "Explanation", "Fault", "PCQueryError", "PCQueryWarning", "Points", "Precision", "Report", "Row",
-    "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict", "connect", "install", "learn",
-    "load",
+    "Backtest", "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Evaluation",
+    "Evidence", "Explanation", "Fault", "Gain", "PCQueryError", "PCQueryWarning", "Points", "Precision",
+    "Report", "Row", "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict", "connect",
+    "install", "learn", "load",
 ]  # fmt: skip
 
 # A name is looked for in these modules, of which only the last is slow to import.

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import AskedRole, CircuitOptions, Method
 from pcquery.concept.precision import Precision, Sheet
-from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, RowExplanation
+from pcquery.curate.results import Backtest, Change, Check, Checks, Evaluation, Explanation, RowExplanation
 from pcquery.curate.session import Ask, run_session
 from pcquery.declarations import build, check_names
 from pcquery.errors import InputError
@@ -88,6 +88,9 @@ def learn(
     derive: Mapping[str, str] | None = None,
     rolling: str | Sequence[str] = (),
     today: date | str | None = None,
+    as_of: date | str | None = None,
+    lead: int = 0,
+    time_index: str | Sequence[str] = (),
     plain: bool = False,
     related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     links: str | Sequence[str] = (),
@@ -117,6 +120,11 @@ def learn(
         rolling: Dates to read as their age, so that "in the last 90 days" moves with the calendar.
         today: Pin the concept to this day, such as the last of an old export. Rolling dates then count back
             from it, and no longer move with the calendar.
+        as_of: For examples that are events: their column of dates, that of the table, or one day for all.
+            Each is then seen as it stood just before its date, and the other rows on matching days.
+        lead: See each example so many days earlier still.
+        time_index: The column that says when a table's rows came to be, as in ``"orders.placed"``, where it
+            is not found unaided.
         plain: Try no words, parts of dates, pieces of text or nested fields.
         related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
         links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
@@ -216,6 +224,9 @@ class Database:
         derive: Mapping[str, str] | None = None,
         rolling: str | Sequence[str] = (),
         today: date | str | None = None,
+        as_of: date | str | None = None,
+        lead: int = 0,
+        time_index: str | Sequence[str] = (),
         plain: bool = False,
         related: bool = False,
         links: str | Sequence[str] = (),
@@ -266,11 +277,10 @@ class Database:
             >>> list(db.learn_each("songs", seeds, by="segment"))
             ['jazz', 'soul']
         """
-        # A concept that is no better than chance is returned too, as `learn` returns it.
-        request = _on_a_database(table, {"positives": positives, "by": by, "force": True, **options})
+        request = _on_a_database(table, {"positives": positives, "by": by, **options})
         from pcquery.service import learning
 
-        segments = learning.learn_segments(self._workspace, request)
+        segments = learning.learn_segments(self._workspace, request, keep_guesses=True)
         errors = {segment.name: segment.error for segment in segments if segment.error}
         if len(errors) == len(segments):
             raise next(iter(errors.values()))
@@ -388,6 +398,22 @@ class Database:
         from pcquery.service import reviewing
 
         return reviewing.evaluate(self._workspace, self._workspace.place(concept), truth, encoding)
+
+    def backtest(self, concept: AnyConcept) -> Backtest:
+        """Learn a dated concept from its earlier events alone, and see how many of the later ones it foresaw.
+
+        Returns:
+            The `day` on which that view is taken, its `recall` of the later events, and its `lift` over
+            chance, each with a 90% interval.
+
+        Example:
+            >>> dated = "SELECT id, DATE '2010-01-01' + id::INT AS liked_on FROM liked"
+            >>> db.backtest(db.learn("songs", dated, as_of="liked_on"))["lift"] > 5
+            True
+        """
+        from pcquery.service import reviewing
+
+        return reviewing.backtest(self._workspace, self._workspace.place(concept))
 
     @overload
     def audit(

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arithmetic import bounded, doubles
 from pcquery.arrow.arrays import TAGS, Cells, present, tag_lists
+from pcquery.arrow.moments import CUTOFF, has_cutoffs
 from pcquery.arrow.values import ArrowRows, input_cells, passes, typed_values, values_of
 from pcquery.errors import InputError
 from pcquery.notices import option
@@ -61,11 +62,18 @@ class Reached:
     def then(self, columns: Sequence[Column], following: "Reached") -> "Reached":
         """Follow one more join, by these columns of the reached rows."""
         found = _places_among(keys_of(self.table, columns), following.keys)[self.places]
-        owners, found = self.owners[found >= 0], found[found >= 0]
-        repeats = following.counts[found]
+        rows, places = following._rows_of(found)  # noqa: SLF001
+        return Reached(self.keys, self.owners[rows], places, following.table)
+
+    def rows_with(self, keys: Keys) -> tuple[np.ndarray, np.ndarray]:
+        """Pair each of some keys with each of its rows. Return the keys' places, and the rows' in `table`."""
+        return self._rows_of(_places_among(keys, self.keys))
+
+    def _rows_of(self, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        asked = np.flatnonzero(owners >= 0)
+        repeats = self.counts[owners[asked]]
         within = np.arange(repeats.sum()) - np.repeat(repeats.cumsum() - repeats, repeats)
-        places = following.places[np.repeat(following.starts[found], repeats) + within]
-        return Reached(self.keys, np.repeat(owners, repeats), places, following.table)
+        return np.repeat(asked, repeats), self.places[np.repeat(self.starts[owners[asked]], repeats) + within]
 
     def only(self, kept: np.ndarray) -> "Reached":
         """Keep the reached rows that are flagged in `kept`, which has a flag for each row of `table`."""
@@ -74,7 +82,9 @@ class Reached:
 
 
 def keys_of(rows: ArrowRows, columns: Sequence[Column]) -> Keys:
-    return [present(rows[column.name]) for column in columns]
+    """Return the rows' keys. If the rows have cutoffs, those are the keys' last part."""
+    names = [column.name for column in columns]
+    return [present(rows[name]) for name in ([*names, CUTOFF] if has_cutoffs(rows) else names)]
 
 
 def distinct_keys(keys: Keys) -> Keys:
@@ -88,7 +98,8 @@ def distinct_keys(keys: Keys) -> Keys:
 
 
 def _places_among(keys: Keys, known: Keys) -> np.ndarray:
-    """Return the place of each key among some distinct ones, or -1."""
+    """Return the place of each key among some distinct ones, or -1. Those may lack the cutoffs."""
+    keys = keys[: len(known)]
     if len(keys) == 1:
         return _index_in(keys[0], known[0])
     own, theirs = np.zeros(len(keys[0]), np.int64), np.zeros(len(known[0]), np.int64)

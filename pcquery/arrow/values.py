@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pcquery.arrow.arithmetic import date_part, days_between, formula_values
 from pcquery.arrow.arrays import TAGS, Cells, by_value, can_hold, column_type, plain, present
 from pcquery.arrow.compare import among, beyond
+from pcquery.arrow.moments import has_cutoffs, known_dates, moved_to
 from pcquery.arrow.nested import field_values, has_field
 from pcquery.arrow.strings import (
     has_pieces,
@@ -30,7 +31,7 @@ from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
 from pcquery.rules.expressions.cells import Field
-from pcquery.rules.expressions.dates import Age, DatePart, utc_today
+from pcquery.rules.expressions.dates import Age, DatePart, is_dated, utc_today
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 
@@ -52,14 +53,22 @@ def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
         case StoredColumn() | Field():
             return rows[expression.column.name]
         case Formula():
-            return formula_values(expression, lambda operand: typed_values(operand, rows), len(rows))
+            return formula_values(expression, lambda operand: _known_values(operand, rows), len(rows))
         case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity():
             inner = expression.of
             return input_cells(inner, rows) if isinstance(inner, StoredColumn) else typed_values(inner, rows)
+        case Age() if has_cutoffs(rows):
+            return moved_to(expression.today or utc_today(), _known_values(expression.of, rows), rows)
         case DatePart() | Age():
-            return typed_values(expression.of, rows)
+            return _known_values(expression.of, rows)
         case _:
             assert_never(expression)
+
+
+def _known_values(expression: RowExpression, rows: ArrowRows) -> pa.Array:
+    """Return an expression's values. In rows that have cutoffs, a date is missing until it has passed."""
+    values = typed_values(expression, rows)
+    return known_dates(values, rows) if is_dated(expression) and values.null_count < len(values) else values
 
 
 def typed_values(expression: RowExpression, rows: ArrowRows) -> pa.Array:
@@ -89,7 +98,8 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
         case DatePart():
             return date_part(expression.part, array, expression.zone)
         case Age():
-            return days_between(array, pa.repeat(expression.today or utc_today(), len(array)))
+            days = days_between(array, pa.repeat(expression.today or utc_today(), len(array)))
+            return pc.if_else(pc.less(days, 0), None, days) if expression.is_past else days
         case SplitText():
             return split(array, expression.separator)
         case ParsedDate() if expression.format == ISO:

@@ -93,6 +93,7 @@ for _command in (
     *concepts.COMMANDS,
     review.explain,
     review.evaluate,
+    review.backtest,
     asking.audit,
     asking.refine,
     review.diff,

@@ -10,7 +10,17 @@ from typing import Any
 from pcquery.cli.terminal import facts, heading, say, table, wrapped
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
-from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, Row, RowExplanation
+from pcquery.curate.results import (
+    Backtest,
+    Change,
+    Check,
+    Checks,
+    Evaluation,
+    Explanation,
+    Row,
+    RowExplanation,
+    backtest_figures,
+)
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, printable, tidy
 
@@ -86,7 +96,10 @@ def show_explanation(found: Explanation, rule: Rule) -> None:
 
 def show_row(found: RowExplanation) -> None:
     failed = counted(len(found["row"]["fails"]), "clause")
-    if found["selected"]:
+    if "as_of" in found:
+        outcome = "passed the rule" if found["selected"] else f"failed {failed}"
+        standing = f"{outcome}, as it stood just before {found['as_of']}"
+    elif found["selected"]:
         standing = "is in" if found["in_view"] else "passes the rule, but is not among the view's rows"
     else:
         standing = (
@@ -137,6 +150,15 @@ def show_evaluation(found: Evaluation, rule: Rule) -> None:
         rule,
         missed,
     )
+
+
+def show_backtest(found: Backtest) -> None:
+    say(
+        f"Learned from the {counted(found['earlier'], 'event')} up to {found['day']}, the rule is\n",
+        bold=True,
+    )
+    say(indent(found["rule"], "  ") + "\n", fg="cyan", bold=True)
+    facts(backtest_figures(found))
 
 
 def show_change(found: Change) -> None:

@@ -79,6 +79,7 @@ def learn(
     \b
         pcquery learn shop.duckdb songs --positives liked.txt --key id --view calm
         pcquery learn shop.duckdb customers --positives won.xlsx --related
+        pcquery learn crm.duckdb accounts --positives churned.xlsx --related --as-of left_on
         pcquery learn songs.csv --positives-where "rating = 5" -o calm.json
         pcquery learn shop.duckdb customers --positives seeds.xlsx --by segment --view 'seg_{}'
     """
@@ -129,6 +130,7 @@ def _learn_one(
     request: LearnRequest, target: str | None, *, is_file: bool, details: bool, as_json: bool
 ) -> None:
     from pcquery.service import learning
+    from pcquery.service.creating import RuleRefused
 
     def show(concept: Concept, view: str | None) -> None:
         has_rule = concept.report.beyond_chance or request.force
@@ -136,7 +138,8 @@ def _learn_one(
             show_json(concept_json(concept, view) if has_rule else no_rule_json(concept))
         elif has_rule:
             show_concept(concept, f"Rows of {request.table} where", details)
-            _next_steps(concept, target or "", request.table, view, request.output)
+            if view or not request.view:
+                _next_steps(concept, target or "", request.table, view, request.output)
         else:
             show_no_rule(concept)
             step = command("show", request.output) if request.output else "add --force."
@@ -145,7 +148,7 @@ def _learn_one(
     try:
         with _workspace(target, request, is_file=is_file) if target else nullcontext() as workspace:
             concept = learning.learn(workspace, request)
-    except learning.ChanceError as refusal:
+    except RuleRefused as refusal:
         show(refusal.concept, None)
         raise
     show(concept, request.view)
@@ -186,6 +189,8 @@ def _next_steps(concept: Concept, db: str, learned_on: str, view: str | None, ou
     if view is not None:
         heading(f"Created the view {view} in {without_passwords(db)}. See who is in and why, or correct it:")
         say(f"  {command('explain', db, view)}\n  {command('refine', db, view, '--ask')}")
+        if concept.origin.events.values:
+            say(f"  {command('backtest', db, view)}")
     elif not output:
         say("\nNothing was saved. Keep this rule with --view NAME, or with -o FILE.json.")
 

@@ -74,6 +74,25 @@ def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_jso
 
 @click.command()
 @db_and_name
+@json_option
+def backtest(db: str, name: str | None, as_json: bool) -> None:
+    """See how well earlier events foresaw later ones.
+
+    It learns a concept that has --as-of from its earlier events alone, takes that view on the eve of the
+    later ones, and counts those that it held. Nothing is changed.
+
+    \b
+        pcquery backtest crm.duckdb at_risk
+    """
+    from pcquery.service import reviewing
+
+    with opened(db, name) as (workspace, place):
+        result = reviewing.backtest(workspace, place)
+    (show_json if as_json else findings.show_backtest)(result)
+
+
+@click.command()
+@db_and_name
 @click.option(
     "--tolerance", default=0.5, show_default=True, metavar="SHARE", help="How far the size may move."
 )

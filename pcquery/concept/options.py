@@ -17,6 +17,7 @@ EdgeSearch = Literal["golden", "exhaustive"]
 
 MAX_STATES = 64
 MAX_EPOCHS = 1000
+MAX_LEAD = 36_500  # days
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +93,14 @@ class Options:
         "columns", "Read a date as its age, so that the view moves with the calendar.", default=()
     )
     today: date | None = declare("day", "Pin the concept to this day, as for an old export.")
+    as_of: str | None = declare(
+        "text", "See each example as it stood before this date: a column, or one day.", metavar="COL|DATE"
+    )
+    lead: int = declare("whole", "With --as-of: see it so many days earlier.", default=0, metavar="DAYS")
+    time_index: tuple[str, ...] = declare(
+        "columns", "With --as-of: when a table's rows came to be.  [default: found unaided]",
+        default=(), metavar="TABLE.COL",
+    )  # fmt: skip
     plain: bool = declare("flag", "Try no words, parts of dates, pieces of text or fields.", default=False)
     related: bool = declare("flag", "Learn from linked tables too, up to three links away.", default=False)
     links: tuple[str, ...] = declare(
@@ -116,6 +125,7 @@ class Options:
         check_choices(self)
         check_whole("max_conditions", self.max_conditions, 1)
         check_whole("seed", self.seed, 0, 2**31 - 1)
+        self._check_dating()
         for name, role in self.roles.items():
             check_choice(f"The role of {name!r}", role, get_args(AskedRole))
         for name, sql in self.derive.items():
@@ -134,6 +144,20 @@ class Options:
             )
         if self.links:
             object.__setattr__(self, "related", True)
+
+    def _check_dating(self) -> None:
+        if isinstance(self.as_of, date):
+            object.__setattr__(self, "as_of", self.as_of.isoformat())
+        if self.as_of is not None and not (isinstance(self.as_of, str) and self.as_of.strip()):
+            raise InputError(
+                f"{option('as_of')} cannot be {self.as_of!r}; name a column, or a day such as 2021-01-31."
+            )
+        check_whole("lead", self.lead, 0, MAX_LEAD)
+        for name in "lead", "time_index":
+            if getattr(self, name) and self.as_of is None:
+                raise InputError(
+                    f"{option(name)} is about examples with dates; give {option('as_of', ...)} too."
+                )
 
     @classmethod
     def of(cls, **arguments: Any) -> "Options":

@@ -9,6 +9,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
+from pcquery.rules.time_index import TimeIndex
 
 # A column is left out for this reason. It is stored in one spelling, whoever learned the concept.
 IN_PREDICATE = "named in positives_where"
@@ -83,6 +84,7 @@ class Report:
     rule_recall_interval: tuple[float, float] | None = None
     fidelity: float | None = None
     beyond_chance: bool = True
+    hindsight: str = ""  # The rule rests on what happened at or after the examples' date of this name.
     alternatives: tuple[Alternative, ...] = ()
     matching: Matching = field(default_factory=Matching)
     negative_matching: Matching | None = None
@@ -174,6 +176,8 @@ class Origin:
     allowed: Rule = field(default_factory=Rule)  # A top may take the rows that pass this, and no others.
     # If the examples are a sample of the rows that a predicate picked, this selects the rows it did not.
     unpicked: Rule | None = None
+    events: Rows = field(default_factory=Rows)  # With `as_of`, this has each dated label's key and its date.
+    time_indexes: tuple[TimeIndex, ...] = ()
     source: ExampleSource | None = field(default=None, compare=False)
     # The view was made from a concept that is kept elsewhere, and nothing has been said of the view itself.
     is_copy: bool = field(default=False, compare=False, repr=False)

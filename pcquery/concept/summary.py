@@ -7,7 +7,7 @@ from html import escape
 
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
-from pcquery.concept.records import IN_PREDICATE, ConceptData, Corrections, Matching, Report
+from pcquery.concept.records import IN_PREDICATE, ConceptData, Corrections, Matching, Origin, Report
 from pcquery.notices import current_reader, option
 from pcquery.rules.entropy import aggregated_entropy
 from pcquery.rules.text import column_name, counted, listed, percent, printable
@@ -29,7 +29,8 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
             ("Selects", f"{report.selected:,} of {counted(report.rows, 'row')} ({percent(report.share)})")
         )
     if report.examples:
-        found.append(("Covers", f"{report.covered:,} of {examples_text(report)}"))
+        then = ", as they stood" if concept.origin.events.values else ""
+        found.append(("Covers", f"{report.covered:,} of {examples_text(report)}{then}"))
     if view := ranking_text(concept.ranking):
         found.append(
             ("View", view + ("" if report.in_view is None else f": {counted(report.in_view, 'row')}"))
@@ -45,6 +46,13 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         if report.lift is not None:
             found.append(("Lift", f"{report.lift:,.1f} times as likely to select an example as a random row"))
     return found
+
+
+def hindsight_text(date: str) -> str:
+    return (
+        f"The rule rests on what happened at or after the examples' {column_name(date)}, so its view would "
+        f"find nobody beforehand; learn from what came before with {option('as_of', date)}."
+    )
 
 
 def has_recall(report: Report) -> bool:
@@ -97,7 +105,24 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
         found.append(("Corrections", changes))
     if concept.origin.edited:
         found.append(("Edited", "by hand, so the figures of learning no longer apply"))
+    found += _time_lines(concept.origin)
     return [*found, *_link_lines(concept), *_by_reason("Left out", report.left_out), *_unread_lines(report)]
+
+
+def _time_lines(origin: Origin) -> list[tuple[str, str]]:
+    """Say when dated examples were seen, and what could not be seen as it stood then."""
+    options, days = origin.options, sorted(str(row[-1])[:10] for row in origin.events.values)
+    if not (options and options.as_of and days):
+        return []
+    before = f"{counted(options.lead, 'day')} before" if options.lead else "just before"
+    span = f"their {column_name(options.as_of)}, from {days[0]} to {days[-1]}"
+    lines = [
+        ("As of", f"the examples are seen {before} {days[0] if days[0] == days[-1] else span}"),
+        ("", f"the columns of {printable(origin.table or 'the data')} itself are seen as they are today, "
+             "and so is a table with no time index"),
+    ]  # fmt: skip
+    indexes = listed([index.text for index in origin.time_indexes], _MAX_LINKS)
+    return [*lines, ("Time index", indexes or "none")]
 
 
 def corrections_text(corrections: Corrections) -> str:

@@ -45,6 +45,11 @@ def check_concept(concept: ConceptData) -> None:
         raise DamageError("its least score, or the precision that it promises, is out of range")
     if any(len(row) != len(label.rows.columns) for label in origin.labels for row in label.rows.values):
         raise DamageError("a remembered row does not fit its columns")
+    events = origin.events
+    if any(len(row) != len(events.columns) or not isinstance(row[-1], date) for row in events.values):
+        raise DamageError("an event has no date")
+    for index in origin.time_indexes:
+        _check_rule(index.needs)
     shares = [report.recall, report.rule_recall, report.fidelity]
     shares += [*(report.recall_interval or ()), *(report.rule_recall_interval or ())]
     shares += [share for other in report.alternatives for share in (other.share, other.recall)]

@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 from pcquery.arrow.arrays import Cells, column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import check_schema, passing, selected
+from pcquery.arrow.moments import without_cutoffs
 from pcquery.concept.concept import Concept
 from pcquery.concept.labels import Hashed, Rows
 from pcquery.concept.options import Options
 from pcquery.concept.ranking import query_of, score_of
 from pcquery.curate.hiding import Visibility
 from pcquery.curate.results import Row
+from pcquery.data.examples.events import on_their_days
 from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
@@ -53,6 +55,8 @@ class BoundConcept:
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
         self.source.check(self.rule)
+        if self.source.time_indexes != (indexes := self.concept.origin.time_indexes):
+            object.__setattr__(self, "source", replace(self.source, time_indexes=indexes))
 
     @classmethod
     def of(cls, tables: Tables, concept: Concept) -> "BoundConcept":
@@ -146,6 +150,11 @@ class BoundConcept:
     def examples(self) -> pa.Table:
         return self.recall(self.concept.origin.examples)
 
+    @cached_property
+    def seen_examples(self) -> pa.Table:
+        """Return the examples as learning saw them: dated ones as they stood before their event."""
+        return on_their_days(self.examples, self.concept.origin)
+
     def recall(self, rows: Rows) -> pa.Table:
         """Fetch the remembered rows that the table still holds."""
         named = self.by_fewest_columns(rows).readable()
@@ -227,7 +236,7 @@ class BoundConcept:
 
     def is_among(self, rows: pa.Table, others: pa.Table) -> np.ndarray:
         """Say for each row whether it is among the others. Keys may repeat, so all cells are compared."""
-        usable = [column.name for column in rows.schema if column_type(column)]
+        usable = [column.name for column in without_cutoffs(rows).schema if column_type(column)]
         own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
         return np.isin(own, theirs)
 

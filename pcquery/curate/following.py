@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from sqlglot import exp
 
@@ -15,8 +16,10 @@ from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.notices import warn
 from pcquery.rules.columns import Column
+from pcquery.rules.expressions import Dated, Lookup
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import folded
+from pcquery.rules.time_index import TimeIndex
 from pcquery.sql.nodes import Node
 from pcquery.sql.read.trees import read_expression, read_predicate
 
@@ -51,6 +54,7 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
     if options:
         options = replace(
             options,
+            as_of=options.as_of and new_name(options.as_of),
             where=options.where and _sql_renamed(read_predicate(options.where, "duckdb"), new_name),
             derive={
                 title: _sql_renamed(read_expression(sql).unnest(), new_name)
@@ -72,6 +76,7 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
             replace(column, name=names[""].get(column.name, column.name)) for column in origin.identity
         ),
         allowed=_renamed(origin.allowed, names),
+        time_indexes=tuple(_index_renamed(index, source, names) for index in origin.time_indexes),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
     )
     others = tuple(replace(other, rule=_renamed(other.rule, names)) for other in concept.report.alternatives)
@@ -98,6 +103,13 @@ def _renamed(rule: Rule, names: Mapping[str, Mapping[str, str]]) -> Rule:
         return replace(column, name=names.get(table, {}).get(column.name, column.name))
 
     return rule.with_columns(partial(renamed, "")).with_linked_columns(renamed)
+
+
+def _index_renamed(index: TimeIndex, source: Source, names: Mapping[str, Mapping[str, str]]) -> TimeIndex:
+    is_own = index.table == (source.siblings.own_name() if source.siblings else "")
+    seen_from_there = {**names, "": names.get("" if is_own else index.table, {})}
+    [feature] = _renamed(index.needs, seen_from_there).features
+    return replace(index, when=cast(Dated | Lookup, feature.expression))
 
 
 def _sql_renamed(tree: Node, new_name: Callable[[str], str]) -> str:

@@ -1,4 +1,4 @@
-"""The types of what `explain`, `evaluate`, `diff`, `refine` and `check` return.
+"""The types of what `explain`, `evaluate`, `diff`, `refine`, `check` and `backtest` return.
 
 Each is a plain dict that JSON can hold. They live apart from the code that fills them, so that naming a type
 loads neither Arrow nor numpy.
@@ -7,6 +7,7 @@ loads neither Arrow nor numpy.
 from typing import Any, Literal, NotRequired, TypedDict
 
 from pcquery.concept.precision import Precision
+from pcquery.rules.text import counted, percent
 
 
 class Row(TypedDict):
@@ -83,6 +84,8 @@ class RowExplanation(TypedDict):
     clauses: list[Verdict]
     score: int | None
     points: list[Points]  # these add up to the score
+    # Present for a dated example: the moment at which all but `in_view` sees it, as learning did.
+    as_of: NotRequired[str]
 
 
 class Evaluation(TypedDict):
@@ -97,6 +100,31 @@ class Evaluation(TypedDict):
     wrongly_selected: list[Row]  # the false positives that are least like the true rows
     missed: list[Row]  # the false negatives that fail the most clauses
     matching: dict[str, Any] | None  # how a list of true rows was matched with the table
+
+
+class Gain(TypedDict):
+    """The best so many `rows` by the score held so many of the later events."""
+
+    rows: int
+    held: int
+
+
+class Backtest(TypedDict):
+    """How well a rule from the earlier events alone foresaw the later ones. The intervals are 90% ones."""
+
+    day: str  # The view was taken at the end of this day.
+    rule: str  # as it was learned then
+    earlier: int  # the events up to that day
+    later: int  # the events after it, of rows that existed by then
+    until: str  # the day of the last event
+    held: int  # the later events whose rows the view held
+    rows: int  # that existed on the day, and had had no event
+    selected: int  # those of them that the view held
+    recall: float  # `held` over `later`
+    recall_interval: tuple[float, float]
+    lift: float  # the recall over the share selected; 1 is chance
+    lift_interval: tuple[float, float]
+    gains: list[Gain]
 
 
 class Change(TypedDict):
@@ -147,3 +175,22 @@ class Checks(TypedDict):
 
     ok: bool
     views: dict[str, Check]
+
+
+def backtest_figures(found: Backtest) -> list[tuple[str, str]]:
+    """Put a backtest's figures into words, for the terminal and the report."""
+    low, high = found["recall_interval"]
+    least, most = found["lift_interval"]
+    share = percent(found["selected"] / max(found["rows"], 1))
+    return [
+        (
+            "View",
+            f"{found['selected']:,} of the {found['rows']:,} rows that had had no event by then ({share})",
+        ),
+        (
+            "Held",
+            f"{found['held']:,} of the {counted(found['later'], 'later event')}, up to {found['until']}",
+        ),
+        ("Recall", f"{percent(found['recall'])} (90% interval: {percent(low)} to {percent(high)})"),
+        ("Lift", f"{found['lift']:,.1f} times as many as chance would hold ({least:,.1f} to {most:,.1f})"),
+    ]

@@ -14,6 +14,8 @@ from sqlglot import exp
 from pcquery.arrow.arrays import Cells
 from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, keys_of
 from pcquery.arrow.mask import passing, points
+from pcquery.arrow.moments import has_cutoffs, without_cutoffs
+from pcquery.arrow.snapshots import as_they_stood
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError
@@ -36,9 +38,28 @@ class TooManyRows(Exception):
 
 
 def linked_rows(source: Source, rule: Rule, rows: pa.Table) -> LinkedRows:
-    """Return the linked rows that a rule needs to test these rows. They are fetched when first read."""
+    """Return the linked rows that a rule needs to test these rows. They are fetched when first read.
+
+    Rows that have cutoffs get them as they stood then.
+    """
+    parts = linked_parts(source, rule, rows)
+    return fetched_for(source, rows, lambda name: source.sibling(name).typed_for(parts[name]))
+
+
+def linked_parts(source: Source, rule: Rule, rows: pa.Table) -> dict[str, Rule]:
+    """Say what has to be read of each linked table. For rows with cutoffs, that includes its time index."""
     parts = rule.linked
-    return LinkedRows(Fetcher(rows, lambda name: source.sibling(name).typed_for(parts[name])).table_at)
+    for index in source.time_indexes if has_cutoffs(rows) else ():
+        if index.table in rule.linked and source.sibling(index.table).fits(index.needs):
+            for name, part in {index.table: index.needs, **index.needs.linked}.items():
+                parts[name] = parts.get(name, Rule()) & part
+    return parts
+
+
+def fetched_for(source: Source, rows: pa.Table, source_named: Callable[[str], Source]) -> LinkedRows:
+    """Return the linked rows of these rows, in the columns with which `source_named` opens each table."""
+    today = LinkedRows(Fetcher(without_cutoffs(rows), source_named).table_at)
+    return as_they_stood(rows, today, source.time_indexes) if has_cutoffs(rows) else today
 
 
 def affordable_rows(source: Source, rule: Rule, most: int) -> int:

@@ -29,6 +29,7 @@ from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.time_index import TimeIndex
 from pcquery.sql.nodes import (
     Node,
     all_of,
@@ -87,6 +88,7 @@ class Source:
     _: KW_ONLY
     read_primary_key: Callable[[], tuple[str, ...]] = tuple  # it takes a query, and is seldom needed
     siblings: Siblings | None = None
+    time_indexes: tuple[TimeIndex, ...] = ()  # by which linked rows are seen as they stood at a cutoff
     filters: tuple[Node, ...] = ()
     few: bool = False  # the rows are likely a handful, so fetching them is cheaper than counting them first
     memory: dict[Any, Any] | None = None  # see `remembering`

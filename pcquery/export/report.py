@@ -6,6 +6,7 @@ and a distribution is a list of bars.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import floor, isfinite, log10
 from typing import TypedDict
@@ -14,14 +15,17 @@ import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pcquery.arrow.moments import has_cutoffs
 from pcquery.concept.concept import Concept
 from pcquery.concept.precision import precision_of, standing_audit, standing_promise
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import Report
 from pcquery.concept.summary import details, figures, has_recall, provenance
 from pcquery.curate.bound import BoundConcept
+from pcquery.curate.inspect.backtest import NoBacktest, backtest
 from pcquery.curate.inspect.bins import bins, in_bins
 from pcquery.curate.inspect.explain import explain
+from pcquery.curate.results import Backtest, backtest_figures
 from pcquery.data.fetching import linked_rows
 from pcquery.rules.conditions import Clause, Condition, HasAny, NoneOf, Range
 from pcquery.rules.rule import Feature, Rule, whole_text
@@ -48,6 +52,7 @@ class Chart:
     mark: ChartPoint | None
     mark_label: str
     notes: Sequence[str] = ()  # a label for each point, where the points are few enough to mark
+    has_diagonal: bool = False  # It shows what chance would give.
 
 
 class Bar(TypedDict):
@@ -78,6 +83,9 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
     headings = [feature.expression.label for feature in bound.visibility.asked_for]
     read = dict.fromkeys(shown[test.feature] for test in concept.rule.conditions() if test.feature in visible)
     headings += list(read)[:_MAX_COLUMNS]
+    tried = None
+    with suppress(NoBacktest):
+        tried = backtest(bound)
     template = _environment().get_template("report.html")
     return template.render(
         name=name or "A concept",
@@ -101,6 +109,9 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
         branch_heading=branch_heading,
         recalls=_recall_chart(concept.report) if concept.scorecard else None,
         lengths=_length_chart(concept),
+        backtest=tried,
+        backtest_figures=tried and backtest_figures(tried),
+        gains=tried and _gains_chart(tried),
         sql=concept.to_sql(dialect=dialect),
     )
 
@@ -184,6 +195,19 @@ def _recall_chart(report: Report) -> Chart | None:
     )
 
 
+def _gains_chart(found: Backtest) -> Chart:
+    """Chart the share of the later events that were held against the share of the rows taken, best first."""
+    rows = max(found["rows"], 1)
+    return Chart(
+        line=[(0, 0), *((gain["rows"] / rows, gain["held"] / found["later"]) for gain in found["gains"])],
+        x_ticks=_SHARE_TICKS,
+        y_ticks=_SHARE_TICKS,
+        mark=(found["selected"] / rows, found["recall"]),
+        mark_label="the view",
+        has_diagonal=True,
+    )
+
+
 def _length_chart(concept: Concept) -> Chart | None:
     """Chart recall against the number of conditions, for each rule that the search kept."""
     found = [(other, other.recall) for other in concept.report.alternatives if other.recall is not None]
@@ -209,12 +233,13 @@ def distribution(bound: BoundConcept, rule: Rule, feature: Feature) -> list[Bar]
     """Show how the examples and the table spread over a feature, and which part the rule accepts."""
     conditions = tuple(condition for condition in rule.conditions() if condition.feature == feature.name)
     required = [clause for clause in rule.clauses if {test.feature for test in clause} == {feature.name}]
-    rows = pa.concat_tables([bound.sample, bound.examples])
-    linked = linked_rows(bound.source, Rule(features=(feature,)), rows)
+    needs, seen = Rule(features=(feature,)), bound.seen_examples
+    linked = linked_rows(bound.source, needs, pa.concat_tables([bound.sample, bound.examples]))
+    as_seen = linked_rows(bound.source, needs, seen) if has_cutoffs(seen) else linked
     within = bins(feature, bound.sample, conditions, linked)
     table, examples = (
-        in_bins(feature, within, rows, linked).sum(axis=1) / max(len(rows), 1)
-        for rows in (bound.sample, bound.examples)
+        in_bins(feature, within, rows, own).sum(axis=1) / max(len(rows), 1)
+        for rows, own in ((bound.sample, linked), (seen, as_seen))
     )
     return [
         Bar(

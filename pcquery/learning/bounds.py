@@ -81,7 +81,7 @@ def _tighter(rule: Rule, test: Range, side: Literal["low", "high"], data: Traini
 
     def counts(part: Rule) -> np.ndarray:
         examples, negatives = (passed(part, rows) for rows in (data.examples, data.negatives))
-        share = max(passed(part, data.sample).mean(), (examples.sum() + negatives.sum()) / data.rows)
+        share = max(passed(part, data.sample).mean(), (examples.sum() + negatives.sum()) / data.sampled_from)
         return np.array([(examples * weights).sum(), negatives.sum(), share])
 
     weights = data.grouping.weights if data.grouping else np.ones(len(data.examples))

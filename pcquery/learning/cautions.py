@@ -1,6 +1,6 @@
 """Warnings about a learned rule: what a user should know before trusting it, and what to try instead."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from pcquery.arrow.arithmetic import days_of
 from pcquery.arrow.compare import beyond
 from pcquery.arrow.mask import passing
+from pcquery.arrow.moments import without_cutoffs
 from pcquery.arrow.values import values_of
 from pcquery.concept.records import Matching, Report
-from pcquery.concept.summary import groups_text
+from pcquery.concept.summary import groups_text, hindsight_text
 from pcquery.data.examples.finding import row_labels
 from pcquery.data.source import Source
 from pcquery.learning.codebook import Codebook
@@ -20,16 +21,16 @@ from pcquery.learning.features.cuts import axis
 from pcquery.learning.kernels.codes import Problem
 from pcquery.learning.training import TrainingData
 from pcquery.notices import current_reader, operation, option
-from pcquery.rules.conditions import Condition, OneOf, Range
+from pcquery.rules.conditions import Condition, OneOf, Range, accepts
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.base import Derived
 from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
 from pcquery.rules.expressions.dates import Age, is_dated
-from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary
+from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary, innermost
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.text import column_name, counted, dotted, listed
-from pcquery.rules.wording import describe
+from pcquery.rules.wording import describe, describe_condition
 
 _FEW_EXAMPLES = 10
 
@@ -78,10 +79,45 @@ def cautions(
     if (report.groups or report.examples) < _FEW_EXAMPLES:
         few = groups_text(report) if report.groups else counted(report.examples, "example")
         yield f"A rule from just {few} is a guess; {_FEW_EXAMPLES} or more make a better one."
-    yield from _giveaways(report, codebook, problem)
+    stopped = {} if data.dating else dict(_stopped_activity(rule))
+    if report.hindsight:
+        yield hindsight_text(report.hindsight)
+    elif stopped:
+        yield (
+            f"The rule rests on activity having stopped ({next(iter(stopped.values()))}), which may only "
+            f"have followed what the examples did; to learn what came before, give their dates with "
+            f"{option('as_of', ...)}."
+        )
+    yield from _giveaways(report, codebook, problem, {*stopped, *(rule.linked if report.hindsight else ())})
     yield from _few_names(rule, data)
-    yield from _recent_bounds(rule, data)
+    yield from _recent_bounds(rule, data, stopped)
     yield from _old_export(data)
+
+
+def _stopped_activity(rule: Rule) -> Iterator[tuple[str, str]]:
+    """Yield the table and the words of each condition which asks that a linked table has no recent row."""
+
+    def keeps_recent(expression: Expression, condition: Condition) -> bool | None:
+        """Tell whether a bound on a date keeps the later ones or the earlier. Return None for any other."""
+        cell = innermost(expression) if not isinstance(expression, Summary) else None
+        if not (isinstance(condition, Range) and len(condition.constants) == 1):
+            return None
+        if isinstance(cell, Age):
+            return condition.low is None
+        return condition.high is None if cell and is_dated(cell) else None
+
+    for condition in rule.conditions():
+        if not isinstance(summary := rule.feature(condition.feature).expression, Summary):
+            continue
+        if summary.function in ("exists", "count", "sum"):
+            is_recent = any(keeps_recent(test.expression, test.condition) for test in summary.where)
+            has_stopped = is_recent and accepts(condition, 0)
+        else:
+            latest = "min" if summary.of and isinstance(innermost(summary.of), Age) else "max"
+            is_old = summary.of is not None and keeps_recent(summary.of, condition) is False
+            has_stopped = summary.function == latest and is_old
+        if has_stopped:
+            yield summary.path[-1].table, describe_condition(rule, condition)
 
 
 def kind_hints(further: pa.Table, problem: Problem) -> Iterator[str]:
@@ -130,18 +166,21 @@ def _unmatched(matching: Matching, what: str) -> Iterator[str]:
         yield f"{matching.matched:,} of {matching.given:,} {what} matched; {'; '.join(faults)}."
 
 
-def _giveaways(report: Report, codebook: Codebook, problem: Problem) -> Iterator[str]:
-    """Warn of each column that has values which nearly all the examples have, and few other rows."""
+def _giveaways(report: Report, codebook: Codebook, problem: Problem, dated: Collection[str]) -> Iterator[str]:
+    """Warn of each column that has values which nearly all the examples have, and few other rows.
+
+    The `dated` tables need dates for the examples, and not to be excluded.
+    """
     domains, found = problem.domains, set()
     for variable, size in enumerate(domains.sizes):
         liked, rows = (
             np.bincount(codes[variable], minlength=size) / codes.shape[1] * total
-            for codes, total in ((problem.examples, report.examples), (problem.rows, report.rows))
+            for codes, total in ((problem.examples, report.examples), (problem.rows, problem.table_rows))
         )
         telling = (liked >= _GIVEAWAY_PURITY * rows) & (liked >= _GIVEAWAY_SUPPORT)
         if liked[telling].sum() >= _GIVEAWAY_RECALL * report.examples and report.examples < report.rows / 2:
             found.add(_to_exclude(codebook.coders[domains.features[variable]].feature.expression))
-    for noun, name in sorted(found):
+    for noun, name in sorted(found - {("table", column_name(table)) for table in dated}):
         yield (
             f"The {noun} {name} all but gives the examples away, so the rule may find few "
             "other rows; exclude it if it only records which rows you chose."
@@ -186,14 +225,16 @@ def _few_names(rule: Rule, data: TrainingData) -> Iterator[str]:
             )
 
 
-def _recent_bounds(rule: Rule, data: TrainingData) -> Iterator[str]:
+def _recent_bounds(rule: Rule, data: TrainingData, stopped: Collection[str]) -> Iterator[str]:
     """Warn of a fixed date after which rows pass, where a moving one was probably meant.
 
     "Recent" is measured from the column's newest date, so this does not depend on the clock.
     """
     for top in rule.conditions():
         for path, dated, condition in _cell_tests((), rule.feature(top.feature).expression, top):
-            if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)):
+            if not (isinstance(dated, StoredColumn | Field | ParsedDate) and is_dated(dated)) or (
+                path and path[-1].table in stopped
+            ):
                 continue
             if not isinstance(condition, Range) or condition.low is None or condition.high is not None:
                 continue
@@ -232,7 +273,7 @@ def _old_export(data: TrainingData) -> Iterator[str]:
     own: list[tuple[JoinPath, Age]] = [((), age) for age in data.features.ages]
     ends = []
     for path, age in (*own, *data.features.linked.rolling):
-        rows = _rows_at(path, data)
+        rows = without_cutoffs(_rows_at(path, data))
         if age.today or _least(age, rows) is None:
             continue
         source = data.source.sibling(path[-1].table) if path else data.source

@@ -255,11 +255,11 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
         rows=rows,
         examples=examples,
         negatives=negatives,
-        table_rows=data.rows,
+        table_rows=data.sampled_from,
         groups=labels[places],
         held_out=codebook.as_held_out(examples, rows),
         screening_p_value=codebook.screening_p_value,
-        rows_within=rows_within,
+        rows_within=None if data.dating else rows_within,
         answered=answered,
     )
     return Encoded(

@@ -5,16 +5,16 @@ each have few rows, and where the rows that share an example's value are example
 draw would explain.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import column_type
 from pcquery.data.examples.finding import row_labels, scalars
 from pcquery.data.examples.identity import rows_sharing
+from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.profile.roles import IDENTIFIERS, KEY, ROW_NUMBERS, feature_for
 from pcquery.data.source import Source
 
@@ -65,15 +65,14 @@ class GroupFinder:
     sample: pa.Table
     examples: pa.Table
     left_out: dict[str, str]  # the reason for each column that learning leaves out
+    barred: Collection[str] = ()  # columns that tell of the examples' event, and so are shared by no accident
 
     def find(self) -> Grouping | None:
         """Return the coarsest grouping that there is evidence for."""
         return min(self._groupings(), key=lambda grouping: grouping.count, default=None)
 
     def _groupings(self) -> Iterator[Grouping]:
-        scalar = sorted(
-            field.name for field in self.sample.schema if column_type(field) not in (None, "list")
-        )
+        scalar = sorted(name for name in scalar_names(self.sample.schema) if name not in self.barred)
         for name in scalar:
             if (found := self._group_by([name])) and self._is_scattered(name):
                 yield found

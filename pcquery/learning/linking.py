@@ -26,6 +26,7 @@ from pcquery.limits import SAMPLE_BYTES
 from pcquery.notices import option, progress, warn
 from pcquery.rules.links import Link, Route
 from pcquery.rules.text import folded, printable
+from pcquery.rules.time_index import TimeIndex
 from pcquery.rules.typed_names import matching_names, unknown_name
 from pcquery.sql.names import join_name
 from pcquery.views.store import stores_of
@@ -56,17 +57,21 @@ class TableOptions:
     @classmethod
     def split(cls, options: Options, source: Source) -> "TableOptions":
         own = source.siblings.own_name() if source.siblings else ""
+        options = replace(
+            options, time_index=tuple(_own_or_whole(name, source) for name in options.time_index)
+        )
         if not options.related:
             return cls(options, own)
         asked = options.columns or ()
         tables, columns = {}, {}
-        for name in (*asked, *options.exclude, *options.roles, *options.rolling, *options.group):
+        of_columns = (*options.roles, *options.rolling, *options.time_index)
+        for name in (*asked, *options.exclude, *of_columns, *options.group):
             tables[name], columns[name] = split_table_name(name, source, options)
 
         def of_table(table: str) -> Options:
             return options.renamed(lambda name: columns[name] if tables[name] == table else None)
 
-        for name in (*options.roles, *options.rolling):
+        for name in of_columns:
             if not columns[name]:
                 raise InputError(f"{name!r} is a table; name one of its columns, as in {name}.column.")
         whole = {tables[name] for name in asked if not columns[name]}
@@ -84,7 +89,23 @@ class TableOptions:
             return _for_linked_rows(self.main, self.main.columns is not None)
         if table in self.linked:
             return self.linked[table]
-        return Options(columns=() if self.only_named else None, today=self.main.today, plain=self.main.plain)
+        return _for_linked_rows(replace(self.main.renamed(lambda _: None), columns=()), self.only_named)
+
+
+def _own_or_whole(name: str, source: Source) -> str:
+    """Strip the table from a name such as ``accounts.joined``, if it means the source's own column."""
+    table, _, column = name.rpartition(".")
+    if (
+        not table
+        or matching_names(name, source.schema.names)
+        or not matching_names(column, source.schema.names)
+    ):
+        return name
+    with suppress(InputError):
+        if source.siblings and source.siblings.named(table) != source.siblings.own_name():
+            return name
+        return column
+    return name if source.name and not is_table_file(source.name) else column
 
 
 def split_table_name(name: str, source: Source, options: Options) -> tuple[str, str]:
@@ -121,6 +142,8 @@ def _for_linked_rows(options: Options, only_named: bool) -> Options:
         roles=options.roles,
         rolling=options.rolling,
         today=options.today,
+        as_of=options.as_of,
+        time_index=options.time_index,
         plain=options.plain,
     )
 
@@ -132,6 +155,7 @@ class Linking:
     graph: LinkGraph
     options: TableOptions
     routes: list[Route]
+    time_indexes: tuple[TimeIndex, ...] = ()  # of the tables, if the examples have dates
     _row_bytes: dict[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -194,6 +218,16 @@ class Linking:
                 size = max(least, size * 4 // 5)
         return replace(self, routes=routes), size if size < rows else most
 
+    def not_through(self, columns: Collection[str]) -> "Linking":
+        """Drop the routes that leave the table by one of these columns."""
+        routes = [route for route in self.routes if all(key.name not in columns for key in route.path[0].own)]
+        return replace(self, routes=routes)
+
+    def load(self, sample: int) -> float:
+        """Estimate the share of the room for linked rows that a sample of this size takes."""
+        loads = self._cell_load, self._text_load
+        return max(sum(load(route, sample) for route in self.routes) for load in loads)
+
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
         """Fetch the linked rows of `rows`, of which so many are the sample and the others are labelled."""
         fetcher = Fetcher(rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1))
@@ -223,6 +257,7 @@ class Linking:
             weights=weights,
             options_of=self._options,
             keys_of=self._foreign_keys,
+            time_indexes=self.time_indexes,
         ).choose(self.routes)
         asked = [*self.options.main.roles, *(self.options.main.columns or ())]
         used = {column.name for feature in features.given for column in feature.columns}
@@ -265,10 +300,13 @@ class Linking:
         return self._row_bytes[table]
 
     def _source(self, table: str) -> Source:
-        """Open a linked table without its excluded columns, other than those that a link needs."""
+        """Open a linked table without its excluded columns, other than its keys and its time index."""
         source = self.graph.source.sibling(table)
         keys = {
             name for link in self.graph.candidates for end, key in link.ends if end == table for name in key
+        }
+        keys |= {
+            column.name for one in self.time_indexes if one.table == table for column in one.when.columns
         }
         excluded = {*map(folded, self.options.of(table).exclude)} - {*map(folded, keys)}
         return source.only(name for name in source.schema.names if folded(name) not in excluded)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pcquery.arrow.moments import without_cutoffs
 from pcquery.concept.applying import filtered, mask
 from pcquery.concept.concept import Concept
 from pcquery.concept.corrections import leaving_out
@@ -21,6 +22,7 @@ from pcquery.concept.precision import recall_interval
 from pcquery.concept.records import Alternative, Origin, Report
 from pcquery.data.examples.identity import identity_columns
 from pcquery.data.examples.matching import remember
+from pcquery.data.fetching import linked_rows
 from pcquery.data.link_names import is_readable
 from pcquery.data.profile.column_names import column_signature
 from pcquery.data.profile.mentions import mentioned_columns
@@ -30,6 +32,7 @@ from pcquery.errors import InputError
 from pcquery.learning.cautions import cautions, kind_hints
 from pcquery.learning.codebook import Encoded, encode
 from pcquery.learning.fit import CurrentRule, Fit
+from pcquery.learning.hindsight import date_of_hindsight
 from pcquery.learning.kernels.codes import CodeClause
 from pcquery.learning.linking import split_table_name, unread_tables
 from pcquery.learning.plainness import plainest
@@ -43,6 +46,8 @@ from pcquery.rules.text import counted, folded
 from pcquery.sql.read.trees import read_expression
 
 _ALL_BUT_EXACT = 0.99  # a recall, from which on the rule may well miss nothing
+# At best, each condition covers only so many examples by luck. The recall's interval reaches that far.
+_FITTED_A_CONDITION = 0.25
 
 
 class _Candidate(NamedTuple):
@@ -128,6 +133,8 @@ def options_of(origin: Origin, source: Source) -> Options:
     )
 
     def is_there(name: str) -> bool:
+        if name in options.time_index and folded(name.rpartition(".")[2]) in held:
+            return True
         if options.related:
             with suppress(InputError):
                 return bool(split_table_name(name, source, options))
@@ -154,7 +161,8 @@ def _concept(
     if recall is not None:
         recall = min(recall, covered / examples)
         may_be_exact = fit.is_crisp or recall > _ALL_BUT_EXACT
-        interval = recall_interval(recall, independent, covered / examples if may_be_exact else 0)
+        fitted = 0 if may_be_exact else _FITTED_A_CONDITION * learned.size / independent
+        interval = recall_interval(recall, independent, covered / examples - fitted)
     tested = {column.name for column in learned.inputs} - set(data.identity)
     report = Report(
         rows=data.rows,
@@ -167,6 +175,7 @@ def _concept(
         recall_interval=interval,
         fidelity=fit.fidelity,
         beyond_chance=fit.beyond_chance,
+        hindsight=date_of_hindsight(learned, data, options),
         alternatives=tuple(
             Alternative(
                 other.rule.size, count / data.rows, other.recall, (data.population & other.rule).bare()
@@ -197,6 +206,8 @@ def _concept(
         identity=identity_columns(data.source.schema, (*data.key, *data.identity)),
         allowed=data.population.bare(),
         unpicked=data.unpicked,
+        events=data.dating.stored_events(data.examples) if data.dating else Rows(),
+        time_indexes=data.dating.indexes if data.dating else (),
     )
     return Concept(data.population & learned, replace(report, warnings=warnings), origin)
 
@@ -225,7 +236,7 @@ def _keeping_negatives_out(
     long list of them would make any rule look exact, and helps with no other row, so it is never written.
     """
     for place, rule in enumerate(rules):
-        negatives, refused = (filtered(rule, rows, data.linked) for rows in (data.negatives, data.no))
+        negatives, refused = (_selected_now(rule, rows, data) for rows in (data.negatives, data.no))
         note = (
             f"The rule names {counted(len(negatives), 'negative')} that it could not tell from the examples."
         )
@@ -243,6 +254,13 @@ def _keeping_negatives_out(
     raise InputError(
         f"No rule within {option('max_conditions')} keeps all the negatives out; raise it, or give a key."
     )
+
+
+def _selected_now(rule: Rule, rows: pa.Table, data: TrainingData) -> pa.Table:
+    """Keep the labelled rows that the rule's view would hold. A dated one was learned from on another day."""
+    if data.dating is None:
+        return filtered(rule, rows, data.linked)
+    return filtered(rule, rows := without_cutoffs(rows), linked_rows(data.source, rule, rows))
 
 
 def naming_out(rule: Rule, rows: Rows, schema: pa.Schema) -> Rule:
@@ -271,8 +289,8 @@ def doubtful_rows(
     from pcquery.learning.kernels.negatives import heed_negatives
     from pcquery.learning.kernels.scoring.chances import estimate_chances
 
-    encoded = encode(load_training_data(source, given, options), options.seed, fine=True)
+    encoded = encode(load_training_data(source, given, options, at_present=True), options.seed, fine=True)
     chances = heed_negatives(estimate_chances(encoded.problem, options.seed))
-    fetched = encoded.fetched_rows()
+    fetched = without_cutoffs(encoded.fetched_rows())
     questions = Questions.of(chances, may_ask(fetched.take(chances.rows.sample.places)))
     return Pool(fetched.take(questions.places), questions.next)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from pcquery.concept.labels import Answers
+from pcquery.concept.labels import Answers, Rows
 from pcquery.concept.records import ExampleSource
 from pcquery.declarations import declare
 from pcquery.errors import UsageError
@@ -30,6 +30,7 @@ class GivenExamples:
     tables: tuple[str, ...] = ()  # The examples or the negatives were read from these.
     foreign_keys: tuple[Link, ...] = ()  # The table of the examples declares these.
     answers: Answers = field(default_factory=Answers)
+    events: Rows = field(default_factory=Rows)  # These are the dates of remembered rows, as in `Origin`.
     source: ExampleSource | None = None
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,14 @@ from sqlglot import exp
 
 from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import UNLINKED, LinkedRows
+from pcquery.arrow.moments import without_cutoffs
+from pcquery.arrow.snapshots import as_they_stood
 from pcquery.concept.applying import filtered
 from pcquery.concept.options import Options
 from pcquery.concept.records import Matching
+from pcquery.data.examples.events import Events
 from pcquery.data.examples.identity import identifier, may_store, telling_columns
-from pcquery.data.examples.matching import match_examples, remember
+from pcquery.data.examples.matching import Matched, match_examples, remember
 from pcquery.data.fetching import linked_rows
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import stored_names
@@ -29,7 +32,9 @@ from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file
 from pcquery.files.paths import table_name
 from pcquery.learning.answer_lists import LabelledRows, tables_beside
+from pcquery.learning.dating import Dating, compared_size, distinct_days
 from pcquery.learning.features.choice import Features, choose_features
+from pcquery.learning.giveaways import GIVES_EVENT_AWAY, EventMarks
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
@@ -40,6 +45,7 @@ from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import complement
 from pcquery.rules.text import column_name, counted, literal
+from pcquery.rules.typed_names import matching_names
 from pcquery.sql.names import join_name
 from pcquery.sql.read.trees import read_predicate
 
@@ -48,6 +54,7 @@ SAMPLE_CELLS = 8_000_000
 _FEW_SAMPLED = 300  # rows; only long texts make a sample as small
 
 GROUPS = "groups the examples"
+EVENT_DATE = "the date of the event"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +73,18 @@ class MatchedExamples:
     several: tuple[str, ...]  # One entry of the list named several rows, which share these columns.
     unpicked: Rule | None  # It is as in `Origin`.
     further: pa.Table | None  # For each example, it has the list's cells that the table has no column for.
+    lists: tuple[Matched, ...]  # These are the examples and the negatives as they were matched.
 
     @property
     def labelled(self) -> pa.Table:
         return pa.concat_tables([self.examples, self.negatives, self.yes, self.no])
+
+    def dated(self, dating: Dating) -> "MatchedExamples":
+        """Give each labelled row its cutoff."""
+        examples = dating.examples(self.examples, self.warnings)
+        negatives, yes, no = (dating.others(rows, examples) for rows in (self.negatives, self.yes, self.no))
+        further = self.further if len(examples) == len(self.examples) else None
+        return replace(self, examples=examples, negatives=negatives, yes=yes, no=no, further=further)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,13 +103,18 @@ class TrainingData(MatchedExamples):
     linking: Linking | None  # There is one only with `related`.
     linked: LinkedRows  # These belong to the sample and to the labelled rows.
     answer_tables: tuple[str, ...]  # They gave the examples or the negatives, so they are no evidence.
+    dating: Dating | None  # There is one only with `as_of`. Then all the rows here have cutoffs.
+    sampled_from: int  # The sample stands for so many rows. With dates, a row counts once for each day.
 
 
 def sample_size(source: Source) -> int:
     return min(SAMPLE_ROWS, SAMPLE_CELLS // len(source.schema))
 
 
-def load_training_data(source: Source, given: GivenExamples, options: Options) -> TrainingData:
+def load_training_data(
+    source: Source, given: GivenExamples, options: Options, *, at_present: bool = False
+) -> TrainingData:
+    """Fetch the rows to learn from. With `at_present`, dated examples are compared with today's rows."""
     answer_tables = _answer_tables(source, given, options)
     if options.related:
         options = replace(options, exclude=(*options.exclude, *answer_tables))
@@ -125,16 +145,31 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     if options.related:
         weight = found.matching.matched / len(found.examples) if found.named else 1.0
         labelled = LabelledRows(narrowed, found.labelled, weight)
-        linking, size = Linking.of(source, by_table, options.links, found.named, labelled).sized(rows, size)
+        linking = Linking.of(source, by_table, options.links, found.named, labelled)
+    drawn_from, dating = narrowed, None
+    if options.as_of:
+        dating = Dating.of(
+            source, _events(narrowed, found, given, excluded), found.examples, by_table, linking
+        )
+        found = replace(found, key=dating.events.key).dated(dating)
+        drawn_from = narrowed if at_present else dating.existing(narrowed, found.examples)
+        narrowed = replace(narrowed, time_indexes=dating.indexes)
+        linking = linking and replace(linking, time_indexes=dating.indexes)
+    if linking:
+        linking, size = linking.sized(drawn_from.count(), size)
     unread = [name for name in private if name not in found.key and not (options.derive or options.group)]
-    sample = _draw_sample(narrowed, size, options.seed, found.key, unread)
-    if len(sample) < min(rows, _FEW_SAMPLED):
+    sample = _draw_sample(drawn_from, size, options.seed, found.key, () if dating else unread)
+    if len(sample) < min(drawn_from.count(), _FEW_SAMPLED):
         found.warnings.append(
             f"The texts are so long that only {counted(len(sample), 'row')} could be sampled, so the rule is "
             "rough; exclude the longest column, or learn from a view that cuts it short."
         )
     key = _storable_key(found.key, bool(given.key), sample, excluded)
-    identity = telling_columns(narrowed, sample, found.labelled, key, excluded)
+    identity = telling_columns(
+        drawn_from if dating else narrowed, sample, without_cutoffs(found.labelled), key, excluded
+    )
+    if dating and (identity != key or found.several):
+        raise _no_key_for_dates()
     if given.key and identity != key and not found.several:
         found.warnings.append(
             f"The key {', '.join(map(column_name, key))} is missing or repeated in some rows, so it does not "
@@ -143,16 +178,12 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
     _check_apart(found.examples, found.negatives, identity)
 
     choice = "features", size, key, found.key, found.named
-    features = narrowed.once(choice, lambda: choose_features(sample, options, found.key, found.named))
-    grouping = _find_groups(narrowed, sample, found, features, options)
-    if grouping:  # A rule that named the groups would find no others.
-        grouped = [(name, GROUPS) for name in grouping.columns if name not in dict(features.left_out)]
-        features = replace(features.without(grouping.columns), left_out=[*features.left_out, *grouped])
+    features = drawn_from.once(choice, lambda: choose_features(sample, options, found.key, found.named))
     if linking:
-        linking, linked = linking.fetched(pa.concat_tables([sample, found.labelled]), len(sample))
-        weights = grouping.weights if grouping else np.ones(len(found.examples))
-        features = linking.with_features(features, linked, sample, found.examples, weights)
-    return TrainingData(
+        linking, linked = linking.fetched(
+            pa.concat_tables([sample, without_cutoffs(found.labelled)]), len(sample)
+        )
+    data = TrainingData(
         **vars(replace(found, key=key)),
         source=narrowed,
         population=population,
@@ -161,11 +192,83 @@ def load_training_data(source: Source, given: GivenExamples, options: Options) -
         sample=sample,
         sample_size=size,
         respeller=Respeller(narrowed, sample if len(sample) == rows else None),
-        features=features.filtered(partial(_can_test, source), UNREADABLE),
-        grouping=grouping,
+        features=features,
+        grouping=None,
         linking=linking,
         linked=linked,
         answer_tables=answer_tables,
+        dating=dating,
+        sampled_from=drawn_from.count(),
+    )
+    if dating:
+        data = _as_it_stood(data, dating, at_present)
+    return _with_groups_and_links(data, drawn_from, sample, options)
+
+
+def _events(source: Source, found: MatchedExamples, given: GivenExamples, excluded: Sequence[str]) -> Events:
+    """Gather the dates that the lists have, or that were remembered, by the rows' key."""
+    key = found.key
+    if not (given.key or (key and all(may_store(source.schema.field(name), excluded) for name in key))):
+        key = identifier(source.bounded_sample(_FEW_SAMPLED * 10), excluded)
+    if not key:
+        raise _no_key_for_dates()
+    return reduce(Events.with_list, found.lists, Events.read(key, given.events))
+
+
+def _no_key_for_dates() -> InputError:
+    return InputError(f"Examples with dates need a key that tells the rows apart; give {option('key', ...)}.")
+
+
+def _as_it_stood(data: TrainingData, dating: Dating, at_present: bool) -> TrainingData:
+    """Put the rows on matching days in place of the sample, and drop the columns that tell of the event."""
+    progress("Looking at the rows as they stood")
+    linking, sampled_from = data.linking, data.sampled_from
+    if at_present:
+        compared = dating.present(data.sample, data.examples)
+    else:
+        size = compared_size(data.sample, data.examples, linking.load(len(data.sample)) if linking else 0)
+        compared = dating.comparison(data.sample, data.examples, size)
+        sampled_from = max(sampled_from * distinct_days(data.examples), len(compared))
+    rows = pa.concat_tables([compared, data.labelled])
+    linked = as_they_stood(rows, data.linked, dating.indexes, dating.timeless)
+    marks = EventMarks(
+        today=data.sample,
+        rows=data.sampled_from,
+        compared=compared,
+        examples=data.examples,
+        listed=data.matching.matched,
+        linked=linked,
+        recencies=dating.recencies(linking.routes if linking else ()),
+    )
+    telling = marks.columns([*data.features.given, *data.features.tried], dating.began)
+    reasons = {
+        name: GIVES_EVENT_AWAY for name in telling if not matching_names(name, dating.options.columns or ())
+    }
+    reasons |= {dating.column.columns[0].name: EVENT_DATE} if dating.column else {}
+    left_out = [*(pair for pair in data.features.left_out if pair[0] not in reasons), *reasons.items()]
+    return replace(
+        data,
+        sample=compared,
+        sampled_from=sampled_from,
+        features=replace(data.features.without(list(reasons)), left_out=left_out),
+        linking=linking and linking.not_through(reasons),
+        linked=linked,
+    )
+
+
+def _with_groups_and_links(
+    data: TrainingData, source: Source, sample: pa.Table, options: Options
+) -> TrainingData:
+    """Find the examples' groups in a `sample` of the table as it is, and then the features across links."""
+    features, grouping = data.features, _find_groups(source, sample, data, options)
+    if grouping:  # A rule that named the groups would find no others.
+        grouped = [(name, GROUPS) for name in grouping.columns if name not in dict(features.left_out)]
+        features = replace(features.without(grouping.columns), left_out=[*features.left_out, *grouped])
+    if data.linking:
+        weights = grouping.weights if grouping else np.ones(len(data.examples))
+        features = data.linking.with_features(features, data.linked, data.sample, data.examples, weights)
+    return replace(
+        data, features=features.filtered(partial(_can_test, source), UNREADABLE), grouping=grouping
     )
 
 
@@ -181,6 +284,7 @@ def _match(
     named: tuple[str, ...] = ()
     several: tuple[str, ...] = ()
     further = unpicked = None
+    lists: list[Matched] = []
     if given.positives_where is None:
         found = match_examples(
             source,
@@ -189,7 +293,9 @@ def _match(
             encoding=given.encoding,
             private=private,
             links=given.foreign_keys,
+            dated_by=options.as_of,
         )
+        lists.append(found)
         key, matching = found.key, found.matching
         examples = _within(population, source, found.rows) if options.where else found.rows
         count, outside = len(examples), len(found.rows) - len(examples)
@@ -208,8 +314,15 @@ def _match(
     negatives, negative_matching = examples[:0], None
     if given.negatives is not None:
         found = match_examples(
-            source, given.negatives, key, what="negative", encoding=given.encoding, private=private
+            source,
+            given.negatives,
+            key,
+            what="negative",
+            encoding=given.encoding,
+            private=private,
+            dated_by=options.as_of,
         )
+        lists.append(found)
         negatives, negative_matching = _within(population, source, found.rows), found.matching
     yes, no = (
         _within(population, source, match_examples(source, rows, key).rows) if rows.values else examples[:0]
@@ -228,6 +341,7 @@ def _match(
         several=several,
         unpicked=unpicked,
         further=further,
+        lists=tuple(lists),
     )
 
 
@@ -244,13 +358,13 @@ def _draw_sample(source: Source, size: int, seed: int, key: Sequence[str], unrea
     return pa.table(list(cells), source.schema)
 
 
-def _find_groups(
-    source: Source, sample: pa.Table, found: MatchedExamples, features: Features, options: Options
-) -> Grouping | None:
+def _find_groups(source: Source, sample: pa.Table, found: TrainingData, options: Options) -> Grouping | None:
     """Return the groups that were asked for, or else the fewest that the examples are seen to come in."""
     if options.group:
         return given_groups(found.examples, _group_columns(options.group, source.schema))
-    grouping = GroupFinder(source, sample, found.examples, dict(features.left_out)).find()
+    left_out = dict(found.features.left_out)
+    barred = [name for name, reason in left_out.items() if reason in (EVENT_DATE, GIVES_EVENT_AWAY)]
+    grouping = GroupFinder(source, sample, found.examples, left_out, barred).find()
     entries = given_groups(found.examples, found.several) if found.several else None
     return entries if entries and not (grouping and grouping.count < entries.count) else grouping
 

@@ -91,6 +91,10 @@ def _explain(workspace: Workspace, name: str, row: Any) -> Records:
     ]
 
 
+def _backtest(workspace: Workspace, name: str) -> Records:
+    return [dict(reviewing.backtest(workspace, workspace.place(name)))]
+
+
 def _drop(workspace: Workspace, name: str) -> Records:
     workspace.drop_view(name)
     return [{"dropped": name}]
@@ -132,6 +136,14 @@ FUNCTIONS = {
         ("row",),
         "clause INTEGER, rule VARCHAR, rows_left BIGINT, examples_left BIGINT, removes_alone BIGINT, "
         "passes BOOLEAN, cells VARCHAR",
+        reads=lambda workspace, name: workspace.views.table(name),
+    ),
+    "pcquery_backtest": SqlFunction(
+        _backtest,
+        "name",
+        (),
+        "day VARCHAR, rule VARCHAR, earlier BIGINT, later BIGINT, held BIGINT, selected BIGINT, "
+        "recall DOUBLE, recall_interval DOUBLE[], lift DOUBLE, lift_interval DOUBLE[]",
         reads=lambda workspace, name: workspace.views.table(name),
     ),
     "pcquery_drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),

@@ -45,7 +45,9 @@ def dotted(names: Iterable[str]) -> str:
 
 def heading_of(label: str) -> str:
     """Write a feature's label as a heading. A phrase or a path already has its names quoted."""
-    is_ours = re.match(r"(has a row in|(count|sum|mean) of|lowest|highest|first|latest) \S|\w+\.\w", label)
+    is_ours = re.match(
+        r"(has a row in|(count|sum|mean) of|lowest|highest|first|latest|days (since|from)) \S|\w+\.\w", label
+    )
     return printable(label) if is_ours else column_name(label)
 
 

@@ -116,7 +116,7 @@ def legend(rule: Rule) -> list[str]:
     notes = ["A missing value passes only where the rule says so."] if rule.size else []
     if any(is_open(rule, condition) for condition in rule.conditions()):
         notes.append(f"{OPEN} marks a condition that lets in values never seen before.")
-    of_features = (feature.expression.note for feature in rule.features)
+    of_features = (note for feature in rule.features for note in feature.expression.notes)
     return [*notes, *dict.fromkeys(filter(None, of_features))]
 
 

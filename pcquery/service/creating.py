@@ -12,16 +12,38 @@ from pcquery.curate.refine.carrying import carried_over, has_corrections
 from pcquery.data.backends.base import Forbidden
 from pcquery.data.where import parse_where
 from pcquery.errors import DocumentError, InputError
-from pcquery.notices import option, warn
+from pcquery.notices import current_reader, option, warn
 from pcquery.rules.rule import Rule
+from pcquery.rules.text import column_name
 from pcquery.sql.read.trees import selected_table
 from pcquery.views.catalog import Overtaken, ViewOptions, Views
 
 _RETRIES = 5
 
 
+class RuleRefused(InputError):
+    """No view was made of a rule that would mislead. The error holds that rule's concept."""
+
+    def __init__(self, message: str, concept: Concept) -> None:
+        super().__init__(message)
+        self.concept = concept
+
+
+class HindsightError(RuleRefused):
+    def __init__(self, concept: Concept) -> None:
+        date = concept.report.hindsight
+        super().__init__(
+            f"The rule rests on what happened at or after the examples' {column_name(date)}, so no view was "
+            f"made; learn with {option('as_of', date)} or, if that date is no event, "
+            f"{'without it' if current_reader() == 'python' else 'with ' + option('force', True)}.",
+            concept,
+        )
+
+
 def create_view(views: Views, name: str, given: Concept | str, options: ViewOptions) -> Concept:
     """Create a view. It takes over the corrections and answers of the one that it replaces."""
+    if isinstance(given, Concept) and given.report.hindsight:
+        raise HindsightError(given)
     for _ in range(_RETRIES):
         with suppress(Overtaken):  # Then it replaces what the other writer made.
             return _replace_latest(views, name, given, options)

@@ -21,22 +21,12 @@ from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.segments import learn_each, overlaps
 from pcquery.notices import option
-from pcquery.service.creating import create_view
+from pcquery.service.creating import RuleRefused, create_view
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest, PassedTable
 from pcquery.service.workspace import Workspace
 from pcquery.sql.names import split_name
 from pcquery.sql.nodes import Node
 from pcquery.views.figures import with_view_figures
-
-
-class ChanceError(InputError):
-    """No view was made, as the rule is no better than chance. The error holds that rule's concept."""
-
-    def __init__(self, concept: Concept) -> None:
-        super().__init__(
-            f"The best rule is no better than chance, so no view was made; {_advice_to_force()}."
-        )
-        self.concept = concept
 
 
 @dataclass(frozen=True)
@@ -66,16 +56,24 @@ def learn(workspace: Workspace | None, request: LearnRequest) -> Concept:
         if workspace is None or request.view is None:
             return concept
         if not (concept.report.beyond_chance or request.force):
-            raise ChanceError(concept)
+            raise RuleRefused(
+                f"The best rule is no better than chance, so no view was made; {_advice_to_force()}.", concept
+            )
         return create_view(workspace.views, request.view, concept, request.view_options)
 
 
 def learn_segments(
-    workspace: Workspace, request: LearnRequest, *, count_overlaps: bool = False
+    workspace: Workspace, request: LearnRequest, *, count_overlaps: bool = False, keep_guesses: bool = False
 ) -> list[Segment]:
-    """Learn and keep a concept for each segment. One that fails does not stop the others."""
+    """Learn and keep a concept for each segment. One that fails does not stop the others.
+
+    With `keep_guesses`, one that is no better than chance is returned too, as `learn` returns it.
+    """
     with _opened(workspace, request) as (source, request):
         outcomes = dict(learn_each(source, request.examples, request.by, request.options))
+        if not (keep_guesses or request.force):
+            guess = InputError(f"Its best rule is no better than chance; {_advice_to_force()}.")
+            outcomes = {name: guess if _is_guess(found) else found for name, found in outcomes.items()}
         slugs = _slugs(outcomes) if request.view or request.output else dict.fromkeys(outcomes, "")
         segments = [
             _keep_segment(workspace, source, request, name, slugs[name], found)
@@ -145,6 +143,8 @@ def _picked_by(query: Node, source: Source) -> list[str]:
 def _ranked(concept: Concept, source: Source, request: LearnRequest) -> Concept:
     """Rank a concept as the request says. A view counts its own rows, so this does only if none is made."""
     concept = request.view_options.ranking.applied(concept)
+    if request.force:
+        concept = replace(concept, report=replace(concept.report, hindsight=""))
     return with_view_figures(concept, source) if request.output or request.view is None else concept
 
 
@@ -169,10 +169,6 @@ def _keep_segment(
 ) -> Segment:
     if isinstance(outcome, PCQueryError):
         return Segment(name, error=outcome)
-    if not (outcome.report.beyond_chance or request.force):
-        return Segment(
-            name, error=InputError(f"Its best rule is no better than chance; {_advice_to_force()}.")
-        )
     segment = Segment(name, outcome)
     try:
         segment = Segment(name, concept := _ranked(outcome, source, request))
@@ -188,6 +184,10 @@ def _keep_segment(
     except PCQueryError as error:
         return replace(segment, error=error)
     return segment
+
+
+def _is_guess(outcome: Concept | PCQueryError) -> bool:
+    return isinstance(outcome, Concept) and not outcome.report.beyond_chance
 
 
 def _slugs(names: Iterable[Any]) -> dict[Any, str]:

@@ -26,7 +26,13 @@ from pcquery.curate.references import sheet_rows
 from pcquery.curate.refine.bans import with_bans
 from pcquery.curate.refine.carrying import with_later_answers
 from pcquery.curate.refine.correcting import Refined, with_corrections
-from pcquery.curate.refine.refreshing import matched_rows, refreshed, warn_if_source_changed, with_list_barred
+from pcquery.curate.refine.refreshing import (
+    matched_rows,
+    refreshed,
+    warn_if_source_changed,
+    with_dates,
+    with_list_barred,
+)
 from pcquery.curate.refine.teaching import relearned, start_asking
 from pcquery.curate.results import Change
 from pcquery.curate.session import Session
@@ -159,7 +165,7 @@ def _with_request(tables: Tables, bound: BoundConcept, name: str, request: Refin
         warn_if_source_changed(tables, bound)
     if request.more is not None:
         more = matched_rows(bound, tables.examples(request.more, bound.options.today), request.encoding)
-        origin = with_label(bound, origin, "more", True, more)
+        origin = with_label(bound, with_dates(bound, origin, more), "more", True, more.rows)
     if request.from_audit:
         origin = with_answers_to_learn(bound, origin, _audited(bound))
     if request.answers is not None:

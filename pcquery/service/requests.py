@@ -39,7 +39,7 @@ class LearnRequest:
     view: str | None = declare("text", "Create the rule as a view.", metavar="NAME")
     view_options: ViewOptions = part(ViewOptions)
     force: bool = declare(
-        "flag", "Show and keep the rule even if it is no better than chance.", default=False
+        "flag", "Show and keep a rule that is no better than chance, or has hindsight.", default=False
     )
     output: str | None = declare(
         "text", "Save the concept as JSON.", metavar="FILE", flags=("-o", "--output")

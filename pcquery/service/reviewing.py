@@ -12,7 +12,7 @@ from pcquery.curate.inspect import check as checking
 from pcquery.curate.inspect import evaluate as evaluating
 from pcquery.curate.inspect import explain as explaining
 from pcquery.curate.refine.carrying import carried_over, has_corrections
-from pcquery.curate.results import Change, Check, Checks, Evaluation, Explanation, RowExplanation
+from pcquery.curate.results import Backtest, Change, Check, Checks, Evaluation, Explanation, RowExplanation
 from pcquery.errors import InputError
 from pcquery.notices import listening, warn
 from pcquery.rules.rule import Rule
@@ -34,6 +34,13 @@ def explain_row(workspace: Workspace, place: Place, row: Any) -> RowExplanation:
 @one_operation
 def evaluate(workspace: Workspace, place: Place, truth: Any, encoding: str | None) -> Evaluation:
     return evaluating.evaluate(workspace.bind(place.concept()), truth, workspace.tables, encoding)
+
+
+@one_operation
+def backtest(workspace: Workspace, place: Place) -> Backtest:
+    from pcquery.curate.inspect.backtest import backtest
+
+    return backtest(workspace.bind(place.concept()))
 
 
 @one_operation

@@ -9,6 +9,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.precision import wilson_interval
 from pcquery.concept.ranking import query_of, score_of
 from pcquery.concept.records import Report
+from pcquery.data.examples.events import on_their_days
 from pcquery.data.examples.matching import match_examples
 from pcquery.data.fetching import count_members, eligible, linked_rows, passing_in, score_counts, scores_of
 from pcquery.data.source import Source
@@ -51,7 +52,8 @@ def _share_of_examples(concept: Concept, source: Source, last_score: int | None,
     named = concept.origin.examples.readable()
     if not (named.values and set(named.columns) <= set(source.schema.names)):
         return 0.0
-    rows = match_examples(source, named).rows
+    source = replace(source, time_indexes=concept.origin.time_indexes)
+    rows = on_their_days(match_examples(source, named).rows, concept.origin)
     query = query_of(replace(concept, ranking=replace(concept.ranking, new_only=False)))
     weights = np.asarray(selected(query, rows, linked_rows(source, query.needs, rows)), float)
     if last_score is not None:
@@ -72,7 +74,9 @@ def _with_recall(report: Report, share_of_examples: float, concept: Concept) -> 
     assert report.rule_recall is not None and report.in_view is not None
     recall, in_view = report.rule_recall, report.in_view
     low, high = report.rule_recall_interval or (recall, recall)
-    of_rule = max(report.selected - (report.covered if concept.ranking.new_only else 0), 1)
+    # Dated examples passed the rule on their own days, and few of them still do.
+    left_out = report.covered if concept.ranking.new_only and not concept.origin.events.values else 0
+    of_rule = max(report.selected - left_out, 1)
     _, by_examples = wilson_interval(share_of_examples, report.groups or report.examples)
     if in_view <= of_rule:
         least, most = (

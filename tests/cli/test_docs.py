@@ -40,6 +40,7 @@ def run_shell(block):
         ("README.md", ["Created the view slow", "Near misses", "Wrote slow.html"]),
         ("docs/features.md", ["from 22:00 to 05:00", "(loan / income) >= 0.4", "is not Sunday"]),
         ("docs/linked.md", ['count of plays where device is "car" >= 3', "rows of plays", "172 songs"]),
+        ("docs/dates.md", ["count of tickets in the last 30 days >= 3", "Wrote at_risk.html", "OK:"]),
         ("docs/ranking.md", ["the best 50", "passes the rule", "pcquery_score"]),
         ("docs/precision.md", ['"sad"', "Wrote 50 rows to check.xlsx"]),
         (

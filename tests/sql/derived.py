@@ -386,6 +386,7 @@ def meaning(expression, row):
             return {"10/03/2024": date(2024, 3, 10), "2/3/2024": date(2024, 3, 2)}.get(cell)
         case Age():
             moment = cell.astimezone(UTC) if getattr(cell, "tzinfo", None) else cell
-            return expression.today.toordinal() - moment.toordinal()
+            days = expression.today.toordinal() - moment.toordinal()
+            return None if expression.is_past and days < 0 else days
     moment = cell.astimezone(ZoneInfo(expression.zone)) if expression.zone else cell
     return moment.isoweekday() if expression.part == "weekday" else getattr(moment, expression.part, None)

@@ -44,7 +44,7 @@ CELLS = {
         pa.timestamp("us", "UTC"),
         [datetime(2024, 3, 31, n, tzinfo=UTC) for n in (0, 1, 9)] + [None],
     ),
-    "seen": ("date", pa.date32(), [TODAY - timedelta(days=n) for n in (5, 50, 500)] + [None]),
+    "seen": ("date", pa.date32(), [TODAY - timedelta(days=n) for n in (-1, 0, 5, 50, 500)] + [None]),
     "iso": ("text", pa.string(), ["2023-12-31", "2024-01-01 10:00", "2024", "soon", None]),
     "flag": ("boolean", pa.bool_(), [True, False, None]),
     "Kind's": ("text", pa.string(), ["jazz", "Jazz", "it's", "50%", None]),
@@ -75,6 +75,8 @@ ORDERED = [
     (stored("day"), DAYS),
     (stored("at"), CELLS["at"][2][:3]),
     (ParsedDate(stored("iso"), ISO), ["2023", "2024", "2024-01-02"]),
+    (Age(stored("seen"), today=TODAY, is_past=True), [0, 5, 100]),
+    (Age(stored("seen"), today=TODAY, is_past=True, is_index=True), [0, 7, 90]),
 ]
 TAGGED = [
     (stored("Kind's"), ["jazz", "it's", "50%", "folk"]),

@@ -111,13 +111,15 @@ def _column_faults(source: Source, concept: Concept) -> list[Fault]:
 
 def _example_faults(bound: BoundConcept) -> list[Fault]:
     concept, messages = bound.concept, []
-    if gone := bound.lost(concept.origin.examples):
+    is_dated = bool(concept.origin.events.values)  # Such examples have had their event, and have moved on.
+    if not is_dated and (gone := bound.lost(concept.origin.examples)):
         lost = f"{counted(len(gone), 'example')} ({listed([printable(row) for row in gone], 8)})"
         messages.append(f"The table has lost {lost}; restore them, or relearn.")
     # Examples are meant to age out of a rolling rule.
     rolling = {feature.name for feature in concept.rule.features if rolls(feature.expression)}
     lasting = tuple(clause for clause in concept.clauses if not rolling & {test.feature for test in clause})
-    left_out = bound.passing(bound.examples, concept.rule.having(lasting)).to_pylist().count(False)
+    examples = bound.nothing if is_dated else bound.examples
+    left_out = bound.passing(examples, concept.rule.having(lasting)).to_pylist().count(False)
     more = left_out - (concept.report.examples - concept.report.covered)
     if concept.report.examples and more > 0:
         messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
+from pcquery.arrow.moments import cutoffs_of, has_cutoffs, without_cutoffs
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
-from pcquery.data.fetching import Fetcher, by_score, linked_rows, scores_of
+from pcquery.data.examples.events import on_their_days
+from pcquery.data.fetching import by_score, fetched_for, linked_parts, linked_rows, scores_of
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
@@ -22,7 +24,7 @@ from pcquery.rules.expressions.linked import Summary
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line, Score, as_read
 from pcquery.rules.simplify import failing
-from pcquery.rules.text import folded
+from pcquery.rules.text import folded, literal
 from pcquery.rules.wording import describe_clause
 
 SHOWN = 8  # sample rows of each kind
@@ -32,7 +34,7 @@ _FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those tha
 
 
 def explain(bound: BoundConcept) -> Explanation:
-    rule, examples = bound.rule, bound.examples
+    rule, examples = bound.rule, bound.seen_examples
     rows, selected = bound.source.counts([Rule(), rule])
     steps = _waterfall(bound)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
@@ -55,7 +57,7 @@ def explain(bound: BoundConcept) -> Explanation:
 
 def _waterfall(bound: BoundConcept) -> list[Step]:
     """Apply the clauses one by one, and count what each leaves and removes."""
-    rule, examples, steps = bound.rule, bound.examples, []
+    rule, examples, steps = bound.rule, bound.seen_examples, []
     for number, clause in enumerate(rule.clauses):
         asked = [rule.clauses[: number + 1], _failing_only(rule, number), failing(clause)]
         left, alone, fails = bound.source.counts([rule.having(clauses) for clauses in asked])
@@ -99,9 +101,10 @@ def _ranked_new_members(bound: BoundConcept, worst: bool = False) -> list[Row]:
 
 
 def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
-    rows = bound.find([key])
-    if len(rows) > 1:
-        raise InputError(f"{len(rows):,} rows match {key!r}; give a key that names one.")
+    now = bound.find([key])
+    if len(now) > 1:
+        raise InputError(f"{len(now):,} rows match {key!r}; give a key that names one.")
+    rows = on_their_days(now, bound.concept.origin)
     (row,) = bound.shown(rows)
     labels = bound.rule.labels()
     clauses = []
@@ -117,14 +120,17 @@ def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:
         clauses.append(verdict)
     score = bound.ranked and bound.ranked.score
     points = _points_of_row(bound, score, rows) if score else []
-    return RowExplanation(
+    explained = RowExplanation(
         row=row,
         selected=not row["fails"],
-        in_view=bool(bound.in_view(rows)[0]),
+        in_view=bool(bound.in_view(now)[0]),
         clauses=clauses,
         score=_total(points) if score else None,
         points=points,
     )
+    if has_cutoffs(rows):
+        explained["as_of"] = literal(cutoffs_of(rows)[0].item())
+    return explained
 
 
 def _clause_evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iterator[Evidence]:
@@ -132,7 +138,7 @@ def _clause_evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iter
 
     def shown_source(name: str) -> Source:
         source = bound.source.sibling(name)
-        read = source.typed_for(bound.rule.linked[name]).stored
+        read = source.typed_for(parts[name]).stored
         hidden = set(map(folded, bound.options.exclude))
         further = [
             column.name
@@ -143,7 +149,8 @@ def _clause_evidence(bound: BoundConcept, clause: Clause, row: pa.Table) -> Iter
         ]
         return replace(source, stored=source.only(further[:_FURTHER_COLUMNS]).stored | read)
 
-    linked = LinkedRows(Fetcher(row, shown_source).table_at)
+    parts = linked_parts(bound.source, bound.rule, row)
+    linked = fetched_for(bound.source, row, shown_source)
     for condition in clause:
         if isinstance(summary := bound.rule.feature(condition.feature).expression, Summary):
             yield _summary_evidence(summary, condition, row, linked)
@@ -157,7 +164,7 @@ def _summary_evidence(summary: Summary, condition: Condition, row: pa.Table, lin
     known |= {column.name for expression in summary.inner for column in expression.columns}
     further = [
         StoredColumn(Column(column.name, kind))
-        for column in rows.schema
+        for column in without_cutoffs(rows).schema
         if column.name not in known and (kind := column_type(column))
     ]
     beyond = linked.at(summary.path)

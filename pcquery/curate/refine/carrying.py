@@ -7,11 +7,13 @@ from pathlib import PurePath
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.labels import GIVEN, Label, Labels, Rows, append, select
+from pcquery.concept.records import Origin
 from pcquery.concept.summary import corrections_text
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.following import followed
 from pcquery.curate.labelling import with_labels
 from pcquery.curate.refine.correcting import with_corrections
+from pcquery.data.examples.events import Events
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.source import Source
 from pcquery.errors import InputError
@@ -40,12 +42,22 @@ def carried_over(earlier: Concept, name: str, concept: Concept, source: Source) 
     bans = simplify(earlier.origin.bans & origin.bans)
     spoken = [label for label in _spoken(earlier.origin.labels) if label not in origin.labels]
     if spoken or set(bans.clauses) != set(origin.bans.clauses):
-        origin = with_labels(bound, replace(origin, bans=bans), _merged(bound, spoken, name))
+        origin = replace(origin, bans=bans, events=_with_dates_of(spoken, earlier.origin, origin))
+        origin = with_labels(bound, origin, _merged(bound, spoken, name))
         kept = f"The new rule keeps what was said of {name!r} ({_inventory(earlier)})"
         warn(f"{kept}; {option('fresh', True)} drops that.")
     elif not select(origin.labels, ["more", "answer"], False):  # A rewritten rule may let those back in.
         return concept
     return with_corrections(bound, replace(concept, rule=origin.uncorrected or concept.rule, origin=origin))
+
+
+def _with_dates_of(spoken: list[Label], earlier: Origin, origin: Origin) -> Rows:
+    """Return a dated concept's events, with those of the further examples that it takes over."""
+    if not origin.events.values or earlier.key != origin.key:
+        return origin.events
+    more = {row for label in spoken if label.how == "more" for row in label.rows.values}
+    carried = {key: moment for key, moment in Events.of(earlier).moments.items() if key in more}
+    return Events(origin.key, carried | Events.of(origin).moments).stored()
 
 
 def _merged(bound: BoundConcept, spoken: list[Label], name: str) -> Labels:

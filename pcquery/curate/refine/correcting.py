@@ -46,7 +46,7 @@ def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
     report = learned.report.uncounted(Ranking())
     report = replace(report, rows=after.population.count(), selected=bound.source.within(rule).count())
     if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
-        report = _with_coverage(report, after.passing(after.examples).to_pylist())
+        report = _with_coverage(report, after.passing(after.seen_examples).to_pylist())
     return replace(learned, rule=rule, report=report.uncounted(learned.ranking), origin=origin)
 
 

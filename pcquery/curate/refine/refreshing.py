@@ -3,16 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from pcquery.arrow.moments import Moments
 from pcquery.concept.concept import Concept
 from pcquery.concept.labels import BINDING, GIVEN, Label, Rows, select, with_rows
 from pcquery.concept.records import Origin
 from pcquery.concept.summary import matching_lines
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.labelling import labelled_rows, with_label
+from pcquery.data.examples.events import Events, event_column, fixed_day, own_moments
 from pcquery.data.examples.matching import declared_links, match_examples
 from pcquery.data.queries import is_query, qualified, read_query, tables_of
 from pcquery.data.source import Source
@@ -29,14 +32,32 @@ from pcquery.rules.links import Link
 from pcquery.rules.text import counted
 
 
-def matched_rows(
-    bound: BoundConcept, given: Any, encoding: str | None, links: Sequence[Link] = ()
-) -> pa.Table:
+class Listed(NamedTuple):
+    """These are the rows that a list of examples names, and their dates if the list has them."""
+
+    rows: pa.Table
+    dates: Moments | None = None
+
+
+def matched_rows(bound: BoundConcept, given: Any, encoding: str | None, links: Sequence[Link] = ()) -> Listed:
     """Fetch the rows that a list of examples names, and warn of the entries that name none."""
-    found = match_examples(bound.source, given, bound.concept.origin.key, encoding=encoding, links=links)
+    key, as_of = bound.concept.origin.key, bound.options.as_of
+    found = match_examples(bound.source, given, key, encoding=encoding, links=links, dated_by=as_of)
     if found.matching.missed or found.matching.ambiguous:
         warn("; ".join(text for _, text in matching_lines("", found.matching)) + ".")
-    return found.rows
+    return Listed(found.rows, found.dates)
+
+
+def with_dates(bound: BoundConcept, origin: Origin, listed: Listed) -> Origin:
+    """Note the dates of a dated concept's examples: the list's, or else the table's or the one for all."""
+    if (as_of := bound.options.as_of) is None:
+        return origin
+    dates = listed.dates
+    if dates is None:
+        if not ((column := event_column(bound.source, as_of)) or fixed_day(as_of)):
+            raise InputError(f"This concept's examples have dates; give these their column {as_of!r} too.")
+        dates = own_moments(listed.rows, column, as_of)
+    return replace(origin, events=Events.of(origin).with_rows(listed.rows, dates).stored())
 
 
 def with_list_barred(tables: Tables, source: Source, concept: Concept, more: Any) -> Concept:
@@ -61,7 +82,8 @@ def refreshed(tables: Tables, bound: BoundConcept) -> Origin:
 
     Further examples stay, and a row that a person has refused does not come back as an example.
     """
-    origin, rows = bound.concept.origin, _read_source(tables, bound)
+    listed = _read_source(tables, bound)
+    origin, rows = with_dates(bound, bound.concept.origin, listed), listed.rows
 
     def still_listed(label: Label) -> Rows:
         is_listed = label.how == "list" and label.belongs
@@ -77,7 +99,7 @@ def warn_if_source_changed(tables: Tables, bound: BoundConcept) -> None:
         return
     try:
         with listening():  # The warnings of this reading are about examples that are not used.
-            rows = _read_source(tables, bound)
+            rows = _read_source(tables, bound).rows
     except PCQueryError as error:
         warn(f"The stored examples are used, and their source can no longer be read. {error}")
         return
@@ -97,7 +119,7 @@ def _new_examples(bound: BoundConcept, rows: pa.Table) -> pa.Table:
     )
 
 
-def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
+def _read_source(tables: Tables, bound: BoundConcept) -> Listed:
     """Fetch the rows that the source of the examples names now, among those that `where` allows."""
     origin = bound.concept.origin
     if (source := origin.source) is None:
@@ -108,7 +130,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
     tables = tables.of(origin)
     if source.form == "where":
         picked, _ = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)
-        rows = picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key)
+        rows, dates = picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key), None
     else:
         given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)
@@ -120,5 +142,6 @@ def _read_source(tables: Tables, bound: BoundConcept) -> pa.Table:
             if not alike:
                 raise InputError(f"The examples no longer have the segment {source.segment!r}; restore it.")
             given = alike[0]
-        rows = matched_rows(bound, given, source.encoding, links)
-    return rows.filter(bound.passing(rows, population_rule(bound.source, bound.options)))
+        rows, dates = matched_rows(bound, given, source.encoding, links)
+    is_within = np.asarray(bound.passing(rows, population_rule(bound.source, bound.options)), bool)
+    return Listed(rows.filter(is_within), None if dates is None else dates[is_within])

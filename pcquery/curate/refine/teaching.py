@@ -2,19 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime, time, timedelta
 from math import sqrt
 
 import numpy as np
 import pyarrow as pa
 
 from pcquery.concept.concept import Concept
-from pcquery.concept.labels import BINDING, GIVEN, Answers, Label, Labels, rows_of, select, without_empty
+from pcquery.concept.labels import (
+    BINDING,
+    GIVEN,
+    Answers,
+    Label,
+    Labels,
+    Rows,
+    rows_of,
+    select,
+    without_empty,
+)
 from pcquery.concept.records import Origin
 from pcquery.curate.asking import as_questions
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.labelling import Judged, labelled_rows, with_earlier_labels
 from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.session import Session
+from pcquery.data.examples.events import Events
 from pcquery.data.examples.matching import remember
 from pcquery.data.where import population_rule
 from pcquery.errors import InputError
@@ -72,7 +84,7 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     kept = replace(learned.origin, options=bound.options, unpicked=before.unpicked, bans=origin.bans)
     learned = replace(
         learned,
-        origin=with_earlier_labels(bound, kept, origin.labels),
+        origin=_with_own_events(with_earlier_labels(bound, kept, origin.labels)),
         ranking=concept.ranking,
         promise=concept.promise,
     )
@@ -124,8 +136,29 @@ def _examples_to_learn_from(bound: BoundConcept, origin: Origin) -> GivenExample
         key=origin.key,
         negatives=negatives if negatives.values else None,
         answers=Answers(yes=yes, no=no),
+        events=_events_and_days_asked(origin),
         source=origin.source,
     )
+
+
+def _events_and_days_asked(origin: Origin) -> Rows:
+    """Date the labelled rows of a dated concept. A person judged a row as it was on the day of the answer."""
+    if not (origin.options and origin.options.as_of):
+        return Rows()
+    lead, asked = timedelta(origin.options.lead), dict[tuple, datetime]()
+    for label in select(origin.labels, ["answer"]) + select(origin.labels, ["more"], False):
+        if day := label.day and min(label.day, origin.options.today or label.day):
+            asked |= dict.fromkeys(label.rows.values, datetime.combine(day + lead, time()))
+    return Events(origin.key, Events.of(origin).moments | asked).stored()
+
+
+def _with_own_events(origin: Origin) -> Origin:
+    """Keep only the dates of the listed rows and the further examples. The others were no events."""
+    dated = (
+        label for label in origin.labels if label.how == "list" or (label.how == "more" and label.belongs)
+    )
+    keys = {row for label in dated for row in label.rows.values}
+    return replace(origin, events=origin.events.filter(row[:-1] in keys for row in origin.events.values))
 
 
 def _news_of_labels(bound: BoundConcept, origin: Origin) -> Iterator[str]:
@@ -137,6 +170,9 @@ def _news_of_labels(bound: BoundConcept, origin: Origin) -> Iterator[str]:
         if (came := len(bound.without(new, old))) or len(new) != had:
             gone = had + came - len(new)
             yield f"The concept has {counted(len(new), what)}: {came:,} new, and {gone:,} gone."
+    then, now = (Events.of(one).moments for one in (before, origin))
+    if moved := sum(now.get(key, moment) != moment for key, moment in then.items()):
+        yield f"The date has changed for {counted(moved, 'example')}."
     if (more := len(origin.answers) - len(before.answers)) > 0:
         yield f"The concept has {counted(more, 'new answer')}."
 
@@ -152,7 +188,7 @@ def _news_of_table(bound: BoundConcept) -> Iterator[str]:
     if then.rows and abs(selected - expected) > max(_SHIFT * expected, 3 * sqrt(expected)):
         now = percent(selected / max(rows, 1))
         yield f"The old rule selects {now} of the rows, where it selected {percent(then.share)}."
-    covered = np.asarray(bound.passing(bound.examples)).mean() if len(bound.examples) else 0.0
+    covered = np.asarray(bound.passing(bound.seen_examples)).mean() if len(bound.examples) else 0.0
     if then.examples and covered < (1 - _SHIFT / 2) * then.covered / then.examples:
         before = percent(then.covered / then.examples)
         yield f"The old rule covers {percent(covered)} of its examples, where it covered {before}."

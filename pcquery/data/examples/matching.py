@@ -5,12 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type
+from pcquery.arrow.moments import Moments
 from pcquery.concept.records import Matching, Rows
+from pcquery.data.examples.dates import listed_moments
 from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars
-from pcquery.data.examples.lists import Lines, Playlist, read_entries
+from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
 from pcquery.data.examples.naming import Names
 from pcquery.data.examples.readings import by_columns
 from pcquery.data.examples.unnamed import Attempt, by_line, by_position, by_track, by_value, joined
@@ -19,7 +22,8 @@ from pcquery.data.profile.roles import NAMES
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.links import Link
-from pcquery.rules.text import listed
+from pcquery.rules.text import listed, squashed
+from pcquery.rules.typed_names import find_name
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Matched:
     key: tuple[str, ...]  # given, declared or inferred
     several: tuple[str, ...] = ()  # the columns that an entry's rows share, where some entry has several
     further: pa.Table | None = None  # for each row, its entry's cells that the table has no column for
+    dates: Moments | None = None  # for each row, its earliest entry's date, if the list has that column
 
 
 def match_examples(
@@ -42,11 +47,13 @@ def match_examples(
     encoding: str | None = None,
     private: Collection[str] = (),
     links: Sequence[Link] = (),
+    dated_by: str | None = None,
 ) -> Matched:
     """Find the rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
 
     A list of examples of which none is found is refused. Other lists are only reported on, and
     the report quotes no cell of a `private` column. `links` are as `declared_links` gives them.
+    `dated_by` names a column of dates that the list may have.
     """
     key = tuple(resolve(name, source.schema) for name in key)
     for name in key:
@@ -55,7 +62,16 @@ def match_examples(
     if isinstance(given, Rows):
         return _find_remembered(source, given, key)
     names = Names(source, key or source.primary_key, is_key_given=bool(key))
-    entries = read_entries(given, source.schema.names, what, encoding)
+    entries = read_entries(given, [*source.schema.names, *filter(None, [dated_by])], what, encoding)
+    dates = None
+    if (
+        isinstance(entries, pa.Table)
+        and dated_by
+        and (heading := find_name(dated_by, entries.schema.names, squashed))
+    ):
+        if not {*entries.schema.names} - {heading, LINE}:
+            raise InputError(f"The {what}s have only their {heading!r}; add a column that names each row.")
+        entries, dates = entries.drop_columns(heading), listed_moments(heading, entries[heading])
     if not len(entries):
         attempt = Attempt(Found.nothing(source, 0), str)
     elif isinstance(entries, pa.Table):
@@ -69,7 +85,7 @@ def match_examples(
         attempt = by_position(names, entries)
     else:
         attempt = by_value(names, column_of(entries))
-    matched = _choose_rows(attempt, names, one_each=what == "row")
+    matched = _choose_rows(attempt, names, one_each=what == "row", dates=dates)
     if what == "example" and not matched.matching.matched:
         raise InputError(_no_match_message(matched.matching, names.key))
     return matched
@@ -110,7 +126,7 @@ def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matche
     return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed, on=found.on), key)
 
 
-def _choose_rows(attempt: Attempt, names: Names, one_each: bool) -> Matched:
+def _choose_rows(attempt: Attempt, names: Names, one_each: bool, dates: Moments | None) -> Matched:
     """Take the rows that the entries name. An entry that fits several different entities is ambiguous."""
     found = attempt.found
     testable = [field.name for field in found.rows.schema if column_type(field)]
@@ -132,7 +148,9 @@ def _choose_rows(attempt: Attempt, names: Names, one_each: bool) -> Matched:
             several |= len(distinct[entry]) > 1
             copies = Counter(twin[row] for row in rows)
             for label, row in distinct[entry].items():
-                chosen[label, times_named[label] % copies[label]] = row, entry
+                place = label, times_named[label] % copies[label]
+                if dates is None or place not in chosen or _is_earlier(dates[entry], dates[chosen[place][1]]):
+                    chosen[place] = row, entry
                 times_named[label] += 1
     given, faults = len(found.hits) - attempt.start, [*missed, *ambiguous]
     matching = Matching(
@@ -147,7 +165,12 @@ def _choose_rows(attempt: Attempt, names: Names, one_each: bool) -> Matched:
     places, entries = (pa.array([pair[at] for pair in chosen.values()], pa.int64()) for at in (0, 1))
     further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
     key, shared = names.key or attempt.key, entity_key if several else ()
-    return Matched(found.rows.take(places), matching, key=key, several=shared, further=further)
+    dates = None if dates is None else dates[entries.to_numpy()]
+    return Matched(found.rows.take(places), matching, key=key, several=shared, further=further, dates=dates)
+
+
+def _is_earlier(moment: np.datetime64, other: np.datetime64) -> bool:
+    return bool(moment < other or np.isnat(other))
 
 
 def _entity_key(found: Found, names: Names) -> tuple[str, ...]:

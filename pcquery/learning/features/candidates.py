@@ -84,7 +84,7 @@ class Screen:
         rows = np.bincount(coder.encode(table)[0], minlength=coder.size) + 0.5
         shares = rows / rows.sum()
         if isinstance(feature.expression, Summary):
-            reading, fitting = 0.0, _FILTER_COST * len(feature.expression.where)
+            reading, fitting = 0.0, _FILTER_COST * len(feature.expression.filters)
         else:
             reading, fitting = max(feature.expression.reading_cost - _USUAL_COST, 0), 0.0
         needed = math.log(self.tried) + reading + fitting

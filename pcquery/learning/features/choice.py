@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +18,7 @@ from pcquery.data.profile.roles import Profile
 from pcquery.errors import InputError
 from pcquery.learning.features.derived import date_parts, text_features
 from pcquery.rules.expressions import Age, Dated, Field, Quantity, SplitText, StoredColumn, TextPieces
-from pcquery.rules.expressions.dates import is_dated
+from pcquery.rules.expressions.dates import DateUnit, is_dated
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature, Role
 from pcquery.rules.typed_names import resolve_name
@@ -159,8 +160,11 @@ class _Chooser:
             return
         derived = [] if self.options.plain else list(self._derive(profile))
         own = self.found.given if is_given and not profile.reason else self.found.tried
-        if expression.label in self.rolling and isinstance(expression, Dated) and is_dated(expression):
-            self.found.given.append(Feature(Age(expression, today=self.options.today), "range"))
+        is_rolling, is_past = expression.label in self.rolling, self.options.as_of is not None
+        if (is_rolling or is_past) and isinstance(expression, Dated) and is_dated(expression):
+            age = Feature(Age(expression, today=self.options.today, is_past=is_past), "range")
+            if is_rolling or not profile.reason:
+                (self.found.given if is_rolling else own).append(age)
         elif numbers := [feature for feature in derived if isinstance(feature.expression, Quantity)]:
             own.extend(numbers)  # "90 min" is a number, and not a name
             return
@@ -174,7 +178,9 @@ class _Chooser:
         if reason and reason not in _WHOLE_CELL_ONLY:
             return
         if isinstance(expression, Dated) and is_dated(expression):
-            yield from date_parts(expression, values_of(expression, self.sample))
+            # A month or a day of it would be a fixed date in disguise, which dated examples have no use for.
+            units: tuple[DateUnit, ...] = ("hour", "weekday") if self.options.as_of else get_args(DateUnit)
+            yield from date_parts(expression, values_of(expression, self.sample), units)
         elif expression.label in self.roles:
             return
         elif texts and isinstance(expression, StoredColumn | Field) and expression.type == "text":

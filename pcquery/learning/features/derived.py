@@ -5,7 +5,7 @@ They are only proposals. `candidates` keeps those in which the examples stand ou
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from string import digits
 
 import numpy as np
@@ -37,8 +37,8 @@ _QUANTITY = (
 _SEVERAL_WORDS = rf"\S\s+\S|[{UNSPACED}]{{3}}"
 
 
-def date_parts(dated: Dated, values: pa.Array) -> Iterator[Feature]:
-    """Yield the hour, weekday, day and month, as far as the values span enough time for them."""
+def date_parts(dated: Dated, values: pa.Array, units: Collection[DateUnit]) -> Iterator[Feature]:
+    """Yield these parts of a date, as far as the values span enough time for them."""
     days = days_of(values).drop_null().cast(pa.int32()).to_numpy()
     if len(days) < max(2, (len(values) - values.null_count) / 2):  # mostly years, or years and months
         return
@@ -47,7 +47,8 @@ def date_parts(dated: Dated, values: pa.Array) -> Iterator[Feature]:
     zone = _named_zone(getattr(values.type, "tz", None) or "") if dated.type == "timestamptz" else ""
     for part, least in _MIN_DAYS.items():
         expression = DatePart(dated, part, zone)
-        if np.ptp(days) >= least and expression.is_valid and (part != "hour" or _has_times(values)):
+        is_wanted = part in units and np.ptp(days) >= least
+        if is_wanted and expression.is_valid and (part != "hour" or _has_times(values)):
             yield Feature(expression, "category" if expression.is_named else "range")
 
 

@@ -17,8 +17,9 @@ from pcquery.learning.kernels.screening import category_evidence, range_evidence
 EVEN_ODDS = math.log(2)  # the doubt about a variable that is as likely to matter as not
 _LEAST_ASSOCIATION = 4.0  # standard deviations
 _EM_STEPS = 30
-# A false reason costs the reader more than a missed hint. So a variable that nothing else bears out must
-# be this many times likelier to matter than not, before it counts as even.
+# The odds that a variable must have of mattering, before it counts as even. One that the other columns bear
+# out is at worst a proxy. One that nothing does may be noise, which costs the reader more than a missed hint.
+_RELATED_ODDS = 1 / 5
 _UNRELATED_ODDS = 19
 
 
@@ -56,7 +57,7 @@ def doubts_of(evidence: Doubles, is_related: Flags) -> Doubles:
     for _ in range(_EM_STEPS):
         odds = against * (1 / shares[kinds] - 1)
         shares = (np.bincount(kinds, 1 / (1 + odds), 2) + 0.5) / (np.bincount(kinds, minlength=2) + 2)
-    return np.log1p(odds * np.where(is_related, 1, _UNRELATED_ODDS))
+    return np.log1p(odds * np.where(is_related, _RELATED_ODDS, _UNRELATED_ODDS))
 
 
 def related_variables(codes: Codes, coarse: Codes, by_code: Doubles, domains: Domains) -> Flags:

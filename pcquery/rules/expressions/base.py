@@ -73,9 +73,9 @@ class BaseExpression(ABC):
         return ()
 
     @property
-    def note(self) -> str:
-        """Return what the reader of a rule has to be told about the expression."""
-        return ""
+    def notes(self) -> tuple[str, ...]:
+        """Return the sentences that the reader of a rule has to be told about the expression."""
+        return ()
 
     def can_give(self, tag: str) -> bool:
         """Tell whether any row could have this tag."""
@@ -110,8 +110,8 @@ class Derived(BaseExpression):
         return self.of.reading_cost + self.own_cost
 
     @property
-    def note(self) -> str:
-        return self.of.note
+    def notes(self) -> tuple[str, ...]:
+        return self.of.notes
 
 
 def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> str:

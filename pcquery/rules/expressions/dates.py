@@ -112,21 +112,43 @@ class Age(_OfDate):
     kind = "age"
 
     today: date | None = field(default=None, kw_only=True)  # None follows the calendar.
+    is_past: bool = field(default=False, kw_only=True)  # A later date is missing, as it has not passed yet.
+    # The date is its table's time index, so a summary's bound on it is worded as a window.
+    is_index: bool = field(default=False, kw_only=True)
 
     @property
     def name(self) -> str:
-        return f"age({self.of.argument}, {self.today})" if self.today else f"age({self.of.argument})"
+        function = "row_age" if self.is_index else "past_age" if self.is_past else "age"
+        return f"{function}({self.of.argument}{f', {self.today}' if self.today else ''})"
+
+    @property
+    def is_valid(self) -> bool:
+        return super().is_valid and (self.is_past or not self.is_index)
 
     @property
     def wording(self) -> str:
-        if self.today:
-            return f"days from {self.of.wording} to {self.today}"
-        return f"days since {self.of.wording}"
+        return self.days_since(self.of.wording)
+
+    def days_since(self, moment: str) -> str:
+        return f"days from {moment} to {self.today}" if self.today else f"days since {moment}"
 
     @property
-    def note(self) -> str:
-        counting = f"Days count back from {self.today or 'today'} in UTC, and a later date counts as recent."
-        return f"{self.of.note} {counting}".lstrip()
+    def notes(self) -> tuple[str, ...]:
+        later = "missing" if self.is_past else "recent"
+        counting = f"Days count back from {self.today or 'today'} in UTC, and a later date counts as {later}."
+        return (*self.of.notes, counting)
+
+    def span(self, condition: Condition) -> str | None:
+        """Word a bound that keeps the latest days, as in "in the last 30 days". Return None for any other."""
+        if not isinstance(condition, Range) or condition.outside:
+            return None
+        low, high = _whole_bounds(condition)
+        if self.is_past and (low, high) == (0, None):
+            return f"up to {self.today or 'today'}"
+        if low is not None or high is None or high < 1:
+            return None
+        days = counted(high, "day")
+        return f"in the {days} up to {self.today}" if self.today else f"in the last {days}"
 
     def pinned(self, day: date) -> Self:
         return self if self.today else replace(self, today=day)
@@ -137,11 +159,7 @@ class Age(_OfDate):
         low, high = _whole_bounds(condition)
         subject, ago = self.of.wording, f"before {self.today}" if self.today else "ago"
         if low is None:
-            if high is None or high < 1:
-                return None
-            if self.today:
-                return f"{subject} is in the {counted(high, 'day')} up to {self.today}"
-            return f"{subject} is in the last {counted(high, 'day')}"
+            return (span := self.span(condition)) and f"{subject} is {span}"
         if low < 1:
             return None
         if high is None:

@@ -136,8 +136,8 @@ class Formula(BaseExpression):
         return self.title or self.text
 
     @property
-    def note(self) -> str:
-        return f"{self.wording} is {self.text}." if self.title else ""
+    def notes(self) -> tuple[str, ...]:
+        return (f"{self.wording} is {self.text}.",) if self.title else ()
 
     @property
     def columns(self) -> tuple[Column, ...]:

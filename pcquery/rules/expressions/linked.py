@@ -37,6 +37,7 @@ _FUNCTION_COSTS: dict[Function, float] = {
 }  # fmt: skip
 _LOOKED_UP_NUMBER_COST = 1.5  # a range of altitudes may only be a way to name one airport
 _TEST_COST = 3.0
+_WINDOW_COST = 0.5
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,8 @@ class _Linked(BaseExpression):
                 yield self.path[-1].table, inner
 
     @property
-    def note(self) -> str:
-        notes = (*(join.note for join in self.path), *(inner.note for inner in self.inner))
-        return " ".join(filter(None, dict.fromkeys(notes)))
+    def notes(self) -> tuple[str, ...]:
+        return (*(join.note for join in self.path), *(note for inner in self.inner for note in inner.notes))
 
     @property
     def is_valid(self) -> bool:
@@ -198,6 +198,13 @@ class RowTest:
         words = phrase(self.expression, self.condition)
         return f"({words})" if is_choice(self.expression, self.condition) else words
 
+    @property
+    def span(self) -> str | None:
+        """If the test keeps the latest rows by their time index, word that as in "in the last 30 days"."""
+        age = innermost(self.expression)
+        is_window = isinstance(age, Age) and age.is_index and not self.condition.missing
+        return age.span(self.condition) if isinstance(age, Age) and is_window else None
+
     def pinned(self, day: date) -> "RowTest":
         if not rolls(self.expression):
             return self
@@ -235,7 +242,13 @@ class Summary(_Linked):
 
     @property
     def wording(self) -> str:
-        of = self._with_path_names(self.of).wording if self.of else dotted(path_names(self.path))
+        rows = dotted(path_names(self.path))
+        of = self._with_path_names(self.of).wording if self.of else rows
+        age = self.of and self._with_path_names(self.of)
+        if isinstance(age, Age) and age.is_past and self.function in ("min", "max"):
+            moment = f"row in {rows}" if age.is_index else age.of.wording
+            which = "latest" if self.function == "min" else "first"
+            return age.days_since(f"the {which} {moment}{self._filter_wording}")
         leads: dict[Function, str] = {
             "exists": "has a row in ", "tags": "", "count": "count of ", "sum": "sum of ", "mean": "mean of ",
             "min": "lowest " if self.type in NUMBER_TYPES else "first ",
@@ -244,16 +257,34 @@ class Summary(_Linked):
         return leads[self.function] + of + self._filter_wording
 
     @property
+    def window(self) -> RowTest | None:
+        """Return the test that limits the rows to the latest days, if there is one."""
+        return next((test for test in self.where if test.span), None)
+
+    @property
+    def filters(self) -> tuple[RowTest, ...]:
+        """Return the tests other than the window."""
+        window = self.window
+        return tuple(test for test in self.where if test is not window)
+
+    @property
     def _filter_wording(self) -> str:
-        """Word the filter, in brackets unless it is one test that cannot run into what follows."""
-        words = " and ".join(test.wording for test in self.where)
-        if not words:
-            return ""
-        first = self.where[0]
+        """Word the window and the filter, which is in brackets unless it cannot run into what follows."""
+        span, tests = f" {window.span}" if (window := self.window) else "", self.filters
+        if not tests:
+            return span
+        words, first = " and ".join(test.wording for test in tests), tests[0]
         runs_on = self.function != "exists" and isinstance(first.condition, Range)
-        is_plain = len(self.where) == 1 and not first.condition.missing
+        is_plain = len(tests) == 1 and not first.condition.missing
         is_plain &= not runs_on or bool(first.expression.sentence(first.condition))
-        return f" where {words}" if is_plain else f" where ({words})"
+        return f"{span} where {words}" if is_plain else f"{span} where ({words})"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        ages = (self._with_path_names(inner) for inner in self.inner)
+        dated = (age.of.wording for age in ages if isinstance(age, Age) and age.is_index)
+        rows = dotted(path_names(self.path))
+        return (*super().notes, *(f"The rows of {rows} are dated by {column}." for column in dated))
 
     @property
     def label(self) -> str:
@@ -265,7 +296,8 @@ class Summary(_Linked):
 
     @property
     def reading_cost(self) -> float:
-        own = _FUNCTION_COSTS[self.function] + _JOIN_COST * len(self.path) + _TEST_COST * len(self.where)
+        own = _FUNCTION_COSTS[self.function] + _JOIN_COST * len(self.path) + _TEST_COST * len(self.filters)
+        own += _WINDOW_COST if self.window else 0.0
         return own + sum(inner.reading_cost for inner in self.inner)
 
     @property

@@ -89,8 +89,8 @@ class TextPieces(OfText):
         return self.piece not in ("prefix", *FOLDER_MARKS)
 
     @property
-    def note(self) -> str:
-        return "Words match whole, in any letter case." if self.piece == "words" else ""
+    def notes(self) -> tuple[str, ...]:
+        return ("Words match whole, in any letter case.",) if self.piece == "words" else ()
 
     def can_give(self, tag: str) -> bool:
         return bool(tag) and "\0" not in tag and (tag == lowered(tag) or not self.any_case)

@@ -175,7 +175,9 @@ def _linked_tests(node: Node) -> Iterator[tuple[Node, LinkedTest]]:
     """Yield the linked tests of a node's own query, and none that are inside a subquery."""
 
     def is_closed(inner: Node) -> bool:
-        return isinstance(inner, exp.Select | exp.In) or linked_test(inner) is not None
+        return (
+            isinstance(inner, exp.Select) or bool(inner.args.get("query")) or linked_test(inner) is not None
+        )
 
     for inner in node.walk(bfs=False, prune=is_closed):
         if parts := linked_test(inner):

@@ -177,7 +177,9 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
             return _computed("integer", dialect.part(expression.part, row.moment(dated, expression.zone)))
         case Age():
             today = dialect.fixed_day(expression.today) if expression.today else dialect.today()
-            return _computed("integer", dialect.days_between(row.day(_dated(expression.of, row)), today))
+            days = dialect.days_between(row.day(_dated(expression.of, row)), today)
+            is_later = compare(days, "<", word("0")) if expression.is_past else None
+            return SqlOperand("integer", days, days, is_later, invalid_sorts_low=expression.is_past)
         case Formula():
             return _computed(expression.type, _formula_cell(expression, row).node)
         case _:

@@ -59,7 +59,8 @@ def every_choice(variable, left, mass):
         return [[1]]
     if variable == 0:
         runs = [list(range(*ends)) for ends in combinations(range(7), 2) if ends != (0, 6)]
-        return [[6], *(run for run in runs if left[run].sum() > 0 or not {0, 5} & set(run))]
+        tails = [run for run in runs if {0, 5} & set(run) and left[run].sum() > 0]
+        return [[6], *tails, *(run for run in runs if not {0, 5} & set(run) and mass[run].sum() >= 0.2)]
     means = left / (mass + 0.003)
     order = [code for code in np.argsort(means) if code != DOMAINS.others[variable]]
     ends = [code for code in order if means[code] < 0], [code for code in order[::-1] if means[code] > 0]

@@ -17,6 +17,7 @@ from pcquery.arrow.joins import LinkedRows, Reached
 from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.coders import CategoryCoder, RangeCoder, once_per_owner
 from pcquery.learning.features.cuts import axis, choose_cuts
+from pcquery.learning.features.linked.windows import WINDOW_CUTS, WINDOWS, is_clock
 from pcquery.rules.expressions.linked import Lookup, RowExpression, RowTest
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature
@@ -110,6 +111,13 @@ class CellVariable:
         return isinstance(self.coder, RangeCoder)
 
     @property
+    def sides(self) -> tuple[Side, ...]:
+        """Return the kinds of test that it may have. A time index is only cut to the latest days."""
+        if not self.is_range:
+            return ("among",)
+        return ("below",) if is_clock(self.expression) else ("from", "below")
+
+    @property
     def has_tests(self) -> bool:
         return bool(np.isfinite(self.costs).any())
 
@@ -142,6 +150,9 @@ class SharedCells:
 
     def as_range(self, glimpse: pa.Array, is_period: bool) -> CellVariable:
         """Code the cells with cuts that are fitted to a fair `glimpse` of the table."""
+        if is_clock(self.expression):
+            costs = np.r_[np.inf, np.full(len(WINDOWS), math.log(len(WINDOWS))), np.inf]
+            return self._coded(RangeCoder(self.feature, WINDOW_CUTS, has_missing=True), costs, is_period)
         points = axis(self.feature, glimpse.drop_null())
         cuts = choose_cuts(self.feature, points, points[:0], fine=True)
         as_round = (cuts.steps >= cuts.steps[:, None]).sum(axis=1)  # how many cuts are as round as each

@@ -85,7 +85,9 @@ class WitnessSearch:
                 found += self._best_values(number, variable.codes[rows], places, masses)
         spent = cost_of(tests)
         for value, test in found:
-            if (test.variable, test.side) not in used:
+            if (test.variable, test.side) not in used and test.side in self.searched.variables[
+                test.variable
+            ].sides:
                 self._values[tests | {test}] = value - spent
 
     @cached_property
@@ -236,8 +238,7 @@ class TotalSearch:
         costs = variable.costs.tolist()
         if variable.is_range:
             for code in np.argsort(costs, kind="stable")[: min(_PERIOD_CUTS, variable.size - 2)].tolist():
-                yield CellTest(number, "from", (code,), naming + costs[code])
-                yield CellTest(number, "below", (code,), naming + costs[code])
+                yield from (CellTest(number, side, (code,), naming + costs[code]) for side in variable.sides)
             return
         codes, cost = (widened.codes, widened.cost) if widened else ((), naming)
         for code in range(variable.size - 1):

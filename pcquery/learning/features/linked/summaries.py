@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pcquery.arrow.arithmetic import doubles
 from pcquery.arrow.arrays import Cells
 from pcquery.arrow.joins import LinkedRows, feature_values
+from pcquery.arrow.moments import has_cutoffs, without_cutoffs
 from pcquery.concept.options import AskedRole, Options
 from pcquery.data.profile.column_names import name_words
 from pcquery.learning.features.choice import LinkedFeatures, choose_features
@@ -23,17 +24,20 @@ from pcquery.learning.features.cuts import axis
 from pcquery.learning.features.linked.coding import CellVariable, Owners, SearchedRows, SharedCells, cost_of
 from pcquery.learning.features.linked.filters import TotalSearch, WitnessSearch
 from pcquery.learning.features.linked.shortlist import Shortlist
+from pcquery.learning.features.linked.windows import in_windows, is_clock, up_to_the_day
 from pcquery.notices import progress
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions import Expression, Field, Lookup, RowExpression, StoredColumn, Summary
 from pcquery.rules.expressions.cells import ParsedDate
-from pcquery.rules.expressions.dates import Age, DatePart, is_dated
+from pcquery.rules.expressions.dates import Age, Dated, DatePart, is_dated
 from pcquery.rules.expressions.linked import Function, innermost
 from pcquery.rules.expressions.texts import Quantity, TextPieces
 from pcquery.rules.links import JoinPath, Route
 from pcquery.rules.rule import Feature, Role
 from pcquery.rules.text import printable
+from pcquery.rules.time_index import TimeIndex
+from pcquery.rules.typed_names import matching_names
 
 _MAX_SUMMARIES = 40  # no more are handed on, since each makes learning slower
 
@@ -51,6 +55,7 @@ _BRIDGE_MEASURES = 1
 
 _MIN_NAMED = 0.8  # a parent's column names it if it has this many distinct texts for each key
 _HAS_EXTREMES = (StoredColumn, Field, ParsedDate, Quantity)  # highest and lowest say what one bound does
+_EXTREMES: tuple[Function, ...] = ("min", "max")
 _ROLES: dict[Function, Role] = {"exists": "category", "tags": "tags"}
 
 _YEARS = (1800, 2100)
@@ -93,6 +98,7 @@ class LinkedChooser:
     weights: np.ndarray  # how many examples each example counts as
     options_of: Callable[[str], Options]  # gives the options for a table
     keys_of: Callable[[str], Collection[str]]  # gives a table's columns that only refer to other tables
+    time_indexes: Sequence[TimeIndex] = ()  # of the tables, if the examples have dates
     _found: LinkedFeatures = field(default_factory=LinkedFeatures)
 
     def choose(self, routes: Sequence[Route]) -> LinkedFeatures:
@@ -147,20 +153,32 @@ class LinkedChooser:
         unfiltered = [Summary(stem, "exists"), Summary(stem, "count")]
         for table in tables:
             unfiltered += _unfiltered_summaries(table, sums=table is tables[0] or is_bridge)
+        clocks = (table.from_stem(one) for table in tables for one in table.features)
+        clock = next(filter(is_clock, clocks), None)
+        if clock:
+            unfiltered += [*in_windows(unfiltered, clock), *(Summary(stem, end, clock) for end in _EXTREMES)]
+        # Tags take no filter, so they cannot be kept to the rows up to a pinned day.
+        is_pinned = clock is not None and self.options_of(stem[-1].table).today is not None
+
+        def proposal(summary: Summary, cost: float) -> _Proposal:
+            return _Proposal(up_to_the_day(summary, clock) if clock and is_pinned else summary, summary, cost)
+
         for summary in unfiltered:
             if summary.function != "tags":
-                yield _Proposal(summary, summary, summary.reading_cost)
-            elif summary.of and summary.of.type == "list":
+                yield proposal(summary, summary.reading_cost)
+            elif summary.of and summary.of.type == "list" and not is_pinned:
                 yield _Proposal(summary, None, 0.0)
         for summary, cost in self._filtered_summaries(stem, tables, owners):
             [first, *others] = summary.where
             is_bound = isinstance(first.condition, Range)
+            if summary in unfiltered:
+                continue
             if others or summary.function != "exists":
-                yield _Proposal(summary, summary, cost)
-            elif (tags := Summary(stem, "tags", first.expression)).is_valid:
+                yield proposal(summary, cost)
+            elif (tags := Summary(stem, "tags", first.expression)).is_valid and not is_pinned:
                 yield _Proposal(tags, summary, cost)  # all of a column's texts are ranked by the best few
             elif not (is_bound and isinstance(innermost(first.expression), _HAS_EXTREMES)):
-                yield _Proposal(summary, summary, cost)
+                yield proposal(summary, cost)
 
     def _points(self, summary: Summary) -> np.ndarray:
         """Return each owner's value as a number, or NaN."""
@@ -190,9 +208,31 @@ class LinkedChooser:
             and _are_years(rows[column.name])
         }
         options = self.options_of(last.table)
-        chosen = choose_features(rows, replace(options, roles={**years, **options.roles}), sorted(keys))
+        chosen = choose_features(
+            without_cutoffs(rows), replace(options, roles={**years, **options.roles}), sorted(keys)
+        )
         self._found.rolling += [(route.path, age) for age in chosen.ages]
-        return [*chosen.given, *chosen.tried]
+        features = [*chosen.given, *chosen.tried]
+        return self._as_of_features(route, rows, features, options) if options.as_of else features
+
+    def _as_of_features(
+        self, route: Route, rows: pa.Table, features: list[Feature], options: Options
+    ) -> list[Feature]:
+        """Drop the features that would fix a date, and give the rows of a stem their clock."""
+        if not has_cutoffs(rows):
+            return [feature for feature in features if not isinstance(feature.expression, Age | DatePart)]
+        features = [feature for feature in features if not _numbers_the_calendar(feature, rows)]
+        when = next(
+            (one.when for one in self.time_indexes if route.stem and one.table == route.stem[-1].table), None
+        )
+        if when is None or route.tail != (when.path if isinstance(when, Lookup) else ()):
+            return features
+        cell = innermost(when)
+        if not isinstance(cell, Dated) or matching_names(cell.label, options.exclude):
+            return features
+        age = Age(cell, today=options.today, is_past=True)
+        others = (feature for feature in features if feature.expression != age)
+        return [Feature(replace(age, is_index=True), "range"), *others]
 
     def _filtered_summaries(
         self, stem: JoinPath, tables: Sequence[_LinkedTable], owners: Owners
@@ -266,6 +306,8 @@ def _unfiltered_summaries(table: _LinkedTable, sums: bool) -> Iterator[Summary]:
         functions: list[Function] = []
         if feature.role == "tags" or (feature.role, feature.type) == ("category", "text"):
             functions = ["tags"]
+        elif isinstance(cell, Age) and cell.is_past and not cell.is_index:
+            functions = ["min"]
         elif _is_date(feature) or _is_measure(feature):
             functions = ["max", "min"]
             if _is_summable(feature, table.glimpse):
@@ -291,7 +333,7 @@ def _limit_measures(features: Sequence[Feature], rows: pa.Table, liked: pa.Table
 def _is_plain(expression: Expression) -> bool:
     if not isinstance(expression, Summary):
         return False
-    return not expression.where and expression.function in ("exists", "count", "tags")
+    return not expression.filters and expression.function in ("exists", "count", "tags")
 
 
 def _is_measure(feature: Feature) -> bool:
@@ -315,6 +357,14 @@ def _is_period(feature: Feature) -> bool:
     """Tell whether a range of the feature is a stretch of time."""
     is_calendar = _has_word(feature.expression.label, _CALENDAR_WORDS)
     return _is_date(feature) or is_calendar or isinstance(feature.expression, Age | DatePart)
+
+
+def _numbers_the_calendar(feature: Feature, rows: pa.Table) -> bool:
+    """Tell whether it is a whole number such as a year or a week, which is a date in all but its type."""
+    if not isinstance(feature.expression, StoredColumn) or feature.type != "integer":
+        return False
+    words = set(name_words(feature.expression.label)) - {"id", "no", "number", "num", "key", "of"}
+    return bool(words & _CALENDAR_WORDS) and (words <= _CALENDAR_WORDS or _are_years(rows[feature.name]))
 
 
 def _has_word(name: str, words: set[str]) -> bool:

@@ -30,10 +30,11 @@ _MIN_TARGET_SPREAD = (
     0.01  # of the target, in nats, so that a flat one is not scaled up to its rounding errors
 )
 _TRIED_TAGS = 12  # as further tags of a condition
-_MAX_SLOW = 6  # conditions that each cost the database a subquery
+_MAX_SLOW = 12  # conditions that each cost the database a subquery
 
 _MAX_LINES_A_COLUMN = 2
 _MAX_NAMED = 8  # values or tags in a condition; a line has to be read at a glance
+_MIN_BAND = 0.2  # of the rows' weight; a narrower run between two cuts is the accident of an example or two
 _MIN_VARIANCE = 1e-4  # so that a condition that a row or two pass gains nothing by fitting them exactly
 _VALUE_PRIOR = 0.003  # the weight at which a value's mean residual is half believed
 
@@ -365,7 +366,8 @@ def _best_run(
         residual = weight = 0.0
         for high in range(low + 1, bins + 1 if low else bins):
             residual, weight = residual + errors[high - 1], weight + mass[high - 1]
-            if residual > 0 or (low > 0 and high < bins):
+            is_band = low > 0 and high < bins
+            if weight >= _MIN_BAND * whole if is_band else residual > 0:
                 price = (prices[low] if low else 0.0) + (prices[high] if high < bins else 0.0)
                 found = _gain(residual, weight, whole, price)
                 if found > best:
