@@ -21,8 +21,8 @@ from pcquery.learning.kernels.search.space import CodeTest, SearchSpace, as_int,
 SHARED = -1  # in place of a branch's number, for a condition that counts in all of them
 _RIDGE = 0.02  # keeps alike conditions from getting large weights of opposite signs
 # Prices, as shares of the target's variance. Without them, the last lines would fit the examples' accidents.
-_CONDITION_PRICE = 0.0005
-_DETAIL_PRICE = 0.0001  # for a nat that describes values or cuts, or makes a feature harder to read
+_CONDITION_PRICE = 0.0002
+_DETAIL_PRICE = 0.00004  # for a nat that describes values or cuts, or makes a feature harder to read
 _STEP = 0.5  # of the way to the least-squares weights; rows change branches, so a whole step can overshoot
 _ADDED_A_ROUND = 5  # conditions, before rows are given to their best branches again
 _SETTLING_ROUNDS = 3  # once no condition is added
