@@ -22,6 +22,7 @@ TASKS = ". --tables adult --classes 1 --draws 1 --jobs 1"
 RUNS = [
     f"ablation.py {TASKS}",
     f"answers.py {TASKS}",
+    "complete.py . queries noise cost --draws 1 --times 1",
     "dated.py . chance cost --customers 2000 --draws 1",
     "density.py .",
     "kernels.py --rows 2000 --repeats 1",

@@ -11,6 +11,7 @@ from pcquery.errors import PCQueryError, PCQueryWarning
 if TYPE_CHECKING:
     from pcquery.api import Database, connect, learn
     from pcquery.concept.concept import Concept, load
+    from pcquery.concept.drivers import Driver
     from pcquery.concept.options import CircuitOptions
     from pcquery.concept.precision import Precision, Sheet
     from pcquery.concept.records import Report
@@ -35,10 +36,10 @@ if TYPE_CHECKING:
     from pcquery.rules.scorecard import Scorecard
 
 __all__ = [
-    "Backtest", "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Evaluation",
-    "Evidence", "Explanation", "Fault", "Gain", "PCQueryError", "PCQueryWarning", "Points", "Precision",
-    "Report", "Row", "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict", "connect",
-    "install", "learn", "load",
+    "Backtest", "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Driver",
+    "Evaluation", "Evidence", "Explanation", "Fault", "Gain", "PCQueryError", "PCQueryWarning", "Points",
+    "Precision", "Report", "Row", "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict",
+    "connect", "install", "learn", "load",
 ]  # fmt: skip
 
 # A name is looked for in these modules, of which only the last is slow to import.

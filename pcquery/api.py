@@ -91,6 +91,7 @@ def learn(
     as_of: date | str | None = None,
     lead: int = 0,
     time_index: str | Sequence[str] = (),
+    complete: bool = False,
     plain: bool = False,
     related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     links: str | Sequence[str] = (),
@@ -125,6 +126,8 @@ def learn(
         lead: See each example so many days earlier still.
         time_index: The column that says when a table's rows came to be, as in ``"orders.placed"``, where it
             is not found unaided.
+        complete: The examples are all the rows that belong. The rule is then exact if a short one is, and
+            otherwise comes with the list's drivers.
         plain: Try no words, parts of dates, pieces of text or nested fields.
         related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
         links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
@@ -227,6 +230,7 @@ class Database:
         as_of: date | str | None = None,
         lead: int = 0,
         time_index: str | Sequence[str] = (),
+        complete: bool = False,
         plain: bool = False,
         related: bool = False,
         links: str | Sequence[str] = (),

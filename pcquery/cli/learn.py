@@ -80,6 +80,7 @@ def learn(
         pcquery learn shop.duckdb songs --positives liked.txt --key id --view calm
         pcquery learn shop.duckdb customers --positives won.xlsx --related
         pcquery learn crm.duckdb accounts --positives churned.xlsx --related --as-of left_on
+        pcquery learn shop.duckdb customers --positives old_segment --complete
         pcquery learn songs.csv --positives-where "rating = 5" -o calm.json
         pcquery learn shop.duckdb customers --positives seeds.xlsx --by segment --view 'seg_{}'
     """

@@ -19,7 +19,7 @@ from pcquery.cli.arguments import (
     read_concept,
     request_of,
 )
-from pcquery.cli.terminal import remark, say, show_json
+from pcquery.cli.terminal import remark, say, show_drivers, show_json
 from pcquery.curate.results import Check, Checks
 from pcquery.service.requests import ExportRequest, ReportRequest
 from pcquery.service.workspace import Unstored, Workspace
@@ -47,6 +47,7 @@ def explain(db: str, name: str | None, row: str | None, as_json: bool) -> None:
     if as_json:
         show_json(found)
     else:
+        show_drivers(concept)
         findings.show_explanation(found, concept.rule)
 
 

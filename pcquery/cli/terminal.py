@@ -92,9 +92,19 @@ def show_warnings(lead: str = "") -> None:
         remark(f"{'' if number else lead}Warning: {text}", "yellow")
 
 
+def show_drivers(concept: "Concept") -> None:
+    from pcquery.concept.summary import DRIVERS, driver_lines
+
+    if lines := driver_lines(concept.report):
+        say(DRIVERS + "\n", bold=True)
+        table(lines, numbers=(1,))
+        say()
+
+
 def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None:
     from pcquery.concept.summary import details, figures, has_recall, provenance
 
+    show_drivers(concept)
     say(title + "\n", bold=True)
     show_rule(concept.rule)
     show_warnings("\n")
@@ -127,6 +137,7 @@ def show_no_rule(concept: "Concept") -> None:
 def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
     """Return the concept's document, with all that follows from it for a program to read."""
     from pcquery.concept.document import with_views_of_labels
+    from pcquery.concept.drivers import drivers_of
 
     concept = replace(concept, report=(report := concept.report.defensible()))
     derived = {
@@ -134,6 +145,7 @@ def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
         "entropy": concept.entropy,
         "share": report.share,
         "lift": report.lift,
+        "drivers": drivers_of(concept, "duckdb"),
     }
     return {
         "summary": {"view": view, "words": str(concept), **derived},
@@ -147,7 +159,7 @@ def no_rule_json(concept: "Concept") -> dict[str, Any]:
     withheld = ("selected", "in_view", "covered", "fidelity")
     return document | {
         "summary": dict.fromkeys(document["summary"]),
-        "report": document["report"] | dict.fromkeys(withheld) | {"alternatives": []},
+        "report": document["report"] | dict.fromkeys(withheld) | {"alternatives": [], "complete": None},
         **dict.fromkeys(("words", "rule", "scorecard", "checksum")),
     }
 

@@ -101,6 +101,9 @@ class Options:
         "columns", "With --as-of: when a table's rows came to be.  [default: found unaided]",
         default=(), metavar="TABLE.COL",
     )  # fmt: skip
+    complete: bool = declare(
+        "flag", "The list has every row that belongs: find its exact rule.", default=False
+    )
     plain: bool = declare("flag", "Try no words, parts of dates, pieces of text or fields.", default=False)
     related: bool = declare("flag", "Learn from linked tables too, up to three links away.", default=False)
     links: tuple[str, ...] = declare(
@@ -126,6 +129,7 @@ class Options:
         check_whole("max_conditions", self.max_conditions, 1)
         check_whole("seed", self.seed, 0, 2**31 - 1)
         self._check_dating()
+        self._check_complete()
         for name, role in self.roles.items():
             check_choice(f"The role of {name!r}", role, get_args(AskedRole))
         for name, sql in self.derive.items():
@@ -158,6 +162,16 @@ class Options:
                 raise InputError(
                     f"{option(name)} is about examples with dates; give {option('as_of', ...)} too."
                 )
+
+    def _check_complete(self) -> None:
+        others = (
+            (self.as_of, option("as_of"), "holds the rule against the table as it is today"),
+            (self.group, option("group"), "takes each row as it is listed, or not"),
+            (self.method == "putput", option("method", "putput"), "has a method of its own"),
+        )
+        for is_given, name, reason in others:
+            if self.complete and is_given:
+                raise InputError(f"{option('complete')} {reason}, so it does not go with {name}; drop one.")
 
     @classmethod
     def of(cls, **arguments: Any) -> "Options":

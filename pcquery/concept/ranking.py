@@ -133,7 +133,12 @@ def _without(concept: ConceptData, rows: Rows) -> Rule:
 def _unpicked(concept: ConceptData) -> Rule:
     """Return a rule that leaves out the examples which are not stored, as only a sample of them is."""
     origin, matching = concept.origin, concept.report.matching
-    # Only the rows of a predicate are sampled, and those were not matched on any columns.
+    if origin.whole_list is not None:
+        raise InputError(
+            f"The complete list has {matching.matched:,} rows, too many for a view to leave out; drop "
+            f"{option('new_only')}, and leave the list out of your own query."
+        )
+    # Otherwise only the rows of a predicate are sampled, and those were not matched on any columns.
     is_sample = not matching.on and matching.matched > max(len(origin.examples.values), SAMPLED_EXAMPLES)
     if is_sample and origin.unpicked is None:
         raise InputError(

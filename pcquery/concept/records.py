@@ -5,7 +5,7 @@ from typing import Literal
 
 from pcquery.concept.labels import GIVEN, Answers, Label, Labels, Rows, rows_of, select
 from pcquery.concept.options import Options
-from pcquery.rules.columns import Column
+from pcquery.rules.columns import Column, Value
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
@@ -63,6 +63,46 @@ class ScoreCurve:
     threshold: float
 
 
+@dataclass(frozen=True)
+class Gap:
+    """A bound would select the same rows anywhere between the nearest values `below` and `above` it."""
+
+    feature: str  # in the rule's words
+    bound: Value
+    below: Value
+    above: Value
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Listed rows are far commoner among this rule's `rows` than elsewhere. Held-out rows gave the rates."""
+
+    rule: Rule
+    rows: int
+    rate: float
+    rate_outside: float
+    share: float  # of the list
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """How the learned rule's rows differ from a complete list: on the whole table, before any correction."""
+
+    rows: int = 0  # The list spoke for so many.
+    extra: int = 0
+    missing: int = 0
+    precision: float = 1.0
+    # These name the first exceptions by their key, if the rule is the list's own but for those.
+    extra_rows: Rows = field(default_factory=Rows)
+    missing_rows: Rows = field(default_factory=Rows)
+    gaps: tuple[Gap, ...] = ()
+    drivers: tuple[Segment, ...] = ()
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.extra or self.missing)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """A report holds what learning measured. docs/concept-format.md describes each field.
@@ -85,6 +125,7 @@ class Report:
     fidelity: float | None = None
     beyond_chance: bool = True
     hindsight: str = ""  # The rule rests on what happened at or after the examples' date of this name.
+    complete: Comparison | None = None
     alternatives: tuple[Alternative, ...] = ()
     matching: Matching = field(default_factory=Matching)
     negative_matching: Matching | None = None
@@ -99,6 +140,10 @@ class Report:
     def share(self) -> float:
         """Return the share of the population that the rule selects."""
         return self.selected / self.rows if self.rows else 0.0
+
+    @property
+    def drivers(self) -> tuple[Segment, ...]:
+        return self.complete.drivers if self.complete else ()
 
     @property
     def lift(self) -> float | None:
@@ -176,6 +221,9 @@ class Origin:
     allowed: Rule = field(default_factory=Rule)  # A top may take the rows that pass this, and no others.
     # If the examples are a sample of the rows that a predicate picked, this selects the rows it did not.
     unpicked: Rule | None = None
+    # If the examples are a sample of a complete list of keys, this has the key's columns. It has the keys
+    # too, unless the list can be read again.
+    whole_list: Rows | None = None
     events: Rows = field(default_factory=Rows)  # With `as_of`, this has each dated label's key and its date.
     time_indexes: tuple[TimeIndex, ...] = ()
     source: ExampleSource | None = field(default=None, compare=False)

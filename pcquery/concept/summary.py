@@ -7,17 +7,28 @@ from html import escape
 
 from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
-from pcquery.concept.records import IN_PREDICATE, ConceptData, Corrections, Matching, Origin, Report
+from pcquery.concept.records import (
+    IN_PREDICATE,
+    Comparison,
+    ConceptData,
+    Corrections,
+    Matching,
+    Origin,
+    Report,
+)
 from pcquery.notices import current_reader, option
 from pcquery.rules.entropy import aggregated_entropy
-from pcquery.rules.text import column_name, counted, listed, percent, printable
-from pcquery.rules.wording import describe, legend
+from pcquery.rules.text import column_name, counted, listed, literal, percent, printable, tidy
+from pcquery.rules.wording import describe, legend, on_one_line
 
 _MAX_NAMES = 8
 _MAX_LINKS = 12
 
 
 FAIR_DRAW = "Recall assumes that the examples are a fair draw of all the rows that you mean."
+DRIVERS = (
+    "No short rule is exact. Listed rows are commonest in these segments, by the rates of rows held out:"
+)
 
 
 def figures(concept: ConceptData) -> list[tuple[str, str]]:
@@ -28,7 +39,9 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         found.append(
             ("Selects", f"{report.selected:,} of {counted(report.rows, 'row')} ({percent(report.share)})")
         )
-    if report.examples:
+    if report.complete:
+        found += _comparison_lines(concept, report.complete)
+    elif report.examples:
         then = ", as they stood" if concept.origin.events.values else ""
         found.append(("Covers", f"{report.covered:,} of {examples_text(report)}{then}"))
     if view := ranking_text(concept.ranking):
@@ -39,6 +52,8 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         were = "was" if report.by_key == 1 else "were"
         found.append(("", f"{report.by_key:,} of them tie with rows left out, and {were} taken by key alone"))
     found += [("Precision", text) for text in precision_lines(concept)]
+    if report.complete:
+        return found + _held_out_lines(concept, report.complete)
     if report.recall is not None and has_recall(report):
         whose = " for the view's rows" if concept.ranking.cuts_by_score else ""
         whose += ", not counting the examples" if concept.ranking.new_only else ""
@@ -46,6 +61,52 @@ def figures(concept: ConceptData) -> list[tuple[str, str]]:
         if report.lift is not None:
             found.append(("Lift", f"{report.lift:,.1f} times as likely to select an example as a random row"))
     return found
+
+
+def _comparison_lines(concept: ConceptData, found: Comparison) -> list[tuple[str, str]]:
+    """Say whether the rule selects a complete list exactly, and name the exceptions."""
+    label = "As learned" if concept.origin.uncorrected else "The list"
+    if found.is_exact:
+        these = f"these {counted(concept.report.examples, 'row')}".replace("these 1 ", "this ")
+        return [(label, f"Exact: {'the listed rows' if concept.origin.uncorrected else these} and no others")]
+    lines = [(label, f"Not exact: {counted(found.extra, 'row')} extra, and {found.missing:,} missing")]
+    for name, rows, count in (
+        ("Extra", found.extra_rows, found.extra),
+        ("Missing", found.missing_rows, found.missing),
+    ):
+        if keys := [" ".join(map(literal, row)) for row in rows.values[:_MAX_LINKS]]:
+            more = f" and {count - len(keys):,} more" if count > len(keys) else ""
+            lines.append((name, f"{' '.join(map(column_name, rows.columns))} {', '.join(keys)}{more}"))
+    return lines
+
+
+def _held_out_lines(concept: ConceptData, found: Comparison) -> list[tuple[str, str]]:
+    report, lines = concept.report, []
+    if report.recall is None or not has_recall(report):
+        return []
+    if not found.is_exact:
+        as_learned = (
+            " for the rule as learned" if concept.origin.uncorrected or concept.ranking.changes_rows else ""
+        )
+        lines.append(("Precision", f"about {percent(found.precision)}{as_learned}, on rows held out"))
+    if concept.ranking.cuts_by_score:
+        lines.append(("Recall", f"about {percent(report.recall)}{_interval(report)} for the view's rows"))
+    elif not found.is_exact:
+        lines.append(("Recall", f"about {percent(report.recall)}{_interval(report)}, on rows held out"))
+    return lines
+
+
+def driver_lines(report: Report) -> list[tuple[str, str, str, str]]:
+    """Put each driver into words: its rule, its size, its rate, and its share of the list."""
+    return [
+        (
+            on_one_line(one.rule),
+            counted(one.rows, "row"),
+            f"{percent(one.rate)} against {percent(one.rate_outside)} elsewhere",
+            f"{percent(one.share)} of the list",
+        )
+        for one in report.drivers
+    ]
 
 
 def hindsight_text(date: str) -> str:
@@ -72,6 +133,14 @@ def details(concept: ConceptData) -> list[tuple[str, str]]:
         model = "the circuit" if is_putput else "the model behind it"
         gloss = f"how closely the rule copies {model}, from 0 to 1. It is not accuracy"
         found.append(("Fidelity", f"{fidelity:.2f}: {gloss}"))
+    for number, gap in enumerate(concept.report.complete.gaps if concept.report.complete else ()):
+        bound, below, above = (literal(tidy(value)) for value in (gap.bound, gap.below, gap.above))
+        found.append(
+            (
+                "" if number else "Gaps",
+                f"{gap.feature}: the bound {bound} lies in the gap from {below} to {above}",
+            )
+        )
     return found
 
 
@@ -177,6 +246,7 @@ def matching_lines(label: str, matching: Matching) -> list[tuple[str, str]]:
 def notebook_html(concept: ConceptData) -> str:
     """Return an HTML fragment that takes its colours from the notebook around it."""
     rows = [
+        *(("Driver", "; ".join(line)) for line in driver_lines(concept.report)),
         *figures(concept),
         *provenance(concept),
         *(("Warning", printable(w)) for w in concept.report.warnings),

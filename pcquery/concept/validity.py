@@ -3,6 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
+from pcquery.concept.labels import Rows
 from pcquery.concept.records import ConceptData, Promise
 from pcquery.limits import MAX_TOP
 from pcquery.rules.columns import Value, ValueType
@@ -32,6 +33,7 @@ class DamageError(Exception):
 def check_concept(concept: ConceptData) -> None:
     report, origin = concept.report, concept.origin
     others = [origin.uncorrected or Rule(), origin.bans, *(other.rule for other in report.alternatives)]
+    others += [driver.rule for driver in report.drivers]
     for rule in (concept.rule, origin.allowed, origin.unpicked or Rule(), *others):
         _check_rule(rule)
     if concept.scorecard is not None:
@@ -43,7 +45,8 @@ def check_concept(concept: ConceptData) -> None:
         or not 0 <= (concept.promise or Promise()).precision <= 1
     ):
         raise DamageError("its least score, or the precision that it promises, is out of range")
-    if any(len(row) != len(label.rows.columns) for label in origin.labels for row in label.rows.values):
+    named = [origin.whole_list or Rows(), *(label.rows for label in origin.labels)]
+    if any(len(row) != len(rows.columns) for rows in named for row in rows.values):
         raise DamageError("a remembered row does not fit its columns")
     events = origin.events
     if any(len(row) != len(events.columns) or not isinstance(row[-1], date) for row in events.values):
@@ -53,6 +56,8 @@ def check_concept(concept: ConceptData) -> None:
     shares = [report.recall, report.rule_recall, report.fidelity]
     shares += [*(report.recall_interval or ()), *(report.rule_recall_interval or ())]
     shares += [share for other in report.alternatives for share in (other.share, other.recall)]
+    shares += [share for one in report.drivers for share in (one.rate, one.rate_outside, one.share)]
+    shares += [report.complete.precision] if report.complete else []
     counts = (report.rows, report.selected, report.examples, report.covered)
     if any(s is not None and not 0 <= s <= 1 for s in shares) or any(not 0 <= n < 2**63 for n in counts):
         raise DamageError("a figure of its report is out of range")

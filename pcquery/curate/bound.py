@@ -23,7 +23,7 @@ from pcquery.concept.ranking import query_of, score_of
 from pcquery.curate.hiding import Visibility
 from pcquery.curate.results import Row
 from pcquery.data.examples.events import on_their_days
-from pcquery.data.examples.finding import as_in, column_of, python_values, row_labels, scalars
+from pcquery.data.examples.finding import as_in, column_of, is_among, python_values, scalars
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
@@ -106,8 +106,7 @@ class BoundConcept:
         """Say for each of these rows of the table whether it is in the view."""
         if self.query.top is None:
             return np.asarray(selected(self.query, rows, linked_rows(self.source, self.query.needs, rows)))
-        own, theirs = np.split(row_labels(rows.select(self._top.schema.names), self._top), [len(rows)])
-        return np.isin(own, theirs)
+        return is_among(rows.select(self._top.schema.names), self._top)
 
     @cached_property
     def _top(self) -> pa.Table:
@@ -174,8 +173,7 @@ class BoundConcept:
         found, readable = np.array(named.are_readable(), bool), named.readable()
         if not (readable.columns and readable.values):
             return [False] * len(remembered.values)
-        own, theirs = np.split(row_labels(typed_cells(self.source, readable), rows), [len(readable.values)])
-        found[found] = np.isin(own, theirs)
+        found[found] = is_among(typed_cells(self.source, readable), rows)
         return found.tolist()
 
     def remember(self, rows: pa.Table) -> Rows:
@@ -237,8 +235,7 @@ class BoundConcept:
     def is_among(self, rows: pa.Table, others: pa.Table) -> np.ndarray:
         """Say for each row whether it is among the others. Keys may repeat, so all cells are compared."""
         usable = [column.name for column in without_cutoffs(rows).schema if column_type(column)]
-        own, theirs = np.split(row_labels(rows.select(usable), others), [len(rows)])
-        return np.isin(own, theirs)
+        return is_among(rows.select(usable), others)
 
     def passing(self, rows: pa.Table, rule: Rule | None = None) -> Cells:
         """Say for each of these rows of the table whether it passes the concept's rule, or another."""

@@ -78,12 +78,15 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
         allowed=_renamed(origin.allowed, names),
         time_indexes=tuple(_index_renamed(index, source, names) for index in origin.time_indexes),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
+        whole_list=(keys := origin.whole_list) and Rows(tuple(map(new_name, keys.columns)), keys.values),
     )
     others = tuple(replace(other, rule=_renamed(other.rule, names)) for other in concept.report.alternatives)
+    drivers = tuple(replace(one, rule=_renamed(one.rule, names)) for one in concept.report.drivers)
+    complete = concept.report.complete and replace(concept.report.complete, drivers=drivers)
     return replace(
         concept,
         rule=_renamed(concept.rule, names),
-        report=replace(concept.report, alternatives=others),
+        report=replace(concept.report, alternatives=others, complete=complete),
         origin=origin,
         scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
     )

@@ -6,6 +6,7 @@ loads neither Arrow nor numpy.
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from pcquery.concept.drivers import Driver
 from pcquery.concept.precision import Precision
 from pcquery.rules.text import counted, percent
 
@@ -46,6 +47,7 @@ class Explanation(TypedDict):
     least_typical: list[Row]  # the view's lowest-scoring such rows; empty if there is no score
     near_misses: list[Row]  # rows that fail just one clause
     examples_left_out: list[Row]
+    drivers: list[Driver]  # of a complete list that no short rule selects
 
 
 class Evidence(TypedDict):

@@ -20,7 +20,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.precision import precision_of, standing_audit, standing_promise
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import Report
-from pcquery.concept.summary import details, figures, has_recall, provenance
+from pcquery.concept.summary import DRIVERS, details, driver_lines, figures, has_recall, provenance
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.backtest import NoBacktest, backtest
 from pcquery.curate.inspect.bins import bins, in_bins
@@ -97,6 +97,8 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
         audit=(audit := standing_audit(concept)) and precision_of(audit),
         promise=standing_promise(concept),
         now=explanation,
+        drivers=driver_lines(concept.report),
+        drivers_heading=DRIVERS,
         distributions={
             labels[name]: distribution(bound, rule, rule.feature(name))
             for name in tested[:_MAX_DISTRIBUTIONS]

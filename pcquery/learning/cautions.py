@@ -33,6 +33,7 @@ from pcquery.rules.text import column_name, counted, dotted, listed
 from pcquery.rules.wording import describe, describe_condition
 
 _FEW_EXAMPLES = 10
+_MOSTLY_EXAMPLES = 0.8  # If this share of a rule's rows are examples, their list may well be complete.
 
 # A feature gives the examples away if values that are mostly examples hold nearly all of them.
 _GIVEAWAY_PURITY = 0.7
@@ -67,7 +68,7 @@ def cautions(
     rule: Rule, report: Report, data: TrainingData, codebook: Codebook, problem: Problem
 ) -> Iterator[str]:
     """Yield the warnings about a rule, and about the examples and the table that it was learned from."""
-    yield from _unmatched(data.matching, "examples")
+    yield from _unmatched(report.matching, "examples")
     if data.negative_matching:
         yield from _unmatched(data.negative_matching, "negatives")
     if not report.beyond_chance:
@@ -88,10 +89,23 @@ def cautions(
             f"have followed what the examples did; to learn what came before, give their dates with "
             f"{option('as_of', ...)}."
         )
-    yield from _giveaways(report, codebook, problem, {*stopped, *(rule.linked if report.hindsight else ())})
-    yield from _few_names(rule, data)
+    if report.complete is None:  # A complete list's rule is meant to find no other rows.
+        yield from _giveaways(
+            report, codebook, problem, {*stopped, *(rule.linked if report.hindsight else ())}
+        )
+        yield from _few_names(rule, data)
+        yield from () if data.dating else _seems_complete(report)
     yield from _recent_bounds(rule, data, stopped)
     yield from _old_export(data)
+
+
+def _seems_complete(report: Report) -> Iterator[str]:
+    least = max(_MOSTLY_EXAMPLES * report.selected, report.examples / 2, _FEW_EXAMPLES)
+    if report.beyond_chance and report.covered >= least:
+        yield (
+            f"The rule selects little besides the examples; if they are all the rows that belong, add "
+            f"{option('complete', True)} for an exact rule."
+        )
 
 
 def _stopped_activity(rule: Rule) -> Iterator[tuple[str, str]]:

@@ -227,7 +227,7 @@ class Encoded:
         return pa.concat_tables([rows.take(order) for rows, order in self.samples])
 
 
-def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
+def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | None = None) -> Encoded:
     """Fit a codebook to the training data, and code all its rows."""
     progress("Encoding the columns")
     labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
@@ -261,6 +261,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool) -> Encoded:
         screening_p_value=codebook.screening_p_value,
         rows_within=None if data.dating else rows_within,
         answered=answered,
+        known_share=known_share,
     )
     return Encoded(
         codebook=codebook,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +45,9 @@ from pcquery.rules.simplify import close, simplify
 from pcquery.rules.text import counted, folded
 from pcquery.sql.read.trees import read_expression
 
+if TYPE_CHECKING:
+    from pcquery.learning.complete.study import Study
+
 _ALL_BUT_EXACT = 0.99  # a recall, from which on the rule may well miss nothing
 # At best, each condition covers only so many examples by luck. The recall's interval reaches that far.
 _FITTED_A_CONDITION = 0.25
@@ -74,15 +77,23 @@ def relearn(
 ) -> tuple[Concept, str]:
     """Learn a concept, starting from the rule that stands if there is one. Also say why it changed or not."""
     data = load_training_data(source, given, options)
-    encoded = encode(data, options.seed, fine=options.method == "contrast")
     # numba is imported only now, so that a mistake in the input is refused without that wait.
+    study = (
+        import_module("pcquery.learning.complete.study").Study.of(data, options) if options.complete else None
+    )
+    fine, share = options.method == "contrast", study and study.share
+    encoded = encode(study.choosing if study else data, options.seed, fine=fine, known_share=share)
     from pcquery.learning.bounds import tightened
     from pcquery.learning.contrast import chances_of
     from pcquery.learning.kernels.runtime import run_side_by_side
     from pcquery.learning.scorecard import learn_scorecard
     from pcquery.learning.steadiness import revise_rule
 
-    fit = import_module(f"pcquery.learning.{options.method}").fit(encoded.problem, options)
+    recovered = study and study.recovered
+    if recovered:  # The models then only rank the rows.
+        fit = Fit(cnf=[], fidelity=None, recall=None, beyond_chance=True)
+    else:
+        fit = import_module(f"pcquery.learning.{options.method}").fit(encoded.problem, options)
     chances = fit.chances or chances_of(encoded.problem, options.seed)
 
     def finished(cnf: list[CodeClause]) -> Rule:
@@ -94,25 +105,28 @@ def relearn(
 
     best, reason = candidate(fit.cnf, fit.recall), ""
     others = [candidate(*other) for other in fit.alternatives]
-    if current is not None:
+    if recovered:
+        best = _Candidate(close(recovered.rule) if options.closed else recovered.rule, None)
+    elif current is not None:
         steady = revise_rule(current, best.rule, chances, encoded, data, options)
         reason = steady.reason
         if steady.rule is not None:
             best, others = best.changed(data.respeller.completed(steady.rule), data), []
             fit = replace(fit, fidelity=steady.fidelity)
-    if (moved := tightened(best.rule, data)) is not best.rule:
+    if not recovered and (moved := tightened(best.rule, data)) is not best.rule:
         best, reason = best.changed(moved, data), reason and f"{reason} The negatives then move a bound."
     candidates = [best, *(candidate(*other) for other in fit.fallbacks), *reversed(others)]
     place, rule, notes = _keeping_negatives_out([found.rule for found in candidates], data, options)
     fit = replace(fit, fidelity=None if place else fit.fidelity, warnings=[*fit.warnings, *notes])
     # The scorecard is fitted while the database counts rows.
     concept, card = run_side_by_side(
-        lambda: _concept(data, options, encoded, fit, candidates[place].changed(rule, data), others),
+        lambda: _concept(data, options, encoded, fit, candidates[place].changed(rule, data), others, study),
         lambda: learn_scorecard(chances, encoded.codebook, rule, data.population),
     )
     for warning in concept.report.warnings:
         warn(warning)
     origin = replace(concept.origin, source=given.rereadable_source())
+    origin = replace(origin, whole_list=_stored_list(data, is_rereadable=origin.source is not None))
     card = card.changed(lambda tests: data.respeller.completed(plainest(tests, data)).bare())
     return replace(concept, scorecard=card, origin=origin), reason
 
@@ -150,6 +164,7 @@ def _concept(
     fit: Fit,
     best: _Candidate,
     others: list[_Candidate],
+    study: "Study | None",
 ) -> Concept:
     """Make the concept of the best rule. The others are of other lengths."""
     progress("Counting the rows")
@@ -190,11 +205,17 @@ def _concept(
         unread=() if options.related else unread_tables(data.source, data.answer_tables),
         curve=fit.curve,
     )
+    if study:
+        report = study.reported(report, learned, encoded.codebook)
     warnings = (
         *data.warnings,
         *fit.warnings,
         *cautions(learned, report, data, encoded.codebook, encoded.problem),
-        *(kind_hints(data.further.take(encoded.examples[1]), encoded.problem) if data.further else ()),
+        *(
+            kind_hints(data.further.take(encoded.examples[1]), encoded.problem)
+            if data.further and not study
+            else ()
+        ),
     )
     answer_tables = data.answer_tables if options.related else ()
     origin = Origin(
@@ -210,6 +231,12 @@ def _concept(
         time_indexes=data.dating.indexes if data.dating else (),
     )
     return Concept(data.population & learned, replace(report, warnings=warnings), origin)
+
+
+def _stored_list(data: TrainingData, *, is_rereadable: bool) -> Rows | None:
+    if not isinstance(keys := data.whole_list, pa.Table):
+        return None
+    return remember(keys[:0] if is_rereadable else keys, keys.column_names)
 
 
 def _covered(rule: Rule, data: TrainingData) -> float:

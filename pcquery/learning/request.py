@@ -31,6 +31,7 @@ class GivenExamples:
     foreign_keys: tuple[Link, ...] = ()  # The table of the examples declares these.
     answers: Answers = field(default_factory=Answers)
     events: Rows = field(default_factory=Rows)  # These are the dates of remembered rows, as in `Origin`.
+    whole_list: Any = None  # For remembered rows of a complete list, this is its keys or its predicate.
     source: ExampleSource | None = None
 
     def __post_init__(self) -> None:

@@ -16,11 +16,13 @@ from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.arrow.moments import without_cutoffs
 from pcquery.arrow.snapshots import as_they_stood
 from pcquery.concept.applying import filtered
+from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
 from pcquery.concept.records import Matching
 from pcquery.data.examples.events import Events
 from pcquery.data.examples.identity import identifier, may_store, telling_columns
 from pcquery.data.examples.matching import Matched, match_examples, remember
+from pcquery.data.examples.whole_lists import held_out, match_whole_list
 from pcquery.data.fetching import linked_rows
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import stored_names
@@ -74,6 +76,7 @@ class MatchedExamples:
     unpicked: Rule | None  # It is as in `Origin`.
     further: pa.Table | None  # For each example, it has the list's cells that the table has no column for.
     lists: tuple[Matched, ...]  # These are the examples and the negatives as they were matched.
+    whole_list: pa.Table | str | None  # It is a complete list's predicate, or all its keys if it was sampled.
 
     @property
     def labelled(self) -> pa.Table:
@@ -93,6 +96,7 @@ class TrainingData(MatchedExamples):
 
     source: Source  # It is narrowed to the population.
     population: Rule
+    today: date | None
     rows: int  # The population has so many.
     identity: tuple[str, ...]  # The labelled rows are remembered by these columns.
     sample: pa.Table
@@ -143,7 +147,8 @@ def load_training_data(
 
     size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
-        weight = found.matching.matched / len(found.examples) if found.named else 1.0
+        is_sampled = found.named or found.whole_list is not None
+        weight = found.matching.matched / len(found.examples) if is_sampled else 1.0
         labelled = LabelledRows(narrowed, found.labelled, weight)
         linking = Linking.of(source, by_table, options.links, found.named, labelled)
     drawn_from, dating = narrowed, None
@@ -187,6 +192,7 @@ def load_training_data(
         **vars(replace(found, key=key)),
         source=narrowed,
         population=population,
+        today=options.today,
         rows=rows,
         identity=identity,
         sample=sample,
@@ -260,13 +266,16 @@ def _with_groups_and_links(
     data: TrainingData, source: Source, sample: pa.Table, options: Options
 ) -> TrainingData:
     """Find the examples' groups in a `sample` of the table as it is, and then the features across links."""
-    features, grouping = data.features, _find_groups(source, sample, data, options)
+    features, examples = data.features, data.examples
+    grouping = None if options.complete else _find_groups(source, sample, data, options)
     if grouping:  # A rule that named the groups would find no others.
         grouped = [(name, GROUPS) for name in grouping.columns if name not in dict(features.left_out)]
         features = replace(features.without(grouping.columns), left_out=[*features.left_out, *grouped])
     if data.linking:
-        weights = grouping.weights if grouping else np.ones(len(data.examples))
-        features = data.linking.with_features(features, data.linked, data.sample, data.examples, weights)
+        if options.complete:
+            examples = examples.filter(~held_out(examples, data.identity, options.seed))
+        weights = grouping.weights if grouping else np.ones(len(examples))
+        features = data.linking.with_features(features, data.linked, data.sample, examples, weights)
     return replace(
         data, features=features.filtered(partial(_can_test, source), UNREADABLE), grouping=grouping
     )
@@ -285,8 +294,10 @@ def _match(
     several: tuple[str, ...] = ()
     further = unpicked = None
     lists: list[Matched] = []
+    whole_list = given.whole_list
     if given.positives_where is None:
-        found = match_examples(
+        is_whole = options.complete and not isinstance(given.positives, Rows)
+        found = (match_whole_list if is_whole else match_examples)(
             source,
             given.positives,
             given.key,
@@ -297,6 +308,7 @@ def _match(
         )
         lists.append(found)
         key, matching = found.key, found.matching
+        whole_list = found.all_keys if is_whole else whole_list
         examples = _within(population, source, found.rows) if options.where else found.rows
         count, outside = len(examples), len(found.rows) - len(examples)
         several, further = found.several, None if outside else found.further
@@ -307,6 +319,7 @@ def _match(
             chosen.bounded_sample(SAMPLED_EXAMPLES, options.seed, key),
             Matching(count, count),
         )
+        whole_list = given.positives_where if options.complete else None
         if count > len(examples):
             unpicked = _unpicked(source, given.positives_where, options.today)
     _check_examples(count, outside, narrowed.count())
@@ -328,6 +341,7 @@ def _match(
         _within(population, source, match_examples(source, rows, key).rows) if rows.values else examples[:0]
         for rows in (given.answers.yes, given.answers.no)
     )
+    left_out = counted(outside, "example") + (" in a sample" if isinstance(whole_list, pa.Table) else "")
     return MatchedExamples(
         key=key,
         examples=examples,
@@ -336,12 +350,13 @@ def _match(
         no=no,
         matching=matching,
         negative_matching=negative_matching,
-        warnings=[f"The where condition leaves out {counted(outside, 'example')}."] if outside else [],
+        warnings=[f"The where condition leaves out {left_out}."] if outside else [],
         named=named,
         several=several,
         unpicked=unpicked,
         further=further,
         lists=tuple(lists),
+        whole_list=whole_list,
     )
 
 

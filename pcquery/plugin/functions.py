@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcquery.concept.concept import default_table
+from pcquery.concept.drivers import drivers_of
 from pcquery.concept.ranking import AskedRanking, score_of
 from pcquery.declarations import build, declarations
 from pcquery.notices import listening, warn
@@ -46,6 +47,11 @@ def _learn(workspace: Workspace, source: str, **arguments: Any) -> Records:
             "entropy": concept.entropy,
             "warnings": notices.warnings,
             **figures,
+            **{
+                name: getattr(concept.report.complete, name, None)
+                for name in ("extra", "missing", "precision")
+            },
+            "drivers": drivers_of(concept, "duckdb"),
         }
     ]
 
@@ -95,6 +101,10 @@ def _backtest(workspace: Workspace, name: str) -> Records:
     return [dict(reviewing.backtest(workspace, workspace.place(name)))]
 
 
+def _drivers(workspace: Workspace, name: str) -> Records:
+    return [dict(driver) for driver in drivers_of(workspace.concept(name), "duckdb")]
+
+
 def _drop(workspace: Workspace, name: str) -> Records:
     workspace.drop_view(name)
     return [{"dropped": name}]
@@ -110,13 +120,16 @@ class SqlFunction:
     scalar: bool = False
 
 
+_DRIVER = "rule VARCHAR, sql VARCHAR, rows BIGINT, rate DOUBLE, rate_outside DOUBLE, share DOUBLE"
+
 FUNCTIONS = {
     "pcquery_learn": SqlFunction(
         _learn,
         "source",
         _LEARN_OPTIONS,
         "view VARCHAR, rule VARCHAR, selected BIGINT, examples BIGINT, covered BIGINT, recall DOUBLE, "
-        "lift DOUBLE, entropy DOUBLE, beyond_chance BOOLEAN, warnings VARCHAR[], sql VARCHAR",
+        "lift DOUBLE, entropy DOUBLE, beyond_chance BOOLEAN, warnings VARCHAR[], sql VARCHAR, "
+        f"extra BIGINT, missing BIGINT, precision DOUBLE, drivers STRUCT({_DRIVER})[]",
         reads=lambda workspace, source: source,
     ),
     "pcquery_show": SqlFunction(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
@@ -146,5 +159,6 @@ FUNCTIONS = {
         "recall DOUBLE, recall_interval DOUBLE[], lift DOUBLE, lift_interval DOUBLE[]",
         reads=lambda workspace, name: workspace.views.table(name),
     ),
+    "pcquery_drivers": SqlFunction(_drivers, "name", (), _DRIVER),
     "pcquery_drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),
 }

@@ -5,6 +5,7 @@ hands its arguments as JSON to one scalar function and unpacks the rows that com
 """
 
 import json
+import re
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
@@ -121,7 +122,7 @@ class _Caller:
         finally:
             for warning in notices.warnings:
                 warn(warning)
-        columns = [column.split()[0] for column in function.returns.split(", ")]
+        columns = [column.split()[0] for column in re.sub(r"\(.*\)", "", function.returns).split(", ")]
         return {
             "error": None,
             "rows": json.dumps([{name: row.get(name) for name in columns} for row in rows]),

@@ -106,6 +106,11 @@ def describe(rule: Rule) -> str:
     return "\n".join(_all_of(rule, outline(rule)))
 
 
+def on_one_line(rule: Rule) -> str:
+    """Put a short rule into words on one line, clause by clause."""
+    return " and ".join(_bracketed(rule, clause, len(rule.clauses) > 1) for clause in rule.clauses)
+
+
 def hang(line: str) -> int:
     """Return how far to indent the rest of a line of `describe` that has to be wrapped."""
     return len(line) - len(line.lstrip().removeprefix("and ")) + 2

@@ -28,12 +28,14 @@ from pcquery.curate.refine.carrying import with_later_answers
 from pcquery.curate.refine.correcting import Refined, with_corrections
 from pcquery.curate.refine.refreshing import (
     matched_rows,
+    needs_source,
     refreshed,
     warn_if_source_changed,
+    whole_list,
     with_dates,
     with_list_barred,
 )
-from pcquery.curate.refine.teaching import relearned, start_asking
+from pcquery.curate.refine.teaching import outgrown, relearned, start_asking
 from pcquery.curate.results import Change
 from pcquery.curate.session import Session
 from pcquery.data.examples.hashes import with_cells_found
@@ -134,6 +136,8 @@ def _start_correcting(
     # A rule whose columns are gone can still be learned again, as the new one needs none of them.
     is_lost = (request.teaches or request.ask) and not source.fits(concept.rule)
     bound = BoundConcept(source, replace(concept, rule=Rule()) if is_lost else concept)
+    if (request.teaches or request.ask) and needs_source(concept.origin):
+        request = replace(request, refresh=True)
     origin = _with_request(tables, bound, name, request)
 
     def conclude(judged: Judged) -> Refined:
@@ -141,7 +145,9 @@ def _start_correcting(
         # Answers are given to reshape the rule, so then the old one has no say.
         has_answers = bool(len(judged)) or request.from_audit or request.answers is not None
         if request.teaches or has_answers:
-            refined = relearned(bound, answered, afresh=is_lost or has_answers)
+            stands = None if is_lost else outgrown(bound, answered, is_reread=request.refresh)
+            listed = None if stands else whole_list(tables, bound, is_reread=request.refresh)
+            refined = stands or relearned(bound, answered, afresh=is_lost or has_answers, whole_list=listed)
         else:
             refined = Refined(replace(concept, rule=origin.uncorrected or concept.rule, origin=answered))
         return replace(refined, concept=with_corrections(bound, refined.concept))

@@ -173,6 +173,7 @@ LEARNING = [
     CALM | {"as_of": "2020-10-01"},
     CALM | {"as_of": "2020-10-01", "lead": 200},
     CALM | {"as_of": "2020-10-01", "time_index": ["songs.last_played"]},
+    {"key": "id", "positives": "paced.txt", "columns": ["bpm", "year"], "complete": True},
     CALM | {"group": ["year"]},
     CALM | {"where": "year > 1995"},
     CALM | {"max_conditions": 1},

@@ -11,6 +11,7 @@ from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
 from pcquery.arrow.moments import cutoffs_of, has_cutoffs, without_cutoffs
+from pcquery.concept.drivers import drivers_of
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
 from pcquery.data.examples.events import on_their_days
@@ -52,6 +53,7 @@ def explain(bound: BoundConcept) -> Explanation:
         least_typical=[row for row in worst if row not in best],
         near_misses=_near_misses(bound, steps),
         examples_left_out=bound.shown(bound.in_order(left_out).slice(0, _MAX_LEFT_OUT)),
+        drivers=drivers_of(bound.concept, bound.source.backend.dialect_name),
     )
 
 

@@ -13,10 +13,11 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.labels import BINDING, GIVEN, Label, Rows, select, with_rows
 from pcquery.concept.records import Origin
 from pcquery.concept.summary import matching_lines
-from pcquery.curate.bound import BoundConcept
+from pcquery.curate.bound import BoundConcept, typed_cells
 from pcquery.curate.labelling import labelled_rows, with_label
 from pcquery.data.examples.events import Events, event_column, fixed_day, own_moments
 from pcquery.data.examples.matching import declared_links, match_examples
+from pcquery.data.examples.whole_lists import match_whole_list
 from pcquery.data.queries import is_query, qualified, read_query, tables_of
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
@@ -37,15 +38,20 @@ class Listed(NamedTuple):
 
     rows: pa.Table
     dates: Moments | None = None
+    all_keys: pa.Table | None = None  # of a complete list, if `rows` are only a sample of it
 
 
-def matched_rows(bound: BoundConcept, given: Any, encoding: str | None, links: Sequence[Link] = ()) -> Listed:
+def matched_rows(
+    bound: BoundConcept, given: Any, encoding: str | None, links: Sequence[Link] = (), is_whole: bool = False
+) -> Listed:
     """Fetch the rows that a list of examples names, and warn of the entries that name none."""
     key, as_of = bound.concept.origin.key, bound.options.as_of
-    found = match_examples(bound.source, given, key, encoding=encoding, links=links, dated_by=as_of)
+    found = (match_whole_list if is_whole else match_examples)(
+        bound.source, given, key, encoding=encoding, links=links, dated_by=as_of
+    )
     if found.matching.missed or found.matching.ambiguous:
         warn("; ".join(text for _, text in matching_lines("", found.matching)) + ".")
-    return Listed(found.rows, found.dates)
+    return Listed(found.rows, found.dates, found.all_keys)
 
 
 def with_dates(bound: BoundConcept, origin: Origin, listed: Listed) -> Origin:
@@ -93,6 +99,25 @@ def refreshed(tables: Tables, bound: BoundConcept) -> Origin:
     return with_label(bound, kept, "list", True, _new_examples(bound, rows))
 
 
+def needs_source(origin: Origin) -> bool:
+    """Tell whether relearning must read a complete list again, since the concept does not hold all of it."""
+    is_complete = origin.options is not None and origin.options.complete
+    return bool(is_complete and origin.source and (origin.source.form == "where" or origin.whole_list))
+
+
+def whole_list(tables: Tables, bound: BoundConcept, *, is_reread: bool) -> pa.Table | str | None:
+    """Return a complete list's predicate, or all its keys if the labels have only a sample of it."""
+    origin = bound.concept.origin
+    if not bound.options.complete:
+        return None
+    if origin.source and origin.source.form == "where":
+        return qualified(origin.source.text, tables.of(origin).scope)
+    if origin.whole_list and origin.whole_list.values:
+        return typed_cells(bound.source, origin.whole_list)
+    with listening():  # Its warnings were given when the examples were read.
+        return _read_source(tables, bound).all_keys if is_reread else None
+
+
 def warn_if_source_changed(tables: Tables, bound: BoundConcept) -> None:
     origin = bound.concept.origin
     if origin.source is None:
@@ -130,7 +155,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> Listed:
     tables = tables.of(origin)
     if source.form == "where":
         picked, _ = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)
-        rows, dates = picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key), None
+        listed = Listed(picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key))
     else:
         given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)
@@ -142,6 +167,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> Listed:
             if not alike:
                 raise InputError(f"The examples no longer have the segment {source.segment!r}; restore it.")
             given = alike[0]
-        rows, dates = matched_rows(bound, given, source.encoding, links)
+        listed = matched_rows(bound, given, source.encoding, links, bound.options.complete)
+    rows, dates, all_keys = listed
     is_within = np.asarray(bound.passing(rows, population_rule(bound.source, bound.options)), bool)
-    return Listed(rows.filter(is_within), None if dates is None else dates[is_within])
+    return Listed(rows.filter(is_within), None if dates is None else dates[is_within], all_keys)

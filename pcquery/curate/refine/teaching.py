@@ -56,7 +56,30 @@ def start_asking(bound: BoundConcept, origin: Origin, name: str, most: int) -> S
     return Session(lambda replies: Judged.of(pool.rows, replies), questions, pool.next, most)
 
 
-def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
+def outgrown(bound: BoundConcept, origin: Origin, *, is_reread: bool) -> Refined | None:
+    """Keep the rule of a complete list that says nothing of the table's later rows.
+
+    Relearning would take all those for rows that do not belong. Return None if the list is up to date.
+    """
+    concept, then = bound.concept, bound.concept.report.complete
+    is_predicate = origin.source is not None and origin.source.form == "where"
+    if then is None or is_predicate or (new := bound.population.count() - then.rows) <= 0:
+        return None
+    cause = f"The table has gained {counted(new, 'row')} since the list was complete"
+    if not any(_news_of_labels(bound, origin)):
+        kept = replace(concept, rule=origin.uncorrected or concept.rule, origin=origin)
+        return Refined(kept, [f"{cause}, and the list says nothing of later rows, so the rule stands."])
+    if not is_reread:
+        raise InputError(
+            f"{cause}; bring the list up to date and use {option('refresh', True)}, or correct single rows "
+            f"with {option('add', ...)} and {option('remove', ...)}."
+        )
+    return None
+
+
+def relearned(
+    bound: BoundConcept, origin: Origin, *, afresh: bool, whole_list: pa.Table | str | None
+) -> Refined:
     """Learn the concept again from an origin that holds its new labels. The corrections are not applied.
 
     The old rule is changed only as far as the evidence calls for, unless the new one is learned `afresh`.
@@ -65,7 +88,7 @@ def relearned(bound: BoundConcept, origin: Origin, *, afresh: bool) -> Refined:
     origin = replace(origin, labels=without_empty(_with_returned_examples(bound, origin.labels)))
     if lost := bound.lost(rows_of(select(origin.labels, ["list"], True))):
         warn(f"The table no longer holds {counted(len(lost), 'example')}, so the concept forgets them.")
-    given = _examples_to_learn_from(bound, origin)
+    given = replace(_examples_to_learn_from(bound, origin), whole_list=whole_list)
     rule, news = before.uncorrected or concept.rule, list(_news_of_labels(bound, origin))
     by_hand = before.edited or before.options is None
     current = None

@@ -202,6 +202,12 @@ def row_labels(first: pa.Table, second: pa.Table, forgiving: bool = False) -> np
     return groups
 
 
+def is_among(rows: pa.Table, others: pa.Table) -> np.ndarray:
+    """Flag the rows that agree with one of the others, in all the columns that they have themselves."""
+    own, theirs = np.split(row_labels(rows, others), [len(rows)])
+    return np.isin(own, theirs)
+
+
 def _comparable(column: Cells) -> pa.Array:
     array = present(column)
     return pc.binary_join(array, "\x1f") if array.type == TAGS else scalars(array)

@@ -36,6 +36,7 @@ class Matched:
     several: tuple[str, ...] = ()  # the columns that an entry's rows share, where some entry has several
     further: pa.Table | None = None  # for each row, its entry's cells that the table has no column for
     dates: Moments | None = None  # for each row, its earliest entry's date, if the list has that column
+    all_keys: pa.Table | None = None  # of a complete list, if `rows` are only a sample of it
 
 
 def match_examples(

@@ -161,7 +161,7 @@ class Screen:
         ]
         names = pc.unique(pa.concat_arrays(repeated)).sort()
         tags: list[tuple[str, ...]] = [variants.spellings.get(name, (name,)) for name in names.to_pylist()]
-        piece = _piece_of(feature)
+        piece = piece_of(feature)
         if piece == "words":
             holders = defaultdict(set)
             for row, word in zip(*find_tags(tags, own), strict=True):
@@ -175,13 +175,13 @@ class Screen:
 
     def _text_labels(self, feature: Feature) -> np.ndarray:
         """Label the examples by the text that their tags are cut from, or else by their group."""
-        if isinstance(feature.expression, Summary) or not _piece_of(feature):
+        if isinstance(feature.expression, Summary) or not piece_of(feature):
             return self.groups
         texts = self.linked.values(whole_text(feature.expression), self.examples)
         return texts.dictionary_encode().indices.fill_null(0).to_numpy()
 
 
-def _piece_of(feature: Feature) -> Piece | None:
+def piece_of(feature: Feature) -> Piece | None:
     """Return the kind of piece that a feature cuts a text into, here or in a linked table."""
     expression = feature.expression
     while isinstance(expression, Linked) and expression.of:

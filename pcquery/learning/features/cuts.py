@@ -12,6 +12,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,11 @@ class Cuts:
     values: tuple[Value, ...]
     points: np.ndarray  # the values on the feature's axis
     steps: np.ndarray  # the step of the coarsest grid that each cut lies on; the larger, the rounder
+
+
+class Bound(NamedTuple):
+    value: Value
+    is_above: bool  # A row that has this very value goes with those above it.
 
 
 def axis(feature: Feature, cells: pa.Array) -> np.ndarray:
@@ -108,6 +114,41 @@ def _choose_cuts(feature: Feature, points: np.ndarray, examples: np.ndarray, fin
         np.array([float(cut) if fractional else int(cut) for cut, _ in found], points.dtype),
         np.array([step for _, step in found]),
     )
+
+
+def roundest_bound(feature: Feature, ends: pa.Array, *, is_low: bool) -> Bound:
+    """Return the roundest bound that parts two values, given in rising order. It may be either of them.
+
+    Of two that are as round, a range's low end takes the one that it can include: ">= 62", and not "> 61".
+    """
+    fractional = feature.type in ("float32", "float64", "decimal")
+    points = axis(feature, ends)
+    if feature.type == "decimal":
+        low, high = map(Fraction, ends.to_pylist())
+    elif not np.isfinite(points).all():
+        finite = points[np.isfinite(points)]
+        return Bound(float(str(finite[0])) if len(finite) else 0.0, bool(np.isfinite(points[1])))
+    else:
+        low, high = (Fraction(str(point)) if fractional else Fraction(int(point)) for point in points)
+    if _is_calendar(feature) and not _CALENDAR[0] < low < high < _CALENDAR[1]:
+        is_above = bool(low <= _CALENDAR[0])
+        return Bound(ends[int(is_above)].as_py(), is_above)
+    if low == 0 and not _is_calendar(feature):
+        return Bound(_value(feature, 0), False)
+    # Each grid offers its first value above the point that it is given, so that lies just below the low end.
+    start = low - Fraction(1, 10**400) if fractional else low - 1
+    for (cut, _), (following, _) in zip(
+        _ladder(feature, start, high), _ladder(feature, low, high), strict=False
+    ):
+        cut = following if is_low and following <= high else cut
+        if cut <= high and (fractional or cut == int(cut)) and _is_whole_step(feature, cut):
+            return Bound(_value(feature, cut), cut > low)
+    return Bound(_value(feature, high), True)
+
+
+def _is_whole_step(feature: Feature, cut: Point) -> bool:
+    """Tell whether a date's bound falls on midnight. Any other bound may fall anywhere."""
+    return not (feature.type == "date" or feature.is_iso_date) or cut % _ONE_DAY == 0
 
 
 def _edge_ranks(ordered: np.ndarray, examples: np.ndarray, bins: int, fine: bool) -> np.ndarray:

@@ -114,6 +114,7 @@ class Problem:
     # Fetches a new sample of the rows that pass a CNF, and says how many rows it stands for.
     rows_within: Callable[[list[CodeClause]], tuple[Codes, int]] | None = None
     answered: Labelled | None = None
+    known_share: float | None = None  # of the table that belongs, where a complete list tells it
 
     @property
     def answers(self) -> Labelled:

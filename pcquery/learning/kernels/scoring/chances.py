@@ -89,6 +89,7 @@ class Chances:
             boxes=self.boxes,
             box_weight=self.box_weight,
             relevance=rows.relevance,
+            known_share=rows.problem.known_share,
         )
 
     @property

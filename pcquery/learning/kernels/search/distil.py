@@ -22,6 +22,7 @@ _MAX_UNION_CLAUSES = 300  # before simplifying; more would take long, and never 
 # Prices, as shares of the expected F1.
 _CONDITION_PRICE = 0.0045
 _DETAIL_PRICE = 0.0002  # for a nat that describes values or cuts
+_LISTED_DETAIL_PRICE = 0.001  # the same for a complete list, which bears out details that are no reason
 _ENTROPY_PRICE = 0.00005  # for a bit of aggregated entropy; it decides between rules that are otherwise level
 _BOX_TEST_PRICE = 2 * _CONDITION_PRICE  # a box's test comes back in several clauses
 # The price of a condition that a union's CNF repeats, and its printed form does not.
@@ -56,6 +57,7 @@ class Target:
     boxes: Terms  # the box model's best rule
     box_weight: float  # how far the box model is trusted, from 0 to 1
     relevance: Relevance
+    known_share: float | None = None  # of the table that belongs
 
 
 def own_weight(examples: float) -> float:
@@ -83,9 +85,10 @@ class Distiller:
         purity += (1 - purity) * target.box_weight  # a box holds members only
         objective = Objective(
             examples=1.0,
-            concept_share=float(expected.sum() * purity * beta**2),
+            concept_share=(target.known_share or float(expected.sum() * purity)) * beta**2,
             floor=0.0,
-            detail_price=_DETAIL_PRICE + _EXAMPLE_DETAIL_PRICE * own / n,
+            detail_price=(_LISTED_DETAIL_PRICE if target.known_share else _DETAIL_PRICE)
+            + _EXAMPLE_DETAIL_PRICE * own / n,
         )
         search = LocalSearch(target.space.weighted(weights), objective, _CONDITION_PRICE, MAX_RULE_LENGTH)
         return cls(

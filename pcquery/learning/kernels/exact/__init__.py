@@ -1,0 +1,1 @@
+"""The search for a short rule that fits rows whose labels are all known."""
