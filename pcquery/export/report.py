@@ -7,7 +7,7 @@ and a distribution is a list of bars.
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor, isfinite, log10
 from typing import TypedDict
 
@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from pcquery.arrow.moments import has_cutoffs
 from pcquery.concept.concept import Concept
+from pcquery.concept.labels import Rows
 from pcquery.concept.precision import precision_of, standing_audit, standing_promise
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import Report
@@ -69,6 +70,9 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
     bound = bound.for_a_file(show)
     concept, explanation = bound.concept, explain(bound)
     origin = concept.origin
+    if (verdict := concept.report.complete) and not all(map(bound.visibility.shows_name, origin.key)):
+        unnamed = replace(verdict, extra_rows=Rows(), missing_rows=Rows())
+        concept = replace(concept, report=replace(concept.report, complete=unnamed))
     # The charts leave out the corrections that name single rows.
     rule = origin.uncorrected & origin.corrections.bans if origin.uncorrected else concept.rule
     tested = list(dict.fromkeys(condition.feature for condition in rule.conditions()))

@@ -4,6 +4,7 @@ import duckdb
 import pytest
 
 import pcquery
+from pcquery.concept.document import to_json
 from tests.cli.shop import as_json, run
 from tests.learning.lost import FAILED, flights, keys, loaded
 
@@ -73,6 +74,16 @@ def test_the_drivers_lead_the_output_and_come_by_every_way(path):
         con.execute("ALTER TABLE flights RENAME carrier TO airline")
         db.refine("v", never={"origin": "JFK"})
         assert any("airline" in driver["sql"] for driver in db.explain("v")["drivers"])
+
+
+def test_an_excluded_column_is_neither_stored_nor_reported():
+    with loaded(22_000) as con:
+        con.execute("ALTER TABLE flights ADD mail TEXT; UPDATE flights SET mail = id || '@example.org'")
+        mails = [f"{key}@example.org" for key in keys(con, "flights WHERE distance >= 1850")[1:]]
+        db, options = pcquery.connect(con), {"complete": True, "exclude": ["mail", "remark"]}
+        assert "@example" not in to_json(db.learn("flights", mails, **options))
+        by_mail = db.learn("flights", mails, key="mail", **options)
+        assert by_mail.report.complete.extra_rows.values and "@example" not in db.report(by_mail)
 
 
 def test_the_concept_is_stored_whole(path, tmp_path):

@@ -4,7 +4,7 @@ Only a sample of its entries is matched with rows. That shows where the entries 
 entries are then read as keys, in Arrow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import column_type
 from pcquery.data.examples.finding import as_in, column_of, is_among, scalars
+from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
 from pcquery.data.examples.matching import Matched, declared_links, match_examples
+from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.source import Source
 from pcquery.limits import SAMPLED_EXAMPLES
 from pcquery.rules.links import Link
@@ -33,10 +35,11 @@ def match_whole_list(
     *,
     encoding: str | None,
     links: Sequence[Link],
+    private: Collection[str] = (),
     **more: Any,
 ) -> Matched:
     """Match a list as `match_examples` does. Of a long one, give a sample of the rows, and `all_keys`."""
-    more |= {"encoding": encoding, "links": links or declared_links(given, source)}
+    more |= {"encoding": encoding, "private": private, "links": links or declared_links(given, source)}
     entries = read_entries(given, source.schema.names, "example", encoding)
     if (
         len(entries) <= SAMPLED_EXAMPLES
@@ -48,7 +51,8 @@ def match_whole_list(
     places = np.union1d(places, np.arange(_HEADING_LINES if isinstance(entries, Lines) else 0))
     sample = match_examples(source, _taken(entries, places), key, **more)
     is_by_key = set(sample.matching.on) == set(sample.key) and not sample.matching.ambiguous
-    if not is_by_key or (found := _key_columns(source, sample, cells, places)) is None:
+    is_storable = key or all(may_store(source.schema.field(name), private) for name in sample.key)
+    if not (is_by_key and is_storable) or (found := _key_columns(source, sample, cells, places)) is None:
         return match_examples(source, entries, key, **more)
     keys = as_in(source, found)
     headings = len(places) - sample.matching.given
@@ -63,7 +67,8 @@ def match_whole_list(
 def held_out(rows: pa.Table, identity: Sequence[str], seed: int) -> np.ndarray:
     """Flag a third of the rows, whatever their order. They choose nothing, and so can measure the choice."""
     flags = np.zeros(len(rows), bool)
-    order = _shuffled([scalars(rows[name]) for name in identity], seed)
+    names = scalar_names(rows.select(identity).schema)
+    order = _shuffled([scalars(rows[name]) for name in names] or [pa.array(np.arange(len(rows)))], seed)
     flags[order[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]] = True
     return flags
 

@@ -91,10 +91,11 @@ class _Keyed(Listing):
 
     def __init__(self, data: TrainingData) -> None:
         super().__init__(data)
-        parts = [pa.concat_tables([data.examples, data.yes]).select(data.identity)]
+        parts = [data.examples, data.yes]
+        names = list(data.identity)
         if isinstance(data.whole_list, pa.Table):
-            parts = [parts[0].select(data.whole_list.column_names), data.whole_list]
-        keys = pa.concat_tables(map(_comparable, parts))
+            parts, names = [*parts, data.whole_list], data.whole_list.column_names
+        keys = pa.concat_tables(_comparable(part.select(names)) for part in parts)
         self._keys = _distinct(keys.filter(~is_among(keys, pa.concat_tables([data.negatives, data.no]))))
 
     @property

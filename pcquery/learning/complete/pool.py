@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.arrow.mask import passing
 from pcquery.data.examples.finding import is_among
 from pcquery.data.examples.whole_lists import held_out
-from pcquery.data.profile.column_names import scalar_names
 from pcquery.learning.training import TrainingData
 from pcquery.rules.expressions import Expression
 from pcquery.rules.rule import Rule
@@ -84,7 +84,9 @@ def _linked(rows: pa.Table, data: TrainingData) -> LinkedRows:
 
 def _telling(data: TrainingData) -> list[str]:
     """Name columns that tell any two rows apart, as far as a rule could."""
-    return list(data.key) if data.key and data.identity == data.key else scalar_names(data.sample.schema)
+    if data.key and data.identity == data.key:
+        return list(data.key)
+    return [column.name for column in data.sample.schema if column_type(column)]
 
 
 def _are_new(rows: pa.Table, known: pa.Table, data: TrainingData) -> np.ndarray:
