@@ -5,9 +5,6 @@ noise     how often a random list has a driver, or is called a pattern
 cost      the whole command on the long catalogue of scale.py, against an ordinary `learn`
 """
 
-import argparse
-import warnings
-from pathlib import Path
 from statistics import median
 
 import duckdb
@@ -15,7 +12,7 @@ import numpy as np
 from catalogue import ROWS, Catalogue, as_sql
 from reasons import keys, shop
 from scale import build, learn, measured
-from tasks import print_table, rounds
+from tasks import parser_of_measures, print_table, rounds, run_measures
 
 import pcquery
 
@@ -110,17 +107,10 @@ def cost(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="where the databases are kept")
-    parser.add_argument("measures", nargs="+", choices=["queries", "noise", "cost"])
+    parser = parser_of_measures(__doc__, queries, noise, cost)
     parser.add_argument("--times", type=int, default=100, help="the catalogue's length")
-    parser.add_argument("--draws", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", action="store_true", help="print the rules that fall short")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in args.measures:
-        globals()[name](args)
+    run_measures(parser.parse_args())
 
 
 if __name__ == "__main__":

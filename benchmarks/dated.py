@@ -4,10 +4,7 @@ chance    how often random rows with random dates are called a pattern
 cost      the whole command with dates and without: its time, its memory, and the rule
 """
 
-import argparse
-import warnings
 from datetime import date, timedelta
-from pathlib import Path
 from statistics import median
 
 import duckdb
@@ -15,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from linked import shop
 from scale import measured
-from tasks import print_table, rounds
+from tasks import parser_of_measures, print_table, rounds, run_measures
 
 import pcquery
 
@@ -69,16 +66,9 @@ def cost(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="where the databases are kept")
-    parser.add_argument("measures", nargs="+", choices=["chance", "cost"])
+    parser = parser_of_measures(__doc__, chance, cost)
     parser.add_argument("--customers", type=int, nargs="+", default=[10_000, 1_000_000])
-    parser.add_argument("--draws", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in args.measures:
-        globals()[name](args)
+    run_measures(parser.parse_args())
 
 
 if __name__ == "__main__":

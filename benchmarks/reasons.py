@@ -4,13 +4,10 @@ crisp     rules with a condition on a feature that the planted concept lacks, on
 parts     a strong reason that covers only a part of the examples, beside a broad and weak proxy
 """
 
-import argparse
-import warnings
-
 import duckdb
 import numpy as np
 import pyarrow as pa
-from tasks import print_table
+from tasks import parser_of_measures, print_table, run_measures
 
 import pcquery
 
@@ -127,15 +124,9 @@ def parts(args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measures", nargs="+", choices=["crisp", "parts"])
-    parser.add_argument("--draws", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
+    parser = parser_of_measures(__doc__, crisp, parts, folder=False)
     parser.add_argument("--show", action="store_true", help="print the rules that fall short")
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in args.measures:
-        globals()[name](args)
+    run_measures(parser.parse_args())
 
 
 if __name__ == "__main__":

@@ -122,6 +122,25 @@ def parser(doc, suites, *, classes, draws):
     return found
 
 
+def parser_of_measures(doc, *measures, folder=True):
+    """Return the command line of a benchmark on made-up data, which `run_measures` then runs."""
+    found = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawTextHelpFormatter)
+    if folder:
+        found.add_argument("folder", type=Path, help="where the databases are kept")
+    by_name = {measure.__name__: measure for measure in measures}
+    found.add_argument("measures", nargs="+", choices=list(by_name))
+    found.add_argument("--draws", type=int, default=100)
+    found.add_argument("--seed", type=int, default=0)
+    found.set_defaults(by_name=by_name)
+    return found
+
+
+def run_measures(args):
+    warnings.simplefilter("ignore")
+    for name in args.measures:
+        args.by_name[name](args)
+
+
 def run(measure, args, examples):
     """Run `measure` on every task, and pair each task with its result."""
     tasks = []

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells, column_type
 from pcquery.arrow.joins import LinkedRows
@@ -23,7 +22,7 @@ from pcquery.concept.ranking import query_of, score_of
 from pcquery.curate.hiding import Visibility
 from pcquery.curate.results import Row
 from pcquery.data.examples.events import on_their_days
-from pcquery.data.examples.finding import as_in, column_of, is_among, python_values, scalars
+from pcquery.data.examples.finding import as_in, column_of, is_among, python_values, scalars, sorted_by
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
@@ -225,8 +224,7 @@ class BoundConcept:
 
     def in_order(self, rows: pa.Table) -> pa.Table:
         names = remember(self.nothing, self.key).columns
-        keys = pa.table({name: scalars(rows[name]) for name in names})
-        return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names])) if names else rows
+        return sorted_by(rows, names) if names else rows
 
     def without(self, rows: pa.Table, others: pa.Table) -> pa.Table:
         """Drop the rows that are among the others. Both come from the table."""

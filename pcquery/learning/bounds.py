@@ -39,9 +39,7 @@ def tightened(rule: Rule, data: TrainingData) -> Rule:
 
 
 def _swapped(rule: Rule, old: Condition, new: Condition) -> Rule:
-    return rule.having(
-        tuple(tuple(new if test == old else test for test in clause) for clause in rule.clauses)
-    )
+    return rule.with_conditions(lambda test: new if test == old else test)
 
 
 def _tighter(rule: Rule, test: Range, side: Literal["low", "high"], data: TrainingData) -> Range | None:

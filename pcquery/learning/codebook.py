@@ -19,8 +19,7 @@ from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled,
 from pcquery.learning.training import TrainingData
 from pcquery.notices import progress
 from pcquery.rules.conditions import Clause, Condition
-from pcquery.rules.expressions import Expression
-from pcquery.rules.expressions.base import Derived
+from pcquery.rules.expressions.base import underived
 from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.rule import Feature, Rule
 
@@ -80,7 +79,7 @@ class Codebook:
             missing=missing,
             others=others,
             columns=np.unique(
-                [_column_of(coder.feature.expression) for coder in coders], return_inverse=True
+                [underived(coder.feature.expression).name for coder in coders], return_inverse=True
             )[1],
         )
 
@@ -140,13 +139,6 @@ class Codebook:
             else:
                 conditions.append(coder.condition(clause[first]))
         return tuple(conditions)
-
-
-def _column_of(expression: Expression) -> str:
-    """Name the column or field that a reader knows a feature by, as a date's weekday is known by the date."""
-    while isinstance(expression, Derived):
-        expression = expression.of
-    return expression.name
 
 
 def _codes(coder: Coder, table: pa.Table, linked: LinkedRows) -> np.ndarray:

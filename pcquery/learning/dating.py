@@ -8,14 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pcquery.arrow.moments import ONE_DAY, Moments, came_before, cutoffs_of, day_of, moments_of, with_cutoffs
 from pcquery.arrow.values import typed_values
 from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
 from pcquery.data.examples.events import Events, cutoffs_before, event_column, fixed_day, own_moments
-from pcquery.data.examples.finding import scalars
+from pcquery.data.examples.finding import sorted_by
 from pcquery.data.source import Source
 from pcquery.data.time_indexes import date_cells, find_time_indexes, glimpse_of_dates
 from pcquery.errors import InputError
@@ -188,8 +187,7 @@ class Dating:
 
     def _in_order(self, rows: pa.Table) -> pa.Table:
         """Sort rows by their key, so that the draws do not depend on the order in which they came."""
-        keys = pa.table({name: scalars(rows[name]) for name in self.events.key})
-        return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in self.events.key]))
+        return sorted_by(rows, self.events.key)
 
 
 def _days_of(examples: pa.Table) -> Moments:

@@ -18,7 +18,7 @@ from pcquery.arrow.values import typed_values
 from pcquery.data.profile.column_names import name_words
 from pcquery.learning.features.coders import value_counts
 from pcquery.rules.expressions import Age, Cell, Dated, Summary
-from pcquery.rules.expressions.base import Derived
+from pcquery.rules.expressions.base import underived
 from pcquery.rules.rule import Feature
 
 GIVES_EVENT_AWAY = "seems to be written at the event or after it; to use it anyway, name it among the columns"
@@ -52,7 +52,9 @@ class EventMarks:
 
     def columns(self, features: Sequence[Feature], began: Dated | None) -> Iterator[str]:
         """Name the columns of these features that give the event away. `began` is the table's time index."""
-        for cell, date in {_cell_of(feature): _date_of(feature) for feature in reversed(features)}.items():
+        for cell, date in {
+            underived(feature.expression): _date_of(feature) for feature in reversed(features)
+        }.items():
             if not isinstance(cell, Cell) or (began and cell.columns == began.columns):
                 continue
             if self._lies_later(date) if date else self._has_mark(cell):
@@ -102,13 +104,6 @@ class EventMarks:
             if has_fallen and is_active[groups[0]].sum() >= _MIN_ACTIVE:
                 return True
         return False
-
-
-def _cell_of(feature: Feature) -> object:
-    expression: object = feature.expression
-    while isinstance(expression, Derived):
-        expression = expression.of
-    return expression
 
 
 def _date_of(feature: Feature) -> Dated | None:

@@ -115,6 +115,10 @@ class Rule:
         tested = {condition.feature for clause in clauses for condition in clause}
         return Rule(clauses, tuple(feature for feature in self.features if feature.name in tested))
 
+    def with_conditions(self, change: Callable[[Condition], Condition]) -> "Rule":
+        """Replace each condition, by another on one of the rule's features."""
+        return self.having(tuple(tuple(map(change, clause)) for clause in self.clauses))
+
     def bare(self) -> "Rule":
         """Drop the values seen in learning, which a document needs to hold only once."""
         return replace(self, features=tuple(replace(feature, values=()) for feature in self.features))

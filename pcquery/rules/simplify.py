@@ -203,4 +203,4 @@ def close(rule: Rule) -> Rule:
             return condition
         return OneOf(feature.name, tuple(sorted({*feature.values} - {*condition.values})), condition.missing)
 
-    return simplify(rule.having(tuple(tuple(map(closed, clause)) for clause in rule.clauses)))
+    return simplify(rule.with_conditions(closed))

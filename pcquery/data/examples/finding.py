@@ -94,6 +94,17 @@ def column_of(values: Sequence[Any]) -> pa.Array:
         return pa.array(list(texts), pa.string())
 
 
+def columns_of(rows: Sequence[Sequence[Any]]) -> list[pa.Array]:
+    """Convert rows of Python values to Arrow columns. A short row is filled up with missing cells."""
+    width = max(map(len, rows))
+    return [column_of([row[at] if at < len(row) else None for row in rows]) for at in range(width)]
+
+
+def sorted_by(rows: pa.Table, names: Sequence[str]) -> pa.Table:
+    keys = pa.table({name: scalars(rows[name]) for name in names})
+    return rows.take(pc.sort_indices(keys, [(name, "ascending") for name in names]))
+
+
 def as_in(source: Source, wanted: pa.Table) -> pa.Table:
     """Cast cells to the types of the source's columns of the same names, with null for a misfit."""
     schema = source.schema

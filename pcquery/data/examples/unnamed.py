@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from pcquery.arrow.arrays import column_type
-from pcquery.data.examples.finding import Found, column_of, find
+from pcquery.data.examples.finding import Found, columns_of, find
 from pcquery.data.examples.lists import Lines, Playlist
 from pcquery.data.examples.naming import Names
 from pcquery.data.profile.roles import NAMES, PATHS
@@ -61,8 +61,8 @@ def by_value(names: Names, values: pa.Array) -> Attempt:
 
 def by_position(names: Names, rows: Sequence[Sequence[Any]]) -> Attempt:
     """Match rows of cells as a composite key, a key among other cells, or two parts of a name."""
-    key, width = names.key, max(map(len, rows))
-    columns = [column_of([row[at] if at < len(row) else None for row in rows]) for at in range(width)]
+    key, columns = names.key, columns_of(rows)
+    width = len(columns)
     if len(key) == width == 1:
         return Attempt(names.by_identifier(key[0], columns[0]), lambda entry: joined(rows[entry]))
     if len(key) == width > 1:

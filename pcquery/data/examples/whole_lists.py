@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import column_type
-from pcquery.data.examples.finding import as_in, column_of, is_among, scalars
+from pcquery.data.examples.finding import as_in, column_of, columns_of, is_among, scalars
 from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
 from pcquery.data.examples.matching import Matched, declared_links, match_examples
@@ -44,7 +43,7 @@ def match_whole_list(
     if (
         len(entries) <= SAMPLED_EXAMPLES
         or isinstance(entries, Playlist)
-        or not (cells := _columns_of(entries))
+        or not (cells := _possible_keys(entries))
     ):
         return match_examples(source, entries, key, **more)
     places = _shuffled(cells)[:SAMPLED_EXAMPLES]
@@ -80,20 +79,15 @@ def _shuffled(cells: Sequence[pa.Array], seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).permutation(order.astype(np.int64))
 
 
-def _columns_of(entries: Any) -> list[Any]:
+def _possible_keys(entries: Any) -> list[Any]:
     """Return the entries' single values as columns, any of which may be the key."""
     if isinstance(entries, Lines):
         entries = entries.cells if any(len(cells) > 1 for cells in entries.cells) else entries.whole
     if not isinstance(entries, pa.Table):
-        columns = [entries]
-        if all(isinstance(entry, tuple | list) for entry in entries):
-            width = max(map(len, entries))
-            columns = [[row[at] if at < len(row) else None for row in entries] for at in range(width)]
-        entries = pa.table({str(at): column_of(column) for at, column in enumerate(columns)})
-    names = (
-        one.name for one in entries.schema if column_type(one) not in (None, "list") and one.name != LINE
-    )
-    return [scalars(entries[name]) for name in names]
+        are_rows = all(isinstance(entry, tuple | list) for entry in entries)
+        columns = columns_of(entries) if are_rows else [column_of(entries)]
+        entries = pa.table({str(at): column for at, column in enumerate(columns)})
+    return [scalars(entries[name]) for name in scalar_names(entries.schema) if name != LINE]
 
 
 def _taken(entries: Any, places: np.ndarray) -> Any:

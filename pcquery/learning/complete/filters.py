@@ -42,9 +42,7 @@ def tuned_summaries(rule: Rule, pool: Pool) -> Iterator[Feature]:
 
 
 def _replaced(rule: Rule, feature: Feature, by: NoneOf | OneOf) -> Rule:
-    return rule.having(
-        tuple(tuple(by if one.feature == feature.name else one for one in c) for c in rule.clauses)
-    )
+    return rule.with_conditions(lambda test: by if test.feature == feature.name else test)
 
 
 def _tuned(summary: Summary, place: int, is_low: bool, rows: np.ndarray, pool: Pool) -> Summary:
@@ -63,12 +61,7 @@ def _tuned(summary: Summary, place: int, is_low: bool, rows: np.ndarray, pool: P
 
     def with_bound(first: int, last: int) -> Summary:
         """Put the bound between two of the values."""
-        value, is_above = roundest_bound(feature, values.take([first, last]), is_low=is_low)
-        new = (
-            replace(old, low=value, includes_low=is_above)
-            if is_low
-            else replace(old, high=value, includes_high=not is_above)
-        )
+        new = roundest_bound(feature, values.take([first, last]), is_low=is_low).as_end_of(old, is_low)
         return replace(
             summary,
             where=(*summary.where[:place], RowTest(test.expression, new), *summary.where[place + 1 :]),

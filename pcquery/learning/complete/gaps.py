@@ -32,7 +32,7 @@ def rounded(rule: Rule, pool: Pool) -> Rule:
     for cut in _cuts(rule):
         if (ends := _ends(rule, cut, pool)) is not None:
             to = roundest_bound(rule.feature(cut.feature), ends, is_low=True in _sides(rule, cut))
-            rule = _moved(rule, cut, to)
+            rule = _changed(rule, cut, to.as_end_of)
     return rule
 
 
@@ -107,15 +107,6 @@ def _as_if(rule: Rule, cut: _Cut, *, is_above: bool) -> Rule:
     return _changed(rule, cut, change)
 
 
-def _moved(rule: Rule, cut: _Cut, to: Bound) -> Rule:
-    def change(test: Range, is_low: bool) -> Condition:
-        if is_low:
-            return replace(test, low=to.value, includes_low=to.is_above)
-        return replace(test, high=to.value, includes_high=not to.is_above)
-
-    return _changed(rule, cut, change)
-
-
 def _changed(rule: Rule, cut: _Cut, change: Callable[[Range, bool], Condition]) -> Rule:
     """Change each condition that has a cut. `change` is told whether the cut is its low end."""
 
@@ -124,4 +115,4 @@ def _changed(rule: Rule, cut: _Cut, change: Callable[[Range, bool], Condition]) 
             return test
         return change(test, cuts[0] == cut)
 
-    return rule.having(tuple(tuple(map(changed, clause)) for clause in rule.clauses))
+    return rule.with_conditions(changed)

@@ -19,7 +19,7 @@ from pcquery.learning.complete.coding import Term, as_variables, coded_term
 from pcquery.learning.complete.pool import Pool
 from pcquery.learning.features.candidates import piece_of
 from pcquery.learning.features.choice import Features
-from pcquery.learning.features.coders import counts_of, once_per_owner, value_counts
+from pcquery.learning.features.coders import counts_of, once_per_owner, tag_rows, value_counts
 from pcquery.learning.features.vocabulary import Vocabulary
 from pcquery.learning.kernels.exact.scan import Goal, Style, best_tests, entropy_table
 from pcquery.learning.kernels.screening import divergence
@@ -73,7 +73,7 @@ def _tags(pool: Pool, feature: Feature, rows: np.ndarray) -> Iterator[Term]:
     tags = lists.flatten()
     if not len(names := pc.unique(tags).drop_null().sort()):
         return
-    owners = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+    owners = tag_rows(lists)
     numbers = pc.index_in(tags, names).fill_null(len(names)).to_numpy()
     listed, held = (
         np.bincount(once_per_owner(numbers[flags[owners]], owners[flags[owners]]), minlength=len(names) + 1)[

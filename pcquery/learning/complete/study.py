@@ -153,4 +153,4 @@ class Study:
             ]
             return simplify(data.respeller.completed(plainest(codebook.decode(cnf), data)))
 
-        return (decoded(box) for box, _ in segments(variables, self.pool.labels, self.pool.is_held_out))
+        return map(decoded, segments(variables, self.pool.labels, self.pool.is_held_out))

@@ -191,17 +191,17 @@ def find_tags(families: Sequence[Sequence[str]], lists: pa.Array) -> tuple[np.nd
     wanted = pa.array([tag for family in families for tag in family], pa.string())
     found = pc.index_in(lists.flatten(), wanted).fill_null(-1).to_numpy()
     family_of = np.repeat(np.arange(len(families)), list(map(len, families)))
-    return _tag_rows(lists)[found >= 0], family_of[found[found >= 0]]
+    return tag_rows(lists)[found >= 0], family_of[found[found >= 0]]
 
 
-def _tag_rows(lists: pa.Array) -> np.ndarray:
+def tag_rows(lists: pa.Array) -> np.ndarray:
     return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
 def _tags_once_per_owner(lists: pa.Array, owners: np.ndarray) -> pa.Array:
     """Flatten the rows' tags, less those that repeat within an owner, so that counting them counts owners."""
     encoded = lists.flatten().dictionary_encode()
-    return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners[_tag_rows(lists)]))
+    return encoded.dictionary.take(once_per_owner(encoded.indices.to_numpy(), owners[tag_rows(lists)]))
 
 
 def _tag_coder(

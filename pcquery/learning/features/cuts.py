@@ -6,7 +6,7 @@ a cut that a person would choose, such as 120 or 1990, is on offer wherever the 
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.rules.columns import Column, Value
+from pcquery.rules.conditions import Range
 from pcquery.rules.expressions.cells import StoredColumn
 from pcquery.rules.expressions.dates import Age
 from pcquery.rules.rule import Feature
@@ -50,6 +51,12 @@ class Cuts:
 class Bound(NamedTuple):
     value: Value
     is_above: bool  # A row that has this very value goes with those above it.
+
+    def as_end_of(self, test: Range, is_low: bool) -> Range:
+        """Put the bound in place of a range's low end, or of its high end."""
+        if is_low:
+            return replace(test, low=self.value, includes_low=self.is_above)
+        return replace(test, high=self.value, includes_high=not self.is_above)
 
 
 def axis(feature: Feature, cells: pa.Array) -> np.ndarray:

@@ -114,6 +114,13 @@ class Derived(BaseExpression):
         return self.of.notes
 
 
+def underived(expression: BaseExpression) -> BaseExpression:
+    """Return what an expression is built on in the end, as a date's weekday is on the date."""
+    while isinstance(expression, Derived):
+        expression = expression.of
+    return expression
+
+
 def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> str:
     """Put a condition on an expression into words. `name` replaces the expression's own wording."""
     name = name or expression.wording

@@ -18,8 +18,8 @@ _MIN_EVIDENCE = 5.0  # nats, on the held-out rows; chance reaches that once in a
 _MIN_LIFT = 1.25
 
 
-def segments(variables: Variables, labels: Flags, is_held_out: Flags) -> Iterator[tuple[Box, Flags]]:
-    """Yield each segment with a flag for its rows. The held-out rows choose none, but must bear each out.
+def segments(variables: Variables, labels: Flags, is_held_out: Flags) -> Iterator[Box]:
+    """Yield the segments. The held-out rows choose none, but must bear each out.
 
     Each is sought among the rows that no earlier one has, so it must stand out by itself.
     """
@@ -33,7 +33,7 @@ def segments(variables: Variables, labels: Flags, is_held_out: Flags) -> Iterato
         is_borne_out = all(_stands_out(labels, rows, is_held_out & among) for among in (~taken, True))
         if is_new and is_borne_out:
             found.append((box, rows))
-            yield box, rows
+            yield box
         taken |= rows
 
 
