@@ -204,7 +204,9 @@ def test_an_invisible_key_orders_a_top_and_stays_invisible(stocked):
             "v", db.learn("songs", f"SELECT * FROM songs WHERE id IN {tuple(SLOW_IDS[::2])}"), top=20
         )
         first = stocked.ids("v")[0]
-        db.refine("v", remove=[first + 1])
+        # MySQL numbers the rows on several threads, so in no fixed order.
+        [(key,)] = stocked.run(f"SELECT my_row_id FROM songs WHERE id = {first}")
+        db.refine("v", remove=[key])
         assert db.check("v")["ok"] and db.audit("v", ask=lambda row: True, questions=5)["rows"] == 5
     rows = stocked.run("SELECT * FROM v")
     assert (len(rows), len(rows[0])) == (20, 5) and first not in stocked.ids("v")
