@@ -97,6 +97,8 @@ def operation(name: str, **options: object) -> str:
 def _spelled(reader: Reader, name: str, value: object) -> str:
     if reader == "shell":
         flag = "--" + _SHELL_NAMES.get(name, name).replace("_", "-")
+        if isinstance(value, dict):
+            return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in value.items())
         return flag if value in (_NO_VALUE, ...) or value is True else f"{flag} {shlex.quote(str(value))}"
     if value is _NO_VALUE:
         return name

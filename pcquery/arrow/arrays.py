@@ -12,6 +12,7 @@ from pcquery.rules.columns import NUMBER_TYPES, Column, Storage, ValueType
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 TAGS = pa.list_(pa.string())
+MAX_KEY_BYTES = 64  # of a binary key
 
 # Types that stand in for each other: pandas holds integers with gaps as floats, and dates as timestamps.
 _ALIKE = (NUMBER_TYPES, {"date", "timestamp"})
@@ -41,6 +42,10 @@ def column_type(field: pa.Field) -> ValueType | None:
     return next((name for name, fits in _SIMPLE.items() if fits(kind)), None)
 
 
+def is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+
+
 def is_nested(kind: pa.DataType) -> bool:
     """Tell whether a type has fields by name, as a struct or a map with text keys does."""
     return pa.types.is_struct(kind) or (pa.types.is_map(kind) and plain_type(kind.key_type) == pa.string())
@@ -51,8 +56,8 @@ def can_hold(field: pa.Field, column: Column) -> bool:
     kind = column_type(field)
     if column.type == "nested" and is_nested(field.type):
         return True
-    if (column.storage, kind) == ("json", "text"):
-        return True
+    if (column.storage, kind) == ("json", "text") or (column.type == "text" and is_binary(field.type)):
+        return column.storage in ("json", "binary")
     alike = any({kind, column.type} <= kinds for kinds in _ALIKE)
     return kind == column.type or alike or field.type == pa.null()
 
@@ -91,8 +96,10 @@ def without_views(field: pa.Field) -> pa.Field:
 
 
 def plain(array: Cells) -> pa.Array:
-    """Return the same values in one piece, in their `plain_type`."""
+    """Return the same values in one piece, in their `plain_type`. Bytes become text in hex, as a key's do."""
     kind = plain_type(array.type)
+    if is_binary(kind):
+        return pa.array([None if cell is None else cell.hex() for cell in array.to_pylist()], pa.string())
     if isinstance(array, pa.ChunkedArray):
         chunks = [plain(chunk) for chunk in array.chunks]
         return chunks[0] if len(chunks) == 1 else pa.chunked_array(chunks, kind).combine_chunks()

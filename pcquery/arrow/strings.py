@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import TAGS, by_value, tag_lists
-from pcquery.rules.expressions import Quantity, TextPieces
-from pcquery.rules.expressions.cells import MAX_JSON_DEPTH
+from pcquery.rules.expressions import ParsedNumber, Quantity, SplitText, TextPieces
+from pcquery.rules.expressions.cells import BETWEEN_QUOTES, MAX_JSON_DEPTH, QUOTES
 from pcquery.rules.expressions.texts import FOLDER_MARKS, LETTERS, OWN_PUNCTUATION, UNSPACED
 from pcquery.rules.patterns import escaped
 
@@ -35,6 +35,18 @@ def split(texts: pa.Array, separator: str) -> pa.Array:
     pieces = pc.ascii_trim(lists.flatten(), " ")
     lists = tag_lists(pc.list_value_length(lists).fill_null(0).to_numpy(), pieces, texts.is_null())
     return keep_items(lists, pc.not_equal(pieces, ""))
+
+
+def tags_of(expression: SplitText, texts: pa.Array) -> pa.Array:
+    lists = split(texts, expression.separator)
+    if expression.separator in QUOTES:
+        return keep_items(lists, pc.invert(pc.is_in(lists.flatten(), pa.array(BETWEEN_QUOTES))))
+    if not (quote := expression.quote):
+        return lists
+    # Quotes stay where what they enclose is no tag by itself.
+    inner = f"[^ {quote}]|[^ {quote}].*[^ ]|[^ ].*[^ {quote}]|{quote}{quote}?"
+    tags = pc.replace_substring_regex(lists.flatten(), f"(?s)^{quote}({inner}){quote}$", r"\1")
+    return tag_lists(pc.list_value_length(lists).fill_null(0).to_numpy(), tags, lists.is_null())
 
 
 def parse_times(texts: pa.Array, pattern: str) -> pa.Array:
@@ -146,6 +158,18 @@ def quantities(expression: Quantity, texts: pa.Array) -> pa.Array:
     fitting = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
     digits = reduce(lambda rest, unit: pc.replace_substring(rest, unit, ""), expression.units, fitting)
     return digits.cast(pa.float64())
+
+
+def numbers_in(expression: ParsedNumber, texts: pa.Array) -> pa.Array:
+    digits = reduce(lambda rest, pair: pc.replace_substring(rest, *pair), expression.replacements, texts)
+    fits = pc.and_(
+        pc.match_substring_regex(digits, f"^{expression.PATTERN}$"),
+        pc.less_equal(pc.utf8_length(texts), expression.MAX_LENGTH),
+    )
+    if expression.grouping:
+        closed = pc.binary_join_element_wise(texts, " ", "")
+        fits = pc.and_not(fits, pc.match_substring_regex(closed, "|".join(expression.misgrouped)))
+    return pc.ascii_ltrim(pc.if_else(fits, digits, None), "+").cast(pa.float64())
 
 
 def _words(texts: pa.Array) -> pa.Array:

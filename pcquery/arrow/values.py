@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arithmetic import date_part, days_between, formula_values
+from pcquery.arrow.arithmetic import date_part, days_between, doubles, formula_values
 from pcquery.arrow.arrays import TAGS, Cells, by_value, can_hold, column_type, plain, present
 from pcquery.arrow.compare import among, beyond
 from pcquery.arrow.moments import has_cutoffs, known_dates, moved_to
@@ -22,14 +22,24 @@ from pcquery.arrow.strings import (
     has_pieces,
     json_lists,
     keep_items,
+    numbers_in,
     parse_times,
     pieces_of,
     quantities,
     split,
+    tags_of,
 )
-from pcquery.rules.columns import Column, ValueType
+from pcquery.rules.columns import NUMBER_TYPES, Column, ValueType
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.expressions import ISO, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions import (
+    ISO,
+    Formula,
+    ParsedDate,
+    ParsedNumber,
+    SplitText,
+    StoredColumn,
+    TextMatch,
+)
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import Age, DatePart, is_dated, utc_today
 from pcquery.rules.expressions.linked import RowExpression
@@ -54,7 +64,15 @@ def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
             return rows[expression.column.name]
         case Formula():
             return formula_values(expression, lambda operand: _known_values(operand, rows), len(rows))
-        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity():
+        case (
+            SplitText()
+            | ParsedDate()
+            | ParsedNumber()
+            | TextPieces()
+            | TextLength()
+            | TextMatch()
+            | Quantity()
+        ):
             inner = expression.of
             return input_cells(inner, rows) if isinstance(inner, StoredColumn) else typed_values(inner, rows)
         case Age() if has_cutoffs(rows):
@@ -95,13 +113,21 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
             return pc.utf8_length(array).cast(pa.int64())
         case Quantity():
             return by_value(array, partial(quantities, expression))
+        case ParsedNumber() if array.type != pa.string():
+            return doubles(array)
+        case ParsedNumber():
+            return by_value(array, partial(numbers_in, expression))
+        case TextMatch():
+            return pc.match_substring_regex(
+                pc.utf8_lower(array) if expression.any_case else array, expression.regex
+            )
         case DatePart():
             return date_part(expression.part, array, expression.zone)
         case Age():
             days = days_between(array, pa.repeat(expression.today or utc_today(), len(array)))
             return pc.if_else(pc.less(days, 0), None, days) if expression.is_past else days
         case SplitText():
-            return split(array, expression.separator)
+            return tags_of(expression, array)
         case ParsedDate() if expression.format == ISO:
             texts = array.cast(pa.string())
             return pc.if_else(pc.and_(pc.greater_equal(texts, "0"), pc.less(texts, ":")), texts, None)
@@ -137,16 +163,16 @@ def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool
             return all(can_read(operand, column, field) for operand in read if column in operand.columns)
         case ParsedDate(of=StoredColumn()) if expression.format == ISO and column_type(field) == "date":
             return True  # whoever loaded the data has parsed it already
-        case SplitText() | ParsedDate() | TextPieces() | TextLength() | Quantity() | DatePart() | Age():
-            return can_read(expression.of, column, field)
+        case ParsedNumber(of=StoredColumn()) if column_type(field) in NUMBER_TYPES:
+            return True
         case _:
-            assert_never(expression)
+            return can_read(expression.of, column, field)
 
 
 def _text_has_any(expression: SplitText, texts: pa.Array, tags: tuple[str, ...]) -> pa.Array:
-    if len(tags) > _MAX_TAGS_IN_PATTERN:
-        return _list_has_any(split(texts, expression.separator), tags)
-    choices = "|".join(re.escape(tag) for tag in tags if expression.can_give(tag))
+    if len(pieces := expression.pieces_for(tags)) > _MAX_TAGS_IN_PATTERN:
+        return _list_has_any(split(texts, expression.separator), tuple(pieces))
+    choices = "|".join(map(re.escape, pieces))
     mark = re.escape(expression.separator)
     pattern = f"(?:^|{mark}) *(?:{choices}) *(?:{mark}|$)"
     return pc.match_substring_regex(texts, pattern) if choices else pa.repeat(False, len(texts))

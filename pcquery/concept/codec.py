@@ -6,7 +6,7 @@ keyword-only field may be absent, and then has its default: that is how a format
 
 import json
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, reduce
@@ -43,12 +43,20 @@ def to_json_value(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [to_json_value(item) for item in value]
     if is_dataclass(value) and not isinstance(value, Hashed):
-        members = {field.name: to_json_value(getattr(value, field.name)) for field in fields(value)}
+        members = {
+            field.name: to_json_value(getattr(value, field.name))
+            for field in _stored_fields(value)
+            if getattr(value, field.name) or not field.metadata.get("only_if_set")
+        }
         return {"kind": value.kind, **members} if hasattr(value, "kind") else members
     for tag, (kind, write, _) in _TAGGED.items():
         if isinstance(value, kind):
             return {tag: write(value)}
     return to_json_value(value.item())  # It is a numpy number.
+
+
+def _stored_fields(record: Any) -> list[Field]:
+    return [field for field in fields(record) if field.metadata.get("stored", True)]
 
 
 def from_json_value(node: Any, annotation: Any) -> Any:
@@ -82,7 +90,7 @@ def _schema(annotation: Any) -> Any:
         return annotation
     hints = get_type_hints(annotation)
     members: list[Any] = []
-    for field in fields(annotation):
+    for field in _stored_fields(annotation):
         required = field.name, _schema(hints[field.name])
         members.append((*required, msgspec.UNSET) if field.kw_only is True else required)
     tag: Any = {"tag_field": "kind", "tag": annotation.kind} if hasattr(annotation, "kind") else {}
@@ -105,5 +113,5 @@ def _built(node: Any) -> Any:
         return value
     if not hasattr(node, "record"):
         return node
-    given = {field.name: getattr(node, field.name) for field in fields(node.record) if field.init}
+    given = {field.name: getattr(node, field.name) for field in _stored_fields(node.record) if field.init}
     return node.record(**{name: _built(each) for name, each in given.items() if each is not msgspec.UNSET})

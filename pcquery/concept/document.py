@@ -40,20 +40,20 @@ def _private(concept: ConceptData) -> ConceptData:
             matching, missed=("",) * len(matching.missed), ambiguous=("",) * len(matching.ambiguous)
         )
 
+    report, negatives = concept.report, concept.report.negative_matching
+    warnings = report.warnings
+    for matching in filter(None, (report.matching, negatives)):
+        hidden = dict.fromkeys(filter(None, matching.asides()), "")
+        if not concept.origin.key:
+            entries = (*matching.missed[:_QUOTED_ENTRIES], *matching.ambiguous[:_QUOTED_ENTRIES])
+            hidden |= dict.fromkeys(map(repr, entries), UNNAMED_ENTRY)
+        for text, shown in hidden.items():
+            warnings = tuple(warning.replace(text, shown) for warning in warnings)
     if not concept.origin.key:
-        report, negatives = concept.report, concept.report.negative_matching
-        warnings = report.warnings
-        for matching in filter(None, (report.matching, negatives)):
-            for entry in (*matching.missed[:_QUOTED_ENTRIES], *matching.ambiguous[:_QUOTED_ENTRIES]):
-                warnings = tuple(warning.replace(repr(entry), UNNAMED_ENTRY) for warning in warnings)
         report = replace(
-            report,
-            matching=blank(report.matching),
-            negative_matching=negatives and blank(negatives),
-            warnings=warnings,
+            report, matching=blank(report.matching), negative_matching=negatives and blank(negatives)
         )
-        concept = replace(concept, report=report)
-    return with_hashed_cells(concept)
+    return with_hashed_cells(replace(concept, report=replace(report, warnings=warnings)))
 
 
 def with_views_of_labels(concept: ConceptData) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a concept holds along with its rule: what was measured, and what relearning needs."""
 
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from itertools import zip_longest
 from typing import Literal
 
 from pcquery.concept.labels import GIVEN, Answers, Label, Labels, Rows, rows_of, select
@@ -33,14 +34,24 @@ class Matching:
     on: tuple[str, ...] = field(default=(), compare=False)  # It was matched on these columns.
     heading: str = field(default="", compare=False)  # The list had another name for that column.
     lines: tuple[int, ...] = field(default=(), compare=False)  # The unused entries are on these lines.
+    # For each unused entry, the rows that it may mean. They are people's rows, so no document holds them.
+    hints: tuple[str, ...] = field(default=(), compare=False, metadata={"stored": False})
 
     def faults(self) -> list[tuple[str, list[str]]]:
         """Return each kind of entry that was not used, with those entries as a message quotes them."""
         entries = [repr(entry) if entry else UNNAMED_ENTRY for entry in (*self.missed, *self.ambiguous)]
         if len(self.lines) == len(entries):
             entries = [f"{entry} (line {line:,})" for entry, line in zip(entries, self.lines, strict=True)]
+        entries = [entry + aside for entry, aside in zip_longest(entries, self.asides(), fillvalue="")]
         kinds = ("not found", entries[: len(self.missed)]), ("ambiguous", entries[len(self.missed) :])
         return [(kind, quoted) for kind, quoted in kinds if quoted]
+
+    def asides(self) -> list[str]:
+        """Return what a message adds to each unused entry, about the rows that it may mean."""
+        return [
+            hint and f" [{'nearest' if place < len(self.missed) else 'fits'}: {hint}]"
+            for place, hint in enumerate(self.hints)
+        ]
 
 
 @dataclass(frozen=True)

@@ -207,10 +207,11 @@ class BoundConcept:
             parts = list(csv.reader(entries, skipinitialspace=True))
             entries = parts if all(len(part) == len(self.key) for part in parts) else entries
         matched = match_examples(self.source, entries, self.concept.origin.key, what="row")
-        if missed := matched.matching.missed:
-            raise InputError(f"No row matches {listed([repr(entry) for entry in missed])}; check the key.")
-        if unclear := matched.matching.ambiguous:
-            raise InputError(f"Several rows match {listed([repr(entry) for entry in unclear])}; give a key.")
+        faults = dict(matched.matching.faults())
+        if missed := faults.get("not found"):
+            raise InputError(f"No row matches {listed(missed)}; check the key.")
+        if unclear := faults.get("ambiguous"):
+            raise InputError(f"Several rows match {listed(unclear)}; give a key.")
         return matched.rows
 
     def some(self, rule: Rule, count: int) -> pa.Table:

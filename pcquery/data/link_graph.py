@@ -15,8 +15,9 @@ import pyarrow as pa
 from pcquery.arrow.arrays import present
 from pcquery.arrow.joins import distinct_keys
 from pcquery.data.backends.base import Forbidden
-from pcquery.data.link_names import is_plain_guess, links_by_name
+from pcquery.data.link_guesses import Guess, Schema
 from pcquery.data.profile.column_names import column_named
+from pcquery.data.profile.contents import FEW
 from pcquery.data.source import Siblings, Source
 from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import option
@@ -56,6 +57,8 @@ class LinkGraph:
     skipped: dict[str, str] = field(default_factory=dict)  # why each table was not followed
     _checked: dict[Link, list[Edge]] = field(default_factory=dict)  # a link that does not fit has no edges
     _distinct_shares: dict[tuple[str, tuple[str, ...]], float] = field(default_factory=dict)
+    _parents: dict[tuple[str, tuple[str, ...]], Link | None] = field(default_factory=dict)  # by column
+    _misfits: set[Link] = field(default_factory=set)  # the guesses that the values speak against
     _probes: int = 0
 
     @property
@@ -71,24 +74,46 @@ class LinkGraph:
         return self.source if name == self.main else self.source.sibling(name)
 
     @cached_property
+    def _tables(self) -> dict[str, list[str]]:
+        return {**self.siblings.columns(), self.main: self.source.schema.names}
+
+    @cached_property
+    def _guesses(self) -> dict[Link, Guess]:
+        """Guess links among all the tables, as even a barred one shows what a column points at."""
+        return {guess.link: guess for guess in Schema(self._tables).guesses()}
+
+    def is_plain(self, link: Link) -> bool:
+        """Tell whether a link is likely enough without a look at its values."""
+        return link.basis != "guessed" or self._guesses[link].is_plain
+
+    def pointers(self, table: str) -> set[str]:
+        """Name a table's columns that point at rows, whether or not their link is followed.
+
+        A column that is called after a table does so unless its values have shown otherwise.
+        """
+        named = (
+            link for link, guess in self._guesses.items() if guess.is_named and link not in self._misfits
+        )
+        links = (*self.siblings.declared(), *named)
+        return {link.child_key[0] for link in links if link.child == table and len(link.child_key) == 1}
+
+    @cached_property
     def candidates(self) -> list[Link]:
         """List the links before any is checked: the given ones, the declared ones, and then guesses.
 
         Nothing is guessed for a table that declares its keys, nor for a column that has a link.
         """
-        tables = {**self.siblings.columns(), self.main: self.source.schema.names}
         declared = [  # a declaration may spell its parent in another letter case
-            replace(link, parent=find_name(link.parent, tables) or link.parent)
+            replace(link, parent=find_name(link.parent, self._tables) or link.parent)
             for link in self.siblings.declared()
         ]
         stated = list({link.ends: link for link in (*self._merge_given(), *declared)}.values())
         declaring = {link.child for link in declared}
         used = {(link.child, link.child_key) for link in stated}
         pairs = {frozenset((link.child, link.parent)) for link in stated}
-        allowed = {name: columns for name, columns in tables.items() if name not in self.barred}
         guessed = [
             link
-            for link in links_by_name(allowed)
+            for link in self._guesses
             if link.child not in declaring
             and (link.child, link.child_key) not in used
             and frozenset((link.child, link.parent)) not in pairs
@@ -108,7 +133,7 @@ class LinkGraph:
         links = [
             {link.child, link.parent}
             for link in self.candidates
-            if self._checked.get(link, link.basis != "guessed" or is_plain_guess(link))
+            if self._checked.get(link, self.is_plain(link))
         ]
         found = {*tables}
         while more := {table for ends in links if ends & found for table in ends} - found:
@@ -141,11 +166,14 @@ class LinkGraph:
                 if link.basis == "given":
                     raise
                 self._checked[link] = []
-                if isinstance(error, Forbidden):
-                    self.skipped[self._far_end(link)] = "you may not read it"
-                elif link.basis == "declared" or isinstance(error, DatabaseError):
-                    self.skipped[self._far_end(link)] = "its link cannot be followed"
+                self._skip_for(error, link)
         return self._checked[link]
+
+    def _skip_for(self, error: DatabaseError | InputError, link: Link) -> None:
+        if isinstance(error, Forbidden):
+            self.skipped[self._far_end(link)] = "you may not read it"
+        elif link.basis == "declared" or isinstance(error, DatabaseError):
+            self.skipped[self._far_end(link)] = "its link cannot be followed"
 
     def _far_end(self, link: Link) -> str:
         return link.parent if link.child == self.main else link.child
@@ -158,7 +186,7 @@ class LinkGraph:
                 raise InputError(
                     f"The link {link.text} joins {left.type} with {right.type} values; cast one of them."
                 )
-        if link.basis == "guessed" and not self._guess_fits(link):
+        if link.basis == "guessed" and not self._is_best_guess(link):
             return []
         is_lookup = True
         if link.basis == "given":
@@ -181,31 +209,55 @@ class LinkGraph:
     def _key(self, table: str, names: Sequence[str]) -> tuple[Column, ...]:
         return tuple(column_named(name, self.table(table).schema) for name in names)
 
-    def _guess_fits(self, link: Link) -> bool:
-        """Tell whether the parent's key never repeats, and holds most of the child's values."""
-        if self._is_taken(link):
+    def _is_best_guess(self, link: Link) -> bool:
+        """Tell whether a guess leads to its column's parent, and repeats no link that is followed."""
+        column = link.child, link.child_key
+        if column not in self._parents:
+            rivals = [guess for guess in self.candidates if (guess.child, guess.child_key) == column]
+            self._parents[column] = next(filter(self._guess_fits, self._likeliest_first(rivals)), None)
+        followed = (edge.link.ends for edges in self._checked.values() for edge in edges)
+        return self._parents[column] == link and link.ends not in followed
+
+    def _likeliest_first(self, rivals: list[Link]) -> Iterator[Link]:
+        """Order the guesses for one column: those to a table that it names, and then the others.
+
+        Of several tables that have the column as a key, the parent is the one that holds the others' keys,
+        and so the largest. Through any other, the rows that it lacks would lose their link.
+        """
+        yield from (link for link in rivals if self._guesses[link].is_named)
+        keyed = [link for link in rivals if not self._guesses[link].is_named and self._leads_to_a_key(link)]
+        if len(keyed) > 1:
+            keyed.sort(key=lambda link: (-self.table(link.parent).count(), len(link.parent)))
+        yield from keyed
+
+    def _leads_to_a_key(self, link: Link) -> bool:
+        """Tell whether the parent's column can be joined with the child's, and never repeats."""
+        try:
+            [own], [other] = self._key(link.child, link.child_key), self._key(link.parent, link.parent_key)
+            return can_join(own, other) and self.distinct_share(link.parent, link.parent_key) == 1
+        except DatabaseError as error:
+            self._skip_for(error, link)
             return False
+
+    def _guess_fits(self, link: Link) -> bool:
+        """Tell whether the parent's key holds most of the child's values."""
         if self._probes >= _MAX_PROBES:
             self.skipped.setdefault(self._far_end(link), _past_the_limit())
             return False
-        if self.distinct_share(link.parent, link.parent_key) < 1:
+        if not self._leads_to_a_key(link):
             return False
         self._probes += 1
         [column], [key] = link.child_key, link.parent_key
         [values] = distinct_keys([present(self._glimpse(link.child, link.child_key)[column])])
+        if not link.parent and len(values) < min(FEW, self.source.count() / 10):
+            return False  # No name speaks for a link to data in memory, and so few numbers fit any key.
         probed = values[:: len(values) // _PROBED_KEYS + 1].to_pylist()
-        if not probed:
-            return False
-        return self.table(link.parent).lookup(key, probed).count() >= _MIN_FOUND * len(probed)
-
-    def _is_taken(self, guess: Link) -> bool:
-        """Tell whether the guess repeats a link that fits, or its column has a likelier parent that does."""
-        column = guess.child, guess.child_key
-        for likelier in self.candidates[: self.candidates.index(guess)]:
-            if (likelier.child, likelier.child_key) == column:
-                self._edges_of(likelier)
-        fitting = (edge.link for edges in self._checked.values() for edge in edges)
-        return any(link.ends == guess.ends or (link.child, link.child_key) == column for link in fitting)
+        if not probed or self.table(link.parent).lookup(key, probed).count() < _MIN_FOUND * len(probed):
+            self._misfits.add(link)
+        elif self._guesses[link].is_doubtful:
+            why = f"{column} may hold another system's ids; if not, add {option('links', link.text)}"
+            self.skipped.setdefault(self._far_end(link), why)
+        return link not in self._misfits and not self._guesses[link].is_doubtful
 
     def distinct_share(self, table: str, key: tuple[str, ...]) -> float:
         """Estimate the share of a key's values that are distinct."""

@@ -1,13 +1,9 @@
-"""Links that come from names: those that a person types, and those that tables' and columns' names suggest.
-
-Nothing here reads a value. `link_graph` checks whether the values fit.
-"""
+"""Read the links that a person types, such as ``orders.customer_id=customers.id``."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
-from pcquery.data.profile.column_names import name_words, resolve
+from pcquery.data.profile.column_names import resolve
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.notices import option, warn
@@ -15,77 +11,8 @@ from pcquery.rules.links import Link
 from pcquery.rules.typed_names import find_name, without_schema
 from pcquery.sql.names import join_name, split_name
 
-_KEY_WORDS = ("id", "key", "code", "no", "num", "number", "uuid")
-_TABLE_PREFIXES = ("dim", "fact", "fct", "stg", "tbl", "raw")
-_SELF_ROLES = ("parent", "manager", "supervisor", "boss", "referrer", "referredby", "reportsto", "replyto")
-
 _QUOTED = r'"(?:[^"]|"")*"|`(?:[^`]|``)*`'
 _USAGE = "write it as orders.customer_id=customers.id, or with several columns as a.(x,y)=b.(x,y)"
-
-
-def links_by_name(tables: Mapping[str, Sequence[str]]) -> list[Link]:
-    """Guess links from the tables' column names, each column's likelier parents first.
-
-    Data in memory has no name, and is listed under the empty one.
-    """
-    by_noun, by_column = defaultdict(list), defaultdict(list)
-    for table, columns in tables.items():
-        if key := _own_key(table, columns):
-            by_noun[_noun(table)].append((table, key))
-        for place, column in enumerate(columns):
-            words = name_words(column)
-            if words != ["id"] and (not place or (words and words[-1] in _KEY_WORDS)):
-                by_column["".join(words)].append((table, column))
-
-    def parents(table: str, column: str) -> Iterator[tuple[str, str]]:
-        """Yield each table and key that a column may refer to."""
-        words = name_words(column)
-        is_key = len(words) > 1 and words[-1] in _KEY_WORDS
-        nouns = words[:-1] if is_key else words
-        # customer_id, customerid and customer all name customers, and billing_address_id names addresses.
-        endings = ["".join(nouns[start:]) for start in range(len(nouns) if is_key else 1)]
-        wanted = filter(None, (*endings, endings[0].removesuffix("id")))
-        named = [parent for noun in wanted for parent in by_noun.get(noun, ())]
-        yield from named
-        if "".join(nouns) in _SELF_ROLES and (key := _own_key(table, tables[table])):
-            yield table, key
-        elif named:  # campaigns may be a mere bridge, while campaign_descriptions has the key
-            for parent, key in by_column.get("".join(words), ()):
-                if _noun(parent).startswith(endings[0]) and tables[parent][0] == key:
-                    yield parent, key
-        else:
-            yield from by_column.get("".join(words), ())
-            if is_key and table:
-                yield from by_noun.get("", ())
-
-    found = (
-        Link(table, (column,), parent, (key,), "guessed")
-        for table, columns in tables.items()
-        for column in columns
-        for parent, key in parents(table, column)
-        if (parent, key) != (table, column)
-    )
-    return list(dict.fromkeys(found))
-
-
-def is_plain_guess(link: Link) -> bool:
-    """Tell whether the names alone leave little doubt, as with customer_id and customers."""
-    noun = _noun(link.parent)
-    return link.child != link.parent and bool(noun) and f"{noun}id" in "".join(name_words(link.child_key[0]))
-
-
-def _own_key(table: str, columns: Sequence[str]) -> str | None:
-    """Return the column that is named like the table's key, such as id, customer_id or code."""
-    spelled = {"".join(name_words(column)): column for column in columns}
-    names = (f"{lead}{word}" for word in _KEY_WORDS for lead in (_noun(table), ""))
-    return next((spelled[name] for name in names if name in spelled), None)
-
-
-def _noun(table: str) -> str:
-    """Return what one row of a table is called: "customer" for dim_customers."""
-    words = name_words(table.rpartition(".")[2])
-    plural = "".join(words[1:] if words[1:] and words[0] in _TABLE_PREFIXES else words)
-    return re.sub(r"ies$", "y", re.sub(r"(?<=ss|ch|sh|us)es$|(?<=x)es$|(?<![su])(?<!ie)s$", "", plural))
 
 
 def given_links(texts: Sequence[str], source: Source) -> list[Link]:

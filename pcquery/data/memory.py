@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,13 +11,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset as ds
 from sqlglot import exp
 
-from pcquery.arrow.arrays import TAGS, column_type, is_nested, plain, plain_type, storage_of, without_views
+from pcquery.arrow.arrays import (
+    TAGS,
+    column_type,
+    is_binary,
+    is_nested,
+    plain,
+    plain_type,
+    storage_of,
+    without_views,
+)
 from pcquery.data.backends.base import ColumnReader, reader
 from pcquery.data.backends.duckdb import DuckDB
-from pcquery.data.source import NUMBER, Source, unless_opaque
-from pcquery.errors import InputError, suggestion
+from pcquery.data.source import NUMBER, Source, readable
+from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.files.long_text import streamed
 from pcquery.files.opening import open_table
 from pcquery.files.paths import named_tables, suffix_of, table_name, tables_in
@@ -27,6 +37,7 @@ from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
 from pcquery.rules.typed_names import find_table
+from pcquery.rules.zones import is_zone
 from pcquery.sql.nodes import Node, call, cast, word
 
 # Filters pushed into Arrow's scanner would treat NaN and some types otherwise than SQL does.
@@ -36,6 +47,7 @@ _DUCKDB_SETTINGS: dict[str, Any] = {
 }
 _ROW_NUMBER = "pcquery_row_number"
 _ROWS_A_BATCH = 65_536  # DuckDB scans each batch on one thread
+_TRIED_ROWS = 100
 _SHORT_ROW = 2000  # bytes
 _UNSCANNABLE = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end_encoded, pa.types.is_null)
 
@@ -93,15 +105,47 @@ def _scratch_database(process: int) -> DuckDB:
 def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> Iterator[Source]:
     """Register a table or a dataset with DuckDB under an alias, and yield it as a source."""
     _check_names(table.schema.names)
-    stored = {column.name: _column_reader(column, backend) for column in table.schema}
+    stored = readable((_column_reader(column, backend) for column in table.schema), backend.dialect)
     source = Source(backend, name, backend.dialect.table((alias,)), stored)
     if isinstance(table, pa.Table) and table.schema.types == source.schema.types and _takes_quickly(table):
         source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
         numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
         table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_BATCH), numbered.schema)
     scanned = scannable(table)  # `table` itself must live on, as it may own a temporary file.
-    with backend.registered(alias, scanned if isinstance(scanned, pa.Table) else streamed(scanned)):
-        yield source
+    with _registered(backend, alias, scanned):
+        if not (
+            refused := _refused(source, [column.name for column in source.schema if _may_be_refused(column)])
+        ):
+            yield source
+            return
+    # DuckDB reads some column even to count the rows, so it must not see these at all.
+    kept = pa.schema([column for column in scanned.schema if column.name not in refused])
+    stored |= {name: reader(name, pa.list_(pa.int8()), word("NULL")) for name in refused}
+    with _registered(
+        backend,
+        alias,
+        scanned.select(kept.names) if isinstance(scanned, pa.Table) else scanned.replace_schema(kept),
+    ):
+        yield Source(backend, name, source.relation, stored)
+
+
+def _registered(backend: DuckDB, alias: str, table: Any) -> AbstractContextManager[None]:
+    return backend.registered(alias, table if isinstance(table, pa.Table) else streamed(table))
+
+
+def _may_be_refused(column: pa.Field) -> bool:
+    return is_nested(column.type) or pa.types.is_duration(column.type)
+
+
+def _refused(source: Source, names: list[str]) -> list[str]:
+    """Name those of these columns that DuckDB refuses in the first rows, such as a map with a key twice."""
+    try:
+        if names:
+            source.only(names).try_reading(_TRIED_ROWS)
+    except (DatabaseError, pa.ArrowException):
+        half = len(names) // 2
+        return [*_refused(source, names[:half]), *_refused(source, names[half:])] if half else names
+    return []
 
 
 @dataclass(frozen=True)
@@ -167,27 +211,46 @@ def _takes_quickly(table: pa.Table) -> bool:
 
 def scannable(table: Any) -> Any:
     """Cast the few Arrow types that DuckDB cannot scan to the nearest that it can."""
-    if not isinstance(table, pa.Table):
-        columns = [column.with_type(_scanned_type(column)) for column in table.schema]
-        return table.replace_schema(pa.schema(columns))
-    for number, column in enumerate(table.schema):
-        if (kind := _scanned_type(column)) != column.type:
-            cells = plain(table[number]).cast(kind)
-            table = table.set_column(number, column.name, cells)
+    schema = pa.schema([column.with_type(_scanned_type(column.type)) for column in table.schema])
+    if schema == table.schema:
+        return table
+    if isinstance(table, ds.FileSystemDataset):
+        with suppress(ValueError):  # The caller may have filtered it.
+            return ds.FileSystemDataset(list(table.get_fragments()), schema, table.format, table.filesystem)
+    table = table if isinstance(table, pa.Table) else table.to_table()
+    for number, column in enumerate(schema):
+        if column.type != (cells := table[number]).type:
+            cells = plain(cells) if pa.types.is_run_end_encoded(cells.type) else cells
+            table = table.set_column(number, column.name, cells.cast(column.type))
     return table
 
 
-def _scanned_type(column: pa.Field) -> pa.DataType:
-    if not any(is_unscannable(column.type) for is_unscannable in _UNSCANNABLE):
-        return column.type
-    kind = plain_type(column.type)
+def _scanned_type(kind: pa.DataType) -> pa.DataType:
+    """Return the nearest type that DuckDB scans and gives back. It takes every nested field for optional."""
+
+    def scanned(field: pa.Field) -> pa.Field:
+        return field.with_type(_scanned_type(field.type)).with_nullable(True)
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(scanned, kind.fields))
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_field, scanned(kind.item_field), kind.keys_sorted)
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(scanned(kind.value_field), getattr(kind, "list_size", -1))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(scanned(kind.value_field))
+    if pa.types.is_timestamp(kind) and kind.tz and not (is_zone(kind.tz) or kind.tz[0] in "+-"):
+        return pa.timestamp(kind.unit, "UTC")
+    if not any(is_unscannable(kind) for is_unscannable in _UNSCANNABLE):
+        return kind
+    kind = plain_type(kind)
     if pa.types.is_decimal256(kind):
         return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.float64()
     return kind
 
 
 def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
-    kind, storage = plain_type(_scanned_type(column)), storage_of(column)
+    kind, storage = plain_type(_scanned_type(column.type)), storage_of(column)
     read = backend.dialect.reference(column.name)
     if pa.types.is_duration(kind):
         kind, read = pa.duration("us"), call("epoch_us", read)
@@ -196,8 +259,10 @@ def _column_reader(column: pa.Field, backend: DuckDB) -> ColumnReader:
     elif storage in ("uuid", "document"):
         read = cast(read, "VARCHAR")
     elif is_nested(kind):
-        kind = without_views(column).type
-    return unless_opaque(reader(column.name, kind, read, None if storage == "native" else storage))
+        kind = without_views(column.with_type(kind)).type
+    elif is_binary(kind):
+        storage = "binary"
+    return reader(column.name, kind, read, None if storage == "native" else storage)
 
 
 def _check_names(names: list[str]) -> None:

@@ -5,8 +5,9 @@ the work when rows are counted or fetched, and only bounded results come back.
 """
 
 import math
+import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -16,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import TAGS, column_type, is_nested, storage_of
+from pcquery.arrow.arrays import MAX_KEY_BYTES, TAGS, column_type, is_binary, is_nested, storage_of
 from pcquery.arrow.mask import check_schema
 from pcquery.arrow.values import values_of
-from pcquery.data.backends.base import DRAWS, Backend, ColumnReader
+from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, reader
 from pcquery.data.profile.column_names import resolve
 from pcquery.errors import DatabaseError, InputError
 from pcquery.limits import SAMPLE_BYTES
@@ -30,6 +31,7 @@ from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.time_index import TimeIndex
+from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.nodes import (
     Node,
     all_of,
@@ -56,6 +58,7 @@ _BYTES = "pcquery_bytes"  # the name of the column that measures a drawn row
 # never holds back a short one.
 _MAX_OVERSHOOT = 4
 _SHORT_CELL = 64
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|hash)|[gu]uid|ulid)$|[a-z](I[dD]|Key|Hash)$")
 Result = TypeVar("Result")
 
 
@@ -153,7 +156,7 @@ class Source:
         if any(column.name not in self.stored for column in rule.inputs):
             return self
         readers = (self.backend.read_as(self.stored[column.name], column) for column in rule.inputs)
-        return replace(self, stored={reader.field.name: reader for reader in readers})
+        return replace(self, stored={column.field.name: column for column in readers})
 
     def only(self, names: Iterable[str]) -> "Source":
         return replace(self, stored={name: self.stored[name] for name in names})
@@ -321,6 +324,10 @@ class Source:
         self.backend.expect_long_rows(average := int(total or 0) / max(rows, 1), rows)
         return average
 
+    def try_reading(self, rows: int) -> None:
+        """Have the engine read and measure the first rows, so that it raises any error now."""
+        Source.fetch(self, rows, _total([word("0"), *self._cell_sizes().values()]))
+
     def _cell_sizes(self) -> dict[str, Node]:
         """Build the number of bytes in each cell whose type does not fix that."""
         sizes = {}
@@ -381,7 +388,8 @@ class Source:
         """Fetch a column's most frequent cells as ``value`` and ``rows``, the most frequent first."""
         stored, dialect = self.stored[column], self.backend.dialect
         value = stored.read
-        if stored.field.type == pa.string():  # a collation would merge different texts
+        # A collation would merge different texts.
+        if stored.field.type == pa.string() and storage_of(stored.field) != "binary":
             described = self.fitted_column(Column(column, "text"))
             value = dialect.cell(described, dialect.reference(column, self.relation.alias_or_name))
         return self._most_frequent(value, stored.field, limit)
@@ -412,10 +420,26 @@ class Source:
         return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
 
 
-def unless_opaque(column: ColumnReader) -> ColumnReader:
-    """Read NULL in place of cells that no rule can test, such as images, since they may be large."""
-    is_opaque = column_type(column.field) is None and not is_nested(column.field.type)
-    return replace(column, read=word("NULL")) if is_opaque and isinstance(column.read, exp.Column) else column
+def readable(
+    columns: Iterable[ColumnReader], dialect: Dialect, declared_keys: Callable[[], Collection[str]] = tuple
+) -> dict[str, ColumnReader]:
+    """Return a table's `stored` columns. Cells that no rule can test, such as images, are read as NULL.
+
+    They may be large. Bytes are only read if they are a key: by declaration, by name, or by a fixed width.
+    """
+    stored = {}
+    for column in columns:
+        name, kind = column.field.name, column.field.type
+        holds_bytes = is_binary(kind) and storage_of(column.field) == "binary"
+        is_short = pa.types.is_fixed_size_binary(kind) and kind.byte_width <= MAX_KEY_BYTES
+        if holds_bytes and (is_short or _KEY_NAME.search(name) or name in declared_keys()):
+            column = reader(name, pa.string(), dialect.hex(dialect.reference(name)), "binary")
+        elif (
+            column_type(column.field) is None and not is_nested(kind) and isinstance(column.read, exp.Column)
+        ):
+            column = replace(column, read=word("NULL"))
+        stored[name] = column
+    return stored
 
 
 def _total(sizes: Iterable[Node]) -> Node:

@@ -89,16 +89,23 @@ class Tables:
 
 
 def _open_relation(scope: Scope, relation: Relation) -> "Source":
-    from pcquery.data.source import Source, unless_opaque
+    from pcquery.data.source import Source, readable
 
     backend = scope.backend
     name = join_name(relation.name[-1:]) if relation.temporary else scope.short(relation.name)
+    primary_key = cache(lambda: backend.primary_key(relation.name))
+
+    def declared_keys() -> set[str]:
+        ends = (end for link in backend.foreign_keys(relation.name[:-1]) for end in link.ends)
+        own = (key for table, key in ends if split_name(table)[-1].casefold() == relation.name[-1].casefold())
+        return {*primary_key()}.union(*own)
+
     return Source(
         backend,
         name,
         backend.dialect.table(relation.name),
-        {column.field.name: unless_opaque(column) for column in backend.columns(relation.name)},
-        read_primary_key=cache(lambda: backend.primary_key(relation.name)),
+        readable(backend.columns(relation.name), backend.dialect, cache(declared_keys)),
+        read_primary_key=primary_key,
         siblings=_DatabaseTables(scope, relation, name),
     )
 

@@ -27,7 +27,7 @@ from pcquery.errors import InputError, suggestion
 from pcquery.notices import current_reader, operation, option, warn
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.expressions import Linked, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions import Linked, ParsedDate, ParsedNumber, SplitText, StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
 from pcquery.rules.text import printable
@@ -157,9 +157,9 @@ def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
 
 
 def _navidrome_field(feature: Feature, fields: Mapping[str, str]) -> str:
-    """Find the Navidrome field for a feature. Only a stored column, or its tags or date, can have one."""
+    """Find the Navidrome field for a feature. Only a stored column, or its tags, date or number, can have one."""
     expression = feature.expression
-    cell = expression.of if isinstance(expression, SplitText | ParsedDate) else expression
+    cell = expression.of if isinstance(expression, SplitText | ParsedDate | ParsedNumber) else expression
     if not isinstance(cell, StoredColumn):
         step = f"with {option('plain', True)} and no {option('derive')} or {option('rolling')}"
         if isinstance(expression, Linked):

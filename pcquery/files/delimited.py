@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pcquery.errors import InputError
-from pcquery.files.layout import BLOCK_ROWS, Block, Row
+from pcquery.files.cells import BLOCK_ROWS, Block, Row
 from pcquery.limits import MAX_ROW_BYTES
 from pcquery.notices import option
 
@@ -178,14 +178,16 @@ def _likeliest_delimiter(text: str) -> str:
 
 
 def _is_padded(text: str, delimiter: str) -> bool:
-    """Tell whether the first rows have a space next to most delimiters, as hand-typed tables do."""
+    """Tell whether the first rows have a space next to most delimiters, or any before a quoted cell."""
+    rows = list(islice(_csv_reader(split_lines(text), delimiter), 20))
     spaced = [
         left.endswith(" ") or right.startswith(" ")
-        for row in islice(_csv_reader(split_lines(text), delimiter), 20)
+        for row in rows
         for left, right in pairwise(row)
         if left and right
     ]
-    return sum(spaced) > 0.6 * len(spaced)
+    has_late_quote = any(re.fullmatch(r' +"[^"]*("\s*)?', cell) for row in rows for cell in row)
+    return has_late_quote or sum(spaced) > 0.6 * len(spaced)
 
 
 def _may_be_unquoted(text: str, delimiter: str) -> bool:

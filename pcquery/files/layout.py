@@ -1,15 +1,13 @@
 """Find the table among the cells of a text file or a sheet: its header, its rows and its footer.
 
 People put titles above a table, units under its header, empty rows inside it, and totals and notes below.
-Most of these are told by figures (numbers, amounts, dates and times): where a column is full of figures,
-a row with a word there is no row of data.
 """
 
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile, zip_longest
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -18,24 +16,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.errors import InputError
-from pcquery.files.spellings import GAPS
+from pcquery.files.cells import (
+    BLANKS,
+    Block,
+    Row,
+    figure_columns,
+    filled_cells,
+    is_figure,
+    value_cells,
+    words_over_figures,
+)
+from pcquery.files.non_data import footer_of, is_total, mentions_total, until_next_table
 from pcquery.limits import BATCH_BYTES, check_columns
 from pcquery.notices import warn
+from pcquery.rules.text import listed
 
-Row = list[str]
 NumberedRow = tuple[int, Row]
-Block = tuple[Sequence[int], list[Row]]  # the line numbers of some rows, and the rows
 
-BLOCK_ROWS = 250  # few enough to become Arrow while they are still in the processor's cache
 _HEAD_ROWS = 200  # the header is judged from these
 _MAX_PREAMBLE = 40  # rows above the header
 _TAIL_ROWS = 60  # the footer is looked for among these
-_MAX_TOTALS = 5  # rows of totals or notes that follow the data with no empty row between
 _BATCH_CELLS = 500_000
-_BLANKS = " \t\u00a0\x1a"  # the last one ends files from DOS
-_FIGURE = re.compile(r"[-+$\u20ac\u00a3 ]*\d[-+\d.,/:TZ% ]*")
 _YEAR = re.compile(r"(19|20)\d\d")
-_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 
 class Grid(Protocol):
@@ -62,7 +64,7 @@ class Layout:
     def of(cls, grid: Grid) -> "Layout":
         name, head = repr(str(grid.path)), list(islice(numbered_rows(grid), _HEAD_ROWS))
         lines, rows = [line for line, _ in head], [row for _, row in head]
-        if not any(map(_filled, rows)):
+        if not any(map(filled_cells, rows)):
             raise InputError(f"{name} is empty; give a file with a header and some rows.")
         check_columns(max(map(len, rows)))
         at = _header_place(rows)
@@ -71,8 +73,12 @@ class Layout:
             warn(f"{name} has no header, so its columns are column1, column2 and so on; add one.")
             return cls(grid, [""] * len(header), lines[at - 1] if at else 0)
         if len(below) > 3 and _is_units(below[0], below[1:]):
-            unit = _filled(below[0])[0][:40]
+            unit = filled_cells(below[0])[0][:40]
             warn(f"The row under the header of {name}, with {unit!r}, is taken for units, and left out.")
+            return cls(grid, header, lines[at + 1])
+        data = [_at_width(row, len(header)) for row in below[1:] if filled_cells(row)]
+        if below and is_total(_with_its_label(below[0], len(header)), data, is_at_edge=True):
+            warn(f"The row under the header of {name} is taken for totals, and left out.")
             return cls(grid, header, lines[at + 1])
         return cls(grid, header, lines[at])
 
@@ -87,15 +93,17 @@ class Layout:
     def numbered_batches(self, drop_extra_cells: bool = False) -> Iterator[tuple[list[int], pa.RecordBatch]]:
         """Yield each batch after the line numbers of its rows.
 
-        Empty rows, repeats of the header and a footer are left out, and short rows are filled.
+        Empty rows, repeats of the header, totals, a footer and any further table are left out. Short rows
+        are filled.
         """
         schema, size = self.schema, 0
         lines: list[int] = []
         converted: list[pa.Array] = []
         waiting: list[Row] = []  # the last rows are held back, as they may be a footer
         tail = deque[Row](maxlen=_TAIL_ROWS)
-        for block in self.grid.blocks():
-            numbers, rows = self._data_rows(block, tail, drop_extra_cells)
+        name, totals = repr(str(self.grid.path)), list[int]()
+        for block in until_next_table(self.grid.blocks(), self.header, self.start, name):
+            numbers, rows = self._data_rows(block, tail, totals, drop_extra_cells)
             lines += numbers
             waiting += rows
             converted.append(_all_cells(waiting[:-_TAIL_ROWS]))
@@ -105,17 +113,21 @@ class Layout:
                 yield lines[:count], _batch(converted, schema)
                 del lines[:count], converted[:]
                 size = 0
-        if footer := _footer(list(tail)):
+        if totals:
+            places = f"Line{'s' * (len(totals) > 1)} {listed(list(map(str, totals)), 3)}"
+            warn(f"{places} of {name} {'are' if totals[1:] else 'is'} taken for totals, and left out.")
+        if footer := footer_of(list(tail)):
             note = next(filter(None, footer[0]))
-            warn(f"The footer of {str(self.grid.path)!r}, from {note[:60]!r} on, is left out.")
+            warn(f"The footer of {name}, from {note[:60]!r} on, is left out.")
             del lines[-len(footer) :], waiting[-len(footer) :]
         if lines:
             yield lines, _batch([*converted, _all_cells(waiting)], schema)
 
-    def _data_rows(self, block: Block, tail: deque[Row], drop_extra_cells: bool) -> Block:
+    def _data_rows(self, block: Block, tail: deque[Row], totals: list[int], drop_extra_cells: bool) -> Block:
         """Return a block's rows of data, at the header's width.
 
-        They are also added to `tail`, with one row without cells for each run of empty rows.
+        They are also added to `tail`, with one row without cells for each run of empty rows. The lines of
+        any totals are added to `totals`.
         """
         if self._is_all_data(block):
             tail.extend(block[1])
@@ -126,13 +138,19 @@ class Layout:
         for line, cells in zip(*block, strict=True):
             if line <= self.start:
                 continue
-            if len(cells) > width and not drop_extra_cells and _filled(cells[width:]):
+            if mentions_total([next(filter(None, cells), ""), *cells[width:]]):
+                # A subtotal stands for the rows since the one before it, and a total for all.
+                since = [other for other in tail if other][max(totals, default=self.start) - line + 1 :]
+                if is_total(_with_its_label(cells, width), since):
+                    totals.append(line)
+                    continue
+            if len(cells) > width and not drop_extra_cells and filled_cells(cells[width:]):
                 raise InputError(
                     f"Line {line} of {str(self.grid.path)!r} has {len(cells)} cells, and the header {width}; "
                     f"put quotes around a cell that holds {self.grid.delimiter!r}."
                 )
-            row = cells[:width] + [""] * (width - len(cells))
-            if not "".join(row).strip(_BLANKS):
+            row = _at_width(cells, width)
+            if not "".join(row).strip(BLANKS):
                 if not tail or tail[-1]:
                     tail.append([])
             elif len(named) < 2 or any(row[at] != name for at, name in named):
@@ -146,8 +164,18 @@ class Layout:
         lines, rows = block
         if lines[0] <= self.start or set(map(len, rows)) != {len(self.header)}:
             return False
-        firsts = {row[0].strip(_BLANKS) for row in rows}
-        return firsts.isdisjoint(("", self.header[0].strip(_BLANKS)))
+        firsts = {row[0].strip(BLANKS) for row in rows}
+        return firsts.isdisjoint(("", self.header[0].strip(BLANKS))) and not mentions_total(firsts)
+
+
+def _at_width(cells: Row, width: int) -> Row:
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def _with_its_label(cells: Row, width: int) -> Row:
+    """Bring a row to the table's width. A total's label that stands past the end moves to the front."""
+    row, extra = _at_width(cells, width), filled_cells(cells[width:])
+    return [" ".join([row[0], *extra]).strip(), *row[1:]]
 
 
 def numbered_rows(grid: Grid) -> Iterator[NumberedRow]:
@@ -189,15 +217,15 @@ def _header_place(rows: Sequence[Row]) -> int:
     """Find the header, past any titles, notes, and small tables that an empty row parts from the real one."""
     first = _first_full_row(rows)
     for at in range(min(len(rows) - 3, _MAX_PREAMBLE), first + 1, -1):
-        cells, below = _filled(rows[at]), [row for row in rows[at + 1 :] if _filled(row)]
-        is_wider = len(cells) > max(len(_filled(row)) for row in rows[:at])
+        cells, below = filled_cells(rows[at]), [row for row in rows[at + 1 :] if filled_cells(row)]
+        is_wider = len(cells) > max(len(filled_cells(row)) for row in rows[:at])
         if (
-            not _filled(rows[at - 1])
+            not filled_cells(rows[at - 1])
             and len(cells) > 1
-            and not any(map(_is_figure, cells))
-            and cells not in map(_filled, rows[:at])
-            and len(below) > sum(bool(_filled(row)) for row in rows[first + 1 : at])
-            and (is_wider or _words_over_figures(rows[at], below))
+            and not any(map(is_figure, cells))
+            and cells not in map(filled_cells, rows[:at])
+            and len(below) > sum(bool(filled_cells(row)) for row in rows[first + 1 : at])
+            and (is_wider or words_over_figures(rows[at], below))
         ):
             return at
     return first
@@ -205,7 +233,7 @@ def _header_place(rows: Sequence[Row]) -> int:
 
 def _first_full_row(rows: Sequence[Row]) -> int:
     """Find the first row that is about as full as the table's rows, which passes over titles and notes."""
-    filled = [len(_filled(row)) for row in rows]
+    filled = [len(filled_cells(row)) for row in rows]
     usual = Counter(count for count in filled[1:] if count).most_common(1)
     enough = max(0.6 * usual[0][0], min(2, usual[0][0])) if usual else 1
     full = [at for at, count in enumerate(filled) if count >= enough]
@@ -224,13 +252,13 @@ def _is_data(header: Row, below: Sequence[Row]) -> bool:
     It then has figures wherever the rows do. As years or a numbering may name columns, it must also have
     figures of different shapes, or cells that look like the values below them.
     """
-    if _words_over_figures(header, below):
+    if words_over_figures(header, below):
         return False
-    figures = [header[at] for at in _figure_columns(below) if at < len(header) and _is_figure(header[at])]
+    figures = [header[at] for at in figure_columns(below) if at < len(header) and is_figure(header[at])]
     shapes = {re.sub(r"\d+", "0", figure) for figure in figures}
     values = Counter(cell for row in below if row != header for cell in enumerate(row))
     named = [(cell, values[at, cell]) for at, cell in enumerate(header) if cell]
-    if len(shapes) > 1 or (shapes and any(times > 1 and not _is_figure(cell) for cell, times in named)):
+    if len(shapes) > 1 or (shapes and any(times > 1 and not is_figure(cell) for cell, times in named)):
         return True
     numbers = [cell for cell in header if re.fullmatch(r"-?[\d.]+", cell)]
     if (len(header) > 1 and all(map(str.isdigit, header[1:]))) or (
@@ -242,76 +270,5 @@ def _is_data(header: Row, below: Sequence[Row]) -> bool:
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
     """Tell whether the row under the header has words, and no figure, where the rows below have figures."""
-    words, cells = _words_over_figures(row, below), _values(row)
-    return not any(map(_is_figure, cells)) and (words > 1 or 0 < words == len(cells))
-
-
-def _footer(tail: list[Row]) -> list[Row]:
-    """Return those of a table's last rows that are no data. In `tail`, an empty row has no cells.
-
-    After an empty row, any thin rows may be notes. Right under the data, a row has to show more plainly
-    that it is none.
-    """
-    rows = [row for row in tail if row]
-    end = len(rows) - _count_notes(tail)
-    least = max(2, end - _MAX_TOTALS)
-    usual = rows[max(end - 12, 0)] if rows else []
-    while end > least and _is_total_or_note(rows[end - 1], usual):
-        end -= 1
-    return rows[end:]
-
-
-def _count_notes(tail: list[Row]) -> int:
-    """Count the last rows that follow an empty one, and are thin or have words in place of figures."""
-    if all(tail):
-        return 0
-    thin = min(2, max(len(_filled(row)) for row in tail) / 2)
-    figures = _figure_columns([row for row in tail if len(_filled(row)) > thin][:-1])
-
-    def is_misfit(row: Row) -> bool:
-        cells = _values([row[at] for at in figures if at < len(row)])
-        return bool(cells) and not any(map(_is_figure, cells))
-
-    last = list(takewhile(lambda row: len(_filled(row)) <= thin or is_misfit(row), reversed(tail)))[::-1]
-    notes = last[last.index([]) :] if [] in last else []
-    has_prose = any(" " in cell or cell.endswith(":") for row in notes for cell in _filled(row))
-    is_footer = (has_prose or any(map(is_misfit, notes))) and len(notes) < len(tail)
-    return sum(map(bool, notes)) if is_footer else 0
-
-
-def _is_total_or_note(row: Row, usual: Row) -> bool:
-    """Tell whether a row is a total, a ruled line, or a lone phrase under a column of keys."""
-    cells, usual_count = [cell.strip() for cell in row if cell], sum(map(bool, usual))
-    if _TOTAL.fullmatch(cells[0]):
-        return len(cells) < usual_count or usual[0].isdigit()
-    is_phrase = " " in row[0].strip() and bool(usual[0]) and " " not in usual[0]
-    return len(cells) == 1 and usual_count > 1 and (is_phrase or not re.search(r"\w", cells[0]))
-
-
-def _filled(cells: Sequence[str]) -> list[str]:
-    return [cell.strip() for cell in cells if cell.strip()]
-
-
-def _values(cells: Sequence[str]) -> list[str]:
-    """Return the cells that are neither empty nor a mark for a missing value."""
-    return [cell for cell in _filled(cells) if cell.lower() not in GAPS]
-
-
-def _is_figure(cell: str) -> bool:
-    return bool(_FIGURE.fullmatch(cell.strip()))
-
-
-def _figure_columns(rows: Sequence[Row]) -> list[int]:
-    """Return the places of the columns in which nearly all cells are figures."""
-    columns = map(_filled, zip_longest(*rows[:50], fillvalue=""))
-    return [
-        at
-        for at, cells in enumerate(columns)
-        if len(cells) > 1 and sum(map(_is_figure, cells)) > 0.9 * len(cells)
-    ]
-
-
-def _words_over_figures(row: Row, below: Sequence[Row]) -> int:
-    """Count the columns in which `row` has a word and the rows below it have figures."""
-    cells = _values([row[at] for at in _figure_columns(below) if at < len(row)])
-    return sum(not _is_figure(cell) for cell in cells)
+    words, cells = words_over_figures(row, below), value_cells(row)
+    return not any(map(is_figure, cells)) and (words > 1 or 0 < words == len(cells))

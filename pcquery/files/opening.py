@@ -64,8 +64,9 @@ class Untyped:
         """Decide how to type these columns, from one pass over all rows."""
         wanted = set() if self.kind in ("ipc", "library") else set(names)
         texts = [field.name for field in self.schema if field.name in wanted and field.type == pa.string()]
-        chosen = choose_spellings(self.batches(), texts, expected, self.name, self.delimiter)
-        return chosen if self.kind == "json" else trimmed_spellings(texts, expected) | chosen
+        is_json = self.kind == "json"
+        chosen = choose_spellings(self.batches(), texts, expected, self.name, self.delimiter, is_json)
+        return chosen if is_json else trimmed_spellings(texts, expected) | chosen
 
 
 def is_table_file(path: PathName) -> bool:

@@ -290,6 +290,10 @@ _ALWAYS_TRIED = (
     Spelling(TAGS, _read_lists),
 )
 
+# This holds what a database's division gives, such as 33.3333333333333333, which a float would round.
+DECIMAL_DIGITS = r"-?\d{1,18}(\.\d{1,20})?"
+LONG_DECIMAL = _cast_spelling(DECIMAL_DIGITS, pa.decimal128(38, 20))
+
 # These are tried only where a rule has fixed a column's type. Unasked, they would mangle codes and answers.
 LENIENT = (
     _IN_UNITS,
@@ -297,6 +301,7 @@ LENIENT = (
     _cast_spelling(r"\d+", pa.uint64()),
     _cast_spelling(r"-?\d{1,38}", pa.decimal128(38, 0)),
     _cast_spelling(r"-?\d{1,20}(\.\d{1,18})?", pa.decimal128(38, 18)),
+    LONG_DECIMAL,
     _cast_spelling(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", pa.float64()),
     Spelling(pa.bool_(), lambda texts: pc.match_substring_regex(_matching(texts, _YES_OR_NO), "^[tTyY1]")),
 )

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import by_value, can_hold
 from pcquery.errors import InputError
-from pcquery.files.spellings import LENIENT, MONEY, Spelling, filled, spellings
-from pcquery.notices import warn
+from pcquery.files.numerals import Numerals
+from pcquery.files.spellings import LENIENT, LONG_DECIMAL, MONEY, Spelling, filled, spellings
+from pcquery.notices import option, warn
 from pcquery.rules.columns import Column
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import listed
@@ -35,6 +36,7 @@ class _Evidence:
     """What the cells seen so far say about one column."""
 
     expected: Column | None
+    numerals: Numerals
     fitting: list[Spelling] | None = None  # None until a cell has a value
     punctuated: str = ""  # a cell with a point or a comma
     misfit: str = ""  # the cell that ruled out the last spelling, if nearly all others had it
@@ -66,6 +68,7 @@ class _Evidence:
             cells = filled(column)
             self.strays.update({word: pc.equal(cells, word).true_count for word in self.strays})
         if _is_numeric(self.fitting[0]):
+            self.numerals.add(texts.filter(pc.invert(pc.is_in(texts, pa.array(self.strays, pa.string())))))
             marks = pc.extract_regex(texts, f"(?P<mark>{MONEY})").drop_null().field("mark")
             self.currencies.update(pc.unique(marks).to_pylist())
         if not self.punctuated and len(found := texts.filter(pc.match_substring_regex(texts, "[.,/]|.-"))):
@@ -113,10 +116,12 @@ def choose_spellings(
     expected: Sequence[Feature],
     file: str,
     delimiter: str,
+    is_quoted: bool = False,
 ) -> dict[str, Spelling]:
     """Return the spelling of each of these columns that is not text.
 
     The columns that the `expected` features read keep the types that they were learned with.
+    `is_quoted` says that the file has a way to write a number, and wrote these cells as text.
     """
     known = {column.name: column for feature in expected for column in feature.columns}
     textual = {
@@ -124,7 +129,9 @@ def choose_spellings(
         for name, column in known.items()
         if column.type in ("text", "nested") or column.storage == "json"
     }
-    evidence = {name: _Evidence(known.get(name)) for name in names if name not in textual}
+    evidence = {
+        name: _Evidence(known.get(name), Numerals(name, is_quoted)) for name in names if name not in textual
+    }
     for batch in batches if evidence else ():
         for name, column_evidence in evidence.items():
             column_evidence.add(batch[name])
@@ -206,11 +213,28 @@ def _choose(
     for pattern, is_meant in (_LENGTH_NAME, pa.types.is_duration), (_CLOCK_NAME, pa.types.is_time):
         if pattern.search(name):
             fitting = [spelling for spelling in fitting if is_meant(spelling.type)] or fitting
-    # A decimal is read only where a float would round what the rule tells apart.
+    if not expected and pa.types.is_floating(fitting[0].type):
+        if _would_lose_their_meaning(evidence.numerals, column):
+            return None
+        if evidence.numerals.rounded:
+            return LONG_DECIMAL if evidence.numerals.fit_decimals else None
+    # A rule's column is read as decimals only where a float would round what the rule tells apart.
     exact = [spelling for spelling in fitting if not pa.types.is_floating(spelling.type)]
     usual = [spelling for spelling in fitting if not pa.types.is_decimal(spelling.type)]
     fitting = (exact if evidence.is_long else usual) or fitting
     return _break_tie(fitting, evidence, sure_styles, column, delimiter)
+
+
+def _would_lose_their_meaning(numerals: Numerals, column: str) -> bool:
+    """Tell whether cells that fit floats are identifiers or versions. Warn where that is only likely."""
+    if numerals.are_labels:
+        return True
+    if numerals.version and not numerals.is_quoted:
+        warn(
+            f"{column} is read as text, as {numerals.version!r} may be a version and not "
+            f"{float(numerals.version)}; if it is an amount, add {option('roles', {numerals.name: 'range'})}."
+        )
+    return bool(numerals.version)
 
 
 def _break_tie(

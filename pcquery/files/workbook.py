@@ -1,17 +1,23 @@
 """Read the largest sheet of a workbook as text, which is then laid out and typed like a CSV file's."""
 
+import logging
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.errors import InputError
-from pcquery.files.layout import BLOCK_ROWS, Block
+from pcquery.files.cells import BLOCK_ROWS, Block
 from pcquery.limits import MAX_WORKBOOK_BYTES, check_columns
 from pcquery.notices import warn
+
+_PRINTED = pa.decimal128(30, 9)  # The library prints a number to so many decimals.
+# The library logs each chart sheet, which Python would print for want of a handler.
+logging.getLogger("calamine").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ def largest_sheet(path: Path) -> Sheet:
         numbers = book.load_sheet(sheet.name, header_row=None, dtypes="float").to_arrow()
         return Sheet(path, list(map(_exact_texts, sheet.to_arrow().columns, numbers.columns)))
     except fastexcel.FastExcelError as error:
+        if "password" in str(error).replace(str(path), "").lower():
+            raise InputError(f"{str(path)!r} is locked with a password; save a copy without one.") from error
         raise InputError(
             f"{str(path)!r} cannot be read as a workbook; save it again as xlsx or CSV."
         ) from error
@@ -61,6 +69,9 @@ def largest_sheet(path: Path) -> Sheet:
 
 def _exact_texts(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     """Undo what the library does to cells as text: it rounds numbers, and gives each date a time."""
-    rounded = pc.match_substring_regex(texts, r"^-?(\d+\.\d{6,}|0)$")
+    may_be_rounded = pc.match_substring_regex(texts, r"^-?((0|[1-9]\d{0,19})\.\d{5,8}[1-9]|0)$")
+    # A cell of text, such as a long identifier, has digits that printing its number would not give.
+    shown, held = (pc.if_else(may_be_rounded, cells, None).cast(_PRINTED) for cells in (texts, numbers))
+    rounded = pc.less_equal(pc.abs(pc.subtract(shown, held)), Decimal("1e-9"))
     texts = pc.coalesce(pc.if_else(rounded, numbers.cast(pa.string()), None), texts).fill_null("")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d-\d\d) 00:00:00$|^1899-12-31 (\d\d:)", r"\1\2")

@@ -12,11 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pcquery.arrow.joins import feature_values
 from pcquery.data.examples.finding import row_labels, scalars
 from pcquery.data.examples.identity import rows_sharing
 from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.profile.roles import IDENTIFIERS, KEY, ROW_NUMBERS, feature_for
 from pcquery.data.source import Source
+from pcquery.rules.rule import Feature
 
 _MIN_REPEATS = 0.2  # unless this share of the examples repeat a group, groups change no figure
 _MIN_TABLE_GROUPS = 20  # a column of fewer values holds kinds of row, such as genres, and not groups
@@ -66,6 +68,7 @@ class GroupFinder:
     examples: pa.Table
     left_out: dict[str, str]  # the reason for each column that learning leaves out
     barred: Collection[str] = ()  # columns that tell of the examples' event, and so are shared by no accident
+    features: Sequence[Feature] = ()  # how learning reads the columns
 
     def find(self) -> Grouping | None:
         """Return the coarsest grouping that there is evidence for."""
@@ -111,10 +114,16 @@ class GroupFinder:
         return float((taken - 1).sum() / (np.maximum(held, taken) - 1).sum())
 
     def _is_scattered(self, name: str) -> bool:
-        """Tell whether the examples' values lie apart. Five years in a row would be a range instead."""
-        if feature_for(self.sample.schema.field(name), self.sample[name]).role != "range":
-            return True
-        cells, own = scalars(self.sample[name]), scalars(self.examples[name]).drop_null()
+        """Tell whether the examples' values lie apart. Five years in a row would be a range instead.
+
+        Tags describe a row, also where they are joined in one text.
+        """
+        read = (feature for feature in self.features if feature.expression.label == name)
+        feature = next(read, None) or feature_for(self.sample.schema.field(name), self.sample[name])
+        if feature.role != "range":
+            return feature.role == "category"
+        cells, own = (scalars(feature_values(feature, rows)) for rows in (self.sample, self.examples))
+        own = own.drop_null()
         known = pc.unique(pa.concat_arrays([cells.drop_null(), own])).sort()
         places = np.unique(pc.index_in(own, known))
         return bool(len(places) > 1 and np.median(np.diff(places)) > 2)

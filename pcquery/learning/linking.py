@@ -13,7 +13,7 @@ from pcquery.arrow.joins import LinkedRows
 from pcquery.concept.options import Options
 from pcquery.data.fetching import Fetcher, TooManyRows
 from pcquery.data.link_graph import LinkGraph, find_routes
-from pcquery.data.link_names import given_links, is_plain_guess
+from pcquery.data.link_names import given_links
 from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.profile.mentions import parent_column, stored_names
 from pcquery.data.source import Source
@@ -257,6 +257,7 @@ class Linking:
             weights=weights,
             options_of=self._options,
             keys_of=self._foreign_keys,
+            pointers_of=self.graph.pointers,
             time_indexes=self.time_indexes,
         ).choose(self.routes)
         asked = [*self.options.main.roles, *(self.options.main.columns or ())]
@@ -340,10 +341,8 @@ def unread_tables(source: Source, barred: Collection[str]) -> tuple[str, ...]:
     if source.siblings is None or not source.name or is_table_file(source.name):
         return ()
     try:
-        links = LinkGraph(source, (), barred).candidates
-        ends = (
-            {link.child, link.parent} for link in links if link.basis == "declared" or is_plain_guess(link)
-        )
+        graph = LinkGraph(source, (), barred)
+        ends = ({link.child, link.parent} for link in graph.candidates if graph.is_plain(link))
         names = {name for pair in ends if source.name in pair for name in pair} - {source.name}
         return tuple(sorted(names - own_tables(source))) if names else ()
     except DatabaseError:

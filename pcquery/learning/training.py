@@ -321,7 +321,7 @@ def _match(
         )
         whole_list = given.positives_where if options.complete else None
         if count > len(examples):
-            unpicked = _unpicked(source, given.positives_where, options.today)
+            unpicked = _unpicked(narrowed, given.positives_where, options.today, count)
     _check_examples(count, outside, narrowed.count())
 
     negatives, negative_matching = examples[:0], None
@@ -379,7 +379,7 @@ def _find_groups(source: Source, sample: pa.Table, found: TrainingData, options:
         return given_groups(found.examples, _group_columns(options.group, source.schema))
     left_out = dict(found.features.left_out)
     barred = [name for name, reason in left_out.items() if reason in (EVENT_DATE, GIVES_EVENT_AWAY)]
-    grouping = GroupFinder(source, sample, found.examples, left_out, barred).find()
+    grouping = GroupFinder(source, sample, found.examples, left_out, barred, found.features.given).find()
     entries = given_groups(found.examples, found.several) if found.several else None
     return entries if entries and not (grouping and grouping.count < entries.count) else grouping
 
@@ -395,10 +395,14 @@ def _can_test(source: Source, feature: Feature) -> bool:
     return True
 
 
-def _unpicked(source: Source, predicate: str, today: date | None) -> Rule | None:
-    """Return a rule for the rows that fail a predicate, if a rule can say which they are."""
+def _unpicked(source: Source, predicate: str, today: date | None, picked: int) -> Rule | None:
+    """Return a rule for the rows that fail a predicate, if a rule can say which they are.
+
+    It must pick as many rows as the engine did, whose LIKE may ignore letter case, for one.
+    """
     try:
-        return complement(parse_where(source, predicate).pinned(today)).bare()
+        rule = parse_where(source, predicate).pinned(today)
+        return complement(rule).bare() if source.within(rule).count() == picked else None
     except InputError:
         return None
 

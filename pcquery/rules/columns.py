@@ -16,8 +16,9 @@ NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 
 # How an engine stores a column. "json" is a list kept as JSON text; "document" is DuckDB's JSON type or
 # PostgreSQL's JSONB; "collated" is text that the engine compares loosely, such as NOCASE or citext;
-# "mixed" is numbers or dates with invalid cells among them; "money" is PostgreSQL's type.
-Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed", "money"]
+# "mixed" is numbers or dates with invalid cells among them; "money" is PostgreSQL's type; "binary" is a key
+# of bytes, which is read as text in lower-case hex.
+Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed", "money", "binary"]
 
 
 @dataclass(frozen=True)

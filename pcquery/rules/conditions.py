@@ -4,7 +4,6 @@ Each tests the feature that it names, and says with `missing` whether it accepts
 are sorted tuples. Code that treats the kinds differently ends its ``match`` with `assert_never`.
 """
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, assert_never
@@ -164,17 +163,15 @@ Condition = OneOf | NoneOf | Range | HasAny | HasNone
 Clause = tuple[Condition, ...]  # holds when one of its conditions does
 
 
-def accepts(condition: Condition, number: int) -> bool:
-    """Tell whether a condition on numbers or booleans accepts this number."""
+def accepts(condition: Condition, value: Any) -> bool:
+    """Tell whether a condition accepts this single value, which is not missing."""
     match condition:
-        case Range():
-            low: Any = -math.inf if condition.low is None else condition.low
-            high: Any = math.inf if condition.high is None else condition.high
-            described = (low < number or (low == number and condition.includes_low)) and (
-                number < high or (number == high and condition.includes_high)
+        case Range(low=low, high=high):
+            described = (low is None or value > low or (value == low and condition.includes_low)) and (
+                high is None or value < high or (value == high and condition.includes_high)
             )
         case OneOf() | NoneOf() | HasAny() | HasNone():
-            described = number in condition.constants
+            described = value in condition.constants
         case _:
             assert_never(condition)
     return described != condition.excludes

@@ -86,6 +86,11 @@ def _lowered_forms(letter: str, lowers_all: bool) -> str:
     return small if lowers_all or letter.isascii() else small + "".join(_capitals()[form] for form in small)
 
 
+def capitals_of(letter: str) -> str:
+    """List the letters beyond ASCII that are lowered to this one."""
+    return _capitals().get(letter, "")
+
+
 @cache
 def _capitals() -> dict[str, str]:
     found: dict[str, str] = defaultdict(str)

@@ -107,4 +107,5 @@ def _written_by_hand(views: Views, predicate: str, earlier: Concept | None, opti
     elif options.fresh:
         listed = select(earlier.origin.labels, ["list"])
         earlier = replace(earlier, origin=replace(earlier.origin, labels=listed, bans=Rule()))
-    return edited(earlier, parse_where(source, predicate, earlier.rule.features))
+    links = earlier.origin.options.links if earlier.origin.options else ()
+    return edited(earlier, parse_where(source, predicate, earlier.rule.features, links=links))

@@ -14,7 +14,7 @@ from sqlglot import exp
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.memory import scannable
-from pcquery.data.source import Source
+from pcquery.data.source import Source, readable
 from pcquery.errors import DatabaseError
 from pcquery.files.opening import open_table
 from pcquery.files.paths import file_of_table, table_name
@@ -40,7 +40,7 @@ def file_rows(
     table = open_table(path, encoding, expected=rule.features)
     if _is_parquet(table):
         relation = _read_parquet(path, table.files)
-        stored = {column.field.name: column for column in backend.columns_of(relation)}
+        stored = readable(backend.columns_of(relation), backend.dialect)
         if all(column.name in stored for column in rule.inputs):
             yield Source(backend, path, relation, stored)
             return

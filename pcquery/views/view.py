@@ -13,6 +13,7 @@ from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation, ViewQu
 from pcquery.errors import DatabaseError, DocumentError, InputError, suggestion
 from pcquery.notices import option
 from pcquery.rules.scorecard import SCORE_COLUMN
+from pcquery.rules.text import listed
 from pcquery.rules.wording import describe
 from pcquery.sql.names import Name, split_name
 from pcquery.views.binding import absolute, inferred, relative
@@ -53,7 +54,7 @@ class View:
                 f"pcquery did not make {self.given!r}; name one of its views, which it can list."
             )
         names = self.store.names()
-        step = f"it has {', '.join(map(repr, names[:8]))}." if names else "learn one first."
+        step = f"it has {listed(list(map(repr, names)), 8)}." if names else "learn one first."
         raise InputError(
             f"The database has no concept {self.given!r}; {suggestion(self.name[-1], names, step)}"
         )

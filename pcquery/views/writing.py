@@ -21,7 +21,7 @@ from pcquery.rules.scorecard import Query
 from pcquery.rules.text import listed
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, select, word
-from pcquery.sql.write.statements import selection, view_sql
+from pcquery.sql.write.statements import Columns, selection, view_sql
 from pcquery.views.binding import binding_of
 from pcquery.views.file_tables import file_rows, folder_tables
 from pcquery.views.fitting import fitted
@@ -62,10 +62,13 @@ class Draft:
                 raise DatabaseError(f"The columns of {source.name!r} were changed meanwhile; try again.")
             binding = binding_of(concept, self.tables)
             concept, reads = with_binding(concept, binding), [name for _, name in binding.tables]
-            columns, new_tables = [], None
+            columns: Columns = (
+                backend.columns_for_any_client(found.name) if isinstance(found, Relation) else []
+            )
+            new_tables = None
             if self.was is not None:
                 read = view.tables_read()
-                columns = self._kept_columns(view, source, is_same_table=not reads or reads[0] in read)
+                columns = self._kept_columns(view, source, not reads or reads[0] in read) or columns
                 new_tables = tuple(name for name in reads if name not in read)
             sql = selection(
                 query, relation, backend.dialect, partial(_named_in, self.tables, view.name), columns

@@ -3,10 +3,15 @@
 import json
 import plistlib
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import pairwise
 
 import pytest
+import xlsxwriter
+from msoffcrypto.format.ooxml import OOXMLFile
 
 from pcquery import PCQueryWarning
+from pcquery.errors import InputError
 from pcquery.files.opening import is_table_file, open_table
 
 ROWS = [{"id": n, "name": f"Band {n}", "size": n * 2.5} for n in range(1, 21)]
@@ -142,3 +147,132 @@ def test_quotes_inside_quotes(saved, name):
 def test_quotes_inside_quotes_in_a_padded_file(saved):
     text = 'id, name, c\n1, "a, b", x\n2, "The "Sparks" Trio", x\n3, "12" mix", x\n'
     assert open_table(saved(text))["name"].to_pylist() == ["a, b", 'The "Sparks" Trio', '12" mix']
+
+
+VISITORS = [f"{1234567890 + 7919 * n}.{1700000000 + 10 * n}" for n in range(30)]
+MANY_VERSIONS = [f"{major}.{minor}" for major in (1, 2, 3) for minor in range(13)]
+
+
+@pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("visitor", VISITORS, VISITORS),
+        ("python_version", ["3.10", "3.11", "3.12"], ["3.10", "3.11", "3.12"]),
+        ("diagnosis code", ["250.0", "250.00", "401.9"], ["250.0", "250.00", "401.9"]),
+        ("user_id", ["3.0", "", "12.0"], [3, None, 12]),
+        ("price", ["3.10", "3.11", "4.00"], [3.1, 3.11, 4]),
+        ("price", ["3.10", "3.1", "4.05"], [3.1, 3.1, 4.05]),
+        ("price", ["$3.10", "$3.1"], [3.1, 3.1]),
+        ("price", [f"{n}.5{'0' * (n % 2)}" for n in range(40)], [n + 0.5 for n in range(40)]),
+        ("x", ["0.30000000000000004", "0.10000000000000001", "2.500000000000000000"], [0.1 + 0.2, 0.1, 2.5]),
+        (
+            "x",
+            ["-122.419415500000000", "1.000000000000000001"],
+            [Decimal("-122.4194155"), 1 + Decimal("1e-18")],
+        ),
+    ],
+)
+def test_a_cell_is_a_number_only_if_nothing_is_lost(saved, name, cells, expected):
+    assert column(saved, cells, name) == expected
+
+
+@pytest.mark.parametrize("cells", [["3.1", "3.9", "3.10"], ["1.2", "1.20"], MANY_VERSIONS])
+def test_what_may_be_a_version_stays_text_and_says_so(saved, cells):
+    with pytest.warns(PCQueryWarning, match=r"may be a version .* roles=\{'a': 'range'\}"):
+        assert column(saved, cells) == cells
+
+
+@pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
+def test_a_json_string_becomes_a_number_only_without_harm(saved):
+    rows = [{"app": f"3.1{n % 3}", "price": f"{n}.90", "n": str(n), "who": VISITORS[n]} for n in range(30)]
+    table = open_table(saved("\n".join(map(json.dumps, rows)), "t.jsonl"))
+    assert table.to_pylist()[3] == {"app": "3.10", "price": 3.9, "n": 3, "who": VISITORS[3]}
+
+
+PAGES = [{"page": f"/p/{n}", "channel": ["Paid", "Email"][n % 2], "visitors": 10 + n} for n in range(300)]
+LINES = [",".join(map(str, row.values())) + "\n" for row in PAGES]
+HEAD, REPORT, SUM = "page,channel,visitors\n", "".join(LINES), sum(row["visitors"] for row in PAGES)
+DAYS = "".join(f"{day:04},{day * 13 % 50}\n" for day in range(31))
+
+
+def with_subtotals(label):
+    starts = [0, 1, 3, 100, 300]
+    return "".join(
+        "".join(LINES[start:end]) + f"{label},,{sum(row['visitors'] for row in PAGES[start:end])}\n"
+        for start, end in pairwise(starts)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (HEAD + REPORT + "\n# From 20240101\nDay,Visitors\n" + DAYS, "another table below line 302"),
+        (HEAD + REPORT + ",,\n,,\nBy day,,\nDay,Visitors,\n" + DAYS.replace("\n", ",\n"), "headed 'Day'"),
+        (HEAD + REPORT + "\nday,a,b,c,d\n" + DAYS.replace("\n", ",1,2,3\n"), "another table"),
+        (HEAD + REPORT + "\nchannel,owner\nPaid,Kim\nEmail,Lee\n", "another table"),
+        (HEAD + ",,35000,Grand total\n" + REPORT, "taken for totals"),
+        (HEAD + f"Total: account,--,{SUM}\n" + REPORT, "taken for totals"),
+        (HEAD + f",,{SUM}\n" + REPORT, "taken for totals"),
+        (HEAD + REPORT + f",,{SUM},Total\n", "Line 302 .* taken for totals"),
+        (HEAD + REPORT + f",,{SUM}\n", "footer"),
+        (HEAD + with_subtotals("Subtotal"), "Lines 3, 6, 104 and 1 more"),
+        (HEAD + with_subtotals("Week Total") + f"Grand Total,,{SUM}\n", "taken for totals"),
+    ],
+    ids=range(11),
+)
+def test_totals_and_further_tables_are_no_rows(saved, text, said):
+    with pytest.warns(PCQueryWarning, match=said):
+        assert open_table(saved(text)).to_pylist() == PAGES
+
+
+@pytest.mark.filterwarnings("error::pcquery.PCQueryWarning")
+@pytest.mark.parametrize("at", [0, 1, 150, 300])
+@pytest.mark.parametrize("line", ["Total Recall,,190", "Sum 41,Paid,99999", ",Paid,99999", "\n/new,Paid,n/a"])
+def test_a_row_that_only_looks_like_a_total_or_a_header_is_kept(saved, line, at):
+    assert len(open_table(saved(HEAD + "".join([*LINES[:at], line + "\n", *LINES[at:]])))) == 301
+
+
+def test_a_total_under_one_column_of_names_must_add_up(saved):
+    text = "firm,sales\n" + "".join(f"Firm {n},{100 + n}\n" for n in range(9))
+    assert len(open_table(saved(text + "Total,150\n"))) == 10
+    with pytest.warns(PCQueryWarning, match="footer"):
+        assert len(open_table(saved(text + "Total,936\n"))) == 9
+
+
+@pytest.mark.parametrize(
+    "header", ['"id", "name, full", "size"', 'id, "name, full", size', '"id" ,  "name, full" , "size"']
+)
+def test_spaces_in_the_header_alone(saved, header):
+    table = open_table(saved(f"{header}\n{BODY}"))
+    assert table.schema.names == ["id", "name, full", "size"] and len(table) == len(ROWS)
+
+
+def test_a_workbook_with_a_chart_sheet_and_long_identifiers(tmp_path, capfd):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        charts, sheet, chart = (
+            book.add_chartsheet(),
+            book.add_worksheet("rows"),
+            book.add_chart({"type": "bar"}),
+        )
+        sheet.write_column(0, 0, ["visitor", *VISITORS[:2], "1234567890.170000001"])
+        sheet.write_column(0, 1, ["amount", 1234567890.17, 1 / 3, 2])
+        chart.add_series({"values": "=rows!$B$2:$B$4"})
+        charts.set_chart(chart)
+    assert open_table(tmp_path / "t.xlsx").to_pydict() == {
+        "visitor": [*VISITORS[:2], "1234567890.170000001"],
+        "amount": [1234567890.17, 1 / 3, 2],
+    }
+    assert capfd.readouterr().err == ""
+
+
+def test_a_workbook_with_a_password_says_so(tmp_path):
+    with xlsxwriter.Workbook(plain := tmp_path / "plain.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["n", *range(2000)])
+    with plain.open("rb") as source, (tmp_path / "locked.xlsx").open("wb") as target:
+        OOXMLFile(source).encrypt("secret", target)
+    with pytest.raises(InputError, match="locked with a password"):
+        open_table(tmp_path / "locked.xlsx")
+    (tmp_path / "passwords.xlsx").write_text("a,b\n1,2\n")
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        open_table(tmp_path / "passwords.xlsx")

@@ -122,7 +122,7 @@ def test_order_lines_take_their_orders_date_and_a_later_date_in_a_row_is_missing
     assert str(concept) == 'has a row in orders.lines in the last 14 days where product is "tea"'
     assert "lines by orders.placed" in [index.text for index in concept.origin.time_indexes]
     waiting = learn(con, examples("placed < current_date - 100 AND shipped >= current_date - 100"))
-    assert "in the last" in str(waiting) and "shipped >" not in str(waiting)
+    assert str(waiting) == "has a row in orders where shipped has not come"
 
 
 def test_of_two_likely_time_indexes_a_person_must_choose(con):

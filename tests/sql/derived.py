@@ -5,6 +5,7 @@ import re
 import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from math import inf, isfinite, nan
 from random import Random
 from zoneinfo import ZoneInfo
@@ -20,10 +21,12 @@ from pcquery.rules.expressions import (
     Field,
     Formula,
     ParsedDate,
+    ParsedNumber,
     Quantity,
     SplitText,
     StoredColumn,
     TextLength,
+    TextMatch,
     TextPieces,
 )
 from pcquery.rules.rule import Feature, Rule
@@ -98,6 +101,12 @@ LENGTHS = [
     "9 min0 min",
     "",
 ]
+AMOUNTS = [
+    "42", "-3.5", "+7", ".5", "5.", "1e-05", "2E3", "1e100", "9" * 120, "1.2.3", "1-2", "-", ".", "e5", "1e",
+    "4\n", " 42", "0x10", "1_0", "nan", "Infinity", "\uff15", "$1,200.50", "($5)", "-$5", "1,5", "1,2345",
+    "1.200,50 $", "",
+]  # fmt: skip
+TAGGED = ['"a","b, c"', '"a"', "a", 'b,"c d", e', '""', '"a" ; "e"', "a  non-a", " b a ", "'a',b", ""]
 # Around both of New York's changes of the clock, and on either side of midnight.
 INSTANTS = [
     datetime(2024, 3, 10, 6, 59, 59, 999_999, UTC), datetime(2024, 3, 10, 7, tzinfo=UTC),
@@ -163,6 +172,8 @@ COLUMNS = {
     "link": ("text", pa.string(), LINKS),
     "code": ("text", pa.string(), CODES),
     "lasts": ("text", pa.string(), LENGTHS),
+    "amount": ("text", pa.string(), AMOUNTS),
+    "tagged": ("text", pa.string(), TAGGED),
     "zoned": ("timestamptz", pa.timestamp("us", "America/New_York"), INSTANTS),
     "moment": ("timestamp", pa.timestamp("us"), [each.replace(tzinfo=None) for each in INSTANTS]),
     "added": ("date", pa.date32(), DAYS),
@@ -242,7 +253,37 @@ DATED = [
     ""),
     (ISO_DATE, ""), (DAY_FIRST, ""),
 ]  # fmt: skip
+PLAIN = {"42": 42, "-3.5": -3.5, "+7": 7, ".5": 0.5, "5.": 5, "1e-05": 1e-5, "2E3": 2000}
+SIGNED = {" 42": 42, "($5)": -5, "-$5": -5}
+NUMBERS = {
+    ParsedNumber(CELLS["amount"]): PLAIN,
+    ParsedNumber(CELLS["amount"], ("$", " ", ")"), ","): PLAIN | SIGNED | {"$1,200.50": 1200.5},
+    ParsedNumber(CELLS["amount"], ("$", " ", ")"), ".", ","): SIGNED
+    | {"42": 42, "+7": 7, "1e-05": 1e-5, "2E3": 2000, "1,5": 1.5, "1,2345": 1.2345, "1.200,50 $": 1200.5},
+}
+SPLITS = {
+    SplitText(CELLS["tagged"], '"'): ["a", "b, c", "c d", ","],
+    SplitText(CELLS["tagged"], ",", quote='"'): ["a", "c d", "e", '"a"'],
+    SplitText(CELLS["tagged"], " "): ["a", "non-a", "b"],
+}
+MATCHES = [
+    *(
+        TextMatch(CELLS["note"], pattern, True)
+        for pattern in ("%refund%", "caf\u00e9%", "refund_", "%\\%", "", " ")
+    ),
+    *(
+        TextMatch(CELLS["note"], pattern, True)
+        for pattern in ("\u0432\u043e\u0437%!", "_stanbul", "5 km", "%\u03c3")
+    ),
+    *(
+        TextMatch(CELLS["code"], pattern, False)
+        for pattern in ("N7%", "N\\_1", "N\\\\7", "N[7]", "N*", "_a", "a%7", "${x}_")
+    ),
+]
 CONSTANTS = {
+    **{each: [-5.0, 1e-5, 1.5, 7.0, 42.0, 1200.5] for each in NUMBERS},
+    **SPLITS,
+    **{each: [False, True] for each in MATCHES},
     TextPieces(CELLS["note"], "words"): WORDS,
     TextPieces(CELLS["mail"], "mail_domain"): ["example.org", "m\u00fcller.de", "a_b.org"],
     TextPieces(CELLS["link"], "link_domain"): ["example.org", "other.org"],
@@ -374,7 +415,21 @@ def meaning(expression, row):
         case TextPieces():
             return [tag for tag in CONSTANTS[expression] if has_piece(expression.piece, cell, tag)]
         case SplitText():
-            return cell.split(", ")
+            pieces = [piece.strip(" ") for piece in cell.split(expression.separator)]
+            quoted = (re.fullmatch('"(.+)"', piece) if expression.quote else None for piece in pieces)
+            tags = [found[1] if found else piece for found, piece in zip(quoted, pieces, strict=True)]
+            return [tag for tag in tags if tag not in ("", ",", ";")]
+        case ParsedNumber():
+            return NUMBERS[expression].get(cell)
+        case TextMatch():
+            text = "".join(letter.lower()[0] for letter in cell) if expression.any_case else cell
+            wild = {"%": "*", "_": "?"}
+            return fnmatchcase(
+                text,
+                "".join(
+                    wild.get(token) or f"[{token[-1]}]".replace("[!]", "!") for token in expression.tokens
+                ),
+            )
         case TextLength():
             return len(cell)
         case Quantity():

@@ -8,7 +8,7 @@ from pcquery.errors import InputError
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import NoneOf, OneOf, Range
 from pcquery.rules.expressions.base import BaseExpression
-from pcquery.rules.expressions.cells import SplitText
+from pcquery.rules.expressions.cells import ParsedNumber, SplitText
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import simplify
 from pcquery.sql.read.parse import rule_of
@@ -48,6 +48,16 @@ def test_our_own_sql_reads_back():
         "list_contains(value, 'rap') OR NOT list_has_any(value, ['Rap', 'trap'])",
         "single <= 0.7 AND double < 0.1 -- a comment",
         "TRUE",
+        "\"select\" ILIKE '%A%' AND \"select\" NOT LIKE 'a_' AND \"select\" NOT ILIKE '% '",
+        "\"select\" LIKE '%#%%' ESCAPE '#' OR \"select\" LIKE '%\\%' OR contains(\"select\", '_')",
+        "lower(\"select\") = 'a' OR 'O''NEIL' = upper(\"select\")",
+        "lower(\"select\") NOT IN ('a', 'b') AND lower(\"select\") <> lower('X')",
+        "NOT ends_with(lower(\"select\"), 'a')",
+        "coalesce(\"select\", '') <> 'a' AND coalesce(cents, 0) < 1",
+        "coalesce(\"select\", 'a') IN ('a', 'b') OR NOT coalesce(\"${x}\", false)",
+        "lower(coalesce(\"select\", '')) NOT LIKE 'a%' AND coalesce(\"select\", 'x') LIKE '_%'",
+        "NOT ifnull(date, '2100-01-01') < '2000-01-01' AND coalesce(cents, 1) IS NOT NULL",
+        'coalesce(cents, "order", 0) > 1',
     ],
 )
 def test_a_clause_by_hand_means_what_it_does_in_sql(predicate):
@@ -78,7 +88,9 @@ def test_a_whole_statement(lead):
         ("cents > date", "these types"),
         ("round(cents) > 2", "cannot hold"),
         ("cents IN (SELECT 1)", "cannot hold"),
-        ("\"select\" LIKE '%a'", "cannot hold"),
+        ("trim(\"select\") LIKE '%a'", "cannot hold"),
+        ("lower(\"select\") = 'A'", "in lower case"),
+        ("cents ILIKE '1%'", "cannot hold"),
         ("\"select\" > 'a'", "no order"),
         ('"select" = 1', "single quotes"),
         ("cents = NULL", "IS NULL"),
@@ -113,7 +125,8 @@ def test_our_own_sql_for_derived_features_reads_back_from_the_cells_alone():
     table = derived.derived_table()
     cells = {cell for each in derived.FEATURES for cell in cells_of(each.expression)}
     known = [Feature(cell, derived.ROLES.get(cell.type, "range")) for cell in sorted(cells, key=repr)]
-    known += [each for each in derived.FEATURES if isinstance(each.expression, SplitText)]
+    known = [each for each in known if not isinstance(each.expression, ParsedNumber)]
     for rule in derived.derived_rules(singles=2, mixed=3):
-        read = parse_rule(sql := select_sql(rule, "t"), known)
+        readings = [each for each in rule.features if isinstance(each.expression, SplitText | ParsedNumber)]
+        read = parse_rule(sql := select_sql(rule, "t"), [*readings, *known])
         assert mask(read, table) == mask(rule, table), sql

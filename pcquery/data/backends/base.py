@@ -19,7 +19,7 @@ from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.rules.columns import Column
 from pcquery.rules.links import Link
 from pcquery.rules.scorecard import Query
-from pcquery.rules.text import printable
+from pcquery.rules.text import listed, printable
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.names import Name, join_name, split_name
 
@@ -279,12 +279,12 @@ class Backend(ABC):
 
     def find(self, name: Name) -> Relation | None:
         """Return what a name means in a query. Letter case counts only between names that differ in it."""
-        listed = self.relations(name[:-1])
+        relations = self.relations(name[:-1])
         places = self.places(name[:-1]) if len(name) > 1 else self.search_path()
         for spell in (tuple, _casefolded):
             for place in places:
                 wanted = spell((*place, name[-1]))
-                for relation in listed:
+                for relation in relations:
                     if spell(relation.name) == wanted:
                         return relation
         return None
@@ -298,8 +298,8 @@ class Backend(ABC):
     def no_table(self, table: str) -> InputError:
         names = [self.short(relation.name) for relation in self.relations(split_name(table)[:-1])]
         known = [other for other in names if not other.endswith(CONCEPTS_TABLE)]
-        listed = f"it has {', '.join(map(repr, sorted(known)[:8]))}." if known else "it has no tables."
-        return InputError(f"The database has no table {table!r}; {suggestion(table, known, listed)}")
+        held = f"it has {listed(list(map(repr, sorted(known))), 8)}." if known else "it has no tables."
+        return InputError(f"The database has no table {table!r}; {suggestion(table, known, held)}")
 
     def short(self, name: Name) -> str:
         """Spell a full name without the leading parts that it shares with the home schema."""
@@ -414,6 +414,10 @@ class Backend(ABC):
                 "outlive the connection; create the view in that database."
             )
         return table.name[-1:] if self.attaches and table.name[:-1] == view[:-1] else table.name[-2:]
+
+    def columns_for_any_client(self, table: Name) -> list[tuple[Node | str, str]]:
+        """List what a view must select, each with its name, if some clients could not read it with `*`."""
+        return []
 
     def put_view(self, view: Name, query: ViewQuery, replace: bool) -> None:
         """Create or replace a view. One that is replaced keeps its owner, options, grants and so on."""

@@ -314,6 +314,8 @@ class DuckDB(Backend):
             storage = "collated" if arrow.name in collated else _STORAGE_OF_CAST_TYPES.get(kind)
             if kind in _STORAGE_OF_CAST_TYPES:
                 read, held = cast(read, "VARCHAR"), pa.string()
+            elif kind == "blob":
+                storage = "binary"
             elif kind == "interval":
                 read, held = call("epoch_us", read), pa.duration("us")
             elif kind == "timestamp with time zone":

@@ -286,7 +286,9 @@ class MySQL(Backend):
         if kind == "time":
             return reader(name, pa.duration("us"), column)
         if kind not in _MOMENTS:
-            return reader(name, pa.binary(), word("NULL"))
+            return reader(
+                name, pa.binary(), word("NULL"), "binary" if kind.endswith(("binary", "blob")) else None
+            )
         has_zero_dates = self._has_row(table, spaced(call("DAYOFMONTH", column), "= 0"))
         described = Column(name, "timestamptz" if kind == "timestamp" else "date", "mixed")
         read = self.dialect.cell(described, column)

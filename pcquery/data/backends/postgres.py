@@ -327,7 +327,7 @@ class Postgres(Backend):
             return reader(name, pa.list_(pa.string()), cast(column, "TEXT[]"))
         if group in ("S", "E", "I") or kind == "uuid":
             return reader(name, pa.string(), cast(column, "TEXT"), "uuid" if kind == "uuid" else "enum")
-        return reader(name, pa.binary(), cast(word("NULL"), "BYTEA"))
+        return reader(name, pa.binary(), cast(word("NULL"), "BYTEA"), "binary" if kind == "bytea" else None)
 
     def _describe_numeric(self, table: Name, name: str, size: int) -> ColumnReader:
         """Read a numeric as a decimal. If it declares no precision, its cells tell one."""

@@ -132,7 +132,8 @@ class Spark(Backend):
             with suppress(DatabaseError, TypeError), self.reporting():  # it may hold what Arrow cannot
                 empty = self.connection.createDataFrame([], spark.StructType().add("cell", kind)).toArrow()
                 return ColumnReader(pa.field(name, empty.schema.types[0]), column, call("to_json", column))
-        return reader(name, pa.binary(), cast(word("NULL"), "BINARY"))
+        storage = "binary" if isinstance(kind, spark.BinaryType) else None
+        return reader(name, pa.binary(), cast(word("NULL"), "BINARY"), storage)
 
     def draw(self, columns: Sequence[Node], seed: int) -> Node:
         return call("pmod", call("xxhash64", word(str(seed)), *columns), word(str(DRAWS)))

@@ -1,8 +1,10 @@
 """Run on SQLite. Its columns have no fixed type, so one scan of a table finds out what each holds."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,7 @@ class SQLite(Backend):
 
     def __init__(self, connection: Any, owned: bool) -> None:
         super().__init__(connection, owned)
+        self._lacking: set[str] = set()  # the collations that only the program which made the file has
         with suppress(sqlite3.Error):  # fails if they exist and a statement of the caller's is running
             connection.create_function("pcquery_draw", -1, _hash, deterministic=True)
             connection.create_function("pcquery_fold", 1, lambda text: str(text).strip().casefold())
@@ -59,17 +62,60 @@ class SQLite(Backend):
         return "readonly database" in str(error)
 
     def run(self, sql: str) -> list[tuple]:
+        return self._run(sql, may_collate=False)
+
+    def _run(self, sql: str, may_collate: bool) -> list[tuple]:
         cursor = self.connection.cursor()
         cursor.row_factory = None
         try:
-            with overridden(self.connection, text_factory=str):
+            with overridden(self.connection, text_factory=str), self._stand_ins(may_collate):
                 return cursor.execute(sql).fetchall()
         except sqlite3.OperationalError as error:
             if "is locked" in str(error):
                 raise DatabaseError(
                     "The database is locked by another program; let it finish, and try again."
                 ) from error
-            raise
+            known = len(self._lacking)
+            if found := re.match("no such collation sequence: (.+)|no query solution", str(error)):
+                self._lacking |= {found[1]} if found[1] else self._lacking_collations()
+            if len(self._lacking) == known:
+                raise
+        return self._run(sql, may_collate)
+
+    def _lacking_collations(self) -> set[str]:
+        """Name the collations that the file's columns have, and this connection has not."""
+        lacking = set()
+        for (name,) in self.run("SELECT name FROM pragma_collation_list"):
+            try:
+                self.connection.execute(f"SELECT 'a' = 'b' COLLATE {self.quoted((name,))}").fetchall()
+            except sqlite3.OperationalError:
+                lacking.add(name)
+        return lacking
+
+    @contextmanager
+    def _stand_ins(self, may_collate: bool) -> Iterator[None]:
+        """Define the lacking collations for one statement, since SQLite looks them up even if it needs none.
+
+        Under a stand-in all texts are equal. So a statement that does compare by one is refused.
+        """
+        used: set[str] = set()
+
+        def stand_in(name: str, one: str, other: str) -> int:
+            used.add(name)
+            return 0
+
+        for name in self._lacking:
+            self.connection.create_collation(name, partial(stand_in, name))
+        try:
+            yield
+        finally:
+            for name in self._lacking:
+                self.connection.create_collation(name, None)
+        if used and not may_collate:
+            raise DatabaseError(
+                f"Only the program that made this database can compare texts by {min(used)!r}; "
+                "write COLLATE BINARY after the column."
+            )
 
     def _rows(self, sql: str) -> list[tuple]:
         if self.owned or not self.read_only or self.run("PRAGMA query_only") == [(1,)]:
@@ -158,22 +204,41 @@ class SQLite(Backend):
         declared, table = self._declared_columns(name), self.quoted(name)
         names = [self.quoted((column,)) for column, _, _ in declared]
         classes = ", ".join(f"group_concat(DISTINCT typeof({column}))" for column in names)
-        # A compound query takes its collations from its first part, so each 'a' gets that of a column.
-        letters = ", ".join("'a'" for _ in names)
-        probes = f"SELECT {', '.join(names)} FROM {table} WHERE 0 UNION ALL SELECT {letters}"
-        tests = ", ".join(f"{column} IN ('A', 'a ')" for column in names)
-        held, loose = self.rows(f"SELECT {classes} FROM {table} UNION ALL SELECT {tests} FROM ({probes})")
+        probe = self._probe(name, "IN ('A', 'a ')")
+        held, loose = self._rows_by_any_collation(f"SELECT {classes} FROM {table} UNION ALL {probe}")
         return [
             self._describe(table, column, type_name, set((kinds or "null").split(",")) - {"null"}, collated)
             for (column, type_name, _), kinds, collated in zip(declared, held, loose, strict=True)
+        ]
+
+    def _probe(self, name: Name, test: str) -> str:
+        """Write a query that puts the text 'a' to a test, under the collation of each column."""
+        names = [self.quoted((column,)) for column in self.column_names(name)]
+        # A compound query takes its collations from its first part, so each 'a' gets that of a column.
+        letters = ", ".join("'a'" for _ in names)
+        probes = f"SELECT {', '.join(names)} FROM {self.quoted(name)} WHERE 0 UNION ALL SELECT {letters}"
+        return f"SELECT {', '.join(f'{column} {test}' for column in names)} FROM ({probes})"
+
+    def _rows_by_any_collation(self, sql: str) -> list[tuple]:
+        with self.reporting():
+            return self._run(sql, may_collate=True)
+
+    def columns_for_any_client(self, table: Name) -> list[tuple[Node | str, str]]:
+        """Take the lacking collations off, or no other program than the file's own could read the view."""
+        [is_lacking] = self._rows_by_any_collation(self._probe(table, "= 'b'")) if self._lacking else [()]
+        if not any(is_lacking):
+            return []
+        return [
+            (spaced(self.dialect.reference(name, table[-1]), "COLLATE BINARY") if lacks else name, name)
+            for name, lacks in zip(self.column_names(table), is_lacking, strict=True)
         ]
 
     def _describe(self, table: str, name: str, declared: str, kinds: set[str], loose: bool) -> ColumnReader:
         """Choose a column's type from the storage classes (`kinds`) of its cells and from its declaration."""
         column = self.dialect.reference(name)
         numeric = any(part in declared for part in _NUMERIC_WORDS)
-        if "blob" in kinds:
-            return reader(name, pa.binary(), word("NULL"))
+        if "blob" in kinds or (not kinds and "BLOB" in declared):
+            return reader(name, pa.binary(), word("NULL"), "binary" if kinds <= {"blob"} else None)
         if kinds <= {"integer"} and "BOOL" in declared:
             return reader(name, pa.bool_(), column)
         if kinds == {"text"} or not (kinds or numeric):

@@ -16,6 +16,8 @@ from pcquery.rules.text import STRAIGHT, folded
 
 MAX_FETCHED = 200_000  # candidate rows at a time
 _MAX_LOOKUPS = 16  # columns by which the source narrows the candidates
+_DAYS = (-719_162, 2_932_897)  # from 1970 to the start of year 1, and to the end of 9999
+_TICKS_A_DAY = {"day": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _CASE_SAMPLE = 200_000  # rows that show whether letter case matters in a column
 
 
@@ -107,10 +109,17 @@ def sorted_by(rows: pa.Table, names: Sequence[str]) -> pa.Table:
 
 def as_in(source: Source, wanted: pa.Table) -> pa.Table:
     """Cast cells to the types of the source's columns of the same names, with null for a misfit."""
-    schema = source.schema
     return pa.table(
-        {name: _as_type(wanted[name], plain_type(schema.field(name).type)) for name in wanted.schema.names}
+        {name: _as_stored(wanted[name], source.schema.field(name)) for name in wanted.schema.names}
     )
+
+
+def _as_stored(given: Cells, field: pa.Field) -> pa.Array:
+    cells = _as_type(given, plain_type(field.type))
+    if storage_of(field) != "binary":
+        return cells
+    # These are the ways in which engines and their clients print bytes, and a UUID.
+    return pc.replace_substring_regex(pc.ascii_lower(cells), r"^\s*(0x|x')|\\x|[-{}'\s]", "")
 
 
 def _as_type(given: Cells, kind: pa.DataType) -> pa.Array:
@@ -144,7 +153,7 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
     candidates = source
     for name in sorted(choices, key=lambda name: -len(choices[name]))[:_MAX_LOOKUPS]:
         values = choices[name].to_pylist()
-        if choices[name].type != pa.string():
+        if choices[name].type != pa.string() or storage_of(source.schema.field(name)) == "binary":
             candidates = candidates.lookup(name, values)
         elif storage_of(source.schema.field(name)) == "uuid":
             candidates = candidates.lookup(name, list(map(folded, values)))
@@ -225,13 +234,25 @@ def _comparable(column: Cells) -> pa.Array:
 
 
 def scalars(column: Cells) -> pa.Array:
-    """Return the cells as far as Python's values can hold them, which is to the microsecond."""
+    """Return the cells as far as Python can hold them: to the microsecond, and in the years 1 to 9999."""
     array = present(column)
-    if getattr(array.type, "unit", "") != "ns":
+    kind = array.type
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        ticks = array.view(pa.int32() if kind == pa.date32() else pa.int64())
+        first, last = (
+            day * _TICKS_A_DAY[getattr(kind, "unit", "ms" if kind == pa.date64() else "day")] for day in _DAYS
+        )
+        is_held = pc.and_(pc.greater_equal(ticks, max(first, -(2**63))), pc.less(ticks, min(last, 2**63 - 1)))
+        array = pc.if_else(is_held, array, None) if is_held.false_count else array
+    if getattr(kind, "unit", "") != "ns":
         return array
-    if pa.types.is_timestamp(array.type):
-        return array.cast(pa.timestamp("us", array.type.tz), safe=False)
-    return array.cast(pa.time64("us") if pa.types.is_time(array.type) else pa.duration("us"), safe=False)
+    if pa.types.is_timestamp(kind):
+        return array.cast(pa.timestamp("us", kind.tz), safe=False)
+    return array.cast(pa.time64("us") if pa.types.is_time(kind) else pa.duration("us"), safe=False)
+
+
+def fits_python(column: Cells) -> bool:
+    return bool(scalars(column).null_count == present(column).null_count)
 
 
 def python_values(array: pa.Array) -> list[Any]:

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import column_type, plain, storage_of
-from pcquery.data.examples.finding import MAX_FETCHED, row_labels, scalars
+from pcquery.data.examples.finding import MAX_FETCHED, fits_python, row_labels, scalars
 from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.profile.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
 from pcquery.data.source import Source
+from pcquery.errors import InputError
 from pcquery.rules.columns import Column
 
 
@@ -35,7 +36,9 @@ def identifier(sample: pa.Table, excluded: Collection[str] = ()) -> tuple[str, .
     ]  # fmt: skip
     kinds = identifying_columns(sample.select(whole))
     named = [
-        name for name in whole if ID_NAME.search(name) or storage_of(sample.schema.field(name)) == "uuid"
+        name
+        for name in whole
+        if ID_NAME.search(name) or storage_of(sample.schema.field(name)) in ("uuid", "binary")
     ]
     found = [name for name in named if kinds.get(name, IDENTIFIERS) in (IDENTIFIERS, ROW_NUMBERS)]
     found.sort(key=lambda name: name.lower() != "id")
@@ -57,6 +60,10 @@ def telling_columns(
         return tuple(key)
     chosen, pool = list(key), rows_sharing(source, sample, keys) if key else None
     spare = _most_varied_first(sample, [*excluded, *key])
+    if not (chosen or spare):
+        raise InputError(
+            "No column of single values is left to tell the rows apart by; add a key, such as id."
+        )
     while spare and (pool is None or len(pool) >= MAX_FETCHED):
         chosen.append(spare.pop(0))
         pool = rows_sharing(source, sample, rows.select(chosen))
@@ -99,7 +106,8 @@ def _most_varied_first(sample: pa.Table, without: Collection[str]) -> list[str]:
         is_mail = cells.type == pa.string() and pc.match_substring(cells, "@").true_count > len(cells) / 2
         return is_mail, -len(pc.unique(cells)), name
 
-    return sorted((name for name in scalar_names(sample.schema) if name not in without), key=rank)
+    names = (name for name in scalar_names(sample.schema) if name not in without)
+    return sorted((name for name in names if fits_python(sample[name])), key=rank)
 
 
 def identity_columns(schema: pa.Schema, names: Sequence[str]) -> tuple[Column, ...]:

@@ -1,8 +1,9 @@
 """Match examples, as people give them, with the rows of a table. None is dropped in silence."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from pcquery.arrow.arrays import column_type
 from pcquery.arrow.moments import Moments
 from pcquery.concept.records import Matching, Rows
 from pcquery.data.examples.dates import listed_moments
-from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars
+from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, sorted_by
 from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
-from pcquery.data.examples.naming import Names
+from pcquery.data.examples.naming import Names, undecorated
+from pcquery.data.examples.nearest import HINTED, Titles, described
 from pcquery.data.examples.readings import by_columns
 from pcquery.data.examples.unnamed import Attempt, by_line, by_position, by_track, by_value, joined
 from pcquery.data.profile.column_names import resolve, scalar_names
-from pcquery.data.profile.roles import NAMES
+from pcquery.data.profile.roles import NAMES, PATHS
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.links import Link
@@ -86,7 +88,9 @@ def match_examples(
         attempt = by_position(names, entries)
     else:
         attempt = by_value(names, column_of(entries))
-    matched = _choose_rows(attempt, names, one_each=what == "row", dates=dates)
+    if titles := _titles_for_the_rest(attempt, names):
+        attempt = replace(attempt, found=attempt.found.otherwise(titles.found(len(attempt.found.hits))))
+    matched = _choose_rows(attempt, names, titles, private, one_each=what == "row", dates=dates)
     if what == "example" and not matched.matching.matched:
         raise InputError(_no_match_message(matched.matching, names.key))
     return matched
@@ -127,7 +131,31 @@ def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matche
     return Matched(found.rows.take(taken), Matching(len(hits), len(taken), missed, on=found.on), key)
 
 
-def _choose_rows(attempt: Attempt, names: Names, one_each: bool, dates: Moments | None) -> Matched:
+def _titles_for_the_rest(attempt: Attempt, names: Names) -> Titles | None:
+    """Return the titles to compare the entries without a row with, unless the list is one of identifiers."""
+    found = attempt.found
+    if all(found.hits[attempt.start :]) or not names.titles:
+        return None
+    if any(found.hits) and {*found.on}.isdisjoint([*names.titles, *names.of_kind(PATHS)]):
+        return None
+    texts = undecorated([attempt.label(entry) for entry in range(len(found.hits))])
+    rest = {
+        entry: text
+        for entry, text in enumerate(found.rest(texts))
+        if entry >= attempt.start and text and re.search(r"[^\W\d_]", text)
+    }
+    return Titles(names, rest) if rest else None
+
+
+def _choose_rows(
+    attempt: Attempt,
+    names: Names,
+    titles: Titles | None,
+    private: Collection[str],
+    *,
+    one_each: bool,
+    dates: Moments | None,
+) -> Matched:
     """Take the rows that the entries name. An entry that fits several different entities is ambiguous."""
     found = attempt.found
     testable = [field.name for field in found.rows.schema if column_type(field)]
@@ -154,6 +182,15 @@ def _choose_rows(attempt: Attempt, names: Names, one_each: bool, dates: Moments 
                     chosen[place] = row, entry
                 times_named[label] += 1
     given, faults = len(found.hits) - attempt.start, [*missed, *ambiguous]
+    meant = (
+        titles.nearest([entry for entry in missed[:HINTED] if entry in titles.entries], found.on)
+        if titles
+        else {}
+    )
+    meant |= {
+        entry: sorted_by(found.rows.take(found.hits[entry]), scalar_names(found.rows.schema))
+        for entry in ambiguous[:HINTED]
+    }
     matching = Matching(
         given=given,
         matched=given - len(faults),
@@ -162,6 +199,7 @@ def _choose_rows(attempt: Attempt, names: Names, one_each: bool, dates: Moments 
         on=found.on,
         heading=attempt.heading,
         lines=tuple(attempt.lines[entry] for entry in faults if attempt.lines),
+        hints=tuple(described(meant[entry], names, private) if entry in meant else "" for entry in faults),
     )
     places, entries = (pa.array([pair[at] for pair in chosen.values()], pa.int64()) for at in (0, 1))
     further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
@@ -192,12 +230,15 @@ def _no_match_message(matching: Matching, key: tuple[str, ...]) -> str:
     if not matching.given:
         return "The list of examples is empty; give at least a few rows that you like."
     if matching.ambiguous:
+        rows = matching.hints[len(matching.missed)]
         return (
-            f"No example matched a single row ({_quote_some(matching.ambiguous)} fit several); "
-            "give a key that tells rows apart."
+            f"No example matched a single row ({_quote_some(matching.ambiguous)} fit several"
+            f"{rows and f', the first of them {rows}'}); give a key that tells rows apart."
         )
     place = f"in {_quote_some(key)}" if key else "in the table"
     step = "check the list and the key" if key else "name the column that holds them as the key"
+    if any(matching.hints):
+        return f"No example matched: {listed(matching.faults()[0][1], 3)} not found; check the spelling."
     return f"No example matched: {_quote_some(matching.missed)} not found {place}; {step}."
 
 

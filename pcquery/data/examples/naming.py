@@ -119,7 +119,7 @@ class Names:
     def by_words(self, lines: Entries, alone: Sequence[str]) -> Found:
         """Find lines as people write them, numbered or not. One cell may do, from a column in `alone`."""
         found = self.by_artist_and_title(lines)
-        bare = _undecorated(lines)
+        bare = undecorated(lines)
         unnumbered = [text if text != line else None for text, line in zip(bare, lines, strict=True)]
         if any(found.rest(unnumbered)):
             found = found.otherwise(self.by_artist_and_title(found.rest(unnumbered)))
@@ -276,7 +276,7 @@ def _other_lengths(
         yield [text and text[:width] for text in texts]
 
 
-def _undecorated(lines: Entries) -> list[str | None]:
+def undecorated(lines: Entries) -> list[str | None]:
     """Strip numbers and bullets from the front of lines, and a song's length from the end.
 
     A plain number may belong to the name, as in ``21 Guns``, so it goes only if most lines have one.

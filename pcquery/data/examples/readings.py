@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import column_type, present
+from pcquery.arrow.arrays import MAX_KEY_BYTES, column_type, is_binary, plain, present
 from pcquery.data.examples.finding import Found, as_in, break_ties, find, row_labels, scalars
 from pcquery.data.examples.identity import may_store
 from pcquery.data.examples.lists import LINE
 from pcquery.data.examples.naming import Names
 from pcquery.data.examples.unnamed import HEADING, Attempt, by_position, counts_rows, joined
+from pcquery.data.link_guesses import same_noun
 from pcquery.data.profile.column_names import name_words, names_of_type, scalar_names
 from pcquery.data.profile.roles import ID_NAME, NAMES
 from pcquery.errors import InputError
@@ -28,6 +30,7 @@ from pcquery.rules.text import listed, squashed
 _COMPARED_ENTRIES = 200
 _COMPARED_COLUMNS = 12
 _CLEAR_LEAD = 0.4  # in evidence, where a column that wholly agrees gives 1
+_BORNE_OUT = 0.8  # of the entries that both an identifier and the titles find
 _KEY_BONUS = 0.25  # an identifier is a surer name than a title is
 
 
@@ -93,9 +96,9 @@ class _NamedList:
     def is_called_after_table(self, heading: str) -> bool:
         """Tell whether a heading names the table, as ``song`` and ``song_id`` name ``songs``."""
         table = self.names.source.name
-        own = squashed(table_name(table) if is_table_file(table) else table.rpartition(".")[2])
+        own = name_words(table_name(table) if is_table_file(table) else table.rpartition(".")[2])
         stem = "".join(name_words(heading)[: -1 if _is_reference(heading) else None])
-        return len(stem) > 2 and own in (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
+        return len(stem) > 2 and any(same_noun(stem, "".join(own[start:])) for start in range(len(own)))
 
     def is_numbered(self, reading: _Reading) -> bool:
         """Tell whether a reading goes by whole numbers, which are likely to be found even if wrong."""
@@ -129,7 +132,7 @@ def by_columns(
         if attempt := _by_values(given):
             return replace(attempt, lines=lines)
         readings = [_by_shared_cells(given, what)]
-    reading = _likeliest(given, readings, what)
+    reading = _by_key_if_borne_out(_likeliest(given, readings, what), readings)
     if not links:
         _check_agreement(given, reading, what)
         _check_rivals(given, reading, what)
@@ -157,6 +160,8 @@ def _flattened(table: pa.Table) -> pa.Table:
     cells: dict[str, tuple[pa.Field, pa.ChunkedArray]] = {}
     for part in table, table.flatten():
         for field, column in zip(part.schema, part.columns, strict=True):
+            if is_binary(field.type) and (pc.max(pc.binary_length(column)).as_py() or 0) <= MAX_KEY_BYTES:
+                field, column = field.with_type(pa.string()), plain(column)
             if column_type(field) and field.name != LINE:
                 cells.setdefault(field.name, (field, column))
     return pa.table([column for _, column in cells.values()], pa.schema(field for field, _ in cells.values()))
@@ -246,6 +251,21 @@ def _likeliest(given: _NamedList, readings: list[_Reading], what: str) -> _Readi
     return close[0]
 
 
+def _by_key_if_borne_out(chosen: _Reading, readings: list[_Reading]) -> _Reading:
+    """Prefer an identifier that leads to the same rows as the titles do, since a title may have changed."""
+    for reading in () if chosen.is_key else (reading for reading in readings if reading.is_key):
+        by_key, by_title = reading.found, chosen.found
+        labels = row_labels(by_key.rows.select(by_key.on), by_title.rows)
+        agreeing = [
+            labels[own[0]] in labels[len(by_key.rows) + np.array(others)]
+            for own, others in zip(by_key.hits, by_title.hits, strict=True)
+            if own and others
+        ]
+        if sum(agreeing) >= max(2, _BORNE_OUT * len(agreeing)):
+            return replace(reading, found=replace(by_key.otherwise(by_title), on=by_key.on))
+    return chosen
+
+
 def _ambiguity_error(first: _Reading, second: _Reading, what: str) -> InputError:
     return InputError(
         f"Either {first.headings[0]!r} or {second.headings[0]!r} of the {what}s could name the table's rows; "
@@ -254,7 +274,10 @@ def _ambiguity_error(first: _Reading, second: _Reading, what: str) -> InputError
 
 
 def _rows_of(reading: _Reading) -> list[str]:
-    return sorted(map(str, reading.found.rows.to_pylist()))
+    rows = reading.found.rows
+    return sorted(
+        map(str, pa.table({name: scalars(rows[name]) for name in scalar_names(rows.schema)}).to_pylist())
+    )
 
 
 def _check_agreement(given: _NamedList, reading: _Reading, what: str) -> None:

@@ -9,9 +9,12 @@ _NUMBERED_THINGS = (  # The number of a week or of a track has an order, so thos
     "account|article|card|customer|employee|flight|invoice|item|member|model|order|part|policy|product|route"
     "|serial|store|ticket"
 )
+_POINTED_AT = "parent|owner|author|creator|assignee|manager|user|reports to"  # A number there is their id.
 _CODE_NAME = re.compile(
-    r"(?<![a-z])((bar|zip|post|pin)?code|zip5?|plz|fips|upc|ean(8|13)?|gtin|isbn(1[03])?|sku|plu|imei|ssn)$"
+    r"(?<![a-z])((bar|zip|post|pin)codes?|code|zip5?|plz|fips|upc|ean(8|13)?|gtin|isbn(1[03])?|sku|plu|imei|ssn)$"
     rf"|(?<![a-z])({_NUMBERED_THINGS}) ?(number|num|nbr|no|nr)$|^({_NUMBERED_THINGS})$"
+    rf"|^(id|fk) | (id|fk|ref|by)$|(?<!date)(?<!time)(?<!day) (key|sk)$"
+    rf"|^(?!.*\b(per|of|n|num)\b).*\b({_POINTED_AT})( ?id)?$"
 )
 _BARCODE_DIGITS = 7, 14  # An EAN-8 may have lost a leading zero.
 _MIN_BARCODES = 5  # Each number has a valid check digit by accident one time in ten.

@@ -28,7 +28,7 @@ from pcquery.files.spellings import (
 )
 from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.expressions import ISO, Field
-from pcquery.rules.expressions.cells import JSON_KEY
+from pcquery.rules.expressions.cells import BETWEEN_QUOTES, JSON_KEY, QUOTES
 
 FEW = 20  # so few distinct values are categories, whatever they look like
 MOSTLY = 0.9  # the share of the rows that must look alike for the whole column to count as such
@@ -119,14 +119,15 @@ def date_formats(texts: Texts) -> list[str]:
 def are_figures(texts: Texts) -> bool:
     """Tell whether the texts are amounts, lengths or dates that only a file's reader knows how to parse.
 
-    Plain digits may be codes, and so may decimals that are all as long before their point, like ``250.01``.
+    Plain numbers that come this far are codes or versions.
     """
-    if len(texts.values) <= FEW or not texts.mostly(_FIGURE, needs=digits) or texts.mostly(r"^[\d ]+$"):
+    if (
+        len(texts.values) <= FEW
+        or not texts.mostly(_FIGURE, needs=digits)
+        or texts.mostly(r"^[\d ]+(\.\d+)?$")
+    ):
         return False
     probes = texts.values.sort()[:: len(texts.values) // _PROBES + 1]
-    points = pc.find_substring(probes.filter(pc.match_substring(probes, ".")), ".")
-    if texts.mostly(r"^\d+(\.\d+)?$") and len(pc.unique(points)) < 2:
-        return False
     probes = filled(probes).drop_null()
     return any(
         spelling.read(probes).null_count < (1 - MOSTLY) * len(probes)
@@ -146,9 +147,36 @@ def are_documents(texts: Texts) -> bool:
     return texts.mostly(r'(?s)^\s*(\{\s*("[^"]*"\s*:.*)?\}|\[\s*([\[{\d-].*)?\])\s*$', needs="{[")
 
 
-def separator(texts: Texts) -> str | None:
-    """Return the mark between tags, if the column holds tags."""
-    return next((mark for mark in SEPARATORS if texts.may_contain(mark) and _joins_tags(texts, mark)), None)
+def separator(texts: Texts, is_asked: bool = False) -> str | None:
+    """Return the mark between tags, if the column holds tags. `is_asked` says that it is known to."""
+    for quote in filter(texts.may_contain, QUOTES):
+        tag = f"{quote}[^{quote}]+{quote}"
+        more = f" *[{''.join(BETWEEN_QUOTES)}]? *{tag}"
+        if not pc.match_substring_regex(texts.values, f"^{tag}({more})*$").false_count:
+            is_list = is_asked or texts.share(pc.match_substring_regex(texts.values, f"^{tag}{more}")) > 0.02
+            return quote if is_list else None
+    marks = (mark for mark in SEPARATORS if texts.may_contain(mark) and _joins_tags(texts, mark))
+    return next(marks, None) or (" " if _are_spaced_tags(texts, is_asked) else None)
+
+
+def quote_around_tags(texts: Texts, mark: str) -> str:
+    """Return the quote that encloses some of the tags, or an empty text."""
+    for quote in filter(texts.may_contain, () if mark in QUOTES else QUOTES):
+        if pc.match_substring_regex(split(texts.values, mark).flatten(), f"^{quote}.+{quote}$").true_count:
+            return quote
+    return ""
+
+
+def _are_spaced_tags(texts: Texts, is_asked: bool) -> bool:
+    """Tell whether spaces separate tags. Unasked, some must be joined up, as login_issue and non-vip are.
+
+    Plain words may as well be those of a name or a phrase, which are searched as words.
+    """
+    if not texts.may_contain(" ") or not (is_asked or texts.mostly(r"^[^A-Z,;!?]*$", needs="_-:")):
+        return False
+    pieces = pc.unique(split(texts.values, " ").flatten())
+    joined = pc.match_substring_regex(pieces, r"\pL[-_:][\pL\d]").true_count
+    return (is_asked or joined >= 0.1 * len(pieces)) and _joins_tags(texts, " ")
 
 
 def _joins_tags(texts: Texts, mark: str) -> bool:

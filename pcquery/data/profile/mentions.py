@@ -10,6 +10,7 @@ from pcquery.data.profile import roles
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.contents import fields_in
 from pcquery.errors import InputError
+from pcquery.rules.expressions import ParsedNumber
 from pcquery.rules.rule import Feature
 from pcquery.rules.text import folded
 from pcquery.rules.typed_names import matching_names
@@ -39,7 +40,9 @@ def cell_features(sample: pa.Table, name: str) -> list[Feature]:
     ]
     if fields and column_type(column) is None:
         return fields
-    return [roles.feature_for(column, sample[name]), *fields]
+    own = roles.feature_for(column, sample[name])
+    as_text = [Feature(own.expression.of, "category")] if isinstance(own.expression, ParsedNumber) else []
+    return [own, *as_text, *fields]
 
 
 def formulas(sample: pa.Table, derive: Mapping[str, str]) -> list[Feature]:

@@ -15,10 +15,11 @@ from pcquery.data.profile import contents
 from pcquery.data.profile.code_numbers import are_code_numbers
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.contents import Texts
+from pcquery.data.profile.numbers import best_reading, numbers_held
 from pcquery.errors import InputError
 from pcquery.limits import check_columns, check_values
 from pcquery.rules.columns import Column
-from pcquery.rules.expressions import ParsedDate, SplitText
+from pcquery.rules.expressions import ParsedDate, ParsedNumber, SplitText
 from pcquery.rules.expressions.cells import Cell, StoredColumn
 from pcquery.rules.rule import Feature, Role
 
@@ -35,10 +36,11 @@ EMPTY = "no values"
 CONSTANT = "constant"
 DAY_OR_MONTH = "dates that may be day first or month first; write them as 2024-02-01"
 UNREADABLE = "dates in a form that this database cannot read; write them as 2024-02-01"
-FIGURES = "amounts, lengths or dates kept as text; cast them, in a view if need be"
+FIGURES = "lengths, dates or amounts in mixed forms, kept as text; convert them, in a view if need be"
 
 _MAX_TITLES = 3
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|msisdn|(?<![a-z])(tel|fax|cell)(?![a-z])")
+_TAGS_NAME = re.compile(r"(?i)(tag|label|keyword|flag|scope)s$")
 ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
 
@@ -103,7 +105,15 @@ def identifying_columns(sample: pa.Table) -> dict[str, str]:
     """Map the columns that tell rows apart to `ROW_NUMBERS`, `IDENTIFIERS`, `PATHS` or `NAMES`."""
     kinds = {kind: kind for kind in (ROW_NUMBERS, IDENTIFIERS, PATHS, NAMES)}
     kinds[FIGURES] = IDENTIFIERS  # 12.345.678 may be a person's number as well as an amount
-    return {name: kinds[reason] for name, reason in assign_roles(sample)[1] if reason in kinds}
+    profiles, reasons = profile_columns(sample, key=(), named=(), columns=None, exclude=(), roles={})
+    for name, (feature, _, texts) in profiles.items():
+        if (
+            isinstance(feature.expression, ParsedNumber)
+            and texts
+            and contents.seldom_repeat(texts, len(sample))
+        ):
+            reasons.setdefault(name, FIGURES)
+    return {name: kinds[reasons[name]] for name in sample.schema.names if reasons.get(name) in kinds}
 
 
 def title_columns(sample: pa.Table) -> list[str]:
@@ -141,6 +151,8 @@ def examine(cell: Cell, array: Cells, role: Role | None) -> Profile:
     if kind == "text":
         array = plain(array)
         texts = Texts.of(array)
+        if cell.column.storage == "binary":
+            return Profile(Feature(cell, "category"), IDENTIFIERS)
         feature, doubt = _read_text(cell, texts, role)
         return Profile(feature, _against_text(feature, doubt, texts, array), texts)
     natural: Role = "tags" if kind == "list" else "category" if kind == "boolean" else "range"
@@ -148,9 +160,7 @@ def examine(cell: Cell, array: Cells, role: Role | None) -> Profile:
         raise InputError(f"Column {name!r} is of type {kind}, so its role cannot be {role}; use {natural}.")
     values = expression_values(cell, array) if isinstance(cell, StoredColumn) else present(array)
     is_number = kind in ("integer", "float64", "decimal")
-    is_code = is_number and (
-        bool(kind == "integer" and ID_NAME.search(name)) or are_code_numbers(name, values)
-    )
+    is_code = is_number and _are_codes(name, values)
     feature = Feature(cell, role or ("category" if is_code else natural))
     if values.null_count == len(values):
         return Profile(feature, EMPTY)
@@ -161,16 +171,37 @@ def examine(cell: Cell, array: Cells, role: Role | None) -> Profile:
     return Profile(feature, _against_numbers(name, values, is_code) if is_number else "")
 
 
+def _are_codes(name: str, numbers: pa.Array) -> bool:
+    return bool(pa.types.is_integer(numbers.type) and ID_NAME.search(name)) or are_code_numbers(name, numbers)
+
+
+def _measures_in(cell: Cell, texts: Texts) -> ParsedNumber | None:
+    """Return how to read texts as numbers, unless those numbers would be codes or identifiers."""
+    if not (parsed := numbers_held(cell, texts)):
+        return None
+    numbers = expression_values(parsed, texts.values).take(
+        np.repeat(np.arange(len(texts.counts)), texts.counts)
+    )
+    numbers = numbers.drop_null()
+    is_label = _are_codes(cell.label, numbers) or _against_numbers(cell.label, numbers, is_code=False)
+    return None if is_label else parsed
+
+
 def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, str]:
-    """Choose between dates, tags and categories. Also return any reason to doubt that reading."""
+    """Choose between dates, numbers, tags and categories. Also return any reason to doubt that reading."""
     categories, column = Feature(cell, "category"), cell.column
     if role == "category" or (role is None and column.storage in ("enum", "uuid")):
         return categories, ""
     formats = [] if role == "tags" else contents.date_formats(texts)
     if len(formats) == 1:
         return Feature(ParsedDate(cell, formats[0]), "range"), ""
+    if role is None and not formats and (parsed := _measures_in(cell, texts)):
+        return Feature(parsed, "range"), ""
     if role == "range":
-        held = DAY_OR_MONTH if formats else "text that is not dates; cast it to a number or a date"
+        parsed, share = best_reading(cell, texts)
+        if share >= 0.5 and not formats:
+            return Feature(parsed, "range"), ""
+        held = DAY_OR_MONTH if formats else "text that is neither numbers nor dates; give it another role"
         raise InputError(f"Column {cell.label!r} cannot be a range, as it holds {held}.")
     if formats:
         return categories, DAY_OR_MONTH
@@ -180,10 +211,14 @@ def _read_text(cell: Cell, texts: Texts, role: Role | None) -> tuple[Feature, st
         return categories, NESTED
     if role is None and contents.are_figures(texts):  # their commas and slashes do not separate tags
         return categories, FIGURES if contents.seldom_repeat(texts, texts.rows) else ""
-    mark = None if role is None and contents.are_paths(texts) else contents.separator(texts)
+    if role is None and contents.are_paths(texts):
+        return categories, ""
+    mark = contents.separator(texts, is_asked=role == "tags" or bool(_TAGS_NAME.search(cell.label)))
     if role == "tags" and not mark:
         mark = max(",;|", key=lambda mark: texts.share(pc.match_substring(texts.values, mark)))
-    return (Feature(SplitText(cell, mark), "tags") if mark else categories), ""
+    if not mark:
+        return categories, ""
+    return Feature(SplitText(cell, mark, quote=contents.quote_around_tags(texts, mark)), "tags"), ""
 
 
 def _against_text(feature: Feature, doubt: str, texts: Texts, array: pa.Array) -> str:

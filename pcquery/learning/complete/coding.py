@@ -19,7 +19,7 @@ from pcquery.learning.kernels.exact.scan import Variables
 from pcquery.learning.kernels.exact.union import CodeTest, Union, variables_of
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
-from pcquery.rules.expressions import Field, Linked, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions import Field, Linked, ParsedDate, ParsedNumber, SplitText, StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
 
@@ -142,7 +142,7 @@ def _reading_cost(feature: Feature) -> float:
     expression: Any = feature.expression
     while isinstance(expression, Linked) and expression.of:
         expression = expression.of
-    is_plain = isinstance(expression, StoredColumn | Field | ParsedDate | SplitText | Linked)
+    is_plain = isinstance(expression, StoredColumn | Field | ParsedDate | ParsedNumber | SplitText | Linked)
     cost = math.log1p(feature.expression.reading_cost) + _LINKED_COST * isinstance(feature.expression, Linked)
     return cost if is_plain or piece_of(feature) == "words" else cost + _DERIVED_COST
 

@@ -5,16 +5,25 @@ Each kind here knows its name, wording, type and columns. `arrow/values.py` eval
 `sql/write/predicates.py`.
 """
 
-from pcquery.rules.expressions.cells import ISO, Cell, Field, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import (
+    ISO,
+    Cell,
+    Field,
+    ParsedDate,
+    ParsedNumber,
+    SplitText,
+    StoredColumn,
+)
 from pcquery.rules.expressions.dates import Age, Dated, DatePart
 from pcquery.rules.expressions.formulas import Formula
 from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary
+from pcquery.rules.expressions.matches import TextMatch
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 
 Expression = RowExpression | Linked
 
 __all__ = [
     "ISO", "Age", "Cell", "DatePart", "Dated", "Expression", "Field", "Formula", "Linked", "Lookup",
-    "ParsedDate", "Quantity", "RowExpression", "SplitText", "StoredColumn", "Summary", "TextLength",
-    "TextPieces",
+    "ParsedDate", "ParsedNumber", "Quantity", "RowExpression", "SplitText", "StoredColumn", "Summary",
+    "TextLength", "TextMatch", "TextPieces",
 ]  # fmt: skip

@@ -89,6 +89,10 @@ class BaseExpression(ABC):
         """Word a condition that names some constants. Return None where the usual wording will do."""
         return None
 
+    def presence(self, is_present: bool) -> str:
+        """Word the test of whether there is a value."""
+        return f"{self.wording} is {'not ' * is_present}missing"
+
 
 @dataclass(frozen=True)
 class Derived(BaseExpression):
@@ -128,6 +132,8 @@ def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> 
         accepts_present = condition.excludes or isinstance(condition, Range)
         if accepts_present == condition.missing:
             return f"{name} is anything" if accepts_present else f"{name} matches nothing"
+        if name == expression.wording:
+            return expression.presence(accepts_present)
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
     words = expression.sentence(condition) or _usual_sentence(name, condition, expression.spelled)
     return f"{words} (or missing)" if condition.missing and expression.can_be_missing else words

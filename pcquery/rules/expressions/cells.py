@@ -1,8 +1,8 @@
-"""Define the expressions that read one cell: as it is stored, a field in it, or its tags or date."""
+"""Define the expressions that read one cell: as it is stored, a field in it, or its tags, date or number."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
 from pcquery.rules.columns import Column, ValueType
@@ -10,6 +10,7 @@ from pcquery.rules.expressions.base import BaseExpression, Derived
 from pcquery.rules.text import column_name, dotted, literal
 
 ISO = "iso"
+QUOTES, BETWEEN_QUOTES = ('"', "'"), (",", ";", "|")
 JSON_TYPES: tuple[ValueType, ...] = ("text", "float64", "boolean", "list")
 MAX_JSON_DEPTH = 100  # Text that is nested deeper counts as no JSON, as it does for MySQL.
 JSON_KEY = re.compile(r"[\w .:/@#+-]+")  # every engine's JSON paths can name such a key
@@ -128,23 +129,37 @@ class _TextReading(OfText):
 
 @dataclass(frozen=True)
 class SplitText(_TextReading):
-    """The tags are the pieces of a text between separators, without outer spaces or empty pieces."""
+    """The tags are the pieces of a text between separators, without outer spaces or empty pieces.
+
+    A piece may be enclosed in `quote`, which is no part of its tag. Where every tag is, the quote itself can
+    be the separator, so that a tag may hold a comma. What lies between two tags is then no tag.
+    """
 
     kind = "split"
     type = "list"
 
     separator: str
+    _: KW_ONLY
+    quote: str = field(default="", metadata={"only_if_set": True})
 
     @property
     def name(self) -> str:
-        return f"split({self.of.argument}, {literal(self.separator)})"
+        quote = f", {literal(self.quote)}" if self.quote else ""
+        return f"split({self.of.argument}, {literal(self.separator)}{quote})"
 
     @property
     def is_valid(self) -> bool:
-        return super().is_valid and bool(self.separator)
+        return super().is_valid and bool(self.separator) and self.quote in ("", *QUOTES)
 
     def can_give(self, tag: str) -> bool:
-        return tag == tag.strip(" ") != "" and self.separator not in tag
+        is_between = self.separator in QUOTES and tag in BETWEEN_QUOTES
+        is_enclosed = bool(self.quote) and len(tag) > 2 and tag[0] == tag[-1] == self.quote
+        return tag == tag.strip(" ") != "" and self.separator not in tag and not (is_between or is_enclosed)
+
+    def pieces_for(self, tags: Sequence[str]) -> list[str]:
+        """List the pieces of a text that stand for one of these tags."""
+        quotes = dict.fromkeys(("", self.quote))
+        return [f"{quote}{tag}{quote}" for tag in tags if self.can_give(tag) for quote in quotes]
 
 
 @dataclass(frozen=True)
@@ -170,3 +185,47 @@ class ParsedDate(_TextReading):
     @property
     def is_valid(self) -> bool:
         return super().is_valid and bool(self.format)
+
+
+@dataclass(frozen=True)
+class ParsedNumber(_TextReading):
+    """The value is the number in a text such as ``42`` or ``$1,200.50``. Any other text makes it missing.
+
+    The text must fit `PATTERN` after its `replacements`, and have three digits after each grouping mark.
+    """
+
+    kind = "parsed_number"
+    type = "float64"
+    # With these two limits, no engine's cast can fail.
+    PATTERN = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9][0-9]?)?"
+    MAX_LENGTH = 99
+
+    ignored: tuple[str, ...] = ()  # a currency and spaces. With ")", a number in brackets is negative.
+    grouping: str = ""
+    decimal_mark: str = "."
+
+    @property
+    def name(self) -> str:
+        marks = (*self.ignored, self.grouping, self.decimal_mark)
+        return f"number({self.of.argument}{f', {literal(marks)}' if self.replacements else ''})"
+
+    @property
+    def replacements(self) -> list[tuple[str, str]]:
+        pairs = [(old, "") for old in (*self.ignored, self.grouping) if old]
+        return pairs + [("(", "-")] * (")" in self.ignored) + [(",", ".")] * (self.decimal_mark == ",")
+
+    @property
+    def misgrouped(self) -> list[str]:
+        """List the signs of a misplaced grouping mark, in a text that has a space appended.
+
+        Each is a pattern of character classes, which regular expressions, GLOB and LIKE spell alike.
+        """
+        mark, digit = f"[{self.grouping}]", "[0-9]"
+        short = [f"{mark}{digit * count}[^0-9]" for count in range(3)]
+        return [*short, mark + digit * 4, f"[{self.decimal_mark}]{digit * 3}{mark}"] if self.grouping else []
+
+    @property
+    def is_valid(self) -> bool:
+        are_signs = all(re.fullmatch(r"[^\d\x00-\x1f+-]+", sign) for sign in self.ignored)
+        marks = self.grouping, self.decimal_mark
+        return super().is_valid and are_signs and marks in (("", "."), (",", "."), ("", ","), (".", ","))

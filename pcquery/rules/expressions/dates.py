@@ -150,6 +150,11 @@ class Age(_OfDate):
         days = counted(high, "day")
         return f"in the {days} up to {self.today}" if self.today else f"in the last {days}"
 
+    def presence(self, is_present: bool) -> str:
+        if self.is_past:
+            return f"{self.of.wording} has {'' if is_present else 'not '}come"
+        return self.of.presence(is_present)
+
     def pinned(self, day: date) -> Self:
         return self if self.today else replace(self, today=day)
 

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple, Self, TypeVar, assert_never
 
 from pcquery.rules.columns import NUMBER_TYPES, Column, ValueType
 from pcquery.rules.expressions.base import BaseExpression
-from pcquery.rules.expressions.cells import Field, ParsedDate, StoredColumn
+from pcquery.rules.expressions.cells import Field, ParsedDate, ParsedNumber, StoredColumn
 from pcquery.rules.text import column_name, printable
 from pcquery.rules.zones import is_zone
 
 Result = TypeVar("Result")
-Operand = StoredColumn | Field | ParsedDate
+Operand = StoredColumn | Field | ParsedDate | ParsedNumber
 Operator = Literal[
     "read", "constant", "+", "-", "*", "/", "negate", "abs", "coalesce", "if", "least", "greatest",
     "=", "<>", "<", "<=", ">", ">=", "and", "or", "not", "is null", "length", "days", "at zone",

@@ -14,15 +14,28 @@ from typing import Any, Literal, Self
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
 from pcquery.rules.expressions.base import BaseExpression, is_choice, phrase
-from pcquery.rules.expressions.cells import Cell, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions.cells import Cell, ParsedDate, ParsedNumber, SplitText, StoredColumn
 from pcquery.rules.expressions.dates import Age, DatePart, is_dated
 from pcquery.rules.expressions.formulas import Formula, Sizes
+from pcquery.rules.expressions.matches import TextMatch
 from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 from pcquery.rules.links import JoinPath, path_names
 from pcquery.rules.text import dotted
 
 # These expressions need nothing but the row itself.
-RowExpression = Cell | SplitText | ParsedDate | TextPieces | TextLength | Quantity | DatePart | Age | Formula
+RowExpression = (
+    Cell
+    | SplitText
+    | ParsedDate
+    | ParsedNumber
+    | TextPieces
+    | TextLength
+    | TextMatch
+    | Quantity
+    | DatePart
+    | Age
+    | Formula
+)
 Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
 ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it
 
@@ -158,7 +171,7 @@ class Lookup(_Linked):
 
     @property
     def reading_cost(self) -> float:
-        is_number = isinstance(self.of, StoredColumn) and self.type in NUMBER_TYPES
+        is_number = isinstance(self.of, StoredColumn | ParsedNumber) and self.type in NUMBER_TYPES
         cost = self.of.reading_cost + _JOIN_COST * len(self.path)
         return cost + _LOOKED_UP_NUMBER_COST if is_number else cost
 
@@ -174,6 +187,9 @@ class Lookup(_Linked):
 
     def sentence(self, condition: Condition) -> str | None:
         return self._with_path_names(self.of).sentence(condition)
+
+    def presence(self, is_present: bool) -> str:
+        return self._with_path_names(self.of).presence(is_present)
 
     def with_linked_columns(self, change: ColumnChange) -> Self:
         return replace(self, path=self._changed_path(change), of=self._changed_inner(self.of, change))
@@ -277,6 +293,8 @@ class Summary(_Linked):
         runs_on = self.function != "exists" and isinstance(first.condition, Range)
         is_plain = len(tests) == 1 and not first.condition.missing
         is_plain &= not runs_on or bool(first.expression.sentence(first.condition))
+        if not first.condition.constants:
+            is_plain = len(tests) == 1 and self.function == "exists"
         return f"{span} where {words}" if is_plain else f"{span} where ({words})"
 
     @property

@@ -20,10 +20,10 @@ from sqlglot import exp
 
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column, Value, ValueType, as_datetime
-from pcquery.rules.expressions import Field, ParsedDate, Quantity
+from pcquery.rules.expressions import Field, ParsedDate, ParsedNumber, Quantity, TextMatch
 from pcquery.rules.expressions.dates import DateUnit
 from pcquery.rules.expressions.formulas import Sizes
-from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, escaped
+from pcquery.rules.patterns import CAPITALS_OF_ASCII, TextPattern, capitals_of, escaped
 from pcquery.rules.rule import Rule
 from pcquery.rules.zones import FIRST_CHANGE, last_year, like_years, periods
 from pcquery.sql.names import Name, needs_quotes
@@ -79,6 +79,7 @@ class Dialect:
     concat_operator = "||"
     character_function = "CHR"
     greatest_function = "GREATEST"
+    hex_function = "HEX"
     length_function = "LENGTH"
     substring_function = "SUBSTRING"
     nan_function: str | None = "isnan"  # None if NaN equals itself, and is found that way
@@ -97,6 +98,7 @@ class Dialect:
     has_infinity = True
     ignores_trailing_spaces = False  # when it compares texts with =
     trims_all_whitespace = False  # and not only spaces, when TRIM is given no characters
+    like_escapes = False  # whether a backslash is the escape character of LIKE, without an ESCAPE
     lowers_all = False  # whether LOWER is known to lower each letter just as Arrow does
     list_keeps_null = False  # whether `list_has_any` is NULL for a NULL cell
     split_keeps_null = True  # whether `text_has_any` is NULL for a NULL cell
@@ -240,6 +242,10 @@ class Dialect:
         """Make a text equal only to the same code points, whatever the column's collation."""
         return cast(stored, self.text_type) if column.storage in ("enum", "uuid", "document") else stored
 
+    def hex(self, stored: Node) -> Node:
+        """Spell bytes in lower-case hex."""
+        return call("LOWER", call(self.hex_function, stored))
+
     def sortable(self, column: Column, stored: Node) -> Node:
         """Make a text compare exactly, and also sort by code point."""
         return self.exact_text(column, stored)
@@ -378,6 +384,30 @@ class Dialect:
     def like(self, text: Node, pattern: str) -> Node:
         return spaced(text, "LIKE", self.text(pattern))
 
+    def is_like(self, text: Node, match: TextMatch) -> Node:
+        """Test a whole text against a pattern. Capitals that the engine may not lower are replaced."""
+        tokens = match.tokens
+        if match.any_case:
+            for small in (
+                () if self.lowers_all else sorted({token for token in tokens if not token.isascii()})
+            ):
+                for capital in capitals_of(small):
+                    text = call("REPLACE", text, self.text(capital), self.text(small))
+            text = self.lower(text, match.pattern)
+        if self.ignores_trailing_spaces and tokens[-1:] != ["%"]:
+            text, tokens = self.concatenate([text, self.text("|")]), [*tokens, "|"]
+        if star := self.wildcard:
+            wild, special = {"%": star, "_": "?" if star == "*" else "_"}, "*?[" if star == "*" else "%_["
+            spelled = (
+                wild.get(token) or (f"[{token[-1]}]" if token[-1] in special else token[-1])
+                for token in tokens
+            )
+            return self.like(text, "".join(spelled))
+        if self.like_escapes or "\\" not in match.pattern:
+            return self.like(text, "".join(tokens))
+        spelled = (f"!{token[-1]}" if token in ("\\%", "\\_", "!") else token[-1] for token in tokens)
+        return spaced(self.like(text, "".join(spelled)), "ESCAPE", string("!"))
+
     def starts_like(self, text: Node, pattern: str) -> Node:
         """Test the start of a text against a pattern of plain characters and character classes.
 
@@ -413,6 +443,27 @@ class Dialect:
             ]),
             digits,
         )  # fmt: skip
+
+    def parse_number(self, parsed: ParsedNumber, text: Node) -> Node:
+        """Read the number that a text is. Any other text gives NULL, and never an error."""
+        digits = reduce(
+            lambda rest, pair: call("REPLACE", rest, *self.texts(pair)), parsed.replacements, text
+        )
+        tests = [self.is_number(digits), compare(self.length(text), "<=", number(parsed.MAX_LENGTH))]
+        closed = self.concatenate([text, self.text(" ")])
+        if star := self.wildcard:
+            tests += [no(grouped(self.like(closed, f"{star}{fault}{star}"))) for fault in parsed.misgrouped]
+        elif parsed.misgrouped:
+            tests.append(no(self.matches(closed, self.text("|".join(parsed.misgrouped)))))
+        return self.plain_double_if(all_of(tests), digits)
+
+    def is_number(self, text: Node) -> Node:
+        """Test a text against `ParsedNumber.PATTERN`. This needs regular expressions."""
+        return self.matches(text, self.text(f"^{ParsedNumber.PATTERN}{self.text_end}"))
+
+    def plain_double_if(self, test: Node, text: Node) -> Node:
+        """Cast a text that the test shows to be within the range of a double."""
+        return self.double_if(test, text)
 
     def double_if(self, test: Node, text: Node) -> Node:
         return when(test, cast(text, self.double_type))

@@ -29,6 +29,8 @@ _ROUNDING = word("wide_number_mode => 'round'")
 
 class BigQueryDialect(Dialect):
     name = "bigquery"
+    like_escapes = True
+    hex_function = "TO_HEX"
     views_need_schemas = True
     columns_hide_tables = True
     always_quotes = True

@@ -13,6 +13,7 @@ from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, w
 
 class ClickHouseDialect(Dialect):
     name = "clickhouse"
+    like_escapes = True
     always_quotes = True
     nan = "unordered"
     nan_function = "isNaN"

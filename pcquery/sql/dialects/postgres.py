@@ -51,6 +51,7 @@ _REDSHIFT_JSON_SHAPES = {
 
 class PostgresDialect(Dialect):
     name = "postgres"
+    like_escapes = True
     nan_types: tuple[str, ...] = ("float32", "float64", "decimal")
     nan_function = None
     text_type = "TEXT"
@@ -75,6 +76,9 @@ class PostgresDialect(Dialect):
     def exact_text(self, column: Column, stored: Node) -> Node:
         text = stored if column.storage == "native" else cast(stored, "TEXT")
         return spaced(text, 'COLLATE "C"') if column.storage == "collated" else text
+
+    def hex(self, stored: Node) -> Node:
+        return call("encode", stored, string("hex"))
 
     def sortable(self, column: Column, stored: Node) -> Node:
         """Sort in the C locale. Any other tells unequal texts apart, but sorts them in its own way."""
@@ -112,6 +116,8 @@ class PostgresDialect(Dialect):
         ]
         ifs = [exp.If(this=applies, true=value) for applies, value in outcomes]
         return when(test, exp.Case(ifs=ifs, default=self.infinity("")))
+
+    plain_double_if = Dialect.double_if
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         items = call("json_array_elements", cast(stored, "JSON"))
@@ -195,6 +201,8 @@ class RedshiftDialect(PostgresDialect):
     ignores_trailing_spaces = True
     ranks_rule_first = False
     parse_date = Dialect.parse_date
+    hex_function = "TO_HEX"
+    hex = Dialect.hex
     sortable = Dialect.sortable
     matches = Dialect.matches
     lower = Dialect.lower

@@ -17,6 +17,7 @@ class SnowflakeDialect(Dialect):
     """Snowflake stores a bare name in capitals, so a name that could be bare is looked for that way."""
 
     name = "snowflake"
+    hex_function = "HEX_ENCODE"
     double_type = "FLOAT"
     single_type = None
     nan_function = None

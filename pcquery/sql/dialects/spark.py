@@ -14,6 +14,7 @@ class SparkDialect(Dialect):
     """Spark replaces ``${x}`` anywhere in a statement, even between quotes."""
 
     name = "spark"
+    like_escapes = True
     columns_hide_tables = True
     text_type = "STRING"
     single_type = "FLOAT"

@@ -21,7 +21,9 @@ from pcquery.sql.nodes import (
     compare,
     exists,
     grouped,
+    is_null,
     member,
+    no,
     select,
     spaced,
     string,
@@ -94,6 +96,10 @@ class SQLiteDialect(Dialect):
             return spaced(stored, "COLLATE BINARY")
         return cast(stored, "TEXT") if column.storage == "enum" else stored
 
+    def hex(self, stored: Node) -> Node:
+        """Keep NULL, of which SQLite would make an empty text."""
+        return when(no(is_null(stored)), super().hex(stored))
+
     def sortable(self, column: Column, stored: Node) -> Node:
         """Cast to text, or a DATE column would read '1990' as a number."""
         return self.exact_text(column, stored) if column.storage == "collated" else cast(stored, "TEXT")
@@ -150,6 +156,11 @@ class SQLiteDialect(Dialect):
 
     def like(self, text: Node, pattern: str) -> Node:
         return spaced(text, "GLOB", self.text(pattern))
+
+    def is_number(self, text: Node) -> Node:
+        """Compare the text with its cast. SQLite then takes it for a number only if all of it is one."""
+        faults = (no(grouped(self.like(text, fault))) for fault in ("*[^0-9.eE+-]*", "*[eE]*[0-9][0-9][0-9]"))
+        return all_of([compare(cast(text, self.double_type), "=", text), *faults])
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         utc = self.cell(column, instant)

@@ -11,6 +11,7 @@ from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when, wo
 
 class TrinoDialect(Dialect):
     name = "trino"
+    hex_function = "to_hex"
     columns_hide_tables = True
     sum_type = "DECIMAL(38, 0)"
     always_quotes = True

@@ -14,12 +14,14 @@ from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
     all_of,
+    any_of,
     call,
     cast,
     compare,
     exists,
     grouped,
     member,
+    no,
     number,
     select,
     spaced,
@@ -78,6 +80,9 @@ class TSQLDialect(Dialect):
             return call("LOWER", cast(stored, "CHAR(36)"))
         return spaced(cast(stored, "NVARCHAR(MAX)"), _BINARY)
 
+    def hex(self, stored: Node) -> Node:
+        return call("LOWER", call("CONVERT", word("VARCHAR(MAX)"), stored, number(2)))
+
     def unpadded(self, text: Node) -> Node:
         """Compare lengths. ISNULL gives the trimmed text its first type back, which pads a CHAR(n) again."""
         text = text.this if isinstance(text, exp.Introducer) else text  # Lengths need no collation.
@@ -107,6 +112,14 @@ class TSQLDialect(Dialect):
         """Add a mark and a collation: LEN skips trailing spaces, and usually counts an emoji twice."""
         closed = spaced(self.concatenate([text, self.text("|")]), "COLLATE Latin1_General_100_CS_AS_SC")
         return grouped(call("LEN", closed), "- 1")
+
+    def is_number(self, text: Node) -> Node:
+        """Rule out what TRY_CAST would take for a number, such as a lone sign. It refuses the rest itself."""
+        faults = ("%[^0-9.eE+-]%", "%[eE]%[0-9][0-9][0-9]", "%[eE+-]", "%[0-9.][-+]%")
+        starts = (
+            self.starts_like(text, f"{sign}{point}[0-9]") for sign in ("", "[-+]") for point in ("", ".")
+        )
+        return all_of([any_of(starts), *(no(grouped(self.like(text, fault))) for fault in faults)])
 
     def double_if(self, test: Node, text: Node) -> Node:
         return when(test, cast(text, "FLOAT", "TRY_CAST"))

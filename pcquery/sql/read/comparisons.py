@@ -19,7 +19,7 @@ from sqlglot import exp
 from pcquery.errors import InputError
 from pcquery.rules.columns import Value
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
-from pcquery.rules.expressions import Age, Formula, TextPieces
+from pcquery.rules.expressions import Age, Formula, ParsedNumber, TextPieces
 from pcquery.rules.expressions.linked import Linked
 from pcquery.rules.expressions.texts import OTHER_CASES
 from pcquery.rules.patterns import TextPattern
@@ -47,7 +47,7 @@ class NotThisFeature(Exception):
 def unsupported(node: Node) -> InputError:
     return InputError(
         f"A rule cannot hold {excerpt(node)}; compare a column or a formula with constants, "
-        "using =, <>, <, >, IN, BETWEEN, IS NULL or list_has_any."
+        "using =, <>, <, >, IN, BETWEEN, IS NULL, LIKE, ILIKE or list_has_any."
     )
 
 
@@ -103,9 +103,16 @@ class ConditionReader:
             return OneOf(name, (), missing=True)
         if feature.role == "tags":
             raise self._needs_tag_test()
+        is_equality = isinstance(node, exp.EQ | exp.NEQ | exp.In)
+        if (
+            isinstance(feature.expression, ParsedNumber)
+            and is_equality
+            and any(end.is_string for end in ends)
+        ):
+            raise NotThisFeature  # It asks for the text as it is.
         if isinstance(node, exp.In):
             ends = [end for end in ends if not isinstance(end, exp.Null)]
-        return self._read_comparison(node, [_read_value(end, feature) for end in ends], operator)
+        return self._read_comparison(node, [read_value(end, feature) for end in ends], operator)
 
     def _read_comparison(self, node: Node, values: list[Any], operator: str) -> Condition:
         name = self.feature.name
@@ -153,10 +160,12 @@ class ConditionReader:
             (test.args["field"], test.this) if isinstance(test, exp.In) else (test.this, test.expression)
         )
         listed_tags = wanted.expressions if isinstance(wanted, exp.Array) else [wanted]
-        tags = [_read_constant(tag) for tag in listed_tags]
+        tags = [read_constant(tag) for tag in listed_tags]
         if not all(isinstance(tag, str) for tag in tags):
             raise unsupported(node)
         named = list(map(str, tags))
+        if not isinstance(items, exp.Column):  # Our own SQL also names each tag in its quotes.
+            named = list(filter(self.feature.expression.can_give, named)) or named
         ours = self._ours.has_any(named)
         if not (isinstance(items, exp.Column) or (ours is not None and self.cells.same(node, ours))):
             raise self._needs_tag_test()
@@ -170,6 +179,9 @@ class ConditionReader:
     def _is_value(self, node: Node) -> bool:
         """Tell whether a node is the feature's value: by name, in our own SQL, or as people write it."""
         expression, node = self.feature.expression, node.unnest()
+        is_cast = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES)
+        if isinstance(expression, ParsedNumber) and is_cast:
+            node = node.this.unnest()
         if isinstance(node, exp.Column):
             return expression.label.casefold() == node.name.casefold() and (
                 not isinstance(expression, TextPieces) or isinstance(node.parent, exp.Is)
@@ -212,12 +224,12 @@ def _pieces_in(node: Node, expression: TextPieces) -> tuple[str, ...]:
     if isinstance(node, exp.StartsWith | exp.Like):
         if expression.piece != "prefix" or not isinstance(node.this, exp.Column):
             return ()
-        text = str(_read_constant(node.expression))
+        text = str(read_constant(node.expression))
         if isinstance(node, exp.StartsWith):
             return (text,)
         return (text[:-1],) if re.fullmatch("[^%_]+%", text) else ()
     # A class of letters may leave their other cases unsaid.
-    pattern = str(_read_constant(node.expression)).replace("\u212c]", f"\u212c{OTHER_CASES}]")
+    pattern = str(read_constant(node.expression)).replace("\u212c]", f"\u212c{OTHER_CASES}]")
     for probe in _PROBES:
         head, between, tail = expression.patterns([probe, probe])[0].regex(lowers_all=True).split(probe)
         if pattern.startswith(head) and pattern.endswith(tail):
@@ -243,8 +255,8 @@ def _unescaped(pattern: str) -> str:
     return re.sub(r"\\(.)|\[(.)\]", r"\1\2", pattern, flags=re.DOTALL)
 
 
-def _read_value(node: Node, feature: Feature) -> Value:
-    constant = _read_constant(node)
+def read_value(node: Node, feature: Feature) -> Value:
+    constant = read_constant(node)
     expression = feature.expression
     for value in expression.domain:  # such as 'Sunday'
         if constant == expression.spelled(value):
@@ -260,7 +272,7 @@ def _read_value(node: Node, feature: Feature) -> Value:
         ) from None
 
 
-def _read_constant(node: Node) -> str | bool | Decimal:
+def read_constant(node: Node) -> str | bool | Decimal:
     """Read a constant as it was written, whatever it was cast to."""
     node = node.unnest()
     if isinstance(node, exp.Null):
@@ -269,14 +281,14 @@ def _read_constant(node: Node) -> str | bool | Decimal:
         return node.this
     if isinstance(node, exp.Literal):
         return Decimal(node.this)
-    if isinstance(node, exp.Neg) and isinstance(number := _read_constant(node.this), Decimal):
+    if isinstance(node, exp.Neg) and isinstance(number := read_constant(node.this), Decimal):
         return number.copy_negate()
     if isinstance(node, exp.Cast) and not node.to.is_type(*exp.DataType.INTEGER_TYPES):
-        return _read_constant(node.this)
+        return read_constant(node.this)
     if isinstance(node, exp.Interval):
-        return f"{_read_constant(node.this)} {node.text('unit')}"
+        return f"{read_constant(node.this)} {node.text('unit')}"
     if isinstance(node, exp.DPipe):
-        return "".join(str(_read_constant(part)) for part in node.flatten())
+        return "".join(str(read_constant(part)) for part in node.flatten())
     if isinstance(node, exp.Chr) and node.expressions[0].is_int and 0 <= node.expressions[0].to_py() < 0xD800:
         return chr(node.expressions[0].to_py())
     raise InputError(

@@ -7,7 +7,7 @@ equivalents. Any other is refused, since a guess at its meaning could select oth
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol
 
 from sqlglot import exp
@@ -21,19 +21,22 @@ from pcquery.rules.expressions import (
     Linked,
     Lookup,
     ParsedDate,
+    ParsedNumber,
     RowExpression,
     Summary,
+    TextMatch,
     TextPieces,
 )
 from pcquery.rules.expressions.linked import Function, RowTest
-from pcquery.rules.links import Join, JoinPath
+from pcquery.rules.links import Join, JoinPath, Route
 from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.simplify import complement
+from pcquery.rules.simplify import complement, either
 from pcquery.sql.nodes import Node, all_of
 from pcquery.sql.read.parse import rule_of
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable, duckdb_row
 from pcquery.sql.read.trees import (
     WrittenSubquery,
+    excerpt,
     outermost_subqueries,
     own_columns,
     split_subquery,
@@ -41,7 +44,7 @@ from pcquery.sql.read.trees import (
     tag_columns,
     unreadable,
 )
-from pcquery.sql.write.predicates import aggregate_sql
+from pcquery.sql.write.predicates import aggregate_sql, key_values
 
 _FUNCTIONS: dict[type, Function] = {
     exp.Count: "count",
@@ -78,6 +81,9 @@ class ReadableTable(Protocol):
     def with_values(self, feature: Feature) -> Feature:
         """Give a category the values that the table has now."""
 
+    def route(self, names: Sequence[str]) -> tuple[Route, int] | None:
+        """Return the route that a dotted name starts with, if any, and how many of its parts name that."""
+
     def is_unique(self, key: Sequence[Column]) -> bool:
         """Tell whether a key seems to find one row at most."""
 
@@ -93,6 +99,11 @@ def read_where(
     for number, node in enumerate(outermost_subqueries(test)):
         subqueries[f"q{number}"] = partial(reader.rule, node)
         node.replace(exp.Placeholder(this=f"q{number}"))
+    for number, (node, parts) in enumerate(list(_linked_tests(test.this, table))):
+        subqueries[f"t{number}"] = partial(reader.joined, parts)
+        node.replace(exp.Placeholder(this=f"t{number}"))
+        for other, _ in parts[1:]:
+            other.replace(exp.true())
     own = [feature for feature in known if not isinstance(feature.expression, Linked)]
     formulas = [feature for feature in own if isinstance(feature.expression, Formula)]
     formulas += derived
@@ -102,12 +113,42 @@ def read_where(
     return rule_of(test, [*features, *formulas], subqueries)
 
 
+_Joined = list[
+    tuple[Node, Route]
+]  # tests that one linked row must all pass, each with the route to its table
+
+
+def _linked_tests(node: Node, table: ReadableTable) -> Iterator[tuple[Node, _Joined]]:
+    """Yield the parts of a condition that test linked tables by name, as ``orders.status = 'lost'`` does.
+
+    They mean what they would after a join. So the tests of one table that AND joins are about one row of it.
+    """
+    parts = list(node.flatten()) if isinstance(node := node.unnest(), exp.Connector) else [node]
+    by_stem: dict[object, _Joined] = {}
+    for place, part in enumerate(parts):
+        found = (table.route([name.name for name in column.parts]) for column in part.find_all(exp.Column))
+        routes = {route and route[0] for route in found}
+        if len(routes) == 1 and (route := routes.pop()) and not part.find(exp.Placeholder):
+            is_shared = isinstance(node, exp.And) and bool(route.stem)
+            by_stem.setdefault(route.stem if is_shared else place, []).append((part, route))
+        elif isinstance(inner := part.this if isinstance(part, exp.Not) else part, exp.Connector | exp.Paren):
+            yield from _linked_tests(inner, table)
+        elif any(routes):
+            raise InputError(f"A rule cannot hold {excerpt(part)}; test the columns of one table at a time.")
+    yield from ((tests[0][0], tests) for tests in by_stem.values())
+
+
 def _column_features(
     table: ReadableTable, name: str, known: Sequence[Feature], as_tags: bool
 ) -> list[Feature]:
     """List the features that a test of this column may be about, in the order in which to try them."""
     found = [feature for feature in known if name in (column.name for column in feature.columns)]
-    found.sort(key=lambda feature: feature.name != name)  # a bare column means the stored one, if any
+    found = [feature for feature in found if not isinstance(feature.expression, TextMatch)]
+    found += [
+        Feature(one.expression.of, "category") for one in found if isinstance(one.expression, ParsedNumber)
+    ]
+    # A bare column means its number, or else the stored one, if the rule has those.
+    found.sort(key=lambda one: (not isinstance(one.expression, ParsedNumber), one.name != name))
     covered = {
         feature.expression.label for feature in found if not isinstance(feature.expression, TextPieces)
     }
@@ -131,6 +172,27 @@ class _SubqueryReader:
             raise InputError("NOT IN with a subquery fails on a NULL key; write it with NOT EXISTS.")
         found = self._rows_found(split_subquery(test), test)
         return found if outcome else complement(found)
+
+    def joined(self, tests: _Joined, outcome: bool) -> Rule:
+        """Return the rule for the rows that have a linked row on which the tests have this outcome."""
+        if not outcome and len(tests) > 1:
+            return reduce(either, (self.joined([test], outcome) for test in tests))
+        where: list[RowTest] = []
+        for test, route in tests:
+            name, bare = route.path[-1].table, exp.Paren(this=test.copy())
+            for column in list(bare.find_all(exp.Column)):
+                names: list[Any] = [part.name for part in column.parts]
+                _, used = self.table.route(names) or (route, 0)
+                column.replace(exp.column(*reversed(names[used:]), quoted=True))
+            rule = read_where(
+                self.table.sibling(name), bare if outcome else exp.Not(this=bare), self._known_in(name)
+            )
+            if route.tail:
+                rule = rule.with_expressions(partial(_looked_up, route.tail, test=test))
+            if not route.stem:
+                return rule
+            where += _row_tests(rule, test)
+        return _exists(route.stem, tuple(where))
 
     def _rows_found(self, written: WrittenSubquery, test: Node) -> Rule:
         path = self._path(written)
@@ -248,7 +310,9 @@ class _SubqueryReader:
         """List how the earlier rule read a table, and then its linked features, for `_finds_one`."""
         earlier = Rule(features=tuple(self.known)).linked.get(table, Rule())
         read = [
-            replace(feature, role="range") if isinstance(feature.expression, ParsedDate) else feature
+            replace(feature, role="range")
+            if isinstance(feature.expression, ParsedDate | ParsedNumber)
+            else feature
             for feature in earlier.features
         ]
         return [*read, *(feature for feature in self.known if isinstance(feature.expression, Linked))]
@@ -275,7 +339,7 @@ def _key_columns(start: ReadableTable, own: Node, end: ReadableTable, other: Nod
 
     left, right, row = column(start, own), column(end, other), duckdb_row()
     for key, one, another in (own, left, right), (other, right, left):
-        if not (isinstance(key, exp.Column) or _same(key, row.dialect.key(one, row.stored(one), another)[0])):
+        if not (isinstance(key, exp.Column) or _same(key, key_values(one, row, another)[0])):
             raise unreadable(key)
     return left, right
 

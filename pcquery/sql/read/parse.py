@@ -4,23 +4,41 @@ NULL keeps its meaning in SQL: a row passes only where the condition is true. A 
 becomes a test of a formula. docs/features.md lists what a formula may hold.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 from sqlglot import exp
 
 from pcquery.errors import InputError, suggestion
-from pcquery.rules.conditions import Condition, OneOf, Range
-from pcquery.rules.expressions import Formula, ParsedDate
+from pcquery.rules.conditions import Condition, OneOf, Range, accepts
+from pcquery.rules.expressions import (
+    Field,
+    Formula,
+    ParsedDate,
+    ParsedNumber,
+    StoredColumn,
+    TextMatch,
+)
 from pcquery.rules.expressions.formulas import MAX_STEPS, Operand, Operation, Operator, type_of
+from pcquery.rules.patterns import lowered
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import either, simplify
 from pcquery.rules.typed_names import find_name
 from pcquery.rules.zones import is_zone
 from pcquery.sql.nodes import Node
-from pcquery.sql.read.comparisons import VALUE_TESTS, ConditionReader, NotThisFeature, unsupported
-from pcquery.sql.read.recognising import CellNames, cells_of, derivable
+from pcquery.sql.read.comparisons import (
+    VALUE_TESTS,
+    ConditionReader,
+    NotThisFeature,
+    read_constant,
+    read_value,
+    unsupported,
+)
+from pcquery.sql.read.matches import TypedMatch, typed_match
+from pcquery.sql.read.recognising import CellNames, cells_of, derivable, duckdb_row
 from pcquery.sql.read.trees import excerpt, read_expression
 
 _EVERY_ROW, _NO_ROW = Rule(), Rule(((),))
@@ -73,7 +91,7 @@ class _RuleReader:
             return reduce(Rule.__and__ if isinstance(node, exp.And) == outcome else either, parts)
         if isinstance(node, exp.Not):
             return self.where(node.this, not outcome)
-        if isinstance(node, exp.Is | exp.Like) and node.args.get("negate"):
+        if isinstance(node, exp.Is | exp.Like | exp.ILike) and node.args.get("negate"):
             return self.where(type(node)(this=node.this, expression=node.expression), not outcome)
         if isinstance(node, exp.Placeholder) and node.name in self.subqueries:
             return self.subqueries[node.name](outcome)
@@ -91,16 +109,66 @@ class _RuleReader:
                 pass
             except InputError as refusal:
                 refusals.append(refusal)
+        if filled := self._with_default(node, outcome):
+            return filled
+        if (match := typed_match(node)) and (rule := self._on_text(match, outcome)):
+            return rule
         if refusals:
             raise refusals[0]
         return self._on_formula(node, outcome)
 
+    def _on_text(self, match: TypedMatch, outcome: bool) -> Rule | None:
+        """Read a test against patterns, or return None unless it tests a cell of text."""
+        [column, *_] = match.text.find_all(exp.Column)
+        for cell in self._cells_named(self._named(column.name)):
+            if not isinstance(cell, StoredColumn | Field) or cell.type != "text":
+                continue
+            if match.text is column or self.cells.same(match.text, duckdb_row().text(cell)):
+                wanted = outcome != match.is_negated
+                found = [TextMatch(cell, pattern, match.any_case) for pattern in match.patterns]
+                rules = (Rule.single(OneOf(one.name, (wanted,)), Feature(one, "category")) for one in found)
+                return (
+                    reduce(either if wanted else Rule.__and__, rules)
+                    if all(one.is_valid for one in found)
+                    else None
+                )
+        return None
+
+    def _with_default(self, node: Node, outcome: bool) -> Rule | None:
+        """Read a test of ``coalesce(column, constant)`` as one of the column, which may accept NULL.
+
+        Return None for any other test.
+        """
+        test = exp.Paren(this=node.copy())
+        call = test.find(exp.Coalesce)
+        if call is None or len(call.expressions) != 1 or list(test.find_all(exp.Column)) != [call.this]:
+            return None
+        default = call.expressions[0]
+        call.replace(call.this)
+        if isinstance(test.this, exp.Is) and isinstance(test.this.expression, exp.Null):
+            return _NO_ROW if outcome else _EVERY_ROW
+        match = typed_match(test.this)
+        rule = (match and self._on_text(match, outcome)) or self.where(test, outcome)
+        clauses = []
+        for clause in rule.clauses:
+            features = (rule.feature(condition.feature) for condition in clause)
+            values = [_value_for(default, feature) for feature in features]
+            if None in values:
+                return None
+            clauses.append(
+                tuple(
+                    replace(one, missing=accepts(one, value))
+                    for one, value in zip(clause, values, strict=True)
+                )
+            )
+        return rule.having(tuple(clauses))
+
     def operand(self, name: str) -> Operand:
-        """Return the cell of this name, as a date if some feature reads it as one."""
+        """Return the cell of this name, as a date or a number if some feature reads it as one."""
         name = self._named(name)
         if not (cells := self._cells_named(name)):
             raise InputError(f"A formula cannot use another, {name!r}; write that one out.")
-        return max(cells, key=lambda cell: isinstance(cell, ParsedDate))
+        return max(cells, key=lambda cell: isinstance(cell, ParsedDate | ParsedNumber))
 
     def _candidates(self, node: Node) -> Iterator[Feature]:
         names = [self._named(name) for name in sorted({column.name for column in node.find_all(exp.Column)})]
@@ -134,6 +202,16 @@ class _RuleReader:
             step = suggestion(name, self.features, "check the spelling, and put text in single quotes.")
             raise InputError(f"There is no column {name!r} that a rule can test; {step}")
         return found
+
+
+def _value_for(constant: Node, feature: Feature) -> Any:
+    """Return the value that a feature has where its cell is this constant, or None if that is not plain."""
+    expression = feature.expression
+    if isinstance(expression, TextMatch):
+        text = str(read_constant(constant))
+        return bool(re.fullmatch(expression.regex, lowered(text) if expression.any_case else text))
+    is_cell = isinstance(expression, Operand) and feature.role != "tags"
+    return read_value(constant, feature) if is_cell else None
 
 
 def _single_rule(condition: Condition, feature: Feature) -> Rule:
@@ -184,7 +262,10 @@ class _FormulaReader:
         return steps
 
     def _apply(self, operator: Operator, *operands: Node) -> _Steps:
-        return _applied(operator, *map(self.steps, operands))
+        steps = list(map(self.steps, operands))
+        if operator == "length" or any(type_of(operand) == "text" for operand in steps):
+            steps = list(map(_as_text, steps))
+        return _applied(operator, *steps)
 
     def _steps(self, node: Node) -> _Steps:
         kind = type(node)
@@ -265,6 +346,12 @@ def _time_and_zone(node: Node) -> tuple[Node, str] | None:
     if isinstance(node, exp.Anonymous) and node.name.lower() == "timezone" and len(node.expressions) == 2:
         return (node.expressions[1], node.expressions[0].name) if node.expressions[0].is_string else None
     return None
+
+
+def _as_text(steps: _Steps) -> _Steps:
+    """Read a number in text as that text. Any other steps stay as they are."""
+    cell = steps[0].operand
+    return (Operation("read", cell.of),) if isinstance(cell, ParsedNumber) and len(steps) == 1 else steps
 
 
 def _applied(operator: Operator, *operands: _Steps) -> _Steps:

@@ -23,6 +23,7 @@ from pcquery.rules.expressions import (
     Field,
     Formula,
     ParsedDate,
+    ParsedNumber,
     Quantity,
     StoredColumn,
     TextLength,
@@ -49,15 +50,15 @@ _PART_FUNCTIONS = {
 
 
 class CellNames:
-    """This rewrites a tree so that each field, and each date in text, is a column named by its label."""
+    """This rewrites a tree so that each field, and each date or number in text, is a labelled column."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
         cells = [cell for feature in features for cell in cells_of(feature.expression)]
         self._labels = {cell.label.casefold(): cell.label for cell in cells if isinstance(cell, Field)}
         self._ours: dict[str, str] = {}
         row = duckdb_row()
-        for cell in sorted(cells, key=lambda cell: isinstance(cell, ParsedDate)):
-            if isinstance(cell, ParsedDate) or (isinstance(cell, Field) and cell.is_json):
+        for cell in sorted(cells, key=lambda cell: isinstance(cell, ParsedDate | ParsedNumber)):
+            if isinstance(cell, ParsedDate | ParsedNumber) or (isinstance(cell, Field) and cell.is_json):
                 self._ours[_canonical(self.plain(_reparsed(row.moment(row.operand(cell)))))] = cell.label
 
     def plain(self, node: Node) -> Node:
@@ -84,8 +85,8 @@ def duckdb_row() -> SqlRow:
 
 
 def cells_of(expression: Expression) -> Iterator[Operand]:
-    """Yield the cells that an expression reads in the row itself, and the dates that it reads in them."""
-    if isinstance(expression, StoredColumn | Field | ParsedDate):
+    """Yield the cells that an expression reads in the row itself, and the dates or numbers in them."""
+    if isinstance(expression, StoredColumn | Field | ParsedDate | ParsedNumber):
         yield expression
     if isinstance(expression, Formula):
         yield from (cell for step in expression.steps if step.operand for cell in cells_of(step.operand))
@@ -97,12 +98,12 @@ def derivable(cell: Operand, node: Node) -> Iterator[Feature]:
     """Yield the features of a cell that a test may be about. Its strings may name a zone, day or unit."""
     texts = list(dict.fromkeys(text.name for text in node.find_all(exp.Literal) if text.is_string))
     found: list[tuple[Expression, Role]] = []
-    if is_dated(cell):
+    if is_dated(cell) and not isinstance(cell, ParsedNumber):
         zones = [*filter(is_zone, texts), "UTC"] if cell.type == "timestamptz" else [""]
         parts = [DatePart(cell, part, zone) for zone in zones for part in CYCLES]
         found += [(part, "category" if part.is_named else "range") for part in parts]
         found += [(Age(cell, today=day), "range") for day in (None, *_days_among(texts))]
-    if not isinstance(cell, ParsedDate):
+    if not isinstance(cell, ParsedDate | ParsedNumber):
         units = [call.expression.name for call in node.find_all(exp.Replace)]
         found += [(TextPieces(cell, piece), "tags") for piece in get_args(Piece)]
         found += [(TextLength(cell), "range"), (Quantity(cell, tuple(reversed(units))), "range")]

@@ -13,7 +13,17 @@ from sqlglot import exp
 from pcquery.errors import InputError
 from pcquery.notices import option
 from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
-from pcquery.rules.expressions import ISO, Cell, Field, Formula, ParsedDate, SplitText, StoredColumn
+from pcquery.rules.expressions import (
+    ISO,
+    Cell,
+    Field,
+    Formula,
+    ParsedDate,
+    ParsedNumber,
+    SplitText,
+    StoredColumn,
+    TextMatch,
+)
 from pcquery.rules.expressions.cells import JSON_KEY, JSON_TYPES
 from pcquery.rules.expressions.dates import Age, Dated, DatePart
 from pcquery.rules.expressions.formulas import Operand, Operation, Sizes, evaluated
@@ -90,6 +100,8 @@ class SqlRow:
         if isinstance(cell, StoredColumn):
             if column.type in dialect.unsupported_types:
                 raise dialect.refusal(f"a {column.type}", column)
+            if column.storage == "binary":
+                return SqlCell(replace(column, storage="native"), dialect.hex(stored))
             return SqlCell(column, stored)
         if dialect.has_structs and not cell.is_json:
             if cell.holds in dialect.unsupported_types:
@@ -112,7 +124,10 @@ class SqlRow:
         return self.dialect.searchable(found.column, found.node)
 
     def operand(self, operand: Operand) -> SqlCell:
-        """Read a cell, or the date in its text."""
+        """Read a cell, or the date or number in its text."""
+        if isinstance(operand, ParsedNumber):
+            number = self.dialect.parse_number(operand, self.text(operand.of))
+            return SqlCell(Column(operand.of.column.name, "float64"), number)
         if not isinstance(operand, ParsedDate):
             return self.cell(operand)
         if operand.format == ISO:
@@ -151,6 +166,7 @@ class SqlOperand:
     # For tags: the test for having one of them, or None if no row can. It may be false for a NULL.
     has_any: Callable[[Sequence[str]], Node | None] = lambda tags: None
     has_any_keeps_null: bool = False
+    truth: Node | None = None  # For the outcome of a test: that test.
 
 
 def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
@@ -168,6 +184,11 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
             return _parsed_date(expression, row.cell(expression.of).node, dialect)
         case TextLength():
             return _computed("integer", dialect.length(row.text(expression.of)))
+        case ParsedNumber():
+            return _computed("float64", row.operand(expression).node)
+        case TextMatch():
+            test = dialect.is_like(row.text(expression.of), expression)
+            return SqlOperand("boolean", _as_value(test, dialect), row.cell(expression.of).node, truth=test)
         case Quantity():
             return _computed("float64", dialect.quantity(row.text(expression.of), expression.units))
         case DatePart():
@@ -201,7 +222,9 @@ def _tags_in_text(expression: SplitText | TextPieces, row: SqlRow) -> SqlOperand
         if not (possible := list(filter(expression.can_give, tags))):
             return None
         if isinstance(expression, SplitText):
-            return dialect.text_has_any(row.text(expression.of), expression.separator, possible)
+            return dialect.text_has_any(
+                row.text(expression.of), expression.separator, expression.pieces_for(tags)
+            )
         patterns = expression.patterns(possible)
         return any_of(dialect.has_pattern(row.text(expression.of), pattern) for pattern in patterns)
 
@@ -244,9 +267,13 @@ def _formula_cell(formula: Formula, row: SqlRow) -> SqlCell:
     found = evaluated(formula.steps, lambda step, given: _formula_step(step, given, row, formula.sizes))
     if found.column.type != "boolean":
         return found
-    test, truth = found.node, row.dialect.boolean  # SQL Server has tests, but takes none for a value
-    ifs = [exp.If(this=test, true=truth(True)), exp.If(this=_negation(test), true=truth(False))]
-    return SqlCell(_TRUTH, exp.Case(ifs=ifs))
+    return SqlCell(_TRUTH, _as_value(found.node, row.dialect))
+
+
+def _as_value(test: Node, dialect: Dialect) -> Node:
+    """Turn a test into a value. SQL Server has tests, but takes none for a value."""
+    outcomes = (test, True), (_negation(test), False)
+    return exp.Case(ifs=[exp.If(this=this, true=dialect.boolean(truth)) for this, truth in outcomes])
 
 
 def _formula_step(step: Operation, given: list[SqlCell], row: SqlRow, sizes: Sizes) -> SqlCell:

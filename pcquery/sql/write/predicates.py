@@ -12,7 +12,8 @@ from typing import assert_never
 
 from sqlglot import exp
 
-from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.columns import Column
+from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range, accepts
 from pcquery.rules.expressions import Expression, Linked, Lookup, RowExpression, Summary
 from pcquery.rules.expressions.linked import SUM_DECIMALS, SUMMED_SIZES, RowTest
 from pcquery.rules.links import Join, JoinPath
@@ -90,6 +91,10 @@ def _present_test(condition: Condition, operand: SqlOperand, dialect: Dialect) -
     match condition:
         case Range():
             return _range(condition, operand, dialect)
+        case OneOf() | NoneOf() if operand.truth:
+            if (if_true := accepts(condition, True)) == accepts(condition, False):
+                return if_true
+            return operand.truth if if_true else no(exp.Paren(this=operand.truth))
         case OneOf() | NoneOf():
             values = dialect.possible(condition.values)
             found = dialect.member(operand.type, operand.value, values) if values else None
@@ -266,9 +271,18 @@ def join_keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[
     """Return the values on either side of a join, which are all equal where two rows are linked."""
     own, other = [], []
     for left, right in zip(join.own, join.other, strict=True):
-        own += start.dialect.key(left, start.stored(left), right)
-        other += end.dialect.key(right, end.stored(right), left)
+        own += key_values(left, start, right)
+        other += key_values(right, end, left)
     return own, other
+
+
+def key_values(column: Column, row: SqlRow, other: Column) -> list[Node]:
+    """Return the values by which a column joins another. Bytes are joined with bytes as they are stored."""
+    if column.storage != "binary":
+        return row.dialect.key(column, row.stored(column), other)
+    if other.storage == "binary":
+        return [row.stored(column)]
+    return row.dialect.key(replace(column, storage="enum"), row.dialect.hex(row.stored(column)), other)
 
 
 def equal_keys(left: Sequence[Node], right: Sequence[Node]) -> list[Node]:

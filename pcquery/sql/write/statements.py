@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
+from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Scorecard
 from pcquery.rules.simplify import either
@@ -25,6 +26,7 @@ from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
 
 _PASSING = "pcquery_passing"
+Columns = Sequence[tuple[str | Node, str]]
 
 
 def select_sql(query: Query | Rule, table: str, dialect: str = "duckdb") -> str:
@@ -57,17 +59,17 @@ def selection(
     relation: Node,
     dialect: Dialect,
     table_named: Callable[[str], Node] | None = None,
-    columns: Sequence[tuple[str, str]] = (),
+    columns: Columns = (),
 ) -> str:
     """Write the SELECT for a query. `table_named` may give a linked table another name than the rule's.
 
-    `columns` takes the place of `*`. It pairs each column of the table with the name that it is given.
+    `columns` takes the place of `*`. It pairs each column of the table, or its SQL, with its name there.
     """
     row = SqlRow(dialect, relation.name or None, table_named)
     return selection_from(query, dialect.sql(relation), row, columns)
 
 
-def selection_from(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]] = ()) -> str:
+def selection_from(query: Query, relation: str, row: SqlRow, columns: Columns = ()) -> str:
     """Write the SELECT for a query, from a relation that is already SQL text."""
     if query.score and query.top and row.dialect.ranks_rule_first and query.score.needs.linked:
         return _top_in_two_steps(query, query.score, relation, row, columns)
@@ -78,7 +80,7 @@ def _limit(query: Query, row: SqlRow) -> list[str]:
     return row.dialect.limit_lines(query.top) if query.score else []
 
 
-def _unlimited(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]]) -> list[str]:
+def _unlimited(query: Query, relation: str, row: SqlRow, columns: Columns) -> list[str]:
     """Write the lines of a SELECT, up to its ORDER BY."""
     dialect, joins = row.dialect, Joins(row)
     if dialect.joins_subqueries and query.needs.linked:
@@ -102,9 +104,7 @@ def _unlimited(query: Query, relation: str, row: SqlRow, columns: Sequence[tuple
     return [f"SELECT {selected},", f"{score} AS {name}", *rows, order_line(query, row)]
 
 
-def _top_in_two_steps(
-    query: Query, score: Score, relation: str, row: SqlRow, columns: Sequence[tuple[str, str]]
-) -> str:
+def _top_in_two_steps(query: Query, score: Score, relation: str, row: SqlRow, columns: Columns) -> str:
     """Rank only the rule's rows, which outscore all others. Rank every row only if those are too few."""
     first = either(score.rule, query.added) if query.added else score.rule
     rows = query.rows & first
@@ -126,8 +126,8 @@ def order_line(query: Query, row: SqlRow) -> str:
     return "ORDER BY " + ", ".join(map(row.dialect.sql, keys))
 
 
-def _shown_as(row: SqlRow, stored: str, shown: str) -> Node:
-    column = row.dialect.reference(stored, row.owner)
+def _shown_as(row: SqlRow, stored: str | Node, shown: str) -> Node:
+    column = row.dialect.reference(stored, row.owner) if isinstance(stored, str) else stored
     return column if shown == stored else exp.Alias(this=column, alias=row.dialect.identifier(shown))
 
 
@@ -175,10 +175,10 @@ def score_sql(score: Score, row: SqlRow) -> Node:
 
 def tie_breakers(columns: Sequence[Column], row: SqlRow) -> list[Node]:
     """Return the values that order rows of equal score. Text sorts by code point on every engine."""
-    dialect = row.dialect
+    dialect, cells = row.dialect, (row.cell(StoredColumn(column)) for column in columns)
     return [
-        (dialect.sortable if column.type == "text" else dialect.cell)(column, row.stored(column))
-        for column in columns
+        (dialect.sortable if cell.column.type == "text" else dialect.cell)(cell.column, cell.node)
+        for cell in cells
     ]
 
 

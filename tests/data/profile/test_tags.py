@@ -13,6 +13,7 @@ import pcquery
 from pcquery.concept.options import Options
 from pcquery.data.profile.roles import FIGURES, UNREADABLE, assign_roles
 from pcquery.learning.features.choice import choose_features
+from tests.data.backends.engines import FILES
 
 GENRES = [Random(n).sample(["dub", "ska", "folk", "soul", "punk", "jazz"], 1 + n % 3) for n in range(200)]
 DUB = [n for n, tags in enumerate(GENRES) if "dub" in tags]
@@ -43,15 +44,15 @@ def test_json_prose_and_phone_numbers_are_neither_tags_nor_ranges():
     assert not [each for each in assign_roles(table)[0] if each.role != "category"]
 
 
-@pytest.mark.parametrize("form", ["${:,.2f}", "{:.2f} \u20ac", "{:.0f}:30", "3/25/{:04.0f} 9:05\u202fPM"])
-def test_amounts_and_times_in_text_are_not_taken_apart(form):
+@pytest.mark.parametrize("form", ["{:.0f}:30", "3/25/{:04.0f} 9:05\u202fPM"])
+def test_lengths_and_times_in_text_are_not_taken_apart(form):
     table = pa.table({"x": [form.format(n * 37 + (1100 if "/" in form else 0)) for n in range(200)]})
     found = choose_features(table, Options())
     assert (found.given, found.tried, found.left_out) == ([], [], [("x", FIGURES)])
 
 
 def test_codes_with_a_point_keep_their_prefixes():
-    table = pa.table({"x": [f"{250 + n % 9}.{n:02}" for n in range(100)]})
+    table = pa.table({"x": [f"{250 + n % 9 if n % 20 else 'V57'}.{n:02}" for n in range(100)]})
     assert "prefix(x)" in [each.name for each in choose_features(table, Options()).tried]
 
 
@@ -62,3 +63,42 @@ def test_dates_that_the_database_cannot_read_are_left_out():
         connection.executemany("INSERT INTO t VALUES (?, ?, ?)", rows)
         concept = pcquery.connect(connection).learn("t", DUB[:40])
     assert (str(concept), dict(concept.report.left_out)["added"]) == ('genres has "dub"', UNREADABLE)
+
+
+KNOWN = ["vip", "non-vip", "billing", "login_issue", "how_to", "bug"]
+SPELLINGS = {
+    "spaces": (KNOWN, " ".join),
+    "quotes": ([*KNOWN, "Austin, TX"], lambda tags: ",".join(f'"{tag}"' for tag in tags)),
+    "single quotes": ([*KNOWN, "big donor"], lambda tags: "; ".join(f"'{tag}'" for tag in tags)),
+    "quotes where needed": (
+        [*KNOWN, "big donor"],
+        lambda tags: ", ".join(f'"{t}"' if " " in t else t for t in tags),
+    ),
+}
+
+
+@pytest.mark.parametrize("engine", FILES, indirect=True)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_tags_as_mailing_lists_and_help_desks_export_them(engine, spelling):
+    known, spelled = SPELLINGS[spelling]
+    random = Random(0)
+    rows = [random.sample(known, random.randint(1, 3)) for _ in range(400)]
+    engine.load("t", pa.table({"id": range(400), "marks": list(map(spelled, rows))}))
+    for tag in "vip", known[-1]:
+        meant = [n for n, tags in enumerate(rows) if tag in tags]
+        with pcquery.connect(engine.target) as db:
+            concept = db.create_view("v", db.learn("t", meant[::3], key="id"), replace=True)
+            assert (
+                str(concept)
+                == str(db.create_view("v", concept.to_sql(), replace=True))
+                == f'marks has "{tag}"'
+            )
+        assert engine.ids("v") == meant
+
+
+def test_plain_words_are_spaced_tags_only_if_the_name_or_the_role_says_so():
+    random = Random(0)
+    cells = [" ".join(random.sample(["red", "wool", "slim", "long", "warm"], 1 + n % 3)) for n in range(200)]
+    table = pa.table({"style": cells, "product_tags": cells, "cut": cells})
+    found = choose_features(table, Options(roles={"cut": "tags"})).given
+    assert [feature.role for feature in found] == ["category", "tags", "tags"]

@@ -18,6 +18,7 @@ from pcquery.data.profile.variants import Variants
 from pcquery.learning.features.coders import CategoryCoder, RangeCoder, once_per_owner
 from pcquery.learning.features.cuts import axis, choose_cuts
 from pcquery.learning.features.linked.windows import WINDOW_CUTS, WINDOWS, is_clock
+from pcquery.rules.conditions import NoneOf, OneOf
 from pcquery.rules.expressions.linked import Lookup, RowExpression, RowTest
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Feature
@@ -97,7 +98,7 @@ class CellVariable:
     """A coded feature of the linked rows. The last code, for missing or rare values, passes no test."""
 
     expression: RowExpression | Lookup  # how a searched row reads the feature, which may be its parent's
-    coder: CategoryCoder | RangeCoder
+    coder: CategoryCoder | RangeCoder | None  # With None, code 0 is for any value, and code 1 for missing.
     codes: np.ndarray  # the code of each searched row
     costs: np.ndarray  # by code, the nats that it takes to name that value, or the cut below that bin
     is_period: bool  # whether a range of it is a stretch of time
@@ -135,6 +136,9 @@ class CellVariable:
     def row_test(self, tests: Iterable[CellTest]) -> RowTest:
         """Turn this variable's tests into one condition on real values. Two bounds become one range."""
         codes = np.flatnonzero(np.all([self.accepted(test) for test in tests], axis=0)).tolist()
+        if self.coder is None:
+            kind = NoneOf if 0 in codes else OneOf
+            return RowTest(self.expression, kind(self.expression.name, (), missing=1 in codes))
         condition = self.coder.condition(sum(1 << code for code in codes))
         return RowTest(self.expression, replace(condition, feature=self.expression.name))
 
@@ -178,6 +182,13 @@ class SharedCells:
             self.feature, values.take(kept), has_other=True, has_missing=False, variants=variants
         )
         return self._coded(coder, np.r_[np.log(rows.sum() / rows[kept]) + 1, np.inf], is_period=False)
+
+    def as_presence(self) -> CellVariable:
+        """Code the cells by whether they are missing, as a row is in force while its deleted_at is."""
+        codes = self._per_row(np.asarray(self.distinct.is_null(), np.uint8), 1)
+        rows = np.bincount(codes, minlength=2)
+        costs = np.log(rows.sum() / rows) + 1 if rows.all() else np.full(2, np.inf)
+        return CellVariable(self.expression, None, codes, np.r_[costs, np.inf], is_period=False)
 
     def _coded(self, coder: CategoryCoder | RangeCoder, costs: np.ndarray, is_period: bool) -> CellVariable:
         codes = self._per_row(coder.encode(self.distinct)[0].astype(np.uint8), coder.size - 1)

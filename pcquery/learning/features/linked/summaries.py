@@ -29,7 +29,7 @@ from pcquery.notices import progress
 from pcquery.rules.columns import NUMBER_TYPES
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions import Expression, Field, Lookup, RowExpression, StoredColumn, Summary
-from pcquery.rules.expressions.cells import ParsedDate
+from pcquery.rules.expressions.cells import ParsedDate, ParsedNumber
 from pcquery.rules.expressions.dates import Age, Dated, DatePart, is_dated
 from pcquery.rules.expressions.linked import Function, innermost
 from pcquery.rules.expressions.texts import Quantity, TextPieces
@@ -54,7 +54,8 @@ _MAX_PARENT_MEASURES = 8
 _BRIDGE_MEASURES = 1
 
 _MIN_NAMED = 0.8  # a parent's column names it if it has this many distinct texts for each key
-_HAS_EXTREMES = (StoredColumn, Field, ParsedDate, Quantity)  # highest and lowest say what one bound does
+# Of these, the highest and the lowest say what one bound does.
+_HAS_EXTREMES = (StoredColumn, Field, ParsedDate, ParsedNumber, Quantity)
 _EXTREMES: tuple[Function, ...] = ("min", "max")
 _ROLES: dict[Function, Role] = {"exists": "category", "tags": "tags"}
 
@@ -98,6 +99,7 @@ class LinkedChooser:
     weights: np.ndarray  # how many examples each example counts as
     options_of: Callable[[str], Options]  # gives the options for a table
     keys_of: Callable[[str], Collection[str]]  # gives a table's columns that only refer to other tables
+    pointers_of: Callable[[str], Collection[str]]  # gives those too whose link is not followed
     time_indexes: Sequence[TimeIndex] = ()  # of the tables, if the examples have dates
     _found: LinkedFeatures = field(default_factory=LinkedFeatures)
 
@@ -173,7 +175,7 @@ class LinkedChooser:
             is_bound = isinstance(first.condition, Range)
             if summary in unfiltered:
                 continue
-            if others or summary.function != "exists":
+            if others or summary.function != "exists" or not first.condition.constants:
                 yield proposal(summary, cost)
             elif (tags := Summary(stem, "tags", first.expression)).is_valid and not is_pinned:
                 yield _Proposal(tags, summary, cost)  # all of a column's texts are ranked by the best few
@@ -212,7 +214,13 @@ class LinkedChooser:
             without_cutoffs(rows), replace(options, roles={**years, **options.roles}), sorted(keys)
         )
         self._found.rolling += [(route.path, age) for age in chosen.ages]
-        features = [*chosen.given, *chosen.tried]
+        pointers = {*self.pointers_of(last.table)} - {*years, *options.roles}
+        features = [
+            replace(feature, role="category")
+            if _is_measure(feature) and feature.expression.label in pointers
+            else feature
+            for feature in (*chosen.given, *chosen.tried)
+        ]
         return self._as_of_features(route, rows, features, options) if options.as_of else features
 
     def _as_of_features(
@@ -287,6 +295,8 @@ class LinkedChooser:
             if feature.role == "tags":
                 continue
             cells = SharedCells(feature, table.from_stem(feature), feature_values(feature, rows), places)
+            if cells.distinct.null_count and _is_whole_cell(feature.expression):
+                yield cells.as_presence()
             if feature.role == "range":
                 yield cells.as_range(feature_values(feature, table.glimpse), _is_period(feature))
             else:
@@ -330,6 +340,12 @@ def _limit_measures(features: Sequence[Feature], rows: pa.Table, liked: pa.Table
     return [feature for feature in features if feature not in dropped]
 
 
+def _is_whole_cell(expression: Expression) -> bool:
+    """Tell whether an expression stands for its cell, so that a cell is tested for missing only once."""
+    is_age = isinstance(expression, Age) and not expression.is_index
+    return is_age or isinstance(expression, StoredColumn | Field | ParsedDate | ParsedNumber)
+
+
 def _is_plain(expression: Expression) -> bool:
     if not isinstance(expression, Summary):
         return False
@@ -338,7 +354,7 @@ def _is_plain(expression: Expression) -> bool:
 
 def _is_measure(feature: Feature) -> bool:
     """Tell whether it is a number that a row holds, and not one that is worked out, like a text's length."""
-    is_held = isinstance(feature.expression, StoredColumn | Field | Quantity)
+    is_held = isinstance(feature.expression, StoredColumn | Field | ParsedNumber | Quantity)
     return is_held and feature.role == "range" and feature.type in NUMBER_TYPES
 
 
