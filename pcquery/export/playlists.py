@@ -157,7 +157,7 @@ def criteria(rule: Rule, fields: Mapping[str, str]) -> list[Criterion]:
 
 
 def _navidrome_field(feature: Feature, fields: Mapping[str, str]) -> str:
-    """Find the Navidrome field for a feature. Only a stored column, or its tags, date or number, can have one."""
+    """Find the Navidrome field for a feature. Only a stored column, or a reading of it, can have one."""
     expression = feature.expression
     cell = expression.of if isinstance(expression, SplitText | ParsedDate | ParsedNumber) else expression
     if not isinstance(cell, StoredColumn):
