@@ -14,13 +14,23 @@ from typing import Any, ParamSpec, TypeVar, overload
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import AskedRole, CircuitOptions, Method
 from pcquery.concept.precision import Precision, Sheet
-from pcquery.curate.results import Backtest, Change, Check, Checks, Evaluation, Explanation, RowExplanation
+from pcquery.curate.results import (
+    Backtest,
+    Change,
+    Check,
+    Checks,
+    Embedded,
+    Evaluation,
+    Explanation,
+    RowExplanation,
+)
 from pcquery.curate.session import Ask, run_session
 from pcquery.declarations import build, check_names
 from pcquery.errors import InputError
 from pcquery.notices import warn
 from pcquery.service.requests import (
     AuditRequest,
+    EmbedRequest,
     ExportRequest,
     LearnRequest,
     PathName,
@@ -92,6 +102,7 @@ def learn(
     lead: int = 0,
     time_index: str | Sequence[str] = (),
     complete: bool = False,
+    meaning: str | Sequence[str] = (),
     plain: bool = False,
     related: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     links: str | Sequence[str] = (),
@@ -128,6 +139,8 @@ def learn(
             is not found unaided.
         complete: The examples are all the rows that belong. The rule is then exact if a short one is, and
             otherwise comes with the list's drivers.
+        meaning: Columns whose closeness in meaning to the examples the rule may test: vectors of your own,
+            or text that `Database.embed` has made vectors of.
         plain: Try no words, parts of dates, pieces of text or nested fields.
         related: Other tables to learn from too: a dict of such data by name, or a folder of their files.
         links: How they are linked, as in ``"orders.customer_id=customers.id"``, where names do not tell.
@@ -231,6 +244,7 @@ class Database:
         lead: int = 0,
         time_index: str | Sequence[str] = (),
         complete: bool = False,
+        meaning: str | Sequence[str] = (),
         plain: bool = False,
         related: bool = False,
         links: str | Sequence[str] = (),
@@ -291,6 +305,41 @@ class Database:
         for name, error in errors.items():
             warn(f"The segment {name!r} has no concept. {error}")
         return {segment.name: segment.concept for segment in segments if segment.concept}
+
+    @_suggesting_options
+    def embed(
+        self,
+        table: str,
+        column: str,
+        *,
+        key: str | Sequence[str] | None = None,
+        model: PathName | None = None,
+        replace: bool = False,
+    ) -> Embedded:
+        """Make vectors of a column of text, in a table beside it.
+
+        Run again, it does only the new and changed rows. It needs the extra ``meaning``. No text leaves the
+        machine.
+
+        Args:
+            table: A table or view here.
+            column: Its text.
+            key: The column, or columns, that tell rows apart.
+            model: A sentence model in ONNX: its name on huggingface.co, or its folder. By default it is the
+                one that made the vectors so far, or else all-MiniLM-L6-v2.
+            replace: Make all the vectors anew. Another model needs that.
+
+        Returns:
+            The `table` of the vectors, the `model`, and how many rows were `embedded`.
+
+        Example:
+            >>> db.embed("songs", "style", model=model_folder)["embedded"]
+            4000
+        """
+        request = build(EmbedRequest, _options_among(locals(), "table", "column"))
+        from pcquery.service import embedding
+
+        return embedding.embed(self._workspace, table, column, request)
 
     def create_view(
         self,

@@ -9,6 +9,7 @@ SAMPLED_EXAMPLES = 10_000  # of the rows that a predicate picks, those that are 
 SAMPLE_BYTES = 48 << 20  # of the texts and lists in a sample, and again in the rows linked with it
 BATCH_BYTES = 16 << 20  # of a file with long rows, which is parsed a batch at a time
 MAX_NAMED_NEGATIVES = 100  # that a learned rule keeps out by their keys
+MAX_VECTOR_LENGTH = 16_384  # numbers in a vector
 MAX_TOP = 2**31 - 1  # rows of a ranked view
 MAX_LIST_BYTES = 256 << 20  # of a text file of examples, which is read whole
 MAX_ROW_BYTES = 4 << 20  # of one row of a text file

@@ -29,6 +29,7 @@ class Notices:
 
     reader: Reader
     on_progress: Callable[[str], None]
+    on_advance: Callable[[str, int, int], None] | None = None  # gets a stage, how much is done, and of what
     warnings: list[str] = field(default_factory=list)
 
 
@@ -37,10 +38,12 @@ _current: ContextVar[Notices | None] = ContextVar("pcquery_notices", default=Non
 
 @contextmanager
 def listening(
-    reader: Reader | None = None, on_progress: Callable[[str], None] | None = None
+    reader: Reader | None = None,
+    on_progress: Callable[[str], None] | None = None,
+    on_advance: Callable[[str, int, int], None] | None = None,
 ) -> Iterator[Notices]:
     """Collect the warnings of a block. An argument that is left out stays as it is around the block."""
-    notices = Notices(reader or current_reader(), on_progress or _progress_handler())
+    notices = Notices(reader or current_reader(), on_progress or _progress_handler(), on_advance)
     token = _current.set(notices)
     try:
         yield notices
@@ -68,6 +71,14 @@ def take_warnings() -> list[str]:
 def progress(stage: str) -> None:
     """Report that a stage of the work begins."""
     _progress_handler()(stage)
+
+
+def advance(stage: str, done: int, total: int) -> None:
+    """Report how far a long stage has come."""
+    if (notices := _current.get()) and notices.on_advance:
+        notices.on_advance(stage, done, total)
+    else:
+        progress(f"{stage}: {done:,} of {total:,}")
 
 
 def current_reader() -> Reader:

@@ -51,9 +51,17 @@ def is_nested(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) or (pa.types.is_map(kind) and plain_type(kind.key_type) == pa.string())
 
 
+def is_vector(kind: pa.DataType) -> bool:
+    """Tell whether a type is a list of numbers."""
+    numbers = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
+    return isinstance(kind, _LISTS) and any(is_number(kind.value_type) for is_number in numbers)
+
+
 def can_hold(field: pa.Field, column: Column) -> bool:
     """Tell whether a rule's column can be read from this field."""
     kind = column_type(field)
+    if column.type == "vector":
+        return is_vector(field.type) or plain_type(field.type) == pa.string()
     if column.type == "nested" and is_nested(field.type):
         return True
     if (column.storage, kind) == ("json", "text") or (column.type == "text" and is_binary(field.type)):

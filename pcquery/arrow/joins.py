@@ -4,6 +4,7 @@
 adjacent rows. `LinkedRows` keeps those results by key, so that each batch of a stream only looks up its keys.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arithmetic import bounded, doubles
-from pcquery.arrow.arrays import TAGS, Cells, present, tag_lists
+from pcquery.arrow.arrays import TAGS, Cells, by_value, present, tag_lists
 from pcquery.arrow.moments import CUTOFF, has_cutoffs
 from pcquery.arrow.values import ArrowRows, input_cells, passes, typed_values, values_of
 from pcquery.errors import InputError
@@ -23,7 +24,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition
 from pcquery.rules.expressions import Expression, Linked, Lookup, StoredColumn, Summary
 from pcquery.rules.expressions.linked import SUM_DECIMALS, SUMMED_SIZES, RowTest
-from pcquery.rules.links import JoinPath
+from pcquery.rules.links import Join, JoinPath
 from pcquery.rules.rule import Feature
 
 Keys = list[pa.Array]  # an array for each column of a key
@@ -85,6 +86,18 @@ def keys_of(rows: ArrowRows, columns: Sequence[Column]) -> Keys:
     """Return the rows' keys. If the rows have cutoffs, those are the keys' last part."""
     names = [column.name for column in columns]
     return [present(rows[name]) for name in ([*names, CUTOFF] if has_cutoffs(rows) else names)]
+
+
+def leaving_keys(rows: ArrowRows, join: Join) -> Keys:
+    """Return the keys by which rows follow a join, in the form in which the other table holds them."""
+    keys, last = keys_of(rows, join.own), len(join.own) - 1
+    if join.is_hashed:
+        keys[last] = by_value(keys[last], text_hashes)
+    return keys
+
+
+def text_hashes(texts: pa.Array) -> pa.Array:
+    return pa.array([hashlib.sha256(text.encode()).hexdigest() for text in texts.to_pylist()], pa.string())
 
 
 def distinct_keys(keys: Keys) -> Keys:
@@ -237,14 +250,14 @@ class LinkedRows:
             return passes(expression, condition, input_cells(expression, rows))
         sought, if_found = expression.sought(condition)
         found = self._cached(("keys", expression, sought), lambda: self._keys_with(expression, sought))
-        return pa.array((_places_among(keys_of(rows, expression.columns), found) >= 0) == if_found)
+        return pa.array((_places_among(leaving_keys(rows, expression.path[0]), found) >= 0) == if_found)
 
     def owners_of(self, path: JoinPath, rows: ArrowRows) -> np.ndarray:
         """Return the place of each row's key among the keys of `reached`, or -1."""
 
         def find() -> tuple[np.ndarray, ArrowRows]:
             """The cache key is `id(rows)`; hold a reference so that Python cannot reuse it."""
-            return _places_among(keys_of(rows, path[0].own), self.reached(path[:1]).keys), rows
+            return _places_among(leaving_keys(rows, path[0]), self.reached(path[:1]).keys), rows
 
         is_streamed = isinstance(rows, pa.RecordBatch)
         return (find() if is_streamed else self._cached(("owners", path[0], id(rows)), find))[0]

@@ -116,17 +116,20 @@ class Tally:
             found = linked.passes(expression, condition, rows)
             return np.asarray(found.fill_null(False) if found.null_count else found, bool)
 
-        self._card, self._rows, self._passed = card, len(rows), passed
+        self._card, self._rows, self._linked, self._passed = card, rows, linked, passed
 
     def of_line(self, line: Line) -> np.ndarray:
         expression = self._card.feature(line).expression
         found = self._passed(expression, line.condition) * np.int32(line.points)
+        if span := line.span:
+            values = self._linked.values(expression, self._rows).fill_null(0).to_numpy()
+            found *= (np.minimum(values, span[1]) - span[0]).astype(np.int32)
         if line.if_missing and (missing := self._passed(expression, self._card.absence(line))).any():
             found[missing] = line.if_missing
         return found
 
     def total(self, lines: Sequence[Line], base: int) -> np.ndarray:
-        total = np.full(self._rows, base, np.int32)
+        total = np.full(len(self._rows), base, np.int32)
         for line in lines:
             total += self.of_line(line)
         return total

@@ -10,7 +10,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from pcquery.arrow.joins import LinkedRows, Reached, distinct_keys, keys_of
+from pcquery.arrow.joins import LinkedRows, Reached, distinct_keys, leaving_keys
 from pcquery.arrow.moments import came_before, has_cutoffs, moments_of, with_cutoffs
 from pcquery.rules.expressions import Lookup
 from pcquery.rules.links import JoinPath
@@ -33,7 +33,7 @@ def as_they_stood(
         before, table = table_at(path[:-1]), today.table_at(path)
         if path in timeless or not has_cutoffs(before):
             return table
-        *key, cutoffs = distinct_keys(keys_of(before, path[-1].own))
+        *key, cutoffs = distinct_keys(leaving_keys(before, path[-1]))
         owners, places = Reached.by_key(table, path[-1].other).rows_with(key)
         moments = moments_of(cutoffs)[owners]
         when = by_table.get(path[-1].table)

@@ -29,10 +29,12 @@ from pcquery.arrow.strings import (
     split,
     tags_of,
 )
+from pcquery.arrow.vectors import closeness_values
 from pcquery.rules.columns import NUMBER_TYPES, Column, ValueType
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
 from pcquery.rules.expressions import (
     ISO,
+    Closeness,
     Formula,
     ParsedDate,
     ParsedNumber,
@@ -64,6 +66,8 @@ def input_cells(expression: RowExpression, rows: ArrowRows) -> Cells:
             return rows[expression.column.name]
         case Formula():
             return formula_values(expression, lambda operand: _known_values(operand, rows), len(rows))
+        case Closeness():
+            return closeness_values(expression, rows)
         case (
             SplitText()
             | ParsedDate()
@@ -103,7 +107,7 @@ def expression_values(expression: RowExpression, cells: Cells) -> pa.Array:
         case StoredColumn() if expression.type == "list":
             lists = array if array.type == TAGS else by_value(array, json_lists)
             return keep_items(lists, lists.flatten().is_valid())
-        case StoredColumn() | Formula():
+        case StoredColumn() | Formula() | Closeness():
             return array
         case Field():
             return field_values(expression, array)
@@ -152,7 +156,7 @@ def _tested_values(expression: RowExpression, cells: pa.Array) -> pa.Array:
 def can_read(expression: RowExpression, column: Column, field: pa.Field) -> bool:
     """Tell whether the expression can take one of its columns from this field."""
     match expression:
-        case StoredColumn():
+        case StoredColumn() | Closeness():
             return can_hold(field, column)
         case Field():
             if column_type(field) == "text":

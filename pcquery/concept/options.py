@@ -104,6 +104,9 @@ class Options:
     complete: bool = declare(
         "flag", "The list has every row that belongs: find its exact rule.", default=False
     )
+    meaning: tuple[str, ...] = declare(
+        "columns", "Also test closeness in meaning: of vectors, or of embedded text.", default=()
+    )
     plain: bool = declare("flag", "Try no words, parts of dates, pieces of text or fields.", default=False)
     related: bool = declare("flag", "Learn from linked tables too, up to three links away.", default=False)
     links: tuple[str, ...] = declare(
@@ -167,6 +170,7 @@ class Options:
         others = (
             (self.as_of, option("as_of"), "holds the rule against the table as it is today"),
             (self.group, option("group"), "takes each row as it is listed, or not"),
+            (self.meaning, option("meaning"), "looks for the query that made the list"),
             (self.method == "putput", option("method", "putput"), "has a method of its own"),
         )
         for is_given, name, reason in others:

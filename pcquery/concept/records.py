@@ -12,8 +12,9 @@ from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
 from pcquery.rules.time_index import TimeIndex
 
-# A column is left out for this reason. It is stored in one spelling, whoever learned the concept.
+# A column is left out for these reasons. Each is stored in one spelling, whoever learned the concept.
 IN_PREDICATE = "named in positives_where"
+VECTORS = "vectors"
 UNNAMED_ENTRY = "an entry"
 
 

@@ -9,6 +9,7 @@ from pcquery.concept.precision import precision_lines
 from pcquery.concept.ranking import ranking_text
 from pcquery.concept.records import (
     IN_PREDICATE,
+    VECTORS,
     Comparison,
     ConceptData,
     Corrections,
@@ -207,9 +208,12 @@ def corrections_text(corrections: Corrections) -> str:
 
 def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     by_reason = defaultdict(list)
+    spelled = {
+        IN_PREDICATE: f"named in {option('positives_where')}",
+        VECTORS: f"vectors, which {option('meaning')} would use",
+    }
     for name, reason in names:
-        shown = f"named in {option('positives_where')}" if reason == IN_PREDICATE else reason
-        by_reason[shown].append(column_name(name))
+        by_reason[spelled.get(reason, reason)].append(column_name(name))
     texts = (f"{listed(same, _MAX_NAMES)}: {printable(reason)}" for reason, same in by_reason.items())
     return [("" if number else label, text) for number, text in enumerate(texts)]
 

@@ -1,5 +1,6 @@
 """What a concept must satisfy beyond its types, so that every engine reads it the same way."""
 
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -8,7 +9,7 @@ from pcquery.concept.records import ConceptData, Promise
 from pcquery.limits import MAX_TOP
 from pcquery.rules.columns import Value, ValueType
 from pcquery.rules.conditions import Condition, Range
-from pcquery.rules.expressions.linked import Summary
+from pcquery.rules.expressions.linked import Summary, closeness_in
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.scorecard import Scorecard
 
@@ -22,7 +23,7 @@ _CONSTANTS: dict[ValueType, tuple[type, ...]] = {
     "text": (str,), "list": (str,), "boolean": (bool,),
     "integer": _NUMBER, "float32": _NUMBER, "float64": _NUMBER, "decimal": _NUMBER,
     "date": (date,), "timestamp": (date,), "timestamptz": (date,),
-    "time": (time,), "duration": (timedelta,), "nested": (),
+    "time": (time,), "duration": (timedelta,), "nested": (), "vector": (),
 }  # fmt: skip
 
 
@@ -69,7 +70,19 @@ def _check_scorecard(card: Scorecard) -> None:
     if len(card.all_lines) + len(card.branches) > MAX_STORED_LINES:
         raise DamageError(f"its scorecard is past the limit of {MAX_STORED_LINES} lines")
     _check_rule(card.tests)
-    points = [number for line in card.all_lines for number in (line.points, line.if_missing)]
+    for line in (line for line in card.all_lines if line.up_to is not None):
+        low = next(iter(line.condition.constants), None)
+        is_bound = isinstance(low, int) and line.condition == replace(
+            Range(line.condition.feature, low), column=line.condition.column
+        )
+        if line.if_missing or not (
+            is_bound
+            and line.span
+            and line.span[0] < line.span[1]
+            and closeness_in(card.feature(line).expression)
+        ):
+            raise DamageError("a proportional line of its scorecard is not about a span of closeness")
+    points = [number for line in card.all_lines for number in (line.most, line.if_missing)]
     if any(abs(number) > MAX_POINTS for number in (*points, *(branch.base for branch in card.branches))):
         raise DamageError(f"a line of its scorecard has over {MAX_POINTS:,} points")
     if len(card.branches) == 1 or any(line.if_missing and line.condition.missing for line in card.all_lines):

@@ -36,7 +36,7 @@ from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.dates import DatePart
 from pcquery.rules.expressions.linked import Summary, innermost
 from pcquery.rules.rule import Feature, Rule, whole_text
-from pcquery.rules.scorecard import Query
+from pcquery.rules.scorecard import Query, Scorecard
 from pcquery.rules.text import folded, listed, literal
 
 _REVIEWED_ROWS = 20_000
@@ -54,6 +54,8 @@ class BoundConcept:
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
         self.source.check(self.rule)
+        card = self.concept.scorecard or Scorecard()
+        object.__setattr__(self, "source", self.source.reading((self.rule & card.tests).inputs))
         if self.source.time_indexes != (indexes := self.concept.origin.time_indexes):
             object.__setattr__(self, "source", replace(self.source, time_indexes=indexes))
 

@@ -144,10 +144,18 @@ class Change(TypedDict):
     why: list[str]  # sentences that explain the change
 
 
+class Embedded(TypedDict):
+    """What `embed` did."""
+
+    table: str  # It holds the vectors.
+    model: str
+    embedded: int  # the rows that were new or changed
+
+
 class Fault(TypedDict):
     """One problem that `check` found."""
 
-    kind: Literal["table", "column", "view", "examples", "size", "ban"]
+    kind: Literal["table", "column", "view", "examples", "size", "ban", "vectors"]
     message: str
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from pcquery.arrow.arrays import Cells
-from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, keys_of
+from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, leaving_keys
 from pcquery.arrow.mask import passing, points
 from pcquery.arrow.moments import has_cutoffs, without_cutoffs
 from pcquery.arrow.snapshots import as_they_stood
@@ -119,7 +119,7 @@ class Fetcher:
 
     def _keys(self, path: JoinPath) -> Keys:
         """Return the distinct values of each column of the last join's key, which are looked up apart."""
-        return [distinct_keys([part])[0] for part in keys_of(self.table_at(path[:-1]), path[-1].own)]
+        return [distinct_keys([part])[0] for part in leaving_keys(self.table_at(path[:-1]), path[-1])]
 
     def _reached(self, path: JoinPath, stack: ExitStack) -> Source:
         """Narrow the path's last table to the rows whose keys the table before it holds."""

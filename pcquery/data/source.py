@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import MAX_KEY_BYTES, TAGS, column_type, is_binary, is_nested, storage_of
+from pcquery.arrow.arrays import MAX_KEY_BYTES, TAGS, column_type, is_binary, is_nested, is_vector, storage_of
 from pcquery.arrow.mask import check_schema
 from pcquery.arrow.values import values_of
 from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, reader
@@ -128,6 +128,8 @@ class Source:
         if column.name not in self.stored:
             return column
         stored = self.backend.read_as(self.stored[column.name], column).field
+        if column.type == "vector":
+            return replace(column, storage=storage_of(stored) if is_vector(stored.type) else "json")
         kind = "nested" if is_nested(stored.type) else column_type(stored)
         if kind == "text" and column.storage == "json":
             return column
@@ -156,7 +158,13 @@ class Source:
         if any(column.name not in self.stored for column in rule.inputs):
             return self
         readers = (self.backend.read_as(self.stored[column.name], column) for column in rule.inputs)
-        return replace(self, stored={column.field.name: column for column in readers})
+        return replace(self, stored={column.field.name: column for column in readers}).reading(rule.inputs)
+
+    def reading(self, columns: Iterable[Column]) -> "Source":
+        """Fetch the vectors among these columns too. They are large, and so are otherwise read as NULL."""
+        asked = (self.stored.get(column.name) for column in columns if column.type == "vector")
+        read = {one.field.name: replace(one, read=one.vectors) for one in asked if one and one.vectors}
+        return replace(self, stored=self.stored | read) if read else self
 
     def only(self, names: Iterable[str]) -> "Source":
         return replace(self, stored={name: self.stored[name] for name in names})
@@ -336,6 +344,9 @@ class Source:
                 sizes[name] = self.backend.text_bytes(stored.read)
             elif stored.field.type == TAGS or is_nested(stored.field.type):
                 sizes[name] = self.backend.text_bytes(cast(stored.read, self.backend.dialect.text_type))
+            elif stored.read is stored.vectors:
+                length = call(self.backend.dialect.list_length_function, stored.read)
+                sizes[name] = grouped(length, "*", word(str(stored.field.type.value_type.byte_width)))
         return sizes
 
     def _sample(self, size: int, seed: int, key: Sequence[str], read: "Source") -> pa.Table:
@@ -434,6 +445,8 @@ def readable(
         is_short = pa.types.is_fixed_size_binary(kind) and kind.byte_width <= MAX_KEY_BYTES
         if holds_bytes and (is_short or _KEY_NAME.search(name) or name in declared_keys()):
             column = reader(name, pa.string(), dialect.hex(dialect.reference(name)), "binary")
+        elif is_vector(kind):
+            column = replace(column, read=word("NULL"), hashable=word("0"), vectors=column.read)
         elif (
             column_type(column.field) is None and not is_nested(kind) and isinstance(column.read, exp.Column)
         ):

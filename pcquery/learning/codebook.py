@@ -14,7 +14,8 @@ from pcquery.data.fetching import linked_rows
 from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
-from pcquery.learning.features.coders import Coder, RangeCoder, TagCoder, coder_for
+from pcquery.learning.features.coders import ClosenessCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.learning.features.meaning import fit_closeness
 from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
 from pcquery.learning.training import TrainingData
 from pcquery.notices import progress
@@ -75,7 +76,9 @@ class Codebook:
             roundness=np.concatenate(roundness),
             reading_costs=np.array([self._cost(coder.feature) for coder in coders]),
             choice_costs=choice_costs,
-            screened=np.array([coder.feature.name in self.screened for coder in coders]),
+            screened=np.array(
+                [coder.feature.name in self.screened or isinstance(coder, ClosenessCoder) for coder in coders]
+            ),
             missing=missing,
             others=others,
             columns=np.unique(
@@ -89,12 +92,24 @@ class Codebook:
         unseen = math.log1p(tried / len(self.coders))  # the search itself charges for those that it sees
         return feature.expression.reading_cost + unseen
 
-    def encode(self, table: pa.Table, seed: int, linked: LinkedRows = UNLINKED) -> tuple[Codes, np.ndarray]:
+    def encode(
+        self,
+        table: pa.Table,
+        seed: int,
+        linked: LinkedRows = UNLINKED,
+        known: Mapping[str, pa.Array] | None = None,
+    ) -> tuple[Codes, np.ndarray]:
         """Code the rows, and return the codes with the place that each row had in the table.
 
-        The rows come in a seeded order that depends on their codes alone.
+        The rows come in a seeded order that depends on their codes alone. Some features' values may be
+        `known`, and are then not worked out.
         """
-        parts = [_codes(coder, table, linked) for coder in self.coders]
+        parts = [
+            coder.encode(known[coder.feature.name])
+            if known and coder.feature.name in known
+            else _codes(coder, table, linked)
+            for coder in self.coders
+        ]
         codes = np.concatenate(parts, dtype=np.uint16, casting="unsafe")
         random = np.random.default_rng(seed)
         digests = np.zeros(len(table), np.uint64)
@@ -160,10 +175,12 @@ def fit_codebook(
     *,
     fine: bool,
     linked: LinkedRows = UNLINKED,
+    closeness: Sequence[tuple[Feature, pa.Array]] = (),
 ) -> Codebook:
     """Code the given features, and those of the tried ones that pass screening.
 
-    `fine` bins suit a search for cuts. A circuit alone does not know their order, and needs few.
+    `fine` bins suit a search for cuts. A circuit alone does not know their order, and needs few. Each
+    feature of `closeness` comes with the examples' held-out values.
     """
     # Words that the user asked for are still too many to keep, so they are screened like the tried features.
     words = [feature for feature in features.given if isinstance(feature.expression, TextPieces)]
@@ -173,6 +190,10 @@ def fit_codebook(
         )
         for feature in features.given
         if feature not in words
+    ]
+    coders += [
+        ClosenessCoder.of(feature, feature_values(feature, sample, linked), held_out, fine=fine)
+        for feature, held_out in closeness
     ]
     own, across = [*words, *features.tried], features.linked
     candidates: list[Candidate] = []
@@ -223,7 +244,21 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
     """Fit a codebook to the training data, and code all its rows."""
     progress("Encoding the columns")
     labels = data.grouping.labels if data.grouping else np.arange(len(data.examples))
-    codebook = fit_codebook(data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked)
+    yes, no = data.yes[-_MAX_ANSWERS:], data.no[-_MAX_ANSWERS:]
+    judged = pa.concat_tables([yes, no])
+    labelled = (
+        (data.examples, data.grouping.weights if data.grouping else np.ones(len(data.examples))),
+        (data.negatives, np.full(len(data.negatives), -1.0)),
+        (judged, np.repeat([1.0, -1.0], [len(yes), len(no)])),
+    )
+    fitted = [fit_closeness(one, data.sample, labelled, labels, data.linked, seed) for one in data.meanings]
+    of_examples, of_negatives, of_judged = (
+        {one.feature.name: one.held_out[place] for one in fitted} for place in range(len(labelled))
+    )
+    closeness = [(one.feature, one.held_out[0]) for one in fitted]
+    codebook = fit_codebook(
+        data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked, closeness=closeness
+    )
     rows, order = codebook.encode(data.sample, seed, data.linked)
     samples = [(data.sample, order)]
 
@@ -234,13 +269,12 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
         samples.append((sample, order))
         return codes, near.count()
 
-    examples, places = codebook.encode(data.examples, seed, data.linked)
-    negatives, refused = codebook.encode(data.negatives, seed, data.linked)
+    examples, places = codebook.encode(data.examples, seed, data.linked, of_examples)
+    negatives, refused = codebook.encode(data.negatives, seed, data.linked, of_negatives)
     negatives, refused = negatives[:, :_MAX_NEGATIVES], refused[:_MAX_NEGATIVES]
-    yes, no = data.yes[-_MAX_ANSWERS:], data.no[-_MAX_ANSWERS:]
-    judged, asked, answered = pa.concat_tables([yes, no]), np.zeros(0, int), None
+    asked, answered = np.zeros(0, int), None
     if len(judged):
-        codes, asked = codebook.encode(judged, seed, data.linked)
+        codes, asked = codebook.encode(judged, seed, data.linked, of_judged)
         answered = Labelled(codes, asked < len(yes))
     problem = Problem(
         domains=codebook.domains,

@@ -17,6 +17,7 @@ from pcquery.data.link_names import given_links
 from pcquery.data.profile.contents import Texts, are_codes
 from pcquery.data.profile.mentions import parent_column, stored_names
 from pcquery.data.source import Source
+from pcquery.data.vectors.table import vector_tables
 from pcquery.errors import DatabaseError, InputError
 from pcquery.files.opening import is_table_file
 from pcquery.learning.answer_lists import AnswerLists, LabelledRows
@@ -324,8 +325,8 @@ class Linking:
 
 
 def own_tables(source: Source) -> set[str]:
-    """Name pcquery's own table and views, which hold answers and so are no evidence."""
-    names, found = [], set()
+    """Name pcquery's own tables and views, which hold answers or vectors, and so are no evidence."""
+    names, found = vector_tables(source.backend), set()
     for store in stores_of(source.backend):
         names.append(store.name)
         with suppress(DatabaseError):

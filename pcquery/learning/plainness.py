@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pcquery.arrow.mask import passing
 from pcquery.learning.training import TrainingData
 from pcquery.rules.conditions import Condition, OneOf, Range
-from pcquery.rules.expressions.linked import Linked, Lookup, Summary
+from pcquery.rules.expressions.linked import Linked, Lookup, Summary, closeness_in
 from pcquery.rules.rule import Feature, Rule
 
 _MAX_NAMES = 3  # no more than so many names may stand in for a range
@@ -32,7 +32,7 @@ def plainest(rule: Rule, data: TrainingData) -> Rule:
     def plainer(condition: Condition) -> Rule:
         own = rule.having(((condition,),))
         expression = own.features[0].expression
-        if not isinstance(expression, Linked) or condition.on_tags:
+        if not isinstance(expression, Linked) or condition.on_tags or closeness_in(expression):
             return own
         passed = selected(own)
         if isinstance(expression, Summary):

@@ -1,13 +1,13 @@
 """Learning a concept's scorecard: fit it over codes, and decode its lines to conditions on real values."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from pcquery.learning.codebook import Codebook
-from pcquery.learning.features.coders import RangeCoder
+from pcquery.learning.features.coders import ClosenessCoder, RangeCoder
 from pcquery.learning.kernels.ranking.least_squares import SHARED, CandidateTests
 from pcquery.learning.kernels.ranking.points import CodeLine, CodeScorecard, RankingTarget, fit_scorecard
 from pcquery.learning.kernels.ranking.steps import Ladder, Tops, ladders_of, with_steps
@@ -21,11 +21,40 @@ from pcquery.rules.scorecard import Branch, Line, Scorecard
 _CRISP = 0.5  # the weight of the box model, from which it is trusted more than the score model
 
 
+_CLOSENESS_SPAN = (-100, 200)  # Hardly a row is beyond it.
+
+
 def learn_scorecard(chances: Chances, codebook: Codebook, learned: Rule, population: Rule) -> Scorecard:
     tests = candidate_tests(chances, codebook, population & learned)
-    card = fit_scorecard(tests, RankingTarget.of(chances), len(chances.boxes))
-    card = with_steps(tests, card, list(_ladders(learned, codebook)), Tops.of(chances))
-    return decode_scorecard(card, codebook)
+    target, slopes = RankingTarget.of(chances), []
+    for variable, coder in _closeness_coders(codebook, learned):
+        target, slope = target.without(chances.rows.space.codes[variable], _middles(coder))
+        slopes.append((coder, slope))
+    steepest = max([0.0, *(slope for _, slope in slopes)])
+    card = fit_scorecard(tests, target, len(chances.boxes), unit=steepest)
+    if not steepest:  # Closeness leaves few ties to break.
+        card = with_steps(tests, card, list(_ladders(learned, codebook)), Tops.of(chances))
+    proportional = [_proportional(coder) for coder, slope in slopes if slope > steepest / 2]
+    return decode_scorecard(card, codebook, proportional)
+
+
+def _closeness_coders(codebook: Codebook, rule: Rule) -> Iterator[tuple[int, ClosenessCoder]]:
+    """Yield the variable and the coder of each closeness that the rule tests."""
+    tested = {condition.feature for condition in rule.conditions()}
+    for variable, owner in enumerate(codebook.domains.features):
+        if isinstance(coder := codebook.coders[owner], ClosenessCoder) and coder.feature.name in tested:
+            yield variable, coder
+
+
+def _middles(coder: ClosenessCoder) -> np.ndarray:
+    """Return the closeness in the middle of each bin."""
+    cuts = coder.cuts.points.astype(float)
+    return np.r_[cuts[0], (cuts[1:] + cuts[:-1]) / 2, cuts[-1]]
+
+
+def _proportional(coder: ClosenessCoder) -> Line:
+    low, high = _CLOSENESS_SPAN
+    return Line(Range(coder.feature.name, low), 1, up_to=high)
 
 
 def _ladders(rule: Rule, codebook: Codebook) -> Iterator[Ladder]:
@@ -62,13 +91,14 @@ def candidate_tests(chances: Chances, codebook: Codebook, rule: Rule) -> Candida
     is_near = np.array([read <= rule.linked.keys() for read in tables])[owners]
     is_linked = np.array([bool(read) for read in tables])[owners]
     is_relevant = np.isin(owners, owners[rows.relevance.may_hint])  # The tags of a feature share its verdict.
+    is_near &= ~np.array([isinstance(coder, ClosenessCoder) for coder in codebook.coders])[owners]
     if chances.box_weight > _CRISP:
         # A crisp rule says all there is to say of the linked rows, and each further summary costs a join.
         is_relevant &= ~is_linked
     return CandidateTests(rows.space, rows.shares, is_near & (is_tested | is_relevant), is_linked)
 
 
-def decode_scorecard(card: CodeScorecard, codebook: Codebook) -> Scorecard:
+def decode_scorecard(card: CodeScorecard, codebook: Codebook, first: Sequence[Line] = ()) -> Scorecard:
     domains = codebook.domains
 
     def decode_line(found: CodeLine) -> Line:
@@ -82,5 +112,5 @@ def decode_scorecard(card: CodeScorecard, codebook: Codebook) -> Scorecard:
         return tuple(decode_line(line) for line in card.lines if line.branch == branch)
 
     branches = tuple(Branch(base, lines(number)) for number, base in enumerate(card.bases))
-    whole = Scorecard(lines(SHARED), branches, codebook.all_features.features)
+    whole = Scorecard((*first, *lines(SHARED)), branches, codebook.all_features.features)
     return whole.changed(lambda tests: tests.having(tests.clauses))  # which drops the unused features

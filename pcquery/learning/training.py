@@ -36,12 +36,14 @@ from pcquery.files.paths import table_name
 from pcquery.learning.answer_lists import LabelledRows, tables_beside
 from pcquery.learning.dating import Dating, compared_size, distinct_days
 from pcquery.learning.features.choice import Features, choose_features
+from pcquery.learning.features.meaning import Vectors, with_vectors
 from pcquery.learning.giveaways import GIVES_EVENT_AWAY, EventMarks
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
 from pcquery.limits import SAMPLE_BYTES, SAMPLED_EXAMPLES
 from pcquery.notices import option, progress
+from pcquery.rules.columns import Column
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
@@ -106,6 +108,7 @@ class TrainingData(MatchedExamples):
     grouping: Grouping | None
     linking: Linking | None  # There is one only with `related`.
     linked: LinkedRows  # These belong to the sample and to the labelled rows.
+    meanings: tuple[Vectors, ...]
     answer_tables: tuple[str, ...]  # They gave the examples or the negatives, so they are no evidence.
     dating: Dating | None  # There is one only with `as_of`. Then all the rows here have cutoffs.
     sampled_from: int  # The sample stands for so many rows. With dates, a row counts once for each day.
@@ -126,6 +129,7 @@ def load_training_data(
     options = by_table.main
     progress("Reading the table")
     given = replace(given, key=tuple(resolve(name, source.schema) for name in given.key))
+    source = source.reading(Column(resolve(name, source.schema), "vector") for name in options.meaning)
     population = population_rule(source, options)
     narrowed = source.within(population) if options.where else source
     if not (rows := narrowed.count()):
@@ -139,7 +143,8 @@ def load_training_data(
     private = stored_names(options.exclude, source.schema)
     found = _match(source, narrowed, population, given, options, private)
     excluded = [*private, *found.named]
-    if set(source.schema.names) <= set(excluded) and not (options.derive or options.related):
+    meanings = tuple(dict.fromkeys(Vectors.of(narrowed, name, found.warnings) for name in options.meaning))
+    if set(source.schema.names) <= set(excluded) and not (options.derive or options.related or meanings):
         raise InputError(
             "Every column is excluded or was used to pick the examples, so none is left to learn from; "
             "exclude fewer, or list the examples in a table or a file."
@@ -162,7 +167,8 @@ def load_training_data(
         linking = linking and replace(linking, time_indexes=dating.indexes)
     if linking:
         linking, size = linking.sized(drawn_from.count(), size)
-    unread = [name for name in private if name not in found.key and not (options.derive or options.group)]
+    needed = {*found.key, *(vectors.subject for vectors in meanings)}
+    unread = [name for name in private if name not in needed and not (options.derive or options.group)]
     sample = _draw_sample(drawn_from, size, options.seed, found.key, () if dating else unread)
     if len(sample) < min(drawn_from.count(), _FEW_SAMPLED):
         found.warnings.append(
@@ -202,13 +208,29 @@ def load_training_data(
         grouping=None,
         linking=linking,
         linked=linked,
+        meanings=meanings,
         answer_tables=answer_tables,
         dating=dating,
         sampled_from=drawn_from.count(),
     )
     if dating:
         data = _as_it_stood(data, dating, at_present)
-    return _with_groups_and_links(data, drawn_from, sample, options)
+    return _with_meanings(_with_groups_and_links(data, drawn_from, sample, options))
+
+
+def _with_meanings(data: TrainingData) -> TrainingData:
+    """Fetch the vectors. A column of them is then no longer left out, nor read as anything else."""
+    if not data.meanings:
+        return data
+    own = [vectors.subject for vectors in data.meanings if vectors.join is None]
+    left_out = [pair for pair in data.features.left_out if pair[0] not in own]
+    return replace(
+        data,
+        features=replace(data.features.without(own), left_out=left_out),
+        linked=with_vectors(
+            data.linked, data.source, pa.concat_tables([data.sample, data.labelled]), data.meanings
+        ),
+    )
 
 
 def _events(source: Source, found: MatchedExamples, given: GivenExamples, excluded: Sequence[str]) -> Events:

@@ -11,14 +11,17 @@ ValueType = Literal[
     "text", "boolean", "integer", "float32", "float64", "decimal",
     "date", "timestamp", "timestamptz", "time", "duration", "list",
     "nested",  # a struct or a map, of which a rule can test only the fields
+    "vector",  # a list of numbers, of which a rule can test only the closeness
 ]  # fmt: skip
 NUMBER_TYPES = frozenset({"integer", "float32", "float64", "decimal"})
 
 # How an engine stores a column. "json" is a list kept as JSON text; "document" is DuckDB's JSON type or
 # PostgreSQL's JSONB; "collated" is text that the engine compares loosely, such as NOCASE or citext;
 # "mixed" is numbers or dates with invalid cells among them; "money" is PostgreSQL's type; "binary" is a key
-# of bytes, which is read as text in lower-case hex.
-Storage = Literal["native", "enum", "uuid", "json", "document", "collated", "mixed", "money", "binary"]
+# of bytes, which is read as text in lower-case hex; "pgvector" is a type of that extension.
+Storage = Literal[
+    "native", "enum", "uuid", "json", "document", "collated", "mixed", "money", "binary", "pgvector",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

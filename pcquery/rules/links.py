@@ -5,7 +5,7 @@ follows in one direction, and it holds all that is needed to evaluate the rule.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from pcquery.rules.columns import NUMBER_TYPES, Column
@@ -56,6 +56,9 @@ class Join:
     name: str  # what a rule calls those rows: the table's name, or their role, such as `origin`
     own: tuple[Column, ...]  # the key in the table that it starts from
     other: tuple[Column, ...]  # the key in `table`
+    _: KW_ONLY
+    # If so, the last part of the key is a text, and `table` holds its SHA-256 in lower-case hex.
+    is_hashed: bool = field(default=False, metadata={"only_if_set": True})
 
     @property
     def is_valid(self) -> bool:
@@ -63,6 +66,7 @@ class Join:
             bool(self.table and self.name)
             and len(self.own) == len(self.other) > 0
             and all(map(can_join, self.own, self.other))
+            and (not self.is_hashed or self.own[-1].type == "text")
         )
 
     @property

@@ -1,7 +1,7 @@
 """Define the scorecard, which ranks rows by whole points, and the query that a view runs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date
 from itertools import groupby
 from typing import NamedTuple, cast
@@ -31,12 +31,27 @@ class Line:
     condition: Condition
     points: int  # for a row that passes the condition
     if_missing: int = 0  # for a row that has no value to test
+    _: KW_ONLY
+    # With this, the line is proportional. Its condition is a low bound on a closeness, and a row gets the
+    # points for each unit by which it is above that bound, up to this value.
+    up_to: int | None = field(default=None, metadata={"only_if_set": True})
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """Return the values between which a proportional line gives more and more points."""
+        return None if self.up_to is None else (cast(int, self.condition.constants[0]), self.up_to)
+
+    @property
+    def most(self) -> int:
+        """Return the points of a row that passes as well as any can."""
+        return self.points * (self.span[1] - self.span[0] if self.span else 1)
 
 
 def is_step(line: Line) -> bool:
     """Tell whether a line is one of the steps that grade a bound, which give one point each."""
     test = line.condition
-    return (line.points, line.if_missing) == (1, 0) and isinstance(test, Range) and len(test.constants) == 1
+    is_bound = isinstance(test, Range) and len(test.constants) == 1
+    return is_bound and (line.points, line.if_missing, line.up_to) == (1, 0, None)
 
 
 def as_read(lines: Sequence[Line]) -> list[list[Line]]:
@@ -76,7 +91,7 @@ class Scorecard:
 
         def extreme_score(pick: Callable[..., int]) -> int:
             def total(lines: tuple[Line, ...]) -> int:
-                return sum(pick(0, line.points, line.if_missing) for line in lines)
+                return sum(pick(0, line.most, line.if_missing) for line in lines)
 
             branches = (branch.base + total(branch.lines) for branch in self.branches)
             return total(self.lines) + pick(branches, default=0)
@@ -104,6 +119,9 @@ class Scorecard:
 
     def words(self, *lines: Line) -> str:
         """Put conditions on one feature into words. A step leaves out the start that the last one had."""
+        if span := lines[0].span:
+            value = self.feature(lines[0]).expression.wording
+            return f"in proportion to {value}, from {span[0]} up to {span[1]}"
         parts, lead = [], None
         for line in lines:
             text = describe_condition(Rule(features=self.features), line.condition)
@@ -114,7 +132,12 @@ class Scorecard:
     def _entry(self, lines: list[Line], branch: int | None) -> Entry:
         first, expression = lines[0], self.feature(lines[0]).expression
         if len(lines) == 1:
-            return Entry(first.points, self.words(first), first.if_missing, branch)
+            return Entry(
+                first.most,
+                f"at most, {self.words(first)}" if first.span else self.words(first),
+                first.if_missing,
+                branch,
+            )
         if is_step(first):
             return Entry(1, f"for each of {self.words(*lines)}", 0, branch)
         if_missing = sum(line.points if line.condition.missing else line.if_missing for line in lines)

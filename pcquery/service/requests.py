@@ -48,6 +48,15 @@ class LearnRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EmbedRequest:
+    key: tuple[str, ...] = declare("columns", "What tells rows apart.  [default: found unaided]", default=())
+    model: PathName | None = declare(
+        "text", "A sentence model in ONNX.  [default: the last one used]", metavar="NAME|FOLDER"
+    )
+    replace: bool = declare("flag", "Make all the vectors anew, as another model needs.", default=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class RefineRequest:
     remove: tuple[Any, ...] = declare("several", "Take this one row out.", default=(), metavar="KEY")
     add: tuple[Any, ...] = declare(

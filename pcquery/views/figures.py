@@ -52,7 +52,7 @@ def _share_of_examples(concept: Concept, source: Source, last_score: int | None,
     named = concept.origin.examples.readable()
     if not (named.values and set(named.columns) <= set(source.schema.names)):
         return 0.0
-    source = replace(source, time_indexes=concept.origin.time_indexes)
+    source = replace(source.reading(concept.rule.inputs), time_indexes=concept.origin.time_indexes)
     rows = on_their_days(match_examples(source, named).rows, concept.origin)
     query = query_of(replace(concept, ranking=replace(concept.ranking, new_only=False)))
     weights = np.asarray(selected(query, rows, linked_rows(source, query.needs, rows)), float)

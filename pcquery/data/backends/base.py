@@ -71,6 +71,7 @@ class ColumnReader:
     field: pa.Field
     read: Node
     hashable: Node | None = None  # hashed in place of `read`, if the engine cannot hash that
+    vectors: Node | None = None  # takes the place of `read`, which is NULL, once a rule needs the vectors
 
 
 def reader(name: str, kind: pa.DataType, read: Node, storage: str | None = None) -> ColumnReader:
@@ -93,6 +94,8 @@ class Backend(ABC):
 
     dialect_name: str
     name_type = text_type = "TEXT"  # the types of the columns of pcquery_concepts
+    vector_type = "TEXT"  # the type of the vectors that `embed` makes; in text, they are JSON
+    hashes_texts = True  # whether a view can work out the SHA-256 of a text
     longest_name = 255  # the most bytes in a view's name
     attaches = False  # whether other databases can be attached for as long as the connection lasts
     updates_rows = True  # whether the engine has UPDATE and DELETE
@@ -390,6 +393,35 @@ class Backend(ABC):
         from pcquery.sql.nodes import call, string
 
         return call("REPLACE", call("LOWER", call("TRIM", text)), self.dialect.text("ß"), string("ss"))
+
+    # Tables of vectors
+
+    def create_table(self, name: Name, types: Mapping[str, str], indexed: str) -> None:
+        """Create a table of these columns. If the engine needs that to find a row, one is `indexed`."""
+        columns = ", ".join(f"{self.quoted((column,))} {kind}" for column, kind in types.items())
+        self.rows(f"CREATE TABLE {self.quoted(name)} ({columns})")
+        if statement := self._index_sql(name, self.quoted((indexed,))):
+            self.rows(statement)
+
+    def _index_sql(self, table: Name, column: str) -> str | None:
+        return None
+
+    def empty_table(self, name: Name) -> None:
+        self.rows(f"{'DELETE FROM' if self.updates_rows else 'TRUNCATE TABLE'} {self.quoted(name)}")
+
+    def append(self, name: Name, rows: pa.Table) -> None:
+        """Insert rows of texts, whole numbers and vectors, in one statement."""
+
+        def spelled(cell: str | int | list[int]) -> str:
+            if isinstance(cell, list):
+                return self._vector_literal(",".join(map(str, cell)))
+            return self.literal(cell) if isinstance(cell, str) else str(cell)
+
+        values = ", ".join(f"({', '.join(map(spelled, row.values()))})" for row in rows.to_pylist())
+        self.rows(f"INSERT INTO {self.quoted(name)} VALUES {values}")
+
+    def _vector_literal(self, numbers: str) -> str:
+        return f"'[{numbers}]'"
 
     # Views
 

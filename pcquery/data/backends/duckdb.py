@@ -78,6 +78,7 @@ class DuckDB(Backend):
     dialect_name = "duckdb"
     errors = (duckdb.Error,)
     attaches = True
+    vector_type = "SMALLINT[]"
     _has_read_only_file = _is_operating = False
     _usual_memory: str | None = None  # the setting to go back to, while `expect_long_rows` has lowered it
 
@@ -375,6 +376,10 @@ class DuckDB(Backend):
         from pcquery.sql.nodes import call
 
         return call("strlen", text)
+
+    def append(self, name: Name, rows: pa.Table) -> None:
+        with self.registered("pcquery_rows", rows):
+            self.rows(f"INSERT INTO {self.quoted(name)} FROM pcquery_rows")
 
     def definition(self, view: Name) -> str:
         return re.sub(r'^CREATE VIEW (?:"[^"]*"|[^" ])+ (?:AS )?', "", self._listing()[view].sql)

@@ -298,6 +298,9 @@ class MySQL(Backend):
     def _has_row(self, table: Name, test: Node) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quoted(table)} WHERE {self.text(test)} LIMIT 1"))
 
+    def _index_sql(self, table: Name, column: str) -> str:
+        return f"ALTER TABLE {self.quoted(table)} ADD INDEX ({column})"
+
     def read_as(self, stored: ColumnReader, column: Column) -> ColumnReader:
         kind = stored.field.type
         if column.type == "list" and kind == pa.string():

@@ -60,6 +60,8 @@ _PLAIN_TYPES = {
     "text": pa.string(),
     "varchar": pa.string(),
 }
+_VECTORS = {f"_{name}": _PLAIN_TYPES[name] for name in ("int2", "int4", "int8", "float4", "float8")}
+_VECTORS["_numeric"] = pa.float64()
 _MOMENTS = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": pa.timestamp("us", "UTC")}
 _SESSION_QUERY = """
     SELECT current_database()::text, coalesce(current_schema(), 'public')::text,
@@ -118,6 +120,7 @@ class _Session(NamedTuple):
 
 class Postgres(Backend):
     dialect_name = "postgres"
+    vector_type = "SMALLINT[]"
     longest_name = 63
     is_server = True
     stores_view_text = False
@@ -325,9 +328,22 @@ class Postgres(Backend):
             return reader(name, pa.duration("us"), microseconds)
         if group == "A" and items in ("S", "E"):
             return reader(name, pa.list_(pa.string()), cast(column, "TEXT[]"))
+        if group == "A" and kind in _VECTORS:
+            flat = when(compare(call("array_ndims", column), "=", word("1")), column)
+            return reader(
+                name, pa.list_(_VECTORS[kind]), cast(flat, "FLOAT[]") if kind == "_numeric" else flat
+            )
+        if kind in ("vector", "halfvec"):
+            return reader(name, pa.list_(pa.float32()), cast(column, "REAL[]"), "pgvector")
         if group in ("S", "E", "I") or kind == "uuid":
             return reader(name, pa.string(), cast(column, "TEXT"), "uuid" if kind == "uuid" else "enum")
         return reader(name, pa.binary(), cast(word("NULL"), "BYTEA"), "binary" if kind == "bytea" else None)
+
+    def _index_sql(self, table: Name, column: str) -> str:
+        return f"CREATE INDEX ON {self.quoted(table)} ({column})"
+
+    def _vector_literal(self, numbers: str) -> str:
+        return f"'{{{numbers}}}'"
 
     def _describe_numeric(self, table: Name, name: str, size: int) -> ColumnReader:
         """Read a numeric as a decimal. If it declares no precision, its cells tell one."""

@@ -37,6 +37,7 @@ _PLAIN_TYPES = {
 class Spark(Backend):
     dialect_name = "spark"
     name_type = text_type = "STRING"
+    vector_type = "ARRAY<SMALLINT>"
     longest_name = 128
     updates_rows = False
     is_server = True
@@ -67,6 +68,9 @@ class Spark(Backend):
 
     def literal(self, text: str) -> str:
         return f"CAST(unbase64('{b64encode(text.encode()).decode()}') AS STRING)"
+
+    def _vector_literal(self, numbers: str) -> str:
+        return f"CAST(split('{numbers}', ',') AS {self.vector_type})"
 
     def run(self, sql: str) -> list[tuple]:
         return [tuple(row) for row in self.connection.sql(sql).collect()]
@@ -124,6 +128,9 @@ class Spark(Backend):
             return reader(name, pa.string(), column, None if kind.isUTF8BinaryCollation() else "collated")
         if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.StringType):
             return reader(name, pa.list_(pa.string()), column)
+        if isinstance(kind, spark.ArrayType) and isinstance(kind.elementType, spark.NumericType):
+            items = _PLAIN_TYPES.get(kind.elementType.typeName(), pa.float64())
+            return reader(name, pa.list_(items), column)
         if isinstance(kind, spark.DecimalType):
             return reader(name, pa.decimal128(kind.precision, kind.scale), column)
         if kind.typeName() in _PLAIN_TYPES:

@@ -45,6 +45,7 @@ class SQLite(Backend):
     dialect_name = "sqlite"
     errors = (sqlite3.Error,)
     attaches = True
+    hashes_texts = False
 
     def __init__(self, connection: Any, owned: bool) -> None:
         super().__init__(connection, owned)
@@ -273,6 +274,10 @@ class SQLite(Backend):
 
     def fold(self, text: Node) -> Node:
         return call("pcquery_fold", text)
+
+    def _index_sql(self, table: Name, column: str) -> str:
+        index = self.quoted((*table[:-1], f"{table[-1]}_index"))
+        return f"CREATE INDEX {index} ON {self.quoted(table[-1:])} ({column})"
 
     def definition(self, view: Name) -> str:
         return next(sql for relation, sql in self._listing().items() if relation.name == view)

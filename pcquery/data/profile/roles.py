@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pcquery.arrow.arrays import Cells, column_type, plain, present, storage_of
+from pcquery.arrow.arrays import Cells, column_type, is_vector, plain, present, storage_of
 from pcquery.arrow.values import expression_values
-from pcquery.concept.records import IN_PREDICATE
+from pcquery.concept.records import IN_PREDICATE, VECTORS
 from pcquery.data.profile import contents
 from pcquery.data.profile.code_numbers import are_code_numbers
 from pcquery.data.profile.column_names import resolve
@@ -134,6 +134,8 @@ def _unusable(field: pa.Field) -> str:
     """Say what a column holds if no rule can test its type. Return an empty text if one can."""
     if column_type(field):
         return ""
+    if is_vector(field.type) and not pa.types.is_integer(field.type.value_type):
+        return VECTORS
     if pa.types.is_nested(field.type):
         return NESTED
     return "binary data" if "binary" in str(field.type) else f"values of type {field.type}"

@@ -17,6 +17,7 @@ from pcquery.learning.features.cuts import Cuts, axis, choose_cuts
 from pcquery.learning.kernels.screening import choose_significant
 from pcquery.rules.columns import NUMBER_TYPES, Value
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range
+from pcquery.rules.expressions import Closeness
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import HAS_TAG, LACKS_TAG
 
@@ -111,6 +112,27 @@ class RangeCoder:
         if (low is not None or high == 1) and (last := _value_before(high)) is not None:
             return Range(name, low, last, missing, includes_high=True, outside=outside)
         return Range(name, low, high, missing, outside=outside)
+
+
+@dataclass(frozen=True)
+class ClosenessCoder(RangeCoder):
+    """Only being close is a reason. So a missing value is coded as the lowest, and no condition has a top."""
+
+    @classmethod
+    def of(
+        cls, feature: Feature, table: pa.Array, examples: pa.Array, *, fine: bool
+    ) -> "ClosenessCoder | None":
+        found = coder_for(feature, table.drop_null(), examples.drop_null(), np.zeros(0), fine=fine)
+        return cls(found.feature, found.cuts, has_missing=False) if isinstance(found, RangeCoder) else None
+
+    def encode(self, array: pa.Array) -> np.ndarray:
+        return super().encode(array.fill_null(-Closeness.LIMIT))
+
+    def condition(self, codes: int) -> Condition:
+        taken = [place for place in range(1, self.bins) if codes >> place & 1 and not codes >> place - 1 & 1]
+        if not taken:
+            return (NoneOf if codes else OneOf)(self.feature.name, (), missing=bool(codes))
+        return Range(self.feature.name, self.cuts.values[taken[-1] - 1])
 
 
 @dataclass(frozen=True)

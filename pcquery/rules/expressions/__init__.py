@@ -14,6 +14,7 @@ from pcquery.rules.expressions.cells import (
     SplitText,
     StoredColumn,
 )
+from pcquery.rules.expressions.closeness import Closeness
 from pcquery.rules.expressions.dates import Age, Dated, DatePart
 from pcquery.rules.expressions.formulas import Formula
 from pcquery.rules.expressions.linked import Linked, Lookup, RowExpression, Summary
@@ -23,7 +24,7 @@ from pcquery.rules.expressions.texts import Quantity, TextLength, TextPieces
 Expression = RowExpression | Linked
 
 __all__ = [
-    "ISO", "Age", "Cell", "DatePart", "Dated", "Expression", "Field", "Formula", "Linked", "Lookup",
-    "ParsedDate", "ParsedNumber", "Quantity", "RowExpression", "SplitText", "StoredColumn", "Summary",
-    "TextLength", "TextMatch", "TextPieces",
+    "ISO", "Age", "Cell", "Closeness", "DatePart", "Dated", "Expression", "Field", "Formula", "Linked",
+    "Lookup", "ParsedDate", "ParsedNumber", "Quantity", "RowExpression", "SplitText", "StoredColumn",
+    "Summary", "TextLength", "TextMatch", "TextPieces",
 ]  # fmt: skip

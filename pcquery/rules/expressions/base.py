@@ -135,7 +135,7 @@ def phrase(expression: BaseExpression, condition: Condition, name: str = "") -> 
         if name == expression.wording:
             return expression.presence(accepts_present)
         return f"{name} is not missing" if accepts_present else f"{name} is missing"
-    words = expression.sentence(condition) or _usual_sentence(name, condition, expression.spelled)
+    words = expression.sentence(condition) or usual_sentence(name, condition, expression.spelled)
     return f"{words} (or missing)" if condition.missing and expression.can_be_missing else words
 
 
@@ -144,7 +144,7 @@ def is_choice(expression: BaseExpression, condition: Condition) -> bool:
     return isinstance(condition, Range) and condition.outside and not expression.sentence(condition)
 
 
-def _usual_sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
+def usual_sentence(name: str, condition: Condition, spelled: Callable[[Any], str]) -> str:
     values, several = ", ".join(map(spelled, condition.constants)), len(condition.constants) > 1
     match condition:
         case OneOf():

@@ -56,7 +56,7 @@ class StoredColumn(_InColumn):
 
     @property
     def is_valid(self) -> bool:
-        return self.type != "nested"
+        return self.type not in ("nested", "vector")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Field(_InColumn):
     def is_valid(self) -> bool:
         if self.is_json:
             return bool(self.keys) and self.holds in JSON_TYPES and all(map(JSON_KEY.fullmatch, self.keys))
-        return bool(self.keys) and self.column.type == "nested" != self.holds
+        return bool(self.keys) and self.column.type == "nested" and self.holds not in ("nested", "vector")
 
 
 Cell = StoredColumn | Field

@@ -15,6 +15,7 @@ from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.conditions import Condition, HasAny, OneOf, Range, accepts
 from pcquery.rules.expressions.base import BaseExpression, is_choice, phrase
 from pcquery.rules.expressions.cells import Cell, ParsedDate, ParsedNumber, SplitText, StoredColumn
+from pcquery.rules.expressions.closeness import Closeness
 from pcquery.rules.expressions.dates import Age, DatePart, is_dated
 from pcquery.rules.expressions.formulas import Formula, Sizes
 from pcquery.rules.expressions.matches import TextMatch
@@ -35,6 +36,7 @@ RowExpression = (
     | DatePart
     | Age
     | Formula
+    | Closeness
 )
 Function = Literal["exists", "count", "sum", "mean", "min", "max", "tags"]
 ColumnChange = Callable[[str, Column], Column]  # gets the name of a linked table, and a column of it
@@ -383,6 +385,12 @@ Linked = Lookup | Summary
 
 def innermost(expression: RowExpression | Lookup) -> RowExpression:
     return expression.of if isinstance(expression, Lookup) else expression
+
+
+def closeness_in(expression: BaseExpression) -> Closeness | None:
+    """Return the closeness that an expression is, in the row itself or in the table of its vectors."""
+    inner = expression.of if isinstance(expression, Lookup) else expression
+    return inner if isinstance(inner, Closeness) else None
 
 
 def rolls(expression: BaseExpression) -> bool:

@@ -41,6 +41,7 @@ from pcquery.sql.nodes import (
     no,
     number,
     replaced,
+    select,
     spaced,
     string,
     when,
@@ -79,6 +80,8 @@ class Dialect:
     concat_operator = "||"
     character_function = "CHR"
     greatest_function = "GREATEST"
+    least_function = "LEAST"
+    list_length_function = "CARDINALITY"
     hex_function = "HEX"
     length_function = "LENGTH"
     substring_function = "SUBSTRING"
@@ -590,6 +593,36 @@ class Dialect:
         found = [read(self.text(path)) for path in paths]
         return call("COALESCE", *found) if len(found) > 1 else found[0]
 
+    # Vectors
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Multiply a vector with weights, in doubles. Give NULL unless it has a number for each of them."""
+        if column.storage == "json":
+            return self.json_dot_product(column, stored, weights)
+        is_whole = compare(call(self.list_length_function, stored), "=", number(len(weights)))
+        return when(is_whole, self.list_dot_product(column, stored, self.weight_list(weights)))
+
+    def weight_list(self, weights: Sequence[int]) -> Node:
+        return exp.Array(expressions=list(map(number, weights)))
+
+    def list_dot_product(self, column: Column, stored: Node, weights: Node) -> Node:
+        """Multiply two lists of one length. A NULL item makes the result NULL or NaN."""
+        raise self.refusal("closeness in meaning", column, "learn without meaning")
+
+    def json_dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        raise self.refusal("vectors in JSON text", column, "store them as lists of numbers")
+
+    def rough_dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node | None:
+        """Multiply in single precision, if the engine does that far more quickly."""
+        return None
+
+    def floor(self, double: Node) -> Node:
+        return call("FLOOR", double)
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        """Hash a `searchable` text's bytes in UTF-8, and spell the hash in lower-case hex."""
+        return call("SHA2", text, number(256))
+
     # Links between tables, and sums of linked rows
 
     def correlates(self, key: Sequence[Column]) -> bool:
@@ -615,6 +648,18 @@ class Dialect:
 
     def rounded(self, double: Node, decimals: int) -> Node:
         return call("ROUND", double, number(decimals))
+
+
+def whole_sum_of(products: Node, relation: Node, length: int) -> Node:
+    """Add up one product for each row of a relation. Give NULL unless it has so many, and none is NULL."""
+    is_whole = all_of(
+        compare(call("COUNT", counted), "=", number(length)) for counted in (exp.Star(), products)
+    )
+    return exp.Paren(this=select([when(is_whole, call("SUM", products))], relation))
+
+
+def json_list(numbers: Sequence[int]) -> Node:
+    return string(json.dumps(numbers, separators=(",", ":")))
 
 
 def seconds(value: timedelta) -> str:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions.cells import Field
-from pcquery.sql.dialects.base import Dialect, extract, seconds
+from pcquery.sql.dialects.base import Dialect, extract, seconds, whole_sum_of
 from pcquery.sql.nodes import (
     Node,
     call,
@@ -61,6 +61,16 @@ class BigQueryDialect(Dialect):
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         items = spaced(call("UNNEST", stored), "AS pcquery_tag")
         return exists(items, member(word("pcquery_tag"), self.texts(tags)))
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        if column.storage == "json":
+            return self.json_dot_product(column, stored, weights)
+        items = spaced(call("UNNEST", stored), "AS pcquery_item WITH OFFSET AS pcquery_place")
+        weight = spaced(grouped(self.weight_list(weights)), "[SAFE_OFFSET(pcquery_place)]")
+        return whole_sum_of(spaced(cast(word("pcquery_item"), "FLOAT64"), "*", weight), items, len(weights))
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        return self.hex(call("SHA256", text))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         return call("DATETIME", instant, string(zone))

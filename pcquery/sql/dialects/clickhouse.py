@@ -25,6 +25,8 @@ class ClickHouseDialect(Dialect):
     match_function = "match"
     overlap_function = "hasAny"
     length_function = "lengthUTF8"
+    list_length_function = "length"
+    integer_type = "Nullable(Int32)"
 
     def correlates(self, key: Sequence[Column]) -> bool:
         return False
@@ -59,6 +61,14 @@ class ClickHouseDialect(Dialect):
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)
+
+    def list_dot_product(self, column: Column, stored: Node, weights: Node) -> Node:
+        """Resize the vector, because ClickHouse may work this out for one of another length too."""
+        product = word("(x, w) -> ifNull(toFloat64(x), nan) * w")
+        return call("arraySum", product, call("arrayResize", stored, call("length", weights)), weights)
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        return self.hex(call("SHA256", text))
 
     def double_if(self, test: Node, text: Node) -> Node:
         return when(test, call("toFloat64OrNull", text))

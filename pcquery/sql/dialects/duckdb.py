@@ -37,6 +37,7 @@ class DuckDBDialect(Dialect):
     subscripts_fields = True  # A dot would refer to a table that has the column's name.
     match_function = "regexp_matches"
     length_function = "length"
+    list_length_function = "len"
 
     def source(self, name: Name, needs: Rule) -> Node:
         """Warn of NaN in a Parquet file. Its statistics leave NaN out, and DuckDB would go by them."""
@@ -75,6 +76,16 @@ class DuckDBDialect(Dialect):
 
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(stored, tags)
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """DuckDB fails at a NULL item or another length, which `try` turns into NULL."""
+        if column.storage == "json":
+            is_numbers = call("regexp_full_match", stored, string(r"[][\s\d,.eE+-]*\d\s*\]\s*"))
+            stored = when(is_numbers, cast(cast(stored, "JSON"), "DOUBLE[]"))
+        return call("try", call("list_dot_product", stored, cast(self.weight_list(weights), "DOUBLE[]")))
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        return call("sha256", text)
 
     def finite(self, double: Node) -> Node:
         return when(call("isfinite", double), double)

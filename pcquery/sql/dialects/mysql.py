@@ -6,7 +6,15 @@ from datetime import UTC, datetime, timedelta
 
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
-from pcquery.sql.dialects.base import CONTROL, JAVA_END, Dialect, json_spellings, seconds, zone_offset
+from pcquery.sql.dialects.base import (
+    CONTROL,
+    JAVA_END,
+    Dialect,
+    json_spellings,
+    seconds,
+    whole_sum_of,
+    zone_offset,
+)
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -17,6 +25,7 @@ from pcquery.sql.nodes import (
     compare,
     grouped,
     member,
+    no,
     number,
     spaced,
     string,
@@ -129,6 +138,15 @@ class MySQLDialect(Dialect):
         """Look for each usual spelling of a tag, as MariaDB compares the JSON text."""
         spellings = [f'"{spelling}"' for tag in tags for spelling in json_spellings(tag)]
         return call("JSON_OVERLAPS", stored, self.text(f"[{', '.join(dict.fromkeys(spellings))}]"))
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Check by a pattern that the items are numbers. JSON_TABLE would convert texts and truths too."""
+        is_numbers = no(self.matches(self.searchable(column, stored), string('[{"tn]|l|[[].*[[]')))
+        document = when(is_numbers, when(call("JSON_VALID", stored), stored))
+        columns = "'$[*]' COLUMNS (pcquery_place FOR ORDINALITY, pcquery_item DOUBLE PATH '$')"
+        items = spaced(call("JSON_TABLE", document, word(columns)), "AS items")
+        product = spaced("pcquery_item *", call("ELT", word("pcquery_place"), *map(number, weights)))
+        return whole_sum_of(product, items, len(weights))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets. CONVERT_TZ gives NULL on the many servers that never loaded any."""

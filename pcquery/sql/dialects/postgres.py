@@ -15,8 +15,10 @@ from pcquery.sql.dialects.base import (
     Dialect,
     extract,
     from_monday,
+    json_list,
     json_spellings,
     seconds,
+    whole_sum_of,
     within_sizes,
     without_nul,
 )
@@ -129,6 +131,25 @@ class PostgresDialect(Dialect):
     def overlap(self, items: Node, tags: Sequence[str]) -> Node:
         return exp.Paren(this=spaced(items, "&&", exp.Array(expressions=self.texts(tags))))
 
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        if column.storage == "json":
+            return self.json_dot_product(column, stored, weights)
+        numbers = cast(stored, "REAL[]") if column.storage == "pgvector" else stored
+        flat = when(compare(call("array_ndims", numbers), "=", number(1)), numbers)
+        listed = cast(string(f"{{{','.join(map(str, weights))}}}"), "FLOAT[]")
+        # In a list of columns, unnest hands its rows on at once. After FROM, it would store them first.
+        pairs = select([spaced(call("unnest", flat), "*", call("unnest", listed), "AS pcquery_product")])
+        return whole_sum_of(word("pcquery_product"), spaced(grouped(pairs), "AS products"), len(weights))
+
+    def rough_dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node | None:
+        if column.storage != "pgvector":
+            return None
+        is_whole = compare(call("vector_dims", stored), "=", number(len(weights)))
+        return when(is_whole, call("inner_product", stored, json_list(weights)))
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        return self.hex(call("sha256", call("convert_to", text, string("UTF8"))))
+
     def matches(self, text: Node, pattern: Node) -> Node:
         return grouped(text, "~", pattern)
 
@@ -213,6 +234,8 @@ class RedshiftDialect(PostgresDialect):
     holds_only_json = Dialect.holds_only_json
     json_document = Dialect.json_document
     in_json = Dialect.in_json
+    dot_product = Dialect.dot_product
+    sha256 = Dialect.sha256
     sum_type = "DECIMAL(38, 0)"
 
     def control(self, character: str) -> Node:

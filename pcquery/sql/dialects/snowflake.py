@@ -10,7 +10,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import needs_quotes
-from pcquery.sql.nodes import Node, call, cast, string, when, word
+from pcquery.sql.nodes import Node, call, cast, compare, number, spaced, string, when, word
 
 
 class SnowflakeDialect(Dialect):
@@ -49,6 +49,22 @@ class SnowflakeDialect(Dialect):
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         return self.overlap(call("AS_ARRAY", call("TRY_PARSE_JSON", stored)), tags)
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Add up the products one by one, because VECTOR_INNER_PRODUCT works in single precision."""
+        items = (
+            call("AS_ARRAY", call("TRY_PARSE_JSON", stored))
+            if column.storage == "json"
+            else cast(stored, "ARRAY")
+        )
+        item, weight = (
+            call("AS_DOUBLE", call("GET", of, word("place"))) for of in (items, self.weight_list(weights))
+        )
+        places = call("ARRAY_GENERATE_RANGE", number(0), number(len(weights)))
+        total = call(
+            "REDUCE", places, cast(number(0), "FLOAT"), spaced("(total, place) -> total +", item, "*", weight)
+        )
+        return when(compare(call("ARRAY_SIZE", items), "=", number(len(weights))), total)
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         return cast(call("CONVERT_TIMEZONE", string(zone), instant), "TIMESTAMP_NTZ")

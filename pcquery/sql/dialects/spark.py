@@ -54,6 +54,14 @@ class SparkDialect(Dialect):
         text = when(compare(call("SCHEMA_OF_VARIANT", item), "=", string("STRING")), cast(item, "STRING"))
         return self.overlap(call("TRANSFORM", items, spaced(item, "->", text)), tags)
 
+    def list_dot_product(self, column: Column, stored: Node, weights: Node) -> Node:
+        products = call("ZIP_WITH", stored, weights, word("(x, w) -> CAST(x AS DOUBLE) * w"))
+        return call("AGGREGATE", products, self.double_constant(0.0), word("(total, x) -> total + x"))
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Turn NaN into NULL, or FLOOR would make 0 of it."""
+        return call("NANVL", super().dot_product(column, stored, weights), word("NULL"))
+
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Convert by way of a count of microseconds, as any cast would go through the session's zone."""
         elapsed = spaced(cast(call("UNIX_MICROS", instant), "DECIMAL(18, 0)"), "* 0.000001")

@@ -47,6 +47,7 @@ class SQLiteDialect(Dialect):
 
     name = "sqlite"
     greatest_function = "MAX"
+    least_function = "MIN"
     nan = "never"
     text_type = "TEXT"
     single_type = None
@@ -153,6 +154,23 @@ class SQLiteDialect(Dialect):
         is_text = compare(word("type"), "=", string("text"))
         test = all_of([is_item, is_text, member(word("value"), self.texts(tags))])
         return _any_item(when(call("json_valid", stored), stored), test)
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Cut each weight out of a row of bytes, four to a weight. That takes no search through a list."""
+        row = cast(string("".join(f"{weight:4}" for weight in weights)), "BLOB")
+        weight = cast(call("substr", row, word("4 * key + 1"), word("4")), "REAL")
+        is_number = word("type IN ('integer', 'real') AND typeof(key) = 'integer'")
+        items = call("json_each", when(call("json_valid", stored), stored))
+        counts = (call("COUNT", counted) for counted in (exp.Star(), when(is_number, word("1"))))
+        is_whole = all_of(compare(count, "=", word(str(len(weights)))) for count in counts)
+        return grouped(select([when(is_whole, call("SUM", spaced("value *", weight)))], items))
+
+    def floor(self, double: Node) -> Node:
+        """Round down by a cast, since a build of SQLite need not have FLOOR. A cast rounds toward zero."""
+        return grouped(cast(spaced(double, "+ 1048576"), "INTEGER"), "- 1048576")
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        raise self.refusal("the hash of a text", column, "embed and learn in SQLite")
 
     def like(self, text: Node, pattern: str) -> Node:
         return spaced(text, "GLOB", self.text(pattern))

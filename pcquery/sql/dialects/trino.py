@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import MAX_JSON_DEPTH
-from pcquery.sql.dialects.base import Dialect, seconds
+from pcquery.sql.dialects.base import Dialect, json_list, seconds
 from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when, word
 
 
@@ -31,6 +31,17 @@ class TrinoDialect(Dialect):
         item = word("pcquery_item")
         is_wanted = member(item, [cast(tag, "JSON") for tag in self.texts(tags)])
         return call("any_match", items, spaced(item, "->", is_wanted))
+
+    def list_dot_product(self, column: Column, stored: Node, weights: Node) -> Node:
+        products = call("zip_with", stored, weights, word("(x, w) -> CAST(x AS DOUBLE) * w"))
+        return call("reduce", products, word("0e0"), word("(total, x) -> total + x"), word("total -> total"))
+
+    def weight_list(self, weights: Sequence[int]) -> Node:
+        """Parse the list from text, because ARRAY takes no more than 254 items."""
+        return cast(call("json_parse", json_list(weights)), "ARRAY(INTEGER)")
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        return self.hex(call("sha256", call("to_utf8", text)))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         return cast(call("at_timezone", instant, string(zone)), "TIMESTAMP(6)")

@@ -9,7 +9,15 @@ from pcquery.notices import warn
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import Field
 from pcquery.rules.expressions.dates import DateUnit
-from pcquery.sql.dialects.base import Dialect, from_monday, json_path, like_year, zone_offset
+from pcquery.sql.dialects.base import (
+    Dialect,
+    from_monday,
+    json_list,
+    json_path,
+    like_year,
+    whole_sum_of,
+    zone_offset,
+)
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import (
     Node,
@@ -107,6 +115,18 @@ class TSQLDialect(Dialect):
     def list_has_any(self, stored: Node, tags: Sequence[str]) -> Node:
         is_text = compare(word("type"), "=", number(_JSON_TYPES["text"]))
         return exists(call("OPENJSON", stored), all_of([is_text, self.among(spaced("value", _BINARY), tags)]))
+
+    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        items, listed = call("OPENJSON", _valid(stored)), call("OPENJSON", json_list(weights))
+        pairs = spaced(items, "AS items LEFT JOIN", listed, "AS weights ON weights.[key] = items.[key]")
+        item = self.double_if(
+            compare(word("items.type"), "=", number(_JSON_TYPES["float64"])), word("items.value")
+        )
+        return whole_sum_of(spaced(item, "*", cast(word("weights.value"), "FLOAT")), pairs, len(weights))
+
+    def sha256(self, column: Column, text: Node) -> Node:
+        utf8 = cast(spaced(grouped(text), "COLLATE Latin1_General_100_BIN2_UTF8"), "VARCHAR(MAX)")
+        return self.hex(call("HASHBYTES", string("SHA2_256"), utf8))
 
     def length(self, text: Node) -> Node:
         """Add a mark and a collation: LEN skips trailing spaces, and usually counts an emoji twice."""

@@ -27,11 +27,12 @@ from pcquery.rules.expressions import (
     TextMatch,
     TextPieces,
 )
-from pcquery.rules.expressions.linked import Function, RowTest
+from pcquery.rules.expressions.linked import Function, RowTest, closeness_in
 from pcquery.rules.links import Join, JoinPath, Route
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import complement, either
 from pcquery.sql.nodes import Node, all_of
+from pcquery.sql.read.closeness import closeness_tests, unless_negated
 from pcquery.sql.read.parse import rule_of
 from pcquery.sql.read.recognising import CellNames, cells_of, derivable, duckdb_row
 from pcquery.sql.read.trees import (
@@ -95,7 +96,12 @@ def read_where(
 
     A column is read through its `known` features, those of an earlier rule, before any others.
     """
-    test, reader, subqueries = exp.Paren(this=test), _SubqueryReader(table, known), {}
+    test, subqueries = exp.Paren(this=test), {}
+    for number, (node, rule) in enumerate(list(closeness_tests(test, known, table.name))):
+        subqueries[f"c{number}"] = partial(unless_negated, rule)
+        node.replace(exp.Placeholder(this=f"c{number}"))
+    known = [feature for feature in known if not closeness_in(feature.expression)]
+    reader = _SubqueryReader(table, known)
     for number, node in enumerate(outermost_subqueries(test)):
         subqueries[f"q{number}"] = partial(reader.rule, node)
         node.replace(exp.Placeholder(this=f"q{number}"))

@@ -16,6 +16,7 @@ from pcquery.rules.columns import NUMBER_TYPES, Column, Value, ValueType
 from pcquery.rules.expressions import (
     ISO,
     Cell,
+    Closeness,
     Field,
     Formula,
     ParsedDate,
@@ -43,6 +44,7 @@ from pcquery.sql.nodes import (
     grouped,
     is_null,
     no,
+    number,
     spaced,
     string,
     when,
@@ -167,6 +169,9 @@ class SqlOperand:
     has_any: Callable[[Sequence[str]], Node | None] = lambda tags: None
     has_any_keeps_null: bool = False
     truth: Node | None = None  # For the outcome of a test: that test.
+    # A value larger than this in size is missing. So a bound is written as BETWEEN, and works it out once.
+    limit: int | None = None
+    rough: Node | None = None  # a far quicker estimate of the value, which is off by less than 1
 
 
 def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
@@ -203,12 +208,31 @@ def sql_operand(expression: RowExpression, row: SqlRow) -> SqlOperand:
             return SqlOperand("integer", days, days, is_later, invalid_sorts_low=expression.is_past)
         case Formula():
             return _computed(expression.type, _formula_cell(expression, row).node)
+        case Closeness():
+            return _closeness(expression, row)
         case _:
             assert_never(expression)
 
 
 def _computed(kind: ValueType, value: Node) -> SqlOperand:
     return SqlOperand(kind, value, value)
+
+
+def _closeness(closeness: Closeness, row: SqlRow) -> SqlOperand:
+    dialect, column, limit = row.dialect, closeness.column, closeness.LIMIT
+
+    def scaled(dot: Node) -> Node:
+        scale, shift = map(dialect.double_constant, (closeness.scale, abs(closeness.shift)))
+        return spaced(dot, "*", scale, "-" if closeness.shift < 0 else "+", shift)
+
+    dot = dialect.dot_product(column, row.stored(column), closeness.weights)
+    if made := closeness.embedding:
+        model = dialect.cell(made.model_column, row.stored(made.model_column))
+        dot = when(compare(model, "=", dialect.text(made.model)), dot)
+    value = dialect.floor(scaled(dot))
+    rough = dialect.rough_dot_product(column, row.stored(column), closeness.weights)
+    invalid = no(between(value, number(-limit), number(limit)))
+    return SqlOperand("integer", value, value, invalid, limit=limit, rough=rough and scaled(rough))
 
 
 def _dated(expression: Dated, row: SqlRow) -> SqlCell:

@@ -14,7 +14,15 @@ from sqlglot import exp
 
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, Range, accepts
-from pcquery.rules.expressions import Expression, Linked, Lookup, RowExpression, Summary
+from pcquery.rules.expressions import (
+    Closeness,
+    Expression,
+    Linked,
+    Lookup,
+    RowExpression,
+    StoredColumn,
+    Summary,
+)
 from pcquery.rules.expressions.linked import SUM_DECIMALS, SUMMED_SIZES, RowTest
 from pcquery.rules.links import Join, JoinPath
 from pcquery.rules.rule import Rule
@@ -23,6 +31,7 @@ from pcquery.sql.nodes import (
     Node,
     all_of,
     any_of,
+    between,
     call,
     cast,
     compare,
@@ -64,6 +73,22 @@ def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
     test = query.finds(row, if_found)
     test.meta[_LINKED] = LinkedTest(query, row, if_found)
     return test
+
+
+def capped_sql(expression: Expression, low: int, high: int, row: SqlRow) -> Node:
+    """Write by how much a closeness is above `low`, counting up to `high`. It is NULL if it is below."""
+    if isinstance(expression, Lookup):
+        query = Subquery.over(join := expression.path[0], row)
+        if not row.dialect.correlates(join.own):
+            raise row.dialect.refusal("a score by closeness", join.own[-1], "do not rank the rows")
+        own, other = join_keys(join, replace(row, qualifies=True), query.rows[0])
+        highest = call("MAX", capped_sql(expression.of, low, high, query.rows[0]))
+        return exp.Subquery(this=select([highest], query.relation, all_of(equal_keys(other, own))))
+    assert isinstance(expression, Closeness)
+    operand = sql_operand(expression, row)
+    capped = cast(call(row.dialect.least_function, operand.value, number(high)), row.dialect.integer_type)
+    above = spaced(capped, "+" if low < 0 else "-", number(abs(low)))
+    return when(between(operand.value, number(low), number(expression.LIMIT)), above)
 
 
 def linked_test(node: Node) -> "LinkedTest | None":
@@ -112,6 +137,9 @@ def _present_test(condition: Condition, operand: SqlOperand, dialect: Dialect) -
 
 def _range(condition: Range, operand: SqlOperand, dialect: Dialect) -> Node | bool:
     low, high = condition.low, condition.high
+    if operand.limit and isinstance(low, int) and condition.includes_low and high is None:
+        inside = between(operand.value, number(max(low, -operand.limit)), number(operand.limit))
+        return all_of([compare(operand.rough, ">", number(low - 1)), inside]) if operand.rough else inside
     if low is not None and high is not None and condition.includes_low and condition.includes_high:
         inside = dialect.between(operand.type, operand.value, low, high)
         return no(inside) if condition.outside else inside
@@ -126,6 +154,9 @@ def _range(condition: Range, operand: SqlOperand, dialect: Dialect) -> Node | bo
 
 def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
     """Tell whether NaN, or text that is no date, would pass the test unless it is kept out."""
+    if operand.limit:
+        is_low_bound = isinstance(condition, Range) and condition.high is None and condition.includes_low
+        return not (is_low_bound and isinstance(condition.constants[0], int))
     if isinstance(condition, Range) and not condition.outside:
         return (condition.low is None and operand.invalid_sorts_low) or (
             condition.high is None and operand.invalid_sorts_high
@@ -271,8 +302,12 @@ def join_keys(join: Join, start: SqlRow, end: SqlRow) -> tuple[list[Node], list[
     """Return the values on either side of a join, which are all equal where two rows are linked."""
     own, other = [], []
     for left, right in zip(join.own, join.other, strict=True):
-        own += key_values(left, start, right)
-        other += key_values(right, end, left)
+        if join.is_hashed and right == join.other[-1]:
+            own.append(start.dialect.sha256(left, start.text(StoredColumn(left))))
+            other.append(end.stored(right))
+        else:
+            own += key_values(left, start, right)
+            other += key_values(right, end, left)
     return own, other
 
 

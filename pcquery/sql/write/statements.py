@@ -23,7 +23,7 @@ from pcquery.sql.names import Name, split_name
 from pcquery.sql.nodes import Node, any_of, call, compare, number, spaced, when, word
 from pcquery.sql.write.joins import Joins
 from pcquery.sql.write.operands import SqlRow
-from pcquery.sql.write.predicates import clause_tests, predicate, row_sql
+from pcquery.sql.write.predicates import capped_sql, clause_tests, predicate, row_sql
 
 _PASSING = "pcquery_passing"
 Columns = Sequence[tuple[str | Node, str]]
@@ -196,6 +196,9 @@ def _branch_terms(card: Scorecard, branch: Branch, row: SqlRow) -> list[Node]:
 
 def _line_term(card: Scorecard, line: Line, row: SqlRow) -> Node:
     expression = card.feature(line).expression
+    if span := line.span:
+        units = call("COALESCE", capped_sql(expression, *span, row), number(0))
+        return units if line.points == 1 else spaced(units, "*", number(line.points))
     cases = [(line.condition, line.points)]
     if line.if_missing:
         cases.append((card.absence(line), line.if_missing))

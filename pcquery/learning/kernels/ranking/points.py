@@ -6,7 +6,7 @@ a union may get a branch for each of its parts.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ _NEAR_MISS_REACH = 0.5
 MAX_CONDITIONS = 32
 MAX_BRANCHES = 3
 _TOP_POINTS = 40  # of the heaviest condition; with 20, rounding starts to cost precision
+_MAX_SCALING = 10  # of those points, beside a proportional line
 # Lighter conditions are the examples' accidents. They rank no better, and a list is long to read.
 _LEAST_POINTS = 2
 _LEAST_LIST_POINTS = 4
@@ -88,6 +89,13 @@ class RankingTarget:
         """Weigh the rows' errors. Likelier rows weigh more, since people use the top of the order."""
         return self.shares * (_PLAIN_WEIGHT + self.chances * explained / self._mean)
 
+    def without(self, codes: np.ndarray, middles: Doubles) -> tuple["RankingTarget", float]:
+        """Take out all that a binned value explains. Also return the nats that each unit of it adds."""
+        values, weights = self.values(), self.weights()
+        means = np.bincount(codes, weights * values) / np.maximum(np.bincount(codes, weights), 1e-300)
+        covariances = np.cov(middles[codes], values, aweights=weights, bias=True)
+        return replace(self, extra=self.extra - means[codes]), covariances[0, 1] / (covariances[0, 0] or 1)
+
     def deviation(self, values: Doubles) -> float:
         """Return the standard deviation of some values, under the rows' weights."""
         weights = self.weights()
@@ -120,9 +128,14 @@ def closeness(space: SearchSpace, shares: Doubles, boxes: Terms) -> Doubles:
     return found
 
 
-def fit_scorecard(rows: CandidateTests, target: RankingTarget, parts: int) -> CodeScorecard:
-    """Fit and round a scorecard. `parts` is how many kinds of row the concept seems to have."""
-    return round_to_points(rows, fit_weights(rows, target, branches=min(parts, MAX_BRANCHES)))
+def fit_scorecard(
+    rows: CandidateTests, target: RankingTarget, parts: int, unit: float = 0.0
+) -> CodeScorecard:
+    """Fit and round a scorecard. `parts` is how many kinds of row the concept seems to have.
+
+    A point is worth `unit` nats if that is given, as a proportional line needs.
+    """
+    return round_to_points(rows, fit_weights(rows, target, branches=min(parts, MAX_BRANCHES)), unit)
 
 
 def fit_weights(
@@ -162,7 +175,7 @@ def _join_branches(branches: list[WeightedTests]) -> WeightedTests:
     )
 
 
-def round_to_points(rows: CandidateTests, card: WeightedTests) -> CodeScorecard:
+def round_to_points(rows: CandidateTests, card: WeightedTests, unit: float = 0.0) -> CodeScorecard:
     """Scale the weights to whole points, drop the lightest conditions, and put the heaviest first.
 
     A missing value gets the points that the average row with a value gets. Where being missing is a
@@ -180,6 +193,7 @@ def round_to_points(rows: CandidateTests, card: WeightedTests) -> CodeScorecard:
             weights[absence] += averages.pop((test, owner))
 
     scale = _TOP_POINTS / max([1e-9, *map(abs, weights.values())])
+    scale = min(1 / unit, _MAX_SCALING * scale) if unit else scale
     lines = [
         CodeLine(*place, round(scale * weight), round(scale * averages.get(place, 0.0)))
         for place, weight in weights.items()
