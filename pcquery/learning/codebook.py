@@ -84,6 +84,9 @@ class Codebook:
             columns=np.unique(
                 [underived(coder.feature.expression).name for coder in coders], return_inverse=True
             )[1],
+            closeness={
+                place: one.middles for place, one in enumerate(coders) if isinstance(one, ClosenessCoder)
+            },
         )
 
     def _cost(self, feature: Feature) -> float:

@@ -28,7 +28,7 @@ def learn_scorecard(chances: Chances, codebook: Codebook, learned: Rule, populat
     tests = candidate_tests(chances, codebook, population & learned)
     target, slopes = RankingTarget.of(chances), []
     for variable, coder in _closeness_coders(codebook, learned):
-        target, slope = target.without(chances.rows.space.codes[variable], _middles(coder))
+        target, slope = target.without(chances.rows.space.codes[variable], coder.middles)
         slopes.append((coder, slope))
     steepest = max([0.0, *(slope for _, slope in slopes)])
     card = fit_scorecard(tests, target, len(chances.boxes), unit=steepest)
@@ -44,12 +44,6 @@ def _closeness_coders(codebook: Codebook, rule: Rule) -> Iterator[tuple[int, Clo
     for variable, owner in enumerate(codebook.domains.features):
         if isinstance(coder := codebook.coders[owner], ClosenessCoder) and coder.feature.name in tested:
             yield variable, coder
-
-
-def _middles(coder: ClosenessCoder) -> np.ndarray:
-    """Return the closeness in the middle of each bin."""
-    cuts = coder.cuts.points.astype(float)
-    return np.r_[cuts[0], (cuts[1:] + cuts[:-1]) / 2, cuts[-1]]
 
 
 def _proportional(coder: ClosenessCoder) -> Line:

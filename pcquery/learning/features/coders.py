@@ -125,6 +125,12 @@ class ClosenessCoder(RangeCoder):
         found = coder_for(feature, table.drop_null(), examples.drop_null(), np.zeros(0), fine=fine)
         return cls(found.feature, found.cuts, has_missing=False) if isinstance(found, RangeCoder) else None
 
+    @property
+    def middles(self) -> np.ndarray:
+        """Return the closeness in the middle of each bin."""
+        cuts = self.cuts.points.astype(float)
+        return np.r_[cuts[0] - 1, (cuts[1:] + cuts[:-1]) / 2, cuts[-1] + 1]
+
     def encode(self, array: pa.Array) -> np.ndarray:
         return super().encode(array.fill_null(-Closeness.LIMIT))
 

@@ -58,6 +58,7 @@ class Domains:
     screened: Flags | bool = False
     missing: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    closeness: dict[int, Doubles] = field(default_factory=dict)  # for each such variable, that of each bin
 
     def __post_init__(self) -> None:
         if not len(self.columns):

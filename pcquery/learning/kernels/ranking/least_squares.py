@@ -144,12 +144,20 @@ class _Proposal(NamedTuple):
 
 
 def grow(
-    rows: CandidateTests, target: Doubles, weights: Doubles, start: WeightedTests, most: int
+    rows: CandidateTests,
+    target: Doubles,
+    weights: Doubles,
+    start: WeightedTests,
+    most: int,
+    taken_out: float = 0.0,
 ) -> FittedTests:
-    """Add conditions while each pays, up to `most`. Each row has a target, and a weight in the error."""
+    """Add conditions while each pays, up to `most`. Each row has a target, and a weight in the error.
+
+    Prices are shares of the target's variance, together with any that was `taken_out` of it before.
+    """
     weights = weights / weights.sum()
     mean = (weights * target).sum()
-    spread = max(np.sqrt((weights * (target - mean) ** 2).sum()), _MIN_TARGET_SPREAD)
+    spread = max(np.sqrt((weights * (target - mean) ** 2).sum() + taken_out), _MIN_TARGET_SPREAD)
     target, card = target / spread, start.scaled(1 / spread)  # so that errors and prices are shares
     columns = [rows.column(test) for test in start.tests]
 

@@ -71,6 +71,7 @@ class RankingTarget:
     chances: Doubles
     shares: Doubles  # of the table, that each row stands for
     extra: Doubles | float = 0.0  # nats, on top of the chances' log odds
+    taken_out: float = 0.0  # the variance that `without` has removed
 
     @classmethod
     def of(cls, chances: Chances) -> "RankingTarget":
@@ -94,7 +95,12 @@ class RankingTarget:
         values, weights = self.values(), self.weights()
         means = np.bincount(codes, weights * values) / np.maximum(np.bincount(codes, weights), 1e-300)
         covariances = np.cov(middles[codes], values, aweights=weights, bias=True)
-        return replace(self, extra=self.extra - means[codes]), covariances[0, 1] / (covariances[0, 0] or 1)
+        rest = replace(
+            self,
+            extra=self.extra - means[codes],
+            taken_out=self.taken_out + self.deviation(means[codes]) ** 2,
+        )
+        return rest, covariances[0, 1] / (covariances[0, 0] or 1)
 
     def deviation(self, values: Doubles) -> float:
         """Return the standard deviation of some values, under the rows' weights."""
@@ -154,7 +160,7 @@ def fit_weights(
 def fits_by_branches(rows: CandidateTests, target: RankingTarget, most: int) -> Iterator[FittedTests]:
     """Yield the fit with one branch, then that with two, and so on."""
     values, weights, flat = target.values(), target.weights(), WeightedTests(np.zeros(1))
-    yield grow(rows, values, weights, flat, most)
+    yield grow(rows, values, weights, flat, most, target.taken_out)
 
     def fit_branch(share: Doubles) -> WeightedTests:
         own = share + _STRAY_SHARE
@@ -163,7 +169,9 @@ def fits_by_branches(rows: CandidateTests, target: RankingTarget, most: int) -> 
     shares = np.ones((1, len(values)))
     while True:
         shares = _split_heaviest_branch(rows, target.chances, shares)
-        yield grow(rows, values, weights, _join_branches(list(map(fit_branch, shares))), most)
+        yield grow(
+            rows, values, weights, _join_branches(list(map(fit_branch, shares))), most, target.taken_out
+        )
 
 
 def _join_branches(branches: list[WeightedTests]) -> WeightedTests:

@@ -16,7 +16,15 @@ from pcquery.learning.kernels.runtime import run_side_by_side
 from pcquery.learning.kernels.scoring.boxes import run_chains
 from pcquery.learning.kernels.scoring.folds import CrossValidated
 from pcquery.learning.kernels.scoring.rows import ScoredRows, choose_rows
-from pcquery.learning.kernels.scoring.scorers import FOREST, SCORERS, Scorer, blend, normalised, smooth
+from pcquery.learning.kernels.scoring.scorers import (
+    FOREST,
+    REGRESSION,
+    SCORERS,
+    Scorer,
+    blend,
+    normalised,
+    smooth,
+)
 from pcquery.learning.kernels.scoring.warmup import warming_up
 from pcquery.learning.kernels.search.distil import Target
 from pcquery.learning.kernels.search.space import Terms
@@ -66,7 +74,7 @@ class ModelFit:
 class ScoreFit(NamedTuple):
     model: ModelFit
     held_out_ranks: Doubles  # taken before smoothing, which is itself chosen for raising them
-    forest: Doubles  # its normal score for each row
+    forest: Doubles  # its normal score for each row, or the regression's if there is one
 
 
 @dataclass(frozen=True)
@@ -157,6 +165,7 @@ def fit_box_model(rows: ScoredRows) -> tuple[ModelFit, Terms]:
 
 
 def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> ScoreFit:
+    scorers = (*scorers, REGRESSION) if rows.problem.domains.closeness else scorers
     by_scorer = {scorer: normalised(rows, scorer.score(rows)) for scorer in scorers}
     problem, blended = rows.problem, blend(rows, by_scorer)
     plain = normalised(rows, blended)
@@ -167,7 +176,9 @@ def fit_score_model(rows: ScoredRows, scorers: Sequence[Scorer] = SCORERS) -> Sc
     )
     curve = Calibration.of(held_out, rows.held_out_weights, least_share)
     model = ModelFit(curve.chances(scores.full), curve.chances(held_out), curve.density_ratios(held_out))
-    return ScoreFit(model, share_above(rows.folds.held_out(plain)), by_scorer[FOREST].full)
+    return ScoreFit(
+        model, share_above(rows.folds.held_out(plain)), by_scorer.get(REGRESSION, by_scorer[FOREST]).full
+    )
 
 
 def mix_models(rows: ScoredRows, by_boxes: ModelFit, boxes: Terms, by_score: ScoreFit) -> Chances:

@@ -15,6 +15,7 @@ from pcquery.learning.kernels.ranks import normal_scores
 from pcquery.learning.kernels.scoring.folds import CrossValidated
 from pcquery.learning.kernels.scoring.forest import forest_scores
 from pcquery.learning.kernels.scoring.neighbours import nearest_neighbours, neighbour_weight, smooth_scores
+from pcquery.learning.kernels.scoring.regression import regression_scores
 from pcquery.learning.kernels.scoring.rows import ScoredRows
 
 # The table's circuit need only be rough, since its errors cancel in the ratio.
@@ -29,6 +30,7 @@ _BACKGROUND_ROWS = 20  # what the table's weights count for at each sum, against
 
 # Weights in the blend. The forest's rises with the examples, since trees need more of them than circuits do.
 _HIDDEN_TREE_WEIGHT = 0.7
+_REGRESSION_WEIGHT = 6.0
 _MAX_FOREST_WEIGHT = 1.5
 _EXAMPLES_PER_FOREST_WEIGHT = 15
 
@@ -84,6 +86,9 @@ SCORERS = (
     Scorer("hidden tree", _hidden_tree, lambda n: _HIDDEN_TREE_WEIGHT),
     FOREST,
 )
+
+
+REGRESSION = Scorer("regression", regression_scores, lambda n: _REGRESSION_WEIGHT)  # only with closeness
 
 
 def blend(rows: ScoredRows, scores: Mapping[Scorer, CrossValidated]) -> CrossValidated:
