@@ -522,6 +522,8 @@ class Database:
         remove: Sequence[Any] = (),
         add: Sequence[Any] = (),
         never: Mapping[str, Any] | None = None,
+        allow: Mapping[str, Any] | None = None,
+        ignore: Mapping[str, Any] | None = None,
         more: Any = None,
         not_like: Sequence[Any] = (),
         relearn: bool = False,
@@ -543,6 +545,9 @@ class Database:
             remove: Keys or titles of rows to take out.
             add: Those of rows to put in, even past a ban.
             never: For each column, the values or tags to ban, also in later rows.
+            allow: For each column, the words or values to add to the rule's condition on it.
+            ignore: For each column, the words or values that may never be a reason. Rows that have one are
+                not banned.
             more: Further examples to relearn with.
             not_like: Keys or titles of rows to relearn with as negatives.
             relearn: Relearn on the table as it is now.

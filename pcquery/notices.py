@@ -29,21 +29,19 @@ class Notices:
 
     reader: Reader
     on_progress: Callable[[str], None]
-    on_advance: Callable[[str, int, int], None] | None = None  # gets a stage, how much is done, and of what
     warnings: list[str] = field(default_factory=list)
 
 
 _current: ContextVar[Notices | None] = ContextVar("pcquery_notices", default=None)
+_on_advance: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("pcquery_advance", default=None)
 
 
 @contextmanager
 def listening(
-    reader: Reader | None = None,
-    on_progress: Callable[[str], None] | None = None,
-    on_advance: Callable[[str, int, int], None] | None = None,
+    reader: Reader | None = None, on_progress: Callable[[str], None] | None = None
 ) -> Iterator[Notices]:
     """Collect the warnings of a block. An argument that is left out stays as it is around the block."""
-    notices = Notices(reader or current_reader(), on_progress or _progress_handler(), on_advance)
+    notices = Notices(reader or current_reader(), on_progress or _progress_handler())
     token = _current.set(notices)
     try:
         yield notices
@@ -73,10 +71,20 @@ def progress(stage: str) -> None:
     _progress_handler()(stage)
 
 
+@contextmanager
+def advancing(on_advance: Callable[[str, int, int], None]) -> Iterator[None]:
+    """Within this block, hand each call of `advance` to a function, such as one that draws a bar."""
+    token = _on_advance.set(on_advance)
+    try:
+        yield
+    finally:
+        _on_advance.reset(token)
+
+
 def advance(stage: str, done: int, total: int) -> None:
     """Report how far a long stage has come."""
-    if (notices := _current.get()) and notices.on_advance:
-        notices.on_advance(stage, done, total)
+    if on_advance := _on_advance.get():
+        on_advance(stage, done, total)
     else:
         progress(f"{stage}: {done:,} of {total:,}")
 

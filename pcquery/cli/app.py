@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from pcquery.cli import asking, concepts, demo, learn, review, shell
+from pcquery.cli import asking, concepts, demo, embed, learn, review, shell
 from pcquery.cli.terminal import remark, show_warnings, without_passwords
 from pcquery.errors import PCQueryError
 from pcquery.notices import listening
@@ -90,6 +90,7 @@ def _interruptible() -> Iterator[None]:
 for _command in (
     demo.demo,
     learn.learn,
+    embed.embed,
     *concepts.COMMANDS,
     review.explain,
     review.evaluate,

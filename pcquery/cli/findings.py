@@ -17,10 +17,13 @@ from pcquery.curate.results import (
     Checks,
     Evaluation,
     Explanation,
+    Meaning,
     Row,
     RowExplanation,
     backtest_figures,
+    meaning_rows,
 )
+from pcquery.notices import option
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, printable, tidy
 
@@ -84,6 +87,7 @@ def show_explanation(found: Explanation, rule: Rule) -> None:
         for s in found["waterfall"]
     ]
     table(steps, headers=("", "rows left", "examples left", "alone removes", "clause"), numbers=range(4))
+    show_meanings(found["meanings"], found["in_words"])
     if found["best_new_members"]:
         _rows("The best new members", found["best_new_members"])
         _rows("The least typical", found["least_typical"])
@@ -92,6 +96,21 @@ def show_explanation(found: Explanation, rule: Rule) -> None:
     _rows("Near misses, which fail just one clause", found["near_misses"], rule)
     left_out = found["examples"] - found["covered"]
     _rows(f"{counted(left_out, 'example')} left out", found["examples_left_out"], rule, left_out)
+    if words := found["words_to_allow"]:
+        heading("Words that may be worth allowing, and the rows that each would bring in")
+        flags = (option("allow", {one["column"]: one["word"]}) for one in words)
+        table(
+            ((flag, counted(one["rows"], "row")) for flag, one in zip(flags, words, strict=True)),
+            numbers=(1,),
+        )
+
+
+def show_meanings(meanings: Sequence[Meaning], in_words: Sequence[str]) -> None:
+    for line in in_words:
+        say("\n" + wrapped(line, 2))
+    for found in meanings:
+        for title, rows in meaning_rows(found):
+            _rows(title, rows)
 
 
 def show_row(found: RowExplanation) -> None:

@@ -17,6 +17,7 @@ from pcquery.cli.arguments import (
     options_of,
     request_of,
 )
+from pcquery.cli.findings import show_meanings
 from pcquery.cli.terminal import (
     command,
     concept_json,
@@ -139,6 +140,7 @@ def _learn_one(
             show_json(concept_json(concept, view) if has_rule else no_rule_json(concept))
         elif has_rule:
             show_concept(concept, f"Rows of {request.table} where", details)
+            show_meanings(concept.report.meanings, ())
             if view or not request.view:
                 _next_steps(concept, target or "", request.table, view, request.output)
         else:

@@ -102,11 +102,13 @@ def show_drivers(concept: "Concept") -> None:
 
 
 def show_concept(concept: "Concept", title: str, detailed: bool = False) -> None:
-    from pcquery.concept.summary import details, figures, has_recall, provenance
+    from pcquery.concept.summary import details, figures, has_recall, paraphrase_lines, provenance
 
     show_drivers(concept)
     say(title + "\n", bold=True)
     show_rule(concept.rule)
+    for line in paraphrase_lines(concept.report):
+        say("\n" + wrapped(f"  {line}", 4))
     show_warnings("\n")
     say()
     facts([*figures(concept), *provenance(concept), *(details(concept) if detailed else ())])

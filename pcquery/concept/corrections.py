@@ -133,6 +133,7 @@ def edited(concept: AnyConcept, rule: Rule) -> AnyConcept:
         origin,
         labels=with_rows(origin.labels, rows_kept),
         bans=corrections.bans,
+        steering=origin.steering.honoured_by(rule),
         uncorrected=None if corrections == Corrections() else rule,
         edited=bool(origin.examples.values),
     )

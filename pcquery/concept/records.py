@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from itertools import zip_longest
-from typing import Literal
+from typing import Any, Literal
 
 from pcquery.concept.labels import GIVEN, Answers, Label, Labels, Rows, rows_of, select
 from pcquery.concept.options import Options
@@ -10,6 +10,7 @@ from pcquery.rules.columns import Column, Value
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Scorecard
+from pcquery.rules.steering import Steering
 from pcquery.rules.time_index import TimeIndex
 
 # A column is left out for these reasons. Each is stored in one spelling, whoever learned the concept.
@@ -96,6 +97,16 @@ class Segment:
     share: float  # of the list
 
 
+@dataclass(frozen=True)
+class Paraphrase:
+    """A rule of words selects roughly the rows whose `column` is close in meaning, judged on the sample."""
+
+    column: str
+    rule: Rule
+    recall: float
+    precision: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     """How the learned rule's rows differ from a complete list: on the whole table, before any correction."""
@@ -138,6 +149,9 @@ class Report:
     beyond_chance: bool = True
     hindsight: str = ""  # The rule rests on what happened at or after the examples' date of this name.
     complete: Comparison | None = None
+    in_words: tuple[Paraphrase, ...] = field(default=(), metadata={"only_if_set": True})
+    # These are `Meaning`s, as `explain` gives them. They quote people's rows, so no document holds them.
+    meanings: tuple[Any, ...] = field(default=(), compare=False, repr=False, metadata={"stored": False})
     alternatives: tuple[Alternative, ...] = ()
     matching: Matching = field(default_factory=Matching)
     negative_matching: Matching | None = None
@@ -223,6 +237,7 @@ class Origin:
     key: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()
     bans: Rule = field(default_factory=Rule)
+    steering: Steering = field(default_factory=Steering, metadata={"only_if_set": True})
     options: Options | None = None  # A rule that was written by hand has none.
     uncorrected: Rule | None = None  # This is the rule before its corrections, where there are any.
     columns: tuple[tuple[str, str], ...] = ()  # A renaming is followed by the table's names and types.

@@ -12,7 +12,6 @@ from pcquery.concept.records import (
     VECTORS,
     Comparison,
     ConceptData,
-    Corrections,
     Matching,
     Origin,
     Report,
@@ -171,7 +170,7 @@ def provenance(concept: ConceptData) -> list[tuple[str, str]]:
             found += matching_lines(label, matching)
     if answers := concept.origin.answers:
         found.append(("Answers", f"{len(answers.yes.values):,} yes and {len(answers.no.values):,} no"))
-    if changes := corrections_text(concept.origin.corrections):
+    if changes := corrections_text(concept.origin):
         found.append(("Corrections", changes))
     if concept.origin.edited:
         found.append(("Edited", "by hand, so the figures of learning no longer apply"))
@@ -195,7 +194,8 @@ def _time_lines(origin: Origin) -> list[tuple[str, str]]:
     return [*lines, ("Time index", indexes or "none")]
 
 
-def corrections_text(corrections: Corrections) -> str:
+def corrections_text(origin: Origin) -> str:
+    corrections = origin.corrections
     changes = [
         f"{counted(len(rows.values), 'row')} {what}"
         for what, rows in (("added", corrections.added), ("removed", corrections.removed))
@@ -203,7 +203,21 @@ def corrections_text(corrections: Corrections) -> str:
     ]
     if corrections.bans.clauses:
         changes.append(f"a ban on {listed([ban.expression.wording for ban in corrections.bans.features])}")
+    for what, rule in ("allowed", origin.steering.allow), ("ignored", origin.steering.ignore):
+        if values := [
+            literal(condition.constants[0]) for condition in rule.conditions() if condition.constants
+        ]:
+            changes.append(f"{listed(values, _MAX_NAMES)} {what}")
     return ", ".join(changes)
+
+
+def paraphrase_lines(report: Report) -> list[str]:
+    """Say in words what each closeness in meaning selects, and how well."""
+    return [
+        f"In words, roughly: {on_one_line(one.rule)}. That finds {percent(one.recall)} of the rows whose "
+        f"{column_name(one.column)} is close, and {percent(one.precision)} of what it finds is close."
+        for one in report.in_words
+    ]
 
 
 def _by_reason(label: str, names: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -251,6 +265,7 @@ def notebook_html(concept: ConceptData) -> str:
     """Return an HTML fragment that takes its colours from the notebook around it."""
     rows = [
         *(("Driver", "; ".join(line)) for line in driver_lines(concept.report)),
+        *(("Meaning", line) for line in paraphrase_lines(concept.report)),
         *figures(concept),
         *provenance(concept),
         *(("Warning", printable(w)) for w in concept.report.warnings),

@@ -34,7 +34,14 @@ class DamageError(Exception):
 def check_concept(concept: ConceptData) -> None:
     report, origin = concept.report, concept.origin
     others = [origin.uncorrected or Rule(), origin.bans, *(other.rule for other in report.alternatives)]
-    others += [driver.rule for driver in report.drivers]
+    others += [*(driver.rule for driver in report.drivers), *(one.rule for one in report.in_words)]
+    others += (steers := [origin.steering.allow, origin.steering.ignore])
+    if any(
+        len(clause) != 1 or isinstance(clause[0], Range) or clause[0].excludes
+        for rule in steers
+        for clause in rule.clauses
+    ):
+        raise DamageError("what it allows or ignores is not a list of values")
     for rule in (concept.rule, origin.allowed, origin.unpicked or Rule(), *others):
         _check_rule(rule)
     if concept.scorecard is not None:
@@ -58,6 +65,7 @@ def check_concept(concept: ConceptData) -> None:
     shares += [*(report.recall_interval or ()), *(report.rule_recall_interval or ())]
     shares += [share for other in report.alternatives for share in (other.share, other.recall)]
     shares += [share for one in report.drivers for share in (one.rate, one.rate_outside, one.share)]
+    shares += [share for one in report.in_words for share in (one.recall, one.precision)]
     shares += [report.complete.precision] if report.complete else []
     counts = (report.rows, report.selected, report.examples, report.covered)
     if any(s is not None and not 0 <= s <= 1 for s in shares) or any(not 0 <= n < 2**63 for n in counts):

@@ -27,16 +27,17 @@ from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
 from pcquery.data.examples.matching import match_examples, remember
 from pcquery.data.fetching import affordable_rows, linked_rows, members, passing_in, score_in
-from pcquery.data.profile.roles import title_columns
+from pcquery.data.profile.roles import NAMES, PROSE, feature_for, title_columns
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_of
 from pcquery.errors import InputError
+from pcquery.rules.columns import Column
 from pcquery.rules.expressions import Expression
 from pcquery.rules.expressions.dates import DatePart
-from pcquery.rules.expressions.linked import Summary, innermost
+from pcquery.rules.expressions.linked import Lookup, Summary, closeness_in, innermost
 from pcquery.rules.rule import Feature, Rule, whole_text
-from pcquery.rules.scorecard import Query, Scorecard
+from pcquery.rules.scorecard import Query
 from pcquery.rules.text import folded, listed, literal
 
 _REVIEWED_ROWS = 20_000
@@ -54,8 +55,12 @@ class BoundConcept:
     def __post_init__(self) -> None:
         check_schema(self.rule, self.source.schema)
         self.source.check(self.rule)
-        card = self.concept.scorecard or Scorecard()
-        object.__setattr__(self, "source", self.source.reading((self.rule & card.tests).inputs))
+        asked = (
+            Column(name, "vector")
+            for name in self.source.stored
+            if folded(name) in map(folded, self.options.meaning)
+        )
+        object.__setattr__(self, "source", self.source.reading([*self.rule.inputs, *asked]))
         if self.source.time_indexes != (indexes := self.concept.origin.time_indexes):
             object.__setattr__(self, "source", replace(self.source, time_indexes=indexes))
 
@@ -145,6 +150,22 @@ class BoundConcept:
         names = [name for name in title_columns(self.sample) if name not in self.key]
         names.sort(key=lambda name: "artist" not in name.lower())
         return [name for name in names if "album" not in name.lower()] if len(names) > 2 else names
+
+    @cached_property
+    def texts_of_meaning(self) -> list[Feature]:
+        """Return the texts by which to judge a closeness. For own vectors, that is any free text."""
+        names: list[str] = []
+        for expression in (
+            feature.expression for feature in self.rule.features if closeness_in(feature.expression)
+        ):
+            if isinstance(expression, Lookup):
+                names.append(expression.path[0].own[-1].name)
+            else:
+                names += [name for name, why in self.concept.report.left_out if why in (NAMES, PROSE)]
+        fields = (
+            field for field in self.source.schema if field.name in names and [field.name] != self.titles
+        )
+        return [feature_for(field, role="category") for field in fields if column_type(field)]
 
     @cached_property
     def examples(self) -> pa.Table:
@@ -252,7 +273,7 @@ class BoundConcept:
 
     def shown(self, rows: pa.Table, also: Sequence[Feature] = ()) -> list[Row]:
         """Describe rows for a person, with the cells that the rule tests and then those of other features."""
-        visible, also = self.visibility, [*self.visibility.asked_for, *also]
+        visible, also = self.visibility, [*self.visibility.asked_for, *self.texts_of_meaning, *also]
         keys = {name: scalars(rows[name]).to_pylist() for name in filter(visible.shows_name, self.key)}
         titles = [scalars(rows[name]).to_pylist() for name in filter(visible.shows_name, self.titles)]
         labels = self.rule.labels()

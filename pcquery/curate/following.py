@@ -68,6 +68,7 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
             origin.labels, lambda label: Rows(tuple(map(new_name, label.rows.columns)), label.rows.values)
         ),
         bans=_renamed(origin.bans, names),
+        steering=origin.steering.changed(lambda rule: _renamed(rule, names)),
         options=options,
         uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
         columns=column_signature(source.schema) if names[""] else origin.columns,

@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from pcquery.concept.drivers import Driver
 from pcquery.concept.precision import Precision
-from pcquery.rules.text import counted, percent
+from pcquery.rules.text import column_name, counted, percent
 
 
 class Row(TypedDict):
@@ -33,6 +33,24 @@ class Step(TypedDict):
     fails: int  # the rows that fail this clause, whatever the others say
 
 
+class Meaning(TypedDict):
+    """Rows by which to judge a test of closeness. They pass the other clauses, and are no examples."""
+
+    column: str
+    cut: int
+    most_typical: list[Row]
+    just_inside: list[Row]
+    just_outside: list[Row]
+
+
+class Suggestion(TypedDict):
+    """A word that may be worth allowing."""
+
+    column: str
+    word: str
+    rows: int  # It would bring in so many.
+
+
 class Explanation(TypedDict):
     """Why rows are in a concept and why others are out: a step for each clause, and sample rows."""
 
@@ -48,6 +66,9 @@ class Explanation(TypedDict):
     near_misses: list[Row]  # rows that fail just one clause
     examples_left_out: list[Row]
     drivers: list[Driver]  # of a complete list that no short rule selects
+    meanings: list[Meaning]
+    in_words: list[str]  # sentences that say roughly what those select
+    words_to_allow: list[Suggestion]
 
 
 class Evidence(TypedDict):
@@ -185,6 +206,15 @@ class Checks(TypedDict):
 
     ok: bool
     views: dict[str, Check]
+
+
+def meaning_rows(found: Meaning) -> list[tuple[str, list[Row]]]:
+    """Return a test's rows under their headings, for the terminal and the report."""
+    return [
+        (f"The most typical in meaning, by {column_name(found['column'])}", found["most_typical"]),
+        (f"Just inside the cut at {found['cut']}", found["just_inside"]),
+        ("Just outside it", found["just_outside"]),
+    ]
 
 
 def backtest_figures(found: Backtest) -> list[tuple[str, str]]:

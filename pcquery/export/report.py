@@ -26,7 +26,7 @@ from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.backtest import NoBacktest, backtest
 from pcquery.curate.inspect.bins import bins, in_bins
 from pcquery.curate.inspect.explain import explain
-from pcquery.curate.results import Backtest, backtest_figures
+from pcquery.curate.results import Backtest, backtest_figures, meaning_rows
 from pcquery.data.fetching import linked_rows
 from pcquery.rules.conditions import Clause, Condition, HasAny, NoneOf, Range
 from pcquery.rules.rule import Feature, Rule, whole_text
@@ -86,6 +86,7 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
     visible = {feature.name for feature in concept.rule.features if bound.visibility.shows(feature)}
     headings = [feature.expression.label for feature in bound.visibility.asked_for]
     read = dict.fromkeys(shown[test.feature] for test in concept.rule.conditions() if test.feature in visible)
+    headings += [text.expression.label for text in bound.texts_of_meaning if bound.visibility.shows(text)]
     headings += list(read)[:_MAX_COLUMNS]
     tried = None
     with suppress(NoBacktest):
@@ -101,6 +102,7 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
         audit=(audit := standing_audit(concept)) and precision_of(audit),
         promise=standing_promise(concept),
         now=explanation,
+        meaning_rows=meaning_rows,
         drivers=driver_lines(concept.report),
         drivers_heading=DRIVERS,
         distributions={

@@ -14,7 +14,7 @@ from pcquery.data.fetching import linked_rows
 from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
-from pcquery.learning.features.coders import ClosenessCoder, Coder, RangeCoder, TagCoder, coder_for
+from pcquery.learning.features.coders import ClosenessCoder, Coder, RangeCoder, TagCoder, coder_for, ignoring
 from pcquery.learning.features.meaning import fit_closeness
 from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
 from pcquery.learning.training import TrainingData
@@ -23,6 +23,7 @@ from pcquery.rules.conditions import Clause, Condition
 from pcquery.rules.expressions.base import underived
 from pcquery.rules.expressions.texts import TextPieces
 from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.steering import Values
 
 if TYPE_CHECKING:
     from pcquery.learning.kernels.scoring.rows import ScoredRows
@@ -179,6 +180,7 @@ def fit_codebook(
     fine: bool,
     linked: LinkedRows = UNLINKED,
     closeness: Sequence[tuple[Feature, pa.Array]] = (),
+    ignored: Values | None = None,
 ) -> Codebook:
     """Code the given features, and those of the tried ones that pass screening.
 
@@ -211,6 +213,7 @@ def fit_codebook(
         candidates.sort(key=lambda candidate: (-candidate.evidence, candidate.coder.feature.name))
         kept = candidates[:1]
     found = [*filter(None, coders), *(candidate.coder for candidate in kept)]
+    found = [rest for coder in found if (rest := ignoring(coder, ignored or Values()))]
     if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
     found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
@@ -260,7 +263,14 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
     )
     closeness = [(one.feature, one.held_out[0]) for one in fitted]
     codebook = fit_codebook(
-        data.features, data.sample, data.examples, labels, fine=fine, linked=data.linked, closeness=closeness
+        data.features,
+        data.sample,
+        data.examples,
+        labels,
+        fine=fine,
+        linked=data.linked,
+        closeness=closeness,
+        ignored=data.ignored,
     )
     rows, order = codebook.encode(data.sample, seed, data.linked)
     samples = [(data.sample, order)]

@@ -6,7 +6,7 @@ from pcquery.concept.options import Options
 from pcquery.concept.records import ScoreCurve
 from pcquery.learning.fit import Fit, score_curve
 from pcquery.learning.kernels.asking import correct_chances
-from pcquery.learning.kernels.codes import Problem
+from pcquery.learning.kernels.codes import CodeClause, Problem
 from pcquery.learning.kernels.negatives import heed_negatives
 from pcquery.learning.kernels.ranks import quantiles_among
 from pcquery.learning.kernels.scoring.chances import (
@@ -69,6 +69,13 @@ def fit(problem: Problem, options: Options) -> Fit:
         fallbacks=found[len(others) :],
         warnings=warnings,
     )
+
+
+def short_rule(problem: Problem, seed: int, most: int) -> list[CodeClause]:
+    """Find the best rule of at most so many conditions, and measure nothing."""
+    distiller = Distiller.of(chances_of(problem, seed).target, 1.0)
+    free = distiller.best()
+    return as_cnf(distiller.within(free, min(most, length(free))), problem.domains)
 
 
 def _curve(chances: Chances, cut: float) -> ScoreCurve:

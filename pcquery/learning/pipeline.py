@@ -123,6 +123,9 @@ def relearn(
         lambda: _concept(data, options, encoded, fit, candidates[place].changed(rule, data), others, study),
         lambda: learn_scorecard(chances, encoded.codebook, rule, data.population),
     )
+    if data.meanings and concept.report.beyond_chance:
+        in_words = tuple(import_module("pcquery.learning.paraphrase").paraphrases(rule, data, options))
+        concept = replace(concept, report=replace(concept.report, in_words=in_words))
     for warning in concept.report.warnings:
         warn(warning)
     origin = replace(concept.origin, source=given.rereadable_source())

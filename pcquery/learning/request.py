@@ -10,6 +10,7 @@ from pcquery.declarations import declare
 from pcquery.errors import UsageError
 from pcquery.notices import option
 from pcquery.rules.links import Link
+from pcquery.rules.rule import Rule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ class GivenExamples:
     events: Rows = field(default_factory=Rows)  # These are the dates of remembered rows, as in `Origin`.
     whole_list: Any = None  # For remembered rows of a complete list, this is its keys or its predicate.
     source: ExampleSource | None = None
+    ignored: Rule = field(default_factory=Rule)  # The values that it names may be no reason.
 
     def __post_init__(self) -> None:
         if (self.positives is None) == (self.positives_where is None):

@@ -22,6 +22,8 @@ from pcquery.learning.kernels.scoring.chances import Chances, best_cut, fidelity
 from pcquery.learning.kernels.search.distil import Distiller
 from pcquery.learning.training import TrainingData
 from pcquery.rules.conditions import Clause, Condition
+from pcquery.rules.expressions import Expression
+from pcquery.rules.expressions.linked import closeness_in
 from pcquery.rules.rule import Rule
 from pcquery.rules.simplify import simplify
 from pcquery.rules.text import percent
@@ -59,7 +61,7 @@ def revise_rule(
     options: Options,
 ) -> Revision:
     """Keep the current rule, change parts of it toward the `fresh` one, or let that one replace it."""
-    old = _learned_part(current.rule, encoded, data)
+    old = _learned_part(_with_new_weights(current, encoded), encoded, data)
     if old.clauses == fresh.clauses:
         return Revision(None, "Learning afresh gives the same rule.")
     both, rows = old & fresh, encoded.rows_of(chances.rows)
@@ -103,6 +105,21 @@ def revise_rule(
         chances.values, chances.rows.space.weights["table"], distiller.search.objective.concept_share
     )
     return Revision(rule, reason, fidelity(chances, cut, selected(revised)))
+
+
+def _with_new_weights(current: CurrentRule, encoded: Encoded) -> Rule:
+    """Give each closeness today's weights, if anything has changed. Its scale stays, and so can its cut."""
+    fresh = {
+        closeness.subject: feature.expression
+        for feature in encoded.codebook.all_features.features
+        if (closeness := closeness_in(feature.expression))
+    }
+
+    def renewed(expression: Expression) -> Expression:
+        old = closeness_in(expression)
+        return fresh.get(old.subject, expression) if old and current.has_news else expression
+
+    return current.rule.with_expressions(renewed) if fresh else current.rule
 
 
 def _learned_part(rule: Rule, encoded: Encoded, data: TrainingData) -> Rule:

@@ -48,6 +48,7 @@ from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import complement
+from pcquery.rules.steering import Values
 from pcquery.rules.text import column_name, counted, literal
 from pcquery.rules.typed_names import matching_names
 from pcquery.sql.names import join_name
@@ -109,6 +110,7 @@ class TrainingData(MatchedExamples):
     linking: Linking | None  # There is one only with `related`.
     linked: LinkedRows  # These belong to the sample and to the labelled rows.
     meanings: tuple[Vectors, ...]
+    ignored: Values
     answer_tables: tuple[str, ...]  # They gave the examples or the negatives, so they are no evidence.
     dating: Dating | None  # There is one only with `as_of`. Then all the rows here have cutoffs.
     sampled_from: int  # The sample stands for so many rows. With dates, a row counts once for each day.
@@ -209,6 +211,7 @@ def load_training_data(
         linking=linking,
         linked=linked,
         meanings=meanings,
+        ignored=Values(given.ignored),
         answer_tables=answer_tables,
         dating=dating,
         sampled_from=drawn_from.count(),

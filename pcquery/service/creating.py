@@ -14,6 +14,7 @@ from pcquery.data.where import parse_where
 from pcquery.errors import DocumentError, InputError
 from pcquery.notices import current_reader, option, warn
 from pcquery.rules.rule import Rule
+from pcquery.rules.steering import Steering
 from pcquery.rules.text import column_name
 from pcquery.sql.read.trees import selected_table
 from pcquery.views.catalog import Overtaken, ViewOptions, Views
@@ -106,6 +107,8 @@ def _written_by_hand(views: Views, predicate: str, earlier: Concept | None, opti
         earlier = Concept(Rule(), Report(), Origin(source.name, key=source.primary_key))
     elif options.fresh:
         listed = select(earlier.origin.labels, ["list"])
-        earlier = replace(earlier, origin=replace(earlier.origin, labels=listed, bans=Rule()))
+        earlier = replace(
+            earlier, origin=replace(earlier.origin, labels=listed, bans=Rule(), steering=Steering())
+        )
     links = earlier.origin.options.links if earlier.origin.options else ()
     return edited(earlier, parse_where(source, predicate, earlier.rule.features, links=links))

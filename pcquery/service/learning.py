@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from sqlglot import exp
 
 from pcquery.concept.concept import Concept, load
 from pcquery.concept.records import ExampleSource
+from pcquery.curate.bound import BoundConcept
+from pcquery.curate.inspect.meaning import meanings
 from pcquery.curate.refine.carrying import carried_over, has_corrections
 from pcquery.data.examples.matching import declared_links
 from pcquery.data.memory import open_source
@@ -21,7 +24,9 @@ from pcquery.errors import InputError, PCQueryError
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.segments import learn_each, overlaps
 from pcquery.notices import option
-from pcquery.service.creating import RuleRefused, create_view
+from pcquery.rules.expressions.linked import closeness_in
+from pcquery.rules.rule import Rule
+from pcquery.service.creating import RuleRefused, concept_if_any, create_view
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest, PassedTable
 from pcquery.service.workspace import Workspace
 from pcquery.sql.names import split_name
@@ -50,7 +55,8 @@ def learn(workspace: Workspace | None, request: LearnRequest) -> Concept:
     with _opened(workspace, request) as (source, request):
         if workspace and request.view is not None:
             workspace.views.check_free(request.view, request.view_options.replace)
-        concept = _ranked(learn_from(source, request.examples, request.options), source, request)
+        given = replace(request.examples, ignored=_ignored_so_far(workspace, request))
+        concept = _ranked(_with_meanings(learn_from(source, given, request.options), source), source, request)
         if request.output:
             concept = _saved(concept, request.output, source, request)
         if workspace is None or request.view is None:
@@ -138,6 +144,29 @@ def _picked_by(query: Node, source: Source) -> list[str]:
         if aliases and column.table.casefold() in {"", *aliases}
     }
     return [name for name in source.schema.names if name.casefold() in tested]
+
+
+def _ignored_so_far(workspace: Workspace | None, request: LearnRequest) -> Rule:
+    """Return what is to be ignored by the word of the view and the file that the request replaces."""
+    earlier = (
+        [concept_if_any(workspace.views, request.view)]
+        if workspace and request.view and request.view_options.replace
+        else []
+    )
+    with suppress(PCQueryError):
+        earlier += [load(request.output)] if request.output else []
+    rules = [
+        concept.origin.steering.ignore for concept in earlier if concept and not request.view_options.fresh
+    ]
+    return reduce(Rule.__and__, rules, Rule())
+
+
+def _with_meanings(concept: Concept, source: Source) -> Concept:
+    """Add the rows by which a person can judge each test of closeness."""
+    if not any(closeness_in(feature.expression) for feature in concept.rule.features):
+        return concept
+    found = tuple(meanings(BoundConcept(source, concept)))
+    return replace(concept, report=replace(concept.report, meanings=found))
 
 
 def _ranked(concept: Concept, source: Source, request: LearnRequest) -> Concept:

@@ -35,6 +35,7 @@ from pcquery.curate.refine.refreshing import (
     with_dates,
     with_list_barred,
 )
+from pcquery.curate.refine.steering import needs_relearning, with_steering
 from pcquery.curate.refine.teaching import outgrown, relearned, start_asking
 from pcquery.curate.results import Change
 from pcquery.curate.session import Session
@@ -144,7 +145,7 @@ def _start_correcting(
         answered = with_answers_to_learn(bound, origin, judged)
         # Answers are given to reshape the rule, so then the old one has no say.
         has_answers = bool(len(judged)) or request.from_audit or request.answers is not None
-        if request.teaches or has_answers:
+        if request.teaches or has_answers or needs_relearning(concept, origin):
             stands = None if is_lost else outgrown(bound, answered, is_reread=request.refresh)
             listed = None if stands else whole_list(tables, bound, is_reread=request.refresh)
             refined = stands or relearned(bound, answered, afresh=is_lost or has_answers, whole_list=listed)
@@ -167,6 +168,8 @@ def _with_request(tables: Tables, bound: BoundConcept, name: str, request: Refin
         raise InputError("The same row cannot be both added and removed; choose one.")
     bans = with_bans(bound, request.never)
     origin = replace(refreshed(tables, bound) if request.refresh else bound.concept.origin, bans=bans)
+    if request.allow or request.ignore:
+        origin = with_steering(bound, origin, request.allow, request.ignore)
     if request.relearn and not request.refresh:
         warn_if_source_changed(tables, bound)
     if request.more is not None:

@@ -65,6 +65,12 @@ class RefineRequest:
     never: dict[str, tuple[Any, ...]] = declare(
         "lists", "Ban a value or tag, also in later rows.", metavar="COL=VALUE"
     )
+    allow: dict[str, tuple[Any, ...]] = declare(
+        "lists", "Add a word or value to the rule's condition on that column.", metavar="COL=VALUE"
+    )
+    ignore: dict[str, tuple[Any, ...]] = declare(
+        "lists", "Never take a word or value for a reason. Its rows are not banned.", metavar="COL=VALUE"
+    )
     more: Any = declare("text", "Relearn with these examples too.", metavar="FILE|TABLE")
     not_like: tuple[Any, ...] = declare(
         "several", "Relearn to keep out this row and its like.", default=(), metavar="KEY"
@@ -101,7 +107,7 @@ class RefineRequest:
 
     @property
     def _corrects_unasked(self) -> bool:
-        return bool(self.remove or self.add or self.never) or self.teaches
+        return bool(self.remove or self.add or self.never or self.allow or self.ignore) or self.teaches
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,17 +12,19 @@ from pcquery.concept.labels import select
 from pcquery.concept.precision import precision_lines, precision_of, standing_audit
 from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.curate.bound import BoundConcept, json_cell
+from pcquery.curate.inspect.meaning import vector_faults
 from pcquery.curate.labelling import labelled_rows
 from pcquery.curate.refine.bans import ban_faults
 from pcquery.curate.results import Check, Checks, Fault, Unseen
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.fetching import count_members, linked_rows
 from pcquery.data.source import Source
+from pcquery.data.vectors.table import embed_advice
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
 from pcquery.learning.features.coders import value_counts
 from pcquery.notices import option
 from pcquery.rules.conditions import NoneOf, OneOf
-from pcquery.rules.expressions.linked import Linked, rolls
+from pcquery.rules.expressions.linked import Linked, Lookup, closeness_in, rolls
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.text import counted, listed, printable
 from pcquery.rules.wording import is_open
@@ -69,6 +71,7 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     bound = BoundConcept(source, concept)
     problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
     problems += [Fault(kind="ban", message=message) for message in ban_faults(source, concept)]
+    problems += [Fault(kind="vectors", message=message) for message in vector_faults(bound)]
     rows, selected = bound.population.count(), source.within(concept.rule).count()
     problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
     unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
@@ -99,6 +102,12 @@ def _column_faults(source: Source, concept: Concept) -> list[Fault]:
         try:
             source.sibling(table)
         except PCQueryError as error:
+            for lookup in (
+                feature.expression for feature in needs.features if closeness_in(feature.expression)
+            ):
+                if isinstance(lookup, Lookup) and (join := lookup.path[0]).table == table:
+                    advice = embed_advice(source, join.own[-1].name)
+                    return [Fault(kind="vectors", message=f"The vectors in {table!r} are gone; {advice}.")]
             return [Fault(kind="table", message=str(error))]
     for feature in needs.features:
         try:

@@ -12,7 +12,10 @@ from pcquery.arrow.joins import LinkedRows
 from pcquery.arrow.mask import Tally
 from pcquery.arrow.moments import cutoffs_of, has_cutoffs, without_cutoffs
 from pcquery.concept.drivers import drivers_of
+from pcquery.concept.summary import paraphrase_lines
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
+from pcquery.curate.inspect.meaning import meanings
+from pcquery.curate.inspect.suggestions import words_to_allow
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
 from pcquery.data.examples.events import on_their_days
 from pcquery.data.fetching import by_score, fetched_for, linked_parts, linked_rows, scores_of
@@ -54,6 +57,9 @@ def explain(bound: BoundConcept) -> Explanation:
         near_misses=_near_misses(bound, steps),
         examples_left_out=bound.shown(bound.in_order(left_out).slice(0, _MAX_LEFT_OUT)),
         drivers=drivers_of(bound.concept, bound.source.backend.dialect_name),
+        meanings=meanings(bound),
+        in_words=paraphrase_lines(bound.concept.report),
+        words_to_allow=words_to_allow(bound),
     )
 
 

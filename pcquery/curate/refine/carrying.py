@@ -25,7 +25,7 @@ from pcquery.rules.text import counted
 
 def has_corrections(concept: Concept) -> bool:
     """Say whether a person has said anything of a concept, besides the lists that it was learned from."""
-    return bool(concept.origin.bans.clauses or _spoken(concept.origin.labels))
+    return bool(concept.origin.bans.clauses or concept.origin.steering or _spoken(concept.origin.labels))
 
 
 def carried_over(earlier: Concept, name: str, concept: Concept, source: Source) -> Concept:
@@ -41,8 +41,11 @@ def carried_over(earlier: Concept, name: str, concept: Concept, source: Source) 
     origin = concept.origin
     bans = simplify(earlier.origin.bans & origin.bans)
     spoken = [label for label in _spoken(earlier.origin.labels) if label not in origin.labels]
-    if spoken or set(bans.clauses) != set(origin.bans.clauses):
-        origin = replace(origin, bans=bans, events=_with_dates_of(spoken, earlier.origin, origin))
+    steering = earlier.origin.steering.then(origin.steering)
+    if spoken or set(bans.clauses) != set(origin.bans.clauses) or steering != origin.steering:
+        origin = replace(
+            origin, bans=bans, steering=steering, events=_with_dates_of(spoken, earlier.origin, origin)
+        )
         origin = with_labels(bound, origin, _merged(bound, spoken, name))
         kept = f"The new rule keeps what was said of {name!r} ({_inventory(earlier)})"
         warn(f"{kept}; {option('fresh', True)} drops that.")
@@ -138,7 +141,7 @@ def _check_same_rows(earlier: Concept, name: str, source: Source) -> None:
 def _inventory(concept: Concept) -> str:
     others = select(concept.origin.labels, ["more", "answer", "audit"])
     rows = sum(len(label.rows.values) for label in others)
-    parts = corrections_text(concept.origin.corrections), rows and f"{counted(rows, 'row')} judged"
+    parts = corrections_text(concept.origin), rows and f"{counted(rows, 'row')} judged"
     return ", ".join(str(part) for part in parts if part) or "further examples"
 
 

@@ -13,6 +13,7 @@ from pcquery.concept.precision import recall_interval
 from pcquery.concept.records import Corrections, Ranking, Report
 from pcquery.curate.bound import BoundConcept, typed_cells
 from pcquery.curate.following import linked_signatures
+from pcquery.curate.refine.steering import steered
 from pcquery.data.examples.matching import remember
 from pcquery.data.profile.roles import feature_for
 from pcquery.data.source import Source
@@ -32,8 +33,16 @@ class Refined:
 
 def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
     """Apply a concept's corrections to its learned rule, and give figures that are true of the result."""
+    as_learned = learned.rule
+    if learned.origin.steering:
+        learned = steered(bound.source, learned, _population(bound))
     corrections, refused = learned.origin.corrections, list(_refused_rows_let_in(bound, learned))
-    if corrections == Corrections() and learned.origin.uncorrected is None and not refused:
+    if (
+        corrections == Corrections()
+        and learned.origin.uncorrected is None
+        and not refused
+        and learned.rule is as_learned
+    ):
         return learned
     applied = _applicable(bound.source, corrections)
     names = {*applied.added.columns, *applied.removed.columns}
@@ -45,7 +54,7 @@ def with_corrections(bound: BoundConcept, learned: Concept) -> Concept:
     after = BoundConcept(bound.source, Concept(rule, learned.report, origin))
     report = learned.report.uncounted(Ranking())
     report = replace(report, rows=after.population.count(), selected=bound.source.within(rule).count())
-    if rule.clauses != learned.rule.clauses or learned.origin.uncorrected is not None:
+    if rule.clauses != as_learned.clauses or learned.origin.uncorrected is not None:
         report = _with_coverage(report, after.passing(after.seen_examples).to_pylist())
     return replace(learned, rule=rule, report=report.uncounted(learned.ranking), origin=origin)
 

@@ -35,6 +35,7 @@ from pcquery.learning.fit import CurrentRule
 from pcquery.learning.request import GivenExamples
 from pcquery.notices import operation, option, warn
 from pcquery.rules.rule import Rule
+from pcquery.rules.steering import Values
 from pcquery.rules.text import column_name, counted, listed, percent
 
 _SHIFT = 0.2  # The table counts as changed once the share that the rule selects has moved by this much.
@@ -90,9 +91,10 @@ def relearned(
         warn(f"The table no longer holds {counted(len(lost), 'example')}, so the concept forgets them.")
     given = replace(_examples_to_learn_from(bound, origin), whole_list=whole_list)
     rule, news = before.uncorrected or concept.rule, list(_news_of_labels(bound, origin))
+    rule = Values(origin.steering.ignore).taken_out(rule)
     by_hand = before.edited or before.options is None
     current = None
-    if not (afresh or by_hand) and concept.report.rows and bound.source.fits(rule):
+    if not (afresh or by_hand or () in rule.clauses) and concept.report.rows and bound.source.fits(rule):
         news += _news_of_table(bound)
         current = CurrentRule(rule, has_news=bool(news))
     learned, reason = pipeline.relearn(
@@ -104,7 +106,13 @@ def relearned(
             f"{operation('refine', undo=True)} brings it back."
         )
     # The stored options are kept whole, so that a column which is gone stays excluded if it comes back.
-    kept = replace(learned.origin, options=bound.options, unpicked=before.unpicked, bans=origin.bans)
+    kept = replace(
+        learned.origin,
+        options=bound.options,
+        unpicked=before.unpicked,
+        bans=origin.bans,
+        steering=origin.steering,
+    )
     learned = replace(
         learned,
         origin=_with_own_events(with_earlier_labels(bound, kept, origin.labels)),
@@ -161,6 +169,7 @@ def _examples_to_learn_from(bound: BoundConcept, origin: Origin) -> GivenExample
         answers=Answers(yes=yes, no=no),
         events=_events_and_days_asked(origin),
         source=origin.source,
+        ignored=origin.steering.ignore,
     )
 
 

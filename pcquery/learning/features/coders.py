@@ -20,6 +20,7 @@ from pcquery.rules.conditions import Condition, HasAny, HasNone, NoneOf, OneOf, 
 from pcquery.rules.expressions import Closeness
 from pcquery.rules.rule import Feature
 from pcquery.rules.simplify import HAS_TAG, LACKS_TAG
+from pcquery.rules.steering import Values
 
 _ALL_VALUES = 256  # a category with no more values than this has a code for each
 _COMMON_VALUES = 64  # any other has codes for this many of the table's most frequent values,
@@ -196,6 +197,24 @@ def coder_for(
     feature = replace(feature, values=variants.spelled_out(seen), size=count + has_missing)
     coder = CategoryCoder(feature, kept, count > len(kept), has_missing, variants)
     return coder if feature.size > 1 else None
+
+
+def ignoring(coder: Coder, ignored: Values) -> Coder | None:
+    """Take some values' codes away, so that no condition can name them. Return None if nothing is left."""
+    expression = coder.feature.expression
+    if ignored.filter_by(expression):
+        return None
+    if isinstance(coder, TagCoder):
+        forms = [tuple(tag for tag in tags if not ignored.has(expression, tag)) for tags in coder.kept]
+        marginal = coder.marginal[list(map(bool, forms))]
+        return replace(coder, kept=tuple(filter(None, forms)), marginal=marginal) if any(forms) else None
+    if isinstance(coder, CategoryCoder) and ignored.rule.clauses:
+        kept = coder.kept.filter(
+            pa.array([not ignored.has(expression, value) for value in coder.kept.to_pylist()], pa.bool_())
+        )
+        if len(kept) < len(coder.kept):
+            return replace(coder, kept=kept, has_other=True) if len(kept) else None
+    return coder
 
 
 def value_counts(array: Cells) -> pa.Table:

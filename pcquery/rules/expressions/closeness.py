@@ -8,7 +8,7 @@ from math import isfinite
 from typing import Self
 
 from pcquery.rules.columns import Column
-from pcquery.rules.conditions import Condition, Range
+from pcquery.rules.conditions import Condition, Range, accepts
 from pcquery.rules.expressions.base import BaseExpression, usual_sentence
 from pcquery.rules.text import column_name
 
@@ -82,8 +82,11 @@ class Closeness(BaseExpression):
     def sentence(self, condition: Condition) -> str | None:
         if not isinstance(condition, Range) or len(condition.constants) != 1:
             return None
-        verb, bound = (
-            "is" if condition.high is None else "is not",
-            usual_sentence("closeness", condition, str),
-        )
-        return f"{column_name(self.subject)} {verb} close in meaning to the examples ({bound})"
+        is_near, bound = condition.high is None, usual_sentence("closeness", condition, str)
+        if (
+            accepts(condition, 0) == is_near
+        ):  # The cut is below the average row, which nobody would call close.
+            words = f"is {'not ' * is_near}far in meaning from"
+        else:
+            words = f"is {'not ' * (not is_near)}close in meaning to"
+        return f"{column_name(self.subject)} {words} the examples ({bound})"
