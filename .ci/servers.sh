@@ -1,5 +1,5 @@
-# Source this file to run PostgreSQL, MariaDB, MySQL or Trino on loopback, with its data under $scratch.
-# The last two are looked for under $programs, where install_servers puts them.
+# Source this file to run PostgreSQL, MariaDB, MySQL, Trino or PostgreSQL with pgvector on loopback, with its
+# data under $scratch. The last three are looked for under $programs, where install_servers puts them.
 # start_server NAME exports the variable that turns that server's tests on.
 
 free_port() {
@@ -26,11 +26,12 @@ install_servers() {
     fi
     micromamba create --yes --quiet --prefix "$programs/mysql" --channel conda-forge 'mysql-server=8.*'
     micromamba create --yes --quiet --prefix "$programs/trino" --channel conda-forge trino-server
+    micromamba create --yes --quiet --prefix "$programs/pgvector" --channel conda-forge postgresql pgvector
 }
 
 stop_server() {
     local pid file="$servers/$1.pid"
-    [ "$1" != postgres ] || file="$servers/postgres/postmaster.pid"
+    [ ! -f "$servers/$1/postmaster.pid" ] || file="$servers/$1/postmaster.pid"
     [ -f "$file" ] || return 0
     pid=$(head -n 1 "$file")
     if kill "$pid" 2>/dev/null; then
@@ -41,22 +42,25 @@ stop_server() {
 
 stop_servers() {
     local name
-    for name in postgres mariadb mysql trino; do
+    for name in postgres pgvector mariadb mysql trino; do
         stop_server "$name"
     done
 }
 
-start_postgres() {
-    local port postgres_bin
-    postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+# serve_postgres NAME FOLDER_OF_PROGRAMS
+serve_postgres() {
+    local port
     port=$(free_port)
     echo "pcquery-secret" >"$servers/password"
-    "${unprivileged[@]}" "$postgres_bin/initdb" -D "$servers/postgres" -U pcquery --pwfile="$servers/password" \
+    "${unprivileged[@]}" "$2/initdb" -D "$servers/$1" -U pcquery --pwfile="$servers/password" \
         -A scram-sha-256 -E UTF8 --locale=C.UTF-8 --locale-provider=icu --icu-locale=en --no-sync >/dev/null
-    "${unprivileged[@]}" "$postgres_bin/pg_ctl" -D "$servers/postgres" -l "$servers/postgres.log" -w start \
+    "${unprivileged[@]}" "$2/pg_ctl" -D "$servers/$1" -l "$servers/$1.log" -w start \
         -o "-c listen_addresses=127.0.0.1 -p $port -k '' -c fsync=off -c timezone=Asia/Tokyo" >/dev/null
-    export PCQUERY_TEST_POSTGRES="postgresql://pcquery:pcquery-secret@127.0.0.1:$port/postgres"
+    export "PCQUERY_TEST_${1^^}=postgresql://pcquery:pcquery-secret@127.0.0.1:$port/postgres"
 }
+
+start_postgres() { serve_postgres postgres "$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)"; }
+start_pgvector() { serve_postgres pgvector "$programs/pgvector/bin"; }
 
 # wait_for LOG COMMAND...
 wait_for() {

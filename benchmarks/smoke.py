@@ -28,6 +28,7 @@ RUNS = [
     "kernels.py --rows 2000 --repeats 1",
     "linked.py . --customers 2000 --tables 10",
     "linked_views.py shop.sqlite --customers 1000 --repeats 1",
+    "meaning.py scale chance --rows 3000 --draws 2",
     f"paper.py {TASKS} -- table1",
     f"paper.py {TASKS} -- table2",
     f"paper.py {TASKS} -- experiment3",

@@ -20,15 +20,18 @@ if TYPE_CHECKING:
         Change,
         Check,
         Checks,
+        Embedded,
         Evaluation,
         Evidence,
         Explanation,
         Fault,
         Gain,
+        Meaning,
         Points,
         Row,
         RowExplanation,
         Step,
+        Suggestion,
         Unseen,
         Verdict,
     )
@@ -36,10 +39,10 @@ if TYPE_CHECKING:
     from pcquery.rules.scorecard import Scorecard
 
 __all__ = [
-    "Backtest", "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Driver",
-    "Evaluation", "Evidence", "Explanation", "Fault", "Gain", "PCQueryError", "PCQueryWarning", "Points",
-    "Precision", "Report", "Row", "RowExplanation", "Scorecard", "Sheet", "Step", "Unseen", "Verdict",
-    "connect", "install", "learn", "load",
+    "Backtest", "Change", "Check", "Checks", "CircuitOptions", "Concept", "Database", "Driver", "Embedded",
+    "Evaluation", "Evidence", "Explanation", "Fault", "Gain", "Meaning", "PCQueryError", "PCQueryWarning",
+    "Points", "Precision", "Report", "Row", "RowExplanation", "Scorecard", "Sheet", "Step", "Suggestion",
+    "Unseen", "Verdict", "connect", "install", "learn", "load",
 ]  # fmt: skip
 
 # A name is looked for in these modules, of which only the last is slow to import.

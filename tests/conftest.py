@@ -10,8 +10,11 @@ from tests.cli.shop import shop, shop_template  # noqa: F401
 from tests.curate.vague import vague  # noqa: F401
 from tests.data.backends.engines import BACKENDS, ENGINES, Spark, enabled
 from tests.data.backends.warehouses import WAREHOUSES
+from tests.data.tickets import model_folder  # noqa: F401
 
-_ENGINE_MARKERS = ("postgres", "mysql", "mariadb", "spark", "trino", "clickhouse", "zetasql", "dbt")
+_ENGINE_MARKERS = (
+    "postgres", "pgvector", "mysql", "mariadb", "spark", "trino", "clickhouse", "zetasql", "dbt", "model",
+)  # fmt: skip
 _QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 
 
@@ -118,7 +121,7 @@ def engine(request, tmp_path):
         engine = Spark(request.getfixturevalue("spark"), tmp_path)
     else:
         engine = (ENGINES | WAREHOUSES)[name](tmp_path)
-    engine.name = "mysql" if name == "mariadb" else name  # its dialect
+    engine.name = {"mariadb": "mysql", "pgvector": "postgres"}.get(name, name)  # its dialect
     yield engine
     engine.close()
 

@@ -37,7 +37,7 @@ def test_its_types_can_be_looked_up(name):
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC.keys() - RESULT_TYPES))
-def test_the_example_runs(name, tmp_path, monkeypatch):
+def test_the_example_runs(name, tmp_path, monkeypatch, model_folder):
     """They may use the demo's `songs` and `liked` ids, their `db`, and its view slow's `concept`."""
     monkeypatch.chdir(tmp_path)
     songs = pa.Table.from_pylist(SONGS)
@@ -52,6 +52,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
             "songs": songs,
             "liked": LIKED,
             "db": db,
+            "model_folder": model_folder,
             "concept": concept,
         }
         example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), names, name, None, None)

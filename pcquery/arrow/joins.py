@@ -5,7 +5,7 @@ adjacent rows. `LinkedRows` keeps those results by key, so that each batch of a 
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, assert_never
@@ -273,6 +273,14 @@ class LinkedRows:
     def at(self, path: JoinPath) -> "LinkedRows":
         """Return the same evaluator for the rows at the end of a path."""
         return replace(self, start=self.start + path)
+
+    def beside(self, names: Collection[str], table_at: Callable[[JoinPath], pa.Table]) -> "LinkedRows":
+        """Return an evaluator that also reads these tables, and starts with all that this one has found."""
+
+        def either(path: JoinPath) -> pa.Table:
+            return (table_at if path and path[-1].table in names else self.table_at)(path)
+
+        return LinkedRows(either, self.start, dict(self._known))
 
     def values_by_key(self, expression: Linked) -> pa.Array:
         """Return the value for each key of the path, and last for a key that finds no row."""

@@ -117,7 +117,8 @@ class BoundConcept:
     @cached_property
     def _top(self) -> pa.Table:
         """Fetch the top's rows, in the columns that decide a row's place in the order."""
-        return self.members.only(column.name for column in self.query.needs.inputs).head(None)
+        inputs = (column.name for column in self.query.needs.inputs if column.type != "vector")
+        return self.members.only(inputs).head(None)
 
     @cached_property
     def population(self) -> Source:

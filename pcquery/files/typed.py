@@ -127,7 +127,7 @@ def choose_spellings(
     textual = {
         name
         for name, column in known.items()
-        if column.type in ("text", "nested") or column.storage == "json"
+        if column.type in ("text", "nested", "vector") or column.storage == "json"
     }
     evidence = {
         name: _Evidence(known.get(name), Numerals(name, is_quoted)) for name in names if name not in textual

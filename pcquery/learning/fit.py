@@ -22,6 +22,7 @@ class CurrentRule:
     rule: Rule
     # Whether the examples, or the table as the rule sees it, have changed since the rule was learned.
     has_news: bool
+    is_steady: bool = True  # If not, the new rule is learned afresh, and only keeps its defining words.
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class TableOptions:
         asked = options.columns or ()
         tables, columns = {}, {}
         of_columns = (*options.roles, *options.rolling, *options.time_index)
-        for name in (*asked, *options.exclude, *of_columns, *options.group):
+        for name in (*asked, *options.exclude, *of_columns, *options.group, *options.meaning):
             tables[name], columns[name] = split_table_name(name, source, options)
 
         def of_table(table: str) -> Options:
@@ -75,6 +75,11 @@ class TableOptions:
         for name in of_columns:
             if not columns[name]:
                 raise InputError(f"{name!r} is a table; name one of its columns, as in {name}.column.")
+        if other := [name for name in options.meaning if tables[name] != own or not columns[name]]:
+            raise InputError(
+                f"{option('meaning')} takes the table's own columns, and {other[0]!r} is none; learn from a "
+                "view that joins it."
+            )
         whole = {tables[name] for name in asked if not columns[name]}
         only_named = any(tables[name] != own for name in asked)
         linked = {

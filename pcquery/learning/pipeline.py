@@ -33,6 +33,7 @@ from pcquery.learning.cautions import cautions, kind_hints
 from pcquery.learning.codebook import Encoded, encode
 from pcquery.learning.fit import CurrentRule, Fit
 from pcquery.learning.hindsight import date_of_hindsight
+from pcquery.learning.keeping import with_defining_words
 from pcquery.learning.kernels.codes import CodeClause
 from pcquery.learning.linking import split_table_name, unread_tables
 from pcquery.learning.plainness import plainest
@@ -107,6 +108,8 @@ def relearn(
     others = [candidate(*other) for other in fit.alternatives]
     if recovered:
         best = _Candidate(close(recovered.rule) if options.closed else recovered.rule, None)
+    elif current is not None and not current.is_steady:
+        best = best.changed(with_defining_words(current.rule, best.rule, encoded.codebook, data), data)
     elif current is not None:
         steady = revise_rule(current, best.rule, chances, encoded, data, options)
         reason = steady.reason

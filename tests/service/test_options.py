@@ -43,6 +43,7 @@ SONGS = pa.table({
     "note": [" ".join(RANDOM.sample(WORDS, 4)) for _ in range(ROWS)],
     "path": [f"music/{number}.mp3" for number in range(ROWS)],
     "link": [f"https://example.org/{number}.mp3" for number in range(ROWS)],
+    "sound": [[float(number % 7 == 0), number * 37 % 11 / 20] for number in range(ROWS)],
 })  # fmt: skip
 LINKED = {
     "reviews": pa.table({"song_id": range(ROWS), "stars": RANDOM.choices("ABCDE", k=ROWS)}),
@@ -70,6 +71,7 @@ LISTS = {
     "dated": picked("year IN (1994, 2006, 2012)"),
     "paced": picked("bpm / (year - 1980) > 7"),
     "unlike": picked("genre = 'soul' AND bpm < 130", 99)[-3:],
+    "alike": picked("sound[1] = 1", 20),
     "random": RANDOM.sample(range(ROWS), 20),
 }
 LISTS["calm"] = [key for key in LISTS["calm"] if key not in LISTS["unlike"]]
@@ -174,6 +176,7 @@ LEARNING = [
     CALM | {"as_of": "2020-10-01", "lead": 200},
     CALM | {"as_of": "2020-10-01", "time_index": ["songs.last_played"]},
     {"key": "id", "positives": "paced.txt", "columns": ["bpm", "year"], "complete": True},
+    {"key": "id", "positives": "alike.txt", "meaning": ["sound"]},
     CALM | {"group": ["year"]},
     CALM | {"where": "year > 1995"},
     CALM | {"max_conditions": 1},
@@ -335,6 +338,8 @@ REFINING = [
     ("refine", REMOVE),
     ("refine", {"add": [OUTSIDE[0]]}),
     ("refine", {"never": {"genre": "jazz"}}),
+    ("refine", {"allow": {"year": 2000}}),
+    ("refine", {"ignore": {"year": 2006}}),
     ("refine", {"more": "calm.txt"}),
     ("refine", {"more": "titles.txt", "encoding": "koi8-r"}),
     ("refine", {"not_like": [INSIDE[0]]}),

@@ -17,6 +17,7 @@ from pcquery.concept.precision import exact_interval
 from pcquery.concept.ranking import score_of
 from pcquery.concept.records import Corrections, Ranking
 from pcquery.curate.bound import BoundConcept
+from pcquery.curate.refine.steering import steered
 from pcquery.curate.results import Backtest, Gain
 from pcquery.data.examples.events import Events, event_column
 from pcquery.data.examples.matching import remember
@@ -97,14 +98,21 @@ def _split(days: Moments, lead: int) -> np.datetime64:
 
 
 def _learned_on(day: date, bound: BoundConcept, earlier: pa.Table) -> Concept:
-    """Learn from the earlier events alone, pinned to that day. The view keeps its top and its bans.
+    """Learn from the earlier events alone, pinned to that day. The view keeps its top, bans and steering.
 
     What was said of single rows is left out, since it was said with hindsight.
     """
     origin, ranking = bound.concept.origin, bound.concept.ranking
-    given = GivenExamples(positives=remember(earlier, origin.key), key=origin.key, events=origin.events)
+    given = GivenExamples(
+        positives=remember(earlier, origin.key),
+        key=origin.key,
+        events=origin.events,
+        ignored=origin.steering.ignore,
+    )
     with listening():  # Its warnings are about a rule that nobody keeps.
         concept = learn_from(bound.source, given, replace(options_of(origin, bound.source), today=day))
+        steering = replace(concept.origin, steering=origin.steering)
+        concept = steered(bound.source, replace(concept, origin=steering), concept.origin.allowed)
     if not concept.report.beyond_chance:
         warn(f"The {len(earlier):,} earlier events show no pattern beyond chance, so their rule is a guess.")
     bans = Corrections(bans=origin.bans.pinned(day) if bound.source.fits(origin.bans) else Rule())

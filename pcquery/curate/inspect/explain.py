@@ -22,9 +22,9 @@ from pcquery.data.fetching import by_score, fetched_for, linked_parts, linked_ro
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
-from pcquery.rules.conditions import Clause, Condition
+from pcquery.rules.conditions import Clause, Condition, Range
 from pcquery.rules.expressions.cells import StoredColumn
-from pcquery.rules.expressions.linked import Summary
+from pcquery.rules.expressions.linked import Summary, closeness_in
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import ANY_ROW, PASSES_RULE, Line, Score, as_read
 from pcquery.rules.simplify import failing
@@ -34,6 +34,7 @@ from pcquery.rules.wording import describe_clause
 SHOWN = 8  # sample rows of each kind
 _MAX_LEFT_OUT = 100  # examples that are listed as left out
 _SHOWN_LINKED_ROWS = 5
+_NEAR_IN_CLOSENESS = 20
 _FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those that the rule reads
 
 
@@ -88,9 +89,21 @@ def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
     deciding = [step for step in steps if step["removes_alone"]]
     deciding.sort(key=lambda step: -step["removes_alone"])
     numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
-    rules = [bound.rule.having(_failing_only(bound.rule, number)) for number in numbers]
+    rules = [_narrowly_failing(bound.rule, number) for number in numbers]
     found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
     return bound.shown(pa.concat_tables(found)) if found else []
+
+
+def _narrowly_failing(rule: Rule, number: int) -> Rule:
+    """Select the rows that fail just this clause. If it tests a closeness, they are near its cut."""
+    near = tuple(
+        (replace(test, low=test.low - _NEAR_IN_CLOSENESS),)
+        for test in rule.clauses[number]
+        if closeness_in(rule.feature(test.feature).expression)
+        and isinstance(test, Range)
+        and isinstance(test.low, int)
+    )
+    return rule.having((*_failing_only(rule, number), *near))
 
 
 def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from pcquery.concept.concept import Concept
@@ -16,31 +17,55 @@ from pcquery.rules.expressions import Summary, TextPieces
 from pcquery.rules.expressions.linked import closeness_in
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.simplify import simplify
-from pcquery.rules.steering import Steering, Values, subject_of
+from pcquery.rules.steering import Steering, Values, subject_of, with_constants
 
 Typed = Mapping[str, Sequence[Any]]  # values, by the name of their column
 
 
 def with_steering(bound: BoundConcept, origin: Origin, allow: Typed, ignore: Typed) -> Origin:
     """Add what a person now allows and ignores. To allow a value lifts a ban on it."""
-    asked = Steering(named_values(bound, allow).bare(), named_values(bound, ignore).bare())
+    asked = Steering(_as_stored(bound, named_values(bound, allow)).bare(), named_values(bound, ignore).bare())
     if Values(asked.ignore).taken_out(asked.allow) != asked.allow:
         raise InputError("The same value cannot be both allowed and ignored; choose one.")
     for feature in asked.ignore.features:
-        if feature.role == "range" or (isinstance(feature.expression, Summary) and feature.role != "tags"):
+        is_ranged = any(
+            isinstance(test, Range) and test.feature == feature.name for test in bound.rule.conditions()
+        )
+        if (
+            is_ranged
+            or feature.role == "range"
+            or (isinstance(feature.expression, Summary) and feature.role != "tags")
+        ):
             raise InputError(
                 f"A rule compares {feature.expression.label!r} by size, and names no value of it to ignore; "
                 f"learn again with {option('exclude', ...)} to do without it."
             )
-    tested = {subject_of(feature.expression) for feature in (bound.rule & origin.bans).features}
+    own = bound.rule.having(
+        tuple(clause for clause in bound.rule.clauses if clause not in origin.allowed.clauses)
+    )
+    tested = {subject_of(feature.expression) for feature in (own & origin.bans).features}
     for feature in asked.allow.features:
-        if subject_of(feature.expression) not in tested and not widenable(bound.rule, feature):
+        if subject_of(feature.expression) not in tested and not widenable(own, feature):
             raise InputError(
                 f"The rule has no condition on {feature.expression.label!r} to add a value to; name a column "
                 f"that it tests, or put single rows in with {option('add', ...)}."
             )
     bans = Values(asked.allow).taken_out(origin.bans)
     return replace(origin, steering=origin.steering.then(asked), bans=bans)
+
+
+def _as_stored(bound: BoundConcept, values: Rule) -> Rule:
+    """Drop the spelling that was typed if the table has only others."""
+
+    def held(test: Condition) -> Condition:
+        if len(test.constants) < 2:
+            return test
+        counts = bound.source.counts(
+            [values.having(((with_constants(test, [one]),),)) for one in test.constants]
+        )
+        return with_constants(test, list(compress(test.constants, counts)) or test.constants)
+
+    return values.with_conditions(held)
 
 
 def needs_relearning(concept: Concept, origin: Origin) -> bool:

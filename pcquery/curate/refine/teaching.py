@@ -97,9 +97,8 @@ def relearned(
     if not (afresh or by_hand or () in rule.clauses) and concept.report.rows and bound.source.fits(rule):
         news += _news_of_table(bound)
         current = CurrentRule(rule, has_news=bool(news))
-    learned, reason = pipeline.relearn(
-        bound.source, given, pipeline.options_of(origin, bound.source), current
-    )
+    start = current or (None if by_hand else CurrentRule(rule, has_news=True, is_steady=False))
+    learned, reason = pipeline.relearn(bound.source, given, pipeline.options_of(origin, bound.source), start)
     if by_hand:
         warn(
             f"Relearning replaces the rule that was written by hand; "

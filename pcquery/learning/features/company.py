@@ -11,11 +11,9 @@ import pyarrow as pa
 
 from pcquery.learning.features.coders import tag_rows
 from pcquery.learning.features.vocabulary import Vocabulary
-from pcquery.learning.kernels.screening import surprise
 
-_PRIOR_ROWS = 20  # A word's share of the members is shrunk toward that of the others, as if by so many rows.
-_MIN_EVIDENCE = 6.0  # nats
-_MIN_SHARE = 0.25  # of the rows that a word brings in, which must seem to belong
+_FEW_ROWS = 3  # A word must bring in so many, and each of its shares is shrunk as if by so many more.
+_MIN_PROMISE = 0.6
 
 
 def promising_words(
@@ -35,31 +33,25 @@ def promising_words(
     def count(flags: np.ndarray) -> np.ndarray:
         return np.bincount(places, flags, size)
 
-    everywhere, members, near = count(np.ones(len(rows))), count(is_member[rows]), count(is_near[rows])
+    everywhere, members, brought = count(np.ones(len(rows))), count(is_member[rows]), count(is_near[rows])
+    is_new = np.array([not is_known(word) for word in words])
+
+    # A row's likeness is the product of its TF-IDF vector with the centroid of the rows that belong.
+    belongs, entries = is_member | is_example, (np.log(len(lists) / everywhere) * is_new)[places]
+    entries /= np.sqrt(np.bincount(rows, entries**2) + 1e-9)[rows]
+    centroid = count(entries * belongs[rows]) / belongs.sum() - count(entries) / len(lists)
+    parts = entries * centroid[places]
+    likeness = np.bincount(rows, parts, len(lists))
+    usual, typical = likeness[is_near].mean(), likeness[belongs].mean()
+    by_other_words = count(is_near[rows] * (likeness[rows] - parts - usual)) / max(typical - usual, 1e-9)
+
+    # Each of these three is a rough guess at the share of a word's rows that belong.
+    by_company = by_other_words / (brought + _FEW_ROWS)
+    rows_an_example = is_member.sum() / max((is_member & is_example).sum(), 1)
+    by_examples = count((is_near & is_example)[rows]) / (brought / rows_an_example + _FEW_ROWS)
+    by_members = members / (members + brought + _FEW_ROWS)
+    promise = (by_company + by_examples + by_members / 2).round(9)
+
     real = {word for (word,) in Vocabulary(encoded.dictionary, everywhere, {}, len(lists), 0).families()}
-    is_new = np.array([word in real and not is_known(word) for word in words])
-
-    # A word's weight is the log of how much commoner it is among the members, if it is.
-    usual = everywhere / len(lists)
-    weights = is_new * np.maximum(
-        np.log((np.maximum(members - 1, 0) / usual + _PRIOR_ROWS) / (is_member.sum() + _PRIOR_ROWS)), 0
-    )
-    likeness = np.bincount(rows, weights[places], len(lists))
-    typical = max(float(np.median(likeness[is_member])), 1e-9)
-    alike = count(is_near[rows] & (likeness[rows] - weights[places] >= typical))
-    missed = is_near & is_example
-    liked, brought = count(missed[rows]), np.maximum(near, 1)
-
-    chance = np.clip((likeness[is_near] >= typical).mean(), 1e-4, 0.999)
-    evidence = surprise(alike, np.full(size, chance), brought) * (alike > 1)
-    if missed.any():
-        evidence += surprise(liked, np.minimum(brought / is_near.sum(), 0.999), int(missed.sum())) * (
-            liked > 1
-        )
-    # Each example stands for as many rows that belong as each of the members among them does.
-    belonging = np.maximum(alike, liked * is_member.sum() / max((is_member & is_example).sum(), 1))
-    is_promising = is_new & (evidence >= _MIN_EVIDENCE) & (belonging >= _MIN_SHARE * brought)
-    return sorted(
-        (words[place] for place in np.flatnonzero(is_promising)),
-        key=lambda word: (-evidence[words.index(word)].round(6), word),
-    )
+    found = np.flatnonzero(is_new & (brought >= _FEW_ROWS) & (promise >= _MIN_PROMISE))
+    return [word for _, word in sorted((-promise[place], words[place]) for place in found) if word in real]

@@ -1,7 +1,7 @@
 """The feature of closeness in meaning: find a column's vectors, and fit the weights to the labelled rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -98,9 +98,7 @@ def with_vectors(
     if not needs:
         return linked
     fetcher = Fetcher(without_cutoffs(rows), lambda name: source.sibling(name).typed_for(needs[name]))
-    return replace(
-        linked, table_at=lambda path: (fetcher if path and path[-1].table in needs else linked).table_at(path)
-    )
+    return linked.beside(needs, fetcher.table_at)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def choose_significant(
     return Screened(chosen, fewer < least)
 
 
-def surprise(counts: np.ndarray, shares: np.ndarray, trials: int | np.ndarray) -> np.ndarray:
+def surprise(counts: np.ndarray, shares: np.ndarray, trials: int) -> np.ndarray:
     """Approximate minus the log of the chance that a binomial count is at least as high as each of these."""
     rates = np.clip(counts / trials, shares, 1 - 1e-12)
     nats = trials * _binomial_ratio(rates, 1, rates, shares)

@@ -602,6 +602,10 @@ class Dialect:
         is_whole = compare(call(self.list_length_function, stored), "=", number(len(weights)))
         return when(is_whole, self.list_dot_product(column, stored, self.weight_list(weights)))
 
+    def whole_dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
+        """Do the same for the vectors that `embed` made, in which no item is NULL."""
+        return self.dot_product(column, stored, weights)
+
     def weight_list(self, weights: Sequence[int]) -> Node:
         return exp.Array(expressions=list(map(number, weights)))
 

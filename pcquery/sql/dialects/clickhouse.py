@@ -65,7 +65,8 @@ class ClickHouseDialect(Dialect):
     def list_dot_product(self, column: Column, stored: Node, weights: Node) -> Node:
         """Resize the vector, because ClickHouse may work this out for one of another length too."""
         product = word("(x, w) -> ifNull(toFloat64(x), nan) * w")
-        return call("arraySum", product, call("arrayResize", stored, call("length", weights)), weights)
+        total = call("arraySum", product, call("arrayResize", stored, call("length", weights)), weights)
+        return call("ifNotFinite", total, word("NULL"))
 
     def sha256(self, column: Column, text: Node) -> Node:
         return self.hex(call("SHA256", text))

@@ -13,7 +13,7 @@ from pcquery.rules.expressions.dates import DateUnit
 from pcquery.rules.rule import Rule
 from pcquery.sql.dialects.base import Dialect, json_path, seconds
 from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, cast, member, number, spaced, string, when
+from pcquery.sql.nodes import Node, all_of, call, cast, compare, member, number, spaced, string, when
 
 _JSON_TYPES = {
     "text": ("VARCHAR",), "float64": ("UBIGINT", "BIGINT", "DOUBLE"),
@@ -78,10 +78,18 @@ class DuckDBDialect(Dialect):
         return self.overlap(stored, tags)
 
     def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
-        """DuckDB fails at a NULL item or another length, which `try` turns into NULL."""
+        """Try again on a copy of the vector, as a NULL item makes DuckDB fail for the rows around it too."""
         if column.storage == "json":
             is_numbers = call("regexp_full_match", stored, string(r"[][\s\d,.eE+-]*\d\s*\]\s*"))
-            stored = when(is_numbers, cast(cast(stored, "JSON"), "DOUBLE[]"))
+            stored = when(is_numbers, call("try", cast(cast(stored, "JSON"), "DOUBLE[]")))
+        counts = (call(function, stored) for function in ("len", "list_count"))
+        is_whole = all_of(compare(count, "=", number(len(weights))) for count in counts)
+        at_once, copied = (
+            self.whole_dot_product(column, one, weights) for one in (stored, call("list_concat", stored))
+        )
+        return call("COALESCE", at_once, when(is_whole, copied))
+
+    def whole_dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
         return call("try", call("list_dot_product", stored, cast(self.weight_list(weights), "DOUBLE[]")))
 
     def sha256(self, column: Column, text: Node) -> Node:

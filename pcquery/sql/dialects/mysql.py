@@ -141,7 +141,7 @@ class MySQLDialect(Dialect):
 
     def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
         """Check by a pattern that the items are numbers. JSON_TABLE would convert texts and truths too."""
-        is_numbers = no(self.matches(self.searchable(column, stored), string('[{"tn]|l|[[].*[[]')))
+        is_numbers = no(self.matches(self.searchable(column, stored), self.text(r'[{"tl]|(?s)\[.*\[')))
         document = when(is_numbers, when(call("JSON_VALID", stored), stored))
         columns = "'$[*]' COLUMNS (pcquery_place FOR ORDINALITY, pcquery_item DOUBLE PATH '$')"
         items = spaced(call("JSON_TABLE", document, word(columns)), "AS items")

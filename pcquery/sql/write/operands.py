@@ -52,6 +52,7 @@ from pcquery.sql.nodes import (
 )
 
 _NUMBER, _TRUTH = Column("", "float64"), Column("", "boolean")
+_MAX_ROUGH_SHIFT = 1000  # Vectors that lie farther from the origin lose too much in single precision.
 
 
 @dataclass(frozen=True)
@@ -225,14 +226,18 @@ def _closeness(closeness: Closeness, row: SqlRow) -> SqlOperand:
         scale, shift = map(dialect.double_constant, (closeness.scale, abs(closeness.shift)))
         return spaced(dot, "*", scale, "-" if closeness.shift < 0 else "+", shift)
 
-    dot = dialect.dot_product(column, row.stored(column), closeness.weights)
+    multiply = dialect.whole_dot_product if closeness.embedding else dialect.dot_product
+    dot = multiply(column, row.stored(column), closeness.weights)
     if made := closeness.embedding:
         model = dialect.cell(made.model_column, row.stored(made.model_column))
         dot = when(compare(model, "=", dialect.text(made.model)), dot)
     value = dialect.floor(scaled(dot))
     rough = dialect.rough_dot_product(column, row.stored(column), closeness.weights)
+    is_precise = abs(closeness.shift) < _MAX_ROUGH_SHIFT
     invalid = no(between(value, number(-limit), number(limit)))
-    return SqlOperand("integer", value, value, invalid, limit=limit, rough=rough and scaled(rough))
+    return SqlOperand(
+        "integer", value, value, invalid, limit=limit, rough=scaled(rough) if rough and is_precise else None
+    )
 
 
 def _dated(expression: Dated, row: SqlRow) -> SqlCell:

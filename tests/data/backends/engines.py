@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pcquery import Database
-from pcquery.arrow.arrays import column_type
+from pcquery.arrow.arrays import column_type, is_vector
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.tables import Tables
 from pcquery.service.workspace import Workspace
@@ -43,6 +43,7 @@ _TYPES = {
     "time": ("TEXT", "TIME", "TIME(6)"),
     "duration": (None, "INTERVAL", "TIME(6)"),
     "list": ("TEXT", "VARCHAR[]", "JSON"),
+    "vector": ("TEXT", "FLOAT[]", "TEXT"),
 }
 
 
@@ -73,12 +74,15 @@ class Engine:
     def load(self, name, table):
         quote = self.quote
         columns = [
-            f"{quote}{field.name.replace(quote, quote * 2)}{quote} {_TYPES[column_type(field)][self.number]}"
+            f"{quote}{field.name.replace(quote, quote * 2)}{quote} {self.type_of(field)}"
             for field in table.schema
         ]
         self.run(f"CREATE TABLE {name} ({', '.join(columns)})")
         rows = [list(map(self.cell, row.values())) for row in table.to_pylist()]
         self.run(f"INSERT INTO {name} VALUES ({', '.join([self.mark] * len(columns))})", rows)
+
+    def type_of(self, field):
+        return _TYPES["vector" if is_vector(field.type) else column_type(field)][self.number]
 
     def load_songs(self):
         self.load("songs", songs())
@@ -146,6 +150,18 @@ class Postgres(Server):
         import psycopg
 
         return psycopg.connect(self.target, autocommit=autocommit)
+
+
+class PGVector(Postgres):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.run("CREATE EXTENSION vector")
+
+    def type_of(self, field):
+        return "vector" if is_vector(field.type) else super().type_of(field)
+
+    def cell(self, value):
+        return json.dumps(value) if isinstance(value, list) else value
 
 
 class MySQL(Server):
@@ -218,7 +234,9 @@ class ClickHouse(Engine):
         self.session.close()
 
 
-ENGINES = {kind.__name__.lower(): kind for kind in (DuckDB, SQLite, Postgres, MySQL, MariaDB, ClickHouse)}
+ENGINES = {
+    kind.__name__.lower(): kind for kind in (DuckDB, SQLite, Postgres, PGVector, MySQL, MariaDB, ClickHouse)
+}
 
 
 @cache

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
-from pcquery.arrow.arrays import column_type
+from pcquery.arrow.arrays import column_type, is_vector
 from tests.data.backends.engines import Engine, enabled
 
 _TYPES = {
@@ -23,6 +23,7 @@ _TYPES = {
     "time": ("TIME(6)", "TIME"),
     "duration": ("INTERVAL DAY TO SECOND", "INTERVAL"),
     "list": ("ARRAY(VARCHAR)", "ARRAY<STRING>"),
+    "vector": ("ARRAY(DOUBLE)", "ARRAY<FLOAT64>"),
 }
 
 
@@ -33,7 +34,9 @@ class Literals(Engine):
         self.tables = {}
 
     def load(self, name, table):
-        kinds = [column_type(field) or field.type for field in table.schema]
+        kinds = [
+            "vector" if is_vector(field.type) else column_type(field) or field.type for field in table.schema
+        ]
         self.tables[name] = self.relation(
             table.schema.names, [list(map(self.literal, row.values(), kinds)) for row in table.to_pylist()]
         )
@@ -69,8 +72,9 @@ class Literals(Engine):
             return self.nested(value, kind)
         if value is None:
             sql = "NULL"
-        elif kind == "list":
-            sql = f"ARRAY[{', '.join(self.literal(item, 'text') for item in value)}]"
+        elif kind in ("list", "vector"):
+            items = (self.literal(item, "text" if kind == "list" else "float64") for item in value)
+            sql = f"ARRAY[{', '.join(items)}]"
         elif kind == "text":
             sql = self.text(value)
         elif kind == "duration":
