@@ -22,11 +22,12 @@ from pcquery.rules.expressions.linked import closeness_in
 
 LENGTH, TOPICS, EXAMPLES = 384, 50, 30
 LEARN = """
-import resource, sys, time, pcquery
+import re, sys, time, pcquery
 start = time.perf_counter()
 with pcquery.connect(sys.argv[1]) as db:
     concept = db.learn("items", list(range(0, 1500, 50)), key="id", meaning="vec")
-    print(f"{time.perf_counter() - start:.1f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
+    peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
+    print(f"{time.perf_counter() - start:.1f} s, {peak} MiB", file=sys.stderr)
     db.create_view("close", concept, replace=True)
 """
 
@@ -60,7 +61,9 @@ def scale(args):
             connection.from_arrow(items(1)[:0]).create("items")
             for first in range(0, args.rows, 50_000):
                 connection.from_arrow(items(min(50_000, args.rows - first), first)).insert_into("items")
-        cost = subprocess.check_output([sys.executable, "-c", LEARN, path], text=True).strip()
+        cost = subprocess.run(
+            [sys.executable, "-c", LEARN, path], capture_output=True, text=True, check=True
+        ).stderr.strip()
         print(f"learning on {args.rows:,} rows: {cost}")
         with duckdb.connect(path) as connection:
             concept = pcquery.connect(connection).concept("close")

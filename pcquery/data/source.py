@@ -58,6 +58,7 @@ _BYTES = "pcquery_bytes"  # the name of the column that measures a drawn row
 # never holds back a short one.
 _MAX_OVERSHOOT = 4
 _SHORT_CELL = 64
+_ROWS_FOR_A_SIZE = 100  # Vectors are all of one size, so that is known before a scan fills the cache.
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|hash)|[gu]uid|ulid)$|[a-z](I[dD]|Key|Hash)$")
 Result = TypeVar("Result")
 
@@ -286,6 +287,11 @@ class Source:
         return self.once(("bounded", size, seed, tuple(key)), lambda: self._bounded_sample(size, seed, key))
 
     def _bounded_sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
+        if vectors := [name for name, stored in self.stored.items() if stored.read is stored.vectors]:
+            first = replace(self.only(vectors), filters=()).head(_ROWS_FOR_A_SIZE, reuse=True)
+            self.backend.expect_long_rows(
+                first.nbytes / max(len(first), 1), replace(self, filters=()).count()
+            )
         rows, drawn, total = self._measured_sample(size, seed, key)
         if total > SAMPLE_BYTES:
             self.backend.expect_long_rows(total / drawn, self.count())

@@ -1,6 +1,5 @@
 """Fetching what learning needs from a source: the examples, a sample, and the features."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -9,50 +8,40 @@ from functools import partial, reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlglot import exp
 
 from pcquery.arrow.arrays import column_type
 from pcquery.arrow.joins import UNLINKED, LinkedRows
 from pcquery.arrow.moments import without_cutoffs
 from pcquery.arrow.snapshots import as_they_stood
-from pcquery.concept.applying import filtered
-from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
-from pcquery.concept.records import Matching
 from pcquery.data.examples.events import Events
 from pcquery.data.examples.identity import identifier, may_store, telling_columns
-from pcquery.data.examples.matching import Matched, match_examples, remember
-from pcquery.data.examples.whole_lists import held_out, match_whole_list
-from pcquery.data.fetching import linked_rows
+from pcquery.data.examples.whole_lists import held_out
 from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import stored_names
 from pcquery.data.profile.roles import UNREADABLE
 from pcquery.data.respelling import Respeller
 from pcquery.data.source import Source
-from pcquery.data.where import parse_where, population_rule
+from pcquery.data.where import population_rule
 from pcquery.errors import InputError
-from pcquery.files.opening import is_table_file
-from pcquery.files.paths import table_name
-from pcquery.learning.answer_lists import LabelledRows, tables_beside
+from pcquery.learning.answer_lists import LabelledRows
 from pcquery.learning.dating import Dating, compared_size, distinct_days
 from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.features.meaning import Vectors, with_vectors
 from pcquery.learning.giveaways import GIVES_EVENT_AWAY, EventMarks
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
+from pcquery.learning.labelled import MatchedExamples, check_apart, match_labelled, tables_of_answers
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
-from pcquery.limits import SAMPLE_BYTES, SAMPLED_EXAMPLES
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.notices import option, progress
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.simplify import complement
 from pcquery.rules.steering import Values
-from pcquery.rules.text import column_name, counted, literal
+from pcquery.rules.text import column_name, counted
 from pcquery.rules.typed_names import matching_names
-from pcquery.sql.names import join_name
-from pcquery.sql.read.trees import read_predicate
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 8_000_000
@@ -60,37 +49,6 @@ _FEW_SAMPLED = 300  # rows; only long texts make a sample as small
 
 GROUPS = "groups the examples"
 EVENT_DATE = "the date of the event"
-
-
-@dataclass(frozen=True, kw_only=True)
-class MatchedExamples:
-    """These are the rows that the examples, the negatives and the answers name, within the population."""
-
-    key: tuple[str, ...]
-    examples: pa.Table
-    negatives: pa.Table
-    yes: pa.Table
-    no: pa.Table
-    matching: Matching
-    negative_matching: Matching | None
-    warnings: list[str]
-    named: tuple[str, ...]  # `positives_where` tests these columns.
-    several: tuple[str, ...]  # One entry of the list named several rows, which share these columns.
-    unpicked: Rule | None  # It is as in `Origin`.
-    further: pa.Table | None  # For each example, it has the list's cells that the table has no column for.
-    lists: tuple[Matched, ...]  # These are the examples and the negatives as they were matched.
-    whole_list: pa.Table | str | None  # It is a complete list's predicate, or all its keys if it was sampled.
-
-    @property
-    def labelled(self) -> pa.Table:
-        return pa.concat_tables([self.examples, self.negatives, self.yes, self.no])
-
-    def dated(self, dating: Dating) -> "MatchedExamples":
-        """Give each labelled row its cutoff."""
-        examples = dating.examples(self.examples, self.warnings)
-        negatives, yes, no = (dating.others(rows, examples) for rows in (self.negatives, self.yes, self.no))
-        further = self.further if len(examples) == len(self.examples) else None
-        return replace(self, examples=examples, negatives=negatives, yes=yes, no=no, further=further)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +82,7 @@ def load_training_data(
     source: Source, given: GivenExamples, options: Options, *, at_present: bool = False
 ) -> TrainingData:
     """Fetch the rows to learn from. With `at_present`, dated examples are compared with today's rows."""
-    answer_tables = _answer_tables(source, given, options)
+    answer_tables = tables_of_answers(source, given, options)
     if options.related:
         options = replace(options, exclude=(*options.exclude, *answer_tables))
     by_table = TableOptions.split(options, source)
@@ -143,7 +101,7 @@ def load_training_data(
 
     progress("Matching the examples")
     private = stored_names(options.exclude, source.schema)
-    found = _match(source, narrowed, population, given, options, private)
+    found = match_labelled(source, narrowed, population, given, options, private)
     excluded = [*private, *found.named]
     meanings = tuple(dict.fromkeys(Vectors.of(narrowed, name, found.warnings) for name in options.meaning))
     if set(source.schema.names) <= set(excluded) and not (options.derive or options.related or meanings):
@@ -188,7 +146,7 @@ def load_training_data(
             f"The key {', '.join(map(column_name, key))} is missing or repeated in some rows, so it does not "
             "tell the examples apart; name one that does."
         )
-    _check_apart(found.examples, found.negatives, identity)
+    check_apart(found.examples, found.negatives, identity)
 
     choice = "features", size, key, found.key, found.named
     features = drawn_from.once(choice, lambda: choose_features(sample, options, found.key, found.named))
@@ -306,85 +264,6 @@ def _with_groups_and_links(
     )
 
 
-def _match(
-    source: Source,
-    narrowed: Source,
-    population: Rule,
-    given: GivenExamples,
-    options: Options,
-    private: Sequence[str],
-) -> MatchedExamples:
-    """Find the labelled rows. The report quotes no cell of a `private` column."""
-    named: tuple[str, ...] = ()
-    several: tuple[str, ...] = ()
-    further = unpicked = None
-    lists: list[Matched] = []
-    whole_list = given.whole_list
-    if given.positives_where is None:
-        is_whole = options.complete and not isinstance(given.positives, Rows)
-        found = (match_whole_list if is_whole else match_examples)(
-            source,
-            given.positives,
-            given.key,
-            encoding=given.encoding,
-            private=private,
-            links=given.foreign_keys,
-            dated_by=options.as_of,
-        )
-        lists.append(found)
-        key, matching = found.key, found.matching
-        whole_list = found.all_keys if is_whole else whole_list
-        examples = _within(population, source, found.rows) if options.where else found.rows
-        count, outside = len(examples), len(found.rows) - len(examples)
-        several, further = found.several, None if outside else found.further
-    else:
-        chosen, named = narrowed.satisfying(given.positives_where, options.today)
-        key, count, outside = given.key or source.primary_key, chosen.count(), 0
-        examples, matching = (
-            chosen.bounded_sample(SAMPLED_EXAMPLES, options.seed, key),
-            Matching(count, count),
-        )
-        whole_list = given.positives_where if options.complete else None
-        if count > len(examples):
-            unpicked = _unpicked(narrowed, given.positives_where, options.today, count)
-    _check_examples(count, outside, narrowed.count())
-
-    negatives, negative_matching = examples[:0], None
-    if given.negatives is not None:
-        found = match_examples(
-            source,
-            given.negatives,
-            key,
-            what="negative",
-            encoding=given.encoding,
-            private=private,
-            dated_by=options.as_of,
-        )
-        lists.append(found)
-        negatives, negative_matching = _within(population, source, found.rows), found.matching
-    yes, no = (
-        _within(population, source, match_examples(source, rows, key).rows) if rows.values else examples[:0]
-        for rows in (given.answers.yes, given.answers.no)
-    )
-    left_out = counted(outside, "example") + (" in a sample" if isinstance(whole_list, pa.Table) else "")
-    return MatchedExamples(
-        key=key,
-        examples=examples,
-        negatives=negatives,
-        yes=yes,
-        no=no,
-        matching=matching,
-        negative_matching=negative_matching,
-        warnings=[f"The where condition leaves out {left_out}."] if outside else [],
-        named=named,
-        several=several,
-        unpicked=unpicked,
-        further=further,
-        lists=tuple(lists),
-        whole_list=whole_list,
-    )
-
-
 def _draw_sample(source: Source, size: int, seed: int, key: Sequence[str], unread: Sequence[str]) -> pa.Table:
     """Draw a bounded sample. Long texts in the `unread` columns are left out, and so cost it no rows."""
     sample = source.bounded_sample(size, seed, key)
@@ -420,36 +299,6 @@ def _can_test(source: Source, feature: Feature) -> bool:
     return True
 
 
-def _unpicked(source: Source, predicate: str, today: date | None, picked: int) -> Rule | None:
-    """Return a rule for the rows that fail a predicate, if a rule can say which they are.
-
-    It must pick as many rows as the engine did, whose LIKE may ignore letter case, for one.
-    """
-    try:
-        rule = parse_where(source, predicate).pinned(today)
-        return complement(rule).bare() if source.within(rule).count() == picked else None
-    except InputError:
-        return None
-
-
-def _within(population: Rule, source: Source, rows: pa.Table) -> pa.Table:
-    return filtered(population, rows, linked_rows(source, population, rows))
-
-
-def _answer_tables(source: Source, given: GivenExamples, options: Options) -> tuple[str, ...]:
-    """Name the tables beside the source that the examples or negatives came from, or that picked them."""
-    names = list(given.tables)
-    for rows in (given.positives, given.negatives):
-        if isinstance(rows, Source):
-            names.append(rows.name)
-        elif isinstance(rows, str | os.PathLike) and options.related and is_table_file(source.name):
-            names.append(table_name(rows))
-    if given.positives_where:
-        test = read_predicate(given.positives_where, source.backend.dialect_name)
-        names += [join_name(tuple(part.name for part in table.parts)) for table in test.find_all(exp.Table)]
-    return tables_beside(source, names)
-
-
 def _storable_key(
     key: tuple[str, ...], is_given: bool, sample: pa.Table, excluded: Sequence[str]
 ) -> tuple[str, ...]:
@@ -467,26 +316,3 @@ def _group_columns(names: Sequence[str], schema: pa.Schema) -> list[str]:
                 f"Column {name!r} cannot name groups, as it holds no single values; name another."
             )
     return list(dict.fromkeys(columns))
-
-
-def _check_examples(liked: int, outside: int, rows: int) -> None:
-    if not liked:
-        raise InputError(
-            "No example passes the where condition; loosen it, or give other examples."
-            if outside
-            else f"No example matched: no row satisfies {option('positives_where')}; check the condition."
-        )
-    if liked >= rows:
-        raise InputError(
-            "Every row is an example, so there is nothing to tell apart; give only the rows you like."
-        )
-
-
-def _check_apart(examples: pa.Table, negatives: pa.Table, key: tuple[str, ...]) -> None:
-    liked = set(remember(examples, key).values)
-    for row in remember(negatives, key).values:
-        if row in liked:
-            cells = ", ".join("NULL" if cell is None else literal(cell) for cell in row[:4])
-            raise InputError(
-                f"The row ({cells}) is given both as an example and as a negative; take it off one list."
-            )

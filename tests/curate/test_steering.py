@@ -163,11 +163,12 @@ def test_where_is_not_widened_and_bad_input_changes_nothing(db):
     db.create_view("lost", db.learn("tickets", EXAMPLES, key="id", where="channel <> 'chat'"), replace=True)
     before = db.ids()
     db.create_view("v", "channel = 'chat'", table="tickets")
+    db.create_view("w", "id < 90", table="tickets")
     for view, steer, sentence in (
         ("lost", {"allow": {"channel": "chat"}}, "no condition on 'channel'"),
         ("lost", {"allow": {"body": "tax"}, "ignore": {"body": "TAX"}}, "both allowed and ignored"),
         ("lost", {"allow": {"bdy": "tax"}}, "did you mean 'body'"),
-        ("lost", {"ignore": {"id": 5}}, "names no value of it"),
+        ("w", {"ignore": {"id": 5}}, "names no value of it"),
         ("v", {"ignore": {"channel": "chat"}}, "no other reason"),
     ):
         with pytest.raises(pcquery.PCQueryError, match=sentence):

@@ -14,7 +14,7 @@ from pcquery.arrow.moments import cutoffs_of, has_cutoffs, without_cutoffs
 from pcquery.concept.drivers import drivers_of
 from pcquery.concept.summary import paraphrase_lines
 from pcquery.curate.bound import BoundConcept, json_cell, shown_values
-from pcquery.curate.inspect.meaning import meanings
+from pcquery.curate.inspect.meaning import NEAR_THE_CUT, meanings
 from pcquery.curate.inspect.suggestions import words_to_allow
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
 from pcquery.data.examples.events import on_their_days
@@ -34,7 +34,6 @@ from pcquery.rules.wording import describe_clause
 SHOWN = 8  # sample rows of each kind
 _MAX_LEFT_OUT = 100  # examples that are listed as left out
 _SHOWN_LINKED_ROWS = 5
-_NEAR_IN_CLOSENESS = 20
 _FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those that the rule reads
 
 
@@ -97,7 +96,7 @@ def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
 def _narrowly_failing(rule: Rule, number: int) -> Rule:
     """Select the rows that fail just this clause. If it tests a closeness, they are near its cut."""
     near = tuple(
-        (replace(test, low=test.low - _NEAR_IN_CLOSENESS),)
+        (replace(test, low=test.low - NEAR_THE_CUT),)
         for test in rule.clauses[number]
         if closeness_in(rule.feature(test.feature).expression)
         and isinstance(test, Range)

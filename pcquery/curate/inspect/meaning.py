@@ -1,56 +1,58 @@
 """Make closeness in meaning as checkable as it can be: by the rows on either side of its cut."""
 
 from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
 
 from pcquery.curate.bound import BoundConcept
-from pcquery.curate.results import Meaning, Row
-from pcquery.data.fetching import by_score
-from pcquery.data.source import Source
+from pcquery.curate.results import Meaning
+from pcquery.data.fetching import linked_rows
 from pcquery.data.vectors.table import embed_advice, lacking_vectors
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions import Closeness, Lookup
 from pcquery.rules.expressions.linked import closeness_in
-from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.scorecard import Line, Query, Score, Scorecard
 from pcquery.rules.text import counted
 
+NEAR_THE_CUT = 20  # in units of closeness
 _SHOWN = 3  # rows of each kind
+_LOOKED_AT = 2000  # rows that are close, or nearly
 
 
 def meanings(bound: BoundConcept) -> list[Meaning]:
     """Describe each test of closeness in the concept's rule."""
-    rule, found = bound.rule, []
-    for test in dict.fromkeys(rule.conditions()):
-        feature = rule.feature(test.feature)
-        if (
-            (closeness := closeness_in(feature.expression))
-            and isinstance(test, Range)
-            and isinstance(cut := test.low, int)
-        ):
-            others = tuple(clause for clause in rule.clauses if test not in clause)
-            inside, outside = (
-                bound.source.within(rule.having((*others, (side,))))
-                for side in (test, Range(test.feature, high=cut))
-            )
-            found.append(
-                Meaning(
-                    column=closeness.subject,
-                    cut=cut,
-                    most_typical=_at_the_end(bound, inside, feature, lowest=False),
-                    just_inside=_at_the_end(bound, inside, feature, lowest=True),
-                    just_outside=_at_the_end(bound, outside, feature, lowest=False),
-                )
-            )
-    return found
+    rule = bound.rule
+    tests = (
+        test
+        for test in dict.fromkeys(rule.conditions())
+        if closeness_in(rule.feature(test.feature).expression)
+    )
+    return [
+        _meaning(bound, test, test.low)
+        for test in tests
+        if isinstance(test, Range) and isinstance(test.low, int)
+    ]
 
 
-def _at_the_end(bound: BoundConcept, rows: Source, closeness: Feature, *, lowest: bool) -> list[Row]:
-    """Fetch the closest of some rows or the least close, other than the examples."""
-    line = Line(Range(closeness.name, -Closeness.LIMIT), 1, up_to=Closeness.LIMIT)
-    score = Score(Scorecard((line,), features=(closeness,)), Rule())
-    query = Query(Rule(), score, ties=bound.ranked.ties if bound.ranked else ())
-    found, _ = by_score(rows, query, _SHOWN + len(bound.examples), lowest)
-    return bound.shown(bound.without(found, bound.examples)[:_SHOWN])
+def _meaning(bound: BoundConcept, test: Range, cut: int) -> Meaning:
+    rule, expression = bound.rule, bound.rule.feature(test.feature).expression
+    others = tuple(clause for clause in rule.clauses if test not in clause)
+    near = bound.source.within(rule.having((*others, (Range(test.feature, cut - NEAR_THE_CUT),))))
+    rows = near.bounded_sample(_LOOKED_AT, key=bound.key)
+    rest = bound.without(bound.sample, rows)  # These serve where no row is just below the cut.
+    rows = pa.concat_tables([rows, rest.filter(bound.passing(rest, rule.having(others)))])
+    rows = bound.in_order(bound.without(rows, bound.examples))
+    values = linked_rows(bound.source, rule, rows).values(expression, rows).to_numpy(zero_copy_only=False)
+    closest = np.argsort(-values, kind="stable")
+    inside, outside = closest[values[closest] >= cut], closest[values[closest] < cut]
+    return Meaning(
+        column=cast(Closeness, closeness_in(expression)).subject,
+        cut=cut,
+        most_typical=bound.shown(rows.take(inside[:_SHOWN])),
+        just_inside=bound.shown(rows.take(inside[_SHOWN:][-_SHOWN:])),
+        just_outside=bound.shown(rows.take(outside[:_SHOWN])),
+    )
 
 
 def vector_faults(bound: BoundConcept) -> Iterator[str]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from sqlglot import exp
+
 from pcquery.rules.columns import Column, Value, ValueType
 from pcquery.rules.expressions import ParsedDate
 from pcquery.sql.dialects.base import (
@@ -24,6 +26,7 @@ from pcquery.sql.nodes import (
     cast,
     compare,
     grouped,
+    is_null,
     member,
     no,
     number,
@@ -146,7 +149,10 @@ class MySQLDialect(Dialect):
         columns = "'$[*]' COLUMNS (pcquery_place FOR ORDINALITY, pcquery_item DOUBLE PATH '$')"
         items = spaced(call("JSON_TABLE", document, word(columns)), "AS items")
         product = spaced("pcquery_item *", call("ELT", word("pcquery_place"), *map(number, weights)))
-        return whole_sum_of(product, items, len(weights))
+        total = whole_sum_of(product, items, len(weights))
+        # MySQL sees no reference to the row inside JSON_TABLE, and would work the sum out only once.
+        total.this.set("where", exp.Where(this=no(is_null(stored))))
+        return total
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Spell out the zone's offsets. CONVERT_TZ gives NULL on the many servers that never loaded any."""

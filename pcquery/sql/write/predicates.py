@@ -79,7 +79,7 @@ def capped_sql(expression: Expression, low: int, high: int, row: SqlRow) -> Node
     """Write by how much a closeness is above `low`, counting up to `high`. It is NULL if it is below."""
     if isinstance(expression, Lookup):
         query = Subquery.over(join := expression.path[0], row)
-        if not row.dialect.correlates(join.own):
+        if not row.dialect.correlates(join.own[:-1] or join.own):  # With a key, no two rows share an answer.
             raise row.dialect.refusal("a score by closeness", join.own[-1], "do not rank the rows")
         own, other = join_keys(join, replace(row, qualifies=True), query.rows[0])
         highest = call("MAX", capped_sql(expression.of, low, high, query.rows[0]))
