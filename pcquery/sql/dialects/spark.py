@@ -58,9 +58,9 @@ class SparkDialect(Dialect):
         products = call("ZIP_WITH", stored, weights, word("(x, w) -> CAST(x AS DOUBLE) * w"))
         return call("AGGREGATE", products, self.double_constant(0.0), word("(total, x) -> total + x"))
 
-    def dot_product(self, column: Column, stored: Node, weights: Sequence[int]) -> Node:
-        """Turn NaN into NULL, or FLOOR would make 0 of it."""
-        return call("NANVL", super().dot_product(column, stored, weights), word("NULL"))
+    def floor(self, double: Node) -> Node:
+        """Bring the number within what a BIGINT holds. NULL and NaN become one that is as far out."""
+        return super().floor(call("GREATEST", call("LEAST", double, word("1e9")), word("-1e9")))
 
     def local_time(self, column: Column, instant: Node, zone: str) -> Node:
         """Convert by way of a count of microseconds, as any cast would go through the session's zone."""

@@ -209,6 +209,11 @@ class Subquery:
             guarded = replace(self, where=(*self.where, *guards))
             may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
             linked_keys = guarded.selecting(named if may_clash else other, other)
+            if self.first.is_hashed and dialect.indexes_groups:  # MySQL would scan the vectors for each row.
+                groups = spaced(
+                    exp.Paren(this=guarded.selecting(named, other, groups=True)), "AS", _GROUPS_ALIAS
+                )
+                linked_keys = select([exp.Star()], groups)
             found: Node = exp.In(this=key, query=exp.Subquery(this=linked_keys))
             return found if if_found else dialect.not_found(own, found)
         own, _ = join_keys(self.first, replace(outer, qualifies=True), self.rows[0])
