@@ -70,6 +70,11 @@ class Join:
         )
 
     @property
+    def telling(self) -> tuple[Column, ...]:
+        """Return the part of its own key that tells rows apart. Beside a key, a hashed text adds nothing."""
+        return self.own[:-1] if self.is_hashed and len(self.own) > 1 else self.own
+
+    @property
     def text(self) -> str:
         pairs = zip(self.own, self.other, strict=True)
         keys = ", ".join(f"{column_name(own.name)}={column_name(other.name)}" for own, other in pairs)

@@ -42,6 +42,7 @@ def run_shell(block):
         ("docs/linked.md", ['count of plays where device is "car" >= 3', "rows of plays", "172 songs"]),
         ("docs/dates.md", ["count of tickets in the last 30 days >= 3", "Wrote at_risk.html", "OK:"]),
         ("docs/complete.md", ["(arr_delay - dep_delay) > 30", "Exact: these", "elsewhere"]),
+        ("docs/meaning.md", ["vec is close in meaning", "In words, roughly", "Just outside"]),
         ("docs/ranking.md", ["the best 50", "passes the rule", "pcquery_score"]),
         ("docs/precision.md", ['"sad"', "Wrote 50 rows to check.xlsx"]),
         (

@@ -79,7 +79,7 @@ def capped_sql(expression: Expression, low: int, high: int, row: SqlRow) -> Node
     """Write by how much a closeness is above `low`, counting up to `high`. It is NULL if it is below."""
     if isinstance(expression, Lookup):
         query = Subquery.over(join := expression.path[0], row)
-        if not row.dialect.correlates(join.own[:-1] or join.own):  # With a key, no two rows share an answer.
+        if not row.dialect.correlates(join.telling):
             raise row.dialect.refusal("a score by closeness", join.own[-1], "do not rank the rows")
         own, other = join_keys(join, replace(row, qualifies=True), query.rows[0])
         highest = call("MAX", capped_sql(expression.of, low, high, query.rows[0]))
@@ -203,17 +203,12 @@ class Subquery:
         names = [dialect.identifier(f"key_{number}") for number in range(1, len(own) + 1)]
         named = [exp.Alias(this=key, alias=name) for key, name in zip(other, names, strict=True)]
         suits_in = len(own) == 1 and (if_found or not dialect.joins_not_exists)
-        if suits_in or not dialect.correlates(self.first.own):
+        if suits_in or not dialect.correlates(self.first.telling):
             key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
             guards = [] if if_found else [no(is_null(part)) for part in other]
             guarded = replace(self, where=(*self.where, *guards))
             may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
             linked_keys = guarded.selecting(named if may_clash else other, other)
-            if self.first.is_hashed and dialect.indexes_groups:  # MySQL would scan the vectors for each row.
-                groups = spaced(
-                    exp.Paren(this=guarded.selecting(named, other, groups=True)), "AS", _GROUPS_ALIAS
-                )
-                linked_keys = select([exp.Star()], groups)
             found: Node = exp.In(this=key, query=exp.Subquery(this=linked_keys))
             return found if if_found else dialect.not_found(own, found)
         own, _ = join_keys(self.first, replace(outer, qualifies=True), self.rows[0])
