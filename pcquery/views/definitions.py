@@ -1,7 +1,8 @@
 """Read the text that an engine gives for a view's query: its tables, its columns, and whether it changed.
 
 The text changes by itself: a newer PostgreSQL qualifies fewer names, and it and SQLite rewrite a view when
-its table or a column is renamed. DuckDB drops the brackets around a join when a file is opened again.
+its table or a column is renamed. When a file is opened again, DuckDB drops the brackets around a join,
+and writes a double as a cast.
 """
 
 from itertools import takewhile
@@ -91,8 +92,17 @@ def _normalised_query(text: str, dialect: str) -> Node:
             column.set(part, None)
     for inner in list(query.find_all(exp.Select)):
         _unbracket_joins(inner)
+    for number in list(query.find_all(exp.Literal)):
+        _as_plain_double(number)
     query.set("expressions", [selected.unalias() for selected in query.expressions])
     return query
+
+
+def _as_plain_double(literal: exp.Literal) -> None:
+    is_cast = isinstance(literal.parent, exp.Cast) and literal.parent.to.is_type("double")
+    if literal.is_number and (is_cast or "e" in literal.name.lower()):
+        whole = literal.parent if is_cast and literal.parent else literal
+        whole.replace(exp.Literal.number(f"{float(literal.name):.17e}"))
 
 
 def _unbracket_joins(select: Node) -> None:

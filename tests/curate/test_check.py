@@ -1,5 +1,7 @@
+import duckdb
 import pytest
 
+import pcquery
 from tests.cli.shop import LIKED, as_json, is_readable, run, sql
 
 COPIES = "INSERT INTO songs SELECT * REPLACE (id + 10000 AS id) FROM "
@@ -57,3 +59,12 @@ def test_new_values_that_an_open_condition_lets_in_are_listed(shop):
     ]
     assert "polka" in run("check", "shop.duckdb", "open").stdout
     assert as_json("check", "shop.duckdb", "calm")["unseen"] == []
+
+
+@pytest.mark.parametrize("where", ["a * 0.4 > b", "a * -2.5 + 1e-7 > b / 3", "(a - 1e21) / 100 < b"])
+def test_a_view_with_doubles_is_still_ours_when_its_file_is_opened_again(tmp_path, where):
+    with duckdb.connect(path := tmp_path / "t.duckdb") as connection:
+        connection.execute("CREATE TABLE t AS SELECT range - 50 AS a, range % 7 AS b FROM range(99)")
+        pcquery.connect(connection).create_view("v", where, table="t")
+    with pcquery.connect(path) as db:
+        assert db.check("v")["problems"] == []

@@ -163,6 +163,7 @@ def test_a_view_of_own_vectors_agrees_with_mask(engine, concept):
     engine.load("tickets", TICKETS)
     with pcquery.connect(engine.target) as db:
         learned = db.create_view("lost", db.learn("tickets", EXAMPLES, key="id", meaning="vec"), ranked=True)
+    with pcquery.connect(engine.target) as db:
         assert weights(learned) == weights(concept) and db.check("lost")["ok"]
         db.refine("lost", remove=[EXAMPLES[0]])
     assert engine.ids("lost") == selected(learned)[1:]
