@@ -353,6 +353,7 @@ class Database:
         ranked: bool | None = None,
         top: int | None = None,
         new_only: bool | None = None,
+        most_per: Mapping[str | tuple[str, ...], int] | None = None,
     ) -> Concept:
         """Create a view, and store its concept with it.
 
@@ -368,7 +369,9 @@ class Database:
             ranked: Add the column ``pcquery_score``, and put the best rows first.
             top: Take the best so many rows, with ties broken by the key. They may fail the rule, but not
                 `where`, a ban or a removal.
-            new_only: Leave out the examples. A concept that came from a view keeps these three unless told.
+            new_only: Leave out the examples.
+            most_per: Keep only the best so many rows for each value of some columns, as in ``{"artist": 2}``
+                or ``{"artist,title": 1}``. A concept that came from a view keeps these four unless told.
 
         Returns:
             The concept as it was stored, with the number of rows that it selects now.
@@ -641,24 +644,27 @@ class Database:
     def export(
         self,
         concept: AnyConcept,
-        format: str,
+        format: str | None = None,
         *,
+        output: PathName | None = None,
         table: str | None = None,
         source: str | None = None,
         path_column: str | None = None,
         fields: Mapping[str, str] | None = None,
     ) -> str:
-        """Write a concept in another tool's format. One that cannot say the rule refuses it.
+        """Write a view's rows as a list, or its rule in another tool's format, if that can say it.
 
         Args:
-            format: ``dbt`` for a model, ``m3u`` for a playlist, or ``nsp`` for a Navidrome smart playlist.
+            format: ``csv``, ``xlsx`` or ``parquet`` for the rows, ``m3u`` for a playlist, ``nsp`` for a
+                Navidrome smart playlist, or ``dbt`` for a model.
+            output: A file to write it to, which a workbook and Parquet need. Its suffix may give the format.
             table: For dbt, the model to select from.
             source: For dbt, the source that has this table, if it is a raw table and no model.
             path_column: For m3u, the column of paths or links.
             fields: For nsp, Navidrome's name for each column whose own does not tell.
 
         Returns:
-            The file's text.
+            The text or, with `output`, that file's path.
 
         Example:
             >>> db.export("slow", "m3u").splitlines()[0]

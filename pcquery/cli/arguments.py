@@ -50,6 +50,8 @@ def request_of(record: type[Record], flags: Mapping[str, Any], **others: Any) ->
     arguments = {name: None if value in ([], ()) else value for name, value in flags.items()}
     if arguments.get("top") is not None and arguments.get("ranked") is False:
         raise click.UsageError("--top ranks the rows; drop --unranked.")
+    if arguments.get("most_per") and arguments.get("ranked") is False:
+        raise click.UsageError("--most-per ranks the rows; drop --unranked.")
     for name, declared in declarations(record).items():
         if declared.record:
             arguments[name] = {inner: arguments.pop(inner) for inner in declarations(declared.record)}

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from pcquery.atomic import write_text
 from pcquery.cli import findings
 from pcquery.cli.arguments import (
     check_output,
@@ -181,27 +180,26 @@ def report(db: str, name: str | None, output: str, as_json: bool, **flags: Any) 
 @click.command()
 @db_and_name
 @options_of(ExportRequest)
-@click.option("-o", "--output", metavar="FILE", help="Write it here, not to stdout.")
 @json_option
-def export(db: str, name: str | None, output: str | None, as_json: bool, **flags: Any) -> None:
-    """Export a dbt model, a playlist or a smart playlist.
+def export(db: str, name: str | None, as_json: bool, **flags: Any) -> None:
+    """Export the view's rows, a playlist or a dbt model.
 
     \b
+        pcquery export shop.duckdb calm -o calm.xlsx
         pcquery export shop.duckdb calm --format dbt -o models/calm.sql
         pcquery export shop.duckdb calm --format m3u -o calm.m3u8
     """
     from pcquery.service import reviewing
 
-    request = request_of(ExportRequest, flags)
+    request, output = request_of(ExportRequest, flags), flags["output"]
     check_output(output, db, name)
-    if name is None and request.format != "m3u":  # These formats need the rule, and not its table.
+    if name is None and request.format in ("dbt", "nsp"):  # These formats need the rule, and not its table.
         with Workspace.in_memory() as workspace:
             text = reviewing.export(workspace, Unstored(read_concept(db, None), Path(db).stem), request)
     else:
         with opened(db, name) as (workspace, place):
             text = reviewing.export(workspace, place, request)
     if output:
-        write_text(output, text)
         _wrote(output, as_json)
     elif as_json:
         show_json({"format": request.format, "text": text})

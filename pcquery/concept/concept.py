@@ -1,7 +1,7 @@
 """The concept. Printing one needs nothing heavy, so SQL and Arrow load when they are asked for."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +13,7 @@ from pcquery.concept.labels import BINDING, select
 from pcquery.concept.ranking import AskedRanking, query_of, row_test, score_of
 from pcquery.concept.records import Binding, ConceptData
 from pcquery.concept.summary import notebook_html
+from pcquery.declarations import build
 from pcquery.errors import InputError
 from pcquery.notices import warn
 from pcquery.rules.conditions import Clause
@@ -75,6 +76,7 @@ class Concept(ConceptData):
         ranked: bool | None = None,
         top: int | None = None,
         new_only: bool | None = None,
+        most_per: Mapping[str | tuple[str, ...], int] | None = None,
     ) -> str:
         """Write the query for the concept's rows.
 
@@ -83,7 +85,9 @@ class Concept(ConceptData):
             dialect: Such as ``postgres`` or ``bigquery``. One that cannot say the rule refuses it.
             ranked: Add the column ``pcquery_score``, and put the best rows first.
             top: Take the best so many rows, past the rule if need be. Ties go by the key.
-            new_only: Leave out the examples. Each of these three is by default as in the concept's view.
+            new_only: Leave out the examples.
+            most_per: Keep only the best so many rows for each value, as in ``{"artist": 2}``. Each of these
+                four is by default as in the concept's view.
 
         Returns:
             A ``SELECT`` statement, with one clause of the rule on each line.
@@ -97,7 +101,10 @@ class Concept(ConceptData):
         """
         from pcquery.sql.write.statements import select_sql
 
-        query = query_of(AskedRanking(ranked=ranked, top=top, new_only=new_only).applied(self))
+        asked = build(
+            AskedRanking, {"ranked": ranked, "top": top, "new_only": new_only, "most_per": most_per}
+        )
+        query = query_of(asked.applied(self))
         return select_sql(query, table or default_table(self, dialect), dialect)
 
     def mask(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":

@@ -49,7 +49,9 @@ def fingerprint_as_is(concept: ConceptData) -> str:
     """
     origin, ranking, card = concept.origin, concept.ranking, concept.scorecard
     parts: list[object] = [origin.table, concept.rule.clauses, ranking.top, ranking.least_score]
-    if card and (ranking.top or ranking.least_score is not None):
+    if ranking.most_per:
+        parts.append([cap.text for cap in ranking.most_per])
+    if card and ranking.cuts_by_score:
         parts += [card.lines, card.branches]
     if ranking.top:
         parts += [origin.allowed.clauses, origin.negatives, origin.answers.no]

@@ -1,6 +1,8 @@
 """A concept's score, and the query of its view."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from pcquery.concept.corrections import AnyConcept, added_rows, leaving_out
 from pcquery.concept.labels import TAUGHT, Hashed, Rows, rows_by_columns, select
@@ -9,9 +11,11 @@ from pcquery.declarations import declare
 from pcquery.errors import InputError
 from pcquery.limits import MAX_TOP, SAMPLED_EXAMPLES
 from pcquery.notices import operation, option
+from pcquery.rules.columns import Column, ValueType
 from pcquery.rules.rule import Feature, Rule
-from pcquery.rules.scorecard import Floor, Query, Score
+from pcquery.rules.scorecard import Cap, Floor, Query, Score
 from pcquery.rules.simplify import either
+from pcquery.rules.typed_names import find_name, resolve_name
 
 _MAX_EXCLUSIONS = 500  # So many clauses may name rows by several columns. SQLite takes 1,000 in all.
 
@@ -25,6 +29,9 @@ class AskedRanking:
     )
     top: int | None = declare("whole", "The best N rows, past the rule if need be.")
     new_only: bool | None = declare("flag", "Leave out the examples.", flags=("--new-only/--with-examples",))
+    most_per: dict[Any, Any] = declare(
+        "pairs", "At most N rows for each value, as in artist=2 or artist,title=1.", metavar="COL=N"
+    )
 
     def __post_init__(self) -> None:
         if self.top is not None and not (type(self.top) is int and 1 <= self.top <= MAX_TOP):
@@ -36,11 +43,38 @@ class AskedRanking:
         ranking = concept.ranking
         if self.top is not None or self.ranked is not None:
             ranking = replace(ranking, ranked=bool(self.top or self.ranked), top=self.top)
+        if self.most_per:
+            caps = (_cap(concept, names, most) for names, most in self.most_per.items())
+            # Repeats go first, so that they use up none of a wider cap.
+            ranking = replace(
+                ranking, ranked=True, most_per=tuple(sorted(caps, key=lambda cap: -len(cap.columns)))
+            )
+        elif not ranking.ranked:
+            ranking = replace(ranking, most_per=())
         if self.new_only is not None:
             ranking = replace(ranking, new_only=bool(self.new_only))
         if ranking == concept.ranking:
             return concept
         return replace(concept, ranking=ranking, report=concept.report.uncounted(ranking))
+
+
+def _cap(concept: ConceptData, given: str | Sequence[str], most: Any) -> Cap:
+    """Read one cap. Its columns are a tuple of names, or one text with commas between them."""
+    types, most = dict(concept.origin.columns), int(most) if str(most).strip().isdecimal() else most
+    if not (type(most) is int and 1 <= most <= MAX_TOP):
+        raise InputError(f"{option('most_per')} cannot be {most!r}; give a number of rows, as in artist=2.")
+    if not types:
+        raise InputError(
+            "This concept does not know its table's columns, so it cannot cap by one; "
+            f"{_advice_to_relearn()}."
+        )
+    typed = given if not isinstance(given, str) else [given] if find_name(given, types) else given.split(",")
+    names = list(dict.fromkeys(resolve_name(str(name).strip(), types, "column") for name in typed or [""]))
+    if odd := [name for name in names if types[name] in ("", "list")]:
+        raise InputError(
+            f"Column {odd[0]!r} holds no single values, so rows cannot be capped by it; name another."
+        )
+    return Cap(tuple(Column(name, cast(ValueType, types[name])) for name in names), most)
 
 
 def score_of(concept: ConceptData) -> Score:
@@ -68,7 +102,16 @@ def query_of(concept: ConceptData) -> Query:
         rows &= _without(concept, _not_added(concept, origin.examples)) & _unpicked(concept)
     added = added_rows(concept) if ranking.cuts_by_score else None
     top = ranking.top and max(ranking.top, len(origin.corrections.added.values))
-    return Query(rows, score, origin.identity if score else (), top, floor_of(concept), added)
+    return Query(
+        rows,
+        score,
+        origin.identity if score else (),
+        top,
+        floor_of(concept),
+        added,
+        ranking.most_per,
+        tuple(dict(origin.columns)),
+    )
 
 
 def floor_of(concept: ConceptData) -> Floor | None:
@@ -92,6 +135,7 @@ def ranking_text(ranking: Ranking) -> str:
         rows = "the rule's rows, best first" if ranking.ranked else "the rule's rows"
     if ranking.least_score is not None:
         rows += f", with a score of {ranking.least_score} or more"
+    rows += "".join(f", {cap.text}" for cap in ranking.most_per)
     if ranking.new_only:
         rows += ", without the examples"
     return "" if ranking == Ranking() else rows

@@ -9,7 +9,7 @@ from pcquery.concept.options import Options
 from pcquery.rules.columns import Column, Value
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import Scorecard
+from pcquery.rules.scorecard import Cap, Scorecard
 from pcquery.rules.steering import Steering
 from pcquery.rules.time_index import TimeIndex
 
@@ -305,6 +305,7 @@ class Ranking:
     top: int | None = None
     new_only: bool = False
     least_score: int | None = None  # `refine` narrowed the view to this score.
+    most_per: tuple[Cap, ...] = field(default=(), metadata={"only_if_set": True})
 
     @property
     def changes_rows(self) -> bool:
@@ -312,7 +313,11 @@ class Ranking:
 
     @property
     def cuts_by_score(self) -> bool:
-        return self.top is not None or self.least_score is not None
+        return self.goes_by_place or self.least_score is not None
+
+    @property
+    def goes_by_place(self) -> bool:
+        return self.top is not None or bool(self.most_per)
 
     @property
     def needs_score(self) -> bool:

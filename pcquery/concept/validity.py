@@ -48,6 +48,10 @@ def check_concept(concept: ConceptData) -> None:
         _check_scorecard(concept.scorecard)
     if (top := concept.ranking.top) is not None and not (concept.ranking.ranked and 0 < top <= MAX_TOP):
         raise DamageError("its top is no number of ranked rows")
+    for cap in concept.ranking.most_per:
+        are_plain = all(column.type not in ("list", "nested", "vector") for column in cap.columns)
+        if not (concept.ranking.ranked and cap.columns and are_plain and 0 < cap.most <= MAX_TOP):
+            raise DamageError("one of its caps is no number of ranked rows for each value")
     if (
         abs(concept.ranking.least_score or 0) >= 2**31
         or not 0 <= (concept.promise or Promise()).precision <= 1

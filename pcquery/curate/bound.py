@@ -110,7 +110,7 @@ class BoundConcept:
 
     def in_view(self, rows: pa.Table) -> np.ndarray:
         """Say for each of these rows of the table whether it is in the view."""
-        if self.query.top is None:
+        if not self.query.goes_by_place:
             return np.asarray(selected(self.query, rows, linked_rows(self.source, self.query.needs, rows)))
         return is_among(rows.select(self._top.schema.names), self._top)
 

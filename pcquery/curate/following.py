@@ -18,6 +18,7 @@ from pcquery.notices import warn
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions import Dated, Lookup
 from pcquery.rules.rule import Rule
+from pcquery.rules.scorecard import Cap
 from pcquery.rules.text import folded
 from pcquery.rules.time_index import TimeIndex
 from pcquery.sql.nodes import Node
@@ -50,6 +51,9 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
         column, dot, keys = name.partition(".")  # The name may be that of a field.
         return by_folded.get(folded(name)) or by_folded.get(folded(column), column) + dot + keys
 
+    def own_column(column: Column) -> Column:
+        return replace(column, name=names[""].get(column.name, column.name))
+
     options = origin.options and origin.options.renamed(new_name)
     if options:
         options = replace(
@@ -73,9 +77,7 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
         uncorrected=origin.uncorrected and _renamed(origin.uncorrected, names),
         columns=column_signature(source.schema) if names[""] else origin.columns,
         linked_columns=linked_signatures(concept.rule & origin.bans, source),
-        identity=tuple(
-            replace(column, name=names[""].get(column.name, column.name)) for column in origin.identity
-        ),
+        identity=tuple(map(own_column, origin.identity)),
         allowed=_renamed(origin.allowed, names),
         time_indexes=tuple(_index_renamed(index, source, names) for index in origin.time_indexes),
         unpicked=origin.unpicked and _renamed(origin.unpicked, names),
@@ -89,6 +91,12 @@ def _with_new_names(concept: Concept, source: Source) -> Concept:
         rule=_renamed(concept.rule, names),
         report=replace(concept.report, alternatives=others, complete=complete),
         origin=origin,
+        ranking=replace(
+            concept.ranking,
+            most_per=tuple(
+                Cap(tuple(map(own_column, cap.columns)), cap.most) for cap in concept.ranking.most_per
+            ),
+        ),
         scorecard=concept.scorecard and concept.scorecard.changed(lambda tests: _renamed(tests, names)),
     )
 

@@ -4,7 +4,7 @@ The engine picks and sorts them, so only the rows that were asked for come back.
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, leaving_keys
 from pcquery.arrow.mask import passing, points
 from pcquery.arrow.moments import has_cutoffs, without_cutoffs
 from pcquery.arrow.snapshots import as_they_stood
+from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.source import NUMBER, Source
 from pcquery.errors import InputError
@@ -25,7 +26,15 @@ from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
 from pcquery.sql.nodes import Node, call, grouped, select, spaced, word
-from pcquery.sql.write.statements import added_first, floor_tests, score_sql, tie_breakers
+from pcquery.sql.write.statements import (
+    PLACE,
+    added_first,
+    floor_tests,
+    place_within,
+    score_sql,
+    tie_breakers,
+    within_cap,
+)
 
 _FEW_KEYS = 2000  # with more, it is worth asking whether they cover most of the table anyway
 _MAX_LISTED_KEYS = 60_000  # a statement lists no more; past that, a subquery finds them again
@@ -150,9 +159,16 @@ def check_scoreless(names: list[str]) -> None:
 
 
 def eligible(source: Source, query: Query) -> Source:
-    """Keep the rows that pass the query's rule and reach its floor, before any top is taken."""
+    """Keep the rows that pass the query's rule, reach its floor and fit its caps, before any top is taken."""
     rows = source.within(query.rows)
-    return rows.where(floor_tests(query.changed(source.fit), source.row)[0]) if query.floor else rows
+    fitted = query.changed(source.fit) if query.floor or query.caps else query
+    rows = rows.where(floor_tests(fitted, source.row)[0]) if query.floor else rows
+    for cap in fitted.caps:
+        assert query.score is not None
+        place = place_within(cap, fitted, score_in(rows, query.score), replace(rows.row, qualifies=True))
+        rows = rows.as_subquery([spaced(place, "AS", PLACE)])
+        rows = rows.where(within_cap(cap, word(PLACE), fitted, rows.row))
+    return rows
 
 
 def members(source: Source, query: Query) -> Source:
@@ -160,12 +176,21 @@ def members(source: Source, query: Query) -> Source:
     rows = eligible(source, query)
     if query.score is None or query.top is None:
         return rows
-    first = added_first(query.changed(source.fit), source.row)
-    order = [*first, spaced(score_in(source, query.score), "DESC"), *_tie_order(source, query)]
-    columns = list(map(source.backend.dialect.reference, source.stored))  # MySQL's * omits invisible ones.
-    best = rows.query(columns, query.top, order)
-    alias = exp.TableAlias(this=source.backend.dialect.identifier(source.relation.alias_or_name or "best"))
-    return replace(source, relation=exp.Subquery(this=best, alias=alias), filters=())
+    return rows.as_subquery(limit=query.top, order=_best_first(source, query, score_in(source, query.score)))
+
+
+def in_order(source: Source, query: Query) -> AbstractContextManager[pa.RecordBatchReader]:
+    """Stream the rows of a source in the order of the query's view, with their score if it has one."""
+    if query.score is None:
+        return source.streamed(_tie_order(source, query))
+    score = ColumnReader(pa.field(SCORE_COLUMN, pa.int64()), score_in(source, query.score))
+    scored = replace(source, stored=source.stored | {SCORE_COLUMN: score})
+    return scored.streamed(_best_first(source, query, word(f"c{len(source.stored)}")))
+
+
+def _best_first(source: Source, query: Query, score: Node) -> list[Node]:
+    first = added_first(query.changed(source.fit), replace(source.row, qualifies=True))
+    return [*first, spaced(score, "DESC"), *_tie_order(source, query)]
 
 
 def count_members(source: Source, query: Query) -> int:

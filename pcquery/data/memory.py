@@ -80,6 +80,9 @@ class _TableSource(Source):
         is_whole = not self.filters and isinstance(self.relation, exp.Table)  # a top is a subquery
         return len(self.table) if is_whole else super()._count()
 
+    def _carried(self) -> list[str]:
+        return [*self.stored, _ROW_NUMBER]
+
     def _measured_sample(self, size: int, seed: int, key: Sequence[str]) -> tuple[pa.Table | None, int, int]:
         rows = self.sample(size, seed, key)
         texts = [cells for cells in rows.columns if cells.type in (pa.string(), TAGS)]

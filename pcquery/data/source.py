@@ -8,6 +8,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -186,6 +187,33 @@ class Source:
 
     def where(self, test: Node, few: bool = False) -> "Source":
         return replace(self, filters=(*self.filters, test), few=few or self.few)
+
+    def as_subquery(
+        self, more: Sequence[Node] = (), limit: int | None = None, order: Sequence[Node] = ()
+    ) -> "Source":
+        """Select these rows and some `more` values in a subquery, which goes by the table's own name."""
+        dialect = self.backend.dialect
+        columns = map(dialect.reference, self._carried())  # MySQL's * omits the invisible ones.
+        alias = exp.TableAlias(this=dialect.identifier(self.relation.alias_or_name or "best"))
+        return replace(
+            self,
+            relation=exp.Subquery(this=self.query([*columns, *more], limit, order), alias=alias),
+            filters=(),
+        )
+
+    def _carried(self) -> list[str]:
+        """Name the columns that a subquery must hand on."""
+        return list(self.stored)
+
+    def with_all_cells(self) -> "Source":
+        """Read also the cells that no rule can test. Drop the columns of which that is not possible."""
+        stored = {}
+        for name, column in self.stored.items():
+            if column.vectors or not self.backend.text(column.read).startswith(("NULL", "CAST(NULL")):
+                stored[name] = replace(column, read=column.vectors or column.read)
+            elif self.backend.dialect_name == "duckdb" or storage_of(column.field) == "binary":
+                stored[name] = replace(column, read=self.backend.dialect.reference(name))
+        return replace(self, stored=stored)
 
     def satisfying(self, predicate: str, today: date | None = None) -> tuple["Source", tuple[str, ...]]:
         """Return the rows that pass a user's SQL predicate, and the columns that it names.
@@ -400,6 +428,10 @@ class Source:
         query = self.query([*self._selected(self.stored), self._aliased(number, NUMBER)], limit, order)
         rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())), reuse)
         return rows.remove_column(len(self.stored)), rows.columns[-1]
+
+    def streamed(self, order: Sequence[Node]) -> AbstractContextManager[pa.RecordBatchReader]:
+        """Fetch all the rows a batch at a time. The `order` may call the first column c0, and so on."""
+        return self.backend.stream(self.query(self._selected(self.stored), order=order), self.schema)
 
     def distinct(self, column: str, limit: int) -> pa.Table:
         """Fetch a column's most frequent cells as ``value`` and ``rows``, the most frequent first."""

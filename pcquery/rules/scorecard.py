@@ -10,6 +10,7 @@ from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition, HasAny, NoneOf, OneOf, Range
 from pcquery.rules.grades import grades
 from pcquery.rules.rule import Feature, Rule
+from pcquery.rules.text import column_name
 from pcquery.rules.wording import describe_condition
 
 SCORE_COLUMN = "pcquery_score"
@@ -219,6 +220,20 @@ class Floor:
 
 
 @dataclass(frozen=True)
+class Cap:
+    """Of the rows that agree in these columns, the best so many stay. A missing value agrees with none."""
+
+    columns: tuple[Column, ...]
+    most: int
+
+    @property
+    def text(self) -> str:
+        return (
+            f"at most {self.most:,} per {' and '.join(column_name(column.name) for column in self.columns)}"
+        )
+
+
+@dataclass(frozen=True)
 class Query:
     """A query selects rows. With a `score`, they gain that column, and the best `top` come, best first."""
 
@@ -228,6 +243,14 @@ class Query:
     top: int | None = None
     floor: Floor | None = None
     added: Rule | None = None  # These rows need not reach the floor, and take the first places of a top.
+    caps: tuple[Cap, ...] = ()  # Each applies to what the one before it has left. Added rows always stay.
+    # These are the table's columns. Most dialects have to list them, to leave a cap's own column out.
+    columns: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def goes_by_place(self) -> bool:
+        """Tell whether a row's being selected depends on the other rows."""
+        return self.top is not None or bool(self.caps)
 
     @classmethod
     def of(cls, given: "Query | Rule") -> "Query":
@@ -238,20 +261,27 @@ class Query:
         """Return a rule that tests everything the query reads. Use its features; do not select by it."""
         rows = self.rows & self.floor.score.needs if self.floor else self.rows
         rows = rows & self.added if self.added else rows
-        return rows & self.score.needs & self._ties if self.score else rows
+        return rows & self.score.needs & _reading(self._ordering) if self.score else rows
 
     def changed(self, change: Callable[[Rule], Rule]) -> "Query":
         """Apply a change to every rule in the query, as when it is fitted to a table."""
         score = self.score and self.score.changed(change)
         floor = self.floor and Floor(self.floor.score.changed(change), self.floor.least)
-        added, ties = self.added and change(self.added), change(self._ties).inputs
-        return replace(self, rows=change(self.rows), score=score, floor=floor, ties=ties, added=added)
+        added, ties = self.added and change(self.added), change(_reading(self.ties)).inputs
+        caps = tuple(Cap(change(_reading(cap.columns)).inputs, cap.most) for cap in self.caps)
+        return replace(
+            self, rows=change(self.rows), score=score, floor=floor, ties=ties, added=added, caps=caps
+        )
 
     def pinned(self, day: date | None) -> "Query":
         """Count every age that follows the calendar from `day` instead."""
         return self.changed(lambda rule: rule.pinned(day))
 
     @property
-    def _ties(self) -> Rule:
-        features = tuple(Feature.stored(column, "category") for column in self.ties)
-        return Rule(tuple((NoneOf(feature.name, ()),) for feature in features), features)
+    def _ordering(self) -> tuple[Column, ...]:
+        return (*self.ties, *(column for cap in self.caps for column in cap.columns))
+
+
+def _reading(columns: Sequence[Column]) -> Rule:
+    features = tuple(Feature.stored(column, "category") for column in dict.fromkeys(columns))
+    return Rule(tuple((NoneOf(feature.name, ()),) for feature in features), features)

@@ -62,7 +62,7 @@ def _replace_latest(views: Views, name: str, given: Concept | str, options: View
         views.check_free(name, options.replace)
         is_unranked = concept.ranking == Ranking() and options.ranking == AskedRanking()
         if is_unranked and (was := ranking_text(earlier.ranking)):
-            asked = f"{option('ranked')}, {option('top')} or {option('new_only')}"
+            asked = f"{option('ranked')}, {option('top')}, {option('most_per')} or {option('new_only')}"
             warn(f"The view {name!r} had {was}; to keep that, repeat {asked}.")
         if (table := options.table or concept.origin.table) and _inherits(concept, earlier, name, options):
             concept = carried_over(earlier, name, concept, views.tables.of(concept.origin).source(table))

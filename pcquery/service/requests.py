@@ -16,7 +16,8 @@ from pcquery.notices import option
 from pcquery.views.catalog import ViewOptions
 
 PathName = str | os.PathLike[str]
-ExportFormat = Literal["dbt", "m3u", "nsp"]
+ExportFormat = Literal["csv", "xlsx", "parquet", "m3u", "nsp", "dbt"]
+_FORMATS_OF_SUFFIXES = {"m3u8": "m3u", "sql": "dbt"}  # Any other suffix is its format's name.
 
 SEGMENT_MARK = "{}"  # In the name of a view or a file, it stands for each segment's own name.
 
@@ -138,7 +139,12 @@ class ReportRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class ExportRequest:
-    format: ExportFormat = declare("text", "nsp is Navidrome's.", choices=get_args(ExportFormat))
+    format: ExportFormat = declare(
+        "text", "nsp is Navidrome's.  [default: by the suffix of -o]", choices=get_args(ExportFormat)
+    )
+    output: PathName | None = declare(
+        "text", "Write it here, not to stdout.", metavar="FILE", flags=("-o", "--output")
+    )
     table: str | None = declare("text", "For dbt: the model to select from.", metavar="NAME")
     source: str | None = declare(
         "text", "For dbt: the source that has the table, if it is no model.", metavar="NAME"
@@ -149,7 +155,22 @@ class ExportRequest:
     )
 
     def __post_init__(self) -> None:
-        if self.format is None:
-            raise UsageError(f"An export needs its {option('format')}; choose dbt, m3u or nsp.")
+        suffix, choices = (
+            os.path.splitext(self.output or "")[1][1:].lower(),
+            ", ".join(get_args(ExportFormat)),
+        )
+        named = _FORMATS_OF_SUFFIXES.get(suffix, suffix)
+        if self.format is None and named not in get_args(ExportFormat):
+            raise UsageError(f"An export needs its {option('format')}; choose one of {choices}.")
+        object.__setattr__(self, "format", self.format or named)
         if self.format not in get_args(ExportFormat):
-            raise InputError(f"There is no format {self.format!r}; choose dbt, m3u or nsp.")
+            raise InputError(f"There is no format {self.format!r}; choose one of {choices}.")
+        if self.is_list and named != self.format and (self.output or self.format != "csv"):
+            raise UsageError(
+                f"A list in {self.format} goes to a file of that suffix; give "
+                f"{option('output', f'rows.{self.format}')}."
+            )
+
+    @property
+    def is_list(self) -> bool:
+        return self.format in ("csv", "xlsx", "parquet")

@@ -91,14 +91,26 @@ def report(workspace: Workspace, place: Place, output: PathName | None, request:
 
 @one_operation
 def export(workspace: Workspace, place: Place, request: ExportRequest) -> str:
-    from pcquery.export import dbt, playlists
+    """Return the export's text or, if it goes to a file, that file's path."""
+    from pcquery.export import dbt, lists, playlists
 
-    concept = place.concept()
-    if request.format == "dbt":
-        return dbt.dbt_model(concept, workspace.tables.backend.dialect_name, request.table, request.source)
-    if request.format == "m3u":
-        return playlists.playlist(workspace.bind(concept), request.path_column)
-    return playlists.smart_playlist(concept, place.name or "pcquery", request.fields)
+    concept, output = place.concept(), request.output and os.fspath(request.output)
+    if output:
+        check_writable(output)
+    if request.is_list and output:
+        lists.write_rows(workspace.bind(concept), output)
+        return output
+    if request.is_list:
+        text = lists.rows_as_csv(workspace.bind(concept))
+    elif request.format == "dbt":
+        text = dbt.dbt_model(concept, workspace.tables.backend.dialect_name, request.table, request.source)
+    elif request.format == "m3u":
+        text = playlists.playlist(workspace.bind(concept), request.path_column)
+    else:
+        text = playlists.smart_playlist(concept, place.name or "pcquery", request.fields)
+    if output:
+        write_text(output, text)
+    return output or text
 
 
 def filter_rows(
@@ -111,7 +123,7 @@ def filter_rows(
     rows = filter_file(
         test, data, output, encoding, _linked_tables(score.needs if score else test.needs, related), score
     )
-    if concept.ranking.top or concept.ranking.new_only:
+    if concept.ranking.goes_by_place or concept.ranking.new_only:
         warn(f"These are all the rows that pass the rule; its view has {ranking_text(concept.ranking)}.")
     return rows
 

@@ -13,6 +13,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokens import Token, TokenType
 
 from pcquery.data.backends.base import Backend
+from pcquery.rules.scorecard import SCORE_COLUMN
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node
 
@@ -37,7 +38,11 @@ def shown_columns(definition: str, backend: Backend) -> list[tuple[str, str]]:
         shown = name[-1]
         if tokens[start].token_type == TokenType.ALIAS:
             shown, start = tokens[start + 1].text, start + 2
-        if name == ("*",) or tokens[start].token_type not in (TokenType.COMMA, TokenType.FROM):
+        if (
+            name == ("*",)
+            or name[-1] == SCORE_COLUMN
+            or tokens[start].token_type not in (TokenType.COMMA, TokenType.FROM)
+        ):
             break  # This is the score, which comes last.
         pairs.append((name[-1], shown))
         if tokens[start].token_type == TokenType.FROM:

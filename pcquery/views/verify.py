@@ -37,7 +37,7 @@ def agrees(concept: Concept, source: Source, view: Name, shown: Shown = ()) -> b
     query = query_of(concept).changed(source.fit)
     if not shown or all((column.name, column.name) in shown for column in query.needs.inputs):
         return _agrees(query, source, source.backend.dialect.table(view))
-    if query.top:  # Rows that nothing orders may take each other's place.
+    if query.goes_by_place:  # Rows that nothing orders may take each other's place.
         shown = [pair for pair in shown if pair[0] in (column.name for column in query.ties)]
     return would_agree(concept, source) and has_same_totals(concept, source, view, shown)
 

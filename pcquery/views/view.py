@@ -150,7 +150,7 @@ class View:
             self.store.write(entry)
         else:
             self._put_in_steps(entry, query, confirm)
-        test = (row_test if concept.ranking.top else query_of)(concept)
+        test = (row_test if concept.ranking.goes_by_place else query_of)(concept)
         self.backend.put_macro(self.name, test, dict(concept.origin.binding.tables))
 
     def annotate(self, concept: Concept) -> None:

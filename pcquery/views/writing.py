@@ -6,7 +6,7 @@ it is committed. In a file the view itself is verified, in the transaction that 
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pcquery.concept.concept import Concept, with_binding
@@ -70,6 +70,13 @@ class Draft:
                 read = view.tables_read()
                 columns = self._kept_columns(view, source, not reads or reads[0] in read) or columns
                 new_tables = tuple(name for name in reads if name not in read)
+            if query.caps:
+                query = replace(
+                    query,
+                    columns=tuple(
+                        backend.column_names(found.name) if isinstance(found, Relation) else source.stored
+                    ),
+                )
             sql = selection(
                 query, relation, backend.dialect, partial(_named_in, self.tables, view.name), columns
             )

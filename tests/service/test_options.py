@@ -248,6 +248,7 @@ VIEWING = [
     {"ranked": True},
     {"top": 20},
     {"new_only": True},
+    {"most_per": {"genre": 2}},
     {"view": "old", "replace": True},
     {"view": "banning", "replace": True, "fresh": True},
 ]
@@ -359,6 +360,7 @@ REFINING = [
     ("audit", {"answers": "sheet.csv"}),
     ("audit", {"answers": "ebcdic.csv", "encoding": "cp500"}),
     ("export", {"format": "dbt"}),
+    ("export", {"output": "rows.csv"}),
     ("export", {"format": "dbt", "table": "tracks"}),
     ("export", {"format": "dbt", "source": "raw"}),
     ("export", {"format": "m3u", "path_column": "link"}),
@@ -401,7 +403,7 @@ def test_an_option_of_refine_audit_or_export(lived_in, afresh, command, argument
 
     def in_the_shell(given):
         found = as_json(command, "shop.duckdb", "kept", *flags(given), input="y\n" * 99)
-        return found["text"] if command == "export" else found
+        return found.get("text", found.get("output")) if command == "export" else found
 
     expected = result(in_python, arguments)
     assert expected != outcome(lambda given: result(in_python, given), but_the_last(arguments))

@@ -120,7 +120,7 @@ def _learned_on(day: date, bound: BoundConcept, earlier: pa.Table) -> Concept:
         concept,
         rule=corrected(concept.rule, bans, ()),
         origin=replace(concept.origin, allowed=corrected(concept.origin.allowed, bans, ())),
-        ranking=Ranking(ranked=ranking.top is not None, top=ranking.top),
+        ranking=Ranking(ranked=ranking.goes_by_place, top=ranking.top, most_per=ranking.most_per),
     )
 
 

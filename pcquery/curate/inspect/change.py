@@ -63,7 +63,7 @@ def difference(tables: Tables, old: Concept, new: Concept, for_a_file: bool) -> 
 
 def _is_within(inner: Query, outer: Query) -> bool:
     """Return whether one view only adds clauses to another, as a removal or a ban does."""
-    if outer.top is not None or outer.floor is not None:
+    if outer.goes_by_place or outer.floor is not None:
         return False
     return all(
         clause in inner.rows.clauses
@@ -74,15 +74,15 @@ def _is_within(inner: Query, outer: Query) -> bool:
 
 def _count_shared(one: BoundConcept, other: BoundConcept) -> int:
     """Count the rows that are in both views."""
-    if other.query.top is None:
+    if not other.query.goes_by_place:
         return eligible(one.members, other.query).count()
     return int(one.in_view(other.members.head(None)).sum())
 
 
 def _sample_only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
     """Sample a few of the `count` rows that are in one view, and not in the other."""
-    if count and other.query.top is not None:
-        rows = bound.members.sample(2 * other.query.top + SHOWN, key=bound.key)
+    if count and other.query.goes_by_place:
+        rows = bound.members.sample(2 * (other.query.top or other.members.count()) + SHOWN, key=bound.key)
         return bound.spread(rows.filter(~other.in_view(rows)), SHOWN)
     found, rule = bound.nothing, other.query.rows
     if count and (floor := other.query.floor):

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 CONCEPTS_TABLE = "pcquery_concepts"
 DRAWS = 2**40  # `Backend.draw` is uniform below this
+ROWS_A_PART = 10_000  # of a stream
 _MAX_REUSED_BYTES = 4_000_000
 _PATIENCE = 60  # seconds for which a write is tried again while its view is in use
 Result = TypeVar("Result")
@@ -203,6 +204,25 @@ class Backend(ABC):
                 lambda: self._arrow(sql, schema),
                 keep_if=lambda rows: rows.nbytes <= _MAX_REUSED_BYTES,
             )
+
+    @contextmanager
+    def stream(self, query: Node, schema: pa.Schema) -> Iterator[pa.RecordBatchReader]:
+        """Run a query, and give its rows a batch at a time. No other statement may run within the block."""
+        import pyarrow as pa
+
+        with self.reporting(), closing(self._parts(self.text(query), schema)) as parts:
+            yield pa.RecordBatchReader.from_batches(schema, self._batches(parts))
+
+    def _batches(self, parts: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
+        with self.reporting():
+            for part in parts:
+                yield from part.to_batches()
+
+    def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
+        yield self._arrow(sql, schema)
+
+    def interrupt(self) -> None:  # noqa: B027
+        """From another thread, end the running statement with an error, if the driver can."""
 
     def figures(self, query: Node) -> tuple:
         """Return the one row of a query for counts, which an operation runs only once."""
@@ -476,6 +496,14 @@ class Backend(ABC):
     def grantee(self) -> str | None:
         """Return the user as GRANT names them, or None if the engine has no users."""
         return None
+
+
+def parts_of(fetch: Callable[[int], Sequence[tuple]], schema: pa.Schema) -> Generator[pa.Table, None, None]:
+    """Yield the rows of a cursor as tables. `fetch` gives at most so many further rows."""
+    from pcquery.data.backends.conversion import from_rows
+
+    while rows := fetch(ROWS_A_PART):
+        yield from_rows(rows, schema)
 
 
 def changed_by(sql: str) -> tuple[Topic, ...]:

@@ -6,14 +6,15 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
 from pcquery.data.backends.base import (
     DRAWS,
+    ROWS_A_PART,
     TRANSACTION,
     Backend,
     ColumnReader,
@@ -149,6 +150,19 @@ class DuckDB(Backend):
         from pcquery.data.backends.conversion import conform
 
         return conform(self._query(lambda: self.connection.sql(sql).to_arrow_table()), schema)
+
+    def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
+        import pyarrow as pa
+
+        from pcquery.data.backends.conversion import conform
+
+        self._restore_memory()  # Sorting needs it, and a stream cannot start over.
+        result = self.connection.sql(sql)
+        with closing(result.to_arrow_reader(ROWS_A_PART)) as reader:
+            yield from (conform(pa.Table.from_batches([batch]), schema) for batch in reader)
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
 
     def _query(self, work: Callable[[], Result]) -> Result:
         """Do some work. If it needs more memory than `expect_long_rows` left, do it again with the usual."""

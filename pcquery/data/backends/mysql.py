@@ -1,7 +1,7 @@
 """Run on MySQL and MariaDB, through PyMySQL. Their DDL commits at once, and cannot be rolled back."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from pcquery.data.backends.base import (
     Relation,
     ViewQuery,
     overridden,
+    parts_of,
     reader,
 )
 from pcquery.data.backends.cache import Topic, cached
@@ -125,27 +126,39 @@ class MySQL(Backend):
             yield
 
     def run(self, sql: str) -> list[tuple]:
+        with self._cursor(sql, pymysql.cursors.Cursor) as cursor:
+            return list(cursor.fetchall())
+
+    def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
+        if not self.owned:  # A caller's connection gets our settings only for a whole statement.
+            yield self._arrow(sql, schema)
+            return
+        with self._cursor(sql, pymysql.cursors.SSCursor) as cursor:
+            yield from parts_of(cursor.fetchmany, schema)
+
+    @contextmanager
+    def _cursor(self, sql: str, kind: type) -> Iterator[Any]:
         plain = {"encoding": "utf8", "use_unicode": True, "decoders": pymysql.converters.decoders}
         try:
-            with (
-                overridden(self.connection, **plain),
-                self.connection.cursor(pymysql.cursors.Cursor) as cursor,
-            ):
+            with overridden(self.connection, **plain), self.connection.cursor(kind) as cursor:
                 cursor.execute(sql)
-                return list(cursor.fetchall())
+                yield cursor
         except KeyboardInterrupt:
             self._cancel()
             raise
 
     def _cancel(self) -> None:
+        self.interrupt()
+        self.close()
+        self._was_interrupted = self.owned
+
+    def interrupt(self) -> None:
         """End the running query from a second connection. PyMySQL only hangs up, and the server goes on."""
         with suppress(pymysql.Error, OSError):
             second = copy(self.connection)
             second.connect()
             with second, second.cursor() as cursor:
                 cursor.execute(f"KILL QUERY {self.connection.thread_id()}")
-        self.close()
-        self._was_interrupted = self.owned
 
     def _rows(self, sql: str) -> list[tuple]:
         """Run a statement, and leave the caller's connection with its own settings and transaction."""

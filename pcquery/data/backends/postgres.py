@@ -4,7 +4,7 @@ There a statement that fails spoils its whole transaction. So inside one, every 
 savepoint, to which a failure rolls back.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -22,6 +22,7 @@ from pcquery.data.backends.base import (
     Relation,
     ViewQuery,
     changed_by,
+    parts_of,
     reader,
 )
 from pcquery.data.backends.cache import Topic, cached
@@ -186,6 +187,16 @@ class Postgres(Backend):
                 return self.run(f"SET TRANSACTION READ ONLY; {sql}")
         with self._atomic():
             return self.run(sql)
+
+    def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
+        with self._atomic():
+            self.run(f"DECLARE pcquery_rows NO SCROLL CURSOR FOR {sql}")
+            yield from parts_of(lambda count: self.run(f"FETCH {count} FROM pcquery_rows"), schema)
+            self.run("CLOSE pcquery_rows")
+
+    def interrupt(self) -> None:
+        if not self._adbc:
+            self.connection.cancel()
 
     def _rows_under_lock(self, sql: str) -> list[tuple]:
         """Share one savepoint among all the queries between two writes, since undoing them loses nothing."""

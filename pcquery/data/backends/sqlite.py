@@ -2,8 +2,8 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -18,6 +18,7 @@ from pcquery.data.backends.base import (
     Relation,
     ViewQuery,
     overridden,
+    parts_of,
     reader,
 )
 from pcquery.data.backends.cache import Topic, cached
@@ -82,6 +83,19 @@ class SQLite(Backend):
             if len(self._lacking) == known:
                 raise
         return self._run(sql, may_collate)
+
+    def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
+        self.rows(f"EXPLAIN {sql}")  # That finds any collations which are lacking.
+        with (
+            closing(self.connection.cursor()) as cursor,
+            overridden(self.connection, text_factory=str),
+            self._stand_ins(may_collate=False),
+        ):
+            cursor.row_factory = None
+            yield from parts_of(cursor.execute(sql).fetchmany, schema)
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
 
     def _lacking_collations(self) -> set[str]:
         """Name the collations that the file's columns have, and this connection has not."""

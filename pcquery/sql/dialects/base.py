@@ -113,6 +113,7 @@ class Dialect:
     joins_subqueries = False  # whether a subquery under OR, or in a score, must be written as a join
     ranks_rule_first = False  # whether a linked top may skip the rows that fail the rule, by a computed LIMIT
     aggregates_subqueries = True  # whether a subquery may stand inside SUM and the like
+    star_excludes = False  # whether it has `* EXCLUDE`
     views_need_schemas = False  # whether a view must name each table with its schema
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
 

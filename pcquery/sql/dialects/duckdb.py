@@ -33,6 +33,7 @@ class DuckDBDialect(Dialect):
     trims_all_whitespace = True
     list_keeps_null = True
     lowers_all = True
+    star_excludes = True
     parses_nan = True
     subscripts_fields = True  # A dot would refer to a table that has the column's name.
     match_function = "regexp_matches"

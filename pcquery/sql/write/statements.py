@@ -13,9 +13,10 @@ from sqlglot import exp
 
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
+from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions import StoredColumn
 from pcquery.rules.rule import Rule
-from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Line, Query, Score, Scorecard
+from pcquery.rules.scorecard import SCORE_COLUMN, Branch, Cap, Line, Query, Score, Scorecard
 from pcquery.rules.simplify import either
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.dialects.base import Dialect
@@ -25,6 +26,7 @@ from pcquery.sql.write.joins import Joins
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.predicates import capped_sql, clause_tests, predicate, row_sql
 
+PLACE = "pcquery_place"
 _PASSING = "pcquery_passing"
 Columns = Sequence[tuple[str | Node, str]]
 
@@ -71,6 +73,8 @@ def selection(
 
 def selection_from(query: Query, relation: str, row: SqlRow, columns: Columns = ()) -> str:
     """Write the SELECT for a query, from a relation that is already SQL text."""
+    if query.caps:
+        return _capped(query, relation, row, columns)
     if query.score and query.top and row.dialect.ranks_rule_first and query.score.needs.linked:
         return _top_in_two_steps(query, query.score, relation, row, columns)
     return "\n".join([*_unlimited(query, relation, row, columns), *_limit(query, row)])
@@ -102,6 +106,49 @@ def _unlimited(query: Query, relation: str, row: SqlRow, columns: Columns) -> li
     score = "\n".join(f"    {line}" for line in _score_lines(query.score, row, sql))
     name = dialect.sql(dialect.identifier(SCORE_COLUMN))
     return [f"SELECT {selected},", f"{score} AS {name}", *rows, order_line(query, row)]
+
+
+def _capped(query: Query, relation: str, row: SqlRow, columns: Columns) -> str:
+    """Number the scored rows within each cap's groups, and keep the first. The numbers are not shown."""
+    dialect, row = row.dialect, replace(row, owner=row.owner or "scored")
+    shown = columns or [(name, name) for name in query.columns]
+    read = [stored if isinstance(stored, str) else name for stored, name in shown]
+    read += [column.name for column in query.needs.inputs]
+    has_star = dialect.star_excludes and not columns
+    inner = [] if has_star else [(name, name) for name in dict.fromkeys(read)]
+    *lines, _ = _unlimited(query, relation, row, inner)
+    score, alias = (dialect.sql(dialect.identifier(name)) for name in (SCORE_COLUMN, row.owner or ""))
+    places = [f"{PLACE}_{number}" for number in range(1, len(query.caps) + 1)]
+    where: list[str] = []
+
+    def from_lines() -> list[str]:
+        return ["FROM (", indent("\n".join(lines), "  "), f") AS {alias}", *where]
+
+    for place, cap in zip(places, query.caps, strict=True):
+        numbered = dialect.sql(place_within(cap, query, dialect.identifier(SCORE_COLUMN), row))
+        lines = [f"SELECT *, {numbered} AS {place}", *from_lines()]
+        where = [f"WHERE {dialect.sql(within_cap(cap, word(place), query, row))}"]
+    listed = ", ".join([*(dialect.sql(_shown_as(row, *names)) for names in shown), score])
+    selected = f"* EXCLUDE ({', '.join(places)})" if has_star else listed
+    return "\n".join([f"SELECT {selected}", *from_lines(), order_line(query, row), *_limit(query, row)])
+
+
+def place_within(cap: Cap, query: Query, score: Node, row: SqlRow) -> Node:
+    """Number a row among those that agree with it in the cap's columns, from the best."""
+    cells = [row.cell(StoredColumn(column)) for column in cap.columns]
+    groups = [
+        (row.dialect.equatable if one.column.type == "text" else row.dialect.cell)(one.column, one.node)
+        for one in cells
+    ]
+    first = [when(predicate(query.added, row), number(0), number(1))] if query.added else []
+    order = [*first, spaced(score, "DESC"), *tie_breakers(query.ties, row)]
+    return exp.Window(this=call("ROW_NUMBER"), partition_by=groups, order=exp.Order(expressions=order))
+
+
+def within_cap(cap: Cap, place: Node, query: Query, row: SqlRow) -> Node:
+    missing = (row_sql(StoredColumn(one), OneOf(one.name, (), missing=True), row) for one in cap.columns)
+    added = [predicate(query.added, row)] if query.added else []
+    return any_of([compare(place, "<=", number(cap.most)), *missing, *added])
 
 
 def _top_in_two_steps(query: Query, score: Score, relation: str, row: SqlRow, columns: Columns) -> str:
