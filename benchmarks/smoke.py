@@ -29,6 +29,7 @@ RUNS = [
     "linked.py . --customers 2000 --tables 10",
     "linked_views.py shop.sqlite --customers 1000 --repeats 1",
     "meaning.py scale chance --rows 3000 --draws 2",
+    "page.py --times 1 --steps 2",
     f"paper.py {TASKS} -- table1",
     f"paper.py {TASKS} -- table2",
     f"paper.py {TASKS} -- experiment3",

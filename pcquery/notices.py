@@ -7,6 +7,7 @@ records, which is what a Python caller expects.
 
 import inspect
 import logging
+import re
 import shlex
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,10 +18,19 @@ from typing import Literal
 
 from pcquery.errors import PCQueryWarning
 
-Reader = Literal["python", "shell", "sql"]
+Reader = Literal["python", "shell", "sql", "page"]
 
 _NO_VALUE = object()
 _SHELL_NAMES = {"links": "link", "roles": "role", "fields": "field", "sheet": "output"}
+# The page has a control for these options. For any other, its reader is given the shell's flag.
+_PAGE_NAMES = {
+    "as_of": "“Dates” under Options", "complete": "“The list is complete” under Options",
+    "related": "“Linked tables” under Options", "exclude": "“Columns to leave out” under Options",
+    "meaning": "“Meaning” under Options", "narrow": "“Fewer, surer rows” under Options",
+    "max_conditions": "“Most conditions” under Options", "force": "“Save it all the same”",
+    "replace": "“Replace a view of that name”", "never": "“Ban”", "add": "“Put in”",
+    "today": "that date as “The day of an old export” under Options",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -110,11 +120,23 @@ def operation(name: str, **options: object) -> str:
     if reader == "python":
         return f"{name}({', '.join(_spelled(reader, *pair) for pair in options.items())})"
     words = [name.replace("_", "-"), *(_spelled("shell", *pair) for pair in options.items())]
-    return " ".join(["pcquery", *words] if reader == "sql" else words)
+    return " ".join(["pcquery", *words] if reader != "shell" else words)
+
+
+def command(*words: object) -> str:
+    """Return a command that can be pasted into a shell."""
+    return "pcquery " + shlex.join(without_passwords(str(word)) for word in words)
+
+
+def without_passwords(text: str) -> str:
+    text = re.sub(r"(://[^/:\s]*:)(?:\S*|.*?)@", r"\1***@", text)
+    return re.sub(r"(?i)([?&;](?:\w*password|token|pwd)=)[^&;\s]*", r"\1***", text)
 
 
 def _spelled(reader: Reader, name: str, value: object) -> str:
-    if reader == "shell":
+    if reader == "page" and name in _PAGE_NAMES:
+        return _PAGE_NAMES[name]
+    if reader in ("shell", "page"):
         flag = "--" + _SHELL_NAMES.get(name, name).replace("_", "-")
         if isinstance(value, dict):
             return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in value.items())

@@ -14,6 +14,7 @@ from tests.data.tickets import model_folder  # noqa: F401
 
 _ENGINE_MARKERS = (
     "postgres", "pgvector", "mysql", "mariadb", "spark", "trino", "clickhouse", "zetasql", "dbt", "model",
+    "chromium",
 )  # fmt: skip
 _QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 
@@ -46,7 +47,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """Mark each test by its `engine` parameter, and by its use of the `spark` or `dbt` fixture."""
+    """Mark each test by its `engine` parameter, and by its use of a fixture that is named like an engine."""
     for item in items:
         engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
         needs = ["zetasql" if engine == "bigquery" else engine, *getattr(item, "fixturenames", ())]

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from pcquery.cli import asking, concepts, demo, embed, learn, review, shell
-from pcquery.cli.terminal import remark, show_warnings, without_passwords
+from pcquery.cli import asking, concepts, demo, embed, learn, review, shell, ui
+from pcquery.cli.terminal import remark, show_warnings
 from pcquery.errors import PCQueryError
-from pcquery.notices import listening
+from pcquery.notices import listening, without_passwords
 
 _INTERRUPTED = 130
 
@@ -89,6 +89,7 @@ def _interruptible() -> Iterator[None]:
 
 for _command in (
     demo.demo,
+    ui.ui,
     learn.learn,
     embed.embed,
     *concepts.COMMANDS,

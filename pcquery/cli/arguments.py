@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
     from pcquery.service.workspace import Place, Workspace
 
-_DATABASE_SUFFIXES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
+from pcquery.service.workspace import is_database
 
 Command = Callable[..., Any]
 Record = TypeVar("Record")
@@ -105,10 +105,6 @@ def _gather_pairs(
     for name, value in _split_pairs(context, flag, given):
         gathered.setdefault(name, []).append(value)
     return gathered
-
-
-def is_database(target: str) -> bool:
-    return "://" in target or target.lower().endswith(_DATABASE_SUFFIXES)
 
 
 def read_concept(db: str, name: str | None) -> "Concept":

@@ -16,11 +16,12 @@ import click
 
 from pcquery.cli import findings
 from pcquery.cli.arguments import check_output, db_and_name, json_option, opened, options_of, request_of
-from pcquery.cli.terminal import command, remark, say, show_json
+from pcquery.cli.terminal import remark, say, show_json
 from pcquery.concept.precision import precision_text
 from pcquery.curate.results import Row
 from pcquery.curate.session import Session
 from pcquery.errors import PCQueryError
+from pcquery.notices import command
 from pcquery.rules.text import counted
 from pcquery.service.requests import AuditRequest, RefineRequest
 from pcquery.service.workspace import InView

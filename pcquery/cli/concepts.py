@@ -16,11 +16,11 @@ from pcquery.cli.arguments import (
     read_concept,
     request_of,
 )
-from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table, without_passwords
+from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table
 from pcquery.concept.concept import Concept, default_table
 from pcquery.concept.ranking import AskedRanking, query_of
 from pcquery.errors import InputError
-from pcquery.notices import warn
+from pcquery.notices import warn, without_passwords
 from pcquery.rules.text import counted
 from pcquery.service.workspace import Workspace
 from pcquery.views.catalog import ViewOptions

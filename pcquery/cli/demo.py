@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from pcquery.atomic import replacing
-from pcquery.cli.terminal import command, heading, say, show_concept, table
+from pcquery.cli.terminal import heading, say, show_concept, table
 from pcquery.errors import InputError
+from pcquery.notices import command
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -65,6 +66,7 @@ def demo(file: str | None) -> None:
         ("shell", path),
     ):
         say(f"  {command(*words)}")
+    say(f"\nOr pick songs, read the rule and correct it on a page:\n  {command('ui', path)}")
 
 
 def _fill(connection: "DuckDBPyConnection", path: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from shutil import get_terminal_size
 from textwrap import fill, indent
 from typing import Any
@@ -22,10 +21,12 @@ from pcquery.curate.results import (
     RowExplanation,
     backtest_figures,
     meaning_rows,
+    sizes,
 )
 from pcquery.notices import option
 from pcquery.rules.rule import Rule
 from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, printable, tidy
+from pcquery.rules.wording import difference
 
 JUDGED_CELLS = 30  # So many cells are shown of a row that a person has to judge.
 _MAX_CELLS = 6
@@ -193,13 +194,6 @@ def show_change(found: Change) -> None:
     _rows("Leaving", found["leaving_rows"], total=found["leaving"] or 0)
 
 
-def sizes(found: Change) -> str:
-    both = f"{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
-    if found["entering"] is None or found["leaving"] is None:
-        return f"{both}. The earlier rule no longer fits the table, so which rows changed is not known."
-    return f"{both}: {found['entering']:,} entering, {found['leaving']:,} leaving."
-
-
 def show_checks(found: Checks) -> None:
     for number, (name, check) in enumerate(found["views"].items()):
         say(f"\n{name}" if number else name, bold=True)
@@ -228,17 +222,6 @@ def show_check(found: Check) -> None:
             for v in found["unseen"]
         ]
         table(rows, numbers=(2,))
-
-
-def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Yield each line of two rules with its mark. One that has only moved, or gained an "and", is no
-    change.
-    """
-    old, new = (indent(text, "" if "\n" in text else "    ").splitlines() for text in (before, after))
-    bare = [[line.strip().removeprefix("and ").strip("()") for line in lines] for lines in (old, new)]
-    for kind, start, stop, first, last in SequenceMatcher(None, bare[0], bare[1], False).get_opcodes():
-        yield from (("-", line) for line in old[start:stop] if kind != "equal")
-        yield from ((" " if kind == "equal" else "+", line) for line in new[first:last])
 
 
 def _rows(title: str, rows: Sequence[Row], rule: Rule | None = None, total: int = 0) -> None:

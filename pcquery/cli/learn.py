@@ -1,25 +1,14 @@
 """``pcquery learn``, for one concept or for one a segment."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcquery.atomic import replacing
-from pcquery.cli.arguments import (
-    check_output,
-    details_option,
-    is_database,
-    json_option,
-    options_of,
-    request_of,
-)
+from pcquery.cli.arguments import check_output, details_option, json_option, options_of, request_of
 from pcquery.cli.findings import show_meanings
 from pcquery.cli.terminal import (
-    command,
     concept_json,
     heading,
     no_rule_json,
@@ -30,17 +19,17 @@ from pcquery.cli.terminal import (
     show_no_rule,
     show_rule,
     table,
-    without_passwords,
 )
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import CircuitOptions, Options
 from pcquery.concept.summary import has_recall
 from pcquery.declarations import declarations
 from pcquery.learning.request import GivenExamples
+from pcquery.notices import command, without_passwords
 from pcquery.rules.text import percent
 from pcquery.rules.wording import Either, outline
 from pcquery.service.requests import SEGMENT_MARK, LearnRequest
-from pcquery.service.workspace import Workspace
+from pcquery.service.workspace import Workspace, database_for, is_database, opened_for_a_view
 
 if TYPE_CHECKING:
     from pcquery.service.learning import Segment
@@ -88,7 +77,7 @@ def learn(
     if name and os.path.isdir(db):
         from pcquery.files.paths import file_of_table
 
-        database = database or (flags["view"] and _database_for(db))
+        database = database or (flags["view"] and database_for(db))
         db, name = file_of_table(db, name), None
     for cut in ("probability", "rows", "elbow"):
         if flags[cut] is not None:
@@ -102,7 +91,7 @@ def learn(
     # The database has the table, or else takes the file's view. A file that gets no view needs none.
     target = db if name else None
     if name is None and request.view is not None:
-        target = database or _database_for(db)
+        target = database or database_for(db)
     if request.by is None:
         check_output(request.output, db, name, flags["positives"], flags["negatives"])
         _learn_one(request, target, is_file=name is None, details=details, as_json=as_json)
@@ -157,26 +146,10 @@ def _learn_one(
     show(concept, request.view)
 
 
-@contextmanager
-def _workspace(target: str, request: LearnRequest, *, is_file: bool) -> Iterator[Workspace]:
-    """Open the database. One that is made for a file's view appears only once it holds that view."""
-    if is_file and "://" not in target and not os.path.exists(target):
-        from pcquery.data.backends.duckdb import DuckDB
-
-        with replacing(target) as scratch, Workspace(DuckDB.create(scratch)) as workspace:
-            yield workspace
-    else:
-        with Workspace.open(target, read_only=request.view is None) as workspace:
-            yield workspace
-
-
-def _database_for(file: str) -> str:
-    """Return songs.duckdb for songs.csv, for a folder named songs, or for songs/*.parquet."""
-    path = Path(file)
-    while any(mark in str(path) for mark in "*?[") and not path.exists():
-        path = path.parent
-    path = path if path.name.strip(".") else path.resolve()
-    return str(path.with_name(path.stem.removesuffix(".csv") + ".duckdb"))
+def _workspace(target: str, request: LearnRequest, *, is_file: bool) -> AbstractContextManager[Workspace]:
+    if request.view is None:
+        return Workspace.open(target, read_only=True)
+    return opened_for_a_view(target, may_create=is_file)
 
 
 def _next_steps(concept: Concept, db: str, learned_on: str, view: str | None, output: str | None) -> None:

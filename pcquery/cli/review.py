@@ -11,7 +11,6 @@ from pcquery.cli.arguments import (
     check_output,
     db_and_name,
     encoding_option,
-    is_database,
     json_option,
     opened,
     options_of,
@@ -21,7 +20,7 @@ from pcquery.cli.arguments import (
 from pcquery.cli.terminal import remark, say, show_drivers, show_json
 from pcquery.curate.results import Check, Checks
 from pcquery.service.requests import ExportRequest, ReportRequest
-from pcquery.service.workspace import Unstored, Workspace
+from pcquery.service.workspace import Unstored, Workspace, is_database
 
 
 @click.command()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcquery.notices import take_warnings
+from pcquery.notices import take_warnings, without_passwords
 from pcquery.rules.text import counted, percent, printable
 from pcquery.rules.wording import describe, hang, legend
 
@@ -22,11 +21,6 @@ if TYPE_CHECKING:
 
 _SCORECARD_LINES = 8
 _UNWRAPPED = 100_000  # Output that is not to a terminal is taken to have so many columns.
-
-
-def without_passwords(text: str) -> str:
-    text = re.sub(r"(://[^/:\s]*:)(?:\S*|.*?)@", r"\1***@", text)
-    return re.sub(r"(?i)([?&;](?:\w*password|token|pwd)=)[^&;\s]*", r"\1***", text)
 
 
 def say(text: str = "", **style: Any) -> None:
@@ -73,11 +67,6 @@ def facts(pairs: Sequence[tuple[str, str]]) -> None:
 
 def show_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
-
-
-def command(*words: object) -> str:
-    """Return a command that can be pasted into a shell."""
-    return "pcquery " + shlex.join(without_passwords(str(word)) for word in words)
 
 
 def show_rule(rule: "Rule", with_legend: bool = True) -> None:

@@ -148,7 +148,8 @@ class BoundConcept:
     @cached_property
     def titles(self) -> list[str]:
         """Return the columns that name a row. A song is ``Artist - Title``, without its album."""
-        names = [name for name in title_columns(self.sample) if name not in self.key]
+        titles = self.source.once(("titles",), lambda: title_columns(self.sample))
+        names = [name for name in titles if name not in self.key]
         names.sort(key=lambda name: "artist" not in name.lower())
         return [name for name in names if "album" not in name.lower()] if len(names) > 2 else names
 

@@ -234,3 +234,10 @@ def backtest_figures(found: Backtest) -> list[tuple[str, str]]:
         ("Recall", f"{percent(found['recall'])} (90% interval: {percent(low)} to {percent(high)})"),
         ("Lift", f"{found['lift']:,.1f} times as many as chance would hold ({least:,.1f} to {most:,.1f})"),
     ]
+
+
+def sizes(found: Change) -> str:
+    both = f"{counted(found['selected_before'], 'row')} before and {found['selected']:,} after"
+    if found["entering"] is None or found["leaving"] is None:
+        return f"{both}. The earlier rule no longer fits the table, so which rows changed is not known."
+    return f"{both}: {found['entering']:,} entering, {found['leaving']:,} leaving."

@@ -1,7 +1,7 @@
 """Open a file or a frame as a `Source`, through a private DuckDB in memory."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -54,14 +54,18 @@ _UNSCANNABLE = (pa.types.is_float16, pa.types.is_decimal256, pa.types.is_run_end
 
 @contextmanager
 def open_source(
-    data: Any, encoding: str | None = None, expected: Sequence[Feature] = (), related: Any = None
+    data: Any,
+    encoding: str | None = None,
+    expected: Sequence[Feature] = (),
+    related: Any = None,
+    read: Callable[..., Any] = open_table,
 ) -> Iterator[Source]:
     """Open a file or a frame for the length of the block.
 
     A text file is typed as the `expected` features of a rule need. `related` has the tables that links may
     lead to. For a file, they are by default those in its folder.
     """
-    table = open_table(data, encoding, expected)
+    table = read(data, encoding, expected)
     name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
     with ExitStack() as stack:
         backend = DuckDB(_scratch_database(os.getpid()).connection.cursor(), owned=True)

@@ -4,6 +4,7 @@ Reading a stored concept opens no table, so Arrow and sqlglot are imported only 
 """
 
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,7 @@ class Tables:
         self.backend = backend
         self.scope = Scope(backend)
         self.encodings: dict[str, str] = {}  # the encodings that the user named, by the file's path
+        self.read_file: Callable[..., Any] | None = None  # may remember what `open_table` gives
         self._files = ExitStack()
 
     def close(self) -> None:
@@ -67,9 +69,12 @@ class Tables:
     def open(self, found: Relation | str) -> "Source":
         """Open what `locate` has found."""
         from pcquery.data.memory import open_source
+        from pcquery.files.opening import open_table
 
         if isinstance(found, str):
-            return self._files.enter_context(open_source(found, self.encodings.get(found)))
+            return self._files.enter_context(
+                open_source(found, self.encodings.get(found), read=self.read_file or open_table)
+            )
         return _open_relation(self.scope, found)
 
     def examples(self, given: Any, today: date | None = None) -> Any:

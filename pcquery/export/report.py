@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import floor, isfinite, log10
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -132,14 +132,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "percent": percent,
-        "count": "{:,}".format,
-        "cell": _cell,
-        "hang": hang,
-        "printable": printable,
-        "breakable": _breakable,
-    }
+    environment.filters |= FILTERS
     return environment
 
 
@@ -152,6 +145,16 @@ def _cell(cell: object) -> str:
 def _breakable(text: str) -> Markup:
     """Escape text, and let a long name wrap after a dot or an underscore and not in mid-word."""
     return Markup("<wbr>").join(re.split(r"(?<=[^\W\d][._=/])(?=[^\W\d])", printable(text)))
+
+
+FILTERS: dict[str, Any] = {
+    "percent": percent,
+    "count": "{:,}".format,
+    "cell": _cell,
+    "hang": hang,
+    "printable": printable,
+    "breakable": _breakable,
+}
 
 
 def _score_chart(report: Report) -> Chart | None:

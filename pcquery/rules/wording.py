@@ -6,6 +6,8 @@ such alternatives, and `describe` prints them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from textwrap import indent
 
 from pcquery.errors import InputError
 from pcquery.rules.conditions import Clause, Condition
@@ -114,6 +116,15 @@ def on_one_line(rule: Rule) -> str:
 def hang(line: str) -> int:
     """Return how far to indent the rest of a line of `describe` that has to be wrapped."""
     return len(line) - len(line.lstrip().removeprefix("and ")) + 2
+
+
+def difference(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Yield each line of two rules with its mark. To move, or to gain an "and", is no change."""
+    old, new = (indent(text, "" if "\n" in text else "    ").splitlines() for text in (before, after))
+    bare = [[line.strip().removeprefix("and ").strip("()") for line in lines] for lines in (old, new)]
+    for kind, start, stop, first, last in SequenceMatcher(None, bare[0], bare[1], False).get_opcodes():
+        yield from (("-", line) for line in old[start:stop] if kind != "equal")
+        yield from ((" " if kind == "equal" else "+", line) for line in new[first:last])
 
 
 def legend(rule: Rule) -> list[str]:

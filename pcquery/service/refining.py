@@ -145,17 +145,40 @@ def _start_correcting(
         answered = with_answers_to_learn(bound, origin, judged)
         # Answers are given to reshape the rule, so then the old one has no say.
         has_answers = bool(len(judged)) or request.from_audit or request.answers is not None
-        if request.teaches or has_answers or needs_relearning(concept, origin):
-            stands = None if is_lost else outgrown(bound, answered, is_reread=request.refresh)
-            listed = None if stands else whole_list(tables, bound, is_reread=request.refresh)
-            refined = stands or relearned(bound, answered, afresh=is_lost or has_answers, whole_list=listed)
-        else:
-            refined = Refined(replace(concept, rule=origin.uncorrected or concept.rule, origin=answered))
-        return replace(refined, concept=with_corrections(bound, refined.concept))
+        relearns = request.teaches or has_answers or needs_relearning(concept, origin)
+        return settled(
+            tables,
+            bound,
+            concept,
+            answered,
+            relearns=relearns,
+            afresh=is_lost or has_answers,
+            is_reread=request.refresh,
+        )
 
     if request.ask:
         return start_asking(bound, origin, name, request.questions or _QUESTIONS).then(conclude)
     return Session.finished(Judged(bound.nothing, bound.nothing)).then(conclude)
+
+
+def settled(
+    tables: Tables,
+    bound: BoundConcept,
+    concept: Concept,
+    origin: Origin,
+    *,
+    relearns: bool,
+    afresh: bool,
+    is_reread: bool,
+) -> Refined:
+    """Give a concept the labels and corrections of this origin. `bound` lacks a rule that no longer fits."""
+    if relearns:
+        stands = outgrown(bound, origin, is_reread=is_reread) if bound.rule == concept.rule else None
+        listed = None if stands else whole_list(tables, bound, is_reread=is_reread)
+        refined = stands or relearned(bound, origin, afresh=afresh, whole_list=listed)
+    else:
+        refined = Refined(replace(concept, rule=origin.uncorrected or concept.rule, origin=origin))
+    return replace(refined, concept=with_corrections(bound, refined.concept))
 
 
 def _with_request(tables: Tables, bound: BoundConcept, name: str, request: RefineRequest) -> Origin:

@@ -1,13 +1,14 @@
 """The database that operations run in, and the places where a concept is kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from pcquery.atomic import check_writable
+from pcquery.atomic import check_writable, replacing
 from pcquery.concept.concept import Concept, load
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
@@ -19,6 +20,8 @@ from pcquery.views.catalog import ViewOptions, Views
 if TYPE_CHECKING:
     from pcquery.curate.bound import BoundConcept
     from pcquery.data.source import Source
+
+_DATABASE_SUFFIXES = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -182,6 +185,32 @@ class Unstored:
 
 
 Place = InView | InFile | Unstored
+
+
+def is_database(target: str) -> bool:
+    return "://" in target or target.lower().endswith(_DATABASE_SUFFIXES)
+
+
+def database_for(file: str) -> str:
+    """Return songs.duckdb for songs.csv, for a folder named songs, or for songs/*.parquet."""
+    path = Path(file)
+    while any(mark in str(path) for mark in "*?[") and not path.exists():
+        path = path.parent
+    path = path if path.name.strip(".") else path.resolve()
+    return str(path.with_name(path.stem.removesuffix(".csv") + ".duckdb"))
+
+
+@contextmanager
+def opened_for_a_view(target: str, *, may_create: bool) -> Iterator[Workspace]:
+    """Open a database to write. One that is made for a file's view appears only once it holds that view."""
+    if may_create and "://" not in target and not os.path.exists(target):
+        from pcquery.data.backends.duckdb import DuckDB
+
+        with replacing(target) as scratch, Workspace(DuckDB.create(scratch)) as workspace:
+            yield workspace
+    else:
+        with Workspace.open(target) as workspace:
+            yield workspace
 
 
 def is_concept_file(name: object) -> bool:

@@ -40,7 +40,7 @@ _FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those tha
 def explain(bound: BoundConcept) -> Explanation:
     rule, examples = bound.rule, bound.seen_examples
     rows, selected = bound.source.counts([Rule(), rule])
-    steps = _waterfall(bound)
+    steps = waterfall(bound)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
     members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
     best, worst = _ranked_new_members(bound), _ranked_new_members(bound, worst=True)
@@ -63,7 +63,7 @@ def explain(bound: BoundConcept) -> Explanation:
     )
 
 
-def _waterfall(bound: BoundConcept) -> list[Step]:
+def waterfall(bound: BoundConcept) -> list[Step]:
     """Apply the clauses one by one, and count what each leaves and removes."""
     rule, examples, steps = bound.rule, bound.seen_examples, []
     for number, clause in enumerate(rule.clauses):
@@ -88,12 +88,12 @@ def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
     deciding = [step for step in steps if step["removes_alone"]]
     deciding.sort(key=lambda step: -step["removes_alone"])
     numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
-    rules = [_narrowly_failing(bound.rule, number) for number in numbers]
+    rules = [narrowly_failing(bound.rule, number) for number in numbers]
     found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
     return bound.shown(pa.concat_tables(found)) if found else []
 
 
-def _narrowly_failing(rule: Rule, number: int) -> Rule:
+def narrowly_failing(rule: Rule, number: int) -> Rule:
     """Select the rows that fail just this clause. If it tests a closeness, they are near its cut."""
     near = tuple(
         (replace(test, low=test.low - NEAR_THE_CUT),)

@@ -21,7 +21,7 @@ _MANY_SKIPPED = 0.2  # From this share of skipped rows on, the figure gets a war
 
 def start_audit(bound: BoundConcept, name: str, count: int) -> Session[Judged]:
     """Ask about random rows of the view, in the order in which they were drawn."""
-    rows = _draw(bound, count)
+    rows = rows_to_audit(bound, count)
 
     def conclude(replies: Replies) -> Judged:
         judged = Judged.of(rows, replies)
@@ -57,7 +57,7 @@ def with_audit(bound: BoundConcept, judged: Judged) -> Concept:
     return replace(bound.concept, origin=origin)
 
 
-def _draw(bound: BoundConcept, count: int) -> pa.Table:
+def rows_to_audit(bound: BoundConcept, count: int) -> pa.Table:
     """Draw rows that have no label. Those that the rule was fitted to cannot show how good it is."""
     if count > MAX_QUESTIONS:
         raise InputError(f"An audit takes up to {MAX_QUESTIONS:,} rows, and 200 are plenty; ask for fewer.")

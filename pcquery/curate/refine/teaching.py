@@ -42,10 +42,16 @@ _SHIFT = 0.2  # The table counts as changed once the share that the rule selects
 
 
 def start_asking(bound: BoundConcept, origin: Origin, name: str, most: int) -> Session[Judged]:
-    """Ask about doubtful rows, of those that no ban keeps out and that nobody has ruled on."""
+    pool = doubtful_pool(bound, origin)
+    questions = as_questions(bound, name, pool.rows)
+    return Session(lambda replies: Judged.of(pool.rows, replies), questions, pool.next, most)
+
+
+def doubtful_pool(bound: BoundConcept, origin: Origin) -> pipeline.Pool:
+    """Find the doubtful rows, of those that no ban keeps out and that nobody has ruled on."""
     bans = origin.bans if bound.source.fits(origin.bans) else Rule()
     ruled_on = select(origin.labels, BINDING)
-    pool = pipeline.doubtful_rows(
+    return pipeline.doubtful_rows(
         bound.source,
         _examples_to_learn_from(bound, origin),
         pipeline.options_of(origin, bound.source),
@@ -53,8 +59,6 @@ def start_asking(bound: BoundConcept, origin: Origin, name: str, most: int) -> S
             np.asarray(bound.passing(rows, bans)) & ~bound.is_among(rows, labelled_rows(bound, ruled_on))
         ),
     )
-    questions = as_questions(bound, name, pool.rows)
-    return Session(lambda replies: Judged.of(pool.rows, replies), questions, pool.next, most)
 
 
 def outgrown(bound: BoundConcept, origin: Origin, *, is_reread: bool) -> Refined | None:

@@ -39,6 +39,7 @@ class Matched:
     further: pa.Table | None = None  # for each row, its entry's cells that the table has no column for
     dates: Moments | None = None  # for each row, its earliest entry's date, if the list has that column
     all_keys: pa.Table | None = None  # of a complete list, if `rows` are only a sample of it
+    candidates: tuple[pa.Table | None, ...] = ()  # for each missed and each ambiguous entry, what it may mean
 
 
 def match_examples(
@@ -205,7 +206,15 @@ def _choose_rows(
     further = attempt.further.take(entries) if attempt.further and attempt.further.num_columns else None
     key, shared = names.key or attempt.key, entity_key if several else ()
     dates = None if dates is None else dates[entries.to_numpy()]
-    return Matched(found.rows.take(places), matching, key=key, several=shared, further=further, dates=dates)
+    return Matched(
+        found.rows.take(places),
+        matching,
+        key=key,
+        several=shared,
+        further=further,
+        dates=dates,
+        candidates=tuple(map(meant.get, faults)),
+    )
 
 
 def _is_earlier(moment: np.datetime64, other: np.datetime64) -> bool:
