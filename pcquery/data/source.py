@@ -391,7 +391,7 @@ class Source:
         if self.count() <= size:
             return read.head(None, reuse=True)
         threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
-        draw = self._draw(key or self.primary_key or list(self.stored), seed)
+        draw = self.draw(key or self.primary_key or list(self.stored), seed)
         kept = read.where(compare(draw, "<", word(str(threshold))))
         rows, draws = kept.fetch(size + slack + 1, draw, reuse=True)
         copies = pc.value_counts(draws).field("counts")
@@ -402,7 +402,7 @@ class Source:
 
     def _sample_of_copies(self, threshold: int, seed: int, read: "Source") -> pa.Table:
         """Sample a table with many equal rows, which hash alike: number them, and take every so many."""
-        draw = self._draw(list(self.stored), seed)
+        draw = self.draw(list(self.stored), seed)
         copy = spaced(call("ROW_NUMBER"), "OVER", grouped("PARTITION BY", draw, "ORDER BY", draw))
         moved = spaced(grouped(draw, "+", copy, f"* {threshold}"), f"% {DRAWS}")
         inner = self.query([*self._selected(read.stored), self._aliased(moved, NUMBER)])
@@ -410,7 +410,8 @@ class Source:
         kept = compare(word(NUMBER), "<", word(str(threshold)))
         return self.backend.arrow(select(names, spaced(grouped(inner), "AS drawn"), kept), read.schema)
 
-    def _draw(self, names: Sequence[str], seed: int) -> Node:
+    def draw(self, names: Sequence[str], seed: int) -> Node:
+        """Build a hash of a row's cells in these columns."""
         columns = [self.stored[name] for name in names]
         return self.backend.draw([column.hashable or column.read for column in columns], seed)
 

@@ -46,6 +46,10 @@ class Cell:
     is_tested: bool
     fails: bool
 
+    @property
+    def has_values(self) -> bool:
+        return any(piece.value is not None for piece in self.pieces)
+
 
 @dataclass(frozen=True)
 class Card:
@@ -69,7 +73,7 @@ class Card:
     def gist(self) -> str:
         """Return a few short cells, by which to tell the row from others of its name."""
         cells = [cell for cell in self.cells if cell.pieces and not (cell.is_text or cell.is_title)]
-        cells.sort(key=lambda cell: not cell.is_tested)
+        cells.sort(key=lambda cell: (not cell.is_tested, not cell.has_values))
         return "".join(
             f" · {printable(cell.column)} {', '.join(piece.text for piece in cell.pieces[:_GIST])}"
             for cell in cells[:_GIST]
@@ -101,6 +105,19 @@ def cards_of(desk: Desk, rows: pa.Table, scores: Sequence[int] | None = None) ->
         layout.card(row, name, scores[place] if scores else None, desk.marks.get(name, ""))
         for place, (row, name) in enumerate(zip(shown, names, strict=True))
     ]
+
+
+def columns_of(bound: BoundConcept, cards: Sequence[Card], searched: str) -> list[str]:
+    """Order the columns of a table of rows: their titles, then those in which a search found its words."""
+    words = searched.lower().split()
+    found = {
+        cell.column
+        for card in cards
+        for cell in card.cells
+        if any(word in piece.text.lower() for piece in cell.pieces for word in words)
+    }
+    labels = (feature.expression.label for feature in shown_features(bound))
+    return sorted(labels, key=lambda name: (name not in bound.titles[:2], name not in found))
 
 
 class _Layout:
@@ -200,7 +217,11 @@ def adjustable(rule: Rule) -> list[Adjustable]:
         spelled = expression.spelled if expression.domain else str
         values = list(map(spelled, condition.constants)) if has_values(feature) and not is_range else []
         ends = {end: getattr(condition, end) for end in ("low", "high")} if can_move(condition) else {}
-        bounds = {end: str(bound).removesuffix(".0") for end, bound in ends.items() if bound is not None}
+        bounds = {
+            end: re.sub(r"(\.0| 00:00:00)$", "", str(bound))
+            for end, bound in ends.items()
+            if bound is not None
+        }
         return Adjustable(describe_condition(rule, condition), expression.label, values, bounds)
 
     return list(map(laid_out, dict.fromkeys(rule.conditions())))

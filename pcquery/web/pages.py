@@ -30,7 +30,7 @@ from pcquery.service.drafting import has_rule, is_by_hand, names_of, rows_named
 from pcquery.service.requests import ExportRequest, ReportRequest
 from pcquery.service.workspace import InView, Unstored
 from pcquery.sql.dialects import DIALECTS
-from pcquery.web.cards import adjustable, cards_of, has_values, shown_features
+from pcquery.web.cards import adjustable, cards_of, columns_of, has_values, shown_features
 from pcquery.web.commands import CONCEPT_FILE, EXAMPLES_FILE, commands_of
 from pcquery.web.context import desk_of, shared
 from pcquery.web.desk import Desk
@@ -157,19 +157,16 @@ def search(draft: str) -> str:
         found = browsing.search(
             desk.bound, asked["q"], asked["sort"], bool(asked["down"]), start, _FOUND_ROWS
         )
-        titles = desk.bound.titles
-        columns = sorted(
-            (one.expression.label for one in shown_features(desk.bound)), key=lambda name: name not in titles
-        )
+        cards = cards_of(desk, found.rows)
         return _part(
             "search",
             desk,
-            cards=cards_of(desk, found.rows),
+            cards=cards,
             has_more=found.has_more,
             start=start,
             size=_FOUND_ROWS,
             asked=asked,
-            columns=columns,
+            columns=columns_of(desk.bound, cards, asked["q"]),
             key=desk.bound.key,
             sortable=scalar_names(desk.bound.source.schema),
         )
@@ -202,7 +199,7 @@ def likely(draft: str) -> str:
     with desk_of(draft) as desk:
         cards = []
         if desk.bound.ranked:
-            rows = browsing.likeliest(desk.bound, _LIKELY_ROWS + len(desk.marks)).rows
+            rows = browsing.likeliest(desk.bound, _LIKELY_ROWS + len(desk.marks))
             is_new = pa.array(
                 [name not in desk.marks for name in names_of(rows, desk.draft.identity)], pa.bool_()
             )

@@ -12,7 +12,7 @@ import waitress
 from flask import Flask, Response, g, redirect, request
 from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from waitress import wasyncore
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.wrappers import Response as AnyResponse
 
 from pcquery.errors import InputError, PCQueryError
@@ -137,6 +137,10 @@ def _as_sentence(error: Exception) -> Response:
         return _sentence("Cancelled. Your ticks and answers are kept.", 409)
     if isinstance(error, PCQueryError):
         return _sentence(str(error), 400)
+    if isinstance(error, RequestEntityTooLarge):
+        return _sentence(
+            f"The list is larger than {MAX_LIST_BYTES >> 20} MiB; give just its column of keys.", 413
+        )
     if isinstance(error, HTTPException):
         return _sentence(f"{error.name}; reload the page.", error.code or 400)
     logging.getLogger("pcquery").error("A request failed.", exc_info=error)

@@ -76,6 +76,7 @@ def person(chromium, serve, music):
 def test_from_a_search_to_a_saved_view_and_a_playlist(person, music):
     page = person.page
     person.chooses_songs()
+    page.get_by_role("searchbox").fill("onerror")
     person.sees("#search", HOSTILE)
     assert page.locator("img").count() == 0
     page.get_by_role("searchbox").fill("jazz")

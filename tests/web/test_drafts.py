@@ -45,6 +45,17 @@ def test_a_search_finds_each_word_in_any_case_and_sorts_and_pages(visitor):
     assert "No row has" in visitor.read("search", q="%")
 
 
+def test_a_search_finds_tags_puts_titles_first_and_hides_the_tables_order(serve, tmp_path):
+    titles = ["Calm Sea" if row == 300 else f"Song {row}" for row in range(400)]
+    moods = [["Very calm" if row % 2 else "loud"] for row in range(400)]
+    pq.write_table(
+        pa.table({"id": range(400), "title": titles, "moods": moods}), path := tmp_path / "songs.parquet"
+    )
+    first, *others = ids(Visitor(serve(path)).choose(table="songs").rows("search", q="calm"))
+    assert (first, {row % 2 for row in others}) == (300, {1})
+    assert max(others) - min(others) > 200
+
+
 def test_a_few_ticks_give_no_rule_but_likely_rows(visitor):
     for row in LIKED[:3]:
         visitor.say("tick", row)
@@ -55,6 +66,15 @@ def test_a_few_ticks_give_no_rule_but_likely_rows(visitor):
     for row in LIKED[:3]:
         visitor.say("untick", row)
     assert "No rule yet" in visitor.learn()
+
+
+def test_likely_rows_are_by_other_artists(serve, tmp_path):
+    songs = [song | {"artist": f"The {song['style']} band of {song['tempo'] // 5}"} for song in SONGS[1:]]
+    pq.write_table(pa.Table.from_pylist(songs), path := tmp_path / "songs.parquet")
+    visitor, artists = Visitor(serve(path)).choose(table="songs"), {one["id"]: one["artist"] for one in songs}
+    visitor.paste(LIKED[:5])
+    offered = {artists[row] for row in ids(visitor.rows("likely"))}
+    assert len(offered - {artists[row] for row in LIKED[:5]}) == 6
 
 
 def test_a_rule_that_is_no_better_than_chance_is_saved_only_on_request(visitor, music):

@@ -68,11 +68,18 @@ def test_no_path_that_a_request_names_is_read(visitor, saved):
     assert visitor.send("GET", "downloads/private.csv").status_code == 404
 
 
+def test_a_list_past_the_limit_is_refused(visitor):
+    visitor.server.app.config["MAX_CONTENT_LENGTH"] = 100
+    assert "The list is larger than" in visitor.send("POST", "list", data={"text": "1\n" * 100}).text
+
+
 def test_cells_are_only_text(visitor):
     visitor.paste([1, *LIKED, HOSTILE + "?"])
     visitor.say("remove", 1)
     pages = [visitor.post("learn"), visitor.post("try", kind="never", column="style", value=HOSTILE)]
-    pages += [visitor.get(f"parts/{part}").text for part in ("search", "ticked", "history", "adjust")]
+    pages += [
+        visitor.get(f"parts/{part}", q="img").text for part in ("search", "ticked", "history", "adjust")
+    ]
     assert "&lt;img" in pages[2]
     assert not [page for page in pages if "<img" in page or "<script" in page]
     assert all("script-src 'self'" in visitor.get(tab).headers["Content-Security-Policy"] for tab in TABS)

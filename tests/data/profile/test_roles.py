@@ -74,7 +74,7 @@ LEFT_OUT = {
     "same": (["x"] * N, roles.CONSTANT),
     "nothing": ([float("nan")] * N, roles.EMPTY),
     "cover": ([b"\xff"] * N, "binary data"),
-    "embedding": ([[0.5, 1.0]] * N, "nested values"),
+    "embedding": ([[0.5, 1.0]] * N, "vectors"),
 }
 TABLE = pa.table({name: pa.array(cells) for name, (cells, *_) in (USED | LEFT_OUT).items()})
 
