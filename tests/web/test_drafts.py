@@ -8,6 +8,7 @@ import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -18,7 +19,9 @@ import pytest
 
 import pcquery
 from pcquery.concept.concept import from_json
+from pcquery.web import changes
 from tests.cli.shop import run
+from tests.data import tickets
 from tests.web.visitor import CALM, LIKED, SONGS, Visitor, ids_in, words_of
 
 BY_ID = {song["id"]: song for song in SONGS}
@@ -198,11 +201,11 @@ def test_options_have_their_effect(visitor):
 def test_linked_tables_and_dates(serve, tmp_path):
     start = date(2024, 1, 1)
     left = {number: start + timedelta(100 + number % 200) for number in range(0, 600, 10)}
-    tickets = [(number, start + timedelta(number * 7 % 360)) for number in range(600)]
-    tickets += [(number, day - timedelta(back)) for number, day in left.items() for back in (2, 4, 6, 8)]
+    opened = [(number, start + timedelta(number * 7 % 360)) for number in range(600)]
+    opened += [(number, day - timedelta(back)) for number, day in left.items() for back in (2, 4, 6, 8)]
     (folder := tmp_path / "crm").mkdir()
     pq.write_table(pa.table({"id": range(600), "plan": list("abc") * 200}), folder / "accounts.parquet")
-    columns = dict(zip(("account_id", "created"), zip(*tickets, strict=True), strict=True))
+    columns = dict(zip(("account_id", "created"), zip(*opened, strict=True), strict=True))
     pq.write_table(pa.table(columns), folder / "tickets.parquet")
     visitor = Visitor(serve(folder)).choose(table="accounts")
     visitor.keep(kind="options", related="on", today="2024-12-31")
@@ -230,6 +233,22 @@ def test_meaning(serve, tmp_path):
     visitor.keep(kind="options", meaning="vec")
     assert "in meaning" in visitor.read("rule")
     assert {row % 8 for row in ids(visitor.rows("rows"))} == {0}
+
+
+def test_a_text_can_be_embedded_and_then_used(serve, tmp_path, model_folder, monkeypatch):
+    monkeypatch.setattr(changes, "EmbedRequest", partial(changes.EmbedRequest, model=str(model_folder)))
+    with duckdb.connect(path := str(tmp_path / "help.duckdb")) as connection:
+        connection.from_arrow(tickets.tickets().select(["id", "body"])).create("tickets")
+    visitor = Visitor(serve(path)).choose(table="tickets")
+    visitor.paste(tickets.EXAMPLES)
+    assert "Embed body" in visitor.read("options")
+    assert "Embedded 900 rows" in visitor.post("embed", column="body")
+    assert 'name="meaning" value="body"' in visitor.get("parts/options").text
+    visitor.keep(kind="options", meaning="body")
+    visitor.post("save", name="thefts")
+    assert "in meaning" in visitor.learn()
+    assert tickets.f1(ids_in(path, "thefts")) > 0.9
+    assert list(visitor.server.shared.site.tables()) == ["tickets"]
 
 
 def test_what_is_downloaded_is_what_is_saved_and_nothing_changes_before(visitor, music):
