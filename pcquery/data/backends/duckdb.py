@@ -158,7 +158,9 @@ class DuckDB(Backend):
 
         self._restore_memory()  # Sorting needs it, and a stream cannot start over.
         result = self.connection.sql(sql)
-        with closing(result.to_arrow_reader(ROWS_A_PART)) as reader:
+        # DuckDB 1.4 has another name for this method.
+        name = "to_arrow_reader" if hasattr(type(result), "to_arrow_reader") else "fetch_arrow_reader"
+        with closing(getattr(result, name)(ROWS_A_PART)) as reader:
             yield from (conform(pa.Table.from_batches([batch]), schema) for batch in reader)
 
     def interrupt(self) -> None:
