@@ -8,7 +8,7 @@ from pcquery.concept.concept import Concept
 from pcquery.concept.options import Options
 from pcquery.concept.records import Ranking
 from pcquery.declarations import declarations
-from pcquery.notices import command
+from pcquery.notices import command, listening, option
 from pcquery.service.drafts import Draft
 from pcquery.web.site import Site
 
@@ -16,6 +16,7 @@ from pcquery.web.site import Site
 CONCEPT_FILE, EXAMPLES_FILE = "concept.json", "examples.csv"
 
 
+@listening("shell")
 def commands_of(site: Site, draft: Draft, concept: Concept) -> list[str]:
     """Return `learn` and `refine` if they can say all that was done, and else the making of the view."""
     view, origin, kinds = draft.view or "NAME", concept.origin, {step.kind for step in draft.steps}
@@ -27,12 +28,16 @@ def commands_of(site: Site, draft: Draft, concept: Concept) -> list[str]:
         or origin.events.values
         or (draft.view and kinds - {"never", "allow", "ignore"})
     ):
-        return [command("create-view", site.database, view, CONCEPT_FILE, *["--replace"] * bool(draft.view))]
+        return [
+            command("create-view", site.database, view, CONCEPT_FILE, *[option("replace")] * bool(draft.view))
+        ]
     place = [site.target] if site.is_files and not os.path.isdir(site.target) else [site.target, draft.name]
-    key = [word for name in origin.key for word in ("--key", name)]
+    key = [word for name in origin.key for word in (option("key"), name)]
     flags = [*key, *_option_flags(origin.options or Options()), *_ranking_flags(concept.ranking)]
     learning = (
-        [] if draft.view else [command("learn", *place, "--positives", EXAMPLES_FILE, *flags, "--view", view)]
+        []
+        if draft.view
+        else [command("learn", *place, option("positives"), EXAMPLES_FILE, *flags, option("view"), view)]
     )
     return [*learning, *(command("refine", site.database, view, *words) for words in corrections)]
 
@@ -40,13 +45,13 @@ def commands_of(site: Site, draft: Draft, concept: Concept) -> list[str]:
 def _corrections(draft: Draft) -> Iterator[tuple[str, str]]:
     for step in draft.steps:
         if step.kind in ("never", "allow", "ignore"):
-            yield f"--{step.kind}", f"{step.values['column']}={step.values['value']}"
+            yield option(step.kind), f"{step.values['column']}={step.values['value']}"
 
 
 def _option_flags(options: Options) -> Iterator[Any]:
     for name in declarations(Options):
         if (value := getattr(options, name)) != getattr(Options(), name):
-            flag = "--" + name.replace("_", "-")
+            flag = option(name)
             for item in value if isinstance(value, tuple) else [value]:
                 yield from (
                     [flag]
@@ -56,7 +61,7 @@ def _option_flags(options: Options) -> Iterator[Any]:
 
 
 def _ranking_flags(ranking: Ranking) -> Iterator[Any]:
-    yield from ["--top", ranking.top] if ranking.top else ["--ranked"] * ranking.ranked
-    yield from ["--new-only"] * ranking.new_only
+    yield from [option("top"), ranking.top] if ranking.top else [option("ranked")] * ranking.ranked
+    yield from [option("new_only")] * ranking.new_only
     for cap in ranking.most_per:
-        yield from ("--most-per", f"{','.join(column.name for column in cap.columns)}={cap.most}")
+        yield from (option("most_per"), f"{','.join(column.name for column in cap.columns)}={cap.most}")

@@ -245,7 +245,9 @@ def test_the_demo_shows_a_new_song_join_and_overwrites_nothing(tmp_path, monkeyp
     assert Path("pcquery-demo.duckdb").read_text() == "mine"
     with duckdb.connect("pcquery-demo-2.duckdb") as connection:
         assert connection.sql("SELECT count(*) FROM late_night WHERE id = 9001").fetchall() == [(1,)]
-    suggested = [line.split()[1:] for line in printed.partition("\n6. ")[2].splitlines()[1:]]
+    lines = map(str.split, printed.partition("\n6. ")[2].splitlines())
+    *suggested, last = (words[1:] for words in lines if words[:1] == ["pcquery"])
+    assert last == ["ui", "pcquery-demo-2.duckdb"]
     assert [run(*words, input="").exit_code for words in suggested] == [0] * 5
     assert 'count of plays where device is "car" >= 3' in printed
 
