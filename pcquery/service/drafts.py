@@ -61,6 +61,10 @@ class Draft(msgspec.Struct, kw_only=True):
     outcomes: dict[str, Outcome] = {}  # by the id of the last step that each has
     id: str = msgspec.field(default_factory=_new_id)
 
+    @property
+    def step_ids(self) -> tuple[str, ...]:
+        return tuple(step.id for step in self.steps)
+
     def latest(self) -> tuple[Outcome, list[Step]]:
         """Return the latest concept that is remembered, and the steps which it still lacks."""
         for done in range(len(self.steps), 0, -1):

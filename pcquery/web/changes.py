@@ -106,7 +106,7 @@ def tick_list(draft: str) -> str:
 def undo(draft: str) -> str:
     """Take back one step, wherever it lies. The steps after it are then taken again."""
     with shared().site.drafts.changing(draft) as stored:
-        ids = [step.id for step in stored.steps]
+        ids = stored.step_ids
         if (name := request.form["step"]) not in ids:
             raise InputError("That step was undone or saved in another tab; reload the page.")
         del stored.steps[place := ids.index(name)]

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import pyarrow as pa
@@ -101,10 +101,6 @@ class Desk:
     def bound(self) -> BoundConcept:
         return self._latest.bound
 
-    @property
-    def _step_ids(self) -> tuple[str, ...]:
-        return tuple(step.id for step in self.draft.steps)
-
     @cached_property
     def marks(self) -> dict[str, str]:
         """Map each row's name to the kind of the latest step about it, in the order of those steps."""
@@ -126,13 +122,10 @@ class Desk:
         return [name for name, kind in self.marks.items() if kind == "tick"]
 
     def unsettled(self) -> list[Unsettled]:
+        ticked = set(self.ticked)
         dismissed = {step.values["entry"] for step in self.draft.steps if step.kind == "dismiss"}
         entries = {one.entry: one for step in self.draft.steps for one in step.unsettled}
-        return [
-            one
-            for one in entries.values()
-            if one.entry not in dismissed and not set(one.rows) & set(self.ticked)
-        ]
+        return [one for one in entries.values() if one.entry not in dismissed and ticked.isdisjoint(one.rows)]
 
     # Changing the draft
 
@@ -159,9 +152,10 @@ class Desk:
                 self._look_again()
 
     def _look_again(self) -> None:
-        vars(self).update(vars(fresh := replace(self, draft=self.site.drafts.get(self.draft.id))))
-        for name in vars(self).keys() - vars(fresh).keys():
-            del vars(self)[name]
+        """Read the draft again, and forget what was worked out from it."""
+        self.draft = self.site.drafts.get(self.draft.id)
+        for name in ("_latest", "bound", "marks"):
+            vars(self).pop(name, None)
 
     def tried(self, step: Step) -> Trial:
         with suppress(InputError):  # If nothing can be learned as things stand, this step may mend that.
@@ -178,7 +172,7 @@ class Desk:
             else None
         )
         trials = self.memory.trials
-        trials[step.id] = Trial(step, self._step_ids, _outcome(after), found)
+        trials[step.id] = Trial(step, self.draft.step_ids, _outcome(after), found)
         for name in list(trials)[:-_MAX_TRIALS]:
             trials.pop(name, None)
         return trials[step.id]
@@ -189,7 +183,9 @@ class Desk:
         """Return the row whose answer would tell the most."""
         asked, steps = self.memory.questions, self.draft.steps
         later = (
-            steps[len(asked.after) :] if asked and self._step_ids[: len(asked.after)] == asked.after else None
+            steps[len(asked.after) :]
+            if asked and self.draft.step_ids[: len(asked.after)] == asked.after
+            else None
         )
         if (
             asked is None
@@ -202,7 +198,7 @@ class Desk:
                 len(steps) - len(self.draft.latest()[1]),
             )
             places = {name: place for place, name in enumerate(names_of(pool.rows, self.draft.identity))}
-            asked = self.memory.questions = _Questions(pool, places, self._step_ids[:done])
+            asked = self.memory.questions = _Questions(pool, places, self.draft.step_ids[:done])
             later = steps[done:]
         replies: dict[int, bool | None] = {
             asked.places[name]: None for name in self.marks if name in asked.places
@@ -243,7 +239,7 @@ def keep(site: Site, memory: Memory, name: str, trial_name: str) -> None:
     if (trial := memory.trials.pop(trial_name, None)) is None:
         raise InputError("That preview is no longer at hand; try the change again.")
     with site.drafts.changing(name) as draft:
-        is_next = tuple(step.id for step in draft.steps) == trial.after
+        is_next = draft.step_ids == trial.after
         draft.steps.append(trial.step)
         if is_next:
             draft.remember(trial.step, trial.outcome)
