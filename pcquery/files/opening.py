@@ -15,6 +15,7 @@ import pyarrow.dataset as ds
 from pcquery.errors import InputError
 from pcquery.files import jsonl
 from pcquery.files.delimited import Delimited
+from pcquery.files.lakehouse import is_lakehouse_table, live_rows
 from pcquery.files.layout import Layout
 from pcquery.files.long_text import spilled, unless_long
 from pcquery.files.paths import Format, PathName, files_of, format_of, is_bare_text, reading, text_opener
@@ -147,6 +148,8 @@ def stream(
 
 def open_file(name: PathName, encoding: str | None) -> Untyped | ds.Dataset:
     """Open a file, or all the files of a folder or a glob, as one table."""
+    if is_lakehouse_table(path := Path(os.path.expanduser(name))):
+        return spilled(live_rows(path))
     kind, paths = files_of(name)
     with reading(name):
         if kind in ("parquet", "ipc"):
@@ -223,13 +226,15 @@ def _open_dataset(kind: Format, paths: list[Path], name: PathName) -> Untyped | 
 
 
 def _scan(dataset: ds.Dataset, columns: list[str] | None, name: str) -> pa.RecordBatchReader:
-    scanner = dataset.scanner(columns=columns, batch_readahead=2, fragment_readahead=1, cache_metadata=False)
+    scan = partial(
+        dataset.scanner, columns=columns, batch_readahead=2, fragment_readahead=1, cache_metadata=False
+    )
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[pa.RecordBatch]:  # It holds on to the dataset, which may own a temporary file.
         with reading(name):
-            yield from scanner.to_batches()
+            yield from scan().to_batches()
 
-    return pa.RecordBatchReader.from_batches(scanner.projected_schema, batches())
+    return pa.RecordBatchReader.from_batches(scan().projected_schema, batches())
 
 
 def _columns_to_read(names: Sequence[str], wanted: set[str]) -> list[str] | None:

@@ -14,6 +14,7 @@ import charset_normalizer
 import pyarrow as pa
 
 from pcquery.errors import InputError, suggestion
+from pcquery.files.lakehouse import check_no_dead_files
 from pcquery.notices import option
 from pcquery.rules.text import listed
 from pcquery.rules.typed_names import find_table
@@ -82,6 +83,8 @@ def files_of(name: PathName) -> tuple[Format, list[Path]]:
         return "text", [Path(pattern)]
     else:
         paths = [existing(name)]
+    if not os.path.isfile(pattern):
+        check_no_dead_files(os.fspath(name), paths)
     kinds = {kind for path in paths if (kind := format_of(path))}
     if len(kinds) != 1:
         fault = "has files of several formats" if kinds else "holds no table that pcquery reads"
