@@ -10,6 +10,7 @@ from pcquery.curate.labelling import labelled_rows
 from pcquery.curate.references import references
 from pcquery.curate.results import Row
 from pcquery.data.profile.roles import CONSTANT, EMPTY, IDENTIFIERS, ROW_NUMBERS, assign_roles, feature_for
+from pcquery.data.sampling import sample_of
 
 
 def as_questions(bound: BoundConcept, name: str, rows: pa.Table) -> list[Row]:
@@ -27,5 +28,5 @@ def random_rows(bound: BoundConcept, count: int, besides: Labels, seed: int) -> 
     """Draw up to so many rows of the view in a random order, but none that has one of these labels."""
     without = labelled_rows(bound, besides)
     wanted = 2 * (count + len(without)) + 50  # A sample has only about the size that is asked for.
-    rows = bound.in_order(bound.without(bound.members.sample(wanted, seed, bound.key), without))
+    rows = bound.in_order(bound.without(sample_of(bound.members, wanted, seed, bound.key), without))
     return rows.take(np.random.default_rng(seed).permutation(len(rows))[:count])

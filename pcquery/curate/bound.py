@@ -25,9 +25,10 @@ from pcquery.data.examples.events import on_their_days
 from pcquery.data.examples.finding import as_in, column_of, is_among, python_values, scalars, sorted_by
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.examples.identity import identifier, telling_columns
-from pcquery.data.examples.matching import match_examples, remember
+from pcquery.data.examples.matching import announce_match, match_examples, remember
 from pcquery.data.fetching import affordable_rows, linked_rows, members, passing_in, score_in
 from pcquery.data.profile.roles import NAMES, PROSE, feature_for, title_columns
+from pcquery.data.sampling import bounded_sample, plan_sample
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_of
@@ -127,9 +128,19 @@ class BoundConcept:
 
     @cached_property
     def sample(self) -> pa.Table:
-        if not self.rule.linked:
-            return self.source.bounded_sample(_REVIEWED_ROWS)
-        return self.source.bounded_sample(affordable_rows(self.source, self.rule, _REVIEWED_LINKED_ROWS))
+        return bounded_sample(self.source, self._sample_size)
+
+    @cached_property
+    def _sample_size(self) -> int:
+        return (
+            affordable_rows(self.source, self.rule, _REVIEWED_LINKED_ROWS)
+            if self.rule.linked
+            else _REVIEWED_ROWS
+        )
+
+    def announce_sample(self) -> None:
+        """Tell the backend that the `sample` will be needed."""
+        plan_sample(self.source, self._sample_size)
 
     @cached_property
     def key(self) -> tuple[str, ...]:
@@ -182,6 +193,12 @@ class BoundConcept:
         """Fetch the remembered rows that the table still holds."""
         named = self.by_fewest_columns(rows).readable()
         return match_examples(self.source, named).rows if named.columns else self.nothing
+
+    def announce(self, rows: Rows) -> None:
+        """Tell the backend that these rows will be recalled, unless it takes a query to see how."""
+        is_plain = self.concept.origin.key or len(rows.columns) == 1
+        if self.source.backend.is_batching and is_plain and (named := self.by_fewest_columns(rows)).columns:
+            announce_match(self.source, named.readable())
 
     def lost(self, rows: Rows) -> tuple[str, ...]:
         """Name the remembered rows that the table no longer holds, as a person would know them."""
@@ -238,10 +255,6 @@ class BoundConcept:
         if unclear := faults.get("ambiguous"):
             raise InputError(f"Several rows match {listed(unclear)}; give a key.")
         return matched.rows
-
-    def some(self, rule: Rule, count: int) -> pa.Table:
-        """Fetch a few of the rows that pass a rule, the same ones each time."""
-        return self.spread(self.source.within(rule).sample(count, key=self.key), count)
 
     def spread(self, rows: pa.Table, count: int) -> pa.Table:
         """Pick at most `count` of these rows, evenly from the first key to the last."""

@@ -9,23 +9,27 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import Cells
+from pcquery.arrow.arrays import Cells, plain
 from pcquery.arrow.joins import Keys, LinkedRows, distinct_keys, leaving_keys
 from pcquery.arrow.mask import passing, points
 from pcquery.arrow.moments import has_cutoffs, without_cutoffs
 from pcquery.arrow.snapshots import as_they_stood
 from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
-from pcquery.data.source import NUMBER, Source
+from pcquery.data.sampling import samples_so_far
+from pcquery.data.source import NUMBER, Fetched, Source
 from pcquery.errors import InputError
 from pcquery.limits import SAMPLE_BYTES
+from pcquery.rules.columns import Column
 from pcquery.rules.expressions import Linked, StoredColumn
 from pcquery.rules.links import JoinPath
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query, Score
-from pcquery.sql.nodes import Node, call, grouped, select, spaced, word
+from pcquery.sql.nodes import Node, all_of, any_of, select, spaced, word
+from pcquery.sql.write.predicates import key_values
 from pcquery.sql.write.statements import (
     PLACE,
     added_first,
@@ -36,8 +40,7 @@ from pcquery.sql.write.statements import (
     within_cap,
 )
 
-_FEW_KEYS = 2000  # with more, it is worth asking whether they cover most of the table anyway
-_MAX_LISTED_KEYS = 60_000  # a statement lists no more; past that, a subquery finds them again
+_FEW_KEYS = 2000  # A statement may list so many. More may cover most of the table, or a subquery finds them.
 _MIN_AFFORDED = 10
 _KEYS_TABLE = "pcquery_keys"
 
@@ -67,23 +70,24 @@ def linked_parts(source: Source, rule: Rule, rows: pa.Table) -> dict[str, Rule]:
 
 def fetched_for(source: Source, rows: pa.Table, source_named: Callable[[str], Source]) -> LinkedRows:
     """Return the linked rows of these rows, in the columns with which `source_named` opens each table."""
-    today = LinkedRows(Fetcher(without_cutoffs(rows), source_named).table_at)
+    today = LinkedRows(Fetcher(source, without_cutoffs(rows), source_named).table_at)
     return as_they_stood(rows, today, source.time_indexes) if has_cutoffs(rows) else today
+
+
+def searched_texts(table: Source, rule: Rule) -> Source:
+    """Keep only the columns whose text a rule searches or parses. Other cells are taken to be short."""
+    searched = (one for one in rule.features if not isinstance(one.expression, StoredColumn | Linked))
+    return table.typed_for(Rule(features=tuple(searched)))
 
 
 def affordable_rows(source: Source, rule: Rule, most: int) -> int:
     """Return how many rows, up to `most`, can be tested against a rule without fetching too much text.
 
-    That counts their linked rows too. Only the columns whose text is searched or parsed are measured.
+    That counts their linked rows too.
     """
-
-    def row_bytes(table: Source, part: Rule) -> float:
-        searched = (one for one in part.features if not isinstance(one.expression, StoredColumn | Linked))
-        return table.typed_for(Rule(features=tuple(searched))).row_bytes()
-
-    total = row_bytes(source, rule)
+    total = searched_texts(source, rule).row_bytes()
     for name, part in rule.linked.items():
-        if size := row_bytes(table := source.sibling(name), part):
+        if size := searched_texts(table := source.sibling(name), part).row_bytes():
             total += size * max(table.count() / max(source.count(), 1), 1)
     return max(min(most, int(SAMPLE_BYTES / max(total, 1))), min(most, _MIN_AFFORDED))
 
@@ -97,6 +101,7 @@ def passing_in(source: Source, rule: Rule, rows: pa.Table) -> Cells:
 class Fetcher:
     """Follows join paths from some rows, and fetches each path's rows once."""
 
+    start: Source  # the table that the rows are from
     rows: pa.Table
     source_named: Callable[[str], Source]  # opens a table with only the columns to fetch
     max_cells: int | None = None  # the most to fetch from one table
@@ -120,8 +125,9 @@ class Fetcher:
         if not keys:
             return source.schema.empty_table()
         with ExitStack() as stack:
-            rows = (source if is_whole else self._reached(path, stack)).head(limit)
-        if len(rows) == limit:
+            parts = [source] if is_whole else self._reached(path, stack)
+            rows = pa.concat_tables([part.head(limit) for part in parts])
+        if limit and len(rows) >= limit:
             raise TooManyRows
         rows = rows.combine_chunks()
         return self._fetched.setdefault(name, rows) if is_whole else rows
@@ -130,26 +136,61 @@ class Fetcher:
         """Return the distinct values of each column of the last join's key, which are looked up apart."""
         return [distinct_keys([part])[0] for part in leaving_keys(self.table_at(path[:-1]), path[-1])]
 
-    def _reached(self, path: JoinPath, stack: ExitStack) -> Source:
-        """Narrow the path's last table to the rows whose keys the table before it holds."""
+    def _reached(self, path: JoinPath, stack: ExitStack) -> list[Source]:
+        """Narrow the path's last table to the rows whose keys the table before it holds.
+
+        The keys go as a table where the engine takes one, and else as a subquery. Only where neither can be
+        done are many listed, and then the rows may come in several parts.
+        """
         join = path[-1]
-        source = self.source_named(join.table)
-        parts = zip(join.own, join.other, self._keys(path), strict=True)
-        for place, (own, other, values) in enumerate(parts):
-            if isinstance(backend := source.backend, DuckDB):
+        parts = [self.source_named(join.table)]
+        for place, (own, other, values) in enumerate(
+            zip(join.own, join.other, self._keys(path), strict=True)
+        ):
+            if isinstance(backend := parts[0].backend, DuckDB):
                 name = f"{_KEYS_TABLE}_{place}"
                 stack.enter_context(backend.registered(name, pa.table({"cell": values})))
-                source = _where_in(source, other.name, select([word("cell")], word(name)))
-            elif len(values) > _MAX_LISTED_KEYS and len(path) > 1:
-                start = self._reached(path[:-1], stack)
-                source = _where_in(source, other.name, start.query([start.stored[own.name].read]))
-            else:
-                source = source.lookup(other.name, values.to_pylist())
-        return source
+                parts = [
+                    parts[0].where(
+                        _is_in(parts[0].stored[other.name].read, select([word("cell")], word(name)))
+                    )
+                ]
+            elif len(values) > _FEW_KEYS and (start := self._holding(path, own, values, stack)):
+                parts = [_joined_with(part, other, start, own) for part in parts]
+            elif len(parts) == 1:
+                parts = parts[0].lookups(other.name, values.to_pylist())
+        return parts
+
+    def _holding(self, path: JoinPath, key: Column, values: pa.Array, stack: ExitStack) -> Source | None:
+        """Describe, in a short statement, rows of the table before the last that have all these keys."""
+        if len(path) > 1:
+            first, *others = self._reached(path[:-1], stack)
+            return None if others else first
+        for drawn, rows in reversed(samples_so_far(self.start)):
+            if key.name not in rows.schema.names or key.type not in ("integer", "text"):
+                continue
+            held = pc.unique(plain(rows[key.name])).cast(values.type)
+            rest = values.filter(pc.invert(pc.is_in(values, held)))  # These are the keys of labelled rows.
+            if max(len(held), len(rest)) <= 2 * (len(values) - len(rest)):
+                table = replace(drawn, filters=())
+                tests = [
+                    all_of(drawn.filters),
+                    *table.lookup(key.name, rest.to_pylist()).filters[: len(rest)],
+                ]
+                return found if (found := table.where(any_of(tests))).fits_a_statement() else None
+        return None
 
 
-def _where_in(source: Source, column: str, query: Node) -> Source:
-    return source.where(exp.In(this=source.stored[column].read, query=exp.Subquery(this=query)))
+def _joined_with(source: Source, other: Column, start: Source, own: Column) -> Source:
+    """Keep the rows whose column `other` has a value of the column `own` in `start`."""
+    own, other = start.fitted_column(own), source.fitted_column(other)
+    for cell, key in zip(key_values(other, source.row, own), key_values(own, start.row, other), strict=True):
+        source = source.where(_is_in(cell, start.query([key])))
+    return source
+
+
+def _is_in(cell: Node, query: Node) -> Node:
+    return exp.In(this=cell, query=exp.Subquery(this=query))
 
 
 def check_scoreless(names: list[str]) -> None:
@@ -185,7 +226,9 @@ def in_order(source: Source, query: Query) -> AbstractContextManager[pa.RecordBa
         return source.streamed(_tie_order(source, query))
     score = ColumnReader(pa.field(SCORE_COLUMN, pa.int64()), score_in(source, query.score))
     scored = replace(source, stored=source.stored | {SCORE_COLUMN: score})
-    return scored.streamed(_best_first(source, query, word(f"c{len(source.stored)}")))
+    return scored.streamed(
+        _best_first(source, query, source.backend.dialect.identifier(f"c{len(source.stored)}"))
+    )
 
 
 def _best_first(source: Source, query: Query, score: Node) -> list[Node]:
@@ -200,18 +243,20 @@ def count_members(source: Source, query: Query) -> int:
 
 def score_counts(source: Source, score: Score) -> list[tuple[int, int]]:
     """Return each score that the source's rows have, from the best down, with its number of rows."""
-    scored = source.query([spaced(score_in(source, score), "AS", word(NUMBER))])
-    query = select([word(NUMBER), call("COUNT", exp.Star())], spaced(grouped(scored), "AS scored"))
-    query.set("group", exp.Group(expressions=[word(NUMBER)]))
-    return sorted(((int(points), int(rows)) for points, rows in source.backend.rows(query)), reverse=True)
+    counts = source.backend.rows(source.tally(score_in(source, score)))
+    return sorted(((int(points), int(rows)) for points, rows in counts), reverse=True)
 
 
 def by_score(source: Source, query: Query, limit: int, worst: bool = False) -> tuple[pa.Table, np.ndarray]:
     """Fetch the best rows of a source by the query's order, or the worst, with their scores."""
-    assert query.score is not None
-    order = [spaced(NUMBER, "ASC" if worst else "DESC"), *_tie_order(source, query)]
-    rows, scores = source.fetch(limit, score_in(source, query.score), order)
+    rows, scores = by_score_later(source, query, limit, worst)()
     return rows, scores.to_numpy()
+
+
+def by_score_later(source: Source, query: Query, limit: int, worst: bool = False) -> Callable[[], Fetched]:
+    assert query.score is not None
+    first = spaced(source.backend.dialect.identifier(NUMBER), "ASC" if worst else "DESC")
+    return source.fetch_later(limit, score_in(source, query.score), [first, *_tie_order(source, query)])
 
 
 def score_in(source: Source, score: Score) -> Node:

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from sqlglot import exp
 
 from pcquery.arrow.arrays import (
-    TAGS,
     column_type,
     is_binary,
     is_nested,
@@ -26,7 +24,8 @@ from pcquery.arrow.arrays import (
 )
 from pcquery.data.backends.base import ColumnReader, reader
 from pcquery.data.backends.duckdb import DuckDB
-from pcquery.data.source import NUMBER, Source, readable
+from pcquery.data.cells import readable
+from pcquery.data.source import NUMBER, Fetched, Source
 from pcquery.errors import DatabaseError, InputError, suggestion
 from pcquery.files.long_text import streamed
 from pcquery.files.opening import open_table
@@ -87,17 +86,11 @@ class _TableSource(Source):
     def _carried(self) -> list[str]:
         return [*self.stored, _ROW_NUMBER]
 
-    def _measured_sample(self, size: int, seed: int, key: Sequence[str]) -> tuple[pa.Table | None, int, int]:
-        rows = self.sample(size, seed, key)
-        texts = [cells for cells in rows.columns if cells.type in (pa.string(), TAGS)]
-        flat = (pc.list_flatten(cells) if cells.type == TAGS else cells for cells in texts)
-        return rows, len(rows), sum(pc.sum(pc.binary_length(cells), min_count=0).as_py() for cells in flat)
-
     def fetch(
-        self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
-    ) -> tuple[pa.Table, pa.ChunkedArray]:
+        self, limit: int | None, value: Node, order: Sequence[Node] = (), reuse: bool = False
+    ) -> Fetched:
         schema = pa.schema([("row", pa.int64()), ("number", pa.int64())])
-        query = self.query([word(_ROW_NUMBER), self._aliased(number, NUMBER)], limit, order)
+        query = self.query([word(_ROW_NUMBER), self.backend.dialect.aliased(value, NUMBER)], limit, order)
         rows, numbers = self.backend.arrow(query, schema).columns
         return self.table.select(self.schema.names).take(rows), numbers
 
@@ -115,7 +108,9 @@ def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> It
     stored = readable((_column_reader(column, backend) for column in table.schema), backend.dialect)
     source = Source(backend, name, backend.dialect.table((alias,)), stored)
     if isinstance(table, pa.Table) and table.schema.types == source.schema.types and _takes_quickly(table):
-        source = _TableSource(backend, name, source.relation, stored, table=table.cast(source.schema))
+        source = _TableSource(
+            backend, name, source.relation, stored, is_in_memory=True, table=table.cast(source.schema)
+        )
         numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
         table = pa.Table.from_batches(numbered.to_batches(_ROWS_A_BATCH), numbered.schema)
     scanned = scannable(table)  # `table` itself must live on, as it may own a temporary file.

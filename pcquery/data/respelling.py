@@ -15,13 +15,14 @@ from pcquery.arrow.arrays import TAGS, is_nested
 from pcquery.arrow.strings import split
 from pcquery.arrow.values import typed_values
 from pcquery.data.profile.variants import Variants, common_parts, spelled_cell
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import Condition, HasAny, HasNone, Range
 from pcquery.rules.expressions import Cell, Expression, Linked, SplitText, Summary
 from pcquery.rules.patterns import TextPattern, lowered
 from pcquery.rules.rule import Feature, Rule
-from pcquery.sql.nodes import Node, all_of, any_of, call, cast, spaced, word
+from pcquery.sql.nodes import Node, all_of, any_of, call, spaced, word
 
 _MAX_DISTINCT = 20_000  # cells of a column; if it has more, the engine looks for the others' spellings
 
@@ -117,9 +118,9 @@ def _commonest(source: Source, cell: Cell) -> tuple[pa.Array, bool]:
     """Fetch a cell's commonest values, and say whether those are all."""
     [column] = source.schema
     if cell.type == "text":
-        values = source.distinct_values(cell, _MAX_DISTINCT)["value"].combine_chunks()
+        values = source.distinct_values_later(cell, _MAX_DISTINCT)()["value"].combine_chunks()
     elif is_nested(column.type):  # Not every engine can group by a map.
-        values = typed_values(cell, source.bounded_sample(_MAX_DISTINCT // 2))
+        values = typed_values(cell, bounded_sample(source, _MAX_DISTINCT // 2))
         return values, len(values) == source.count()
     else:
         cells = source.distinct(column.name, _MAX_DISTINCT)["value"]
@@ -142,7 +143,7 @@ def _may_respell(source: Source, cell: Cell, spellings: Sequence[str]) -> Node:
         text = dialect.searchable(found.column, found.node)
     else:
         is_json = found.column.storage == "json"
-        written = found.node if is_json else cast(found.node, dialect.text_type)
+        written = found.node if is_json else source.backend.nested_text(found.node)
         text = dialect.searchable(Column(cell.column.name, "text", "document"), written)
     rest = reduce(
         lambda left, known: call("REPLACE", left, dialect.text(known), dialect.text("")), spellings, text

@@ -1,30 +1,27 @@
-"""Count, sample and look up the rows of one table, in any engine.
+"""Count, fetch and look up the rows of one table, in any engine.
 
 Learning and review see a table only as a `Source`. Narrowing one builds SQL and runs nothing; the engine does
 the work when rows are counted or fetched, and only bounded results come back.
 """
 
-import math
-import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
-from pcquery.arrow.arrays import MAX_KEY_BYTES, TAGS, column_type, is_binary, is_nested, is_vector, storage_of
+from pcquery.arrow.arrays import column_type, is_nested, is_vector, storage_of
 from pcquery.arrow.mask import check_schema
 from pcquery.arrow.values import values_of
-from pcquery.data.backends.base import DRAWS, Backend, ColumnReader, reader
+from pcquery.data.backends.base import Backend, ColumnReader
+from pcquery.data.cells import row_size
 from pcquery.data.profile.column_names import resolve
 from pcquery.errors import DatabaseError, InputError
-from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.columns import NUMBER_TYPES, Column
 from pcquery.rules.conditions import OneOf
 from pcquery.rules.expressions.cells import StoredColumn
@@ -32,16 +29,14 @@ from pcquery.rules.expressions.linked import RowExpression
 from pcquery.rules.links import Link
 from pcquery.rules.rule import Feature, Rule
 from pcquery.rules.time_index import TimeIndex
-from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.nodes import (
     Node,
     all_of,
     any_of,
     call,
-    cast,
-    compare,
     grouped,
     member,
+    number,
     select,
     spaced,
     when,
@@ -53,15 +48,8 @@ from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
 
 NUMBER = "pcquery_number"  # the name of the column that `fetch` works out
-_MAX_COPIES = 8  # if a sample's average row has more equal rows than this, they are drawn one by one
-_BYTES = "pcquery_bytes"  # the name of the column that measures a drawn row
-# A first try at a bounded sample holds cells back so that it takes at most this many times the bound. It
-# never holds back a short one.
-_MAX_OVERSHOOT = 4
-_SHORT_CELL = 64
-_ROWS_FOR_A_SIZE = 100  # Vectors are all of one size, so that is known before a scan fills the cache.
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|hash)|[gu]uid|ulid)$|[a-z](I[dD]|Key|Hash)$")
 Result = TypeVar("Result")
+Fetched = tuple[pa.Table, pa.ChunkedArray]  # rows, and a number for each
 
 
 class Siblings(Protocol):
@@ -96,6 +84,7 @@ class Source:
     time_indexes: tuple[TimeIndex, ...] = ()  # by which linked rows are seen as they stood at a cutoff
     filters: tuple[Node, ...] = ()
     few: bool = False  # the rows are likely a handful, so fetching them is cheaper than counting them first
+    is_in_memory: bool = False  # whether the rows are an Arrow table, so that fetching them costs nothing
     memory: dict[Any, Any] | None = None  # see `remembering`
     _known_count: list[int] = field(default_factory=list, init=False)  # empty until the rows are counted
 
@@ -194,11 +183,9 @@ class Source:
         """Select these rows and some `more` values in a subquery, which goes by the table's own name."""
         dialect = self.backend.dialect
         columns = map(dialect.reference, self._carried())  # MySQL's * omits the invisible ones.
-        alias = exp.TableAlias(this=dialect.identifier(self.relation.alias_or_name or "best"))
+        rows = self.query([*columns, *more], limit, order)
         return replace(
-            self,
-            relation=exp.Subquery(this=self.query([*columns, *more], limit, order), alias=alias),
-            filters=(),
+            self, relation=dialect.subquery(rows, self.relation.alias_or_name or "best"), filters=()
         )
 
     def _carried(self) -> list[str]:
@@ -246,6 +233,7 @@ class Source:
         spaces. That may let in a few rows more: the caller decides what matches.
         """
         stored, dialect = self.stored[column], self.backend.dialect
+        values = sorted(values, key=repr)  # An operation knows a query again by its text.
         described = self.fitted_column(Column(column, column_type(stored.field) or "text"))
         if forgiving and described.type == "text":
             constants = [node for value in dialect.possible(values) for node in self._spellings(str(value))]
@@ -254,6 +242,19 @@ class Source:
             one_of = OneOf(column, tuple(value for value in values if value is not None), None in values)
             test = self.test(Rule.single(one_of, Feature.stored(described, "category")))
         return self.where(test, few=True)
+
+    def fits_a_statement(self) -> bool:
+        """Tell whether the filters, with the values in them, leave room for the rest of a statement."""
+        if not (longest := self.backend.longest_statement):
+            return True
+        return sum(len(self.backend.text(test).encode()) for test in self.filters) <= longest / 2
+
+    def lookups(self, column: str, values: Sequence[Any]) -> list["Source"]:
+        """Do a `lookup` of distinct values in as many parts as the engine's longest statement calls for."""
+        found, half = self.lookup(column, values), len(values) // 2
+        if not half or found.fits_a_statement() or not self.fits_a_statement():
+            return [found]
+        return [*self.lookups(column, values[:half]), *self.lookups(column, values[half:])]
 
     def _spellings(self, text: str) -> list[Node]:
         """Build what `Backend.fold` makes of a text in each letter case and Unicode form."""
@@ -278,137 +279,69 @@ class Source:
         """Do some work on these rows. A `remembering` source does it only once for the same `what`."""
         if self.memory is None or self.few:
             return work()
-        key = what, tuple(self.stored), tuple(map(self.backend.text, (self.relation, *self.filters)))
+        key = what, self.which_rows()
         if key not in self.memory:
             self.memory[key] = work()
         return self.memory[key]
+
+    def which_rows(self) -> tuple[Any, ...]:
+        """Return a value that is the same for sources of the same rows and columns."""
+        return tuple(self.stored), tuple(map(self.backend.text, (self.relation, *self.filters)))
 
     def count(self) -> int:
         if not self._known_count:
             self._known_count[:] = [self.once(("count",), self._count)]
         return self._known_count[0]
 
+    def all_if_few(self, most: int) -> pa.Table | None:
+        """If the rows are likely a handful, fetch them without a count, unless they turn out to be more."""
+        if self.few and not self._known_count and len(rows := self.head(most + 1, reuse=True)) <= most:
+            self._known_count.append(len(rows))
+            return rows
+        return None
+
     def _count(self) -> int:
-        return self.backend.figures(self.query([call("COUNT", exp.Star())]))[0]
+        return self.backend.figures(self._counting([]))[0]
+
+    def count_later(self) -> Callable[[], int]:
+        """Announce a `count` to the backend, and return the function that gives it. So does each `_later`."""
+        self.backend.announce(self._counting([]))
+        return self.count
 
     def counts(self, rules: Sequence[Rule]) -> list[int]:
         """Count the rows that pass each rule: in one scan, unless subqueries would run better in WHERE."""
         different = list(dict.fromkeys(rules))
         if any(rule.linked for rule in different):
-            found = {rule: self.within(rule).count() for rule in different}
-            return [found[rule] for rule in rules]
-        cases = [when(self.test(rule), word("1")) for rule in different]
-        query = self.query([call("COUNT", counted) for counted in [exp.Star(), *cases]])
-        total, *counts = self.backend.figures(query)
+            each = {rule: self.within(rule).count_later() for rule in different}
+            return [each[rule]() for rule in rules]
+        total, *counts = self.backend.figures(self._counting(different))
         self._known_count[:] = [total]
         return [counts[different.index(rule)] for rule in rules]
 
-    def sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
-        """Fetch every row, or about `size` uniformly drawn rows and never many more, in no set order.
+    def counts_later(self, rules: Sequence[Rule]) -> Callable[[], list[int]]:
+        if any(rule.linked for rule in rules):
+            for rule in rules:
+                self.within(rule).count_later()
+        else:
+            self.backend.announce(self._counting(list(dict.fromkeys(rules))))
+        return partial(self.counts, rules)
 
-        The draw hashes the key, or else the row, so row order and thread count do not change it.
-        """
-        return self.once(("sample", size, seed, tuple(key)), lambda: self._sample(size, seed, key, self))
-
-    def bounded_sample(self, size: int, seed: int = 0, key: Sequence[str] = ()) -> pa.Table:
-        """Fetch a `sample`, but a smaller one if its cells would take more than `SAMPLE_BYTES`."""
-        return self.once(("bounded", size, seed, tuple(key)), lambda: self._bounded_sample(size, seed, key))
-
-    def _bounded_sample(self, size: int, seed: int, key: Sequence[str]) -> pa.Table:
-        if vectors := [name for name, stored in self.stored.items() if stored.read is stored.vectors]:
-            first = replace(self.only(vectors), filters=()).head(_ROWS_FOR_A_SIZE, reuse=True)
-            self.backend.expect_long_rows(
-                first.nbytes / max(len(first), 1), replace(self, filters=()).count()
-            )
-        rows, drawn, total = self._measured_sample(size, seed, key)
-        if total > SAMPLE_BYTES:
-            self.backend.expect_long_rows(total / drawn, self.count())
-            return self.sample(max(drawn * SAMPLE_BYTES // total, 1), seed, key)
-        return self.sample(size, seed, key) if rows is None else rows
-
-    def _measured_sample(self, size: int, seed: int, key: Sequence[str]) -> tuple[pa.Table | None, int, int]:
-        """Draw a sample, and return its rows unless some cell is long, their number, and their bytes.
-
-        The engine holds long cells back. So most tables need just this one scan, and no table is fetched
-        before its size is known.
-        """
-        if not (sizes := self._cell_sizes()):
-            return self.sample(size, seed, key), 0, 0
-        rows = max(size if self.few else min(size, self.count()), 1)
-        most = word(str(max(_MAX_OVERSHOOT * SAMPLE_BYTES // (rows * len(sizes)), _SHORT_CELL)))
-        stored = dict(self.stored)
-        for name, measure in sizes.items():
-            read, kind = stored[name].read, stored[name].field.type
-            # DuckDB 1.4 has no CASE for a list of fixed length, which a slice of it no longer is.
-            if kind == TAGS and self.backend.dialect_name == "duckdb":
-                read = call("list_slice", read, word("1"), word("-1"))
-            if "fixed_size_list" not in str(kind):
-                stored[name] = replace(stored[name], read=when(compare(measure, "<=", most), read))
-        is_cut = _joined("OR", [compare(measure, ">", most) for measure in sizes.values()])
-        signed = spaced(_total(sizes.values()), "*", when(is_cut, word("-1"), word("1")))  # negative if cut
-        stored[_BYTES] = ColumnReader(pa.field(_BYTES, pa.int64()), signed)
-        found = self._sample(size, seed, key, replace(self, stored=stored))
-        lengths = found[_BYTES].to_numpy()
-        return (
-            None if (lengths < 0).any() else found.drop_columns(_BYTES),
-            len(found),
-            int(abs(lengths).sum()),
-        )
+    def _counting(self, rules: Sequence[Rule]) -> Node:
+        cases = [when(self.test(rule), word("1")) for rule in rules]
+        return self.query([call("COUNT", counted) for counted in [exp.Star(), *cases]])
 
     def row_bytes(self) -> float:
         """Measure the average row's texts, lists and other cells of no fixed size, by reading them all."""
-        if not (sizes := self._cell_sizes()):
+        if (size := row_size(self.stored, self.backend)) is None:
             return 0.0
-        rows, total = self.backend.figures(
-            self.query([call("COUNT", exp.Star()), call("SUM", _total(sizes.values()))])
-        )
+        rows, total = self.backend.figures(self.query([call("COUNT", exp.Star()), call("SUM", size)]))
         self._known_count[:] = [rows]
         self.backend.expect_long_rows(average := int(total or 0) / max(rows, 1), rows)
         return average
 
     def try_reading(self, rows: int) -> None:
         """Have the engine read and measure the first rows, so that it raises any error now."""
-        Source.fetch(self, rows, _total([word("0"), *self._cell_sizes().values()]))
-
-    def _cell_sizes(self) -> dict[str, Node]:
-        """Build the number of bytes in each cell whose type does not fix that."""
-        sizes = {}
-        for name, stored in self.stored.items():
-            if stored.field.type == pa.string():
-                sizes[name] = self.backend.text_bytes(stored.read)
-            elif stored.field.type == TAGS or is_nested(stored.field.type):
-                sizes[name] = self.backend.text_bytes(cast(stored.read, self.backend.dialect.text_type))
-            elif stored.read is stored.vectors:
-                length = call(self.backend.dialect.list_length_function, stored.read)
-                sizes[name] = grouped(length, "*", word(str(stored.field.type.value_type.byte_width)))
-        return sizes
-
-    def _sample(self, size: int, seed: int, key: Sequence[str], read: "Source") -> pa.Table:
-        """Draw some rows, and fetch them through `read`, which has the same rows."""
-        if self.few and not self._known_count and len(rows := read.head(size + 1, reuse=True)) <= size:
-            self._known_count.append(len(rows))
-            return rows
-        if self.count() <= size:
-            return read.head(None, reuse=True)
-        threshold, slack = DRAWS * size // self.count(), 4 * math.isqrt(size) + 4
-        draw = self.draw(key or self.primary_key or list(self.stored), seed)
-        kept = read.where(compare(draw, "<", word(str(threshold))))
-        rows, draws = kept.fetch(size + slack + 1, draw, reuse=True)
-        copies = pc.value_counts(draws).field("counts")
-        has_many_copies = pc.sum(pc.multiply(copies, copies), min_count=0).as_py() > _MAX_COPIES * len(rows)
-        if has_many_copies or abs(len(rows) - size) > slack:
-            return self._sample_of_copies(threshold, seed, read)
-        return rows
-
-    def _sample_of_copies(self, threshold: int, seed: int, read: "Source") -> pa.Table:
-        """Sample a table with many equal rows, which hash alike: number them, and take every so many."""
-        draw = self.draw(list(self.stored), seed)
-        copy = spaced(call("ROW_NUMBER"), "OVER", grouped("PARTITION BY", draw, "ORDER BY", draw))
-        moved = spaced(grouped(draw, "+", copy, f"* {threshold}"), f"% {DRAWS}")
-        inner = self.query([*self._selected(read.stored), self._aliased(moved, NUMBER)])
-        names = [self.backend.dialect.identifier(f"c{number}") for number in range(len(read.stored))]
-        kept = compare(word(NUMBER), "<", word(str(threshold)))
-        return self.backend.arrow(select(names, spaced(grouped(inner), "AS drawn"), kept), read.schema)
+        Source.fetch(self, rows, row_size(self.stored, self.backend) or number(0))
 
     def draw(self, names: Sequence[str], seed: int) -> Node:
         """Build a hash of a row's cells in these columns."""
@@ -420,22 +353,35 @@ class Source:
         return self.fetch(limit, word("0"), reuse=reuse)[0]
 
     def fetch(
-        self, limit: int | None, number: Node, order: Sequence[Node] = (), reuse: bool = False
-    ) -> tuple[pa.Table, pa.ChunkedArray]:
+        self, limit: int | None, value: Node, order: Sequence[Node] = (), reuse: bool = False
+    ) -> Fetched:
         """Fetch rows, and a whole number that the engine works out for each, which `order` may call `NUMBER`.
 
         With `reuse`, an operation fetches the same small result only once.
         """
-        query = self.query([*self._selected(self.stored), self._aliased(number, NUMBER)], limit, order)
-        rows = self.backend.arrow(query, self.schema.append(pa.field(NUMBER, pa.int64())), reuse)
+        rows = self.backend.arrow(*self._fetching(limit, value, order), reuse)
         return rows.remove_column(len(self.stored)), rows.columns[-1]
+
+    def fetch_later(
+        self, limit: int | None, value: Node, order: Sequence[Node] = ()
+    ) -> Callable[[], Fetched]:
+        if self.backend.is_batching:
+            self.backend.announce(*self._fetching(limit, value, order))
+        return partial(self.fetch, limit, value, order)
+
+    def _fetching(self, limit: int | None, value: Node, order: Sequence[Node]) -> tuple[Node, pa.Schema]:
+        columns = [*self.selected(), self.backend.dialect.aliased(value, NUMBER)]
+        return self.query(columns, limit, order), self.schema.append(pa.field(NUMBER, pa.int64()))
 
     def streamed(self, order: Sequence[Node]) -> AbstractContextManager[pa.RecordBatchReader]:
         """Fetch all the rows a batch at a time. The `order` may call the first column c0, and so on."""
-        return self.backend.stream(self.query(self._selected(self.stored), order=order), self.schema)
+        return self.backend.stream(self.query(self.selected(), order=order), self.schema)
 
     def distinct(self, column: str, limit: int) -> pa.Table:
         """Fetch a column's most frequent cells as ``value`` and ``rows``, the most frequent first."""
+        return self._distinct_later(column, limit)()
+
+    def _distinct_later(self, column: str, limit: int) -> Callable[[], pa.Table]:
         stored, dialect = self.stored[column], self.backend.dialect
         value = stored.read
         # A collation would merge different texts.
@@ -444,18 +390,29 @@ class Source:
             value = dialect.cell(described, dialect.reference(column, self.relation.alias_or_name))
         return self._most_frequent(value, stored.field, limit)
 
-    def distinct_values(self, expression: RowExpression, limit: int) -> pa.Table:
-        """Fetch the most frequent values of an expression that is not a list, as `distinct` does."""
+    def distinct_values_later(self, expression: RowExpression, limit: int) -> Callable[[], pa.Table]:
+        """Announce a fetch like `distinct`, of the values of an expression that is not a list."""
         if isinstance(expression, StoredColumn):
-            return self.distinct(expression.name, limit)
+            return self._distinct_later(expression.name, limit)
         fitted = expression.with_columns(self.fitted_column)
         value, kind = sql_operand(fitted, self.row).value, values_of(fitted, self.schema.empty_table()).type
         return self._most_frequent(value, pa.field("", kind), limit)
 
-    def _most_frequent(self, value: Node, field: pa.Field, limit: int) -> pa.Table:
-        query = self.query([value, call("COUNT", exp.Star())], limit, [word("2 DESC"), word("1")])
-        query.set("group", exp.Group(expressions=[word("1")]))
-        return self.backend.arrow(query, pa.schema([field.with_name("value"), ("rows", pa.int64())]))
+    def _most_frequent(self, value: Node, field: pa.Field, limit: int) -> Callable[[], pa.Table]:
+        ties = self.backend.dialect.sorts_lists or not pa.types.is_nested(field.type)
+        schema = pa.schema([field.with_name("value"), ("rows", pa.int64())])
+        self.backend.announce(query := self.tally(value, limit, by_value=ties), schema)
+        return partial(self.backend.arrow, query, schema)
+
+    def tally(self, value: Node, limit: int | None = None, by_value: bool = True) -> Node:
+        """Build a SELECT of each distinct value with its number of rows, the most frequent first."""
+        dialect = self.backend.dialect
+        cell, rows = dialect.identifier("pcquery_cell"), dialect.identifier("pcquery_rows")
+        cells = dialect.subquery(self.query([dialect.aliased(value, cell.name)]), "pcquery_cells")
+        query = select([cell, dialect.aliased(call("COUNT", exp.Star()), rows.name)], cells, limit=limit)
+        query.set("group", exp.Group(expressions=[cell]))
+        query.set("order", exp.Order(expressions=[spaced(rows, "DESC"), *([cell] if by_value else [])]))
+        return query
 
     def query(self, columns: Sequence[Node], limit: int | None = None, order: Sequence[Node] = ()) -> Node:
         """Build a SELECT of these expressions from the source's rows."""
@@ -463,43 +420,7 @@ class Source:
         query.set("order", exp.Order(expressions=list(order)) if order else None)
         return with_joins(query, self.row)
 
-    def _selected(self, columns: dict[str, ColumnReader]) -> list[Node]:
-        return [self._aliased(stored.read, f"c{number}") for number, stored in enumerate(columns.values())]
-
-    def _aliased(self, node: Node, name: str) -> Node:
-        return exp.Alias(this=node, alias=self.backend.dialect.identifier(name))
-
-
-def readable(
-    columns: Iterable[ColumnReader], dialect: Dialect, declared_keys: Callable[[], Collection[str]] = tuple
-) -> dict[str, ColumnReader]:
-    """Return a table's `stored` columns. Cells that no rule can test, such as images, are read as NULL.
-
-    They may be large. Bytes are only read if they are a key: by declaration, by name, or by a fixed width.
-    """
-    stored = {}
-    for column in columns:
-        name, kind = column.field.name, column.field.type
-        holds_bytes = is_binary(kind) and storage_of(column.field) == "binary"
-        is_short = pa.types.is_fixed_size_binary(kind) and kind.byte_width <= MAX_KEY_BYTES
-        if holds_bytes and (is_short or _KEY_NAME.search(name) or name in declared_keys()):
-            column = reader(name, pa.string(), dialect.hex(dialect.reference(name)), "binary")
-        elif is_vector(kind):
-            column = replace(column, read=word("NULL"), hashable=word("0"), vectors=column.read)
-        elif (
-            column_type(column.field) is None and not is_nested(kind) and isinstance(column.read, exp.Column)
-        ):
-            column = replace(column, read=word("NULL"))
-        stored[name] = column
-    return stored
-
-
-def _total(sizes: Iterable[Node]) -> Node:
-    return _joined("+", [call("COALESCE", size, word("0")) for size in sizes])
-
-
-def _joined(operator: str, parts: Sequence[Node]) -> Node:
-    """Join parts as a balanced tree, because engines limit the depth of an expression."""
-    if (half := len(parts) // 2) == 0:
-        return parts[0]
-    return grouped(_joined(operator, parts[:half]), operator, _joined(operator, parts[half:]))
+    def selected(self) -> list[Node]:
+        """Build what a SELECT lists to fetch the source's columns, as c0 and so on."""
+        aliased = self.backend.dialect.aliased
+        return [aliased(column.read, f"c{place}") for place, column in enumerate(self.stored.values())]

@@ -94,7 +94,8 @@ class Tables:
 
 
 def _open_relation(scope: Scope, relation: Relation) -> "Source":
-    from pcquery.data.source import Source, readable
+    from pcquery.data.cells import readable
+    from pcquery.data.source import Source
 
     backend = scope.backend
     name = join_name(relation.name[-1:]) if relation.temporary else scope.short(relation.name)

@@ -16,6 +16,7 @@ from pcquery.data.profile.column_names import column_named
 from pcquery.data.profile.contents import fields_in
 from pcquery.data.profile.mentions import cell_features, formulas, mentioned_columns
 from pcquery.data.profile.roles import feature_for
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.notices import option
@@ -78,7 +79,7 @@ class _SampledTable:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.bounded_sample(_SAMPLE_ROWS)
+        return bounded_sample(self.source, _SAMPLE_ROWS)
 
     def sibling(self, name: str) -> "_SampledTable":
         return _SampledTable(self.source.sibling(name))

@@ -38,13 +38,15 @@ def check_no_dead_files(name: str, files: Iterable[Path]) -> None:
     files = [Path(os.path.abspath(file)) for file in files]
     if any(re.fullmatch(r"ducklake-[\da-f-]{36}.*\.parquet", file.name) for file in files):
         raise InputError(
-            f"{name!r} has files of a DuckLake, some of which may hold deleted rows; attach the lake in DuckDB, "
+            f"{name!r} has files of a DuckLake, some of which may hold deleted rows; attach the lake in "
+            "DuckDB, "
             "and pass that connection."
         )
     for folder in sorted({folder for file in files for folder in file.parents}):
         if kind := table_format(folder):
             raise InputError(
-                f"{name!r} has files of the {kind} table {str(folder)!r}, some of which may hold deleted rows; "
+                f"{name!r} has files of the {kind} table {str(folder)!r}, some of which may hold deleted "
+                "rows; "
                 "name that folder instead."
             )
 
@@ -78,7 +80,8 @@ def _iceberg_rows(path: Path) -> pa.RecordBatchReader:
     table = StaticTable.from_metadata(str(_latest_version(folder) if path.is_dir() else path))
     if os.path.realpath(unquote(urlsplit(table.location()).path)) != os.path.realpath(folder):
         raise InputError(
-            f"{str(folder)!r} is a copy of the Iceberg table at {table.location()!r}, and its log still points "
+            f"{str(folder)!r} is a copy of the Iceberg table at {table.location()!r}, and its log still "
+            "points "
             "there; name the original."
         )
     return table.scan().to_arrow_batch_reader()
@@ -95,7 +98,8 @@ def _latest_version(folder: Path) -> Path:
     latest, *rivals = (file for file, number in versions.items() if number == max(versions.values()))
     if rivals:
         raise InputError(
-            f"The Iceberg table {str(folder)!r} has {len(rivals) + 1} latest versions; name the .metadata.json "
+            f"The Iceberg table {str(folder)!r} has {len(rivals) + 1} latest versions; name the "
+            ".metadata.json "
             "file that its catalogue points to."
         )
     return latest

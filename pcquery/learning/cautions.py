@@ -15,6 +15,7 @@ from pcquery.arrow.values import values_of
 from pcquery.concept.records import Matching, Report
 from pcquery.concept.summary import groups_text, hindsight_text
 from pcquery.data.examples.finding import row_labels
+from pcquery.data.sampling import sample_of
 from pcquery.data.source import Source
 from pcquery.learning.codebook import Codebook
 from pcquery.learning.features.cuts import axis
@@ -312,7 +313,7 @@ def _newest_if_stale(source: Source, age: Age, rows: pa.Table) -> date | None:
         newest = pc.max(days_of(values_of(age.of, rows))).as_py()
         since = Age(age.of, today=newest)
         is_newer = Rule.single(Range(since.name, high=0), Feature(since, "range"))
-        rows = source.within(is_newer).sample(_NEWER_ROWS)
+        rows = sample_of(source.within(is_newer), _NEWER_ROWS)
         if (_least(since, rows) or 0) >= 0:
             return newest
     return None

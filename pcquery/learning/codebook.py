@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pcquery.arrow.joins import UNLINKED, LinkedRows, feature_values
 from pcquery.data.fetching import linked_rows
+from pcquery.data.sampling import bounded_sample
 from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
@@ -277,7 +278,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
 
     def rows_within(cnf: list[CodeClause]) -> tuple[np.ndarray, int]:
         near = data.source.within(codebook.decode(cnf))
-        sample = near.bounded_sample(data.sample_size, seed, data.key)
+        sample = bounded_sample(near, data.sample_size, seed, data.key)
         codes, order = codebook.encode(sample, seed, linked_rows(near, codebook.all_features, sample))
         samples.append((sample, order))
         return codes, near.count()

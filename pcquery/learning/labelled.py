@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
@@ -12,9 +13,11 @@ from pcquery.concept.applying import filtered
 from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
 from pcquery.concept.records import Matching
-from pcquery.data.examples.matching import Matched, match_examples, remember
+from pcquery.data.examples.lists import read_entries
+from pcquery.data.examples.matching import Matched, announce_match, declared_links, match_examples, remember
 from pcquery.data.examples.whole_lists import match_whole_list
 from pcquery.data.fetching import linked_rows
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.data.where import parse_where
 from pcquery.errors import InputError
@@ -63,6 +66,28 @@ class MatchedExamples:
         return replace(self, examples=examples, negatives=negatives, yes=yes, no=no, further=further)
 
 
+def announce_labelled(
+    source: Source, given: GivenExamples, options: Options
+) -> tuple[GivenExamples, tuple[str, ...]]:
+    """Read the lists, and announce the lookups of their rows. Also return the key that they seem to go by."""
+    key, columns = given.key or source.primary_key, [*source.schema.names, *filter(None, [options.as_of])]
+
+    def read(rows: Any, what: str) -> Any:
+        return (
+            rows
+            if rows is None or isinstance(rows, Rows)
+            else read_entries(rows, columns, what, given.encoding)
+        )
+
+    if options.complete or declared_links(given.negatives, source):
+        return given, key
+    links = given.foreign_keys or tuple(declared_links(given.positives, source))
+    positives, negatives = read(given.positives, "example"), read(given.negatives, "negative")
+    for rows in (positives, negatives, given.answers.yes, given.answers.no):
+        key = key if rows is None else announce_match(source, rows, key)
+    return replace(given, positives=positives, negatives=negatives, foreign_keys=links), key
+
+
 def match_labelled(
     source: Source,
     narrowed: Source,
@@ -98,7 +123,7 @@ def match_labelled(
         chosen, named = narrowed.satisfying(given.positives_where, options.today)
         key, count, outside = given.key or source.primary_key, chosen.count(), 0
         examples, matching = (
-            chosen.bounded_sample(SAMPLED_EXAMPLES, options.seed, key),
+            bounded_sample(chosen, SAMPLED_EXAMPLES, options.seed, key),
             Matching(count, count),
         )
         whole_list = given.positives_where if options.complete else None

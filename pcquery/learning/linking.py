@@ -236,7 +236,9 @@ class Linking:
 
     def fetched(self, rows: pa.Table, sampled: int) -> tuple["Linking", LinkedRows]:
         """Fetch the linked rows of `rows`, of which so many are the sample and the others are labelled."""
-        fetcher = Fetcher(rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1))
+        fetcher = Fetcher(
+            self.graph.source, rows, cache(self._source), _SKEW * LINKED_CELLS * len(rows) // max(sampled, 1)
+        )
         routes, announce = self.routes, cache(lambda table: progress(f"Reading {printable(table)}"))
         for route in self.routes:
             if route in routes:

@@ -133,7 +133,11 @@ def relearn(
         warn(warning)
     origin = replace(concept.origin, source=given.rereadable_source())
     origin = replace(origin, whole_list=_stored_list(data, is_rereadable=origin.source is not None))
-    card = card.changed(lambda tests: data.respeller.completed(plainest(tests, data)).bare())
+    # A spelling that is too rare for the sample costs its rows a few points, which is not worth a scan.
+    respeller = (
+        replace(data.respeller, all_rows=data.sample) if source.backend.is_batching else data.respeller
+    )
+    card = card.changed(lambda tests: respeller.completed(plainest(tests, data)).bare())
     return replace(concept, scorecard=card, origin=origin), reason
 
 

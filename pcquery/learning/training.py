@@ -21,6 +21,7 @@ from pcquery.data.profile.column_names import resolve
 from pcquery.data.profile.mentions import stored_names
 from pcquery.data.profile.roles import UNREADABLE
 from pcquery.data.respelling import Respeller
+from pcquery.data.sampling import bounded_sample, plan_of, plan_sample
 from pcquery.data.source import Source
 from pcquery.data.where import population_rule
 from pcquery.errors import InputError
@@ -30,7 +31,13 @@ from pcquery.learning.features.choice import Features, choose_features
 from pcquery.learning.features.meaning import Vectors, with_vectors
 from pcquery.learning.giveaways import GIVES_EVENT_AWAY, EventMarks
 from pcquery.learning.groups import GroupFinder, Grouping, given_groups
-from pcquery.learning.labelled import MatchedExamples, check_apart, match_labelled, tables_of_answers
+from pcquery.learning.labelled import (
+    MatchedExamples,
+    announce_labelled,
+    check_apart,
+    match_labelled,
+    tables_of_answers,
+)
 from pcquery.learning.linking import Linking, TableOptions
 from pcquery.learning.request import GivenExamples
 from pcquery.limits import SAMPLE_BYTES
@@ -101,6 +108,12 @@ def load_training_data(
 
     progress("Matching the examples")
     private = stored_names(options.exclude, source.schema)
+    size, linking, linked = sample_size(source), None, UNLINKED
+    if (
+        source.backend.is_batching and not options.as_of
+    ):  # One statement fetches the sample and the labelled rows.
+        given, likely_key = announce_labelled(source, given, options)
+        plan_sample(narrowed, size, options.seed, likely_key)
     found = match_labelled(source, narrowed, population, given, options, private)
     excluded = [*private, *found.named]
     meanings = tuple(dict.fromkeys(Vectors.of(narrowed, name, found.warnings) for name in options.meaning))
@@ -110,7 +123,6 @@ def load_training_data(
             "exclude fewer, or list the examples in a table or a file."
         )
 
-    size, linking, linked = sample_size(source), None, UNLINKED
     if options.related:
         is_sampled = found.named or found.whole_list is not None
         weight = found.matching.matched / len(found.examples) if is_sampled else 1.0
@@ -129,7 +141,8 @@ def load_training_data(
         linking, size = linking.sized(drawn_from.count(), size)
     needed = {*found.key, *(vectors.subject for vectors in meanings)}
     unread = [name for name in private if name not in needed and not (options.derive or options.group)]
-    sample = _draw_sample(drawn_from, size, options.seed, found.key, () if dating else unread)
+    drawn_by = plan.key if (plan := plan_of(drawn_from)) else found.key
+    sample = _draw_sample(drawn_from, size, options.seed, drawn_by, () if dating else unread)
     if len(sample) < min(drawn_from.count(), _FEW_SAMPLED):
         found.warnings.append(
             f"The texts are so long that only {counted(len(sample), 'row')} could be sampled, so the rule is "
@@ -198,7 +211,7 @@ def _events(source: Source, found: MatchedExamples, given: GivenExamples, exclud
     """Gather the dates that the lists have, or that were remembered, by the rows' key."""
     key = found.key
     if not (given.key or (key and all(may_store(source.schema.field(name), excluded) for name in key))):
-        key = identifier(source.bounded_sample(_FEW_SAMPLED * 10), excluded)
+        key = identifier(bounded_sample(source, _FEW_SAMPLED * 10), excluded)
     if not key:
         raise _no_key_for_dates()
     return reduce(Events.with_list, found.lists, Events.read(key, given.events))
@@ -266,13 +279,13 @@ def _with_groups_and_links(
 
 def _draw_sample(source: Source, size: int, seed: int, key: Sequence[str], unread: Sequence[str]) -> pa.Table:
     """Draw a bounded sample. Long texts in the `unread` columns are left out, and so cost it no rows."""
-    sample = source.bounded_sample(size, seed, key)
+    sample = bounded_sample(source, size, seed, key)
     texts = [name for name in unread if sample[name].type == pa.string()]
     sizes = {name: pc.sum(pc.binary_length(sample[name]), min_count=0).as_py() for name in texts}
     long = [name for name in texts if sizes[name] > SAMPLE_BYTES / 4]
     if not long or len(sample) == source.count():
         return sample
-    sample = source.only(name for name in source.stored if name not in long).bounded_sample(size, seed, key)
+    sample = bounded_sample(source.only(name for name in source.stored if name not in long), size, seed, key)
     cells = (pa.nulls(len(sample), pa.string()) if name in long else sample[name] for name in source.stored)
     return pa.table(list(cells), source.schema)
 

@@ -13,8 +13,9 @@ from sqlglot import exp
 
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Relation
 from pcquery.data.backends.duckdb import DuckDB
+from pcquery.data.cells import readable
 from pcquery.data.memory import scannable
-from pcquery.data.source import Source, readable
+from pcquery.data.source import Source
 from pcquery.errors import DatabaseError
 from pcquery.files.opening import open_table
 from pcquery.files.paths import file_of_table, table_name

@@ -3,7 +3,7 @@
 The engine's answers on a bounded number of rows are compared with Arrow's, which shares no code with the SQL.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +12,23 @@ from sqlglot import exp
 
 from pcquery.concept.concept import Concept
 from pcquery.concept.ranking import query_of
-from pcquery.data.fetching import affordable_rows, eligible, passing_in, score_in, scores_of
-from pcquery.data.source import Source
+from pcquery.data.cells import row_size
+from pcquery.data.fetching import affordable_rows, eligible, passing_in, score_in, scores_of, searched_texts
+from pcquery.data.source import Fetched, Source
+from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import SCORE_COLUMN, Query
 from pcquery.rules.simplify import failing
 from pcquery.sql.names import Name
-from pcquery.sql.nodes import Node, call, compare, select, spaced, when, word
+from pcquery.sql.nodes import Node, call, compare, number, select, when, word
 from pcquery.sql.write.statements import selection
 
 _VERIFIED_ROWS = 5_000  # rows inside the view, and as many outside
 _VERIFIED_LINKED_ROWS = 1_000  # fewer, where each brings its linked rows
 _VERIFIED_CLAUSES = 4  # the most linked clauses whose failing rows are fetched
 _CHECKSUM_MODULUS = 1_048_573  # keeps a sum of hashes within 64 bits
+_ALIAS = "pcquery_view"
+_LONG_ROWS = 10  # where long texts are not measured first, so many rows with one are verified
 
 Shown = Sequence[tuple[str, str]]  # the columns of a table that a view has, each with its name in the view
 
@@ -57,13 +61,13 @@ def has_same_totals(concept: Concept, source: Source, view: Name, shown: Shown =
     if shown:
         readers = [source.stored[name] for name, _ in shown]
         draw = backend.draw([reader.hashable or reader.read for reader in readers], 0)
-        totals.append(call("SUM", spaced(draw, f"% {_CHECKSUM_MODULUS}")))
+        totals.append(call("SUM", dialect.remainder(draw, _CHECKSUM_MODULUS)))
     if query.score is not None:
         totals.append(call("SUM", dialect.reference(SCORE_COLUMN)))
         columns.append(
             exp.Alias(this=dialect.reference(SCORE_COLUMN), alias=dialect.identifier(SCORE_COLUMN))
         )
-    in_view = _subquery(select(columns or [word("1")], dialect.table(view)))
+    in_view = dialect.subquery(select(columns or [word("1")], dialect.table(view)), _ALIAS)
     both = (select(totals, rows) for rows in (in_view, _as_subquery(query, source)))
     one, other = backend.rows(" UNION ALL ".join(map(backend.text, both)))
     return one == other
@@ -72,65 +76,82 @@ def has_same_totals(concept: Concept, source: Source, view: Name, shown: Shown =
 def _as_subquery(query: Query, source: Source) -> Node:
     """Build the view's query with every column, since MySQL's `*` would leave out the invisible ones."""
     columns = [(name, name) for name in source.stored]
-    return _subquery(
-        word(selection(query, source.relation, source.row.dialect, source.row.table_named, columns))
-    )
-
-
-def _subquery(query: Node) -> Node:
-    return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier("pcquery_view")))
+    sql = selection(query, source.relation, source.row.dialect, source.row.table_named, columns)
+    return source.row.dialect.subquery(word(sql), _ALIAS)
 
 
 def _agrees(query: Query, source: Source, relation: Node) -> bool:
-    table = source.typed_for(query.needs)
-    inside = replace(table, relation=relation)
-    most = affordable_rows(
-        table, query.needs, _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS
-    )
-    if not _has_rows(query, table, inside, most):
-        return False
+    """Compare sizes, and then test rows from inside and outside the view. All is announced first."""
+    table, rule = source.typed_for(query.needs), query.rows
+    inside, fetch_later = replace(table, relation=relation), _bounded_fetches(table, query)
+    has_right_size = _size_test(query, table, inside)
+    tested = [(True, fetch_later(inside, number(0)))] if rule.features else []
+    for rows, share in _kept_out(rule, table) if rule.features else ():
+        tested.append((False, fetch_later(rows, number(0), share)))
+    scored = []
     if query.floor is not None:
-        rows, found = table.within(query.rows).fetch(most, score_in(table, query.floor.score))
-        if not np.array_equal(scores_of(table, query.floor.score, rows), found):
+        scored.append(
+            (query.floor.score, fetch_later(table.within(rule), score_in(table, query.floor.score)))
+        )
+    if query.score is not None:
+        scored.append((query.score, fetch_later(inside, source.backend.dialect.reference(SCORE_COLUMN))))
+        if query.top:  # Any row may join a top.
+            scored.append((query.score, fetch_later(table, score_in(table, query.score))))
+    if not has_right_size():
+        return False
+    parts = [(belongs, fetch()[0]) for belongs, fetches in tested for fetch in fetches]
+    if parts:
+        passed = np.asarray(passing_in(table, rule, pa.concat_tables([rows for _, rows in parts])))
+        if not np.array_equal(
+            passed, np.concatenate([np.full(len(rows), belongs) for belongs, rows in parts])
+        ):
             return False
-    if query.score is None:
-        return True
-    stored = inside.fetch(most, source.backend.dialect.reference(SCORE_COLUMN))
-    others = [table.fetch(most, score_in(table, query.score))] if query.top else []  # any row may join a top
-    return all(
-        np.array_equal(scores_of(table, query.score, rows), found) for rows, found in (stored, *others)
-    )
+    found = ((score, *fetch()) for score, fetches in scored for fetch in fetches)
+    return all(np.array_equal(scores_of(table, score, rows), points) for score, rows, points in found)
 
 
-def _has_rows(query: Query, table: Source, inside: Source, most: int) -> bool:
-    """Compare the view's size with the rule's, and then test rows from inside and outside the view.
+def _bounded_fetches(table: Source, query: Query) -> Callable[..., list[Callable[[], Fetched]]]:
+    """Return a function that announces fetches of as many rows as there is room for, or of a share."""
+    most, size = _VERIFIED_LINKED_ROWS if query.needs.linked else _VERIFIED_ROWS, None
+    if (
+        table.backend.bills_bytes and not query.needs.linked
+    ):  # Measuring the texts first would bill them twice.
+        size = row_size(searched_texts(table, query.needs).stored, table.backend)
+    else:
+        most = affordable_rows(table, query.needs, most)
 
-    No count is compared across two statements, so rows that arrive meanwhile cannot look like a mismatch.
-    """
-    rule, count = query.rows, [call("COUNT", exp.Star())]
+    def fetch_later(rows: Source, value: Node, share: float = 1) -> list[Callable[[], Fetched]]:
+        if size is None:
+            return [rows.fetch_later(int(most * share), value)]
+        short, long = (rows.where(compare(size, sign, number(SAMPLE_BYTES // most))) for sign in ("<=", ">"))
+        return [short.fetch_later(int(most * share), value), long.fetch_later(_LONG_ROWS, value)]
+
+    return fetch_later
+
+
+def _size_test(query: Query, table: Source, inside: Source) -> Callable[[], bool]:
+    """Compare the view's size with the rule's in one statement, so that new rows cannot seem a mismatch."""
     sources = [inside, eligible(inside, query), eligible(table, query)]
     if query.added:
         sources += [inside.within(query.added), eligible(table, query).within(query.added)]
-    if rule.linked:
-        sources.append(table)
-    sizes = [exp.Paren(this=source.query(count)) for source in sources]
-    [(held, passing, wanted, *others)] = table.backend.rows(select(sizes))
-    if not held == passing == min(wanted, query.top or wanted) or (query.added and others[0] != others[1]):
-        return False
-    if not rule.features:
-        return True
-    let_in = inside.head(most)
-    if rule.linked and others[-1] > most:
-        kept_out = _failing_linked_clauses(rule, table, most)
-    else:
-        passes = when(table.test(rule), word("1"), word("0"))
-        kept_out = table.where(compare(passes, "=", word("0"))).head(most)
-    passed = np.asarray(passing_in(table, rule, pa.concat_tables([let_in, kept_out])))
-    return bool(passed[: len(let_in)].all() and not passed[len(let_in) :].any())
+    table.backend.announce(
+        sizes := select([exp.Paren(this=one.query([call("COUNT", exp.Star())])) for one in sources])
+    )
+
+    def test() -> bool:
+        held, passing, wanted, *added = table.backend.figures(sizes)
+        return held == passing == min(wanted, query.top or wanted) and len(set(added)) <= 1
+
+    return test
 
 
-def _failing_linked_clauses(rule: Rule, table: Source, most: int) -> pa.Table:
-    """Fetch rows that fail a linked clause. Negating the whole rule might run a subquery for each row."""
+def _kept_out(rule: Rule, table: Source) -> list[tuple[Source, float]]:
+    """List sources of rows that fail the rule, each with its share of the rows to fetch.
+
+    In a large table they fail a linked clause, since negating the whole rule might run a subquery for each
+    row.
+    """
+    if not (rule.linked and table.count() > _VERIFIED_LINKED_ROWS):
+        return [(table.where(compare(when(table.test(rule), number(1), number(0)), "=", number(0))), 1)]
     tried = [clause for clause in rule.clauses if rule.having((clause,)).linked][:_VERIFIED_CLAUSES]
-    parts = [table.within(rule.having(failing(clause))).head(most // len(tried)) for clause in tried]
-    return pa.concat_tables(parts)
+    return [(table.within(rule.having(failing(clause))), 1 / len(tried)) for clause in tried]

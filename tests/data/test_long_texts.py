@@ -17,6 +17,7 @@ from pcquery.data import fetching, memory, source
 from pcquery.data.backends import duckdb as duckdb_backend
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.tables import Tables
 from pcquery.files import jsonl, layout, long_text
 from pcquery.files.opening import open_table
@@ -88,7 +89,7 @@ def test_a_few_long_cells_and_excluded_ones_cost_the_sample_no_rows(monkeypatch)
     notes = pa.table({"id": range(ROWS), "note": ["x" * 9000] + ["y"] * (ROWS - 1), "tags": [["a"]] * ROWS})
     with duckdb.connect() as connection:
         connection.from_arrow(notes).create("notes")
-        assert Tables(open_backend(connection, False)).source("notes").bounded_sample(ROWS) == notes
+        assert bounded_sample(Tables(open_backend(connection, False)).source("notes"), ROWS) == notes
     sampled, choose = [], training.choose_features
     monkeypatch.setattr(
         training, "choose_features", lambda rows, *rest: sampled.append(len(rows)) or choose(rows, *rest)

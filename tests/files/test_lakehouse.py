@@ -10,7 +10,6 @@ import pytest
 from click.testing import CliRunner
 
 import pcquery
-
 from pcquery.cli import main
 from pcquery.errors import InputError
 from pcquery.files.opening import open_table
@@ -59,7 +58,7 @@ def test_a_concept_is_learned_applied_and_viewed_on_the_live_rows(table, tmp_pat
     assert (concept.report.rows, concept.report.selected) == (len(LIVE), len(LIKED))
     assert sorted(concept.filter(table).read_all()["id"].to_pylist()) == LIKED
     (liked := tmp_path / "liked.txt").write_text("\n".join(map(str, LIKED)))
-    database = str(tmp_path / "views.duckdb")
+    duckdb.connect(database := str(tmp_path / "views.duckdb")).close()
     result = CliRunner().invoke(
         main, ["learn", database, str(table), "--positives", str(liked), "--view", "v"]
     )

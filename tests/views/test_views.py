@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import pcquery
+from pcquery.data.sampling import sample_of
 from pcquery.errors import DatabaseError, InputError
 from pcquery.views import verify
 from pcquery.views.store import Store
@@ -70,19 +71,19 @@ def test_sampling_and_lookups_run_in_the_engine(stocked):
     with opened(stocked.target) as views:
         source = views.tables.source("songs")
         drawn = [
-            sorted(source.sample(300, seed, key)["id"].to_pylist())
+            sorted(sample_of(source, 300, seed, key)["id"].to_pylist())
             for seed, key in [(0, ["id"]), (1, ()), (1, ())]
         ]
         assert all(230 < len(ids) < 370 and 450 < sum(ids) / len(ids) < 750 for ids in drawn)
         assert drawn[0] != drawn[1] == drawn[2]
         assert source.lookup("genre", ["jazz"]).count() == 200
         assert source.lookup("genre", [" JAZZ", "É"], forgiving=True).count() == 400
-        assert sorted(source.lookup("id", [3, 7, -1]).sample(10)["id"].to_pylist()) == [3, 7]
+        assert sorted(sample_of(source.lookup("id", [3, 7, -1]), 10)["id"].to_pylist()) == [3, 7]
         matching, named = source.satisfying("TEMPO > 0 AND id IN (SELECT id FROM songs WHERE id < 10)")
         assert (matching.count(), named) == (10, ("tempo", "id"))
         stocked.run("CREATE VIEW genres AS SELECT genre FROM songs")
         equal_rows = (
-            views.tables.source("genres").sample(120)["genre"].value_counts().field("counts").to_pylist()
+            sample_of(views.tables.source("genres"), 120)["genre"].value_counts().field("counts").to_pylist()
         )
         assert equal_rows == [20] * 6
 

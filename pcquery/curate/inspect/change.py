@@ -10,6 +10,7 @@ from pcquery.curate.inspect.explain import SHOWN
 from pcquery.curate.results import Change
 from pcquery.data.examples.hashes import with_cells_found
 from pcquery.data.fetching import count_members, eligible, score_in
+from pcquery.data.sampling import sample_of
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.rules.scorecard import Query
@@ -82,16 +83,16 @@ def _count_shared(one: BoundConcept, other: BoundConcept) -> int:
 def _sample_only_in(bound: BoundConcept, other: BoundConcept, count: int) -> pa.Table:
     """Sample a few of the `count` rows that are in one view, and not in the other."""
     if count and other.query.goes_by_place:
-        rows = bound.members.sample(2 * (other.query.top or other.members.count()) + SHOWN, key=bound.key)
+        rows = sample_of(bound.members, 2 * (other.query.top or other.members.count()) + SHOWN, key=bound.key)
         return bound.spread(rows.filter(~other.in_view(rows)), SHOWN)
     found, rule = bound.nothing, other.query.rows
     if count and (floor := other.query.floor):
         below = compare(score_in(bound.source, floor.score), "<", number(floor.least))
-        found = bound.members.where(below).sample(SHOWN, key=bound.key)
+        found = sample_of(bound.members.where(below), SHOWN, key=bound.key)
         found = found.filter(~other.in_view(found))  # An added row is in, whatever its score.
     for clause in rule.clauses:
         if len(found) < min(count, SHOWN) and clause not in bound.query.rows.clauses:
             fails = bound.members.test(rule.having(failing(clause)))
-            rows = bound.members.where(fails, few=count <= SHOWN).sample(SHOWN, key=bound.key)
+            rows = sample_of(bound.members.where(fails, few=count <= SHOWN), SHOWN, key=bound.key)
             found = pa.concat_tables([found, bound.without(rows, found)])
     return bound.spread(found, SHOWN)

@@ -1,6 +1,7 @@
 """Check whether a concept still means what it did. This is meant to run from CI or cron."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import sqrt
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pcquery.arrow.joins import feature_values
 from pcquery.arrow.mask import check_schema
 from pcquery.concept.concept import Concept
-from pcquery.concept.labels import select
+from pcquery.concept.labels import Labels, rows_by_columns, select
 from pcquery.concept.precision import precision_lines, precision_of, standing_audit
 from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.curate.bound import BoundConcept, json_cell
@@ -17,7 +18,8 @@ from pcquery.curate.labelling import labelled_rows
 from pcquery.curate.refine.bans import ban_faults
 from pcquery.curate.results import Check, Checks, Fault, Unseen
 from pcquery.data.examples.hashes import with_cells_found
-from pcquery.data.fetching import count_members, linked_rows
+from pcquery.data.fetching import count_members, eligible, linked_rows
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.data.vectors.table import embed_advice
 from pcquery.errors import DatabaseError, DocumentError, InputError, PCQueryError
@@ -54,7 +56,7 @@ def is_outdated(bound: BoundConcept) -> bool:
     rows, selected = bound.population.count(), bound.source.within(concept.rule).count()
     if not concept.report.rows or _example_faults(bound) or _size_faults(concept, rows, selected, TOLERANCE):
         return True
-    return any(_unseen_values(bound, feature) for feature in concept.rule.features)
+    return any(_unseen_values(bound, feature)() for feature in concept.rule.features)
 
 
 def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], tolerance: float) -> Check:
@@ -69,12 +71,17 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     if problems := _column_faults(source, concept):
         return _failed(concept, problems)
     bound = BoundConcept(source, concept)
+    # The counts and the labelled rows travel with the statement that verifies the view.
+    labelled = _for_labelled_rows(bound)
+    for counted_rows in (bound.population, source.within(concept.rule), eligible(source, bound.query)):
+        counted_rows.count_later()
+    finders = [_unseen_values(bound, feature) for feature in concept.rule.features]
     problems = [Fault(kind="view", message=fault)] if (fault := view_fault()) else []
     problems += [Fault(kind="ban", message=message) for message in ban_faults(source, concept)]
     problems += [Fault(kind="vectors", message=message) for message in vector_faults(bound)]
     rows, selected = bound.population.count(), source.within(concept.rule).count()
-    problems += _example_faults(bound) + _size_faults(concept, rows, selected, tolerance)
-    unseen = [value for feature in concept.rule.features for value in _unseen_values(bound, feature)]
+    problems += _example_faults(labelled) + _size_faults(concept, rows, selected, tolerance)
+    unseen = [value for find in finders for value in find()]
     in_view = count_members(source, bound.query) if concept.ranking.changes_rows else None
     if selected and in_view == 0:
         message = (
@@ -90,6 +97,25 @@ def check(views: Views, concept: Concept, view_fault: Callable[[], str | None], 
     if audit := standing_audit(concept):
         result["audit"] = precision_of(audit)
     return result
+
+
+def _for_labelled_rows(bound: BoundConcept) -> BoundConcept:
+    """Keep only the columns that name and test labelled rows, and announce the fetches of those rows."""
+    origin, inputs = bound.concept.origin, (bound.rule & bound.query.needs).inputs
+    names = {*origin.key, *(column.name for column in inputs)}.union(
+        *(label.rows.columns for label in origin.labels)
+    )
+    bound = replace(bound, source=bound.source.only(name for name in bound.source.stored if name in names))
+    for rows in [
+        *([] if origin.events.values else [origin.examples]),
+        *rows_by_columns(_refusals(bound.concept)),
+    ]:
+        bound.announce(rows)
+    return bound
+
+
+def _refusals(concept: Concept) -> Labels:
+    return select(concept.origin.labels, ["more", "answer"], False)
 
 
 def _failed(concept: Concept, problems: list[Fault]) -> Check:
@@ -132,7 +158,7 @@ def _example_faults(bound: BoundConcept) -> list[Fault]:
     more = left_out - (concept.report.examples - concept.report.covered)
     if concept.report.examples and more > 0:
         messages.append(f"The rule has lost {counted(more, 'example')} that it selected; explain shows why.")
-    refused = labelled_rows(bound, select(concept.origin.labels, ["more", "answer"], False))
+    refused = labelled_rows(bound, _refusals(concept))
     if len(refused) and (back := int(bound.in_view(refused).sum())):
         messages.append(f"The view holds {counted(back, 'row')} that a person refused; relearn.")
     return [Fault(kind="examples", message=message) for message in messages]
@@ -161,26 +187,32 @@ def _size_faults(concept: Concept, rows: int, selected: int, tolerance: float) -
     return []
 
 
-def _unseen_values(bound: BoundConcept, feature: Feature) -> list[Unseen]:
-    """Find the values that learning never saw, and that an open condition on the feature lets in."""
-    rule = bound.rule
+def _unseen_values(bound: BoundConcept, feature: Feature) -> Callable[[], list[Unseen]]:
+    """Announce a search for the values that learning never saw, and that an open condition lets in."""
+    rule, expression = bound.rule, feature.expression
     if feature.role != "category" or not feature.values:
-        return []
+        return list
     if not any(is_open(rule, test) for test in rule.conditions() if test.feature == feature.name):
-        return []
-    column = feature.expression.label
-    new = rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
-    selected, expression = bound.source.within(new), feature.expression
-    if isinstance(expression, Linked):
-        found = _counted_values(selected, feature)
-    else:
-        found = selected.distinct_values(expression, _MAX_UNSEEN).to_pylist()
-    return [Unseen(column=column, value=json_cell(entry["value"]), rows=entry["rows"]) for entry in found]
+        return list
+    selected = bound.source.within(
+        rule.having((*rule.clauses, (NoneOf(feature.name, tuple(sorted(feature.values))),)))
+    )
+    fetch = (
+        None if isinstance(expression, Linked) else selected.distinct_values_later(expression, _MAX_UNSEEN)
+    )
+
+    def unseen() -> list[Unseen]:
+        found = fetch().to_pylist() if fetch else _counted_values(selected, feature)
+        return [
+            Unseen(column=expression.label, value=json_cell(one["value"]), rows=one["rows"]) for one in found
+        ]
+
+    return unseen
 
 
 def _counted_values(source: Source, feature: Feature) -> list[dict[str, Any]]:
     """Find a linked feature's commonest values in a sample, and count each in the whole source."""
-    rows = source.only(column.name for column in feature.columns).bounded_sample(_SAMPLED_FOR_UNSEEN)
+    rows = bounded_sample(source.only(column.name for column in feature.columns), _SAMPLED_FOR_UNSEEN)
     values = feature_values(feature, rows, linked_rows(source, Rule(features=(feature,)), rows))
     common = value_counts(values)["values"][:_MAX_UNSEEN].to_pylist()
     counts = source.counts([Rule.single(OneOf(feature.name, (value,)), feature) for value in common])

@@ -13,6 +13,7 @@ from pcquery.curate.inspect.explain import SHOWN
 from pcquery.curate.results import Evaluation
 from pcquery.data.examples.matching import match_examples
 from pcquery.data.profile.roles import assign_roles
+from pcquery.data.sampling import sample_of
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError, PCQueryError
 from pcquery.files.opening import is_table_file
@@ -40,8 +41,8 @@ def _against_predicate(bound: BoundConcept, predicate: str) -> Evaluation:
     if not total:
         raise InputError(f"No row passes {predicate!r}, so there is nothing to compare with; check it.")
     # Draws hash the key, so this one holds every true row of the smaller draw that `_evaluate` makes.
-    found = in_view.sample(2 * _COMPARED_ROWS, key=bound.key)
-    return _evaluate(bound, total, hits, truth.sample(_COMPARED_ROWS, key=bound.key), found)
+    found = sample_of(in_view, 2 * _COMPARED_ROWS, key=bound.key)
+    return _evaluate(bound, total, hits, sample_of(truth, _COMPARED_ROWS, key=bound.key), found)
 
 
 def _against_list(bound: BoundConcept, given: Any, encoding: str | None) -> Evaluation:
@@ -62,7 +63,7 @@ def _evaluate(bound: BoundConcept, total: int, hits: int, truth: pa.Table, found
     `truth` is a sample of the true rows, and `found` is a sample of the selected ones among them.
     """
     selected = bound.members.count()
-    wrong = bound.in_order(bound.without(bound.members.sample(_COMPARED_ROWS, key=bound.key), found))
+    wrong = bound.in_order(bound.without(sample_of(bound.members, _COMPARED_ROWS, key=bound.key), found))
     missed = bound.in_order(truth.filter(~bound.in_view(truth)))
     failures = [verdicts.count(False) for verdicts in bound.verdicts(missed)]
     return Evaluation(

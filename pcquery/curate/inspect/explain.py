@@ -1,6 +1,6 @@
 """Explain why rows are in a concept and why others are out: for the whole table, or for one row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,8 @@ from pcquery.curate.inspect.meaning import NEAR_THE_CUT, meanings
 from pcquery.curate.inspect.suggestions import words_to_allow
 from pcquery.curate.results import Evidence, Explanation, Points, Row, RowExplanation, Step, Verdict
 from pcquery.data.examples.events import on_their_days
-from pcquery.data.fetching import by_score, fetched_for, linked_parts, linked_rows, scores_of
+from pcquery.data.fetching import by_score_later, fetched_for, linked_parts, linked_rows, scores_of
+from pcquery.data.sampling import first_drawn_later
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
@@ -38,12 +39,27 @@ _FURTHER_COLUMNS = 4  # columns of a linked row that are shown besides those tha
 
 
 def explain(bound: BoundConcept) -> Explanation:
-    rule, examples = bound.rule, bound.seen_examples
-    rows, selected = bound.source.counts([Rule(), rule])
-    steps = waterfall(bound)
+    """Explain a concept. What it reads is announced first, so that one statement can fetch it all."""
+    bound.announce_sample()
+    rule, source, origin = bound.rule, bound.source, bound.concept.origin
+    key = origin.key if set(origin.key) <= set(source.stored) else ()
+    with_examples = SHOWN + len(origin.examples.values)
+    bound.announce(origin.examples)
+    sizes = source.counts_later([Rule(), rule, *_waterfall_rules(rule)])
+    members = first_drawn_later(source.within(rule), with_examples, key)
+    ends = [_ranked_new_members(bound, with_examples, worst) for worst in (False, True)]
+    near = [source.within(narrowly_failing(rule, number)) for number in range(len(rule.clauses))]
+    # Which clauses decide is not yet known. Those of a long rule are fetched once it is.
+    misses = [first_drawn_later(rows, SHOWN, key) for rows in near] if len(near) <= SHOWN else []
+    rows, selected, *counts = sizes()
+    examples, steps = bound.seen_examples, _steps(bound, counts)
     left_out = examples.filter(pc.invert(bound.passing(examples)))
-    members = bound.source.within(rule).sample(SHOWN + len(examples), key=bound.key)
-    best, worst = _ranked_new_members(bound), _ranked_new_members(bound, worst=True)
+    best, worst = (end() for end in ends)
+    deciding = _deciding(steps)
+    fetches = [
+        misses[number] if misses else first_drawn_later(near[number], SHOWN, key) for number in deciding
+    ]
+    missed = [bound.in_order(fetch()[0][: SHOWN // len(deciding)]) for fetch in fetches]
     return Explanation(
         rule=str(bound.concept),
         rows=rows,
@@ -51,10 +67,10 @@ def explain(bound: BoundConcept) -> Explanation:
         examples=len(examples),
         covered=len(examples) - len(left_out),
         waterfall=steps,
-        new_members=bound.shown(bound.spread(bound.without(members, examples), SHOWN)),
+        new_members=bound.shown(bound.in_order(bound.without(members()[0], examples)[:SHOWN])),
         best_new_members=best,
         least_typical=[row for row in worst if row not in best],
-        near_misses=_near_misses(bound, steps),
+        near_misses=bound.shown(pa.concat_tables(missed)) if missed else [],
         examples_left_out=bound.shown(bound.in_order(left_out).slice(0, _MAX_LEFT_OUT)),
         drivers=drivers_of(bound.concept, bound.source.backend.dialect_name),
         meanings=meanings(bound),
@@ -65,10 +81,22 @@ def explain(bound: BoundConcept) -> Explanation:
 
 def waterfall(bound: BoundConcept) -> list[Step]:
     """Apply the clauses one by one, and count what each leaves and removes."""
+    return _steps(bound, bound.source.counts(_waterfall_rules(bound.rule)))
+
+
+def _waterfall_rules(rule: Rule) -> list[Rule]:
+    """Return three rules for each clause: the rows that are left, that fail only it, and that fail it."""
+    return [
+        rule.having(clauses)
+        for number, clause in enumerate(rule.clauses)
+        for clauses in (rule.clauses[: number + 1], _failing_only(rule, number), failing(clause))
+    ]
+
+
+def _steps(bound: BoundConcept, counts: list[int]) -> list[Step]:
     rule, examples, steps = bound.rule, bound.seen_examples, []
     for number, clause in enumerate(rule.clauses):
-        asked = [rule.clauses[: number + 1], _failing_only(rule, number), failing(clause)]
-        left, alone, fails = bound.source.counts([rule.having(clauses) for clauses in asked])
+        left, alone, fails = counts[3 * number : 3 * number + 3]
         examples = examples.filter(bound.passing(examples, rule.having((clause,))))
         steps.append(
             Step(
@@ -83,14 +111,12 @@ def waterfall(bound: BoundConcept) -> list[Step]:
     return steps
 
 
-def _near_misses(bound: BoundConcept, steps: list[Step]) -> list[Row]:
-    """Sample a few rows for each of the clauses that alone keep the most rows out."""
-    deciding = [step for step in steps if step["removes_alone"]]
-    deciding.sort(key=lambda step: -step["removes_alone"])
-    numbers = sorted(step["clause"] - 1 for step in deciding[:SHOWN])
-    rules = [narrowly_failing(bound.rule, number) for number in numbers]
-    found = [bound.some(rule, SHOWN // len(rules)) for rule in rules]
-    return bound.shown(pa.concat_tables(found)) if found else []
+def _deciding(steps: list[Step]) -> list[int]:
+    """Return the places of the clauses that alone keep the most rows out."""
+    deciding = sorted(
+        (step for step in steps if step["removes_alone"]), key=lambda step: -step["removes_alone"]
+    )
+    return sorted(step["clause"] - 1 for step in deciding[:SHOWN])
 
 
 def narrowly_failing(rule: Rule, number: int) -> Rule:
@@ -110,14 +136,18 @@ def _failing_only(rule: Rule, number: int) -> tuple[Clause, ...]:
     return (*rule.clauses[:number], *failing(rule.clauses[number]), *rule.clauses[number + 1 :])
 
 
-def _ranked_new_members(bound: BoundConcept, worst: bool = False) -> list[Row]:
-    """Return the view's best rows that are not examples, or its worst, each with its score."""
-    if (query := bound.ranked) is None or query.score is None:
-        return []
-    rows, _ = by_score(bound.members, query, SHOWN + len(bound.examples), worst)
-    rows = bound.without(rows, bound.examples)[:SHOWN]
-    scores = scores_of(bound.source, query.score, rows).tolist()
-    return [row | {"score": score} for row, score in zip(bound.shown(rows), scores, strict=True)]
+def _ranked_new_members(bound: BoundConcept, fetched: int, worst: bool) -> Callable[[], list[Row]]:
+    """Announce a fetch of the view's best rows that are not examples, or its worst, each with its score."""
+    if (query := bound.ranked) is None or (score := query.score) is None:
+        return list
+    fetch = by_score_later(bound.members, query, fetched, worst)
+
+    def shown() -> list[Row]:
+        rows = bound.without(fetch()[0], bound.examples)[:SHOWN]
+        scores = scores_of(bound.source, score, rows).tolist()
+        return [row | {"score": points} for row, points in zip(bound.shown(rows), scores, strict=True)]
+
+    return shown
 
 
 def explain_row(bound: BoundConcept, key: Any) -> RowExplanation:

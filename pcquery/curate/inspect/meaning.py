@@ -9,6 +9,7 @@ import pyarrow as pa
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.results import Meaning
 from pcquery.data.fetching import linked_rows
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.vectors.table import embed_advice, lacking_vectors
 from pcquery.rules.conditions import Range
 from pcquery.rules.expressions import Closeness, Lookup
@@ -39,7 +40,7 @@ def _meaning(bound: BoundConcept, test: Range, cut: int) -> Meaning:
     rule, expression = bound.rule, bound.rule.feature(test.feature).expression
     others = tuple(clause for clause in rule.clauses if test not in clause)
     near = bound.source.within(rule.having((*others, (Range(test.feature, cut - NEAR_THE_CUT),))))
-    rows = near.bounded_sample(_LOOKED_AT, key=bound.key)
+    rows = bounded_sample(near, _LOOKED_AT, key=bound.key)
     rest = bound.without(bound.sample, rows)  # These serve where no row is just below the cut.
     rows = pa.concat_tables([rows, rest.filter(bound.passing(rest, rule.having(others)))])
     rows = bound.in_order(bound.without(rows, bound.examples))

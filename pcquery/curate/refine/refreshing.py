@@ -19,6 +19,7 @@ from pcquery.data.examples.events import Events, event_column, fixed_day, own_mo
 from pcquery.data.examples.matching import declared_links, match_examples
 from pcquery.data.examples.whole_lists import match_whole_list
 from pcquery.data.queries import is_query, qualified, read_query, tables_of
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.data.where import population_rule
@@ -155,7 +156,7 @@ def _read_source(tables: Tables, bound: BoundConcept) -> Listed:
     tables = tables.of(origin)
     if source.form == "where":
         picked, _ = bound.population.satisfying(qualified(source.text, tables.scope), bound.options.today)
-        listed = Listed(picked.bounded_sample(SAMPLED_EXAMPLES, bound.options.seed, origin.key))
+        listed = Listed(bounded_sample(picked, SAMPLED_EXAMPLES, bound.options.seed, origin.key))
     else:
         given = source.text if source.form == "file" else tables.examples(source.text, bound.options.today)
         links = declared_links(given, bound.source)

@@ -35,6 +35,7 @@ ROWS_A_PART = 10_000  # of a stream
 _MAX_REUSED_BYTES = 4_000_000
 _PATIENCE = 60  # seconds for which a write is tried again while its view is in use
 Result = TypeVar("Result")
+_Key = tuple[str, bytes]  # a query and the schema of its rows
 
 # The arguments of `Backend.block`: the statements that begin it, end it and undo it.
 TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK")
@@ -103,6 +104,11 @@ class Backend(ABC):
     is_server = False  # whether others read a view while it is replaced; such an engine also expands `*`
     stores_view_text = True  # whether a view is parsed anew when read, and so may mean something else
     lock_wait = 0.0  # the most seconds for which a write waits for a view, and new readers behind it
+    enforces_keys = True  # whether a declared foreign key can be trusted
+    takes_arrow = False  # whether a query can read Arrow data from our memory
+    batches = False  # whether queries that were announced travel as one statement; see `announce`
+    bills_bytes = False  # whether a scan costs money, while the engine's memory is no concern of ours
+    longest_statement: int | None = None  # in bytes, if the engine has a limit that a list of keys may reach
     read_only = False
 
     def __init__(self, connection: Any, owned: bool, secrets: Sequence[str] = ()) -> None:
@@ -192,18 +198,67 @@ class Backend(ABC):
     def arrow(self, query: Node | str, schema: pa.Schema, reuse: bool = False) -> pa.Table:
         """Run a query and return its rows with the names and types of the schema.
 
-        With `reuse`, a small result is kept for the rest of the operation.
+        With `reuse`, a small result is kept for the rest of the operation. A query that is a tree takes along
+        those that were announced.
         """
-        sql = self.text(query)
+        key, announced = self._key(query, schema), self._announced()
+        is_expected = key in announced
+        if announced and key not in self._answers() and (is_expected or not isinstance(query, str)):
+            self._send_together({key: (query, schema)} | announced, first=key)
+        if key in self._answers():
+            return self._answers()[key]
         with self.reporting():
-            if not reuse:
-                return self._arrow(sql, schema)
-            return self.cache.get(
-                Topic.ROWS,
-                (sql, schema.serialize().to_pybytes()),
-                lambda: self._arrow(sql, schema),
-                keep_if=lambda rows: rows.nbytes <= _MAX_REUSED_BYTES,
-            )
+            rows = self._arrow(key[0], schema)
+        if is_expected or (reuse and rows.nbytes <= _MAX_REUSED_BYTES):
+            self._answers()[key] = rows
+        return rows
+
+    def figures(self, query: Node) -> tuple:
+        """Return the one row of a query for whole numbers, which an operation runs only once."""
+        found = self.arrow(self.text(query), _figures_of(query), reuse=True)
+        return tuple(column[0].as_py() for column in found.columns)
+
+    @property
+    def is_batching(self) -> bool:
+        return self.batches and self.cache.is_open()
+
+    def announce(self, query: Node, schema: pa.Schema | None = None) -> None:
+        """Say that the operation will soon ask for a query's rows or, without a schema, for its `figures`.
+
+        On an engine that `batches`, it then travels with the next query, and its rows are kept until
+        something is written. Elsewhere this does nothing.
+        """
+        if self.is_batching:
+            schema = schema or _figures_of(query)
+            if (key := self._key(query, schema)) not in self._answers():
+                self._announced()[key] = query, schema
+
+    def _key(self, query: Node | str, schema: pa.Schema) -> _Key:
+        return self.text(query), schema.serialize().to_pybytes()
+
+    def _announced(self) -> dict[_Key, tuple[Node, pa.Schema]]:
+        return self.cache.get(Topic.ROWS, "announced", dict)
+
+    def _answers(self) -> dict[_Key, pa.Table]:
+        return self.cache.get(Topic.ROWS, "answers", dict)
+
+    def _send_together(self, queries: dict[_Key, tuple[Any, pa.Schema]], first: _Key) -> None:
+        """Run as many of the queries as one statement has room for, and at least the `first`."""
+        from pcquery.data.backends.batching import Batch
+
+        keys = sorted(queries, key=lambda key: (key != first, len(key[0])))
+        while len(keys) > 1:
+            batch = Batch([queries[key] for key in keys])
+            sql = batch.sql(self.dialect, self.blank)
+            if not self.longest_statement or len(sql.encode()) <= self.longest_statement:
+                break
+            keys = keys[: len(keys) // 2]
+        for key in keys:
+            self._announced().pop(key, None)
+        if len(keys) > 1:
+            # After an error each query runs alone, so that only the faulty one fails.
+            with suppress(DatabaseError), self.reporting():
+                self._answers().update(zip(keys, batch.results(self._arrow(sql, batch.schema)), strict=True))
 
     @contextmanager
     def stream(self, query: Node, schema: pa.Schema) -> Iterator[pa.RecordBatchReader]:
@@ -223,11 +278,6 @@ class Backend(ABC):
 
     def interrupt(self) -> None:  # noqa: B027
         """From another thread, end the running statement with an error, if the driver can."""
-
-    def figures(self, query: Node) -> tuple:
-        """Return the one row of a query for counts, which an operation runs only once."""
-        sql = self.text(query)
-        return self.cache.get(Topic.ROWS, sql, lambda: self.rows(sql)[0])
 
     def text(self, statement: Node | str) -> str:
         return statement if isinstance(statement, str) else self.dialect.sql(statement)
@@ -405,6 +455,18 @@ class Backend(ABC):
 
         return call("OCTET_LENGTH", text)
 
+    def nested_text(self, cell: Node) -> Node:
+        """Build SQL that spells a list, a struct or a map as text, in any notation."""
+        from pcquery.sql.nodes import cast
+
+        return cast(cell, self.dialect.text_type)
+
+    def blank(self, kind: pa.DataType) -> Node:
+        """Build a value that can stand beside any of this type, in a CASE or a UNION."""
+        from pcquery.sql.nodes import word
+
+        return word("NULL")
+
     def expect_long_rows(self, row_bytes: float, rows: int) -> None:  # noqa: B027
         """Prepare to scan a table of so many rows of this size, if the engine runs in our own memory."""
 
@@ -504,6 +566,12 @@ def parts_of(fetch: Callable[[int], Sequence[tuple]], schema: pa.Schema) -> Gene
 
     while rows := fetch(ROWS_A_PART):
         yield from_rows(rows, schema)
+
+
+def _figures_of(query: Node) -> pa.Schema:
+    import pyarrow as pa
+
+    return pa.schema((f"figure {place}", pa.int64()) for place in range(len(query.expressions)))
 
 
 def changed_by(sql: str) -> tuple[Topic, ...]:

@@ -44,22 +44,18 @@ class OperationCache:
         finally:
             del self._by_thread[thread]
 
-    def get(
-        self,
-        topic: Topic,
-        key: Hashable,
-        read: Callable[[], Answer],
-        keep_if: Callable[[Answer], bool] = lambda answer: True,
-    ) -> Answer:
-        """Return the answer that is kept under a key, or else read it. Callers must not change it."""
+    def is_open(self) -> bool:
+        return threading.get_ident() in self._by_thread
+
+    def get(self, topic: Topic, key: Hashable, read: Callable[[], Answer]) -> Answer:
+        """Return the answer that is kept under a key, or else read it."""
         topics = self._by_thread.get(threading.get_ident())
         if topics is None:
             return read()
         if key in topics[topic]:
             return topics[topic][key]
         answer = read()
-        if keep_if(answer):
-            topics[topic][key] = answer
+        topics[topic][key] = answer
         return answer
 
     def forget(self, *topics: Topic) -> None:

@@ -78,7 +78,7 @@ class _Listed(NamedTuple):
 class DuckDB(Backend):
     dialect_name = "duckdb"
     errors = (duckdb.Error,)
-    attaches = True
+    attaches = takes_arrow = batches = True
     vector_type = "SMALLINT[]"
     _has_read_only_file = _is_operating = False
     _usual_memory: str | None = None  # the setting to go back to, while `expect_long_rows` has lowered it

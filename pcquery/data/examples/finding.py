@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import TAGS, Cells, by_value, plain, plain_type, present, storage_of
 from pcquery.data.profile.contents import Texts, are_codes
+from pcquery.data.sampling import bounded_sample, sample_of
 from pcquery.data.source import Source
 from pcquery.files.spellings import cast_or_null, filled, spellings
 from pcquery.rules.text import STRAIGHT, folded
+from pcquery.sql.nodes import number
 
 MAX_FETCHED = 200_000  # candidate rows at a time
 _MAX_LOOKUPS = 16  # columns by which the source narrows the candidates
@@ -63,13 +65,26 @@ def find(source: Source, wanted: pa.Table) -> Found:
 
     `wanted` has columns of the source, of any type. A row of nothing but nulls fits nothing.
     """
+    typed, positions = _findable(source, wanted)
+    found = _fetch(source, typed) if len(positions) else Found.nothing(source, 0)
+    hits = dict(zip(positions.tolist(), found.hits, strict=True))
+    return Found(found.rows, [hits.get(at, []) for at in range(len(wanted))], tuple(wanted.column_names))
+
+
+def announce_find(source: Source, wanted: pa.Table) -> None:
+    """Tell the backend of the query with which `find` will start."""
+    typed, _ = _findable(source, wanted)
+    if len(typed) and (candidates := _candidates(source, typed)) and candidates.few:
+        candidates.fetch_later(_most_candidates(typed) + 1, number(0))
+
+
+def _findable(source: Source, wanted: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """Return the wanted rows that fit the source's types, in those types, and their positions."""
     typed = as_in(source, wanted)
     known = np.array([np.asarray(column.is_valid()) for column in typed.columns])
     given = np.array([np.asarray(_is_given(column)) for column in wanted.columns])
     positions = np.flatnonzero(known.any(axis=0) & (known | ~given).all(axis=0))
-    found = _fetch(source, typed.take(positions)) if len(positions) else Found.nothing(source, 0)
-    hits = dict(zip(positions.tolist(), found.hits, strict=True))
-    return Found(found.rows, [hits.get(at, []) for at in range(len(wanted))], tuple(wanted.column_names))
+    return typed.take(positions), positions
 
 
 def break_ties(source: Source, found: Found, wanted: pa.Table) -> Found:
@@ -144,7 +159,22 @@ def _is_given(given: Cells) -> pa.Array:
 
 
 def _fetch(source: Source, typed: pa.Table) -> Found:
-    """Look up the most varied columns. With too many candidates, take half the entries at a time."""
+    """Fetch and match the candidates. If they or the entries are too many, take half at a time."""
+    if candidates := _candidates(source, typed):
+        rows = sample_of(candidates, most := _most_candidates(typed))
+        if candidates.count() <= most or len(typed) == 1:
+            return _match_candidates(source, typed, rows)
+    first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
+    shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
+    return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
+
+
+def _most_candidates(typed: pa.Table) -> int:
+    return MAX_FETCHED + 4 * len(typed)
+
+
+def _candidates(source: Source, typed: pa.Table) -> Source | None:
+    """Look up the most varied columns. Return None if the entries are too many for one statement."""
     choices = {
         name: pc.unique(column)
         for name, column in zip(typed.schema.names, typed.columns, strict=True)
@@ -159,13 +189,7 @@ def _fetch(source: Source, typed: pa.Table) -> Found:
             candidates = candidates.lookup(name, list(map(folded, values)))
         elif "" not in values:  # an empty cell may stand for a missing one
             candidates = candidates.lookup(name, _with_other_punctuation(values), forgiving=True)
-    most = MAX_FETCHED + 4 * len(typed)
-    rows = candidates.sample(most)
-    if candidates.count() <= most or len(typed) == 1:
-        return _match_candidates(source, typed, rows)
-    first, second = (_fetch(source, half) for half in (typed[: len(typed) // 2], typed[len(typed) // 2 :]))
-    shifted = [[len(first.rows) + row for row in rows] for rows in second.hits]
-    return Found(pa.concat_tables([first.rows, second.rows]), first.hits + shifted)
+    return candidates if len(typed) == 1 or candidates.fits_a_statement() else None
 
 
 def _with_other_punctuation(texts: list[str]) -> list[str]:
@@ -176,7 +200,7 @@ def _with_other_punctuation(texts: list[str]) -> list[str]:
 
 def _is_case_sensitive(source: Source, name: str) -> bool:
     """Tell whether a column holds identifiers of which some differ in nothing but letter case."""
-    texts = Texts.of(plain(source.only([name]).bounded_sample(_CASE_SAMPLE)[name]))
+    texts = Texts.of(plain(bounded_sample(source.only([name]), _CASE_SAMPLE)[name]))
     return (
         len(pc.unique(pc.utf8_lower(texts.values))) < len(texts.values)
         and texts.mostly(r"^[A-Za-z\d_-]{4,}$")

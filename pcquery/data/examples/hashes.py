@@ -75,7 +75,8 @@ def _search(rows: Rows, source: Source) -> Found:
         found |= {(name, one): cells.get(one, replace(one, is_absent=True)) for one in wanted}
         is_whole = all(cell in cells for cell in held)
         if is_whole and len(cells) <= _MAX_LOOKED_UP:
-            source = source.lookup(name, list(cells.values()))
+            narrowed = source.lookup(name, list(cells.values()))
+            source = narrowed if narrowed.fits_a_statement() else source
     return found
 
 

@@ -13,6 +13,7 @@ from pcquery.arrow.arrays import column_type, plain, storage_of
 from pcquery.data.examples.finding import MAX_FETCHED, fits_python, row_labels, scalars
 from pcquery.data.profile.column_names import scalar_names
 from pcquery.data.profile.roles import ID_NAME, IDENTIFIERS, ROW_NUMBERS, identifying_columns
+from pcquery.data.sampling import sample_of
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.columns import Column
@@ -55,8 +56,7 @@ def telling_columns(
     if key and tuple(key) == source.primary_key:
         return tuple(key)
     keys = rows.select(key)
-    is_filled = key and not any(rows[name].null_count for name in key)
-    if is_filled and _count_sharing(keys, rows_sharing(source, sample, keys, whole=False)) <= len(rows):
+    if key and _tell_apart(source, sample, keys):
         return tuple(key)
     chosen, pool = list(key), rows_sharing(source, sample, keys) if key else None
     spare = _most_varied_first(sample, [*excluded, *key])
@@ -66,6 +66,8 @@ def telling_columns(
         )
     while spare and (pool is None or len(pool) >= MAX_FETCHED):
         chosen.append(spare.pop(0))
+        if pool is None and _tell_apart(source, sample, rows.select(chosen)):
+            return tuple(chosen)
         pool = rows_sharing(source, sample, rows.select(chosen))
     least = _count_sharing(rows.select([*chosen, *spare]), pool)
     for name in spare:
@@ -78,6 +80,13 @@ def telling_columns(
     return tuple(chosen)
 
 
+def _tell_apart(source: Source, sample: pa.Table, cells: pa.Table) -> bool:
+    """Tell whether these cells are all filled, and no other row has them. That reads only their columns."""
+    if any(scalars(column).null_count for column in cells.columns):
+        return False
+    return _count_sharing(cells, rows_sharing(source, sample, cells, whole=False)) <= len(cells)
+
+
 def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table, whole: bool = True) -> pa.Table:
     """Fetch at least the rows that have the same cells as one of these, or a sample if they are many.
 
@@ -87,9 +96,13 @@ def rows_sharing(source: Source, sample: pa.Table, cells: pa.Table, whole: bool 
         return sample
     if not whole:
         source = source.only(cells.schema.names)
-    for name in cells.schema.names:
-        source = source.lookup(name, pc.unique(scalars(cells[name])).to_pylist())
-    return source.sample(2 * MAX_FETCHED)
+    first, *others = ((name, pc.unique(scalars(cells[name])).to_pylist()) for name in cells.schema.names)
+    parts = source.lookups(*first)
+    for name, values in others:
+        parts = [
+            narrowed if (narrowed := part.lookup(name, values)).fits_a_statement() else part for part in parts
+        ]
+    return pa.concat_tables([sample_of(part, 2 * MAX_FETCHED) for part in parts])
 
 
 def _count_sharing(cells: pa.Table, pool: pa.Table) -> int:

@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from pcquery.data.examples.finding import column_of
+from pcquery.data.sampling import sample_of
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.files.delimited import Delimited, split_lines
@@ -82,7 +83,7 @@ def read_entries(given: Any, columns: Sequence[str], what: str, encoding: str | 
         given = _read_file(given, columns, encoding)
     elif isinstance(given, Source):
         check_examples(count := given.count(), what)
-        given = given.sample(count + 1)
+        given = sample_of(given, count + 1)
     elif isinstance(given, pa.Array | pa.ChunkedArray):
         given = given.to_pylist()
     elif hasattr(given, "to_list") or hasattr(given, "tolist"):  # a pandas or Polars series, or numpy's array

@@ -13,14 +13,22 @@ from pcquery.arrow.arrays import column_type
 from pcquery.arrow.moments import Moments
 from pcquery.concept.records import Matching, Rows
 from pcquery.data.examples.dates import listed_moments
-from pcquery.data.examples.finding import Found, column_of, find, row_labels, scalars, sorted_by
+from pcquery.data.examples.finding import (
+    Found,
+    announce_find,
+    column_of,
+    find,
+    row_labels,
+    scalars,
+    sorted_by,
+)
 from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
-from pcquery.data.examples.naming import Names, undecorated
+from pcquery.data.examples.naming import Names, likely_key, undecorated
 from pcquery.data.examples.nearest import HINTED, Titles, described
 from pcquery.data.examples.readings import by_columns
 from pcquery.data.examples.unnamed import Attempt, by_line, by_position, by_track, by_value, joined
 from pcquery.data.profile.column_names import resolve, scalar_names
-from pcquery.data.profile.roles import NAMES, PATHS
+from pcquery.data.profile.roles import ID_NAME, NAMES, PATHS
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.links import Link
@@ -115,12 +123,45 @@ def remember(rows: pa.Table, key: Sequence[str]) -> Rows:
     return Rows(columns, tuple(zip(*(scalars(rows[name]).to_pylist() for name in columns), strict=True)))
 
 
+def announce_match(source: Source, entries: Any, key: Sequence[str] = ()) -> tuple[str, ...]:
+    """Tell the backend of the lookup that is likely to find some `Rows`, or what `read_entries` has returned.
+
+    Return the key that it goes by. A wrong guess costs only a further scan.
+    """
+    key = tuple(key) or source.primary_key
+    if isinstance(entries, Rows):
+        if entries.values:
+            announce_find(source, _remembered_cells(source, entries))
+        return key
+    guess = key or likely_key(source.schema)
+    if not (
+        len(entries) and all(column_type(source.schema.field(name)) not in (None, "list") for name in guess)
+    ):
+        return key
+    if isinstance(entries, pa.Table) and guess:
+        shared = [find_name(name, entries.schema.names, squashed) for name in guess]
+        references = [name for name in entries.schema.names if ID_NAME.search(name)][: len(guess) == 1]
+        headings = shared if all(shared) else references
+        cells = [entries[name] for name in headings if column_type(entries.schema.field(name))]
+    elif isinstance(entries, Lines) or (
+        isinstance(entries, list) and not isinstance(entries[0], tuple | list)
+    ):
+        cells = [column_of(entries.whole if isinstance(entries, Lines) else entries)]
+    else:
+        return key
+    if len(cells) != len(guess) or not (key or " " not in str(cells[0][-1])):  # Titles have spaces.
+        return key
+    announce_find(source, pa.table(cells, names=guess))
+    return guess
+
+
+def _remembered_cells(source: Source, rows: Rows) -> pa.Table:
+    columns = zip(rows.columns, zip(*rows.values, strict=True), strict=True)
+    return pa.table({resolve(name, source.schema): column_of(held) for name, held in columns})
+
+
 def _find_remembered(source: Source, rows: Rows, key: tuple[str, ...]) -> Matched:
-    found = Found.nothing(source, 0)
-    if rows.values:
-        columns = zip(rows.columns, zip(*rows.values, strict=True), strict=True)
-        wanted = {resolve(name, source.schema): column_of(held) for name, held in columns}
-        found = find(source, pa.table(wanted))
+    found = find(source, _remembered_cells(source, rows)) if rows.values else Found.nothing(source, 0)
     # A row was stored once for each time that it was an example, so later look-alikes do not join.
     times_stored: Counter[tuple] = Counter()
     hits = []

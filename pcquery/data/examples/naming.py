@@ -21,6 +21,7 @@ from pcquery.data.examples.lists import local_path
 from pcquery.data.profile.column_names import names_of_type, scalar_names
 from pcquery.data.profile.contents import FEW, Texts, are_codes
 from pcquery.data.profile.roles import ID_NAME, NAMES, PATHS, identifying_columns, title_columns
+from pcquery.data.sampling import any_sample
 from pcquery.data.source import Source
 from pcquery.errors import InputError
 from pcquery.rules.text import folded
@@ -64,7 +65,7 @@ class Names:
 
     @cached_property
     def sample(self) -> pa.Table:
-        return self.source.bounded_sample(max(1000, _SAMPLED_CELLS // len(self.source.schema)))
+        return any_sample(self.source, max(1000, _SAMPLED_CELLS // len(self.source.schema)))
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -153,14 +154,19 @@ class Names:
 
     def by_any(self, entries: pa.Array, columns: Sequence[str]) -> tuple[Found, tuple[str, ...]]:
         """Find entries in whichever column holds most of them. Also return that column, if it is a key."""
-        tries = {
-            name: find(self.source, pa.table({name: entries}))
-            if name in self.titles or self.kinds.get(name) == NAMES
-            else self.by_identifier(name, entries)
-            for name in columns
-        }
+        tries: dict[str, Found] = {}
+        for name in sorted(columns, key=lambda name: (name,) != likely_key(self.source.schema)):
+            wanted = pa.table({name: entries})
+            # Once a key has found them all, only another key can rival it, and its own column shows if it
+            # may.
+            if any(all(found.hits) and self.is_key(other) for other, found in tries.items()) and not (
+                self.is_key(name) and all(find(self.source.only([name]), wanted).hits)
+            ):
+                continue
+            is_name = name in self.titles or self.kinds.get(name) == NAMES
+            tries[name] = find(self.source, wanted) if is_name else self.by_identifier(name, entries)
         merits = {name: (found.different, found.score) for name, found in tries.items()}
-        best = [name for name in tries if merits[name] == max(merits.values())]
+        best = [name for name in columns if name in tries and merits[name] == max(merits.values())]
         if not best or not any(tries[best[0]].hits):
             return Found.nothing(self.source, len(entries)), ()
         keys = [name for name in best if self.is_key(name)]
@@ -205,6 +211,12 @@ class Names:
                 if not all(found.hits):
                     found = found.otherwise(self._in_column(name, spelled))
         return found
+
+
+def likely_key(schema: pa.Schema) -> tuple[str, ...]:
+    """Guess the key by the names of the columns alone."""
+    named = [name for name in names_of_type(schema, "text", "integer") if ID_NAME.search(name)]
+    return tuple(sorted(named, key=lambda name: name.lower() != "id")[:1])
 
 
 def _stored_as(

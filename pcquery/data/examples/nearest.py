@@ -21,6 +21,7 @@ from pcquery.data.examples.naming import Names
 from pcquery.data.examples.unnamed import joined
 from pcquery.data.profile.column_names import names_of_type
 from pcquery.data.profile.roles import NAMES
+from pcquery.data.sampling import bounded_sample
 from pcquery.rules.columns import Column
 from pcquery.rules.conditions import HasAny
 from pcquery.rules.expressions import StoredColumn, TextPieces
@@ -65,7 +66,7 @@ class Titles:
             pieces = (TextPieces(StoredColumn(Column(name, "text")), "words") for name in self.names.titles)
             rules = (Rule.single(HasAny(piece.name, words), Feature(piece, "tags")) for piece in pieces)
             source = source.where(any_of(map(source.test, rules)), few=True)
-        return source.bounded_sample(MAX_FETCHED)
+        return bounded_sample(source, MAX_FETCHED)
 
     @cached_property
     def _bare_cells(self) -> dict[str, pa.Array]:

@@ -10,6 +10,7 @@ from sqlglot import exp
 from pcquery.arrow.arrays import column_type, plain
 from pcquery.arrow.joins import leaving_keys
 from pcquery.data.examples.identity import identifier
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.data.vectors.model import SentenceModel
 from pcquery.data.vectors.table import FINGERPRINT, HASH, MODEL, TEXT, VECTOR, VectorTable, lacking_vectors
@@ -28,7 +29,7 @@ _ROWS_FOR_A_KEY = 3000
 
 def key_for_vectors(source: Source, text: str, given: Sequence[str]) -> tuple[str, ...]:
     """Return the key that was given, declared or found. Without one, the text alone finds its vector."""
-    key = given or source.primary_key or identifier(source.bounded_sample(_ROWS_FOR_A_KEY), [text])
+    key = given or source.primary_key or identifier(bounded_sample(source, _ROWS_FOR_A_KEY), [text])
     is_plain = all(column_type(source.schema.field(name)) in _KEY_TYPES and name != text for name in key)
     if given and not is_plain:
         raise InputError(
@@ -79,7 +80,7 @@ def add_lacking(source: Source, vectors: VectorTable, name: Name, model: Sentenc
         backend.write(lambda _: backend.append(name, made))
 
     total = lacking().count()
-    while done < total and len(rows := lacking().bounded_sample(_ROWS_A_FETCH)):
+    while done < total and len(rows := bounded_sample(lacking(), _ROWS_A_FETCH)):
         while len(rows):
             sizes = pc.cumulative_sum(pc.utf8_length(rows[:_ROWS_A_WRITE][join.own[-1].name]))
             batch = rows[: pc.sum(pc.less(sizes, _CHARACTERS_A_WRITE)).as_py() or 1]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pcquery.concept.records import Gap
 from pcquery.data.examples.finding import python_values
 from pcquery.data.fetching import linked_rows
+from pcquery.data.sampling import bounded_sample
 from pcquery.learning.complete.pool import Batch, Pool
 from pcquery.learning.features.cuts import Bound, axis, roundest_bound
 from pcquery.rules.conditions import Condition, NoneOf, OneOf, Range
@@ -44,7 +45,7 @@ def gaps(rule: Rule, pool: Pool) -> Iterator[Gap]:
         if not (tests := [source.test(part) for cut, two in ends if two for part in _within(rule, cut, two)]):
             break
         near = source.where(any_of(tests), few=True)
-        rows = near.bounded_sample(_NEAR_ROWS, key=pool.data.key)
+        rows = bounded_sample(near, _NEAR_ROWS, key=pool.data.key)
         pool = replace(pool, batches=(*pool.batches, Batch(rows, linked_rows(source, rule, rows))))
         if near.count() == len(rows):
             break

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from pcquery.data.examples.finding import find, is_among, row_labels, scalars
 from pcquery.data.examples.unnamed import joined
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.learning.training import TrainingData
 from pcquery.limits import SAMPLED_EXAMPLES
@@ -75,12 +76,14 @@ class _Picked(Listing):
         return self._listed.count()
 
     def others(self) -> pa.Table:
-        return self._others.bounded_sample(self.data.sample_size, key=self.data.key)
+        return bounded_sample(self._others, self.data.sample_size, key=self.data.key)
 
     def _judge(self, rule: Rule) -> Verdict:
         extra, missing = self._others.within(rule), _failing(self._listed, self.source.test(rule))
         rows = (
-            part.bounded_sample(_WRONG_ROWS, key=self.data.key) if part.count() else part.schema.empty_table()
+            bounded_sample(part, _WRONG_ROWS, key=self.data.key)
+            if part.count()
+            else part.schema.empty_table()
             for part in (extra, missing)
         )
         return Verdict(self._listed.count() - missing.count(), extra.count(), missing.count(), *rows)

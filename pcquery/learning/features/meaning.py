@@ -13,6 +13,7 @@ from pcquery.arrow.moments import without_cutoffs
 from pcquery.arrow.vectors import closeness_of, matrices, matrix_of, vectors_in, whole_numbers
 from pcquery.data.fetching import Fetcher
 from pcquery.data.profile.column_names import column_named, resolve
+from pcquery.data.sampling import bounded_sample
 from pcquery.data.source import Source
 from pcquery.data.vectors.table import FINGERPRINT, VECTOR, VectorTable, embed_advice, lacking_vectors
 from pcquery.errors import InputError
@@ -86,7 +87,7 @@ class Vectors:
 
 
 def _are_json_vectors(source: Source, name: str) -> bool:
-    texts = source.only([name]).bounded_sample(_GLIMPSED_TEXTS)[name].drop_null()
+    texts = bounded_sample(source.only([name]), _GLIMPSED_TEXTS)[name].drop_null()
     return 2 * vectors_in(texts).null_count < len(texts)
 
 
@@ -97,7 +98,7 @@ def with_vectors(
     needs = Rule(features=tuple(vectors.feature([0], 1, 0) for vectors in meanings)).linked
     if not needs:
         return linked
-    fetcher = Fetcher(without_cutoffs(rows), lambda name: source.sibling(name).typed_for(needs[name]))
+    fetcher = Fetcher(source, without_cutoffs(rows), lambda name: source.sibling(name).typed_for(needs[name]))
     return linked.beside(needs, fetcher.table_at)
 
 

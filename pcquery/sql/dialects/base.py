@@ -113,6 +113,7 @@ class Dialect:
     joins_subqueries = False  # whether a subquery under OR, or in a score, must be written as a join
     ranks_rule_first = False  # whether a linked top may skip the rows that fail the rule, by a computed LIMIT
     aggregates_subqueries = True  # whether a subquery may stand inside SUM and the like
+    sorts_lists = True  # whether ORDER BY takes a list
     star_excludes = False  # whether it has `* EXCLUDE`
     views_need_schemas = False  # whether a view must name each table with its schema
     columns_hide_tables = False  # whether, in a subquery, its column `city` hides an outer table `city`
@@ -151,6 +152,15 @@ class Dialect:
 
     def qualified(self, name: str, owner: str) -> Node:
         return exp.Column(this=self.identifier(name), table=self.identifier(owner))
+
+    def aliased(self, value: Node, name: str) -> Node:
+        return exp.Alias(this=value, alias=self.identifier(name))
+
+    def subquery(self, query: Node, name: str) -> Node:
+        return exp.Subquery(this=query, alias=exp.TableAlias(this=self.identifier(name)))
+
+    def remainder(self, whole: Node, divisor: int) -> Node:
+        return spaced(whole, "%", number(divisor))
 
     def limit_lines(self, top: int | None) -> list[str]:
         """Return the lines that follow ORDER BY."""

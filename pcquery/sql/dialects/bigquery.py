@@ -34,6 +34,8 @@ class BigQueryDialect(Dialect):
     views_need_schemas = True
     columns_hide_tables = True
     always_quotes = True
+    sorts_lists = False
+    list_length_function = "ARRAY_LENGTH"
     nan = "unordered"
     nan_function = "IS_NAN"
     text_type = "STRING"
@@ -50,6 +52,9 @@ class BigQueryDialect(Dialect):
         if isinstance(value, Decimal) and len(value.as_tuple().digits) > 15:
             return spaced("BIGNUMERIC", string(format(value, "f")))
         return super().constant(kind, value, operator)
+
+    def remainder(self, whole: Node, divisor: int) -> Node:
+        return call("MOD", whole, number(divisor))
 
     def duration(self, value: timedelta) -> Node:
         return cast(string(f"PT{seconds(value)}S"), "INTERVAL")

@@ -13,6 +13,7 @@ import pcquery
 from pcquery.concept.applying import linked_tables, mask
 from pcquery.concept.concept import Concept
 from pcquery.concept.records import Origin, Report
+from pcquery.data.sampling import sample_of
 from pcquery.rules.columns import Column
 from pcquery.rules.rule import Rule
 from pcquery.rules.scorecard import Branch, Line, Scorecard
@@ -160,10 +161,10 @@ def test_a_source_returns_cells_that_agree_with_its_counts(engine):
         source = views.tables.source("hostile")
         counts = source.counts(rules)
         every_column = Rule(features=tuple({each for rule in rules for each in rule.features}))
-        fetched = source.typed_for(every_column).sample(1000)
+        fetched = sample_of(source.typed_for(every_column), 1000)
         assert counts == [len(expected(rule, table)) for rule in rules]
         assert counts == [mask(source.fit(rule), fetched).combine_chunks().true_count for rule in rules]
-        assert source.sample(1000).schema == source.schema
+        assert sample_of(source, 1000).schema == source.schema
         words = source.distinct("select", 100)["value"].to_pylist()
         assert sorted(words, key=str) == sorted(table["select"].unique().to_pylist(), key=str)
 

@@ -13,6 +13,7 @@ import pytest
 import pcquery
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.memory import open_source
+from pcquery.data.sampling import sample_of
 from pcquery.errors import DatabaseError, DocumentError, InputError
 from pcquery.sql.names import needs_quotes
 from tests.data.backends.engines import SLOW, SLOW_IDS, database_on, songs
@@ -187,7 +188,7 @@ def test_nan_in_parquet_is_missing(engine, tmp_path):
 def test_arrow_comes_back_as_it_went_in():
     table = hostile_table()
     with open_source(table) as source:
-        rows = source.sample(100).sort_by("id")
+        rows = sample_of(source, 100).sort_by("id")
     assert (rows.schema, str(rows.to_pylist())) == (table.schema, str(table.to_pylist()))
     with pytest.raises(InputError, match="cannot tell apart"), open_source(pa.table({"a": [1], "A": [2]})):
         pass
@@ -198,7 +199,7 @@ def test_a_sample_ignores_the_order_of_rows(columns):
     table, samples = songs(5000).select(columns), []
     for rows in (table, table.take(list(range(4999, -1, -1)))):
         with open_source(rows) as source:
-            samples.append(source.sample(500, seed=3).sort_by([(name, "ascending") for name in columns]))
+            samples.append(sample_of(source, 500, seed=3).sort_by([(name, "ascending") for name in columns]))
     assert samples[0] == samples[1]
     assert 400 < len(samples[0]) < 600
 

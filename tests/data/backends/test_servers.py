@@ -8,6 +8,7 @@ import pytest
 
 import pcquery
 from pcquery.data.backends.opening import escape_password
+from pcquery.data.sampling import sample_of
 from pcquery.errors import DatabaseError, InputError
 from pcquery.rules.conditions import OneOf
 from pcquery.sql.write.statements import select_sql
@@ -129,7 +130,7 @@ def test_postgres_types(engine):
     )
     tests = ["m IN ('calm', 'new')", "c = 'a'", "ci = 'Jazz'", "u <> 'x'", "n > 1", "d > '2021-01-01'"]
     with opened(engine.target) as views, database_on(views.backend) as db:
-        first = views.tables.source("t").sample(5).to_pylist()[0]
+        first = sample_of(views.tables.source("t"), 5).to_pylist()[0]
         assert (first["n"], first["i"], first["c"]) == (Decimal("1.25"), timedelta(days=360), "a")
         assert views.tables.source("t").primary_key == ("id",)
         for test in (*tests, "i > INTERVAL 359 DAYS", "list_contains(j, 'x')"):
@@ -154,7 +155,7 @@ def test_postgres_domains_money_and_included_columns(engine):
     ]
     with opened(engine.target) as views, database_on(views.backend) as db:
         source = views.tables.source("t")
-        first = source.sample(5).to_pylist()[0]
+        first = sample_of(source, 5).to_pylist()[0]
         assert (first["f"], first["m"], source.primary_key) == (
             Decimal("2.5"),
             Decimal("1234.5"),
@@ -265,4 +266,4 @@ def test_spark_learns_from_structs_and_maps(engine):
         db.create_view("v", db.learn("tickets", tickets.examples(truth), key="id"))
         assert db.explain("v")["selected"] == truth.sum()
     with opened(engine.target) as views:
-        assert 0 < len(views.tables.source("tickets").sample(100, key=["id", "labels"])) < 200
+        assert 0 < len(sample_of(views.tables.source("tickets"), 100, key=["id", "labels"])) < 200

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 import pcquery
+from pcquery.data.sampling import sample_of
 from pcquery.errors import PCQueryError
 from tests.data.backends.engines import SLOW, SLOW_IDS, opened
 from tests.data.backends.test_servers import mysql, postgres, servers
@@ -37,13 +38,13 @@ def fill(engine, moment):
     engine.run("INSERT INTO t VALUES (%s, %s, %s, %s)", rows)
     with opened(engine.target) as views:
         source = views.tables.source("t")
-        return source.sample(10), source.sample(4, key=source.schema.names)
+        return sample_of(source, 10), sample_of(source, 4, key=source.schema.names)
 
 
 def correct(target, samples):
     with opened(target) as views:
         source = views.tables.source("t")
-        assert (source.sample(10), source.sample(4, key=source.schema.names)) == samples
+        assert (sample_of(source, 10), sample_of(source, 4, key=source.schema.names)) == samples
     with pcquery.connect(target) as db:
         db.create_view("v", RULE, table="t")
         db.refine("v", remove=[3])
