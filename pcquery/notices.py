@@ -20,6 +20,8 @@ from pcquery.errors import PCQueryWarning
 
 Reader = Literal["python", "shell", "sql", "page"]
 
+SECRET_SETTING = r"[?&;]\w*(?:password|passcode|token|pwd|secret|private_key)="  # in a URL
+
 _NO_VALUE = object()
 _SHELL_NAMES = {"links": "link", "roles": "role", "fields": "field", "sheet": "output"}
 # The page has a control for these options. For any other, its reader is given the shell's flag.
@@ -130,7 +132,7 @@ def command(*words: object) -> str:
 
 def without_passwords(text: str) -> str:
     text = re.sub(r"(://[^/:\s]*:)(?:\S*|.*?)@", r"\1***@", text)
-    return re.sub(r"(?i)([?&;](?:\w*password|token|pwd)=)[^&;\s]*", r"\1***", text)
+    return re.sub(rf"(?i)({SECRET_SETTING})[^&;\s]*", r"\1***", text)
 
 
 def _spelled(reader: Reader, name: str, value: object) -> str:

@@ -9,7 +9,7 @@ import pytest
 from tests.cli.shop import shop, shop_template  # noqa: F401
 from tests.curate.vague import vague  # noqa: F401
 from tests.data.backends.engines import BACKENDS, ENGINES, Spark, enabled
-from tests.data.backends.warehouses import WAREHOUSES
+from tests.data.backends.warehouses import LITERAL_ENGINES
 from tests.data.tickets import model_folder  # noqa: F401
 
 _ENGINE_MARKERS = (
@@ -121,7 +121,7 @@ def engine(request, tmp_path):
     if name == "spark":
         engine = Spark(request.getfixturevalue("spark"), tmp_path)
     else:
-        engine = (ENGINES | WAREHOUSES)[name](tmp_path)
+        engine = (ENGINES | LITERAL_ENGINES)[name](tmp_path)
     engine.name = {"mariadb": "mysql", "pgvector": "postgres"}.get(name, name)  # its dialect
     yield engine
     engine.close()

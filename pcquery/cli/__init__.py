@@ -26,6 +26,6 @@ def run() -> None:
     # A short command would spend a fifth of its time looking for garbage among the modules that it imports.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
-    if not any(word.lower().startswith("sc://") for word in sys.argv):  # Spark's client needs pandas.
+    if not any("://" in word for word in sys.argv):  # Some drivers need them.
         sys.meta_path.insert(0, _Unneeded())
     main(prog_name="pcquery")

@@ -9,20 +9,19 @@ from sqlglot import exp
 
 from pcquery.arrow.arrays import MAX_KEY_BYTES, TAGS, column_type, is_binary, is_nested, is_vector, storage_of
 from pcquery.data.backends.base import Backend, ColumnReader, reader
-from pcquery.sql.dialects.base import Dialect
-from pcquery.sql.nodes import Node, call, grouped, number, word
+from pcquery.sql.nodes import Node, call, grouped, number
 
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|hash)|[gu]uid|ulid)$|[a-z](I[dD]|Key|Hash)$")
 
 
 def readable(
-    columns: Iterable[ColumnReader], dialect: Dialect, declared_keys: Callable[[], Collection[str]] = tuple
+    columns: Iterable[ColumnReader], backend: Backend, declared_keys: Callable[[], Collection[str]] = tuple
 ) -> dict[str, ColumnReader]:
     """Return a table's `stored` columns. Cells that no rule can test, such as images, are read as NULL.
 
     They may be large. Bytes are only read if they are a key: by declaration, by name, or by a fixed width.
     """
-    stored = {}
+    stored, dialect = {}, backend.dialect
     for column in columns:
         name, kind = column.field.name, column.field.type
         holds_bytes = is_binary(kind) and storage_of(column.field) == "binary"
@@ -30,11 +29,11 @@ def readable(
         if holds_bytes and (is_short or _KEY_NAME.search(name) or name in declared_keys()):
             column = reader(name, pa.string(), dialect.hex(dialect.reference(name)), "binary")
         elif is_vector(kind):
-            column = replace(column, read=word("NULL"), hashable=word("0"), vectors=column.read)
+            column = replace(column, read=backend.blank(kind), hashable=number(0), vectors=column.read)
         elif (
             column_type(column.field) is None and not is_nested(kind) and isinstance(column.read, exp.Column)
         ):
-            column = replace(column, read=word("NULL"))
+            column = replace(column, read=backend.blank(kind))
         stored[name] = column
     return stored
 

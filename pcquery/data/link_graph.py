@@ -189,6 +189,10 @@ class LinkGraph:
         if link.basis == "guessed" and not self._is_best_guess(link):
             return []
         is_lookup = True
+        if link.basis == "declared" and not self.source.backend.enforces_keys:
+            if len(link.child_key) == 1 and not self._finds_most(link):
+                raise InputError(f"The link {link.text} finds few rows.")
+            is_lookup = self.distinct_share(link.parent, link.parent_key) == 1
         if link.basis == "given":
             if self._is_backwards(link):
                 return self._check(link.turned())
@@ -247,17 +251,24 @@ class LinkGraph:
         if not self._leads_to_a_key(link):
             return False
         self._probes += 1
-        [column], [key] = link.child_key, link.parent_key
-        [values] = distinct_keys([present(self._glimpse(link.child, link.child_key)[column])])
-        if not link.parent and len(values) < min(FEW, self.source.count() / 10):
+        [column] = link.child_key
+        if not link.parent and len(self._child_keys(link)) < min(FEW, self.source.count() / 10):
             return False  # No name speaks for a link to data in memory, and so few numbers fit any key.
-        probed = values[:: len(values) // _PROBED_KEYS + 1].to_pylist()
-        if not probed or self.table(link.parent).lookup(key, probed).count() < _MIN_FOUND * len(probed):
+        if not self._finds_most(link):
             self._misfits.add(link)
         elif self._guesses[link].is_doubtful:
             why = f"{column} may hold another system's ids; if not, add {option('links', link.text)}"
             self.skipped.setdefault(self._far_end(link), why)
         return link not in self._misfits and not self._guesses[link].is_doubtful
+
+    def _finds_most(self, link: Link) -> bool:
+        values = self._child_keys(link)
+        probed = values[:: len(values) // _PROBED_KEYS + 1].to_pylist()
+        parents = self.table(link.parent).lookup(link.parent_key[0], probed)
+        return bool(probed) and parents.count() >= _MIN_FOUND * len(probed)
+
+    def _child_keys(self, link: Link) -> pa.Array:
+        return distinct_keys([present(self._glimpse(link.child, link.child_key)[link.child_key[0]])])[0]
 
     def distinct_share(self, table: str, key: tuple[str, ...]) -> float:
         """Estimate the share of a key's values that are distinct."""
@@ -270,7 +281,7 @@ class LinkGraph:
         return self._distinct_shares[table, key]
 
     def _glimpse(self, table: str, key: Sequence[str]) -> pa.Table:
-        return self.table(table).only(key).head(_GLIMPSE_ROWS)
+        return self.table(table).only(key).head(_GLIMPSE_ROWS, reuse=True)
 
 
 def find_routes(graph: LinkGraph, is_open: Callable[[Link], bool]) -> list[Route]:

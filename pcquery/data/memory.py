@@ -105,7 +105,7 @@ def _scratch_database(process: int) -> DuckDB:
 def _registered_source(backend: DuckDB, alias: str, name: str, table: Any) -> Iterator[Source]:
     """Register a table or a dataset with DuckDB under an alias, and yield it as a source."""
     _check_names(table.schema.names)
-    stored = readable((_column_reader(column, backend) for column in table.schema), backend.dialect)
+    stored = readable((_column_reader(column, backend) for column in table.schema), backend)
     source = Source(backend, name, backend.dialect.table((alias,)), stored)
     if isinstance(table, pa.Table) and table.schema.types == source.schema.types and _takes_quickly(table):
         source = _TableSource(

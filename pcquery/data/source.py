@@ -196,7 +196,8 @@ class Source:
         """Read also the cells that no rule can test. Drop the columns of which that is not possible."""
         stored = {}
         for name, column in self.stored.items():
-            if column.vectors or not self.backend.text(column.read).startswith(("NULL", "CAST(NULL")):
+            blank = self.backend.text(self.backend.blank(column.field.type))
+            if column.vectors or not self.backend.text(column.read).startswith((blank, "CAST(NULL")):
                 stored[name] = replace(column, read=column.vectors or column.read)
             elif self.backend.dialect_name == "duckdb" or storage_of(column.field) == "binary":
                 stored[name] = replace(column, read=self.backend.dialect.reference(name))

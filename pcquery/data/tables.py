@@ -110,7 +110,7 @@ def _open_relation(scope: Scope, relation: Relation) -> "Source":
         backend,
         name,
         backend.dialect.table(relation.name),
-        readable(backend.columns(relation.name), backend.dialect, cache(declared_keys)),
+        readable(backend.columns(relation.name), backend, cache(declared_keys)),
         read_primary_key=primary_key,
         siblings=_DatabaseTables(scope, relation, name),
     )

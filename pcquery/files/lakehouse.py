@@ -113,7 +113,8 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise InputError(
-            f'{str(path)!r} is a table of {kind}, whose reader is missing; run pip install "pcquery[{kind.lower()}]".'
+            f"{str(path)!r} is a table of {kind}, whose reader is missing; "
+            f'run pip install "pcquery[{kind.lower()}]".'
         ) from error
     except Exception as error:  # The readers' errors have no common class.
         cause = printable(str(error).strip().partition("\n")[0][:200].rstrip("."))

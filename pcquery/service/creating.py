@@ -17,7 +17,8 @@ from pcquery.rules.rule import Rule
 from pcquery.rules.steering import Steering
 from pcquery.rules.text import column_name
 from pcquery.sql.read.trees import selected_table
-from pcquery.views.catalog import Overtaken, ViewOptions, Views
+from pcquery.views.catalog import ViewOptions, Views
+from pcquery.views.store import Overtaken
 
 _RETRIES = 5
 

@@ -13,12 +13,8 @@ from pcquery.errors import DatabaseError, InputError, PCQueryError
 from pcquery.notices import operation, option, progress
 from pcquery.rules.wording import describe
 from pcquery.sql.names import join_name
-from pcquery.views.store import StoreForbidden, stores_of
+from pcquery.views.store import Overtaken, StoreForbidden, stores_of
 from pcquery.views.view import View
-
-
-class Overtaken(DatabaseError):
-    """Someone else changed a view between the reading of its concept and the writing of the next."""
 
 
 @dataclass(frozen=True, kw_only=True)

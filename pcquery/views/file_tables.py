@@ -41,7 +41,7 @@ def file_rows(
     table = open_table(path, encoding, expected=rule.features)
     if _is_parquet(table):
         relation = _read_parquet(path, table.files)
-        stored = readable(backend.columns_of(relation), backend.dialect)
+        stored = readable(backend.columns_of(relation), backend)
         if all(column.name in stored for column in rule.inputs):
             yield Source(backend, path, relation, stored)
             return

@@ -1,11 +1,15 @@
-"""Read and write `pcquery_concepts`, the table with a row for each of our views in its schema.
+"""Read and write `pcquery_concepts`, the table that describes each of our views in its schema.
 
 Its columns are a stored format, described in docs/databases.md. Later releases may add columns that
 accept NULL, and must keep these.
 """
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from typing import Any, cast
 
 from pcquery.data.backends.base import CONCEPTS_TABLE, Backend, Forbidden
 from pcquery.data.backends.cache import Topic
@@ -55,14 +59,16 @@ def bounded(documents: list[str]) -> str:
     return json.dumps(kept)
 
 
+class Overtaken(DatabaseError):
+    """Someone else changed a view between the reading of its concept and the writing of the next."""
+
+
 class StoreForbidden(Forbidden):
     """Someone else made the table of concepts, and has not shared it."""
 
 
 class Store:
     """The table of concepts in one schema. An operation reads it again after each write or lock."""
-
-    _LAYOUT = "({columns}, PRIMARY KEY (name))"
 
     def __init__(self, backend: Backend, place: Name) -> None:
         self.backend = backend
@@ -79,7 +85,7 @@ class Store:
         return True
 
     def _check_columns(self) -> None:
-        if not set(_COLUMNS) <= set(self.backend.column_names(self.name)):
+        if not set(_COLUMNS) <= set(map(str.lower, self.backend.column_names(self.name))):
             raise DatabaseError(f"The table {CONCEPTS_TABLE} was not made by pcquery; give it another name.")
 
     def names(self) -> list[str]:
@@ -94,8 +100,7 @@ class Store:
         return entry and self._settled(entry)
 
     def _latest(self, name: str) -> Entry | None:
-        query = f"SELECT {self._columns()} FROM {self.table} WHERE {self._named(name)} ORDER BY revision DESC"
-        for row in self._select(query):
+        for row in self._select(f"SELECT {self._columns()} FROM {self.table} WHERE {self._named(name)}"):
             cells = dict(zip(_COLUMNS, row, strict=True))
             if cells["name"] == name:  # MySQL's = ignores trailing spaces
                 return replace(Entry(**cells), revision=cells["revision"] or 0)
@@ -120,18 +125,20 @@ class Store:
     def _create(self) -> None:
         types = dict.fromkeys(_COLUMNS, self.backend.text_type)
         types |= {"name": self.backend.name_type, "revision": "INTEGER"}
-        columns = ", ".join(f"{self.backend.quoted((name,))} {kind}" for name, kind in types.items())
+        columns = [f"{self._column(name)} {kind}" for name, kind in types.items()]
+        if self.backend.is_server and self.backend.enforces_keys:  # Replication may need one.
+            columns.append("PRIMARY KEY (name)")
         self.backend.cache.forget(Topic.STORE)
-        self.backend.rows(f"CREATE TABLE IF NOT EXISTS {self.table} {self._LAYOUT.format(columns=columns)}")
+        self.backend.rows(
+            f"CREATE TABLE IF NOT EXISTS {self.table} ({', '.join(columns)}){self.backend.table_options}"
+        )
 
     def write(self, entry: Entry) -> None:
         """Insert or update the row in one statement, so that no reader finds it gone."""
         cache, has_row = self.backend.cache, ("has row", self.name, entry.name)
         if cache.get(Topic.STORE, has_row, lambda: self._latest(entry.name) is not None):
             changed = [(name, cell) for name, cell in asdict(entry).items() if name != "name"]
-            cells = ", ".join(
-                f"{self.backend.quoted((name,))} = {self._cell(cell)}" for name, cell in changed
-            )
+            cells = ", ".join(f"{self._column(name)} = {self._cell(cell)}" for name, cell in changed)
             self._change(f"UPDATE {self.table} SET {cells} WHERE {self._named(entry.name)}")
         else:
             self._insert(entry)
@@ -167,7 +174,10 @@ class Store:
             ) from error
 
     def _columns(self) -> str:
-        return ", ".join(self.backend.quoted((name,)) for name in _COLUMNS)
+        return ", ".join(map(self._column, _COLUMNS))
+
+    def _column(self, name: str) -> str:
+        return self.backend.quoted((self.backend.new_name(name),))
 
     def _named(self, name: str) -> str:
         return f"name = {self.backend.literal(name)}"
@@ -176,39 +186,98 @@ class Store:
         return "NULL" if cell is None else self.backend.literal(cell) if isinstance(cell, str) else str(cell)
 
 
-class _PartitionedStore(Store):
-    """The table on Spark, which cannot update a row.
+class _AppendedStore(Store):
+    """The table on a warehouse, where rows are only ever inserted.
 
-    Each row is a partition, and the next revision is inserted before the last one is dropped.
+    A view's row with the highest revision counts, and one without a document says that the view was dropped.
+    So that a row stays small, its history gives the revisions that hold the earlier documents.
     """
 
-    _LAYOUT = "({columns}) USING parquet PARTITIONED BY (name, revision)"
+    def __init__(self, backend: Backend, place: Name) -> None:
+        super().__init__(backend, place)
+        self._revisions: dict[str, int] = {}  # the highest of each view, when it was last read
+        self._holders: dict[str, int] = {}  # for each document that has been seen, a revision that has it
 
     def _exists(self) -> bool:
-        found = super()._exists()
-        if found:  # Spark caches a table's files, and another application may have added some
-            self.backend.rows(f"REFRESH TABLE {self.table}")
+        if found := super()._exists():
+            self.backend.refresh(self.name)
         return found
 
+    def names(self) -> list[str]:
+        live = "MAX(CASE WHEN document IS NOT NULL THEN revision END) = MAX(revision)"
+        return sorted(
+            name for (name,) in self._select(f"SELECT name FROM {self.table} GROUP BY name HAVING {live}")
+        )
+
+    def _latest(self, name: str) -> Entry | None:
+        if not (rows := self._newest_rows(name)):
+            return None
+        entry = Entry(*rows[0])
+        self._revisions[name] = entry.revision
+        if entry.document is None:
+            return None
+        self._holders[entry.document] = entry.revision
+        return self._with_histories(entry, partial(self._documents, name))
+
+    def _newest_rows(self, name: str) -> list[tuple]:
+        """Return the rows of the highest revision. If two writers met, the one that finished is first."""
+        own = f"FROM {self.table} WHERE {self._named(name)}"
+        rows = self._select(f"SELECT {self._columns()} {own} AND revision = (SELECT MAX(revision) {own})")
+        return sorted(
+            rows, key=lambda row: (Entry(*row).pending is not None, not Entry(*row).definition, str(row))
+        )
+
+    def _documents(self, name: str, history: list[Any]) -> list[Any]:
+        if not (revisions := sorted({item for item in history if isinstance(item, int)})):
+            return history
+        wanted = f"{self._named(name)} AND revision IN ({', '.join(map(str, revisions))})"
+        found = dict(self._select(f"SELECT revision, document FROM {self.table} WHERE {wanted}"))
+        self._holders |= {document: revision for revision, document in found.items()}
+        return [found.get(item, item) for item in history if item in found or not isinstance(item, int)]
+
+    def _with_histories(self, entry: Entry, change: Callable[[list[Any]], list[Any]]) -> Entry:
+        """Change the history of an entry, and of its pending one. A damaged one is reported when used."""
+        with suppress(TypeError, ValueError, KeyError, RecursionError):
+            entry = replace(entry, history=json.dumps(change(json.loads(entry.history))))
+            following = json.loads(entry.pending or "")
+            following["history"] = json.dumps(change(json.loads(following["history"])))
+            entry = replace(entry, pending=json.dumps(following))
+        return entry
+
     def write(self, entry: Entry) -> None:
-        self._insert(entry)
-        self._drop_revisions(entry.name, f"revision < {entry.revision}")
+        """Insert the next revision. If another writer has done so too, this one stands back."""
+        if entry.name not in self._revisions:
+            self._latest(entry.name)
+        revision = self._revisions.get(entry.name, 0) + 1
+        self._holders.setdefault(entry.document, revision)
+        row = self._with_histories(entry, lambda history: [self._holders.get(item, item) for item in history])
+        self._insert(replace(row, revision=revision))
+        self._revisions[entry.name] = revision
+        newest = self._select(
+            f"SELECT COUNT(*) FROM {self.table} WHERE {self._named(entry.name)} AND revision >= {revision}"
+        )
+        if newest[0][0] > 1:
+            raise Overtaken(f"Someone changed {entry.name!r} meanwhile; try again.")
+
+    def _change(self, statement: str) -> None:
+        if len(statement.encode()) > self.backend.longest_insert:
+            raise DatabaseError(
+                "The concept is too large for one statement here; give fewer examples, or keep it in a file."
+            )
+        super()._change(statement)
 
     def delete(self, name: str) -> None:
-        self._drop_revisions(name, "TRUE")
-
-    def _drop_revisions(self, name: str, test: str) -> None:
-        query = f"SELECT revision FROM {self.table} WHERE {self._named(name)} AND {test}"
-        text = self.backend.text(self.backend.dialect.text(name))
-        for (revision,) in sorted(set(self.backend.rows(query))):
+        """Mark a view as dropped, and remove its documents where the table allows that."""
+        self.write(Entry(name, "", "", cast(str, None)))
+        with suppress(DatabaseError):
             self._change(
-                f"ALTER TABLE {self.table} DROP IF EXISTS PARTITION (name = {text}, revision = {revision})"
+                f"DELETE FROM {self.table} WHERE {self._named(name)} AND revision < {self._revisions[name]}"
             )
 
 
 def store_in(backend: Backend, place: Name) -> Store:
     """Return the table of concepts in a schema, whether or not it exists yet."""
-    return (Store if backend.updates_rows else _PartitionedStore)(backend, place)
+    return (Store if backend.updates_rows else _AppendedStore)(backend, place)
 
 
 def stores_of(backend: Backend) -> list[Store]:

@@ -77,7 +77,8 @@ def _as_subquery(query: Query, source: Source) -> Node:
     """Build the view's query with every column, since MySQL's `*` would leave out the invisible ones."""
     columns = [(name, name) for name in source.stored]
     sql = selection(query, source.relation, source.row.dialect, source.row.table_named, columns)
-    return source.row.dialect.subquery(word(sql), _ALIAS)
+    # For Trino, sqlglot would look into a subquery and find mere text.
+    return exp.Table(this=word(f"({sql})"), alias=exp.TableAlias(this=source.row.dialect.identifier(_ALIAS)))
 
 
 def _agrees(query: Query, source: Source, relation: Node) -> bool:

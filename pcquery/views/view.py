@@ -37,13 +37,18 @@ class View:
         parts = split_name(given)
         places = backend.places(parts[:-1]) if len(parts) > 1 else [backend.home()]
         place = next((found for found in map(backend.schema, places) if found is not None), None)
+        if place is None and not all(places[0]):
+            raise InputError(
+                f"The connection has no schema; choose one, or name the view as SCHEMA.{parts[-1]}."
+            )
         if place is None:
             raise InputError(
                 f"There is no schema for {given!r}; create the schema, or leave dots out of the name."
             )
         store = store_in(backend, place)
-        entry = store.read(parts[-1])
-        name = (*place, entry.name if entry else parts[-1])
+        last = backend.new_name(parts[-1])
+        entry = store.read(last)
+        name = (*place, entry.name if entry else last)
         return cls(backend, given, name, store, backend.find(name), entry)
 
     def known(self) -> Entry:

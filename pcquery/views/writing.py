@@ -19,9 +19,9 @@ from pcquery.errors import DatabaseError, InputError
 from pcquery.notices import operation, warn
 from pcquery.rules.scorecard import Query
 from pcquery.rules.text import listed
-from pcquery.sql.names import Name
+from pcquery.sql.names import Name, split_name
 from pcquery.sql.nodes import Node, select, word
-from pcquery.sql.write.statements import Columns, selection, view_sql
+from pcquery.sql.write.statements import Columns, creation, selection, view_sql
 from pcquery.views.binding import binding_of
 from pcquery.views.file_tables import file_rows, folder_tables
 from pcquery.views.fitting import fitted
@@ -90,9 +90,16 @@ class Draft:
         concept = fitted(self.concept, source)
         read = dict(binding_of(concept, self.tables).tables).values()
         rights = self.reader_rights or any(map(backend.has_row_security, read))
-        return view_sql(
-            query_of(concept).changed(source.fit), source.name, name, backend.dialect_name, rights
-        )
+        query = query_of(concept).changed(source.fit)
+        if not backend.bills_bytes:
+            return view_sql(query, source.name, name, backend.dialect_name, rights)
+        # Whoever runs this on a warehouse may well be in another catalogue or schema.
+        *qualifier, last = split_name(name)
+        place = backend.places(tuple(qualifier))[0] if qualifier else backend.home()
+        view = (*(backend.schema(place) or place), backend.new_name(last))
+        query = replace(query, columns=tuple(source.stored))
+        sql = selection(query, source.relation, backend.dialect, source.row.table_named)
+        return creation(view, sql, backend.dialect, reader_rights=rights)
 
     def _confirm(self, concept: Concept, source: Source, view: Name) -> None:
         """Verify as much of the view that now stands as `verify_ahead` could not."""

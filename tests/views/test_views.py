@@ -11,15 +11,26 @@ import pcquery
 from pcquery.data.sampling import sample_of
 from pcquery.errors import DatabaseError, InputError
 from pcquery.views import verify
-from pcquery.views.store import Store
-from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, database_on, opened, songs
+from pcquery.views.store import store_in
+from tests.data.backends.engines import FILES, SERVERS, SLOW, SLOW_IDS, WAREHOUSES, database_on, opened, songs
 
 ROCK, ROCK_IDS = "genre = 'rock'", list(range(2, 1200, 6))
-not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS], indirect=True)
+not_spark = pytest.mark.parametrize("engine", [*FILES, *SERVERS, *WAREHOUSES], indirect=True)
 
 
-def state(engine):
-    return engine.ids("slow"), engine.run("SELECT name, document, history, pending FROM pcquery_concepts")
+def stored(engine, columns):
+    """Return these cells of the newest row that `pcquery_concepts` has for each view."""
+    rows = engine.run(
+        f"SELECT name, {columns} FROM pcquery_concepts WHERE document IS NOT NULL ORDER BY revision"
+    )
+    return list({name: tuple(cells) for name, *cells in rows}.values())
+
+
+def state(engine, views):
+    entries = map(store_in(views.backend, views.backend.home()).read, views.names())
+    return engine.ids("slow"), [
+        (entry.name, entry.document, entry.history, entry.pending) for entry in entries
+    ]
 
 
 def test_learn_view_insert_replace_and_drop(stocked):
@@ -36,7 +47,7 @@ def test_learn_view_insert_replace_and_drop(stocked):
 
     stocked.run("INSERT INTO songs VALUES (5000, 'jazz', 'calm', 70), (5001, NULL, NULL, 70)")
     assert stocked.ids("slow") == [*selected, 5000]
-    [(table, words, document)] = stocked.run("SELECT table_name, rule, document FROM pcquery_concepts")
+    [(table, words, document)] = stored(stocked, "table_name, rule, document")
     assert (table, words, json.loads(document)["format"]) == ("songs", str(concept), "pcquery-concept")
 
     with opened(stocked.target) as views, database_on(views.backend) as db:
@@ -45,7 +56,8 @@ def test_learn_view_insert_replace_and_drop(stocked):
         db.create_view("slow", ROCK, replace=True)
         assert stocked.ids("slow") == ROCK_IDS
         assert (views.previous("slow"), views.fault("slow")) == (concept, None)
-        assert stocked.run("SELECT count(*) FROM pcquery_concepts") == [(1,)]
+        if views.backend.updates_rows:
+            assert stocked.run("SELECT count(*) FROM pcquery_concepts") == [(1,)]
         db.drop_view("slow")
         assert db.concepts() == []
         assert sorted(each.name[-1] for each in views.backend.relations()) == [
@@ -79,7 +91,8 @@ def test_sampling_and_lookups_run_in_the_engine(stocked):
         assert source.lookup("genre", ["jazz"]).count() == 200
         assert source.lookup("genre", [" JAZZ", "É"], forgiving=True).count() == 400
         assert sorted(sample_of(source.lookup("id", [3, 7, -1]), 10)["id"].to_pylist()) == [3, 7]
-        matching, named = source.satisfying("TEMPO > 0 AND id IN (SELECT id FROM songs WHERE id < 10)")
+        tempo = "tempo" if stocked.name == "clickhouse" else "TEMPO"
+        matching, named = source.satisfying(f"{tempo} > 0 AND id IN (SELECT id FROM songs WHERE id < 10)")
         assert (matching.count(), named) == (10, ("tempo", "id"))
         stocked.run("CREATE VIEW genres AS SELECT genre FROM songs")
         equal_rows = (
@@ -91,7 +104,8 @@ def test_sampling_and_lookups_run_in_the_engine(stocked):
 def test_names_with_a_schema(stocked):
     other = {"sqlite": "main", "mysql": getattr(stocked, "database", "")}.get(stocked.name, "elsewhere")
     if other == "elsewhere":
-        stocked.run("CREATE SCHEMA elsewhere")
+        other += getattr(stocked, "database", "")
+        stocked.run(f"CREATE {'DATABASE' if stocked.name == 'clickhouse' else 'SCHEMA'} {other}")
     stocked.load(f"{other}.tunes", songs(60))
     with opened(stocked.target) as views, database_on(views.backend) as db:
         for view in (f"{other}.rock", "rock2"):
@@ -112,12 +126,12 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, m
 
     with opened(stocked.target) as views, database_on(views.backend) as db:
         db.create_view("slow", SLOW, table="songs")
-        before, kind = state(stocked), type(views.backend)
+        before, kind = state(stocked, views), type(views.backend)
         put_view = kind.put_view
         if fault == "mismatch":
             monkeypatch.setattr(verify, "passing_in", lambda source, rule, rows: pa.repeat(True, len(rows)))
         elif fault == "document":
-            monkeypatch.setattr(Store, "write", fail)
+            monkeypatch.setattr(type(store_in(views.backend, ())), "write", fail)
         else:
             monkeypatch.setattr(
                 kind, "put_view", lambda *a, **k: fail() if a[1][-1] == "slow" else put_view(*a, **k)
@@ -125,7 +139,7 @@ def test_a_failed_replace_leaves_the_earlier_view_and_document(stocked, fault, m
         for name in ("slow", "fresh")[: 1 + (fault in ("mismatch", "document"))]:
             with pytest.raises((DatabaseError, KeyboardInterrupt)):
                 db.create_view(name, ROCK, replace=True, table="songs")
-        assert state(stocked) == before
+        assert state(stocked, views) == before
         assert sorted(each.name[-1] for each in views.backend.relations()) == [
             "pcquery_concepts",
             "slow",
@@ -204,5 +218,5 @@ def test_a_view_of_a_temporary_table_is_refused(stocked):
 def test_without_the_right_to_write_the_sql_is_handed_on(stocked):
     with pcquery.connect(stocked.target, read_only=True) as db, pytest.raises(DatabaseError) as refusal:
         db.create_view("slow", SLOW, table="songs")
-    stocked.run(str(refusal.value).partition("\n\n")[2])
+    stocked.run(str(refusal.value).partition("\n\n")[2].removesuffix(";"))
     assert stocked.ids("slow") == SLOW_IDS

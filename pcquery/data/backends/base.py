@@ -6,6 +6,7 @@ This module loads neither Arrow nor sqlglot, so that reading a stored concept st
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from abc import ABC, abstractmethod
@@ -97,10 +98,11 @@ class Backend(ABC):
     dialect_name: str
     name_type = text_type = "TEXT"  # the types of the columns of pcquery_concepts
     vector_type = "TEXT"  # the type of the vectors that `embed` makes; in text, they are JSON
+    table_options = ""  # what follows the columns in CREATE TABLE
     hashes_texts = True  # whether a view can work out the SHA-256 of a text
     longest_name = 255  # the most bytes in a view's name
     attaches = False  # whether other databases can be attached for as long as the connection lasts
-    updates_rows = True  # whether the engine has UPDATE and DELETE
+    updates_rows = True  # whether every table has UPDATE and DELETE
     is_server = False  # whether others read a view while it is replaced; such an engine also expands `*`
     stores_view_text = True  # whether a view is parsed anew when read, and so may mean something else
     lock_wait = 0.0  # the most seconds for which a write waits for a view, and new readers behind it
@@ -109,12 +111,14 @@ class Backend(ABC):
     batches = False  # whether queries that were announced travel as one statement; see `announce`
     bills_bytes = False  # whether a scan costs money, while the engine's memory is no concern of ours
     longest_statement: int | None = None  # in bytes, if the engine has a limit that a list of keys may reach
+    longest_insert = math.inf  # in bytes
     read_only = False
 
     def __init__(self, connection: Any, owned: bool, secrets: Sequence[str] = ()) -> None:
         self.connection = connection
         self.owned = owned  # whether pcquery opened the connection, and so may close it
         self.secrets = secrets  # texts that no message may show
+        self.on_close: Callable[[], None] | None = None  # gives a borrowed connection back
         self.cache = OperationCache()
 
     @property
@@ -125,6 +129,8 @@ class Backend(ABC):
     def close(self) -> None:
         if self.owned:
             self.connection.close()
+        elif self.on_close:
+            self.on_close()
 
     # Operations and transactions
 
@@ -333,6 +339,16 @@ class Backend(ABC):
     @abstractmethod
     def schemas(self) -> list[Name]: ...
 
+    def choose_home(self, place: Name) -> None:  # noqa: B027
+        """Take this schema for the `home`, if the engine's connections have none of their own."""
+
+    def new_name(self, name: str) -> str:
+        """Return the name under which the catalogue lists what was created with this one."""
+        return name
+
+    def refresh(self, table: Name) -> None:  # noqa: B027
+        """See the rows that others have added to a table, if the engine caches its files."""
+
     def search_path(self) -> list[Name]:
         """Return the schemas in which an unqualified name is looked for, in order."""
         return [self.home()]
@@ -481,7 +497,7 @@ class Backend(ABC):
     def create_table(self, name: Name, types: Mapping[str, str], indexed: str) -> None:
         """Create a table of these columns. If the engine needs that to find a row, one is `indexed`."""
         columns = ", ".join(f"{self.quoted((column,))} {kind}" for column, kind in types.items())
-        self.rows(f"CREATE TABLE {self.quoted(name)} ({columns})")
+        self.rows(f"CREATE TABLE {self.quoted(name)} ({columns}){self.table_options}")
         if statement := self._index_sql(name, self.quoted((indexed,))):
             self.rows(statement)
 
@@ -492,7 +508,7 @@ class Backend(ABC):
         self.rows(f"{'DELETE FROM' if self.updates_rows else 'TRUNCATE TABLE'} {self.quoted(name)}")
 
     def append(self, name: Name, rows: pa.Table) -> None:
-        """Insert rows of texts, whole numbers and vectors, in one statement."""
+        """Insert rows of texts, whole numbers and vectors, in one statement if they fit."""
 
         def spelled(cell: str | int | list[int]) -> str:
             if isinstance(cell, list):
@@ -500,7 +516,11 @@ class Backend(ABC):
             return self.literal(cell) if isinstance(cell, str) else str(cell)
 
         values = ", ".join(f"({', '.join(map(spelled, row.values()))})" for row in rows.to_pylist())
-        self.rows(f"INSERT INTO {self.quoted(name)} VALUES {values}")
+        if len(rows) > 1 and len(values.encode()) > self.longest_insert:
+            self.append(name, rows[: len(rows) // 2])
+            self.append(name, rows[len(rows) // 2 :])
+        else:
+            self.rows(f"INSERT INTO {self.quoted(name)} VALUES {values}")
 
     def _vector_literal(self, numbers: str) -> str:
         return f"'[{numbers}]'"

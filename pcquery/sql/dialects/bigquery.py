@@ -16,11 +16,14 @@ from pcquery.sql.nodes import (
     compare,
     exists,
     grouped,
+    is_null,
     member,
+    no,
     number,
     select,
     spaced,
     string,
+    when,
     word,
 )
 
@@ -55,6 +58,12 @@ class BigQueryDialect(Dialect):
 
     def remainder(self, whole: Node, divisor: int) -> Node:
         return call("MOD", whole, number(divisor))
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        if column.storage == "document":  # It may have the type STRING or JSON.
+            return when(no(is_null(stored)), call("FORMAT", string("%t"), stored))
+        is_collated = column.storage == "collated"
+        return call("COLLATE", stored, string("")) if is_collated else super().exact_text(column, stored)
 
     def duration(self, value: timedelta) -> Node:
         return cast(string(f"PT{seconds(value)}S"), "INTERVAL")

@@ -12,6 +12,8 @@ from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.names import needs_quotes
 from pcquery.sql.nodes import Node, call, cast, compare, number, spaced, string, when, word
 
+OWN_PREFIX = "pcquery_"
+
 
 class SnowflakeDialect(Dialect):
     """Snowflake stores a bare name in capitals, so a name that could be bare is looked for that way."""
@@ -42,6 +44,10 @@ class SnowflakeDialect(Dialect):
 
     def infinity(self, sign: str) -> Node:
         return cast(string(f"{sign}inf"), self.double_type)
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        is_collated = column.storage == "collated"
+        return call("COLLATE", stored, string("")) if is_collated else super().exact_text(column, stored)
 
     def equatable(self, column: Column, stored: Node) -> Node:
         """Drop any collation, under which a key could be equal to two others."""
@@ -84,3 +90,15 @@ class SnowflakeDialect(Dialect):
         return call(
             {"text": "AS_VARCHAR", "float64": "AS_DOUBLE", "boolean": "AS_BOOLEAN"}[field.holds], found
         )
+
+
+class CatalogueDialect(SnowflakeDialect):
+    """This dialect is for names as the catalogue spells them, where ``genre`` is not ``GENRE``.
+
+    pcquery's own names stay bare, so that people can type them in any letter case.
+    """
+
+    def identifier(self, name: str) -> Node:
+        if name.startswith(OWN_PREFIX) or name == name.upper():
+            return super().identifier(name)
+        return exp.Identifier(this=name, quoted=True)

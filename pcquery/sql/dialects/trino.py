@@ -6,7 +6,8 @@ from datetime import timedelta
 from pcquery.rules.columns import Column
 from pcquery.rules.expressions.cells import MAX_JSON_DEPTH
 from pcquery.sql.dialects.base import Dialect, json_list, seconds
-from pcquery.sql.nodes import Node, call, cast, member, spaced, string, when, word
+from pcquery.sql.names import Name
+from pcquery.sql.nodes import Node, call, cast, is_null, member, no, spaced, string, when, word
 
 
 class TrinoDialect(Dialect):
@@ -22,8 +23,18 @@ class TrinoDialect(Dialect):
     match_function = "regexp_like"
     text_end = r"\z"
 
+    def view_heading(self, name: Name, reader_rights: bool) -> str:
+        return super().view_heading(name, reader_rights) + " SECURITY INVOKER" * reader_rights
+
     def duration(self, value: timedelta) -> Node:
         return spaced("INTERVAL", "-" if value < timedelta() else "+", string(seconds(abs(value))), "SECOND")
+
+    def exact_text(self, column: Column, stored: Node) -> Node:
+        if (
+            column.storage == "document"
+        ):  # It may have the type VARCHAR or JSON, and a cast refuses an object.
+            return when(no(is_null(stored)), call("format", string("%s"), stored))
+        return super().exact_text(column, stored)
 
     def json_has_any(self, column: Column, stored: Node, tags: Sequence[str]) -> Node:
         """Compare the items as JSON, because a cast to text would take the number 1 for the tag "1"."""
@@ -54,7 +65,8 @@ class TrinoDialect(Dialect):
 
     def json_document(self, column: Column, stored: Node) -> Node:
         """Keep out deep nesting, which overflows the parser's stack even inside TRY."""
-        return when(self.nests_at_most(stored, MAX_JSON_DEPTH), super().json_document(column, stored))
+        text = self.exact_text(column, stored)
+        return when(self.nests_at_most(text, MAX_JSON_DEPTH), super().json_document(column, stored))
 
     def json_text(self, text: Node, keys: Sequence[str]) -> Node:
         return call("json_format", self._json_at("json_extract", text, keys))

@@ -28,8 +28,9 @@ from pcquery.views.catalog import Views
 
 FILES = ("duckdb", "sqlite")
 SERVERS = ("postgres", "mysql", "mariadb")
-BACKENDS = (*FILES, *SERVERS, "spark")
-QUERY_ENGINES = ("clickhouse", "trino", "bigquery")  # run the SQL of a dialect that has no backend
+WAREHOUSES = ("clickhouse", "trino")
+BACKENDS = (*FILES, *SERVERS, *WAREHOUSES, "spark")
+QUERY_ENGINES = ("bigquery",)  # ZetaSQL is too slow for all the tests of a backend.
 _TYPES = {
     "text": ("TEXT", "TEXT", "VARCHAR(200)"),
     "boolean": ("BOOLEAN", "BOOLEAN", "BOOLEAN"),
@@ -218,20 +219,23 @@ class ClickHouse(Engine):
         enabled("clickhouse")
         from chdb.session import Session
 
-        self.folder, self.session = folder, Session()
+        self.folder, self.target = folder, Session()
+        self.database = f"pcquery_{uuid.uuid4().hex[:8]}"
+        self.run(f"CREATE DATABASE {self.database}")
+        self.run(f"USE {self.database}")
 
     def run(self, sql):
-        return [
-            tuple(json.loads(line))
-            for line in str(self.session.query(sql, "JSONCompactEachRow")).splitlines()
-        ]
+        stream = self.target.query(sql, "ArrowStream").bytes()
+        columns = pa.ipc.open_stream(stream).read_all().columns if stream else []
+        return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
     def load(self, name, table):
-        pq.write_table(table, file := self.folder / f"{name}.parquet")
-        self.run(f"CREATE TABLE {name} ENGINE = Memory AS SELECT * FROM file('{file}')")
+        pq.write_table(table, file := self.folder / f"{uuid.uuid4().hex}.parquet")
+        self.run(f"CREATE TABLE {name} ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM file('{file}')")
 
     def close(self):
-        self.session.close()
+        self.run(f"DROP DATABASE {self.database}")
+        self.target.close()
 
 
 ENGINES = {

@@ -1,6 +1,7 @@
 """Engines that get their tables as literals: Trino, and ZetaSQL, which is BigQuery's own analyser."""
 
 import math
+import uuid
 from contextlib import closing
 from datetime import UTC, timedelta
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import pyarrow as pa
 from pcquery.arrow.arrays import column_type, is_vector
 from tests.data.backends.engines import Engine, enabled
 
+_LOADED_BYTES = 200_000
 _TYPES = {
     "text": ("VARCHAR", "STRING"),
     "boolean": ("BOOLEAN", "BOOL"),
@@ -91,12 +93,22 @@ class Trino(Literals):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.server = urlsplit(enabled("trino"))
+        self.server, self.database = urlsplit(enabled("trino")), f"pcquery_{uuid.uuid4().hex[:8]}"
+        self.target = f"trino://pcquery@{self.server.netloc}/memory/{self.database}?timezone=Asia/Tokyo"
+        self.execute(f"CREATE SCHEMA {self.database}")
 
     def load(self, name, table):
-        super().load(name, table)
-        self.execute(f"DROP TABLE IF EXISTS {name}")
-        self.execute(f"CREATE TABLE {name} AS {self.tables.pop(name)}")
+        """A statement has room for only so many rows."""
+        step = max(
+            _LOADED_BYTES * len(table) // max(table.nbytes + 12 * len(table) * table.num_columns, 1), 1
+        )
+        for start in range(0, len(table), step):
+            super().load(name, table[start : start + step])
+            rows = self.tables.pop(name)
+            self.execute(f"INSERT INTO {name} {rows}" if start else f"CREATE TABLE {name} AS {rows}")
+
+    def close(self):
+        self.execute(f"DROP SCHEMA {self.database} CASCADE")
 
     def relation(self, names, rows):
         columns = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
@@ -109,11 +121,14 @@ class Trino(Literals):
     def duration(self, value):
         return f"INTERVAL '1' SECOND * {value / timedelta(seconds=1)}e0"
 
-    def execute(self, sql):
+    def connect(self, user="pcquery"):
         from trino.dbapi import connect
 
-        place = {"catalog": "memory", "schema": "default", "timezone": "Asia/Tokyo"}
-        with closing(connect(self.server.hostname, self.server.port, user="pcquery", **place)) as connection:
+        place = {"catalog": "memory", "schema": self.database, "timezone": "Asia/Tokyo"}
+        return connect(self.server.hostname, self.server.port, user=user, **place)
+
+    def execute(self, sql):
+        with closing(self.connect()) as connection:
             return [tuple(row) for row in connection.cursor().execute(sql).fetchall()]
 
 
@@ -156,4 +171,4 @@ class BigQuery(Literals):
         return [tuple(cell.int64_value for cell in row.cell) for row in rows]
 
 
-WAREHOUSES = {"trino": Trino, "bigquery": BigQuery}
+LITERAL_ENGINES = {"trino": Trino, "bigquery": BigQuery}
