@@ -100,21 +100,26 @@ start_mysql() {
     serve_mysql mysql "$server" --mysqlx=OFF --skip-log-bin
 }
 
-# Of its plugins, only the tables in memory are loaded.
+# Of its plugins, only the tables in memory are loaded. The user "reader" may only read.
 start_trino() {
     local port home="$programs/trino/opt/trino-server" here="$servers/trino"
     port=$(free_port)
     mkdir -p "$here/etc/catalog" "$here/plugin"
     ln -s "$home/plugin/memory" "$here/plugin/memory"
     echo "connector.name=memory" >"$here/etc/catalog/memory.properties"
+    printf 'access-control.name=file\nsecurity.config-file=etc/rules.json\n' >"$here/etc/access-control.properties"
+    echo '{"catalogs": [{"user": "reader", "allow": "read-only"}, {"allow": "all"}]}' >"$here/etc/rules.json"
     cat >"$here/etc/config.properties" <<PROPERTIES
 node.environment=test
 node.bind-ip=127.0.0.1
 node.internal-address=127.0.0.1
 http-server.http.port=$port
 discovery.uri=http://127.0.0.1:$port
+task.concurrency=1
 PROPERTIES
-    (cd "$here" && exec "$programs/trino/bin/java" -Xmx2G -XX:+UseG1GC -Djdk.attach.allowAttachSelf=true \
+    # Its queries are so small that the JVM's optimising compiler would take longer than they do.
+    (cd "$here" && exec "$programs/trino/bin/java" -Xmx2G -XX:+UseG1GC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m \
+        -Djdk.attach.allowAttachSelf=true \
         -Dconfig=etc/config.properties -cp "$home/lib/*" io.trino.server.TrinoServer) >"$servers/trino.log" 2>&1 &
     echo $! >"$servers/trino.pid"
     wait_for "$servers/trino.log" grep -q 'SERVER STARTED' "$servers/trino.log"

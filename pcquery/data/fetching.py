@@ -20,7 +20,7 @@ from pcquery.arrow.snapshots import as_they_stood
 from pcquery.data.backends.base import ColumnReader
 from pcquery.data.backends.duckdb import DuckDB
 from pcquery.data.sampling import samples_so_far
-from pcquery.data.source import NUMBER, Fetched, Source
+from pcquery.data.source import CELL, NUMBER, Fetched, Source
 from pcquery.errors import InputError
 from pcquery.limits import SAMPLE_BYTES
 from pcquery.rules.columns import Column
@@ -204,11 +204,11 @@ def eligible(source: Source, query: Query) -> Source:
     rows = source.within(query.rows)
     fitted = query.changed(source.fit) if query.floor or query.caps else query
     rows = rows.where(floor_tests(fitted, source.row)[0]) if query.floor else rows
-    for cap in fitted.caps:
+    for level, cap in enumerate(fitted.caps):
         assert query.score is not None
         place = place_within(cap, fitted, score_in(rows, query.score), replace(rows.row, qualifies=True))
-        rows = rows.as_subquery([spaced(place, "AS", PLACE)])
-        rows = rows.where(within_cap(cap, word(PLACE), fitted, rows.row))
+        rows = rows.as_subquery([spaced(place, "AS", f"{PLACE}_{level}")])
+        rows = rows.where(within_cap(cap, word(f"{PLACE}_{level}"), fitted, rows.row))
     return rows
 
 
@@ -227,7 +227,7 @@ def in_order(source: Source, query: Query) -> AbstractContextManager[pa.RecordBa
     score = ColumnReader(pa.field(SCORE_COLUMN, pa.int64()), score_in(source, query.score))
     scored = replace(source, stored=source.stored | {SCORE_COLUMN: score})
     return scored.streamed(
-        _best_first(source, query, source.backend.dialect.identifier(f"c{len(source.stored)}"))
+        _best_first(source, query, source.backend.dialect.identifier(f"{CELL}{len(source.stored)}"))
     )
 
 

@@ -190,9 +190,9 @@ class LinkGraph:
             return []
         is_lookup = True
         if link.basis == "declared" and not self.source.backend.enforces_keys:
-            if len(link.child_key) == 1 and not self._finds_most(link):
-                raise InputError(f"The link {link.text} finds few rows.")
-            is_lookup = self.distinct_share(link.parent, link.parent_key) == 1
+            is_key = self.distinct_share(link.parent, link.parent_key) >= _MIN_DISTINCT
+            if not is_key or (len(link.child_key) == 1 and not self._finds_most(link)):
+                raise InputError(f"The values do not bear out the link {link.text}.")
         if link.basis == "given":
             if self._is_backwards(link):
                 return self._check(link.turned())

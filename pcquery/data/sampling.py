@@ -166,7 +166,10 @@ class _Draw:
             if cell_size(column, backend) and "fixed_size_list" not in str(kind):
                 stored[name] = replace(column, read=when(is_short, read, backend.blank(kind)))
         stored[_BYTES] = ColumnReader(pa.field(_BYTES, pa.int64()), when(is_short, total, spaced("-", total)))
-        return replace(source.as_subquery([backend.dialect.aliased(measure, _BYTES)]), stored=stored)
+        read_at_all = source.only(
+            name for name, column in source.stored.items() if not source.is_unread(name)
+        )
+        return replace(read_at_all.as_subquery([backend.dialect.aliased(measure, _BYTES)]), stored=stored)
 
     def _fetch(self, size: int, read: Source, planned: int = 0) -> pa.Table:
         """Fetch a sample through `read`, which has the source's rows, or cut it from the planned one."""

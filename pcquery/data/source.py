@@ -48,6 +48,7 @@ from pcquery.sql.write.operands import SqlRow, sql_operand
 from pcquery.sql.write.predicates import predicate
 
 NUMBER = "pcquery_number"  # the name of the column that `fetch` works out
+CELL = "pcquery_c"  # starts the alias of a fetched column; in ClickHouse an alias hides a column of its name
 Result = TypeVar("Result")
 Fetched = tuple[pa.Table, pa.ChunkedArray]  # rows, and a number for each
 
@@ -192,12 +193,18 @@ class Source:
         """Name the columns that a subquery must hand on."""
         return list(self.stored)
 
+    def is_unread(self, name: str) -> bool:
+        """Tell whether a blank stands in for a column's cells, because no rule can test them."""
+        read, blank = map(
+            self.backend.text, (self.stored[name].read, self.backend.blank(self.schema.field(name).type))
+        )
+        return read == blank or read.startswith("CAST(NULL")
+
     def with_all_cells(self) -> "Source":
         """Read also the cells that no rule can test. Drop the columns of which that is not possible."""
         stored = {}
         for name, column in self.stored.items():
-            blank = self.backend.text(self.backend.blank(column.field.type))
-            if column.vectors or not self.backend.text(column.read).startswith((blank, "CAST(NULL")):
+            if column.vectors or not self.is_unread(name):
                 stored[name] = replace(column, read=column.vectors or column.read)
             elif self.backend.dialect_name == "duckdb" or storage_of(column.field) == "binary":
                 stored[name] = replace(column, read=self.backend.dialect.reference(name))
@@ -375,7 +382,7 @@ class Source:
         return self.query(columns, limit, order), self.schema.append(pa.field(NUMBER, pa.int64()))
 
     def streamed(self, order: Sequence[Node]) -> AbstractContextManager[pa.RecordBatchReader]:
-        """Fetch all the rows a batch at a time. The `order` may call the first column c0, and so on."""
+        """Fetch all the rows a batch at a time. The `order` may name a column by `CELL` and its place."""
         return self.backend.stream(self.query(self.selected(), order=order), self.schema)
 
     def distinct(self, column: str, limit: int) -> pa.Table:
@@ -422,6 +429,6 @@ class Source:
         return with_joins(query, self.row)
 
     def selected(self) -> list[Node]:
-        """Build what a SELECT lists to fetch the source's columns, as c0 and so on."""
+        """Build what a SELECT lists to fetch the source's columns, each named by `CELL` and its place."""
         aliased = self.backend.dialect.aliased
-        return [aliased(column.read, f"c{place}") for place, column in enumerate(self.stored.values())]
+        return [aliased(column.read, f"{CELL}{place}") for place, column in enumerate(self.stored.values())]

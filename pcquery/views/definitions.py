@@ -39,7 +39,7 @@ def shown_columns(definition: str, backend: Backend) -> list[tuple[str, str]]:
         if tokens[start].token_type == TokenType.ALIAS:
             shown, start = tokens[start + 1].text, start + 2
         if (
-            name == ("*",)
+            name[-1] == "*"
             or name[-1] == SCORE_COLUMN
             or tokens[start].token_type not in (TokenType.COMMA, TokenType.FROM)
         ):

@@ -124,7 +124,7 @@ class Store:
 
     def _create(self) -> None:
         types = dict.fromkeys(_COLUMNS, self.backend.text_type)
-        types |= {"name": self.backend.name_type, "revision": "INTEGER"}
+        types |= {"name": self.backend.name_type, "revision": self.backend.whole_type}
         columns = [f"{self._column(name)} {kind}" for name, kind in types.items()]
         if self.backend.is_server and self.backend.enforces_keys:  # Replication may need one.
             columns.append("PRIMARY KEY (name)")
@@ -211,6 +211,7 @@ class _AppendedStore(Store):
 
     def _latest(self, name: str) -> Entry | None:
         if not (rows := self._newest_rows(name)):
+            self._revisions[name] = 0
             return None
         entry = Entry(*rows[0])
         self._revisions[name] = entry.revision

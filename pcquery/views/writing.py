@@ -98,7 +98,8 @@ class Draft:
         place = backend.places(tuple(qualifier))[0] if qualifier else backend.home()
         view = (*(backend.schema(place) or place), backend.new_name(last))
         query = replace(query, columns=tuple(source.stored))
-        sql = selection(query, source.relation, backend.dialect, source.row.table_named)
+        columns = backend.columns_for_any_client(self.found.name) if isinstance(self.found, Relation) else []
+        sql = selection(query, source.relation, backend.dialect, source.row.table_named, columns)
         return creation(view, sql, backend.dialect, reader_rights=rights)
 
     def _confirm(self, concept: Concept, source: Source, view: Name) -> None:

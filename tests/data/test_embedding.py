@@ -40,7 +40,8 @@ def test_embed_learn_and_rank_on_each_engine(engine, model_folder):
     with pcquery.connect(engine.target) as db:
         done = db.embed("tickets", "body", key="id", model=model_folder)
         assert done == {"table": "tickets_body_vectors", "model": model_folder, "embedded": 900}
-        concept = db.create_view("lost", db.learn("tickets", EXAMPLES, key="id", meaning="body"), ranked=True)
+        concept = db.learn("tickets", EXAMPLES, key="id", meaning="body")
+        concept = db.create_view("lost", concept, ranked=engine.name != "clickhouse")  # It has no such score.
         assert "body is close in meaning to the examples (closeness >= " in str(concept)
         assert db.embed("tickets", "body")["embedded"] == 0 and db.check("lost")["ok"]
     assert f1(engine.ids("lost")) > 0.9

@@ -13,7 +13,7 @@ import pytest
 from pyarrow import csv
 
 import pcquery
-from pcquery.data import fetching, memory, source
+from pcquery.data import fetching, memory, sampling
 from pcquery.data.backends import duckdb as duckdb_backend
 from pcquery.data.backends.base import Backend
 from pcquery.data.backends.opening import open_backend
@@ -23,6 +23,7 @@ from pcquery.files import jsonl, layout, long_text
 from pcquery.files.opening import open_table
 from pcquery.learning import codebook, linking, training
 from pcquery.learning.features import candidates
+from pcquery.views import verify
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcquery.PCQueryWarning")
 
@@ -37,7 +38,7 @@ RULE = 'body has the word "wet"'
 
 @pytest.fixture(autouse=True)
 def small_bound(monkeypatch):
-    for module in source, fetching, memory, linking, training, candidates:
+    for module in sampling, verify, fetching, memory, linking, training, candidates:
         monkeypatch.setattr(module, "SAMPLE_BYTES", BOUND)
     monkeypatch.setattr(codebook, "_CUT_BYTES", BOUND // 4)
     monkeypatch.setattr(long_text, "BATCH_BYTES", BOUND)

@@ -12,6 +12,7 @@ import pcquery
 from pcquery.concept.summary import provenance
 from pcquery.data import link_graph as routes
 from pcquery.learning import linking
+from tests.data.backends.engines import WAREHOUSES
 from tests.learning.store import (
     DIAPERS,
     KEYS,
@@ -166,17 +167,16 @@ def test_ids_and_years_are_not_summed(con):
 
 
 def test_declared_keys_are_followed_on_every_engine(engine):
+    has_keys = engine.name not in (*WAREHOUSES, "spark")
     for name, table in store().items():
-        engine.load(name if engine.name == "spark" else f"plain_{name}", table)
-        if engine.name != "spark":
+        engine.load(f"plain_{name}" if has_keys else name, table)
+        if has_keys:
             engine.run(f"CREATE TABLE {name} ({KEYS[name]})")
             engine.run(f"INSERT INTO {name} SELECT * FROM plain_{name}")
             engine.run(f"DROP TABLE plain_{name}")
     with pcquery.connect(engine.target) as db:
         concept = db.create_view("parents", db.learn("customers", examples(PARENTS), key="id", related=True))
-        assert {link.basis for link in concept.report.links} == {
-            "guessed" if engine.name == "spark" else "declared"
-        }
+        assert {link.basis for link in concept.report.links} == {"declared" if has_keys else "guessed"}
         assert engine.ids("parents") == members(PARENTS)
         engine.run(f"INSERT INTO refunds VALUES (0, {members(PARENTS)[0]}, 'late')")
         assert engine.ids("parents") == members(PARENTS)[1:]

@@ -23,12 +23,12 @@ def write_seeds(**segments):
 
 def test_each_is_what_it_would_be_alone_and_the_table_is_read_once(shop, monkeypatch):
     write_seeds(calm=LIKED[:20], CALM=LIKED[20:], gym=GYM)
-    sizes, fetch = [], DuckDB.arrow
+    sizes, fetch = [], DuckDB._arrow  # noqa: SLF001
     with pcquery.connect("shop.duckdb") as db:
         alone = {"calm": db.learn("songs", LIKED, key="id"), "gym": db.learn("songs", GYM, key="id")}
-        monkeypatch.setattr(DuckDB, "arrow", lambda *given: sizes.append(len(rows := fetch(*given))) or rows)
+        monkeypatch.setattr(DuckDB, "_arrow", lambda *given: sizes.append(len(rows := fetch(*given))) or rows)
         assert db.learn_each("songs", "seeds.csv", by="segment", key="id") == alone
-    assert sizes.count(len(SONGS)) == 1
+    assert sum(size >= len(SONGS) for size in sizes) == 1
 
 
 def test_one_that_fails_does_not_stop_the_others(shop):

@@ -167,6 +167,8 @@ def test_a_typed_condition_is_pinned_on_its_engine(engine):
             "date_sub(now(), INTERVAL 90 DAY)",
             "utc_date - INTERVAL 90 DAY",
         ],
+        "clickhouse": ["today() - 90", "now() - INTERVAL 90 DAY"],
+        "trino": ["current_date - INTERVAL '90' DAY", "date_add('day', -90, now())"],
         "spark": ["date_sub(current_date(), 90)", "now() - INTERVAL 90 DAYS"],
     }[engine.name]
     engine.load("orders", orders(DAY).append_column("today", [["now"] * len(AGES)]))

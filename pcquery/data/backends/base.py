@@ -98,6 +98,7 @@ class Backend(ABC):
     dialect_name: str
     name_type = text_type = "TEXT"  # the types of the columns of pcquery_concepts
     vector_type = "TEXT"  # the type of the vectors that `embed` makes; in text, they are JSON
+    whole_type = "BIGINT"
     table_options = ""  # what follows the columns in CREATE TABLE
     hashes_texts = True  # whether a view can work out the SHA-256 of a text
     longest_name = 255  # the most bytes in a view's name

@@ -34,7 +34,7 @@ class BigQuery(Warehouse):
     denials = ("Access Denied",)
     column_facts = "data_type, NULLIF(collation_name, 'NULL')"
     name_type = text_type = "STRING"
-    vector_type = "ARRAY<INT64>"
+    whole_type, vector_type = "INT64", "ARRAY<INT64>"
     _home: Name | None = None
 
     @classmethod

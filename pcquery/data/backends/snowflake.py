@@ -30,6 +30,7 @@ class Snowflake(Warehouse):
     errors = (connector.errors.Error,)
     denials = ("Insufficient privileges", "not authorized")
     home_query = "SELECT CURRENT_DATABASE(), CURRENT_SCHEMA()"
+    new_column_breaks_star = True
     column_facts = "data_type, numeric_precision, numeric_scale, collation_name"
 
     @classmethod

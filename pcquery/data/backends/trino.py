@@ -23,6 +23,7 @@ class Trino(Warehouse):
     dialect_name, title = "trino", "Trino"
     errors = (trino.exceptions.Error, trino.exceptions.HttpError, RequestException)
     denials = ("PERMISSION_DENIED",)
+    new_column_breaks_star = True
     vector_type = "ARRAY(SMALLINT)"
 
     @classmethod

@@ -56,6 +56,7 @@ class Warehouse(Backend):
     denials: ClassVar[tuple[str, ...]]  # An error that says one of these is about the user's rights.
     home_query = "SELECT current_catalog, current_schema"
     column_facts = "data_type"  # what `_describe` is told of a column, besides its name
+    new_column_breaks_star = False  # whether a view of `*` can no longer be read once its table gains one
     name_type = text_type = "VARCHAR"
     is_server = batches = bills_bytes = True
     updates_rows = enforces_keys = False
@@ -204,6 +205,9 @@ class Warehouse(Backend):
             if token.token_type == TokenType.ALIAS and not depth:
                 return statement[: token.start].strip(), statement[token.end + 1 :].strip().rstrip(";")
         return "", statement
+
+    def columns_for_any_client(self, table: Name) -> list[tuple[Node | str, str]]:
+        return [(name, name) for name in self.column_names(table)] if self.new_column_breaks_star else []
 
     def reference(self, table: Relation, view: Name) -> Name:
         super().reference(table, view)  # It refuses a temporary table.

@@ -155,16 +155,20 @@ class Names:
     def by_any(self, entries: pa.Array, columns: Sequence[str]) -> tuple[Found, tuple[str, ...]]:
         """Find entries in whichever column holds most of them. Also return that column, if it is a key."""
         tries: dict[str, Found] = {}
+        if not len(entries):
+            return Found.nothing(self.source, 0), ()
+        is_bare = not any(
+            _unwrapped([cell if isinstance(cell, str) else None for cell in entries.to_pylist()])
+        )
+        is_settled = False
         for name in sorted(columns, key=lambda name: (name,) != likely_key(self.source.schema)):
             wanted = pa.table({name: entries})
-            # Once a key has found them all, only another key can rival it, and its own column shows if it
-            # may.
-            if any(all(found.hits) and self.is_key(other) for other, found in tries.items()) and not (
-                self.is_key(name) and all(find(self.source.only([name]), wanted).hits)
-            ):
+            # Once a key has found them all, only another key can rival it. Its own column shows if it may.
+            if is_settled and not (self.is_key(name) and all(find(self.source.only([name]), wanted).hits)):
                 continue
             is_name = name in self.titles or self.kinds.get(name) == NAMES
             tries[name] = find(self.source, wanted) if is_name else self.by_identifier(name, entries)
+            is_settled |= is_bare and self.is_key(name) and all(tries[name].hits)
         merits = {name: (found.different, found.score) for name, found in tries.items()}
         best = [name for name in columns if name in tries and merits[name] == max(merits.values())]
         if not best or not any(tries[best[0]].hits):

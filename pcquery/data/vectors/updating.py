@@ -42,7 +42,7 @@ def create_table(source: Source, name: Name, key: Sequence[str]) -> None:
     backend, types = source.backend, {}
     for column in key:
         types[column] = (
-            "BIGINT" if column_type(source.schema.field(column)) == "integer" else backend.text_type
+            backend.whole_type if column_type(source.schema.field(column)) == "integer" else backend.text_type
         )
     types |= {HASH: backend.name_type} if backend.hashes_texts else {TEXT: backend.text_type}
     indexed = HASH if backend.hashes_texts else next(iter(types))

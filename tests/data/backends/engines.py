@@ -232,6 +232,15 @@ class ClickHouse(Engine):
     def load(self, name, table):
         pq.write_table(table, file := self.folder / f"{uuid.uuid4().hex}.parquet")
         self.run(f"CREATE TABLE {name} ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM file('{file}')")
+        for field in table.schema:
+            if pa.types.is_timestamp(field.type) and not field.type.tz:  # It was taken to be in UTC.
+                self.run(f"ALTER TABLE {name} MODIFY COLUMN `{field.name}` Nullable(DateTime64(6))")
+
+    def reconnect(self):
+        """Start a session that has the usual settings. The databases last while any session is open."""
+        earlier, self.target = self.target, type(self.target)()
+        earlier.close()
+        self.run(f"USE {self.database}")
 
     def close(self):
         self.run(f"DROP DATABASE {self.database}")

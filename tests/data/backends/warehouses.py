@@ -1,5 +1,6 @@
 """Engines that get their tables as literals: Trino, and ZetaSQL, which is BigQuery's own analyser."""
 
+import json
 import math
 import uuid
 from contextlib import closing
@@ -11,7 +12,7 @@ import pyarrow as pa
 from pcquery.arrow.arrays import column_type, is_vector
 from tests.data.backends.engines import Engine, enabled
 
-_LOADED_BYTES = 200_000
+_FEW_ROWS, _LOADED_BYTES = 200, 700_000
 _TYPES = {
     "text": ("VARCHAR", "STRING"),
     "boolean": ("BOOLEAN", "BOOL"),
@@ -98,14 +99,37 @@ class Trino(Literals):
         self.execute(f"CREATE SCHEMA {self.database}")
 
     def load(self, name, table):
-        """A statement has room for only so many rows."""
-        step = max(
-            _LOADED_BYTES * len(table) // max(table.nbytes + 12 * len(table) * table.num_columns, 1), 1
+        if len(table) <= _FEW_ROWS:
+            super().load(name, table)
+            self.execute(f"CREATE TABLE {name} AS {self.tables.pop(name)}")
+            return
+        # Trino plans each literal apart, so many rows go as JSON, in parts that a statement has room for.
+        kinds = [
+            self.type_name("vector" if is_vector(f.type) else column_type(f) or f.type) for f in table.schema
+        ]
+        cells = (
+            f"CAST(r[{at}] AS {kind})"
+            if kind.startswith(("ARRAY", "ROW"))
+            else f"CAST(CAST(r[{at}] AS VARCHAR) AS {kind})"
+            for at, kind in enumerate(kinds, 1)
         )
-        for start in range(0, len(table), step):
-            super().load(name, table[start : start + step])
-            rows = self.tables.pop(name)
-            self.execute(f"INSERT INTO {name} {rows}" if start else f"CREATE TABLE {name} AS {rows}")
+        selected = ", ".join(
+            f'{cell} AS "{column}"' for cell, column in zip(cells, table.schema.names, strict=True)
+        )
+        rows = [
+            json.dumps([cell if isinstance(cell, list | dict | None) else str(cell) for cell in row.values()])
+            for row in table.to_pylist()
+        ]
+        step = max(_LOADED_BYTES * len(rows) // sum(map(len, rows)), 1)
+        for start in range(0, len(rows), step):
+            text = ",".join(rows[start : start + step]).replace("'", "''")
+            query = (
+                f"SELECT {selected} FROM UNNEST(CAST(json_parse('[{text}]') AS ARRAY(ARRAY(JSON)))) AS t(r)"
+            )
+            self.execute(f"INSERT INTO {name} {query}" if start else f"CREATE TABLE {name} AS {query}")
+
+    def reconnect(self):
+        """Each statement has a connection of its own anyway."""
 
     def close(self):
         self.execute(f"DROP SCHEMA {self.database} CASCADE")
@@ -133,7 +157,7 @@ class Trino(Literals):
 
 
 class BigQuery(Literals):
-    number = 1
+    number, registered = 1, None
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -152,21 +176,33 @@ class BigQuery(Literals):
     def duration(self, value):
         return f"'PT{value.total_seconds()}S'"
 
-    def execute(self, sql):
-        from zetasql.api import CatalogBuilder, PreparedQuery
-        from zetasql.types import AnalyzerOptions, LanguageOptions, ZetaSQLBuiltinFunctionOptions
+    def options(self):
+        from zetasql.types import AnalyzerOptions, LanguageOptions
 
         language = LanguageOptions.maximum_features()
-        functions = ZetaSQLBuiltinFunctionOptions(language_options=language)
-        catalog = CatalogBuilder("test").with_builtin_functions(functions).build()
-        options = AnalyzerOptions(language_options=language)
-        with (
-            PreparedQuery.builder()
-            .set_sql(sql)
-            .set_analyzer_options(options)
-            .set_catalog(catalog)
-            .prepare() as query
-        ):
+        language.supported_statement_kinds = []  # That allows all of them.
+        return AnalyzerOptions(language_options=language)
+
+    def catalog(self):
+        from zetasql.api import CatalogBuilder
+        from zetasql.types import ZetaSQLBuiltinFunctionOptions
+
+        functions = ZetaSQLBuiltinFunctionOptions(language_options=self.options().language_options)
+        return CatalogBuilder("test").with_builtin_functions(functions).build()
+
+    def prepared(self, sql):
+        """Registering the catalogue once saves most of each statement's time."""
+        from zetasql.api import PreparedQuery
+        from zetasql.core import ZetaSqlLocalService
+
+        if BigQuery.registered is None:
+            service = ZetaSqlLocalService.get_instance()
+            BigQuery.registered = service.register_catalog(simple_catalog=self.catalog()).registered_id
+        builder = PreparedQuery.builder().set_sql(sql).set_analyzer_options(self.options())
+        return builder.set_registered_catalog_id(BigQuery.registered).prepare()
+
+    def execute(self, sql):
+        with self.prepared(sql) as query:
             rows = query.execute().content.table_data.row
         return [tuple(cell.int64_value for cell in row.cell) for row in rows]
 
