@@ -45,8 +45,10 @@ RUNS = [
     f"trust.py {TASKS} -- recall",
     f"trust.py {TASKS} -- negatives",
     f"trust.py {TASKS} -- ties",
+    "warehouse.py bytes adult.parquet --where size>0.8",
+    "warehouse.py clickhouse --rows 100000",
 ]
-HELPERS = {"cases.py", "catalogue.py", "peers.py", "smoke.py", "tasks.py"}
+HELPERS = {"billing.py", "cases.py", "catalogue.py", "peers.py", "smoke.py", "tasks.py"}
 
 
 def make_tables(folder, rows=1500):

@@ -157,18 +157,21 @@ class Names:
         tries: dict[str, Found] = {}
         if not len(entries):
             return Found.nothing(self.source, 0), ()
-        is_bare = not any(
-            _unwrapped([cell if isinstance(cell, str) else None for cell in entries.to_pylist()])
-        )
-        is_settled = False
+        texts = [cell if isinstance(cell, str) else None for cell in entries.to_pylist()]
+        is_bare, to_beat = not any(_unwrapped(texts)), 0
         for name in sorted(columns, key=lambda name: (name,) != likely_key(self.source.schema)):
             wanted = pa.table({name: entries})
-            # Once a key has found them all, only another key can rival it. Its own column shows if it may.
-            if is_settled and not (self.is_key(name) and all(find(self.source.only([name]), wanted).hits)):
+            # Once a key has found all but some numbers, only another key can rival it, as its own column
+            # shows.
+            if to_beat and not (
+                self.is_key(name) and find(self.source.only([name]), wanted).different >= to_beat
+            ):
                 continue
             is_name = name in self.titles or self.kinds.get(name) == NAMES
             tries[name] = find(self.source, wanted) if is_name else self.by_identifier(name, entries)
-            is_settled |= is_bare and self.is_key(name) and all(tries[name].hits)
+            rest = tries[name].rest(texts)
+            if is_bare and self.is_key(name) and tries[name].different > len(entries) / 2 and not any(rest):
+                to_beat = max(to_beat, tries[name].different)
         merits = {name: (found.different, found.score) for name, found in tries.items()}
         best = [name for name in columns if name in tries and merits[name] == max(merits.values())]
         if not best or not any(tries[best[0]].hits):

@@ -206,7 +206,7 @@ class BigQueryService(BigQuery):
         rows = response.content.table_data.row
         return {
             "schema": {"fields": fields},
-            "rows": [_cells(row.cell) for row in rows],
+            "rows": [_cells(row.cell, fields) for row in rows],
         }
 
 
@@ -221,20 +221,20 @@ def _field(name, kind):
     return {"name": name, "type": _FIELD_TYPES[TypeKind(kind.type_kind).name.removeprefix("TYPE_")]}
 
 
-def _cells(values):
-    return {"f": [{"v": _cell(value)} for value in values]}
+def _cells(values, fields):
+    return {"f": [{"v": _cell(value, field)} for value, field in zip(values, fields, strict=True)]}
 
 
-def _cell(value):
-    """Spell one of ZetaSQL's values as the REST API does."""
+def _cell(value, field):
+    """Spell one of ZetaSQL's values as the REST API does, which has an empty array for a NULL one."""
     if (kind := value.WhichOneof("value")) is None:
-        return None
+        return [] if "mode" in field else None
     held = getattr(value, kind)
     match kind:
         case "array_value":
-            return [{"v": _cell(item)} for item in held.element]
+            return [{"v": _cell(item, {"fields": field.get("fields")})} for item in held.element]
         case "struct_value":
-            return _cells(held.field)
+            return _cells(held.field, field["fields"])
         case "date_value":
             return str(date(1970, 1, 1) + timedelta(held))
         case "timestamp_value":
