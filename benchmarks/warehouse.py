@@ -56,7 +56,7 @@ def costs(connection, liked):
 
 def report_bytes(file, where):
     connection = duckdb.connect()
-    rows = connection.read_parquet(file).project("COLUMNS(name -> name <> 'id')")
+    rows = connection.read_parquet(file).project("COLUMNS(lambda name: name <> 'id')")
     rows.cross(connection.sql(f"FROM range({COPIES})")).project(
         "row_number() OVER () AS id, * EXCLUDE (range)"
     ).create("t")

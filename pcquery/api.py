@@ -180,9 +180,9 @@ def connect(target: Any, read_only: bool = False) -> "Database":
     """Open a database.
 
     Args:
-        target: A DuckDB or SQLite file that exists; a ``postgresql://``, ``mysql://`` or ``sc://`` URL;
-            or your own connection or SparkSession. Yours is never closed, and its open transaction is
-            neither committed nor rolled back.
+        target: A DuckDB or SQLite file that exists; a URL, such as ``postgresql://`` or ``trino://``; or
+            your own connection, SQLAlchemy engine or Ibis backend. Yours is never closed, and its open
+            transaction is neither committed nor rolled back.
         read_only: Refuse every change.
 
     Returns:

@@ -27,16 +27,15 @@ from pcquery.sql.names import Name, join_name, split_name
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from pcquery.data.backends.batching import Answers
     from pcquery.sql.dialects.base import Dialect
     from pcquery.sql.nodes import Node
 
 CONCEPTS_TABLE = "pcquery_concepts"
 DRAWS = 2**40  # `Backend.draw` is uniform below this
 ROWS_A_PART = 10_000  # of a stream
-_MAX_REUSED_BYTES = 4_000_000
 _PATIENCE = 60  # seconds for which a write is tried again while its view is in use
 Result = TypeVar("Result")
-_Key = tuple[str, bytes]  # a query and the schema of its rows
 
 # The arguments of `Backend.block`: the statements that begin it, end it and undo it.
 TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK")
@@ -208,17 +207,7 @@ class Backend(ABC):
         With `reuse`, a small result is kept for the rest of the operation. A query that is a tree takes along
         those that were announced.
         """
-        key, announced = self._key(query, schema), self._announced()
-        is_expected = key in announced
-        if announced and key not in self._answers() and (is_expected or not isinstance(query, str)):
-            self._send_together({key: (query, schema)} | announced, first=key)
-        if key in self._answers():
-            return self._answers()[key]
-        with self.reporting():
-            rows = self._arrow(key[0], schema)
-        if is_expected or (reuse and rows.nbytes <= _MAX_REUSED_BYTES):
-            self._answers()[key] = rows
-        return rows
+        return self._answers().rows(query, schema, reuse)
 
     def figures(self, query: Node) -> tuple:
         """Return the one row of a query for whole numbers, which an operation runs only once."""
@@ -236,36 +225,18 @@ class Backend(ABC):
         something is written. Elsewhere this does nothing.
         """
         if self.is_batching:
-            schema = schema or _figures_of(query)
-            if (key := self._key(query, schema)) not in self._answers():
-                self._announced()[key] = query, schema
+            self._answers().announce(query, schema or _figures_of(query))
 
-    def _key(self, query: Node | str, schema: pa.Schema) -> _Key:
-        return self.text(query), schema.serialize().to_pybytes()
+    def _answers(self) -> Answers:
+        from pcquery.data.backends.batching import Answers
 
-    def _announced(self) -> dict[_Key, tuple[Node, pa.Schema]]:
-        return self.cache.get(Topic.ROWS, "announced", dict)
+        def run(sql: str, schema: pa.Schema) -> pa.Table:
+            with self.reporting():
+                return self._arrow(sql, schema)
 
-    def _answers(self) -> dict[_Key, pa.Table]:
-        return self.cache.get(Topic.ROWS, "answers", dict)
-
-    def _send_together(self, queries: dict[_Key, tuple[Any, pa.Schema]], first: _Key) -> None:
-        """Run as many of the queries as one statement has room for, and at least the `first`."""
-        from pcquery.data.backends.batching import Batch
-
-        keys = sorted(queries, key=lambda key: (key != first, len(key[0])))
-        while len(keys) > 1:
-            batch = Batch([queries[key] for key in keys])
-            sql = batch.sql(self.dialect, self.blank)
-            if not self.longest_statement or len(sql.encode()) <= self.longest_statement:
-                break
-            keys = keys[: len(keys) // 2]
-        for key in keys:
-            self._announced().pop(key, None)
-        if len(keys) > 1:
-            # After an error each query runs alone, so that only the faulty one fails.
-            with suppress(DatabaseError), self.reporting():
-                self._answers().update(zip(keys, batch.results(self._arrow(sql, batch.schema)), strict=True))
+        return self.cache.get(
+            Topic.ROWS, "answers", lambda: Answers(run, self.dialect, self.blank, self.longest_statement)
+        )
 
     @contextmanager
     def stream(self, query: Node, schema: pa.Schema) -> Iterator[pa.RecordBatchReader]:

@@ -5,17 +5,71 @@ it. So an operation announces the queries that it is about to need, and they tra
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from pcquery.errors import DatabaseError
 from pcquery.sql.dialects.base import Dialect
 from pcquery.sql.nodes import Node, call, number, select
 
+_Key = tuple[str, bytes]  # a query and the schema of its rows
+_MAX_REUSED_BYTES = 4_000_000
+_MAX_PARTS = 24  # Engines limit the stages of a plan.
 _PART, _PLACE = "pcquery_part", "pcquery_rank"  # These say which query a row answers, and its place there.
+
+
+@dataclass(frozen=True)
+class Answers:
+    """These are the queries that an operation has announced, and the results that it keeps."""
+
+    run: Callable[[str, pa.Schema], pa.Table]
+    dialect: Dialect
+    blank: Callable[[pa.DataType], Node]  # as in `Backend`
+    longest_statement: int | None
+    _announced: dict[_Key, tuple[Node, pa.Schema]] = field(default_factory=dict)
+    _kept: dict[_Key, pa.Table] = field(default_factory=dict)
+
+    def announce(self, query: Node, schema: pa.Schema) -> None:
+        if (key := self._key(query, schema)) not in self._kept:
+            self._announced[key] = query, schema
+
+    def rows(self, query: Node | str, schema: pa.Schema, reuse: bool) -> pa.Table:
+        key = self._key(query, schema)
+        is_expected = key in self._announced
+        if self._announced and key not in self._kept:
+            if not isinstance(query, str):
+                self._announced[key] = query, schema
+            if key in self._announced:
+                self._send_together(key)
+        if key in self._kept:
+            return self._kept[key]
+        rows = self.run(key[0], schema)
+        if is_expected or (reuse and rows.nbytes <= _MAX_REUSED_BYTES):
+            self._kept[key] = rows
+        return rows
+
+    def _key(self, query: Node | str, schema: pa.Schema) -> _Key:
+        return query if isinstance(query, str) else self.dialect.sql(query), schema.serialize().to_pybytes()
+
+    def _send_together(self, first: _Key) -> None:
+        """Run one announced query together with as many others as a statement has room for."""
+        keys = sorted(self._announced, key=lambda key: (key != first, len(key[0])))[:_MAX_PARTS]
+        while len(keys) > 1:
+            batch = Batch([self._announced[key] for key in keys])
+            sql = batch.sql(self.dialect, self.blank)
+            if not self.longest_statement or len(sql.encode()) <= self.longest_statement:
+                break
+            keys = keys[: len(keys) // 2]
+        for key in keys:
+            del self._announced[key]
+        if len(keys) > 1:
+            with suppress(DatabaseError):  # Each query then runs alone, so that only the faulty one fails.
+                self._kept.update(zip(keys, batch.results(self.run(sql, batch.schema)), strict=True))
 
 
 @dataclass(frozen=True)
@@ -26,11 +80,11 @@ class Batch:
 
     @cached_property
     def _slots(self) -> list[pa.Field]:
-        return list({_slot(field): field for _, schema in self.parts for field in schema}.values())
+        return list({_slot(one): one for _, schema in self.parts for one in schema}.values())
 
     @property
     def schema(self) -> pa.Schema:
-        slots = (pa.field(f"s{place}", field.type) for place, field in enumerate(self._slots))
+        slots = (pa.field(f"s{place}", one.type) for place, one in enumerate(self._slots))
         return pa.schema([*slots, (_PART, pa.int64()), (_PLACE, pa.int64())])
 
     def sql(self, dialect: Dialect, blank: Callable[[pa.DataType], Node]) -> str:
@@ -38,8 +92,8 @@ class Batch:
         selects = []
         for part, (query, schema) in enumerate(self.parts):
             inner, names, order = _with_named_columns(query, dialect)
-            own = {_slot(field): dialect.identifier(name) for field, name in zip(schema, names, strict=True)}
-            cells = [own.get(_slot(field)) or blank(field.type) for field in self._slots]
+            own = {_slot(one): dialect.identifier(name) for one, name in zip(schema, names, strict=True)}
+            cells = [own.get(_slot(one)) or blank(one.type) for one in self._slots]
             # A UNION keeps no order, so the rows of an ordered query are numbered.
             place = (
                 exp.Window(this=call("ROW_NUMBER"), order=exp.Order(expressions=order))
@@ -52,17 +106,17 @@ class Batch:
 
     def results(self, rows: pa.Table) -> list[pa.Table]:
         """Return each query's own rows."""
-        places, found = {_slot(field): place for place, field in enumerate(self._slots)}, []
+        places, found = {_slot(one): place for place, one in enumerate(self._slots)}, []
         for part, (query, schema) in enumerate(self.parts):
-            own = rows.select([*(places[_slot(field)] for field in schema), len(places) + 1])
+            own = rows.select([*(places[_slot(one)] for one in schema), len(places) + 1])
             own = own.filter(pc.equal(rows[_PART], part))
             own = own.sort_by(_PLACE) if query.args.get("order") else own
             found.append(pa.Table.from_arrays(own.columns[:-1], schema=schema))
         return found
 
 
-def _slot(field: pa.Field) -> tuple[str, pa.DataType]:
-    return field.name, field.type
+def _slot(one: pa.Field) -> tuple[str, pa.DataType]:
+    return one.name, one.type
 
 
 def _with_named_columns(query: Node, dialect: Dialect) -> tuple[Node, list[str], list[Node]]:
