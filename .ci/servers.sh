@@ -116,6 +116,8 @@ node.internal-address=127.0.0.1
 http-server.http.port=$port
 discovery.uri=http://127.0.0.1:$port
 task.concurrency=1
+query.max-history=10
+query.min-expire-age=20s
 PROPERTIES
     # Its queries are so small that the JVM's optimising compiler would take longer than they do.
     (cd "$here" && exec "$programs/trino/bin/java" -Xmx2G -XX:+UseG1GC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m \

@@ -43,6 +43,7 @@ from pcquery.sql.write.statements import (
 _FEW_KEYS = 2000  # A statement may list so many. More may cover most of the table, or a subquery finds them.
 _MIN_AFFORDED = 10
 _KEYS_TABLE = "pcquery_keys"
+_BEST_FIRST = "pcquery_points"
 
 
 class TooManyRows(Exception):
@@ -217,7 +218,9 @@ def members(source: Source, query: Query) -> Source:
     rows = eligible(source, query)
     if query.score is None or query.top is None:
         return rows
-    return rows.as_subquery(limit=query.top, order=_best_first(source, query, score_in(source, query.score)))
+    # The score is selected, since Spark allows no subquery in ORDER BY.
+    score = source.backend.dialect.aliased(score_in(source, query.score), _BEST_FIRST)
+    return rows.as_subquery([score], query.top, _best_first(source, query, score.args["alias"]))
 
 
 def in_order(source: Source, query: Query) -> AbstractContextManager[pa.RecordBatchReader]:

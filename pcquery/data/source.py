@@ -198,7 +198,7 @@ class Source:
         read, blank = map(
             self.backend.text, (self.stored[name].read, self.backend.blank(self.schema.field(name).type))
         )
-        return read == blank or read.startswith("CAST(NULL")
+        return read == blank or read.startswith("CAST(NULL AS")
 
     def with_all_cells(self) -> "Source":
         """Read also the cells that no rule can test. Drop the columns of which that is not possible."""

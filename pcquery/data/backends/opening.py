@@ -59,7 +59,7 @@ _ENGINES = (
 _SCHEMES = {scheme: engine for engine in _ENGINES for scheme in engine.schemes}
 _WRITTEN_FOR = {"mssql": "tsql", "redshift": "redshift"}  # These engines have a dialect, and no backend.
 # Some drivers wrap the object that a backend takes, and keep it under one of these names.
-_WRAPPED = ("client", "_client", "_conn", "_ConnectionWrapper__c")
+_WRAPPED = ("client", "_client", "_ConnectionWrapper__c")
 
 
 def open_backend(target: Any, read_only: bool) -> Backend:

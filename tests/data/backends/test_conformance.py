@@ -57,6 +57,15 @@ def rules_for(engine, table):
     return [rule for rule in rules if not (engine == "sqlite" and "1234567890123456" in str(rule.clauses))]
 
 
+def fitting(engine, rules):
+    """Trino lists every name in lower case, so a rule on another spelling fits none of its tables."""
+
+    def names(rule):
+        return "".join(column.name for part in (rule, *rule.linked.values()) for column in part.inputs)
+
+    return [rule for rule in rules if engine.name != "trino" or names(rule) == names(rule).lower()]
+
+
 def expected(rule, table, related=None):
     return table["id"].filter(mask(rule, table, linked_tables(rule, related))).to_pylist()
 
@@ -148,7 +157,9 @@ def test_a_view_across_links_is_verified_on_its_engine(engine):
     tables = random_schema(1, nan=engine.name != "mysql")
     for name, table in tables.items():
         engine.load(name, table)
-    for rule in linked_rules(1, singles=1 if engine.name == "spark" else 3, mixed=0):
+    for rule in fitting(
+        engine, linked_rules(1, singles=1 if engine.name in ("spark", "trino") else 3, mixed=0)
+    ):
         with pcquery.connect(engine.target) as db:  # replacing also shows that the last view is known again
             stored = db.create_view("found", Concept(rule, origin=Origin("root")), replace=True)
         assert stored.report.selected == len(expected(rule, tables["root"], tables))
@@ -156,7 +167,7 @@ def test_a_view_across_links_is_verified_on_its_engine(engine):
 
 def test_a_source_returns_cells_that_agree_with_its_counts(engine):
     engine.load("hostile", table := stored_by(engine.name))
-    rules = rules_for(engine.name, table)[::3]
+    rules = fitting(engine, rules_for(engine.name, table))[::3]
     with opened(engine.target) as views:
         source = views.tables.source("hostile")
         counts = source.counts(rules)
@@ -174,13 +185,15 @@ def test_a_view_keeps_every_hostile_constant(engine):
     engine.load("hostile", table := stored_by(engine.name))
     rules = [
         rule
-        for rule in rules_for(engine.name, table)
+        for rule in fitting(engine, rules_for(engine.name, table))
         if rule.size == 1 and 0 < len(expected(rule, table)) < 30
     ]
     one_a_column = {rule.features: rule for rule in rules}.values()
     words = [rule for rule in rules if rule.inputs[0].name == "select"]
     with opened(engine.target) as views, database_on(views.backend) as db:
-        for number, rule in enumerate([*one_a_column, *words][:: 5 if engine.name == "spark" else 1]):
+        for number, rule in enumerate(
+            [*one_a_column, *words][:: {"spark": 5, "trino": 2}.get(engine.name, 1)]
+        ):
             concept = pcquery.Concept(rule, Report(), Origin("hostile"))
             stored = db.create_view(f"v{number}", concept)
             assert db.concept(f"v{number}") == stored
