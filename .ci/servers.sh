@@ -20,6 +20,7 @@ install_servers() {
     compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
     [ -x /usr/sbin/mariadbd ] || missing+=(mariadb-server)
     command -v java >/dev/null || missing+=(default-jre-headless)
+    command -v cc >/dev/null || missing+=(gcc libc6-dev)
     command -v chromium >/dev/null || missing+=(chromium fonts-dejavu-core)
     if [ ${#missing[@]} -gt 0 ]; then
         apt-get update -qq

@@ -14,7 +14,7 @@ from tests.data.tickets import model_folder  # noqa: F401
 
 _ENGINE_MARKERS = (
     "postgres", "pgvector", "mysql", "mariadb", "spark", "trino", "clickhouse", "zetasql", "dbt", "model",
-    "chromium", "fakesnow", "clients",
+    "chromium", "fakesnow", "clients", "duckdb_cli",
 )  # fmt: skip
 _QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from pcquery.cli import asking, concepts, demo, embed, learn, review, shell, ui
+from pcquery.cli import asking, concepts, demo, embed, extension, learn, review, shell, ui
 from pcquery.cli.terminal import remark, show_warnings
 from pcquery.errors import PCQueryError
 from pcquery.notices import listening, without_passwords
@@ -103,5 +103,6 @@ for _command in (
     review.report,
     review.export,
     shell.shell,
+    extension.extension,
 ):
     main.add_command(_command)

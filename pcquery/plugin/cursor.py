@@ -14,19 +14,20 @@ from pcquery.data.backends.duckdb import DuckDB
 from pcquery.errors import DatabaseError, InputError
 from pcquery.sql.names import split_name
 
+INSIDE = "pcquery_inside"  # This variable marks the second connection, on which the macros refuse to run.
 SETTINGS = (
     "{'database': current_database(), 'schema': current_schema(), "
     "'search_path': current_setting('search_path'), 'zone': current_setting('TimeZone')}"
 )
 
 
-def caller_cursor(connection: Any, settings: Mapping[str, str]) -> DuckDB:
-    backend = DuckDB(connection.cursor(), owned=True)
+def follow_caller(backend: Backend, settings: Mapping[str, str]) -> None:
+    """Give a second connection the caller's schema and time zone."""
+    backend.rows(f"SET VARIABLE {INSIDE} = true")
     backend.rows(f"USE {backend.quoted((settings['database'], settings['schema']))}")
     if settings["search_path"]:
         backend.rows(f"SET search_path = {backend.literal(settings['search_path'])}")
     backend.rows(f"SET SESSION TimeZone = {backend.literal(settings['zone'])}")
-    return backend
 
 
 def probe_sql(backend: Backend, table: Any, examples: Mapping[str, Any]) -> str:

@@ -7,23 +7,25 @@ from typing import Any
 from pcquery.concept.concept import default_table
 from pcquery.concept.drivers import drivers_of
 from pcquery.concept.ranking import AskedRanking, score_of
+from pcquery.curate.inspect.check import TOLERANCE
 from pcquery.declarations import build, declarations
-from pcquery.notices import listening, warn
 from pcquery.rules.text import cell_text, column_name
 from pcquery.rules.wording import describe_clause
-from pcquery.service import learning, reviewing
-from pcquery.service.requests import LearnRequest
+from pcquery.service import learning, refining, reviewing
+from pcquery.service.requests import LearnRequest, PassedTable, RefineRequest
 from pcquery.service.workspace import Workspace
 from pcquery.sql.names import split_name
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.statements import where_sql
 
 Records = list[dict[str, Any]]
+EXAMPLES = ("positives", "negatives", "more")  # These arguments may name a table that only the caller sees.
 
 # These come first, since a macro also takes its arguments by position.
 _FIRST_OF_LEARN = ("positives", "key", "view", "positives_where", "negatives", "replace", "force", "encoding")
 # The function returns one row, writes no file, and runs only in DuckDB, whose views have no rights.
 _NOT_IN_SQL = ("by", "output", "reader_rights")
+_NEED_A_PROMPT = ("ask", "questions", "precision")
 _LEARN_OPTIONS = tuple(
     name for name in dict.fromkeys([*_FIRST_OF_LEARN, *declarations(LearnRequest)]) if name not in _NOT_IN_SQL
 )
@@ -31,21 +33,17 @@ _LEARN_OPTIONS = tuple(
 
 def _learn(workspace: Workspace, source: str, **arguments: Any) -> Records:
     request = build(LearnRequest, arguments, table=source)
-    with listening() as notices:
-        concept = learning.learn(workspace, request)
-    for warning in notices.warnings:
-        warn(warning)
+    concept = learning.learn(workspace, request)
     reported = ("selected", "examples", "covered", "recall", "lift", "beyond_chance")
     figures = {name: getattr(concept.report.defensible(), name) for name in reported}
     if not (concept.report.beyond_chance or request.force):
-        return [{"examples": concept.report.examples, "beyond_chance": False, "warnings": notices.warnings}]
+        return [{"examples": concept.report.examples, "beyond_chance": False}]
     return [
         {
             "view": request.view,
             "rule": str(concept),
             "sql": concept.to_sql(),
             "entropy": concept.entropy,
-            "warnings": notices.warnings,
             **figures,
             **{
                 name: getattr(concept.report.complete, name, None)
@@ -105,6 +103,27 @@ def _drivers(workspace: Workspace, name: str) -> Records:
     return [dict(driver) for driver in drivers_of(workspace.concept(name), "duckdb")]
 
 
+def _refine(workspace: Workspace, name: str, more: Any, **arguments: Any) -> Records:
+    request = build(
+        RefineRequest, {**arguments, "more": more.rows if isinstance(more, PassedTable) else more}
+    )
+    return [dict(refining.refine(workspace, workspace.place(name), request).finish())]
+
+
+def _check(workspace: Workspace, name: str, tolerance: float | None) -> Records:
+    found = reviewing.check(
+        workspace, workspace.place(name), None, TOLERANCE if tolerance is None else tolerance
+    )
+    problems = [problem["message"] for problem in found["problems"]]
+    return [
+        {
+            **found,
+            "problems": problems,
+            "unseen": [{**one, "value": cell_text(one["value"])} for one in found["unseen"]],
+        }
+    ]
+
+
 def _drop(workspace: Workspace, name: str) -> Records:
     workspace.drop_view(name)
     return [{"dropped": name}]
@@ -123,7 +142,7 @@ class SqlFunction:
 _DRIVER = "rule VARCHAR, sql VARCHAR, rows BIGINT, rate DOUBLE, rate_outside DOUBLE, share DOUBLE"
 
 FUNCTIONS = {
-    "pcquery_learn": SqlFunction(
+    "learn": SqlFunction(
         _learn,
         "source",
         _LEARN_OPTIONS,
@@ -132,18 +151,16 @@ FUNCTIONS = {
         f"extra BIGINT, missing BIGINT, precision DOUBLE, drivers STRUCT({_DRIVER})[]",
         reads=lambda workspace, source: source,
     ),
-    "pcquery_show": SqlFunction(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
-    "pcquery_sql": SqlFunction(
-        _sql, "name", ("dialect", *declarations(AskedRanking)), "sql VARCHAR", scalar=True
-    ),
-    "pcquery_scorecard": SqlFunction(
+    "show": SqlFunction(_show, "name", (), "clause INTEGER, rule VARCHAR, sql VARCHAR"),
+    "sql": SqlFunction(_sql, "name", ("dialect", *declarations(AskedRanking)), "sql VARCHAR", scalar=True),
+    "scorecard": SqlFunction(
         _scorecard,
         "name",
         ("row",),
         "points INTEGER, reason VARCHAR, if_missing INTEGER, branch INTEGER",
         reads=lambda workspace, name: workspace.views.table(name),
     ),
-    "pcquery_explain": SqlFunction(
+    "explain": SqlFunction(
         _explain,
         "name",
         ("row",),
@@ -151,7 +168,7 @@ FUNCTIONS = {
         "passes BOOLEAN, cells VARCHAR",
         reads=lambda workspace, name: workspace.views.table(name),
     ),
-    "pcquery_backtest": SqlFunction(
+    "backtest": SqlFunction(
         _backtest,
         "name",
         (),
@@ -159,6 +176,22 @@ FUNCTIONS = {
         "recall DOUBLE, recall_interval DOUBLE[], lift DOUBLE, lift_interval DOUBLE[]",
         reads=lambda workspace, name: workspace.views.table(name),
     ),
-    "pcquery_drivers": SqlFunction(_drivers, "name", (), _DRIVER),
-    "pcquery_drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),
+    "refine": SqlFunction(
+        _refine,
+        "name",
+        tuple(name for name in declarations(RefineRequest) if name not in _NEED_A_PROMPT),
+        "before VARCHAR, after VARCHAR, selected_before BIGINT, selected BIGINT, entering BIGINT, "
+        "leaving BIGINT, saved BOOLEAN, why VARCHAR[], warnings VARCHAR[]",
+        reads=lambda workspace, name: workspace.views.table(name),
+    ),
+    "check": SqlFunction(
+        _check,
+        "name",
+        ("tolerance",),
+        "ok BOOLEAN, problems VARCHAR[], selected_then BIGINT, selected BIGINT, in_view BIGINT, "
+        'unseen STRUCT("column" VARCHAR, value VARCHAR, rows BIGINT)[]',
+        reads=lambda workspace, name: workspace.views.table(name),
+    ),
+    "drivers": SqlFunction(_drivers, "name", (), _DRIVER),
+    "drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),
 }

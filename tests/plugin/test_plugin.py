@@ -1,5 +1,7 @@
 import gc
+import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +13,7 @@ from click.testing import CliRunner
 
 import pcquery
 from pcquery.cli import main
-from tests.data.backends.engines import SLOW_IDS, songs
+from tests.data.backends.engines import SLOW_IDS, enabled, songs
 
 LEARN = "CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm')"
 WALKTHROUGHS = sorted((Path(__file__).parents[2] / "sql").glob("*.sql"))
@@ -54,6 +56,85 @@ def test_the_whole_loop_in_sql(con, caplog):
         con.execute(LEARN)
     con.execute("CALL pcquery_drop('calm')")
     assert con.sql("FROM pcquery_concepts").fetchall() == []
+
+
+def test_a_cursor_learns_refines_and_checks(con):
+    cursor = con.cursor()
+    assert cursor.execute(LEARN.replace("pcquery_", "pcquery.")).fetchall()[0][0] == "calm"
+    size, change = one(cursor, "SELECT count(*) FROM calm"), "never := {'mood': 'dark'}"
+    assert one(cursor, f"SELECT saved FROM pcquery.refine('calm', {change}, dry_run := true)") is False
+    assert (
+        one(cursor, f"SELECT selected + leaving FROM pcquery.refine('calm', {change}, add := [2])")
+        == size + 1
+    )
+    assert cursor.sql("SELECT DISTINCT id FROM calm WHERE mood = 'dark' OR id = 2").fetchall() == [(2,)]
+    cursor.execute("CALL pcquery.refine('calm', undo := true)")
+    assert con.sql("SELECT ok, selected FROM pcquery_check('calm')").fetchall() == [(True, size)]
+    cursor.execute(f"CREATE TEMP TABLE further AS SELECT unnest({SLOW_IDS[1:9:2]}) AS id")
+    cursor.execute("CALL pcquery.refine('calm', more := 'further')")
+    assert pcquery.connect(con).concept("calm").report.examples == len(SLOW_IDS[::2]) + 4
+    con.execute("DELETE FROM songs WHERE tempo < 100")
+    assert "lost" in one(
+        cursor, "SELECT problems[1] FROM pcquery.check('calm', tolerance := 0.9) WHERE NOT ok"
+    )
+
+
+@pytest.mark.parametrize("setup", ["CREATE SCHEMA pcquery", "ATTACH ':memory:' AS pcquery"])
+def test_a_name_of_the_users_is_left_to_them(path, setup):
+    with duckdb.connect(path) as connection:
+        connection.execute(f"{setup}; CREATE TABLE pcquery.mine AS SELECT 1")
+        with pytest.warns(pcquery.PCQueryWarning, match="Only pcquery_learn"):
+            pcquery.install(connection)
+        connection.execute(LEARN)
+        assert one(connection, "FROM pcquery.mine") == 1
+
+
+def test_installing_writes_nothing_and_leaves_a_transaction_alone(path):
+    with duckdb.connect(path, read_only=True) as connection:
+        pcquery.install(connection)
+        assert "tempo" in one(connection, "SELECT rule FROM pcquery.learn('songs', positives := 'liked')")
+    with duckdb.connect(path) as connection:
+        connection.execute("BEGIN; DELETE FROM liked")
+        pcquery.install(connection)
+        connection.execute("ROLLBACK")
+        assert one(connection, "SELECT count(*) FROM liked") == len(SLOW_IDS[::2])
+
+
+@pytest.mark.clients
+def test_jupysql_sees_the_functions(path):
+    enabled("clients")
+    cells = (
+        f"import duckdb, pcquery; con = duckdb.connect({path!r}); pcquery.install(con)\n%load_ext sql\n%sql "
+        "con\n"
+        "found = %sql SELECT rule FROM pcquery.learn('songs', positives := 'liked')\nprint(found[0][0])"
+    )
+    variables = os.environ | {
+        "HOME": str(Path(path).parent),
+        "PLOOMBER_STATS_ENABLED": "false",
+        "PLOOMBER_VERSION_CHECK_DISABLED": "true",
+    }
+    assert "tempo < 100" in subprocess.check_output(
+        [sys.executable, "-m", "IPython", "-c", cells], text=True, env=variables
+    )
+
+
+def test_a_dbt_model_calls_the_functions(path, dbt, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models" / "learned.sql").write_text(
+        "SELECT rule FROM pcquery.learn('songs', positives := 'liked')"
+    )
+    (tmp_path / "dbt_project.yml").write_text(
+        "{name: shop, profile: shop, models: {shop: {+materialized: table}}}"
+    )
+    output = {"type": "duckdb", "path": path, "plugins": [{"module": "pcquery.plugin.dbt"}]}
+    (tmp_path / "profiles.yml").write_text(
+        json.dumps({"shop": {"target": "dev", "outputs": {"dev": output}}})
+    )
+    subprocess.run(
+        [dbt, "run", "--no-send-anonymous-usage-stats", "--no-version-check"], cwd=tmp_path, check=True
+    )
+    with duckdb.connect(path) as connection:
+        assert "tempo < 100" in one(connection, "FROM learned")
 
 
 @pytest.mark.filterwarnings("ignore:The where condition")
@@ -108,10 +189,10 @@ def test_it_follows_use(con):
 def test_a_closed_connection_leaves_no_crash_and_no_lock(path):
     first, second = duckdb.connect(path), duckdb.connect(path)
     pcquery.install(first)
-    left = one(second, "SELECT function_name FROM duckdb_functions() WHERE function_name LIKE '_pcquery%run'")
     del first
     gc.collect()
-    assert "closed" in one(second, f"""SELECT {left}('{{"function": "pcquery_show"}}').error""")
+    with pytest.raises(duckdb.Error, match="is closed; install it on this one"):
+        second.execute("FROM pcquery.show('calm')")
     pcquery.install(second)
     second.execute(LEARN)
     del second

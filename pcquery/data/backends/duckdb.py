@@ -143,13 +143,16 @@ class DuckDB(Backend):
     def run(self, sql: str) -> list[tuple]:
         return self.connection.execute(sql).fetchall()  # a cursor would be another connection
 
+    def relation(self, sql: str) -> duckdb.DuckDBPyRelation:
+        return self.connection.sql(sql)
+
     def _rows(self, sql: str) -> list[tuple]:
         return self._query(lambda: self.run(sql))
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         from pcquery.data.backends.conversion import conform
 
-        return conform(self._query(lambda: self.connection.sql(sql).to_arrow_table()), schema)
+        return conform(self._query(lambda: self.relation(sql).to_arrow_table()), schema)
 
     def _parts(self, sql: str, schema: pa.Schema) -> Generator[pa.Table, None, None]:
         import pyarrow as pa
@@ -157,7 +160,7 @@ class DuckDB(Backend):
         from pcquery.data.backends.conversion import conform
 
         self._restore_memory()  # Sorting needs it, and a stream cannot start over.
-        result = self.connection.sql(sql)
+        result = self.relation(sql)
         # DuckDB 1.4 has another name for this method.
         name = "to_arrow_reader" if hasattr(type(result), "to_arrow_reader") else "fetch_arrow_reader"
         with closing(getattr(result, name)(ROWS_A_PART)) as reader:
@@ -320,7 +323,7 @@ class DuckDB(Backend):
         from pcquery.sql.nodes import call, cast
 
         with self.reporting():
-            empty = self.connection.sql(f"FROM {self.text(relation)} LIMIT 0")
+            empty = self.relation(f"FROM {self.text(relation)} LIMIT 0")
             kinds = ["json" if str(kind) == "JSON" else kind.id for kind in empty.types]
             schema = empty.to_arrow_table().schema
         texts = [name for name, kind in zip(schema.names, kinds, strict=True) if kind == "varchar"]
