@@ -100,7 +100,8 @@ bool child_send(Child *child, char kind, const char *text, size_t length) {
     char head[HEAD_BYTES] = {kind};
     uint32_t size = (uint32_t)length;
     memcpy(head + 1, &size, sizeof size);
-    return size == length && send_all(child->socket, head, sizeof head) && send_all(child->socket, text, length);
+    return size == length && send_all(child->socket, head, sizeof head) &&
+           send_all(child->socket, text, length);
 }
 
 bool child_is_ready(Child *child, int milliseconds) {

@@ -64,10 +64,6 @@ def serve() -> None:
             state = f"!{error}"
         except Exception as error:  # Nobody would see a traceback.
             state = f"!pcquery failed with {error!r}; please report that."
-        with suppress(
-            duckdb.Error
-        ):  # The relay's connection must not depend on a database that may be detached.
-            host.run(f"USE {macros.CATALOGUE}")
         host.send(b"A", state)
 
 
