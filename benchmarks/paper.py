@@ -1,4 +1,12 @@
-"""The paper's experiments, on the open tables, with 5% of the positives as examples."""
+"""The paper's experiments, on the open tables, with 5% of the positives as examples.
+
+table1       the two pruning functions, against the high-probability region
+table2       what step 2 of the pruning does to F1, entropy and size
+experiment3  both methods against trees and RIPPER, by the true labels
+
+The region is cut by held-out examples, since the paper's elbow degenerates. So compare the directions in
+tables 1 and 2 with the paper's, and not the levels. The paper takes every class and ten draws.
+"""
 
 from pathlib import Path
 

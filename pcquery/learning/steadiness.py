@@ -2,6 +2,10 @@
 
 Two runs on nearly the same data give rules that are about as good and yet far apart, and each looks better
 by its own chances. So a change must gain more than such a run does by accident.
+
+It must gain far more if the data is unchanged. The data counts as changed if the examples or negatives
+differ, if there is a new column, or if the rule selects a clearly different share of the table or covers
+clearly fewer of the examples. While it is unchanged, the scorecard stays too.
 """
 
 import math

@@ -2,7 +2,8 @@
 
 A feature that is kept thanks to an example must not be used to judge that example. So each candidate says
 which of its codes are *marginal*: without one such example it would have been missed. Those examples are
-later tested as if the feature were not there.
+later tested as if the feature were not there. This amounts to choosing the features inside each fold, with
+folds of one example.
 """
 
 import math

@@ -1,6 +1,7 @@
 """Which of a column's words are fillers, and which are forms of one word.
 
 No reader accepts "the" as a reason, however well it fits. "Refund" and "refunded" are one reason.
+Pairs of words are not tried, because they measured no better than single words.
 
 Only the English fillers are our own. The lists of other languages also hold real words, such as "cuenta" and
 "valeur", and do not say which. So a longer word of such a list counts after all where it behaves as a real

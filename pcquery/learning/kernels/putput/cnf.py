@@ -3,6 +3,9 @@
 Distributing the circuit's ORs over its ANDs can take exponentially many clauses. Instead the table is
 reduced to what the circuit can tell apart, and the rows that it rejects are covered with boxes that hold
 none that it accepts. A box gives some variables a set of codes each, so its negation is a clause.
+
+The CNF and the circuit therefore agree on every row that learning saw, and may differ on a combination of
+values that was not among them.
 """
 
 from collections.abc import Iterator

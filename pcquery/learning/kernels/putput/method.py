@@ -1,6 +1,10 @@
 """The steps of PUTPUT up to the pruning: a circuit of the examples, a threshold, and the region above it.
 
 The steps are run again without each fold of the examples, which gives the default threshold and the recall.
+
+The paper cuts at the elbow of its equation 8, which is met within the first few rows of almost any table. So
+by default the held-out examples choose the threshold. The folds share that one choice, which makes the recall
+slightly optimistic.
 """
 
 from dataclasses import dataclass

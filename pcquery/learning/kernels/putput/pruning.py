@@ -3,6 +3,11 @@
 A pruned circuit is read as logic: a sum is an OR over its edges, a product is an AND, and an input is a
 test. Step 1 (section 5.1 of the paper) removes the edges under sums that matter least. Step 2 (algorithm 1)
 removes inputs for as long as the score stays at what step 1 reached.
+
+The paper leaves two things open. It does not say on which rows the flows are conditioned. The examples suit
+crisp concepts, but a few of them leave most edges of a wide circuit with next to no flow. So step 1 is run
+with the examples' flows and with the region's, and the better F1 is kept. Nor does it give an order for step
+2. Here the removals that cost no F1 run to their fixed point first, which tends to leave a smaller circuit.
 """
 
 from collections.abc import Callable

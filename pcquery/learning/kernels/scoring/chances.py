@@ -1,7 +1,11 @@
 """Each row's chance of belonging to the concept, and the region of the rows that are likely to.
 
 A crisp concept is a few boxes, and a vague one is a score. Both models are fitted, and are mixed by their
-likelihood on held-out examples. docs/method.md explains the stages.
+likelihood on held-out examples.
+
+A score becomes a chance by an S-shaped curve of the row's rank. Each such curve implies how examples would
+rank, so the curves are averaged by how well they predict the ranks of examples that the models never saw. The
+threshold is the chance that gives the best expected F1, and the rows above it are the region.
 """
 
 from collections.abc import Sequence

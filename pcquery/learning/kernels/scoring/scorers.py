@@ -1,6 +1,9 @@
 """The scorers of the score model, how they are blended by rank, and how the blend is smoothed.
 
-docs/benchmarks.md gives what each is worth.
+The hidden tree scores a row by its likelihood under a circuit of the examples, over that under a circuit of
+the table, since a row may be likely among the examples only because it is likely everywhere. The forest sees
+the sharp edges that circuits blur. No factorised circuit is in the blend, because F1 measured higher without
+one. benchmarks/ablation.py measures what each scorer is worth.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,7 +1,17 @@
 """Whether each part of a rule is a reason, which the examples support more than they would support noise.
 
 The search follows the chances, and those have learned the examples' accidents too. So every part is then
-put to the examples themselves. docs/method.md explains the tests.
+put to the examples themselves:
+
+- A condition stays if its log-likelihood ratio pays for its description and for its variable's doubt, which
+  is minus the log of the probability that the variable matters.
+- A value or a word in a list must pay for its own description in the same way.
+- What narrows a crisp rule must also pass a test that allows for all the corners that the examples could have
+  avoided by accident. That test fades as the box model is trusted less.
+- A range's second bound must bring evidence of its own.
+
+After a part is dropped, the others are fitted again. If no condition earns its place, the rule is the one
+that comes closest. All this costs a little F1, and buys short rules without noise.
 """
 
 import math
