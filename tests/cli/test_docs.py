@@ -12,6 +12,7 @@ from tests.cli import reference
 from tests.cli.shop import run
 
 ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
 
 
 def text_of(page):
@@ -34,48 +35,64 @@ def run_shell(block):
     return "".join(run(*words[1:]).stdout for words in commands)
 
 
-@pytest.mark.parametrize(
-    ("page", "expected"),
-    [
-        ("README.md", ["Created the view slow", "Near misses", "Wrote slow.html"]),
-        ("docs/features.md", ["from 22:00 to 05:00", "(loan / income) >= 0.4", "is not Sunday"]),
-        ("docs/linked.md", ['count of plays where device is "car" >= 3', "rows of plays", "172 songs"]),
-        ("docs/dates.md", ["count of tickets in the last 30 days >= 3", "Wrote at_risk.html", "OK:"]),
-        ("docs/complete.md", ["(arr_delay - dep_delay) > 30", "Exact: these", "elsewhere"]),
-        ("docs/meaning.md", ["vec is close in meaning", "In words, roughly", "Just outside"]),
-        ("docs/ranking.md", ["the best 50", "passes the rule", "pcquery_score"]),
-        ("docs/precision.md", ['"sad"', "Wrote 50 rows to check.xlsx"]),
-        (
-            "docs/scheduling.md",
-            ["most overlap", "**Leaving**", "Wrote oldies.sql", "Nothing was changed", "OK:"],
-        ),
-        ("docs/python.md", ["SELECT", "tempo <"]),
-        (
-            "docs/tutorial.md",
-            ["20 of 21 matched", "The Nobodies", "is in", "Precision", "OK:", "CREATE VIEW"],
-        ),
-    ],
-)
-def test_the_examples_run(page, expected, demo, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    if "tutorial" not in page:
-        shutil.copy(demo, ".")
-    names, printed = {}, ""
-    for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", text_of(page), re.M | re.S):
-        if language == "sh":
-            printed += run_shell(block)
-        else:
-            exec(block, names)
-    printed += capsys.readouterr().out
-    assert [words for words in expected if words not in printed] == []
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", text_of(page), re.M | re.S)
 
 
-def test_the_readme_opens_with_the_rule_that_is_learned(demo, tmp_path, monkeypatch):
+def comparable(line):
+    """A line without its layout, and without counts and rates, which follow the date and DuckDB's hash."""
+    if "%" in line or " rows" in line:
+        line = re.sub(r"\d[\d,.]*", "N", line)
+    return line.split()
+
+
+def not_printed(shown, printed):
+    lines = [comparable(line) for line in printed.splitlines()]
+    return [line for line in shown.splitlines() if line and comparable(line) not in lines]
+
+
+# Each page that has examples, with what they must print besides the lines in its blocks of `text`.
+EXPECTED = {
+    "docs/guide-playlist.md": ["341 of 4,001", "id is 17", "the best 30", "Wrote gym.m3u8", "Wrote 50 rows"],
+    "docs/guide-churn.md": ["tickets in the 30 days up to", "The rule stays the same", "OK:"],
+    "docs/guide-lost-query.md": ["Created the view slow_long_haul"],
+    "docs/guide-failures.md": ["No short rule is exact", "Created the view fragile"],
+    "docs/guide-tickets.md": ["1,000 of 3,000 rows", "Just inside", "My card is wet"],
+    "docs/guide-weekly.md": ["most overlap", "**Leaving**", "Wrote calm.sql", "Nothing was changed", "OK:"],
+    "docs/linked.md": ["172 of 4,001"],
+    "docs/by-hand.md": ['moods has "sad"'],
+    "docs/python.md": ["SELECT", "tempo <"],
+}
+
+
+@pytest.mark.parametrize("page", EXPECTED)
+def test_the_examples_print_what_the_page_shows(page, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(demo, ".")
-    command, *shown = re.search(r"```console\n\$ (.*?)```", text_of("README.md"), re.S)[1].splitlines()
-    printed = [line.split() for line in run_shell(command).splitlines()]
-    assert [line for line in shown if line.split() not in printed] == []
+    names, printed = {}, ""
+    for language, block in blocks(page, "sh|python|text"):
+        if language == "sh":
+            printed += run_shell(block)
+        elif language == "python":
+            exec(block, names)
+            printed += capsys.readouterr().out
+        else:
+            assert not_printed(block, printed) == []
+    assert [words for words in EXPECTED[page] if words not in printed] == []
+
+
+def test_every_page_with_examples_is_run():
+    assert {page for page in PAGES if blocks(page, "sh|python")} == set(EXPECTED)
+
+
+def test_the_readme_opens_with_the_rule_that_is_learned_and_its_sql(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(demo, ".")
+    _, block = blocks("README.md", "console")[0]
+    steps = re.findall(r"^\$ (.*)\n([^$]*)", block, re.M)
+    assert [command.split()[1] for command, _ in steps] == ["learn", "sql"]
+    for command, shown in steps:
+        assert not_printed(shown, run_shell(command)) == []
 
 
 def test_the_reference_is_the_real_help():
@@ -92,7 +109,31 @@ def test_the_public_names_are_the_documented_ones():
     assert set(re.findall(r"`(\w+)`", rows["Database"])) == methods
 
 
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-        assert [link for link in links if not (page.parent / link).exists()] == [], page
+def prose_of(path):
+    return re.sub(r"^```.*?^```", "", path.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def leads_somewhere(link, page):
+    """Whether the file exists, and has a heading to which GitHub would give the link's anchor."""
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", prose_of(target), re.M)
+    return anchor in {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)]+)", prose_of(ROOT / page))
+    assert [link for link in links if not leads_somewhere(link, ROOT / page)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page for page in PAGES if f"]({page}" not in text_of("README.md")] == ["README.md"]
+
+
+def test_the_pages_that_the_code_mentions_exist():
+    sources = [path for folder in ("pcquery", "benchmarks") for path in (ROOT / folder).rglob("*.py")]
+    mentioned = {page for path in sources for page in re.findall(r"docs/[\w-]+\.md", text_of(path))}
+    assert mentioned <= set(PAGES)
