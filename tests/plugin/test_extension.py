@@ -288,7 +288,7 @@ except duckdb.InterruptException:
         text=True,
         timeout=90,
     )
-    assert (result.returncode, result.stdout.strip()) == (0, "tempo <= 8"), result.stderr
+    assert (result.returncode, result.stdout.strip()) == (0, "tempo < 9"), result.stderr
     assert views_in(tmp_path / "shop.duckdb") == ["calm"]
 
 

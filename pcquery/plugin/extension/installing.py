@@ -19,7 +19,6 @@ from pcquery.rules.text import printable
 
 FILE = "pcquery.duckdb_extension"
 _IN_PYTHON = [sys.executable, "-P", "-c", "import duckdb, sys; duckdb.connect().execute(sys.argv[1])"]
-_IN_PYTHON = [sys.executable, "-P", "-c", "import duckdb, sys; duckdb.connect().execute(sys.argv[1])"]
 _VERSION = re.compile(r"v(\d+)\.\d+\.\d+")
 
 
@@ -99,19 +98,6 @@ def _write(files: dict[Path, bytes]) -> None:
         raise InputError(
             f"Cannot write to {str(own_folder())!r} ({error.strerror}); check your rights."
         ) from error
-
-
-def _run(command: list[str], sql: str) -> str:
-    result = subprocess.run(
-        [*command, sql], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    )
-    if result.returncode:
-        lines = [line for line in result.stderr.splitlines() if "Error" in line or "Exception" in line]
-        cause = printable(lines[-1][:200]) if lines else f"exit code {result.returncode}"
-        raise InputError(
-            f"The extension does not load in {command[0]} ({cause}); use `pcquery shell` instead."
-        )
-    return result.stdout.strip()
 
 
 def _run(command: list[str], sql: str) -> str:
