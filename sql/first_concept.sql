@@ -16,19 +16,19 @@ FROM range(1, 6001) AS numbers(id);
 CREATE TABLE favourites AS
 SELECT id FROM tracks WHERE genre IN ('jazz', 'soul') AND tempo < 100 ORDER BY md5(title) LIMIT 60;
 
-CALL pcquery_learn('tracks', positives := 'favourites', key := 'id', view := 'evening');
+CALL pcquery.learn('tracks', positives := 'favourites', key := 'id', view := 'evening');
 
 -- The rule, one clause a row, and what each clause removes.
-FROM pcquery_show('evening');
-FROM pcquery_explain('evening');
+FROM pcquery.show('evening');
+FROM pcquery.explain('evening');
 
 -- The view is plain SQL, so a new track joins it at once.
 INSERT INTO tracks VALUES (9001, 'Late Arrival', 'jazz', 'warm', 72, 1999);
 SELECT title, genre, tempo FROM evening WHERE id = 9001;
-FROM pcquery_explain('evening', "row" := 9001);
+FROM pcquery.explain('evening', "row" := 9001);
 
 -- The stored macro tests a whole row. Like the view, it needs no Python.
 SELECT genre, count(*) FILTER (is_evening(tracks)) AS in_evening FROM tracks GROUP BY genre ORDER BY genre;
 
 SELECT name, table_name, rule FROM pcquery_concepts;
-SELECT pcquery_sql('evening', 'postgres');
+SELECT pcquery.sql('evening', 'postgres');

@@ -26,10 +26,10 @@ FROM range(1, 8001) AS numbers(id);
 -- Without a view, nothing changes. The column that the condition names is not a feature.
 -- The link from orders.customer_id to customers.id is found by its name and its values.
 SELECT rule, selected, recall, beyond_chance
-FROM pcquery_learn('customers', positives_where := 'upgraded', key := 'id', related := true);
+FROM pcquery.learn('customers', positives_where := 'upgraded', key := 'id', related := true);
 
 -- WHERE is a keyword, so this option's name needs double quotes.
-CALL pcquery_learn(
+CALL pcquery.learn(
     'customers',
     positives_where := 'upgraded',
     key := 'id',
@@ -43,8 +43,8 @@ SELECT region, count(*) AS to_call FROM prospects WHERE NOT upgraded GROUP BY re
 
 -- Try again with another lean, then tidy up.
 SELECT rule, selected
-FROM pcquery_learn(
+FROM pcquery.learn(
     'customers', positives_where := 'upgraded', key := 'id', related := true,
     broad := true, view := 'prospects', replace := true
 );
-CALL pcquery_drop('prospects');
+CALL pcquery.drop('prospects');

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 _PROMPT_ROWS = 40
 _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
   SHOW TABLES;
-  CALL pcquery_learn('songs', positives := 'liked', key := 'id', view := 'calm');
-  FROM pcquery_show('calm');   FROM pcquery_explain('calm');   FROM pcquery_scorecard('calm');
-  SELECT pcquery_sql('calm', 'postgres');   FROM pcquery_concepts;   CALL pcquery_drop('calm');"""
+  CALL pcquery.learn('songs', positives := 'liked', view := 'calm');
+  FROM pcquery.explain('calm');   CALL pcquery.refine('calm', remove := [17]);   FROM pcquery.check('calm');
+  SELECT pcquery.sql('calm', 'postgres');   FROM pcquery_concepts;   CALL pcquery.drop('calm');"""
 
 
 @click.command()
@@ -33,6 +33,8 @@ _HELP = """End each statement with a semicolon. Leave with .quit or Ctrl-D.
 )
 def shell(db: str, script: str | None) -> None:
     """Open a SQL prompt on a DuckDB file or :memory:, with pcquery's functions installed.
+
+    It shows the first 40 rows of a result. A script, from -f or standard input, prints them all.
 
     \b
         pcquery shell shop.duckdb

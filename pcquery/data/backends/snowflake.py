@@ -76,6 +76,14 @@ class Snowflake(Warehouse):
             written = f"DECIMAL({digits}, {places})" if places else "BIGINT"
         return super()._describe(name, written, collation)
 
+    def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
+        try:
+            return super()._arrow(sql, schema)
+        except OverflowError:
+            raise DatabaseError(
+                "A column has whole numbers beyond 64 bits; use a view that casts it to text or leaves it out."
+            ) from None
+
     def _arrow_type(self, kind: exp.DataType) -> pa.DataType | None:
         return arrow_type(kind, {"FLOAT": pa.float64()})
 
