@@ -21,7 +21,7 @@ from pcquery.sql.dialects.snowflake import OWN_PREFIX, CatalogueDialect
 from pcquery.sql.names import Name
 from pcquery.sql.nodes import Node, call, number
 
-_SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY", "MAP")
+_SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
 
 
 class Snowflake(Warehouse):
@@ -31,7 +31,6 @@ class Snowflake(Warehouse):
     denials = ("Insufficient privileges", "not authorized")
     home_query = "SELECT CURRENT_DATABASE(), CURRENT_SCHEMA()"
     new_column_breaks_star = True
-    column_facts = "data_type, numeric_precision, numeric_scale, collation_name"
 
     @classmethod
     def _connect(cls, url: str) -> Self:
@@ -65,27 +64,30 @@ class Snowflake(Warehouse):
             for name, kind in found
         ]
 
-    def _about(self, place: Name, view: str, columns: str, table: str | None = None) -> str:
-        return super()._about(place, view, columns, table and table.upper() if _is_ours(table) else table)
+    def _columns(self, name: Name) -> list[ColumnReader]:
+        """Use DESCRIBE, since `information_schema` does not tell a column's collation."""
+        described = self.rows(f"DESCRIBE TABLE {self.quoted(name)}")
+        return [self._describe(_as_we_spell_it(column), written) for column, written, *_ in described]
 
     def _describe(self, name: str, written: str, *more: Any) -> ColumnReader:
-        name, (digits, places, collation) = _as_we_spell_it(name), more
         if written in _SEMI_STRUCTURED:
             return reader(name, pa.string(), self._as_text(name, "document"), "document")
-        if written == "NUMBER":  # Every whole number has 38 digits here.
-            written = f"DECIMAL({digits}, {places})" if places else "BIGINT"
-        return super()._describe(name, written, collation)
+        written, _, collation = written.partition(" COLLATE ")
+        # Every whole number has 38 digits here.
+        return super()._describe(name, re.sub(r"^NUMBER\(\d+,0\)", "BIGINT", written), collation)
 
     def _arrow(self, sql: str, schema: pa.Schema) -> pa.Table:
         try:
             return super()._arrow(sql, schema)
         except OverflowError:
             raise DatabaseError(
-                "A column has whole numbers beyond 64 bits; use a view that casts it to text or leaves it out."
+                "A column has whole numbers beyond 64 bits; use a view that casts it to text or leaves it "
+                "out."
             ) from None
 
     def _arrow_type(self, kind: exp.DataType) -> pa.DataType | None:
-        return arrow_type(kind, {"FLOAT": pa.float64()})
+        is_structured = kind.is_type("array", "map", "struct")  # Our SQL reads only the semi-structured ones.
+        return None if is_structured else arrow_type(kind, {"FLOAT": pa.float64()})
 
     @cached(Topic.CATALOGUE)
     def foreign_keys(self, place: Name) -> list[Link]:
@@ -112,7 +114,7 @@ class Snowflake(Warehouse):
         [(statement,)] = self.rows(f"SELECT GET_DDL('VIEW', {self.literal(self.quoted(view))})")
         heading = sqlglot.tokenize(self._split_at_query(statement)[0], self.dialect_name)
         words = " ".join(token.text.upper() for token in heading if token.token_type != TokenType.STRING)
-        if re.search(r"\b(ACCESS|MASKING|PROJECTION|AGGREGATION|JOIN) POLICY\b|WITH TAG\b", words):
+        if re.search(r"\b(ACCESS|MASKING|PROJECTION|AGGREGATION|JOIN|PRIVACY) POLICY\b|WITH TAG\b", words):
             raise DatabaseError(
                 f"The view {view[-1]!r} has a policy or a tag, which Snowflake would drop with it; set that "
                 "on a "
@@ -124,10 +126,6 @@ class Snowflake(Warehouse):
         self.rows(f"CREATE OR REPLACE {kind} {self.quoted(view)} {kept} AS\n{query.sql}")
 
 
-def _is_ours(name: str | None) -> bool:
-    return bool(name and name.startswith(OWN_PREFIX))
-
-
 def _as_we_spell_it(name: str) -> str:
     """Put pcquery's own names, which Snowflake stores in capitals, back in lower case."""
-    return name.lower() if name.isupper() and _is_ours(name.lower()) else name
+    return name.lower() if name.isupper() and name.lower().startswith(OWN_PREFIX) else name

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import pcquery
+from pcquery.arrow.arrays import storage_of
 from pcquery.data.backends.opening import open_backend
 from pcquery.data.sampling import sample_of
 from pcquery.errors import DatabaseError, InputError, PCQueryError
@@ -410,6 +411,22 @@ def test_snowflake_on_fakesnow(fakesnow):
 
     with pcquery.connect("snowflake://me:secret@account/acme/shop?warehouse=small") as db:
         learn_rank_refine_and_check(db, ids, members)
+
+
+def test_snowflake_types_as_describe_spells_them(fakesnow, monkeypatch):
+    kinds = {
+        "NUMBER(38,0)": pa.int64(), "NUMBER(10,2)": pa.decimal128(10, 2), "FLOAT": pa.float64(),
+        "VARCHAR(16) COLLATE 'en-ci'": pa.string(), "VARIANT": pa.string(), "BOOLEAN": pa.bool_(),
+        "DATE": pa.date32(),
+        "TIMESTAMP_NTZ(9)": pa.timestamp("us"), "TIMESTAMP_LTZ(9)": pa.timestamp("us", "UTC"),
+        "TIMESTAMP_TZ(9)": pa.timestamp("us", "UTC"), "TIME(9)": pa.time64("us"), "GEOGRAPHY": pa.binary(),
+        "ARRAY(NUMBER(38,0))": pa.binary(), "VECTOR(FLOAT, 3)": pa.binary(), "BINARY(8388608)": pa.binary(),
+    }  # fmt: skip
+    backend = open_backend(fakesnow, read_only=True)
+    monkeypatch.setattr(backend, "run", lambda sql: [(written, written) for written in kinds])
+    fields = {column.field.name: column.field for column in backend.columns(("ACME", "SHOP", "T"))}
+    assert {name: field.type for name, field in fields.items()} == kinds
+    assert storage_of(fields["VARCHAR(16) COLLATE 'en-ci'"]) == "collated"
 
 
 def test_snowflake_keeps_the_case_of_names_and_refuses_to_drop_a_policy(fakesnow):
