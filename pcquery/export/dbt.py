@@ -5,19 +5,18 @@ import uuid
 from collections.abc import Iterable
 from textwrap import indent
 
-from sqlglot import exp
-
 from pcquery.concept.concept import Concept, default_table
 from pcquery.concept.ranking import query_of, ranking_text
 from pcquery.errors import InputError
 from pcquery.notices import option
+from pcquery.rules.scorecard import Query
 from pcquery.rules.text import printable
 from pcquery.rules.wording import describe
 from pcquery.sql.dialects import dialect_named
 from pcquery.sql.names import split_name
-from pcquery.sql.nodes import Node, select, spaced, word
 from pcquery.sql.write.operands import SqlRow
 from pcquery.sql.write.statements import order_line, selection_from
+from pcquery.sql.write.steps import Steps
 
 
 def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | None = None) -> str:
@@ -25,26 +24,33 @@ def dbt_model(concept: Concept, dialect: str, table: str | None, source: str | N
     main, spelling, query = table or default_table(concept), dialect_named(dialect), query_of(concept)
     linked, owner = query.needs.linked, split_name(main)[-1]
     _check_names_differ([(concept.origin.table, owner), *((name, split_name(name)[-1]) for name in linked)])
-    marks = {name: f"pcquery_{uuid.uuid4().hex}" for name in (main, *linked)}  # in place of their tags
-
-    def enclosed(name: str) -> Node:
-        """Make a table ready for an alias. With --empty, dbt gives the tag itself an alias of its own."""
-        return exp.Paren(this=select([exp.Star()], word(marks[name])))
-
-    alias = spelling.identifier(owner)
-    relation = spaced(enclosed(main), "AS", alias) if linked else word(marks[main])
-    row = SqlRow(spelling, owner if linked else None, enclosed)
-    sql = selection_from(query, spelling.sql(relation), row)
-    if query.top is not None:  # `dbt show` puts a LIMIT of its own at the end.
-        best = ["SELECT *", "FROM (", indent(sql, "  "), f") AS {spelling.sql(alias)}"]
-        sql = "\n".join([*best, order_line(query, row), *spelling.limit_lines(None)])
+    # Each model has a mark in place of its tag, until the rest has been escaped.
+    marks = {split_name(name)[-1]: f"pcquery_{uuid.uuid4().hex}" for name in (main, *linked)}
+    if linked:
+        # A tag can take no alias, as `dbt run --empty` gives it one of its own. So a step names each table.
+        steps = Steps(spelling, query)
+        names = {model: steps.table(model, mark) for model, mark in marks.items()}
+        row = SqlRow(spelling, names[owner], lambda name: spelling.table((names[split_name(name)[-1]],)))
+        sql = steps.before(_open_to_a_limit(steps.selection(row), query, row, owner))
+    else:
+        row = SqlRow(spelling)
+        sql = _open_to_a_limit(selection_from(query, marks[owner], row), query, row, owner)
     sql = _escape_jinja(sql)
-    for name, mark in marks.items():
-        sql = sql.replace(mark, _tag(split_name(name)[-1], source))
+    for model, mark in marks.items():
+        sql = sql.replace(mark, _tag(model, source))
     words = [f"Rows of {printable(owner)} where", *describe(concept.rule).splitlines()]
     words += [f"The model has {view}."] if (view := ranking_text(concept.ranking)) else []
     comment = _escape_jinja("".join(f"-- {line}\n" for line in words))
     return f"{{{{ config(materialized='view') }}}}\n\n{comment}\n{sql}\n"
+
+
+def _open_to_a_limit(sql: str, query: Query, row: SqlRow, name: str) -> str:
+    """Put a top inside a further SELECT, since `dbt show` adds a LIMIT of its own at the end."""
+    if query.top is None:
+        return sql
+    alias = row.dialect.sql(row.dialect.identifier(name))
+    best = ["SELECT *", "FROM (", indent(sql, "  "), f") AS {alias}"]
+    return "\n".join([*best, order_line(query, row), *row.dialect.limit_lines(None)])
 
 
 def _check_names_differ(models: Iterable[tuple[str, str]]) -> None:

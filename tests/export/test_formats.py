@@ -149,5 +149,5 @@ def test_dbt_is_refused_two_tables_of_one_name(shop):
         said = refusal("export", "shop.duckdb", "kept", "--format", "dbt", *options)
         assert "both 'songs' and 'old.songs'" in " ".join(said.split())
     model = run("export", "shop.duckdb", "kept", "--format", "dbt", "--table", "new_songs").stdout
-    tables = {"new_songs": "songs", "songs": "old.songs"}
+    tables = {"new_songs": "main.songs", "songs": "old.songs"}
     assert ids(f"({jinja2.Template(model).render(ref=tables.get, config=lambda **_: '')})") == ids("kept")

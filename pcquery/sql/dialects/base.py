@@ -111,6 +111,8 @@ class Dialect:
     joins_not_exists = True  # whether it makes a join of NOT EXISTS, and does not run it for each row
     indexes_groups = False  # whether EXISTS is quick without an index only if it reads grouped keys
     joins_subqueries = False  # whether a subquery under OR, or in a score, must be written as a join
+    joins_give_nulls = True  # whether a LEFT JOIN that finds no row gives NULL, whatever the settings
+    as_inlined = "AS"  # what follows the name of a common table expression that must not be copied first
     ranks_rule_first = False  # whether a linked top may skip the rows that fail the rule, by a computed LIMIT
     aggregates_subqueries = True  # whether a subquery may stand inside SUM and the like
     sorts_lists = True  # whether ORDER BY takes a list

@@ -13,6 +13,7 @@ from pcquery.sql.nodes import Node, call, cast, compare, spaced, string, when, w
 
 class ClickHouseDialect(Dialect):
     name = "clickhouse"
+    joins_give_nulls = False
     like_escapes = True
     always_quotes = True
     nan = "unordered"

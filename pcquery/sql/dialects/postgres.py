@@ -64,6 +64,7 @@ class PostgresDialect(Dialect):
     has_structs = False
     joins_subqueries = True
     ranks_rule_first = True
+    as_inlined = "AS NOT MATERIALIZED"
 
     def view_heading(self, name: Name, reader_rights: bool) -> str:
         heading = super().view_heading(name, reader_rights)
@@ -221,6 +222,7 @@ class RedshiftDialect(PostgresDialect):
     split_function = None
     ignores_trailing_spaces = True
     ranks_rule_first = False
+    as_inlined = "AS"
     parse_date = Dialect.parse_date
     hex_function = "TO_HEX"
     hex = Dialect.hex

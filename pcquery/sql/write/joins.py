@@ -88,17 +88,17 @@ class Joins:
 
     def _path(self, test: LinkedTest) -> str:
         """Write the tables and keys of a test, which are the same for all the tests that can share a join."""
-        own, other = _grouped_keys(test)
+        own, other = grouped_keys(test)
         return self._sql(select([*own, *other], test.query.relation))
 
     def _join(self, tests: dict[str, LinkedTest]) -> None:
         """Add the join that answers these tests, which are all of one path."""
         first, *others = tests.values()
-        query, (own, other) = first.query, _grouped_keys(first)
+        query, (own, other) = first.query, grouped_keys(first)
         keys, answers = self._named("key", other), []
         if others:
-            answers = self._named("test", [_answer(test) for test in tests.values()])
-            query = replace(query, where=self._any_filter(list(tests.values())), having=None)
+            answers = self._named("test", [answer(test) for test in tests.values()])
+            query = replace(query, where=self._any_filter(list(tests.values())), total=None)
         if self._table is not None and self._unjoined:
             passing = exp.Subquery(this=select(own, self._table, all_of(self._unjoined)))
             key = other[0] if len(other) == 1 else exp.Tuple(expressions=other)
@@ -149,15 +149,15 @@ def with_joins(query: Node, row: SqlRow, narrows: bool = True) -> Node:
     return query
 
 
-def _answer(test: LinkedTest) -> Node:
+def answer(test: LinkedTest) -> Node:
     """Write the aggregate that is NULL for a key unless the test's subquery has it."""
     counts = all_of(test.query.where) if test.query.where else None
-    if test.query.having is not None:
-        return when(test.query.having(counts), number(1))
+    if test.query.total is not None:
+        return when(test.query.total.having(counts), number(1))
     return number(1) if counts is None else call("MAX", when(counts, number(1)))
 
 
-def _grouped_keys(test: LinkedTest) -> tuple[list[Node], list[Node]]:
+def grouped_keys(test: LinkedTest) -> tuple[list[Node], list[Node]]:
     """Return both sides of a test's key. They are typed so that one row cannot be equal to two groups."""
     join, dialect = test.query.first, test.row.dialect
     own, other = join_keys(join, replace(test.row, qualifies=True), test.query.rows[0])

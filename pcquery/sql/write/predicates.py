@@ -71,7 +71,7 @@ def row_sql(expression: Expression, condition: Condition, row: SqlRow) -> Node:
     if query is None:
         return any_of([]) if if_found else all_of([])
     test = query.finds(row, if_found)
-    test.meta[_LINKED] = LinkedTest(query, row, if_found)
+    test.meta[_LINKED] = LinkedTest(query, row, if_found, expression, sought)
     return test
 
 
@@ -165,6 +165,17 @@ def _lets_invalid_in(condition: Condition, operand: SqlOperand) -> bool:
 
 
 @dataclass(frozen=True)
+class Total:
+    """This is a summary of each key's rows, with the test that it must pass."""
+
+    of: Callable[[Node | None], Node]  # Given a test for one row, it counts only the rows that pass.
+    test: Callable[[Node], Node]  # It takes the aggregate, or a column that holds it.
+
+    def having(self, counts: Node | None) -> Node:
+        return self.test(self.of(counts))
+
+
+@dataclass(frozen=True)
 class Subquery:
     """This subquery selects the keys of the linked rows that pass some tests."""
 
@@ -172,8 +183,7 @@ class Subquery:
     rows: tuple[SqlRow, ...]  # of each table in its FROM clause
     relation: Node
     where: tuple[Node, ...] = ()
-    # This writes the test of each key's rows. Given a test for one row, it counts only the rows that pass.
-    having: Callable[[Node | None], Node] | None = None
+    total: Total | None = None
 
     @classmethod
     def over(cls, join: Join, outer: SqlRow) -> "Subquery":
@@ -207,12 +217,12 @@ class Subquery:
             key = own[0] if len(own) == 1 else exp.Tuple(expressions=own)
             guards = [] if if_found else [no(is_null(part)) for part in other]
             guarded = replace(self, where=(*self.where, *guards))
-            may_clash = dialect.columns_hide_tables and self.having is not None  # GROUP BY city.city
+            may_clash = dialect.columns_hide_tables and self.total is not None  # GROUP BY city.city
             linked_keys = guarded.selecting(named if may_clash else other, other)
             found: Node = exp.In(this=key, query=exp.Subquery(this=linked_keys))
             return found if if_found else dialect.not_found(own, found)
         own, _ = join_keys(self.first, replace(outer, qualifies=True), self.rows[0])
-        if self.having is None and not (dialect.columns_hide_tables or dialect.indexes_groups):
+        if self.total is None and not (dialect.columns_hide_tables or dialect.indexes_groups):
             found = exists(self.relation, all_of([*equal_keys(other, own), *self.where]))
         else:
             alias = dialect.identifier(outer.unused(_GROUPS_ALIAS))
@@ -224,10 +234,10 @@ class Subquery:
     def selecting(self, columns: Sequence[Node], keys: Sequence[Node], groups: bool = False) -> Node:
         """Select from the linked rows. They are grouped by `keys` for a summary, or if `groups` asks it."""
         query = select(columns, self.relation, all_of(self.where) if self.where else None)
-        if groups or self.having is not None:
+        if groups or self.total is not None:
             query.set("group", exp.Group(expressions=list(keys)))
-        if self.having is not None:
-            query.set("having", exp.Having(this=self.having(None)))
+        if self.total is not None:
+            query.set("having", exp.Having(this=self.total.having(None)))
         return query
 
 
@@ -238,6 +248,8 @@ class LinkedTest:
     query: Subquery
     row: SqlRow
     if_found: bool
+    expression: Linked
+    sought: Condition  # The subquery has the keys for which the expression passes this.
 
     def __deepcopy__(self, memo: object) -> "LinkedTest":
         """Share it among the copies of a tree, since it never changes."""
@@ -264,12 +276,14 @@ def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> Subqu
         query = replace(query, relation=spaced(query.relation, "CROSS APPLY", worked_out, "AS", alias))
         value = exp.Column(this=name, table=alias)
 
-    def having(counts: Node | None) -> Node:
+    def total(counts: Node | None) -> Node:
         each = value if counts is None else when(counts, value if of else number(1))
-        total = _aggregate(expression, each, dialect)
+        return _aggregate(expression, each, dialect)
+
+    def test(total: Node) -> Node:
         return _condition_sql(sought, SqlOperand(expression.type, total, total), dialect)
 
-    return replace(query, having=having)
+    return replace(query, total=Total(total, test))
 
 
 def aggregate_sql(summary: Summary, of: RowExpression | None, row: SqlRow) -> Node:

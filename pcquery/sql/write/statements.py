@@ -71,25 +71,35 @@ def selection(
     return selection_from(query, dialect.sql(relation), row, columns)
 
 
-def selection_from(query: Query, relation: str, row: SqlRow, columns: Columns = ()) -> str:
-    """Write the SELECT for a query, from a relation that is already SQL text."""
+def selection_from(
+    query: Query, relation: str, row: SqlRow, columns: Columns = (), joins: Joins | None = None
+) -> str:
+    """Write the SELECT for a query, from a relation that is already SQL text.
+
+    `joins` answer its linked tests. By default there are only those that the dialect needs.
+    """
     if query.caps:
-        return _capped(query, relation, row, columns)
-    if query.score and query.top and row.dialect.ranks_rule_first and query.score.needs.linked:
+        return _capped(query, relation, row, columns, joins)
+    if query.score and query.top and row.dialect.ranks_rule_first and query.score.needs.linked and not joins:
         return _top_in_two_steps(query, query.score, relation, row, columns)
-    return "\n".join([*_unlimited(query, relation, row, columns), *_limit(query, row)])
+    return "\n".join([*_unlimited(query, relation, row, columns, joins), *_limit(query, row)])
 
 
 def _limit(query: Query, row: SqlRow) -> list[str]:
     return row.dialect.limit_lines(query.top) if query.score else []
 
 
-def _unlimited(query: Query, relation: str, row: SqlRow, columns: Columns) -> list[str]:
+def _needed_joins(query: Query, relation: str, row: SqlRow) -> Joins:
+    if not (row.dialect.joins_subqueries and query.needs.linked):
+        return Joins(row)
+    return Joins(row, word(relation), row_tests(query, row), scores_sql(query, row))
+
+
+def _unlimited(
+    query: Query, relation: str, row: SqlRow, columns: Columns, given: Joins | None = None
+) -> list[str]:
     """Write the lines of a SELECT, up to its ORDER BY."""
-    dialect, joins = row.dialect, Joins(row)
-    if dialect.joins_subqueries and query.needs.linked:
-        scores = filter(None, (query.score, query.floor.score if query.floor else None))
-        joins = Joins(row, word(relation), row_tests(query, row), [score_sql(score, row) for score in scores])
+    dialect, joins = row.dialect, given or _needed_joins(query, relation, row)
 
     def sql(node: Node) -> str:
         return dialect.sql(joins.applied(node))
@@ -108,7 +118,7 @@ def _unlimited(query: Query, relation: str, row: SqlRow, columns: Columns) -> li
     return [f"SELECT {selected},", f"{score} AS {name}", *rows, order_line(query, row)]
 
 
-def _capped(query: Query, relation: str, row: SqlRow, columns: Columns) -> str:
+def _capped(query: Query, relation: str, row: SqlRow, columns: Columns, joins: Joins | None) -> str:
     """Number the scored rows within each cap's groups, and keep the first. The numbers are not shown."""
     dialect, row = row.dialect, replace(row, owner=row.owner or "scored")
     shown = columns or [(name, name) for name in query.columns]
@@ -116,7 +126,7 @@ def _capped(query: Query, relation: str, row: SqlRow, columns: Columns) -> str:
     read += [column.name for column in query.needs.inputs]
     has_star = dialect.star_excludes and not columns
     inner = [] if has_star else [(name, name) for name in dict.fromkeys(read)]
-    *lines, _ = _unlimited(query, relation, row, inner)
+    *lines, _ = _unlimited(query, relation, row, inner, joins)
     score, alias = (dialect.sql(dialect.identifier(name)) for name in (SCORE_COLUMN, row.owner or ""))
     places = [f"{PLACE}_{number}" for number in range(1, len(query.caps) + 1)]
     where: list[str] = []
@@ -211,6 +221,12 @@ def floor_tests(query: Query, row: SqlRow) -> list[Node]:
 def added_first(query: Query, row: SqlRow) -> list[Node]:
     """Return the sort key that gives the added rows the first places of a top, if there are both."""
     return [when(predicate(query.added, row), number(0), number(1))] if query.added and query.top else []
+
+
+def scores_sql(query: Query, row: SqlRow) -> list[Node]:
+    """Return the scores that a query works out: the one that ranks it, and the one that has a floor."""
+    scores = query.score, query.floor.score if query.floor else None
+    return [score_sql(score, row) for score in scores if score]
 
 
 def score_sql(score: Score, row: SqlRow) -> Node:
