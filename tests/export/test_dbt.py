@@ -90,7 +90,7 @@ def test_the_steps_give_the_rows_and_scores_of_arrow(engine):
     for name, table in tables.items():
         engine.load(f"raw_{name}", table)
     rules, root = fitting(engine, linked_rules(2, singles=4, mixed=20)), tables["root"]
-    count = 60 if engine.name in ("duckdb", "sqlite", "postgres") else 3
+    count = len(rules) if engine.name in ("duckdb", "sqlite", "postgres") else 3
     queries, wanted = [], []
     for concept, rule in zip(random_concepts(rules, count, 6), rules[-count:], strict=True):
         concept = replace(concept, rule=rule, origin=replace(concept.origin, table="root"))
@@ -120,3 +120,19 @@ def test_no_name_of_a_step_clashes_and_no_value_escapes_its_remark(engine):
         model = db.export("ranked", "dbt")
     assert engine.run(compiled(model)) == engine.run("FROM ranked") != []
     assert any(line.startswith("    -- ") and '"日本"' in line for line in model.splitlines())
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "sqlite", "postgres"], indirect=True)
+def test_a_cap_and_a_floor_read_the_steps_too(engine):
+    load_shop(engine)
+    with pcquery.connect(engine.target) as db:
+        concept = ranked(db.create_view("plain", EITHER, table="customers"))
+        db.create_view("capped", concept, top=8, most_per={"plan": 3})
+        least = concept.scorecard.rule_points + 1
+        db.create_view("sure", replace(concept, ranking=replace(concept.ranking, least_score=least)))
+        models = {name: db.export(name, "dbt") for name in ("capped", "sure")}
+    schema = "public" if engine.name == "postgres" else "main"
+    for name, model in models.items():
+        rows = engine.run(compiled(model, f"{schema}.{{}}".format))
+        assert sorted(rows) == sorted(engine.run(f"SELECT * FROM {name}")) and "orders_by_" in model
+        assert 0 < len(rows) < len(engine.ids("plain"))
