@@ -107,7 +107,7 @@ class Concept(ConceptData):
         query = query_of(asked.applied(self))
         return select_sql(query, table or default_table(self, dialect), dialect)
 
-    def mask(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
+    def mask(self, data: Any, *, related: Any = None) -> Any:
         """Test each row.
 
         Args:
@@ -115,16 +115,19 @@ class Concept(ConceptData):
             related: The other tables that the rule reads: a dict of such data by name, or a folder.
 
         Returns:
-            Arrow booleans, one a row and never null: whether the rule selects it.
+            A boolean for each row, never missing: whether the rule selects it. For a pandas frame it is a
+            Series with the frame's index, for ``frame[mask]``; for a Polars frame a Series, for
+            ``frame.filter(mask)``; and for any other data an Arrow array.
 
         Example:
             >>> concept.mask({"style": ["jazz", "rock", None], "tempo": [80, 80, 80]}).to_pylist()
             [True, False, False]
         """
         from pcquery.concept.applying import linked_tables, mask
+        from pcquery.files.frames import mask_for
 
         test = row_test(self)
-        return mask(test, data, linked_tables(test.needs, related))
+        return mask_for(data, mask(test, data, linked_tables(test.needs, related)))
 
     def score(self, data: Any, *, related: Any = None) -> "pa.ChunkedArray":
         """Rank each row, by the points that ``print(concept.scorecard)`` lists.

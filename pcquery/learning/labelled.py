@@ -13,6 +13,7 @@ from pcquery.concept.applying import filtered
 from pcquery.concept.labels import Rows
 from pcquery.concept.options import Options
 from pcquery.concept.records import Matching
+from pcquery.data.examples.flagged import Flagged
 from pcquery.data.examples.lists import read_entries
 from pcquery.data.examples.matching import Matched, announce_match, declared_links, match_examples, remember
 from pcquery.data.examples.whole_lists import match_whole_list
@@ -75,7 +76,7 @@ def announce_labelled(
     def read(rows: Any, what: str) -> Any:
         return (
             rows
-            if rows is None or isinstance(rows, Rows)
+            if rows is None or isinstance(rows, Rows | Flagged)
             else read_entries(rows, columns, what, given.encoding)
         )
 
@@ -84,7 +85,7 @@ def announce_labelled(
     links = given.foreign_keys or tuple(declared_links(given.positives, source))
     positives, negatives = read(given.positives, "example"), read(given.negatives, "negative")
     for rows in (positives, negatives, given.answers.yes, given.answers.no):
-        key = key if rows is None else announce_match(source, rows, key)
+        key = key if rows is None or isinstance(rows, Flagged) else announce_match(source, rows, key)
     return replace(given, positives=positives, negatives=negatives, foreign_keys=links), key
 
 
@@ -103,7 +104,7 @@ def match_labelled(
     lists: list[Matched] = []
     whole_list = given.whole_list
     if given.positives_where is None:
-        is_whole = options.complete and not isinstance(given.positives, Rows)
+        is_whole = options.complete and not isinstance(given.positives, Rows | Flagged)
         found = (match_whole_list if is_whole else match_examples)(
             source,
             given.positives,

@@ -15,12 +15,15 @@ from pcquery.concept.records import ExampleSource
 from pcquery.curate.bound import BoundConcept
 from pcquery.curate.inspect.meaning import meanings
 from pcquery.curate.refine.carrying import carried_over, has_corrections
+from pcquery.data.examples.flagged import Flagged, flagged
 from pcquery.data.examples.matching import declared_links
 from pcquery.data.memory import open_source
 from pcquery.data.queries import read_query, tables_of
 from pcquery.data.source import Source
 from pcquery.data.tables import Tables
 from pcquery.errors import InputError, PCQueryError
+from pcquery.files.frames import booleans
+from pcquery.files.opening import open_table
 from pcquery.learning.pipeline import learn_from
 from pcquery.learning.segments import learn_each, overlaps
 from pcquery.notices import option
@@ -95,18 +98,40 @@ def learn_segments(
 def _opened(workspace: Workspace | None, request: LearnRequest) -> Iterator[tuple[Source, LearnRequest]]:
     """Open the table to learn on, and give the request with its examples opened too."""
     if workspace is None:
-        with open_source(request.table, request.examples.encoding, related=request.linked) as source:
-            yield source, request
+        data, given = request.table, request.examples
+        table = open_table(data, given.encoding)
+        with (
+            open_source(data, given.encoding, related=request.linked, read=lambda *_: table) as source,
+            flagged(data, table, given.positives, "example") as positives,
+            flagged(data, table, given.negatives, "negative") as negatives,
+        ):
+            yield source, _with_flagged(request, positives, negatives)
     else:
         with workspace.tables.backend.operation():
             source = workspace.tables.source(request.table, request.examples.encoding)
             yield source, _with_examples_opened(workspace.tables, source, request)
 
 
+def _with_flagged(request: LearnRequest, positives: Any, negatives: Any) -> LearnRequest:
+    """Put the lists into the request. A column that flagged their rows is not learned from."""
+    flags = (name for rows in (positives, negatives) if isinstance(rows, Flagged) for name in rows.columns)
+    exclude = request.options.exclude
+    return replace(
+        request,
+        examples=replace(request.examples, positives=positives, negatives=negatives),
+        options=replace(request.options, exclude=(*exclude, *sorted({*flags} - {*exclude}))),
+    )
+
+
 def _with_examples_opened(tables: Tables, source: Source, request: LearnRequest) -> LearnRequest:
     """Open the tables that the examples and the negatives name, run their queries, and note their source."""
     given, options = request.examples, request.options
     lists = given.positives, given.negatives
+    if any(booleans(rows) is not None for rows in lists):
+        raise InputError(
+            "A boolean Series cannot name rows in a database, where they have no order; give their keys or "
+            f"{option('positives_where')}, or pass the frame to pcquery.learn."
+        )
     positives, negatives = (
         rows.rows if isinstance(rows, PassedTable) else tables.examples(rows, options.today) for rows in lists
     )

@@ -22,6 +22,7 @@ from pcquery.data.examples.finding import (
     scalars,
     sorted_by,
 )
+from pcquery.data.examples.flagged import Flagged
 from pcquery.data.examples.lists import LINE, Lines, Playlist, read_entries
 from pcquery.data.examples.naming import Names, likely_key, undecorated
 from pcquery.data.examples.nearest import HINTED, Titles, described
@@ -61,7 +62,7 @@ def match_examples(
     links: Sequence[Link] = (),
     dated_by: str | None = None,
 ) -> Matched:
-    """Find the rows that `given` names: keys, rows, a file's path, remembered `Rows` or another source.
+    """Find the rows that `given` names: keys, rows, a file's path, `Rows`, `Flagged` or another source.
 
     A list of examples of which none is found is refused. Other lists are only reported on, and
     the report quotes no cell of a `private` column. `links` are as `declared_links` gives them.
@@ -73,6 +74,9 @@ def match_examples(
             raise InputError(f"Column {name!r} cannot be a key, as it holds no single values; name another.")
     if isinstance(given, Rows):
         return _find_remembered(source, given, key)
+    if isinstance(given, Flagged):
+        rows = given.rows_of(source)
+        return Matched(rows, Matching(len(rows), len(rows)), key or source.primary_key)
     names = Names(source, key or source.primary_key, is_key_given=bool(key))
     entries = read_entries(given, [*source.schema.names, *filter(None, [dated_by])], what, encoding)
     dates = None
