@@ -24,10 +24,12 @@ from pcquery.curate.results import (
     Explanation,
     RowExplanation,
 )
-from pcquery.curate.session import Ask, run_session
+from pcquery.curate.session import Ask, Session, run_session
 from pcquery.declarations import build, check_names
 from pcquery.errors import InputError
+from pcquery.export.notebook import shown
 from pcquery.notices import warn
+from pcquery.service.prompting import at_the_prompt, python_prompt
 from pcquery.service.requests import (
     AuditRequest,
     EmbedRequest,
@@ -121,7 +123,8 @@ def learn(
 
     Args:
         data: Arrow data, a pandas or Polars frame, a DuckDB relation, or a file's path.
-        positives: The examples: keys, rows, or a file of either.
+        positives: The examples: keys, rows, a file of either, or a boolean Series with a value for each row.
+            A column that is that Series is not used.
         positives_where: Or a SQL predicate that picks them. The columns that it names are not used.
         key: The column, or columns, that tell rows apart.
         negatives: Rows known not to belong, in the forms of `positives`.
@@ -200,7 +203,8 @@ class Database:
     """`connect` returns an open database. Names of tables and views may be qualified by their schema.
 
     A method's `concept` is a view's name, a concept file, or a `Concept` learned on a table here. The
-    methods that review one return plain dicts and lists, which docs/review.md describes.
+    methods that review one return plain dicts and lists, which docs/review.md describes. A notebook shows
+    those of `explain`, `backtest`, `refine`, `diff` and `check` as tables.
 
     Example:
         >>> calm = db.create_view("calm", db.learn("songs", liked, key="id"))
@@ -263,7 +267,7 @@ class Database:
 
         Args:
             table: A table or view here, or a file's path.
-            positives: As there, or the name of a table of examples. So may `negatives` be.
+            positives: As there, but for a boolean Series; or the name of a table. So may `negatives` be.
             related: Learn from the tables that are linked with it too, up to three links away.
             links: Those that are not declared and that names do not tell. Giving one implies `related`.
 
@@ -434,8 +438,8 @@ class Database:
 
         place = self._workspace.place(concept)
         if row is None:
-            return reviewing.explain(self._workspace, place)
-        return reviewing.explain_row(self._workspace, place, row)
+            return shown(reviewing.explain(self._workspace, place), "explanation")
+        return shown(reviewing.explain_row(self._workspace, place, row), "row")
 
     def evaluate(self, concept: AnyConcept, truth: Any, *, encoding: str | None = None) -> Evaluation:
         """Measure a concept against all the rows that belong.
@@ -469,7 +473,7 @@ class Database:
         """
         from pcquery.service import reviewing
 
-        return reviewing.backtest(self._workspace, self._workspace.place(concept))
+        return shown(reviewing.backtest(self._workspace, self._workspace.place(concept)), "backtest")
 
     @overload
     def audit(
@@ -477,14 +481,14 @@ class Database:
     ) -> Sheet: ...
     @overload
     def audit(
-        self, concept: AnyConcept, *, ask: Ask | None = ..., questions: int = ...,
+        self, concept: AnyConcept, *, ask: Ask | bool | None = ..., questions: int = ...,
         answers: PathName | None = ..., encoding: str | None = ...,
     ) -> Precision: ...  # fmt: skip
     def audit(
         self,
         concept: AnyConcept,
         *,
-        ask: Ask | None = None,
+        ask: Ask | bool | None = None,
         questions: int = 50,
         sheet: PathName | None = None,
         show: Sequence[str] = (),
@@ -494,7 +498,8 @@ class Database:
         """Measure a view's precision, on random rows of it that were not examples.
 
         Args:
-            ask: Gets each row, and says whether it belongs; or `None` to skip, ``"back"`` or ``"stop"``.
+            ask: `True` asks you about each row, at the prompt or in a notebook. Or a function gets each row,
+                and says whether it belongs; or `None` to skip, ``"back"`` or ``"stop"``.
             questions: How many rows to draw.
             sheet: Or write the rows to this .xlsx or .csv file, for a colleague.
             show: Excluded columns to put in that file all the same.
@@ -511,11 +516,12 @@ class Database:
             (1.0, 0.9)
         """
         request = build(AuditRequest, _options_among(locals(), "concept", "ask"))
-        if [ask, sheet, answers].count(None) != 2:
+        if [_is_asking(ask), sheet is not None, answers is not None].count(True) != 1:
             raise InputError("An audit needs one way to get its answers; give ask, sheet or answers.")
         from pcquery.service import refining
 
-        return run_session(refining.audit(self._workspace, self._workspace.place(concept), request), ask)
+        place = self._workspace.place(concept)
+        return _answered(refining.audit(self._workspace, place, request), ask, "audit", place.name)
 
     @_suggesting_options
     def refine(
@@ -531,7 +537,7 @@ class Database:
         not_like: Sequence[Any] = (),
         relearn: bool = False,
         refresh: bool = False,
-        ask: Ask | None = None,
+        ask: Ask | bool | None = None,
         questions: int | None = None,
         precision: float | None = None,
         answers: PathName | None = None,
@@ -573,10 +579,12 @@ class Database:
             >>> change["leaving"], change["saved"]
             (1, True)
         """
-        request = build(RefineRequest, _options_among(locals(), "name") | {"ask": ask is not None})
+        request = build(RefineRequest, _options_among(locals(), "name") | {"ask": _is_asking(ask)})
         from pcquery.service import refining
 
-        return run_session(refining.refine(self._workspace, self._workspace.place(name), request), ask)
+        place = self._workspace.place(name)
+        session = refining.refine(self._workspace, place, request)
+        return shown(_answered(session, ask, "refine", place.name), "change")
 
     def diff(self, old: AnyConcept, new: AnyConcept) -> Change:
         """Compare two concepts on today's table.
@@ -591,7 +599,8 @@ class Database:
         """
         from pcquery.service import reviewing
 
-        return reviewing.diff(self._workspace, self._workspace.place(old), self._workspace.place(new))
+        places = self._workspace.place(old), self._workspace.place(new)
+        return shown(reviewing.diff(self._workspace, *places), "change")
 
     @overload
     def check(self, *, tolerance: float = ...) -> Checks: ...
@@ -617,10 +626,11 @@ class Database:
         from pcquery.service import reviewing
 
         if concept is not None:
-            return reviewing.check(self._workspace, self._workspace.place(concept), view, tolerance)
+            place = self._workspace.place(concept)
+            return shown(reviewing.check(self._workspace, place, view, tolerance), "check")
         if view is not None:
             raise InputError("A view is checked against a concept; give the concept too.")
-        return reviewing.check_all(self._workspace, tolerance)
+        return shown(reviewing.check_all(self._workspace, tolerance), "checks")
 
     def report(self, concept: AnyConcept, output: PathName | None = None, *, show: Sequence[str] = ()) -> str:
         """Make one self-contained HTML page about a concept. It holds sample rows of the table.
@@ -674,6 +684,19 @@ class Database:
         from pcquery.service import reviewing
 
         return reviewing.export(self._workspace, self._workspace.place(concept), request)
+
+
+def _is_asking(ask: object) -> bool:
+    if not (callable(ask) or isinstance(ask, bool | None)):
+        raise InputError(f"ask cannot be {ask!r}; give True to be asked, or a function that judges a row.")
+    return callable(ask) or ask is True
+
+
+def _answered(session: Session[Result], ask: Ask | bool | None, method: str, name: str) -> Result:
+    """Finish a session with the answers of a function, or with those that a person types."""
+    if ask is True:
+        return at_the_prompt(session, python_prompt(method), name or "concept")
+    return run_session(session, None if ask is False else ask)
 
 
 def _on_a_database(table: PathName, options: dict[str, Any]) -> LearnRequest:

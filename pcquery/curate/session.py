@@ -15,7 +15,8 @@ from pcquery.errors import InputError
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
-Ask = Callable[[Row], bool | Literal["back", "stop"] | None]
+Reply = bool | Literal["back", "stop"] | None
+Ask = Callable[[Row], Reply]
 Replies = Mapping[int, bool | None]  # Each row that was asked about is under its place. A skip is None.
 
 

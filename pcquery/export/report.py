@@ -4,16 +4,13 @@ The charts are plain data, which the template draws. A line chart is a list of p
 and a distribution is a list of bars.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import floor, isfinite, log10
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import pyarrow as pa
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from pcquery.arrow.moments import has_cutoffs
 from pcquery.concept.concept import Concept
@@ -28,16 +25,16 @@ from pcquery.curate.inspect.bins import bins, in_bins
 from pcquery.curate.inspect.explain import explain
 from pcquery.curate.results import Backtest, backtest_figures, meaning_rows
 from pcquery.data.fetching import linked_rows
+from pcquery.export.templating import environment
 from pcquery.rules.conditions import Clause, Condition, HasAny, NoneOf, Range
 from pcquery.rules.rule import Feature, Rule, whole_text
 from pcquery.rules.scorecard import branch_heading
 from pcquery.rules.simplify import failing, simplify
-from pcquery.rules.text import cell_text, listed, literal, percent, printable
-from pcquery.rules.wording import hang, legend
+from pcquery.rules.text import literal, percent
+from pcquery.rules.wording import legend
 
 _MAX_DISTRIBUTIONS = 24
 _MAX_COLUMNS = 12  # of a table of rows
-_MAX_TAGS = 12  # in a cell
 
 ChartPoint = tuple[float, float]
 Ticks = list[tuple[float, str]]
@@ -91,7 +88,7 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
     tried = None
     with suppress(NoBacktest):
         tried = backtest(bound)
-    template = _environment().get_template("report.html")
+    template = environment().get_template("report.html")
     return template.render(
         name=name or "A concept",
         concept=concept,
@@ -122,39 +119,6 @@ def page(bound: BoundConcept, name: str, dialect: str, show: Sequence[str]) -> s
         gains=tried and _gains_chart(tried),
         sql=concept.to_sql(dialect=dialect),
     )
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("pcquery.export"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= FILTERS
-    return environment
-
-
-def _cell(cell: object) -> str:
-    if cell and isinstance(cell, list):
-        return listed(list(map(cell_text, cell)), _MAX_TAGS)
-    return cell_text(cell)
-
-
-def _breakable(text: str) -> Markup:
-    """Escape text, and let a long name wrap after a dot or an underscore and not in mid-word."""
-    return Markup("<wbr>").join(re.split(r"(?<=[^\W\d][._=/])(?=[^\W\d])", printable(text)))
-
-
-FILTERS: dict[str, Any] = {
-    "percent": percent,
-    "count": "{:,}".format,
-    "cell": _cell,
-    "hang": hang,
-    "printable": printable,
-    "breakable": _breakable,
-}
 
 
 def _score_chart(report: Report) -> Chart | None:

@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.wrappers import Response as AnyResponse
 
 from pcquery.errors import InputError, PCQueryError
-from pcquery.export import report
+from pcquery.export.templating import FILTERS
 from pcquery.learning.request import GivenExamples
 from pcquery.limits import MAX_LIST_BYTES
 from pcquery.notices import listening, option, without_passwords
@@ -81,7 +81,7 @@ class Server:
         app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
         app.jinja_env.loader = ChoiceLoader([PackageLoader("pcquery.web"), PackageLoader("pcquery.export")])
         app.jinja_env.undefined = StrictUndefined
-        app.jinja_env.filters |= report.FILTERS | {"counted": counted, "describe": describe}
+        app.jinja_env.filters |= FILTERS | {"counted": counted, "describe": describe}
         app.register_blueprint(pages.routes)
         app.register_blueprint(changes.routes)
         app.add_url_rule("/report.css", "report_style", _report_style)
