@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from pcquery.cli import asking, concepts, demo, embed, learn, review, shell, ui
+from pcquery.cli.json_output import note_request, show_json_error
 from pcquery.cli.terminal import remark, show_warnings
 from pcquery.errors import PCQueryError
 from pcquery.notices import listening, without_passwords
@@ -22,19 +23,14 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        note_request(ctx, args)
+        with _reporting_failure(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with _interruptible(), _notices_on_stderr():
-                return super().invoke(ctx)
-        except PCQueryError as error:
-            remark(f"Error: {error}", "red")
-            ctx.exit(1)
-        except click.ClickException as error:
-            error.message = without_passwords(error.message)  # type: ignore[misc]
-            raise
-        except KeyboardInterrupt:
-            remark("Interrupted; nothing is left half written.", "red")
-            ctx.exit(_INTERRUPTED)
+        with _reporting_failure(ctx), _interruptible(), _notices_on_stderr():
+            return super().invoke(ctx)
 
 
 @click.group(
@@ -51,6 +47,26 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+
+
+@contextmanager
+def _reporting_failure(context: click.Context) -> Iterator[None]:
+    """Say on stderr what went wrong, and on stdout too if JSON was asked for."""
+    try:
+        yield
+    except PCQueryError as error:
+        show_json_error(context, str(error))
+        remark(f"Error: {error}", "red")
+        context.exit(1)
+    except click.ClickException as error:
+        error.message = without_passwords(error.message)  # type: ignore[misc]
+        show_json_error(context, error.format_message())
+        raise
+    except KeyboardInterrupt:
+        message = "Interrupted; nothing is left half written."
+        show_json_error(context, message)
+        remark(message, "red")
+        context.exit(_INTERRUPTED)
 
 
 @contextmanager

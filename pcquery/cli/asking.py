@@ -1,36 +1,29 @@
 """``pcquery audit`` and ``pcquery refine``, and the prompt at which they ask a person about rows.
 
-The prompt is on stderr, and a person's answers are never lost.
+The prompt is on stderr, so that stdout holds only the result.
 """
 
 import os
 import select
 import signal
 import sys
-from contextlib import suppress
-from itertools import count
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from pcquery.cli import findings
 from pcquery.cli.arguments import check_output, db_and_name, json_option, opened, options_of, request_of
-from pcquery.cli.terminal import remark, say, show_json
+from pcquery.cli.json_output import show_json
+from pcquery.cli.terminal import remark, say
 from pcquery.concept.precision import precision_text
-from pcquery.curate.results import Row
 from pcquery.curate.session import Session
-from pcquery.errors import PCQueryError
 from pcquery.notices import command
 from pcquery.rules.text import counted
+from pcquery.service.prompting import Prompt, at_the_prompt
 from pcquery.service.requests import AuditRequest, RefineRequest
 from pcquery.service.workspace import InView
 
 Result = TypeVar("Result")
-
-_ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "s": None, "skip": None, "": None}
-_BACK = ("b", "back")
-_QUIT = ("q", "quit")
 
 
 @click.command()
@@ -104,39 +97,23 @@ def refine(db: str, name: str | None, as_json: bool, **flags: Any) -> None:
 
 
 def _at_the_prompt(session: Session[Result], *words: str) -> Result:
-    """Ask the session's questions and finish it. Ctrl-C and the end of the input do what "quit" does.
+    """Ask on stderr. Answers that cannot be stored go to a sheet, which the command of these words reads."""
 
-    If the answers cannot be stored, they go to a sheet, which the command of these words reads back.
-    """
-    try:
-        with suppress(KeyboardInterrupt):
-            while (row := session.next()) is not None and (
-                typed := _ask(row, len(session.answered) + 1)
-            ) not in _QUIT:
-                if typed in _BACK:
-                    session.back()
-                else:
-                    session.answer(_ANSWERS[typed])
-        return session.finish()
-    except BaseException:
-        with suppress(PCQueryError):
-            _rescue(session, words)
-        raise
+    def kept(sentence: str, path: str) -> None:
+        remark(f"\n{sentence} To use them:\n  {command(*words, '--answers', path)}", "yellow")
+
+    return at_the_prompt(session, Prompt(_show, _typed, kept), words[-1])
 
 
-def _ask(row: Row, number: int) -> str:
-    remark(f"\n{number}. {findings.label(row)}", "cyan")
-    others = {name: cell for name, cell in row["cells"].items() if name not in row["key"]}
-    click.echo("\n".join(findings.cell_lines(others, findings.JUDGED_CELLS)), err=True)
-    while (typed := _typed()) not in (*_ANSWERS, *_BACK, *_QUIT):
-        pass
-    return typed
+def _show(heading: str, cells: str) -> None:
+    remark(heading, "cyan")
+    click.echo(cells, err=True)
 
 
-def _typed() -> str:
+def _typed(question: str) -> str:
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        click.echo("  Does it belong? [y]es, [n]o, [s]kip, [b]ack, [q]uit: ", nl=False, err=True)
+        click.echo(question, nl=False, err=True)
         _wait_for_a_line()
         line = sys.stdin.readline()
     except KeyboardInterrupt:
@@ -145,7 +122,9 @@ def _typed() -> str:
         signal.signal(signal.SIGINT, before)
     if not (line and sys.stdin.isatty()):
         click.echo(err=True)
-    return line.strip().lower() if line else "quit"
+    if not line:
+        raise EOFError
+    return line
 
 
 def _wait_for_a_line() -> None:
@@ -156,17 +135,3 @@ def _wait_for_a_line() -> None:
     """
     while os.name == "posix" and sys.stdin.isatty() and not select.select([sys.stdin], [], [], 0.1)[0]:
         pass
-
-
-def _rescue(session: Session[Any], words: tuple[str, ...]) -> None:
-    from pcquery.export.sheets import write_sheet
-
-    if answered := [(row, reply) for row, reply in session.answered if reply is not None]:
-        stem = Path(words[-1]).name.removesuffix(".json")
-        names = (f"{stem}-answers{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
-        path = next(name for name in names if not os.path.lexists(name))
-        # The prompt shows excluded columns too, so the file has none of the rows' cells.
-        rows = [Row(key={}, title="", cells={}, fails=[], reference=row["reference"]) for row, _ in answered]
-        write_sheet(path, rows, {row["reference"]: reply for row, reply in answered})
-        remark(f"\nKept your {counted(len(answered), 'answer')} in {path}. To use them:", "yellow")
-        remark(f"  {command(*words, '--answers', path)}", "yellow")

@@ -16,7 +16,8 @@ from pcquery.cli.arguments import (
     read_concept,
     request_of,
 )
-from pcquery.cli.terminal import concept_json, say, show_concept, show_json, table
+from pcquery.cli.json_output import concept_json, show_json, whole_lists_option
+from pcquery.cli.terminal import say, show_concept, table
 from pcquery.concept.concept import Concept, default_table
 from pcquery.concept.ranking import AskedRanking, query_of
 from pcquery.errors import InputError
@@ -64,6 +65,7 @@ def _entry(name: str, concept: Concept | None) -> dict[str, Any]:
 @db_and_name
 @details_option
 @json_option
+@whole_lists_option
 def show(db: str, name: str | None, details: bool, as_json: bool) -> None:
     """Show a concept's rule, and what learning measured.
 

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from pcquery.cli.arguments import json_option, options_of, request_of
-from pcquery.cli.terminal import say, show_json
+from pcquery.cli.json_output import show_json
+from pcquery.cli.terminal import say
 from pcquery.notices import advancing, command
 from pcquery.rules.text import counted
 from pcquery.service.requests import EmbedRequest

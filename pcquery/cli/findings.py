@@ -1,12 +1,11 @@
 """Printing what `explain`, `evaluate`, `refine`, `diff` and `check` found, for a terminal or as Markdown."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from shutil import get_terminal_size
-from textwrap import fill, indent
+from collections.abc import Callable, Sequence
+from textwrap import indent
 from typing import Any
 
-from pcquery.cli.terminal import facts, heading, say, table, wrapped
+from pcquery.cli.terminal import facts, heading, say, table
 from pcquery.concept.records import Matching
 from pcquery.concept.summary import matching_lines
 from pcquery.curate.results import (
@@ -23,55 +22,26 @@ from pcquery.curate.results import (
     meaning_rows,
     sizes,
 )
+from pcquery.curate.row_text import (
+    JUDGED_CELLS,
+    MAX_CELLS,
+    WIDEST_CELL,
+    cell_lines,
+    cells,
+    is_long,
+    label,
+    standing,
+    wrapped,
+)
 from pcquery.notices import option
 from pcquery.rules.rule import Rule
-from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, printable, tidy
+from pcquery.rules.text import cell_text, column_name, counted, heading_of, listed, literal, tidy
 from pcquery.rules.wording import difference
 
-JUDGED_CELLS = 30  # So many cells are shown of a row that a person has to judge.
-_MAX_CELLS = 6
 _EVALUATED_ROWS = 5  # With so many of each kind of mistake, all fits a screen.
 _MAX_ROWS = 20
-_MAX_TAGS = 20
-_WIDEST_CELL = 36
 _WIDEST_TITLE = 60
 _DECIDING_CELLS = 3
-
-
-def label(row: Row) -> str:
-    key = ", ".join(f"{column_name(name)} {cell_text(cell)}" for name, cell in row["key"].items())
-    return (
-        f"{cell_text(row['title'])} ({key})"
-        if key and row["title"]
-        else key or cell_text(row["title"] or "A row")
-    )
-
-
-def cells(values: Mapping[str, Any], most: int = _MAX_CELLS) -> str:
-    return listed([f"{heading_of(name)} = {_whole(cell)}" for name, cell in values.items()], most)
-
-
-def _whole(cell: Any) -> str:
-    return (
-        f"[{listed(list(map(literal, cell)), _MAX_TAGS)}]" if isinstance(cell, list) else literal(tidy(cell))
-    )
-
-
-def _is_long(cell: Any) -> bool:
-    return isinstance(cell, str) and len(cell) > _WIDEST_CELL
-
-
-def cell_lines(values: Mapping[str, Any], most: int = _MAX_CELLS) -> Iterator[str]:
-    """Yield a row's short cells together, and then each long text whole, all wrapped to the terminal."""
-    if short := {name: cell for name, cell in values.items() if not _is_long(cell)}:
-        yield wrapped(f"    {cells(short, most)}")
-    for name, cell in values.items():
-        if _is_long(cell):
-            text, width = (
-                f"{heading_of(name)}: {printable(' '.join(cell.split()))}",
-                get_terminal_size().columns,
-            )
-            yield fill(text, width, initial_indent="    ", subsequent_indent="      ", break_on_hyphens=False)
 
 
 def show_explanation(found: Explanation, rule: Rule) -> None:
@@ -115,19 +85,7 @@ def show_meanings(meanings: Sequence[Meaning], in_words: Sequence[str]) -> None:
 
 
 def show_row(found: RowExplanation) -> None:
-    failed = counted(len(found["row"]["fails"]), "clause")
-    if "as_of" in found:
-        outcome = "passed the rule" if found["selected"] else f"failed {failed}"
-        standing = f"{outcome}, as it stood just before {found['as_of']}"
-    elif found["selected"]:
-        standing = "is in" if found["in_view"] else "passes the rule, but is not among the view's rows"
-    else:
-        standing = (
-            f"is in by its score, though it fails {failed}"
-            if found["in_view"]
-            else f"is out: it fails {failed}"
-        )
-    say(f"{label(found['row'])} {standing}.\n", bold=True)
+    say(f"{label(found['row'])} {standing(found)}.\n", bold=True)
     lines = []
     for verdict in found["clauses"]:
         lines.append((str(verdict["clause"]), "passes" if verdict["passes"] else "FAILS", verdict["rule"]))
@@ -229,7 +187,7 @@ def _rows(title: str, rows: Sequence[Row], rule: Rule | None = None, total: int 
         return
     rows = rows[:_MAX_ROWS]
     heading(title)
-    if any(len(row["title"]) > _WIDEST_TITLE or any(map(_is_long, row["cells"].values())) for row in rows):
+    if any(len(row["title"]) > _WIDEST_TITLE or any(map(is_long, row["cells"].values())) for row in rows):
         for row in rows:
             _record(row, rule)
     else:
@@ -260,7 +218,7 @@ def grid(rows: Sequence[Row], rule: Rule | None = None) -> tuple[list[str], list
     """Lay rows out by key and title, with the cells that keep them out of `rule`, or all tested cells."""
     rows, titled = rows[:_MAX_ROWS], any(row["title"] for row in rows)
     names = list(dict.fromkeys(name for row in rows for name in row["cells"] if name not in row["key"]))[
-        :_MAX_CELLS
+        :MAX_CELLS
     ]
     headers = [*map(column_name, rows[0]["key"]), *([""] if titled else [])]
     headers += ["why not"] if rule else map(heading_of, names)
@@ -288,7 +246,7 @@ def _why_out(row: Row, rule: Rule) -> str:
     return f"{clauses}: {listed(shown, _DECIDING_CELLS)}"
 
 
-def _brief(cell: Any, width: int = _WIDEST_CELL, spell: Callable[[Any], str] = cell_text) -> str:
+def _brief(cell: Any, width: int = WIDEST_CELL, spell: Callable[[Any], str] = cell_text) -> str:
     text = spell(tidy(cell))
     return text if len(text) <= width else text[: width - 3] + "..."
 

@@ -8,18 +8,8 @@ import click
 
 from pcquery.cli.arguments import check_output, details_option, json_option, options_of, request_of
 from pcquery.cli.findings import show_meanings
-from pcquery.cli.terminal import (
-    concept_json,
-    heading,
-    no_rule_json,
-    remark,
-    say,
-    show_concept,
-    show_json,
-    show_no_rule,
-    show_rule,
-    table,
-)
+from pcquery.cli.json_output import concept_json, error_json, no_rule_json, show_json, whole_lists_option
+from pcquery.cli.terminal import heading, remark, say, show_concept, show_no_rule, show_rule, table
 from pcquery.concept.concept import Concept
 from pcquery.concept.options import CircuitOptions, Options
 from pcquery.concept.summary import has_recall
@@ -56,6 +46,7 @@ class _Sections(click.Command):
 @click.option("--database", metavar="FILE", help="Where a file's view goes.  [default: next to it]")
 @details_option
 @json_option
+@whole_lists_option
 def learn(
     db: str, name: str | None, database: str | None, details: bool, as_json: bool, **flags: Any
 ) -> None:
@@ -123,10 +114,11 @@ def _learn_one(
     from pcquery.service import learning
     from pcquery.service.creating import RuleRefused
 
-    def show(concept: Concept, view: str | None) -> None:
+    def show(concept: Concept, view: str | None, refusal: RuleRefused | None = None) -> None:
         has_rule = concept.report.beyond_chance or request.force
         if as_json:
-            show_json(concept_json(concept, view) if has_rule else no_rule_json(concept))
+            document = concept_json(concept, view) if has_rule else no_rule_json(concept)
+            show_json(error_json(str(refusal)) | document if refusal else document)
         elif has_rule:
             show_concept(concept, f"Rows of {request.table} where", details)
             show_meanings(concept.report.meanings, ())
@@ -141,7 +133,7 @@ def _learn_one(
         with _workspace(target, request, is_file=is_file) if target else nullcontext() as workspace:
             concept = learning.learn(workspace, request)
     except RuleRefused as refusal:
-        show(refusal.concept, None)
+        show(refusal.concept, None, refusal)
         raise
     show(concept, request.view)
 
@@ -197,7 +189,7 @@ def _record(segment: "Segment") -> dict[str, Any]:
         "segment": str(segment.name),
         "view": segment.view,
         "output": segment.output,
-        "error": segment.error and str(segment.error),
+        "error": segment.error and without_passwords(str(segment.error)),
     }
     concept = segment.concept and concept_json(segment.concept, segment.view)
     return found | {

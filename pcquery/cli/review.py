@@ -17,7 +17,8 @@ from pcquery.cli.arguments import (
     read_concept,
     request_of,
 )
-from pcquery.cli.terminal import remark, say, show_drivers, show_json
+from pcquery.cli.json_output import show_json, whole_lists_option
+from pcquery.cli.terminal import remark, say, show_drivers
 from pcquery.curate.results import Check, Checks
 from pcquery.service.requests import ExportRequest, ReportRequest
 from pcquery.service.workspace import Unstored, Workspace, is_database
@@ -54,6 +55,7 @@ def explain(db: str, name: str | None, row: str | None, as_json: bool) -> None:
 @click.option("--truth", required=True, metavar="SQL|FILE|TABLE", help="All the rows that belong.")
 @encoding_option
 @json_option
+@whole_lists_option
 def evaluate(db: str, name: str | None, truth: str, encoding: str | None, as_json: bool) -> None:
     """Measure precision and recall against the truth.
 

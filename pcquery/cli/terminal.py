@@ -1,19 +1,16 @@
 """Printing. Results go to stdout and remarks to stderr, and no text is ever read as markup."""
 
-import json
-import re
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from pcquery.curate.row_text import wrapped
 from pcquery.notices import take_warnings, without_passwords
 from pcquery.rules.text import counted, percent, printable
-from pcquery.rules.wording import describe, hang, legend
+from pcquery.rules.wording import describe, legend
 
 if TYPE_CHECKING:
     from pcquery.concept.concept import Concept
@@ -63,10 +60,6 @@ def facts(pairs: Sequence[tuple[str, str]]) -> None:
     width = max((len(label) for label, _ in pairs), default=0)
     for label, text in pairs:
         say(f"  {label:<{width}}  {text}")
-
-
-def show_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
 def show_rule(rule: "Rule", with_legend: bool = True) -> None:
@@ -123,47 +116,6 @@ def show_no_rule(concept: "Concept") -> None:
 
     say(f"No pattern found in {examples_text(concept.report)}.\n", bold=True)
     facts(provenance(concept))
-
-
-def concept_json(concept: "Concept", view: str | None) -> dict[str, Any]:
-    """Return the concept's document, with all that follows from it for a program to read."""
-    from pcquery.concept.document import with_views_of_labels
-    from pcquery.concept.drivers import drivers_of
-
-    concept = replace(concept, report=(report := concept.report.defensible()))
-    derived = {
-        "conditions": concept.rule.size,
-        "entropy": concept.entropy,
-        "share": report.share,
-        "lift": report.lift,
-        "drivers": drivers_of(concept, "duckdb"),
-    }
-    return {
-        "summary": {"view": view, "words": str(concept), **derived},
-        **with_views_of_labels(concept),
-    }
-
-
-def no_rule_json(concept: "Concept") -> dict[str, Any]:
-    """Return what `show_no_rule` prints, in the fields of `concept_json`. The others are null."""
-    document = concept_json(concept, None)
-    withheld = ("selected", "in_view", "covered", "fidelity")
-    return document | {
-        "summary": dict.fromkeys(document["summary"]),
-        "report": document["report"] | dict.fromkeys(withheld) | {"alternatives": [], "complete": None},
-        **dict.fromkeys(("words", "rule", "scorecard", "checksum")),
-    }
-
-
-def wrapped(line: str, hanging: int | None = None) -> str:
-    """Break a line of a rule to fit the terminal, but never inside a quoted value."""
-    width, lines = shutil.get_terminal_size().columns, [""]
-    for word in re.findall(r"""(?: *(?:"(?:\\.|[^"])*"|`(?:\\.|[^`])*`|\S)+)""", line):
-        if lines[-1].strip() and len(lines[-1] + word) > width:
-            lines.append(" " * (hanging or hang(line)) + word.lstrip())
-        else:
-            lines[-1] += word
-    return "\n".join(lines)
 
 
 def _safe(text: str) -> str:

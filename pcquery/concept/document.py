@@ -11,7 +11,7 @@ from pcquery.concept.migration import MIGRATIONS, mended
 from pcquery.concept.records import UNNAMED_ENTRY, ConceptData, Matching
 from pcquery.concept.validity import DamageError, check_concept
 from pcquery.errors import DocumentError, InputError
-from pcquery.notices import warn
+from pcquery.notices import listening, option, warn
 from pcquery.rules.text import printable
 from pcquery.rules.wording import describe
 
@@ -122,13 +122,22 @@ def _migrated(document: Any, name: str) -> tuple[dict[str, Any], int]:
             "upgrade pcquery."
         )
     # The JSON that the commands print has a summary and views of the labels, which follow from the rest.
-    if document.pop("summary", None) is not None and version >= 3:
+    if (summary := document.pop("summary", None)) is not None and version >= 3:
+        _check_whole(summary, name)
         _drop_views_of_labels(document)
+        document.pop("error", None)  # It says why no view was made.
     for earlier in range(version, VERSION):
         document = MIGRATIONS[earlier](document)
     if isinstance(origin := document.get("origin"), dict) and origin.get("options") == {}:
         origin["options"] = None
     return document, version
+
+
+def _check_whole(summary: Any, name: str) -> None:
+    if isinstance(summary, dict) and summary.get("lists_cut"):
+        with listening("shell"):  # Only the command prints such a document.
+            flag = option("whole_lists", True)
+        raise DocumentError(f"{name} was printed without its long lists of rows; print it again with {flag}.")
 
 
 def _drop_views_of_labels(document: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pcquery
-from pcquery.cli import terminal
+from pcquery.curate.row_text import wrapped
 from pcquery.learning import pipeline
 from tests.cli.shop import LEARN, LIKED, SONGS, as_json, ids, refusal, run, sql
 
@@ -231,7 +231,7 @@ def test_text_from_a_table_cannot_drive_the_terminal(shop):
 
 def test_a_terminal_wraps_a_long_rule_between_values(monkeypatch):
     monkeypatch.setenv("COLUMNS", "32")
-    assert terminal.wrapped(r'and x is one of "a b c", "d \" e f g", "h"').splitlines() == [
+    assert wrapped(r'and x is one of "a b c", "d \" e f g", "h"').splitlines() == [
         'and x is one of "a b c",',
         r'      "d \" e f g", "h"',
     ]

@@ -126,7 +126,7 @@ def test_a_ctrl_c_that_does_not_interrupt_the_read_still_ends_the_asking(monkeyp
     with open(terminal) as stdin, open(keyboard, "w"):
         monkeypatch.setattr(sys, "stdin", stdin)
         threading.Timer(0.2, _thread.interrupt_main).start()
-        assert _at_the_prompt(session) == 0
+        assert _at_the_prompt(session, "audit", "calm") == 0
 
 
 def test_answers_outlive_an_interrupted_relearning(shop, monkeypatch):
