@@ -10,6 +10,7 @@ import pytest
 import pcquery
 from tests.cli import reference
 from tests.cli.shop import run
+from tests.data.backends.engines import enabled
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -57,7 +58,7 @@ EXPECTED = {
     "docs/guide-churn.md": ["tickets in the 30 days up to", "The rule stays the same", "OK:"],
     "docs/guide-lost-query.md": ["Created the view slow_long_haul"],
     "docs/guide-failures.md": ["No short rule is exact", "Created the view fragile"],
-    "docs/guide-tickets.md": ["1,000 of 3,000 rows", "Just inside", "My card is wet"],
+    "docs/guide-tickets.md": ["body is close in meaning", "Just outside", "mugged"],
     "docs/guide-weekly.md": ["most overlap", "**Leaving**", "Wrote calm.sql", "Nothing was changed", "OK:"],
     "docs/linked.md": ["172 of 4,001"],
     "docs/by-hand.md": ['moods has "sad"'],
@@ -65,8 +66,16 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("page", EXPECTED)
+NEEDS_THE_MODEL = "docs/guide-tickets.md"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.model] if page == NEEDS_THE_MODEL else []) for page in EXPECTED],
+)
 def test_the_examples_print_what_the_page_shows(page, demo, tmp_path, monkeypatch, capsys):
+    if page == NEEDS_THE_MODEL:
+        enabled("model")
     monkeypatch.chdir(tmp_path)
     shutil.copy(demo, ".")
     names, printed = {}, ""
