@@ -14,7 +14,7 @@ from pcquery.notices import listening, progress
 def extension(remove: bool, versions: tuple[str, ...]) -> None:
     """Build and install the extension, for any DuckDB client.
 
-    It needs a C compiler, and writes only to ~/.duckdb. Then:
+    It needs a C compiler, and lists the files that it adds to ~/.duckdb. Then:
 
     \b
         LOAD pcquery FROM pcquery;
