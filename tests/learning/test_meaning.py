@@ -155,7 +155,12 @@ def test_every_form_of_data_gives_the_same_rows(concept, form, tmp_path):
         data.write_text("\n".join(map(json.dumps, TICKETS.to_pylist())))
     learned = pcquery.learn(data, EXAMPLES, key="id", meaning="vec")
     assert weights(learned) == weights(concept)
-    assert learned.mask(data) == concept.mask(data) == learned.mask(TICKETS) == concept.mask(TICKETS)
+    assert (
+        np.asarray(learned.mask(data)).tolist()
+        == np.asarray(concept.mask(data)).tolist()
+        == np.asarray(learned.mask(TICKETS)).tolist()
+        == np.asarray(concept.mask(TICKETS)).tolist()
+    )
 
 
 @pytest.mark.parametrize("engine", [*BACKENDS, "pgvector"], indirect=True)

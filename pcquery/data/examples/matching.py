@@ -138,25 +138,28 @@ def announce_match(source: Source, entries: Any, key: Sequence[str] = ()) -> tup
             announce_find(source, _remembered_cells(source, entries))
         return key
     guess = key or likely_key(source.schema)
-    if not (
-        len(entries) and all(column_type(source.schema.field(name)) not in (None, "list") for name in guess)
-    ):
+    cells = _key_cells(entries, guess) if guess and len(entries) else []
+    if not cells or any(column_type(source.schema.field(name)) in (None, "list") for name in guess):
         return key
-    if isinstance(entries, pa.Table) and guess:
-        shared = [find_name(name, entries.schema.names, squashed) for name in guess]
-        references = [name for name in entries.schema.names if ID_NAME.search(name)][: len(guess) == 1]
-        headings = shared if all(shared) else references
-        cells = [entries[name] for name in headings if column_type(entries.schema.field(name))]
-    elif isinstance(entries, Lines) or (
-        isinstance(entries, list) and not isinstance(entries[0], tuple | list)
-    ):
-        cells = [column_of(entries.whole if isinstance(entries, Lines) else entries)]
-    else:
-        return key
-    if len(cells) != len(guess) or not (key or " " not in str(cells[0][-1])):  # Titles have spaces.
+    if not key and " " in str(cells[0][-1]):  # These are titles.
         return key
     announce_find(source, pa.table(cells, names=guess))
     return guess
+
+
+def _key_cells(entries: Any, key: tuple[str, ...]) -> list[Any]:
+    """Return what a list seems to hold for each column of a key, or else nothing."""
+    if isinstance(entries, pa.Table):
+        headings = [find_name(name, entries.schema.names, squashed) for name in key]
+        if not all(headings):
+            headings = [name for name in entries.schema.names if ID_NAME.search(name)][:1]
+        cells = [entries[name] for name in headings if column_type(entries.schema.field(name))]
+    elif isinstance(entries, Lines):
+        cells = [column_of(entries.whole)]
+    else:
+        are_values = isinstance(entries, list) and not isinstance(entries[0], tuple | list)
+        cells = [column_of(entries)] if are_values else []
+    return cells if len(cells) == len(key) else []
 
 
 def _remembered_cells(source: Source, rows: Rows) -> pa.Table:
