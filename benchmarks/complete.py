@@ -1,6 +1,6 @@
 """Complete lists.
 
-queries   random queries on a made-up table, from clean lists and from lists with 1% of strays
+queries   random queries on a made-up table, from clean lists and from lists with 1% of strays, beside a tree
 noise     how often a random list has a driver, or is called a pattern
 cost      the whole command on the long catalogue of scale.py, against an ordinary `learn`
 """
@@ -9,9 +9,12 @@ from statistics import median
 
 import duckdb
 import numpy as np
+import pandas as pd
 from catalogue import ROWS, Catalogue, as_sql
 from reasons import keys, shop
 from scale import build, learn, measured
+from sklearn.model_selection import GridSearchCV
+from sklearn.tree import DecisionTreeClassifier
 from tasks import parser_of_measures, print_table, rounds, run_measures
 
 import pcquery
@@ -46,6 +49,15 @@ def learned(connection, listed, **options):
     return pcquery.connect(connection).learn("customers", listed.tolist(), key="id", complete=True, **options)
 
 
+def by_tree(connection, listed):
+    """Return the keys that a decision tree selects, and its splits. Cross-validation picks its size."""
+    rows = connection.sql("SELECT * REPLACE (epoch(joined) AS joined) FROM customers ORDER BY id").df()
+    features, labels = pd.get_dummies(rows.drop(columns="id")), rows["id"].isin(listed)
+    sizes = {"max_leaf_nodes": [2, 3, 4, 6, 8, 12, 16, 24, 32, 64]}
+    tree = GridSearchCV(DecisionTreeClassifier(random_state=0), sizes, cv=3).fit(features, labels)
+    return rows["id"][tree.predict(features)], tree.best_estimator_.get_n_leaves() - 1
+
+
 def queries(args):
     found = []
     for draw in range(args.draws):
@@ -59,14 +71,18 @@ def queries(args):
             for listed in true, np.setxor1d(true, np.concatenate(strays)):
                 concept = learned(connection, listed)
                 wrong = len(np.setxor1d(keys(connection, f"({concept.to_sql()})"), true))
-                found.append((not wrong, not wrong and len(set(concept.rule.conditions())) <= count))
+                is_short = len(set(concept.rule.conditions())) <= count
+                selected, splits = by_tree(connection, listed)
+                is_same = np.array_equal(selected, true)
+                found.append((not wrong, not wrong and is_short, is_same, is_same and splits <= count))
                 if args.show and not found[-1][1]:
                     print(f"{query}; {len(true)} rows, {wrong} wrong\n{concept}\n", flush=True)
     rows = [
         [name, args.draws, *(f"{share:.0%}" for share in np.mean(found[first::2], axis=0))]
         for first, name in enumerate(["clean", "with strays"])
     ]
-    print_table(["list", "queries", "the same rows come back", "and by no more conditions"], rows)
+    figures = ["the same rows come back", "and by no more conditions", "from a tree", "and by no more splits"]
+    print_table(["list", "queries", *figures], rows)
 
 
 def noise(args):

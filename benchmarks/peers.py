@@ -14,17 +14,19 @@ _RIPPER_ROWS = 200  # negatives; it is written in pure Python
 
 
 class Bagging:
-    """A forest, from the features of the examples and of some unlabeled rows."""
+    """Rivals that give no rule, from the features of the examples and of some unlabeled rows."""
 
     def __init__(self, liked, unlabeled):
         self.liked, self.unlabeled = liked, unlabeled
 
     def forest(self, features):
-        """Select the rows above the cut where held-out recall squared over coverage peaks."""
-        scores, held_out = self.forest_scores(features)
-        cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
-        worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
-        return scores >= cuts[np.argmax(worth)]
+        return _above_best_cut(*self.forest_scores(features))
+
+    def nearest(self, vectors):
+        """Select the rows whose direction is nearest to the examples' mean."""
+        total = self.liked.sum(axis=0)
+        held_out = (_unit(self.liked) * _unit(total - self.liked)).sum(axis=1)
+        return _above_best_cut(_unit(vectors) @ _unit(total[None])[0], held_out)
 
     def forest_scores(self, features):
         """Bag 300 trees over unlabeled rows. Return these rows' scores, and the held-out examples'."""
@@ -123,6 +125,13 @@ def codes_of(codebook, table):
     """Code a table, keeping the order of its rows."""
     codes, order = codebook.encode(table, 0)
     return codes[:, order.argsort()]
+
+
+def _above_best_cut(scores, held_out):
+    """Select the rows above the cut where held-out recall squared over coverage peaks."""
+    cuts = np.sort(held_out)[: 2 * len(held_out) // 3 + 1]
+    worth = [(held_out >= cut).mean() ** 2 / ((scores >= cut).sum() + 1) for cut in cuts]
+    return scores >= cuts[np.argmax(worth)]
 
 
 def _unit(vectors):

@@ -37,10 +37,12 @@ RUNS = [
     f"ranking.py {TASKS}",
     "reasons.py crisp parts --draws 1",
     "reach.py . --draws 1",
+    "reach.py . --draws 1 --meaning",
     "scale.py . --times 1 10",
     "speed.py peers growth text stream score start command segments",
     f"steadiness.py {TASKS}",
     f"tops.py {TASKS}",
+    "triggers.py --customers 1000 --draws 1",
     f"trust.py {TASKS} -- chance",
     f"trust.py {TASKS} -- recall",
     f"trust.py {TASKS} -- negatives",
@@ -64,7 +66,7 @@ def make_tables(folder, rows=1500):
     notes = [f"a study of {word} in mice" for word in random.choice([f"word{n}" for n in range(60)], rows)]
     included = [int("word1" in note) for note in notes]
     pq.write_table(
-        pa.table({"id": range(rows), "kind": kind, "note": notes, "included": included}),
+        pa.table({"id": range(rows), "kind": kind, "abstract": notes, "included": included}),
         folder / "text" / "screening.parquet",
     )
     for name in REFERENCES:
