@@ -16,7 +16,7 @@ from pcquery.errors import InputError
 from pcquery.learning.features.candidates import Candidate, Screen
 from pcquery.learning.features.choice import Features
 from pcquery.learning.features.coders import ClosenessCoder, Coder, RangeCoder, TagCoder, coder_for, ignoring
-from pcquery.learning.features.meaning import fit_closeness
+from pcquery.learning.features.meaning import FittedCloseness, fit_closeness
 from pcquery.learning.kernels.codes import CodeClause, Codes, Domains, Labelled, Problem
 from pcquery.learning.training import TrainingData
 from pcquery.notices import progress
@@ -40,6 +40,7 @@ class Codebook:
 
     coders: tuple[Coder, ...]
     screened: Mapping[str, Candidate] = field(default_factory=dict)  # by their features' names
+    closeness: Mapping[str, FittedCloseness] = field(default_factory=dict)  # by name too
 
     @property
     def screening_p_value(self) -> float:
@@ -102,16 +103,14 @@ class Codebook:
         table: pa.Table,
         seed: int,
         linked: LinkedRows = UNLINKED,
-        known: Mapping[str, pa.Array] | None = None,
     ) -> tuple[Codes, np.ndarray]:
         """Code the rows, and return the codes with the place that each row had in the table.
 
-        The rows come in a seeded order that depends on their codes alone. Some features' values may be
-        `known`, and are then not worked out.
+        The rows come in a seeded order that depends on their codes alone.
         """
         parts = [
-            coder.encode(known[coder.feature.name])
-            if known and coder.feature.name in known
+            coder.encode(fitted.fair_values(table, linked))
+            if (fitted := self.closeness.get(coder.feature.name))
             else _codes(coder, table, linked)
             for coder in self.coders
         ]
@@ -180,13 +179,12 @@ def fit_codebook(
     *,
     fine: bool,
     linked: LinkedRows = UNLINKED,
-    closeness: Sequence[tuple[Feature, pa.Array]] = (),
+    closeness: Sequence[FittedCloseness] = (),
     ignored: Values | None = None,
 ) -> Codebook:
     """Code the given features, and those of the tried ones that pass screening.
 
-    `fine` bins suit a search for cuts. A circuit alone does not know their order, and needs few. Each
-    feature of `closeness` comes with the examples' held-out values.
+    `fine` bins suit a search for cuts. A circuit alone does not know their order, and needs few.
     """
     # Words that the user asked for are still too many to keep, so they are screened like the tried features.
     words = [feature for feature in features.given if isinstance(feature.expression, TextPieces)]
@@ -198,8 +196,10 @@ def fit_codebook(
         if feature not in words
     ]
     coders += [
-        ClosenessCoder.of(feature, feature_values(feature, sample, linked), held_out, fine=fine)
-        for feature, held_out in closeness
+        ClosenessCoder.of(
+            one.feature, one.fair_values(sample, linked), one.fair_values(examples, linked), fine=fine
+        )
+        for one in closeness
     ]
     own, across = [*words, *features.tried], features.linked
     candidates: list[Candidate] = []
@@ -218,7 +218,8 @@ def fit_codebook(
     if not found:
         raise InputError("No usable column varies from row to row; add a column that describes the rows.")
     found.sort(key=lambda coder: (coder.feature.expression.label, coder.feature.name))
-    return Codebook(tuple(found), {candidate.coder.feature.name: candidate for candidate in kept})
+    screened = {candidate.coder.feature.name: candidate for candidate in kept}
+    return Codebook(tuple(found), screened, {one.feature.name: one for one in closeness})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,10 +260,6 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
         (judged, np.repeat([1.0, -1.0], [len(yes), len(no)])),
     )
     fitted = [fit_closeness(one, data.sample, labelled, labels, data.linked, seed) for one in data.meanings]
-    of_examples, of_negatives, of_judged = (
-        {one.feature.name: one.held_out[place] for one in fitted} for place in range(len(labelled))
-    )
-    closeness = [(one.feature, one.held_out[0]) for one in fitted]
     codebook = fit_codebook(
         data.features,
         data.sample,
@@ -270,7 +267,7 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
         labels,
         fine=fine,
         linked=data.linked,
-        closeness=closeness,
+        closeness=fitted,
         ignored=data.ignored,
     )
     rows, order = codebook.encode(data.sample, seed, data.linked)
@@ -283,12 +280,12 @@ def encode(data: TrainingData, seed: int, *, fine: bool, known_share: float | No
         samples.append((sample, order))
         return codes, near.count()
 
-    examples, places = codebook.encode(data.examples, seed, data.linked, of_examples)
-    negatives, refused = codebook.encode(data.negatives, seed, data.linked, of_negatives)
+    examples, places = codebook.encode(data.examples, seed, data.linked)
+    negatives, refused = codebook.encode(data.negatives, seed, data.linked)
     negatives, refused = negatives[:, :_MAX_NEGATIVES], refused[:_MAX_NEGATIVES]
     asked, answered = np.zeros(0, int), None
     if len(judged):
-        codes, asked = codebook.encode(judged, seed, data.linked, of_judged)
+        codes, asked = codebook.encode(judged, seed, data.linked)
         answered = Labelled(codes, asked < len(yes))
     problem = Problem(
         domains=codebook.domains,

@@ -103,6 +103,24 @@ def test_random_rows_are_no_pattern_even_with_more_numbers_than_rows():
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_that_repeat_give_a_rule_for_all_of_the_examples(seed):
+    random = np.random.default_rng(seed)
+    vectors, subjects = random.standard_normal((60, 64)), random.integers(60, size=1500)
+    vectors[:10] += 0.7 * random.standard_normal(64)
+    table = pa.table(
+        {
+            "id": range(1500),
+            "subject": [f"subject{number}" for number in subjects],
+            "channel": random.choice(list("abcde"), 1500),
+            "vec": vectors[subjects].tolist(),
+        }
+    )
+    truth = np.flatnonzero(subjects < 10).tolist()
+    concept = pcquery.learn(table, random.choice(truth, 30, replace=False).tolist(), key="id", meaning="vec")
+    assert f1(selected(concept, table), truth) > 0.85 and "channel" not in str(concept)
+
+
 def test_the_order_of_the_rows_changes_nothing(concept):
     shuffled = TICKETS.take(Random(1).sample(range(900), 900))
     again = pcquery.learn(shuffled, EXAMPLES[::-1], key="id", meaning="vec")

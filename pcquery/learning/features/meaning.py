@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcquery.arrow.arrays import Cells, column_type, is_vector
-from pcquery.arrow.joins import LinkedRows
+from pcquery.arrow.joins import LinkedRows, feature_values
 from pcquery.arrow.moments import without_cutoffs
 from pcquery.arrow.vectors import closeness_of, matrices, matrix_of, vectors_in, whole_numbers
 from pcquery.data.fetching import Fetcher
@@ -104,10 +104,26 @@ def with_vectors(
 
 @dataclass(frozen=True)
 class FittedCloseness:
+    """A closeness, with the values that it had for the labelled rows' vectors when they were held out."""
+
     feature: Feature
-    held_out: list[
-        pa.Array
-    ]  # For each table of labelled rows, their closeness by weights that never saw them.
+    vectors: Vectors
+    length: int  # of a vector
+    seed: int
+    digests: np.ndarray  # of the labelled rows' vectors, each once and in order
+    held_out: np.ndarray  # the closeness of each, by weights that never saw it
+
+    def fair_values(self, rows: pa.Table, linked: LinkedRows) -> pa.Array:
+        """Return each row's closeness by weights that never saw its vector.
+
+        That includes the copies of an example, where texts repeat. If they had another value than it has,
+        the example would seem to lie where the table has no rows, and a rule would be built around that.
+        """
+        values = np.array(feature_values(self.feature, rows, linked).cast(pa.float64()))
+        digests = _digests_of(self.vectors.cells(rows, linked), self.length, self.seed)
+        is_seen = np.isin(digests, self.digests)
+        values[is_seen] = self.held_out[np.searchsorted(self.digests, digests[is_seen])]
+        return whole_numbers(values)
 
 
 def fit_closeness(
@@ -145,13 +161,11 @@ def fit_closeness(
         counts < 0, counts * _REFUSAL_WEIGHT * min(1, counts[counts > 0].sum() / (refused or 1)), counts
     )
     full, *by_fold = _scaled(vectors, fit_weights(table, rows, counts, fold_of), table, rows, counts, fold_of)
-    held_out = []
-    for part, own_folds in zip(parts, folds, strict=True):
-        values = np.empty(len(part))
-        for fold, closeness in enumerate(by_fold):
-            values[own_folds == fold] = closeness_of(closeness, part[own_folds == fold])
-        held_out.append(whole_numbers(values))
-    return FittedCloseness(vectors.feature(full.weights, full.scale, full.shift), held_out)
+    held_out = np.choose(fold_of, [closeness_of(closeness, rows) for closeness in by_fold])
+    lowest_first = np.argsort(held_out)  # A vector that was held out in several folds keeps its lowest value.
+    digests, first = np.unique(_digests(rows, seed)[lowest_first], return_index=True)
+    feature = vectors.feature(full.weights, full.scale, full.shift)
+    return FittedCloseness(feature, vectors, length, seed, digests, held_out[lowest_first[first]])
 
 
 def _scaled(
@@ -187,8 +201,7 @@ def _usual_length(cells: Cells, name: str) -> int:
 
 def _table_matrix(cells: Cells, length: int, seed: int) -> np.ndarray:
     """Draw some of the sample's vectors, which are the same whatever the order of its rows."""
-    digests = np.concatenate([_digests(part, seed) for part in matrices(cells, length)])
-    places = _in_order(digests)[: max(_TABLE_NUMBERS // length, _LEAST_TABLE_ROWS)]
+    places = _in_order(_digests_of(cells, length, seed))[: max(_TABLE_NUMBERS // length, _LEAST_TABLE_ROWS)]
     return matrix_of(cells.take(places), length)
 
 
@@ -202,6 +215,12 @@ def _digests(vectors: np.ndarray, seed: int) -> np.ndarray:
     factors = np.random.default_rng(seed).integers(2**64, size=vectors.shape[1], dtype=np.uint64)
     bits = np.ascontiguousarray(vectors).view(np.uint64)
     return np.where(np.isfinite(vectors).all(axis=1), (bits ^ bits >> 32) @ factors | 1, 0).astype(np.uint64)
+
+
+def _digests_of(cells: Cells, length: int, seed: int) -> np.ndarray:
+    return np.concatenate(
+        [np.zeros(0, np.uint64), *(_digests(part, seed) for part in matrices(cells, length))]
+    )
 
 
 def _folds(vectors: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
