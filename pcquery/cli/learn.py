@@ -111,6 +111,7 @@ def _check_usage(request: LearnRequest, db: str, name: str | None, database: str
 def _learn_one(
     request: LearnRequest, target: str | None, *, is_file: bool, details: bool, as_json: bool
 ) -> None:
+    from pcquery.files.opening import is_table_file
     from pcquery.service import learning
     from pcquery.service.creating import RuleRefused
 
@@ -123,7 +124,9 @@ def _learn_one(
             show_concept(concept, f"Rows of {request.table} where", details)
             show_meanings(concept.report.meanings, ())
             if view or not request.view:
-                _next_steps(concept, target or "", request.table, view, request.output)
+                # A file or a folder may also be named after a database, in the place of one of its tables.
+                was_file = is_file or (is_table_file(request.table) and request.table != concept.origin.table)
+                _next_steps(concept, target or "", request.table, view, request.output, is_file=was_file)
         else:
             show_no_rule(concept)
             step = command("show", request.output) if request.output else "add --force."
@@ -144,13 +147,15 @@ def _workspace(target: str, request: LearnRequest, *, is_file: bool) -> Abstract
     return opened_for_a_view(target, may_create=is_file)
 
 
-def _next_steps(concept: Concept, db: str, learned_on: str, view: str | None, output: str | None) -> None:
+def _next_steps(
+    concept: Concept, db: str, learned_on: str, view: str | None, output: str | None, *, is_file: bool
+) -> None:
     if any(isinstance(part, Either) for part in outline(concept.rule)):
         say("\nThe examples are of several kinds. If you know which is which, --by learns a rule for each.")
     if view and concept.report.links and os.path.exists(learned_on):
         say(f"\nThe folder's tables are now in {db}. Parquet files are read in place; others were copied.")
-    elif view and os.path.isfile(learned_on) and not os.path.isabs(concept.origin.table):
-        say(f"\nThe file's rows are now in the table {concept.origin.table}; add later rows there.")
+    elif view and is_file and not os.path.isabs(concept.origin.table):
+        say(f"\nThe rows were copied into the table {concept.origin.table}; add later rows there.")
     if output:
         heading(f"Saved {output}.")
         say(f"  {command('sql', output)}\n  {command('filter', output, 'INPUT', '-o', 'OUTPUT')}")

@@ -62,7 +62,7 @@ def test_a_concept_is_learned_applied_and_viewed_on_the_live_rows(table, tmp_pat
     result = CliRunner().invoke(
         main, ["learn", database, str(table), "--positives", str(liked), "--view", "v"]
     )
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == 0 and "The rows were copied into the table" in result.output, result.output
     with duckdb.connect(database) as connection:
         assert connection.sql("SELECT list(id ORDER BY id) FROM v").fetchall() == [(LIKED,)]
 
