@@ -288,7 +288,8 @@ except duckdb.InterruptException:
         text=True,
         timeout=90,
     )
-    assert (result.returncode, result.stdout.strip()) == (0, "tempo < 9"), result.stderr
+    # DuckDB may have printed a progress bar before the rule.
+    assert (result.returncode, result.stdout.splitlines()[-1:]) == (0, ["tempo < 9"]), result.stderr
     assert views_in(tmp_path / "shop.duckdb") == ["calm"]
 
 
