@@ -297,7 +297,7 @@ def test_clickhouse_through_its_http_driver(stocked):
 
 
 @pytest.mark.parametrize("engine", ["spark"], indirect=True)
-def test_databricks_on_spark_connect_with_a_store_that_unity_catalog_allows(engine, monkeypatch):
+def test_databricks_on_spark_connect_with_a_store_that_unity_catalog_allows(engine, monkeypatch, request):
     from databricks import sql
     from pyspark.sql.connect.session import SparkSession
 
@@ -305,6 +305,7 @@ def test_databricks_on_spark_connect_with_a_store_that_unity_catalog_allows(engi
     for name, table in tables.items():
         engine.load(name, table)
     session = SparkSession(f"sc://127.0.0.1:{engine.target.conf.get('spark.connect.grpc.binding.port')}")
+    request.addfinalizer(session.stop)  # If left open, it would call the stopped server for minutes at exit.
     session.sql(f"USE {engine.database}")
     sent, given = [], {}
     monkeypatch.setattr(
