@@ -10,7 +10,7 @@ import tasks
 import pcquery
 from pcquery.learning.kernels.asking import Questions
 
-COUNTS = (5, 10, 20, 30, 50)
+COUNTS = (10, 30, 50)
 PRECISION = 0.8
 
 
@@ -23,7 +23,7 @@ class Trial:
         self.concept, self.waits = self.db.learn("rows", task.positives, key="id"), []
 
     def restart(self):
-        self.db.create_view("v", self.concept, replace=True)
+        self.db.create_view("v", self.concept, replace=True, fresh=True)  # Earlier answers are dropped.
         self.fresh, self.answered = ~np.isin(np.arange(len(self.task.truth)), self.task.positives), None
         return self.selected()
 
