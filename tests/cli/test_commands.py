@@ -99,7 +99,7 @@ def test_a_files_view_gets_a_database_and_works_from_any_folder(shop, monkeypatc
 def test_a_file_may_stand_in_for_the_table(shop):
     sql("COPY (SELECT * REPLACE (array_to_string(moods, ', ') AS moods) FROM songs) TO 'export.csv'")
     assert (
-        "in the table export"
+        "into the table export"
         in run("learn", "shop.duckdb", "export.csv", *LEARN[3:], "--view", "night").stdout
     )
     assert ids("night") == ids("calm")
