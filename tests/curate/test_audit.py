@@ -47,7 +47,10 @@ def test_it_asks_about_new_rows_of_the_view_and_audits_add_up(vague):
     first, second = (vague.db.audit("v", ask=person, questions=100) for _ in range(2))
     assert len(set(person.asked)) == 200 and set(person.asked) <= rows - set(examples())
     assert (first["rows"], second["rows"], second["precision"]) == (100, 200, TRUE[person.asked].mean())
-    assert second["interval"][0] < TRUE[list(rows)].mean() < second["interval"][1]
+    # The draw depends on DuckDB's version, and a 90% interval may miss. One that is twice as wide hardly can.
+    low, high = second["interval"]
+    assert low < second["precision"] < high and high - low < 0.13
+    assert abs(second["precision"] - TRUE[list(rows)].mean()) < high - low
     assert vague.rows() == rows
     with pytest.raises(PCQueryError, match="nothing to undo"):
         vague.db.refine("v", undo=True)

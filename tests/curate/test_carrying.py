@@ -100,13 +100,15 @@ def test_answers_and_further_examples_outlive_a_replacement(vague):
 
 
 def test_an_undo_restores_the_rows_and_the_audit_and_keeps_the_later_answers(vague):
-    before, first = vague.rows(), vague.db.audit("v", ask=Person(), questions=10)
-    vague.db.refine("v", ask=Person(), questions=6)
-    vague.db.audit("v", ask=Person(), questions=7)
+    person = Person()
+    before, first = vague.rows(), vague.db.audit("v", ask=person, questions=10)
+    vague.db.refine("v", ask=person, questions=6)
+    vague.db.audit("v", ask=person, questions=7)
     vague.db.refine("v", undo=True)
     assert vague.rows() == before and vague.db.check("v")["audit"] == first
     vague.db.refine("v", from_audit=True)
-    assert len(vague.db.concept("v").origin.answers) == 10 + 6 + 7
+    assert len(person.asked) == 10 + 6 + 7  # A row of the first audit may have come up again as a question.
+    assert len(vague.db.concept("v").origin.answers) == len(set(person.asked))
 
 
 @pytest.mark.parametrize("way", ["not_like", "negatives"])
