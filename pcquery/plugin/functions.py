@@ -139,6 +139,10 @@ class SqlFunction:
     scalar: bool = False
 
 
+def _table_of_view(workspace: Workspace, name: str) -> str:
+    return workspace.views.table(name)
+
+
 _DRIVER = "rule VARCHAR, sql VARCHAR, rows BIGINT, rate DOUBLE, rate_outside DOUBLE, share DOUBLE"
 
 FUNCTIONS = {
@@ -158,7 +162,7 @@ FUNCTIONS = {
         "name",
         ("row",),
         "points INTEGER, reason VARCHAR, if_missing INTEGER, branch INTEGER",
-        reads=lambda workspace, name: workspace.views.table(name),
+        reads=_table_of_view,
     ),
     "explain": SqlFunction(
         _explain,
@@ -166,7 +170,7 @@ FUNCTIONS = {
         ("row",),
         "clause INTEGER, rule VARCHAR, rows_left BIGINT, examples_left BIGINT, removes_alone BIGINT, "
         "passes BOOLEAN, cells VARCHAR",
-        reads=lambda workspace, name: workspace.views.table(name),
+        reads=_table_of_view,
     ),
     "backtest": SqlFunction(
         _backtest,
@@ -174,7 +178,7 @@ FUNCTIONS = {
         (),
         "day VARCHAR, rule VARCHAR, earlier BIGINT, later BIGINT, held BIGINT, selected BIGINT, "
         "recall DOUBLE, recall_interval DOUBLE[], lift DOUBLE, lift_interval DOUBLE[]",
-        reads=lambda workspace, name: workspace.views.table(name),
+        reads=_table_of_view,
     ),
     "refine": SqlFunction(
         _refine,
@@ -182,7 +186,7 @@ FUNCTIONS = {
         tuple(name for name in declarations(RefineRequest) if name not in _NEED_A_PROMPT),
         "before VARCHAR, after VARCHAR, selected_before BIGINT, selected BIGINT, entering BIGINT, "
         "leaving BIGINT, saved BOOLEAN, why VARCHAR[], warnings VARCHAR[]",
-        reads=lambda workspace, name: workspace.views.table(name),
+        reads=_table_of_view,
     ),
     "check": SqlFunction(
         _check,
@@ -190,7 +194,7 @@ FUNCTIONS = {
         ("tolerance",),
         "ok BOOLEAN, problems VARCHAR[], selected_then BIGINT, selected BIGINT, in_view BIGINT, "
         'unseen STRUCT("column" VARCHAR, value VARCHAR, rows BIGINT)[]',
-        reads=lambda workspace, name: workspace.views.table(name),
+        reads=_table_of_view,
     ),
     "drivers": SqlFunction(_drivers, "name", (), _DRIVER),
     "drop": SqlFunction(_drop, "name", (), "dropped VARCHAR"),

@@ -53,9 +53,8 @@ def install(connection: Any) -> None:
 
 def _answering(connection: duckdb.DuckDBPyConnection) -> Callable[[str], str]:
     held = weakref.ref(connection)  # A strong reference would keep the file locked.
-    context = (
-        copy_context()
-    )  # DuckDB may call on any thread, and notices go to whoever installed the functions.
+    # DuckDB may call on any thread, and notices go to whoever installed the functions.
+    context = copy_context()
 
     def connect() -> DuckDB:
         try:

@@ -15,6 +15,7 @@ from pcquery.plugin.functions import EXAMPLES, FUNCTIONS, SqlFunction
 CATALOGUE = "pcquery"  # It is a database in memory, so every connection and cursor sees its macros.
 _OURS = "The SQL functions of pcquery"  # This comment tells it from a user's database of that name.
 _NESTED = "!A query that pcquery runs cannot call pcquery; put its rows in a table first."
+_NOTHING_SEEN = "'seen': NULL"
 
 
 class Functions(NamedTuple):
@@ -91,6 +92,3 @@ def _definition(name: str, function: SqlFunction, scalars: Functions) -> str:
         f"{further}) "
         f"SELECT unnest({rows}, max_depth := 2) FROM pcquery_steps WHERE {has_ended}"
     )
-
-
-_NOTHING_SEEN = "'seen': NULL"

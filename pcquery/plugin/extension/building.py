@@ -44,10 +44,8 @@ def compiled(more_flags: Sequence[str] = ()) -> bytes:
         Path(folder, "command.h").write_text(f"#define COMMAND {', '.join(map(_c_string, words))}\n")
         library, sources = Path(folder, "relay.so"), sorted(map(str, _SOURCES.glob("*.c")))
         command = [*_compiler(), *_FLAGS, *more_flags, "-I", folder, *sources, "-o", str(library)]
-        variables = os.environ | {
-            "ZIG_GLOBAL_CACHE_DIR": folder,
-            "ZIG_LOCAL_CACHE_DIR": folder,
-        }  # Leave nothing.
+        # Zig's caches go into the temporary folder too, so that nothing is left behind.
+        variables = os.environ | {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
         result = subprocess.run(
             command, env=variables, capture_output=True, text=True, errors="replace", check=False
         )

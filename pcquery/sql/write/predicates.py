@@ -280,8 +280,8 @@ def _subquery_for(expression: Linked, sought: Condition, outer: SqlRow) -> Subqu
         each = value if counts is None else when(counts, value if of else number(1))
         return _aggregate(expression, each, dialect)
 
-    def test(total: Node) -> Node:
-        return _condition_sql(sought, SqlOperand(expression.type, total, total), dialect)
+    def test(summary: Node) -> Node:
+        return _condition_sql(sought, SqlOperand(expression.type, summary, summary), dialect)
 
     return replace(query, total=Total(total, test))
 
